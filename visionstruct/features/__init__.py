@@ -1,0 +1,1 @@
+"""From an image to a descriptor, or to a grid of descriptors."""

@@ -1,0 +1,1 @@
+"""Graph cuts and box searches: arrays in, arrays out."""

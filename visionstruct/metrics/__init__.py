@@ -1,0 +1,1 @@
+"""PASCAL metrics as pure functions."""

@@ -1,0 +1,1 @@
+"""Joint feature, loss and oracle for classes, grids and boxes."""

@@ -1,0 +1,1 @@
+"""Structured SVM solvers, kernels and worker pools. Nothing here knows about images."""

@@ -1,0 +1,1 @@
+"""The estimators that take images, and their model file."""
