@@ -1,0 +1,91 @@
+"""Accuracy, confusion and AP of a classifier, for one label an image or for VOC's several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.datasets.records import ClassScores, Sample
+from visionstruct.metrics.ranking import Ranking, mean_over_classes
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """A classifier's answers beside the truth, with the classes of both matched by name."""
+
+    classes: tuple[str, ...]
+    predicted: np.ndarray  # (images,) index into `classes`
+    held: np.ndarray  # (images, classes) bool, difficult objects included
+    positive: np.ndarray  # (images, classes) bool, difficult objects left out
+    rankings: dict[str, Ranking]  # of the classes that have a positive image
+
+    @property
+    def correct(self) -> np.ndarray:
+        """Whether each image holds the class predicted for it."""
+        return self.held[np.arange(len(self.held)), self.predicted]
+
+    def confusion(self) -> np.ndarray:
+        """Counts by true class (rows) and predicted class (columns).
+
+        An image with several classes counts once on the diagonal if the answer is right, and in
+        the row of each of its classes if it is wrong.
+        """
+        correct = self.correct
+        counts = np.diag(np.bincount(self.predicted[correct], minlength=len(self.classes)))
+        images, rows = np.nonzero(self.positive & ~correct[:, None])
+        np.add.at(counts, (rows, self.predicted[images]), 1)
+        return counts
+
+    def class_accuracies(self) -> dict[str, float]:
+        """The diagonal's share of each row of the confusion matrix that is not empty."""
+        rows = enumerate(zip(self.classes, self.confusion(), strict=True))
+        return {name: float(row[k] / row.sum()) for k, (name, row) in rows if row.any()}
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            "accuracy": float(self.correct.mean()),
+            "mean_class_accuracy": mean_over_classes(self.class_accuracies().values()),
+            "mean_ap": mean_over_classes(ranking.ap() for ranking in self.rankings.values()),
+        }
+
+
+def accuracy(truth: Sequence[str], predicted: Sequence[str]) -> float:
+    """The share of labels that agree."""
+    return float(np.mean([a == b for a, b in zip(truth, predicted, strict=True)]))
+
+
+def classification_metrics(samples: Sequence[Sample], scores: ClassScores) -> dict[str, float]:
+    """`accuracy`, `mean_class_accuracy` and `mean_ap`."""
+    return mark_answers(samples, scores).metrics()
+
+
+def mark_answers(samples: Sequence[Sample], scores: ClassScores) -> Answers:
+    """Set each answer beside its sample's label or, without one, its objects."""
+    truths = [_labels_and_difficulty(sample) for sample in samples]
+    true_classes = {label for truth in truths for label, _ in truth}
+    classes = tuple(sorted({*true_classes, *scores.classes, *scores.labels}))
+    column = {name: k for k, name in enumerate(classes)}
+    held, positive = np.zeros((2, len(samples), len(classes)), bool)
+    for image, truth in enumerate(truths):
+        for label, difficult in truth:
+            held[image, column[label]] = True
+            positive[image, column[label]] |= not difficult
+
+    rankings = {}
+    for name, k in column.items():
+        if not positive[:, k].any():
+            continue
+        ranked = np.zeros(0, int)  # a class that the classifier does not know is never found
+        if name in scores.classes:
+            ranked = np.argsort(-scores.scores[:, scores.classes.index(name)], kind="stable")
+            ranked = ranked[held[ranked, k] == positive[ranked, k]]
+        rankings[name] = Ranking(positive[ranked, k], ranked, positive[:, k].astype(int))
+    predicted = np.array([column[label] for label in scores.labels], int)
+    return Answers(classes, predicted, held, positive, rankings)
+
+
+def _labels_and_difficulty(sample: Sample) -> list[tuple[str, bool]]:
+    if sample.label is not None:
+        return [(sample.label, False)]
+    assert sample.objects is not None
+    return list(zip(sample.objects.labels, sample.objects.difficult.tolist(), strict=True))

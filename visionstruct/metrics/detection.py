@@ -1,0 +1,127 @@
+"""PASCAL VOC's matching of detections to true boxes, and the figures that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from visionstruct.datasets.records import Detections, Objects
+from visionstruct.metrics.ranking import Ranking, mean_over_classes
+
+
+class Outcome(IntEnum):
+    HIT = 0
+    DUPLICATE = 1  # its true box went to a better detection
+    FALSE = 2
+    IGNORED = 3  # it lies on a difficult box
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One class's detections, best first, each with the true box that it overlaps most.
+
+    Nothing here depends on the overlap threshold, so one matching serves every threshold.
+    """
+
+    images: np.ndarray  # (detections,) index of the image
+    rows: np.ndarray  # index among the image's detections
+    targets: np.ndarray  # index among the image's true boxes; -1 if it has none of this class
+    overlaps: np.ndarray
+    difficult: np.ndarray  # whether the target is
+    positives: np.ndarray  # (images,) true boxes of this class that are not difficult
+
+    def outcomes(self, overlap: float = 0.5) -> np.ndarray:
+        """The `Outcome` of each detection."""
+        close = (self.overlaps >= overlap) & (self.targets >= 0)
+        outcomes = np.full(len(close), Outcome.FALSE)
+        outcomes[close & self.difficult] = Outcome.IGNORED
+        claims = np.flatnonzero(close & ~self.difficult)
+        outcomes[claims] = Outcome.DUPLICATE
+        claimed = self.targets[claims] * len(self.positives) + self.images[claims]
+        outcomes[claims[np.unique(claimed, return_index=True)[1]]] = Outcome.HIT
+        return outcomes
+
+    def ranking(self, overlap: float = 0.5) -> Ranking:
+        outcomes = self.outcomes(overlap)
+        counted = outcomes != Outcome.IGNORED
+        return Ranking(outcomes[counted] == Outcome.HIT, self.images[counted], self.positives)
+
+    def metrics(self, overlap: float = 0.5) -> dict[str, float]:
+        """`ap`, `ap_11point`, `corloc` and `mean_iou`. The class must have a positive."""
+        ranking = self.ranking(overlap)
+        answered, best = np.unique(self.images, return_index=True)
+        top_overlaps = np.zeros(len(self.positives))
+        top_overlaps[answered] = self.overlaps[best]
+        top_overlaps = top_overlaps[self.positives > 0]
+        return {
+            "ap": ranking.ap(),
+            "ap_11point": ranking.ap_11point(),
+            "corloc": float(np.mean(top_overlaps >= overlap)),
+            "mean_iou": float(top_overlaps.mean()),
+        }
+
+
+def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of every pair from (n, 4) and (m, 4) boxes, as (n, m)."""
+    a, b = np.asarray(first, float).reshape(-1, 1, 4), np.asarray(second, float).reshape(1, -1, 4)
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    both = sides.clip(min=0).prod(axis=2)
+    either = (a[..., 2:] - a[..., :2]).prod(axis=2) + (b[..., 2:] - b[..., :2]).prod(axis=2) - both
+    return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
+
+
+def match_detections(
+    truths: Sequence[Objects], detections: Sequence[Detections]
+) -> dict[str, Matches]:
+    """The matches of every class that is true or detected somewhere, by sorted name."""
+    tables: dict[str, list[np.ndarray]] = defaultdict(list)
+    positives: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(truths), int))
+    for image, (truth, found) in enumerate(zip(truths, detections, strict=True)):
+        true_labels, found_labels = np.array(truth.labels, str), np.array(found.labels, str)
+        difficult = np.asarray(truth.difficult, bool)
+        # A row per detection: score, place in the file, image, row, target, overlap, difficult.
+        table = np.zeros((len(found_labels), 7))
+        table[:, 0], table[:, 2], table[:, 3] = found.scores, image, np.arange(len(table))
+        table[:, 1] = 0 if found.order is None else found.order
+        table[:, 4] = -1
+        if len(true_labels):
+            same_class = found_labels[:, None] == true_labels
+            overlaps = np.where(same_class, box_overlaps(found.boxes, truth.boxes), -1)
+            best = overlaps.argmax(axis=1)
+            table[:, 4] = np.where(same_class.any(axis=1), best, -1)
+            table[:, 5], table[:, 6] = overlaps.max(axis=1).clip(min=0), difficult[best]
+        for name in {*truth.labels, *found.labels}:
+            tables[name].append(table[found_labels == name])
+            positives[name][image] = np.count_nonzero((true_labels == name) & ~difficult)
+    return {name: _ranked(np.concatenate(tables[name]), positives[name]) for name in sorted(tables)}
+
+
+def _ranked(table: np.ndarray, positives: np.ndarray) -> Matches:
+    table = table[np.lexsort((table[:, 1], -table[:, 0]))]
+    images, rows, targets = table[:, 2:5].T.astype(int)
+    return Matches(images, rows, targets, table[:, 5].copy(), table[:, 6] > 0, positives)
+
+
+def scored_classes(matches: dict[str, Matches]) -> dict[str, Matches]:
+    """The classes that count in the means: those with a true box that is not difficult."""
+    return {name: match for name, match in matches.items() if match.positives.any()}
+
+
+def mean_metrics(matches: dict[str, Matches], overlap: float = 0.5) -> dict[str, float]:
+    """The mean over classes of each figure in `Matches.metrics`."""
+    classes = [match.metrics(overlap) for match in scored_classes(matches).values()]
+    return {
+        "mean_ap": mean_over_classes(figures["ap"] for figures in classes),
+        "mean_ap_11point": mean_over_classes(figures["ap_11point"] for figures in classes),
+        "corloc": mean_over_classes(figures["corloc"] for figures in classes),
+        "mean_iou": mean_over_classes(figures["mean_iou"] for figures in classes),
+    }
+
+
+def detection_metrics(
+    truths: Sequence[Objects], detections: Sequence[Detections], overlap: float = 0.5
+) -> dict[str, float]:
+    """`mean_ap`, `mean_ap_11point`, `corloc` and `mean_iou`, from one record of each an image."""
+    return mean_metrics(match_detections(truths, detections), overlap)

@@ -1,0 +1,44 @@
+"""Pixel accuracy and intersection over union (IoU) of figure-ground masks."""
+
+import numpy as np
+from PIL import Image
+
+from visionstruct.datasets.records import VOID
+
+
+def resize_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The mask at `size` (width, height), by nearest neighbour."""
+    picture = Image.fromarray(np.asarray(mask, np.uint8))
+    return np.asarray(picture.resize(size, Image.Resampling.NEAREST))
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Pixel counts by true label (rows) and predicted label (columns), background first.
+
+    They are taken at the true mask's size and leave out its void. Sum them to pool a data set.
+    """
+    foreground = resize_mask(predicted, (truth.shape[1], truth.shape[0])) == 1
+    return np.array(
+        [
+            [np.count_nonzero(row & ~foreground), np.count_nonzero(row & foreground)]
+            for row in (truth == 0, (truth != 0) & (truth != VOID))
+        ],
+        np.int64,
+    )
+
+
+def class_iou(counts: np.ndarray, label: int) -> np.ndarray:
+    """The IoU of one label in each (..., 2, 2) confusion; 1 where neither mask has the label."""
+    both = counts[..., label, label]
+    either = both + counts[..., 0, 1] + counts[..., 1, 0]
+    return np.where(either > 0, both / np.maximum(either, 1), 1.0)
+
+
+def segmentation_metrics(confusion: np.ndarray) -> dict[str, float]:
+    """`pixel_accuracy`, `foreground_iou` and `mean_iou`, which includes the background."""
+    background, foreground = float(class_iou(confusion, 0)), float(class_iou(confusion, 1))
+    return {
+        "pixel_accuracy": float(confusion.trace() / confusion.sum()) if confusion.any() else 1.0,
+        "foreground_iou": foreground,
+        "mean_iou": (background + foreground) / 2,
+    }
