@@ -67,6 +67,14 @@ class Unusable:
 
 
 @dataclass(frozen=True, eq=False)
+class CocoIds:
+    """The ids that a COCO file gave, which COCO results use in place of names."""
+
+    images: dict[str, int | str]  # by the image's name
+    categories: dict[str, int | str]  # by the class's name
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """One split of a data set, checked."""
 
@@ -78,3 +86,4 @@ class Dataset:
     classes: tuple[str, ...]  # sorted; empty for segment
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
+    coco_ids: CocoIds | None = None

@@ -1,0 +1,83 @@
+"""What was understood of a data set, before any training."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.records import Dataset, Task, Unusable
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    task: Task
+    name: str
+    layout: str
+    datasets: tuple[Dataset, ...]  # one per split, or one whose `split` is None
+    mask_convention: str | None  # in words; None unless the task is segment
+    notes: tuple[str, ...]  # what was inferred, and each kind of oddity with its count
+    unusable: tuple[Unusable, ...]
+    duplicates: dict[tuple[str, str], int]  # files of the second split that the first holds too
+    missing_classes: dict[str, tuple[str, ...]]  # by split: classes that only other splits hold
+
+    def lines(self) -> list[str]:
+        """The findings as plain text for the terminal."""
+        lines = [f"Data: {self.name}", f"Layout: {self.layout}"]
+        if self.mask_convention:
+            lines.append(f"Masks: {self.mask_convention}")
+        for dataset in self.datasets:
+            counts = class_counts(dataset)
+            title = f"Split {dataset.split}" if dataset.split else "No splits"
+            summary = f"{title}: {len(dataset.samples)} images"
+            if any(sample.objects is not None for sample in dataset.samples):
+                summary += f", {sum(counts.values())} objects"
+            lines.append(summary + (f", {len(counts)} classes" if counts else ""))
+            lines += [f"  {label}: {count}" for label, count in counts.items()]
+        for split, classes in self.missing_classes.items():
+            lines.append(f"Split {split} lacks these classes: {', '.join(classes)}")
+        for (first, second), count in self.duplicates.items():
+            lines.append(f"Files of {second} that are also in {first}: {count}")
+        lines += [f"Note: {note}" for note in self.notes]
+        lines.append(f"Unusable files: {len(self.unusable) or 'none'}")
+        return lines + [f"  {item.file}: {item.cause}" for item in self.unusable]
+
+
+def class_counts(dataset: Dataset) -> dict[str, int]:
+    """Images of each class or, for data with boxes, objects of each class."""
+    counts: Counter[str] = Counter()
+    for sample in dataset.samples:
+        if sample.label is not None:
+            counts[sample.label] += 1
+        elif sample.objects is not None:
+            counts.update(sample.objects.labels)
+    return dict(sorted(counts.items()))
+
+
+def inspect_data(task: Task, root: Path | None, options: ReadOptions | None = None) -> Inspection:
+    """Check every split. Unusable files are listed, not raised."""
+    data = open_data(task, root, options)
+    datasets = [data.check(split) for split in data.splits] or [data.check(None)]
+    classes = {label for dataset in datasets for label in dataset.classes}
+    lacking = {str(d.split): tuple(sorted(classes - set(d.classes))) for d in datasets}
+    shared = {
+        pair: data.count_shared(*pair)
+        for pair in combinations(data.splits, 2)
+        if not ("trainval" in pair and {"train", "val"} & set(pair))  # they overlap by design
+    }
+    notes = list(data.notes)
+    for dataset in datasets:
+        prefix = f"{dataset.split}: " if dataset.split else ""
+        notes += [prefix + note for note in data.oddities(dataset.split)]
+    return Inspection(
+        task=task,
+        name=data.name,
+        layout=data.layout,
+        datasets=tuple(datasets),
+        mask_convention=data.mask_convention,
+        notes=tuple(notes),
+        unusable=tuple(dict.fromkeys(item for d in datasets for item in d.unusable)),
+        duplicates={pair: count for pair, count in shared.items() if count},
+        missing_classes={split: names for split, names in lacking.items() if names},
+    )
