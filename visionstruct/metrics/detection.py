@@ -25,7 +25,8 @@ class Matches:
     Nothing here depends on the overlap threshold, so one matching serves every threshold.
     """
 
-    images: np.ndarray  # (detections,) index of the image
+    scores: np.ndarray  # (detections,)
+    images: np.ndarray  # index of the image
     rows: np.ndarray  # index among the image's detections
     targets: np.ndarray  # index among the image's true boxes; -1 if it has none of this class
     overlaps: np.ndarray
@@ -48,13 +49,17 @@ class Matches:
         counted = outcomes != Outcome.IGNORED
         return Ranking(outcomes[counted] == Outcome.HIT, self.images[counted], self.positives)
 
+    def top_overlaps(self) -> np.ndarray:
+        """The overlap of each image's best-scoring detection; 0 where it has none."""
+        answered, best = np.unique(self.images, return_index=True)
+        overlaps = np.zeros(len(self.positives))
+        overlaps[answered] = self.overlaps[best]
+        return overlaps
+
     def metrics(self, overlap: float = 0.5) -> dict[str, float]:
         """`ap`, `ap_11point`, `corloc` and `mean_iou`. The class must have a positive."""
         ranking = self.ranking(overlap)
-        answered, best = np.unique(self.images, return_index=True)
-        top_overlaps = np.zeros(len(self.positives))
-        top_overlaps[answered] = self.overlaps[best]
-        top_overlaps = top_overlaps[self.positives > 0]
+        top_overlaps = self.top_overlaps()[self.positives > 0]
         return {
             "ap": ranking.ap(),
             "ap_11point": ranking.ap_11point(),
@@ -101,7 +106,7 @@ def match_detections(
 def _ranked(table: np.ndarray, positives: np.ndarray) -> Matches:
     table = table[np.lexsort((table[:, 1], -table[:, 0]))]
     images, rows, targets = table[:, 2:5].T.astype(int)
-    return Matches(images, rows, targets, table[:, 5].copy(), table[:, 6] > 0, positives)
+    return Matches(table[:, 0], images, rows, targets, table[:, 5], table[:, 6] > 0, positives)
 
 
 def scored_classes(matches: dict[str, Matches]) -> dict[str, Matches]:

@@ -1,0 +1,172 @@
+"""The report and the gallery of `classify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.records import ClassScores, Dataset
+from visionstruct.metrics.baselines import baseline_scores
+from visionstruct.metrics.bootstrap import accuracy_interval
+from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers
+from visionstruct.report.evaluation import Evaluation, ReportContext, write_report
+from visionstruct.report.gallery import (
+    LEAST_CONFIDENT_FIRST,
+    WORST_FIRST,
+    Card,
+    Gallery,
+    build_gallery,
+    write_gallery,
+)
+from visionstruct.report.page import Plot, Table, number, percent
+from visionstruct.report.plots import MOST_CONFUSED, plot_confusion, plot_precision_recall
+
+_MEANINGS = {
+    "accuracy": "Share of images given a right class.",
+    "mean_class_accuracy": "The same, with every class weighing alike.",
+    "mean_ap": "How well each class's score ranks its images first.",
+}
+_SEVERAL_CLASSES = (
+    "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
+    "if the image holds that class."
+)
+
+
+def write_classification_report(
+    out: Path, dataset: Dataset, scores: ClassScores, context: ReportContext
+) -> dict[str, Any]:
+    """Write report.html, results.csv and metrics.json, and return what the last holds."""
+    assert isinstance(context.baseline, str)
+    samples = dataset.samples
+    answers = mark_answers(samples, scores)
+    baseline = classification_metrics(samples, baseline_scores(context.baseline, len(samples)))
+    del baseline["mean_ap"]  # equal scores rank by file order, which says nothing
+    truths = [[answers.classes[k] for k in np.flatnonzero(held)] for held in answers.held]
+    correct, confidence = answers.correct, _confidence(scores)
+    per_class = _per_class(answers)
+    evaluation = Evaluation(
+        headline="accuracy",
+        figures=answers.metrics(),
+        meanings=_MEANINGS,
+        interval=accuracy_interval(correct),
+        baseline=baseline,
+        baseline_rule=f"always answers “{context.baseline}”",
+        details={
+            "per_class": per_class,
+            "classes": list(answers.classes),
+            "confusion": answers.confusion().tolist(),
+        },
+        plots=_plots(answers),
+        table=_class_table(answers, per_class),
+        gallery=_answer_gallery(dataset, scores, truths, correct),
+        results=[
+            {
+                "image": sample.image.name,
+                "truth": ";".join(truths[n]),
+                "label": scores.labels[n],
+                "score": float(confidence[n]),
+                "correct": int(correct[n]),
+            }
+            for n, sample in enumerate(samples)
+        ],
+        notes=(_SEVERAL_CLASSES,) if any(sample.label is None for sample in samples) else (),
+    )
+    return write_report(out, dataset, context, evaluation)
+
+
+def write_classification_gallery(
+    out: Path, images: Sequence[ImageSource], scores: ClassScores
+) -> None:
+    """Write gallery.html: each image with its predicted class."""
+
+    def card_of(n: int) -> Card:
+        label = scores.labels[n]
+        return Card(images[n], verdict=label, detail=_best_scores(scores, n), tags=[(label, "")])
+
+    ranked = np.argsort(_confidence(scores), kind="stable")
+    caption = "Each image has its predicted class and its two highest scores."
+    gallery = build_gallery(ranked, card_of, LEAST_CONFIDENT_FIRST, caption)
+    write_gallery(out, "classify", gallery, len(images), "predictions.csv")
+
+
+def _confidence(scores: ClassScores) -> np.ndarray:
+    """The score of each image's predicted class."""
+    rows = (dict(zip(scores.classes, row, strict=True)) for row in scores.scores)
+    return np.array([row.get(name, -np.inf) for row, name in zip(rows, scores.labels, strict=True)])
+
+
+def _best_scores(scores: ClassScores, n: int) -> str:
+    row = scores.scores[n]
+    best = [k for k in np.argsort(-row, kind="stable")[:2] if np.isfinite(row[k])]
+    return " · ".join(f"{scores.classes[k]}\N{NO-BREAK SPACE}{number(row[k])}" for k in best)
+
+
+def _per_class(answers: Answers) -> dict[str, dict[str, Any]]:
+    accuracies = answers.class_accuracies()
+    return {
+        name: {
+            "images": int(ranking.positives.sum()),
+            "accuracy": accuracies.get(name),
+            "ap": ranking.ap(),
+        }
+        for name, ranking in answers.rankings.items()
+    }
+
+
+def _plots(answers: Answers) -> list[Plot]:
+    caption = "Counts of images. Off the diagonal are the mistakes."
+    if len(answers.classes) > MOST_CONFUSED:
+        caption += f" These are the {MOST_CONFUSED} most confused classes; metrics.json has all."
+    curves = {name: ranking.curve() for name, ranking in answers.rankings.items()}
+    return [
+        Plot("Confusion matrix", caption, plot_confusion(answers.confusion(), answers.classes)),
+        Plot(
+            "Precision and recall",
+            "Images ranked by each class's score. The legend starts with the lowest AP.",
+            plot_precision_recall(curves),
+        ),
+    ]
+
+
+def _class_table(answers: Answers, per_class: dict[str, dict[str, Any]]) -> Table:
+    mistakes = answers.confusion()
+    np.fill_diagonal(mistakes, 0)
+    taken_for = {
+        name: f"{answers.classes[row.argmax()]} ({row.max():,})" if row.any() else "–"
+        for name, row in zip(answers.classes, mistakes, strict=True)
+    }
+    rows = [
+        (
+            name,
+            percent(figures["accuracy"]),
+            percent(figures["ap"]),
+            answers.rankings[name],
+            f"{figures['images']:,}",
+            taken_for[name],
+        )
+        for name, figures in sorted(per_class.items(), key=lambda item: item[1]["ap"])
+    ]
+    columns = "Class", "Accuracy", "AP", "Precision-recall", "Images", "Most often taken for"
+    return Table("Classes", "Lowest AP first.", columns, rows)
+
+
+def _answer_gallery(
+    dataset: Dataset, scores: ClassScores, truths: list[list[str]], correct: np.ndarray
+) -> Gallery:
+    def card_of(n: int) -> Card:
+        label, right = scores.labels[n], bool(correct[n])
+        truth = ", ".join(truths[n]) or "no object"
+        return Card(
+            dataset.samples[n].image,
+            verdict=label if right else f"{truth}, taken for {label}",
+            detail=_best_scores(scores, n),
+            wrong=not right,
+            tags=[(name, "right" if right else "wrong") for name in (*truths[n], label)],
+        )
+
+    confidence = _confidence(scores)
+    ranked = np.lexsort((np.where(correct, confidence, -confidence), correct))
+    caption = "The most confident mistakes come first. Each image has its two highest scores."
+    return build_gallery(ranked, card_of, WORST_FIRST, caption)

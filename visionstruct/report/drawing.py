@@ -1,0 +1,99 @@
+"""The pictures of the galleries, as Pillow images."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.datasets.records import Detections, Objects
+from visionstruct.metrics.detection import match_detections
+from visionstruct.report import views
+from visionstruct.report.palette import INK
+from visionstruct.report.views import Mark, View
+
+_DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
+
+
+def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
+    """Tint the foreground of `mask` blue and its void white.
+
+    `image` is a path, an array or a Pillow image. A mask is boolean, or holds 0 (background),
+    1 (foreground) and 255 (void). It is stretched to the image.
+    """
+    source = as_image(image)
+    return _paint(source, views.mask_view(mask, source.size))
+
+
+def draw_mask_errors(image: ImageLike, truth: np.ndarray, predicted: np.ndarray) -> Image.Image:
+    """Tint the foreground blue where it is found, yellow where missed and vermilion where false."""
+    source = as_image(image)
+    return _paint(source, views.error_view(truth, predicted, source.size))
+
+
+def draw_heat_map(image: ImageLike, values: np.ndarray) -> Image.Image:
+    """Stretch a 2-D map over the image: orange where it is positive and blue where negative."""
+    return _paint(as_image(image), views.heat_view(values))
+
+
+def draw_boxes(
+    image: ImageLike,
+    detections: Detections | None = None,
+    truth: Objects | None = None,
+    *,
+    min_score: float = 0.0,
+) -> Image.Image:
+    """Draw the detections that score at least `min_score`, the true boxes, or both.
+
+    Either alone is coloured by class. Together they are coloured by outcome at overlap 0.5: hits
+    blue, false boxes vermilion, duplicates purple, misses yellow and the true boxes found white.
+    """
+    classes = sorted({label for boxes in (detections, truth) if boxes for label in boxes.labels})
+    marks = []
+    if detections and truth:
+        matches = match_detections([truth], [detections])
+        cut_offs = dict.fromkeys(classes, min_score)
+        [marks] = views.outcome_marks([truth], [detections], matches, cut_offs)
+    elif detections:
+        marks = views.detection_marks(detections, views.class_keys(classes), min_score)
+    elif truth:
+        marks = views.object_marks(truth, views.class_keys(classes))
+    return _paint(as_image(image), View(marks=marks))
+
+
+def _paint(image: ImageSource, view: View) -> Image.Image:
+    picture = Image.fromarray(image.read())
+    if view.grey:
+        picture = picture.convert("L").convert("RGB")
+    if view.layer:
+        layer = view.layer.convert("RGBA").resize(picture.size, Image.Resampling.BILINEAR)
+        picture.paste(layer, mask=layer)
+    pen, width = ImageDraw.Draw(picture), max(2, max(picture.size) // 250)
+    for mark in view.marks:
+        _outline(pen, mark, width)
+    font_file = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    font = ImageFont.truetype(font_file, 5.5 * width)
+    for mark in view.marks:
+        if mark.caption:
+            corner = max(mark.box[0], 0) + width, max(mark.box[1] - 7 * width, 0)
+            left, top, right, bottom = pen.textbbox(corner, mark.caption, font)
+            plate = left - width, top - width, right + width, bottom + width
+            pen.rectangle(plate, mark.key.colour)
+            pen.text(corner, mark.caption, INK, font)
+    return picture
+
+
+def _outline(pen: ImageDraw.ImageDraw, mark: Mark, width: int) -> None:
+    x0, y0, x1, y1 = (round(float(edge)) for edge in mark.box)
+    x1, y1 = max(x1 - 1, x0), max(y1 - 1, y0)
+    if mark.key.line == "solid":
+        pen.rectangle((x0, y0, x1, y1), outline=mark.key.colour, width=width)
+        return
+    dash = _DASH_LENGTHS[mark.key.line] * width
+    for x in range(x0, x1, dash + 2 * width):
+        for y in (y0, y1):
+            pen.line((x, y, min(x + dash, x1), y), mark.key.colour, width)
+    for y in range(y0, y1, dash + 2 * width):
+        for x in (x0, x1):
+            pen.line((x, y, x, min(y + dash, y1)), mark.key.colour, width)

@@ -1,0 +1,140 @@
+"""What the reports of the three tasks share: metrics.json, results.csv and the page around them."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.tables import write_csv
+from visionstruct.files import atomic_write
+from visionstruct.metrics.baselines import Baseline
+from visionstruct.report.charts import new_axes
+from visionstruct.report.gallery import Gallery
+from visionstruct.report.page import Plot, Table, number, write_page
+from visionstruct.report.training import training_plots
+from visionstruct.summary import Fit, Training
+
+FIGURE_NAMES = {
+    "accuracy": "Accuracy",
+    "mean_class_accuracy": "Mean class accuracy",
+    "mean_ap": "Mean AP",
+    "mean_ap_11point": "Mean AP, 11 points",
+    "foreground_iou": "Foreground IoU",
+    "pixel_accuracy": "Pixel accuracy",
+    "mean_iou": "Mean IoU",
+    "corloc": "CorLoc",
+}
+_STOPS = {
+    "converged": "converged",
+    "approximate": "converged on an approximate oracle",
+    "max_passes": "stopped at the pass limit",
+    "max_time": "stopped at the time limit",
+    "interrupted": "interrupted",
+    "running": "not finished",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ReportContext:
+    """Where the predictions came from, and what they are compared with."""
+
+    training: Training | None  # None where another tool made the predictions
+    baseline: Baseline
+    baseline_source: str  # what the baseline was computed from, in words
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A task's part of a report."""
+
+    headline: str  # a key of `figures`
+    figures: dict[str, float]
+    meanings: dict[str, str]  # of each figure, in a few words
+    interval: tuple[float, float]
+    baseline: dict[str, float]
+    baseline_rule: str  # what the baseline answers, in words
+    details: dict[str, Any]  # more entries of metrics.json
+    plots: Sequence[Plot]
+    table: Table
+    gallery: Gallery
+    results: Sequence[dict[str, Any]]  # a row of results.csv for each image
+    notes: tuple[str, ...] = ()
+
+
+def write_report(
+    out: Path, dataset: Dataset, context: ReportContext, evaluation: Evaluation
+) -> dict[str, Any]:
+    """Write the three files, and return what metrics.json holds."""
+    training = context.training
+    notes = list(dict.fromkeys([*context.notes, *dataset.notes, *evaluation.notes]))
+    metrics = {
+        **evaluation.figures,
+        "headline": evaluation.headline,
+        "interval": list(evaluation.interval),
+        "baseline": {**evaluation.baseline, "source": context.baseline_source},
+        "task": dataset.task,
+        "data": dataset.name,
+        "split": dataset.split,
+        "images": len(dataset.samples),
+        **evaluation.details,
+        "fits": [_fit_record(fit) for fit in training.fits] if training else [],
+        "notes": notes,
+        "unusable": [asdict(file) for file in dataset.unusable],
+    }
+    with atomic_write(out / "metrics.json", durable=False) as stream:
+        stream.write(f"{json.dumps(metrics, indent=2, allow_nan=False)}\n".encode())
+    rows = evaluation.results
+    write_csv(out / "results.csv", list(rows[0]), [list(row.values()) for row in rows])
+    write_page(
+        out / "report.html",
+        "report.html",
+        task=dataset.task,
+        dataset=dataset,
+        context=context,
+        evaluation=evaluation,
+        gallery=evaluation.gallery,
+        names=FIGURE_NAMES,
+        notes=notes,
+        training_plots=_training_plots(training) if training else (),
+        fits=_fit_table(training) if training else None,
+    )
+    return metrics
+
+
+def _fit_record(fit: Fit) -> dict[str, Any]:
+    end = fit.certificate
+    bounds = {"C": fit.C, "primal": end.primal, "dual": end.dual, "gap": end.gap}
+    finite = {key: float(value) if math.isfinite(value) else None for key, value in bounds.items()}
+    return {"name": fit.name, **finite, "status": end.status, "passes": int(end.passes)}
+
+
+def _training_plots(training: Training) -> list[Plot]:
+    plots = []
+    for title, caption, draw in training_plots(training):
+        figure, [axes] = new_axes()
+        draw(axes, training)
+        plots.append(Plot(title, caption, figure))
+    return plots
+
+
+def _fit_table(training: Training) -> Table:
+    rows = [
+        (
+            fit.name or "model",
+            f"{100 * end.gap:.3g}%" if math.isfinite(end.gap) else "none",
+            _STOPS[end.status],
+            f"{fit.C:g}",
+            number(end.primal, ".5g"),
+            number(end.dual, ".5g"),
+            f"{end.passes:,}",
+            f"{end.seconds:,.1f} s",
+        )
+        for fit in training.fits
+        for end in [fit.certificate]
+    ]
+    columns = "Fit", "Certified gap", "Outcome", "C", "Primal", "Dual", "Passes", "Time"
+    return Table("Certificate", "The bounds that the solver ended with.", columns, rows)

@@ -1,0 +1,60 @@
+"""The page of `inspect`: what was understood of a data set, and its images with their labels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from visionstruct.datasets.inspection import Inspection, class_counts
+from visionstruct.datasets.records import Sample
+from visionstruct.report import palette
+from visionstruct.report.gallery import Card, build_gallery, photo_size
+from visionstruct.report.page import Table, counted, percent, write_page
+from visionstruct.report.palette import Key
+from visionstruct.report.views import View, class_keys, mask_view, object_marks
+
+
+def write_inspection_page(out: Path, inspection: Inspection) -> None:
+    """Write inspect.html."""
+    samples = [
+        (sample, data.split or "") for data in inspection.datasets for sample in data.samples
+    ]
+    keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
+    legend = []
+    if inspection.task == "segment":
+        legend = [palette.FOREGROUND, palette.VOID_PIXELS]
+    elif any(sample.objects for sample, _ in samples):
+        legend = [*keys.values(), palette.DIFFICULT]
+    caption = "Check that the labels shown are the ones you meant."
+    write_page(
+        out / "inspect.html",
+        "inspection.html",
+        task=inspection.task,
+        inspection=inspection,
+        images=len(samples),
+        classes=_class_table(inspection, list(keys)) if keys else None,
+        gallery=build_gallery(
+            range(len(samples)), lambda n: _card(*samples[n], keys), None, caption, legend
+        ),
+    )
+
+
+def _card(sample: Sample, split: str, keys: Mapping[str, Key]) -> Card:
+    views, verdict, classes = [View()], sample.label or "", {sample.label or ""}
+    if sample.mask:
+        mask = sample.mask.read()
+        views = [View("Image"), mask_view(mask, photo_size(sample.image), "Mask")]
+        verdict = f"{percent((mask == 1).mean())} foreground"
+    elif sample.objects and sample.label is None:
+        views = [View(marks=object_marks(sample.objects, keys))]
+        verdict = counted(len(sample.objects.labels), "object")
+        classes.update(sample.objects.labels)
+    size = "{} × {}".format(*sample.image.size)
+    detail = f"{split} · {size}" if split else size
+    return Card(sample.image, views, verdict, detail, tags=[(name, split) for name in classes])
+
+
+def _class_table(inspection: Inspection, classes: list[str]) -> Table:
+    counts = {data.split or "Count": class_counts(data) for data in inspection.datasets}
+    rows = [(name, *(f"{each.get(name, 0):,}" for each in counts.values())) for name in classes]
+    labelled = any(sample.label for data in inspection.datasets for sample in data.samples)
+    caption = f"{'Images' if labelled else 'Objects'} of each class."
+    return Table("Classes", caption, ["Class", *counts], rows)

@@ -1,0 +1,99 @@
+"""The parts of a page, and writing one as a single HTML file."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from visionstruct import __version__
+from visionstruct.files import atomic_write
+from visionstruct.metrics.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its first column names the row. A cell that is a `Ranking` shows as a small curve."""
+
+    title: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Ranking]]
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def number(value: float, spec: str = ".2f") -> str:
+    return format(value, spec).replace("-", "−") if math.isfinite(value) else "–"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    html = TEMPLATES.get_template(template).render(version=__version__, **values)
+    with atomic_write(path, durable=False) as stream:
+        stream.write(html.encode(errors="replace"))  # a file name need not be valid Unicode
+
+
+def _data_uri(kind: str, content: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _picture_uri(picture: Image.Image, kind: str) -> str:
+    content = io.BytesIO()
+    picture.save(content, kind)
+    return _data_uri(kind, content)
+
+
+def _figure_uri(figure: Figure) -> str:
+    """An SVG whose text the browser sets, with fonts for scripts that matplotlib's lack."""
+    content = io.BytesIO()
+    settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "visionstruct"})
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return _data_uri("svg+xml", content)
+
+
+def _curve_points(ranking: Ranking) -> str:
+    """The outline of the area under the precision envelope, in a square of side 100."""
+    recall, precision = ranking.curve()
+    steps = np.arange(0, 101, 4)
+    heights = np.append(precision, 0)[np.searchsorted(recall, steps / 100)]
+    outline = (f"{x},{100 - 100 * height:.0f}" for x, height in zip(steps, heights, strict=True))
+    return f"0,100 {' '.join(outline)} 100,100"
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("visionstruct.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters.update(
+    percent=percent,
+    counted=counted,
+    picture_uri=_picture_uri,
+    figure_uri=_figure_uri,
+    curve_points=_curve_points,
+)

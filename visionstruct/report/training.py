@@ -1,0 +1,123 @@
+"""Plots of how a model was trained: the bounds, their gap and the choice of C."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+
+from visionstruct.report.charts import add_legend, line_styles, new_axes
+from visionstruct.report.palette import BLUE, VERMILION
+from visionstruct.summary import Certificate, Fit, Training
+
+_SMALLEST_GAP = 1e-6  # a logarithmic axis has no place for 0
+
+
+class TrainingPlot(NamedTuple):
+    title: str
+    caption: str
+    draw: Callable[[Axes, Training], None]
+
+
+def plot_training(training: Training) -> Figure:
+    """Plot the primal and dual bounds, their gap and, if C was chosen, the held-out scores."""
+    plots = training_plots(training)
+    figure, row = new_axes(len(plots))
+    for axes, plot in zip(row, plots, strict=True):
+        plot.draw(axes, training)
+        axes.set_title(plot.title)
+    return figure
+
+
+def training_plots(training: Training) -> list[TrainingPlot]:
+    plots = [
+        TrainingPlot(
+            "Primal and dual",
+            "The optimum lies between the primal (solid) and the dual (dashed).",
+            _draw_bounds,
+        ),
+        TrainingPlot(
+            "Certified gap",
+            "The objective is within this share of its optimum: (primal − dual) / primal.",
+            _draw_gap,
+        ),
+    ]
+    if any(fit.validation for fit in training.fits):
+        caption = "Scores on held-out training images. The ring marks the C in use."
+        plots.append(TrainingPlot("Choice of C", caption, _draw_validation))
+    return plots
+
+
+def _draw_bounds(axes: Axes, training: Training) -> None:
+    several, styles, top = len(training.fits) > 1, _fit_styles(training), 0.0
+    for fit in training.fits:
+        passes = [bounds.passes for bounds in _history(fit)]
+        primal, dual = np.array([(bounds.primal, bounds.dual) for bounds in _history(fit)]).T
+        final = max((v for v in (primal[-1], dual[-1]) if 0 < v < math.inf), default=1.0)
+        unit = final if several else 1.0
+        top = max(top, 2.5 * final / unit)  # the first primal bounds would flatten the rest
+        upper = styles[fit.name]
+        lower: dict[str, Any] = upper | {"linestyle": "--"}
+        if not several:
+            lower["color"] = VERMILION
+        axes.plot(passes, primal / unit, markevery=[-1], **upper)
+        axes.plot(passes, dual / unit, markevery=[-1], **lower)
+        if not several:
+            axes.fill_between(passes, dual, np.minimum(primal, top), color=BLUE, alpha=0.08, lw=0)
+            styles = {"primal": upper, "dual": lower}
+    axes.set(ylim=(0, top or 1), ylabel="Objective / final primal" if several else "Objective")
+    _count_passes(axes)
+    add_legend(axes, styles)
+
+
+def _draw_gap(axes: Axes, training: Training) -> None:
+    styles, smallest = _fit_styles(training), 0.1
+    for fit in training.fits:
+        gaps = np.maximum([bounds.gap for bounds in _history(fit)], _SMALLEST_GAP)
+        smallest = min(smallest, gaps.min())
+        passes = [bounds.passes for bounds in _history(fit)]
+        axes.plot(passes, gaps, markevery=[-1], **styles[fit.name])
+    bottom = 10 ** math.floor(math.log10(smallest)) / 1.5
+    axes.set(ylim=(bottom, 1.5), yscale="log", ylabel="Relative gap")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda gap, _: f"{100 * gap:g}%"))
+    axes.yaxis.minorticks_off()
+    _count_passes(axes)
+    if len(styles) > 1:
+        add_legend(axes, styles)
+
+
+def _draw_validation(axes: Axes, training: Training) -> None:
+    styles = _fit_styles(training)
+    for fit in training.fits:
+        if fit.validation:
+            tried, scores = np.array(sorted(fit.validation)).T
+            style, chosen = styles[fit.name], np.abs(np.log(tried / fit.C)).argmin()
+            axes.plot(tried, scores, **style)
+            axes.plot(tried[chosen], scores[chosen], "o", c=style["color"], ms=12, mfc="none")
+    axes.set(xscale="log", xlabel="C")
+    axes.margins(0.08, 0.12)
+    axes.set_ylabel(f"Held-out {training.validation_metric}", parse_math=False)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(styles) > 1:
+        add_legend(axes, styles)
+
+
+def _history(fit: Fit) -> tuple[Certificate, ...]:
+    return (*fit.history, fit.certificate)
+
+
+def _fit_styles(training: Training) -> dict[str, dict[str, Any]]:
+    """Of many fits, those furthest from their optimum get the colours."""
+    return line_styles(
+        [fit.name for fit in sorted(training.fits, key=lambda f: -f.certificate.gap)]
+    )
+
+
+def _count_passes(axes: Axes) -> None:
+    axes.set_xlabel("Pass over the training data")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
