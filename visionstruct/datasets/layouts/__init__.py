@@ -1,0 +1,1 @@
+"""Finding what belongs together in a folder: images, their truth and their splits."""

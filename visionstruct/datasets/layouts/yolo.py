@@ -1,0 +1,125 @@
+"""YOLO: a text file an image, with classes named in data.yaml or obj.names."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from visionstruct.datasets.boxes import Annotation, LabelledBox
+from visionstruct.datasets.layouts.entries import Entry, Layout, spare_notes, unpaired_entry
+from visionstruct.datasets.pairing import pair
+from visionstruct.datasets.text import (
+    MAX_SMALL_FILE_BYTES,
+    UnusableFile,
+    read_bytes,
+    read_lines,
+    to_number,
+)
+from visionstruct.datasets.tree import File, name_parts, split_mentioned, split_of
+
+_NAME_FILES = ("data.y*ml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
+_LARGEST_FRACTION = 2  # a box may overhang its image, but more than this is in pixels
+
+
+def find_yolo(images: Sequence[File], files: Sequence[File]) -> Layout | None:
+    pairing = pair(images, [file for file in files if file.suffix == ".txt"])
+    if not pairing.partners:
+        return None
+    source, names, settings = _class_names(next(iter(pairing.partners.values())))
+    spare = [f for f in pairing.spare if f.stem != "classes" and not split_mentioned(f.stem)]
+    notes = spare_notes("label files without an image", [f for f in spare if f.folders])
+    notes.append(
+        f"class names are from {source}"
+        if source
+        else "there is no data.yaml or obj.names, so classes are named by their numbers"
+    )
+    stated = _stated_splits(settings, images)
+    entries = []
+    for image in images:
+        labels = pairing.partners.get(image)
+        if image in pairing.ambiguous:
+            entries.append(unpaired_entry(image, pairing, "label file"))
+            continue
+        split = stated.get(image) or split_of(image.folders + (labels.folders if labels else ()))
+        read = partial(read_yolo, labels.path, names) if labels else partial(Annotation, image, [])
+        entries.append(Entry(image, split, annotation=read))
+    if unlabelled := len(images) - len(pairing.partners) - len(pairing.ambiguous):
+        notes.append(f"images without a label file, taken to hold no objects: {unlabelled}")
+    return Layout("YOLO", entries, notes)
+
+
+def _class_names(labels: File) -> tuple[Path | None, dict[int, str] | None, dict[str, Any]]:
+    """The nearest list of classes, which may lie just above the folder given."""
+    for folder in labels.path.absolute().parents[: len(labels.folders) + 3]:
+        for path in (path for pattern in _NAME_FILES for path in sorted(folder.glob(pattern))):
+            if path.name.startswith("."):
+                continue
+            if path.suffix not in (".yaml", ".yml"):
+                lines = read_lines(path, MAX_SMALL_FILE_BYTES)
+                return path, dict(enumerate(name for _, name in lines)), {}
+            settings = _read_yaml(path)
+            if "names" in settings or path.stem == "data":
+                return path, _yaml_names(path, settings.get("names")), settings
+    return None, None, {}
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        # This loader builds only strings, lists and dicts, so a class called `no` stays a name.
+        settings = yaml.load(read_bytes(path, MAX_SMALL_FILE_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UnusableFile(path, f"is not valid YAML: {' '.join(str(error).split())}") from error
+    return settings if isinstance(settings, dict) else {}
+
+
+def _yaml_names(path: Path, names: object) -> dict[int, str]:
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(
+        re.fullmatch(r"[0-9]{1,9}", number) and isinstance(name, str) and name.strip()
+        for number, name in names.items()
+    ):
+        raise UnusableFile(path, "needs `names`: a list of classes, or classes by their numbers")
+    return {int(number): name.strip() for number, name in names.items()}
+
+
+def _stated_splits(settings: dict[str, Any], images: Sequence[File]) -> dict[File, str]:
+    """The split of each image in a folder that data.yaml names, wherever that file was written."""
+    splits: dict[File, str] = {}
+    for split in ("train", "val", "test"):
+        value = settings.get(split)
+        for folder in value if isinstance(value, list) else [value]:
+            parts = name_parts(folder) if isinstance(folder, str) else ()
+            for image in images if parts else ():
+                if image.folders and image.folders[-len(parts) :] == parts[-len(image.folders) :]:
+                    splits.setdefault(image, split)
+    return splits
+
+
+def read_yolo(path: Path, names: dict[int, str] | None) -> Annotation:
+    lines = read_lines(path, MAX_SMALL_FILE_BYTES)
+    try:
+        boxes = [_box(line.split(), f"line {number}", names) for number, line in lines]
+    except ValueError as error:
+        raise UnusableFile(path, str(error)) from error
+    return Annotation(path, boxes, relative=True)
+
+
+def _box(fields: list[str], place: str, names: dict[int, str] | None) -> LabelledBox:
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise ValueError(f"{place} has {len(fields)} fields, not class, x, y, width and height")
+    number, *values = (to_number(field, f"a value on {place}") for field in fields)
+    if not number.is_integer() or number < 0 or (names is not None and number not in names):
+        known = f"the {len(names)} named classes" if names is not None else "0, 1, 2, …"
+        raise ValueError(f"{place} has class {fields[0]}, which is not among {known}")
+    if max(map(abs, values)) > _LARGEST_FRACTION:
+        raise ValueError(f"{place} is in pixels, but YOLO takes fractions of the image's size")
+    if len(values) == 4:
+        x, y, width, height = values
+        box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    else:  # a polygon
+        box = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
+    return LabelledBox(names[int(number)] if names else str(int(number)), box, place)

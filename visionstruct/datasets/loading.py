@@ -1,0 +1,205 @@
+"""Opening a data set of any layout, and checking a split before any long work."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from visionstruct.datasets.boxes import checked_objects, stated_size
+from visionstruct.datasets.images import ImageSource, Size, open_image
+from visionstruct.datasets.layouts.coco_masks import coco_mask
+from visionstruct.datasets.layouts.detection import find_layout, gather
+from visionstruct.datasets.layouts.entries import Entry
+from visionstruct.datasets.layouts.split_lists import assign_splits
+from visionstruct.datasets.mask_convention import MaskConvention, decide, parse_values
+from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.records import CocoIds, Dataset, Sample, Task, Unusable
+from visionstruct.datasets.splits import classes_of, count_shared_files
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.errors import DataError
+
+
+def open_data(task: Task, root: Path | None, options: ReadOptions | None = None) -> "Data":
+    """Find the layout and the splits. Images are checked only when a split is loaded."""
+    return Data(task, None if root is None else Path(root), options or ReadOptions())
+
+
+def list_unusable(unusable: Sequence[Unusable]) -> str:
+    return "".join(f"\n  {item.file}: {item.cause}" for item in unusable)
+
+
+class Data:
+    """A data set with all its splits."""
+
+    def __init__(self, task: Task, root: Path | None, options: ReadOptions) -> None:
+        sources = gather(root, options)
+        self._options = options
+        self._layout = find_layout(task, sources, options)
+        self._entries, split_notes = assign_splits(task, self._layout, sources.everything)
+        self._layout.notes += split_notes
+        self._checked: dict[str | None, tuple[Dataset, list[str]]] = {}
+        self.task = task
+        self.name = sources.folder.resolve().name
+        self.layout = self._layout.name
+        self.splits = tuple(split for split in self._entries if split is not None)
+
+    def for_training(self, split: str | None = None) -> Dataset:
+        return self._load_default(split, ("train", "trainval"))
+
+    def for_evaluation(self, split: str | None = None) -> Dataset:
+        return self._load_default(split, ("test", "val"))
+
+    def load(self, split: str | None) -> Dataset:
+        """One split, or with None all the data. Unusable files stop it, unless `skip_bad`."""
+        dataset = self.check(split)
+        where = f"{self.name} ({split})" if split else self.name
+        listing = list_unusable(dataset.unusable)
+        if not dataset.samples:
+            raise DataError(f"{where} has no usable images{':' if listing else ''}{listing}")
+        if dataset.unusable and not self._options.skip_bad:
+            raise DataError(f"{where} has unusable files; --skip-bad leaves them out:{listing}")
+        return dataset
+
+    def check(self, split: str | None) -> Dataset:
+        """As `load`, but unusable files are only listed in the result."""
+        if split not in self._checked:
+            self._checked[split] = self._check(split)
+        return self._checked[split][0]
+
+    def oddities(self, split: str | None) -> list[str]:
+        """The notes that concern this split alone."""
+        self.check(split)
+        return self._checked[split][1]
+
+    def count_shared(self, first: str | None, second: str | None) -> int:
+        """How many files of `second` are in `first` too, by content. An unknown split has none."""
+        paths = [
+            [entry.image.path for entry in self._entries.get(split, []) if not entry.fault]
+            for split in (first, second)
+        ]
+        return count_shared_files(*paths)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was inferred about the data as a whole."""
+        notes = list(self._layout.notes)
+        if self.task == "segment" and not self._options.foreground:
+            survey = self._mask_files.survey
+            if survey.pixels.keys() == {0, 255} and survey.frame[255] > 4 * survey.frame[0]:
+                notes.append("the masks' borders are white; for black objects use --foreground 0")
+        return notes
+
+    @property
+    def mask_convention(self) -> str | None:
+        if self.task != "segment":
+            return None
+        if self.layout == "COCO":
+            chosen = ", ".join(self._options.foreground) or "every class"
+            return f"foreground is {chosen}; {', '.join(('crowds', *self._options.void))} are void"
+        meaning = self._convention.describe(self._layout.class_values)
+        return f"{meaning} (the masks hold {self._mask_files.survey.listing() or 'nothing'})"
+
+    def _load_default(self, split: str | None, defaults: tuple[str, ...]) -> Dataset:
+        if split is not None or not self.splits:
+            return self.load(split)
+        if default := next((name for name in defaults if name in self.splits), None):
+            return self.load(default)
+        if len(self.splits) > 1:
+            raise self._no_such_split(" or ".join(defaults))
+        dataset = self.load(self.splits[0])
+        return replace(dataset, notes=(*dataset.notes, f"{dataset.split} is the only split"))
+
+    def _no_such_split(self, split: str) -> DataError:
+        remedy = f"--split takes {', '.join(self.splits)}" if self.splits else "leave out --split"
+        return DataError(f"{self.name} has no split {split}; {remedy}")
+
+    @cached_property
+    def _all_entries(self) -> list[Entry]:
+        return list(dict.fromkeys(e for entries in self._entries.values() for e in entries))
+
+    @cached_property
+    def _mask_files(self) -> MaskFiles:
+        paths = [entry.mask for entry in self._all_entries if entry.mask]
+        return MaskFiles(paths, upright=self._options.exif != "ignore")
+
+    @cached_property
+    def _convention(self) -> MaskConvention:
+        foreground, void = self._options.foreground, self._options.void
+        classes = self._layout.class_values
+        if self.layout != "COCO":
+            return decide(self._mask_files.survey, foreground, void, classes)
+        # Ids differ between the files of one data set, so only names can choose.
+        chosen = parse_values("--foreground", foreground, classes, names_only=True)
+        ignored = parse_values("--void", void, classes, names_only=True)
+        return MaskConvention(chosen or None, ignored)
+
+    def _check(self, split: str | None) -> tuple[Dataset, list[str]]:
+        if split is not None and split not in self.splits:
+            raise self._no_such_split(split)
+        notes = [*self.notes, *([f"masks: {self.mask_convention}"] * (self.task == "segment"))]
+        entries = self._all_entries if split is None else self._entries[split]
+        samples, unusable, oddities = [], [], Oddities()
+        for entry in entries:
+            try:
+                samples.append(self._sample(entry, oddities))
+            except UnusableFile as fault:
+                unusable.append(Unusable(fault.file, fault.cause))
+        dataset = Dataset(
+            task=self.task,
+            name=self.name,
+            layout=self.layout,
+            split=split,
+            samples=tuple(samples),
+            classes=classes_of(samples),
+            notes=(*notes, *oddities.notes()),
+            unusable=tuple(unusable),
+            coco_ids=_coco_ids(entries),
+        )
+        return dataset, oddities.notes()
+
+    def _sample(self, entry: Entry, oddities: Oddities) -> Sample:
+        if entry.fault:
+            raise UnusableFile(entry.image.path, entry.fault)
+        if entry.mask:
+            size = self._mask_files.size(entry.mask)
+            image = self._image(entry, size, oddities)
+            check_mask_size(entry.mask, size, image.size, oddities)
+            upright = self._options.exif != "ignore"
+            return Sample(image, mask=FileMask(entry.mask, self._convention, upright))
+        if entry.coco and self.task == "segment":
+            stated = stated_size(*map(entry.coco.image.get, ("width", "height")))
+            image = self._image(entry, stated, oddities)
+            size = stated or image.size
+            check_mask_size(entry.image.path, size, image.size, oddities)
+            classes = self._layout.class_values
+            return Sample(image, mask=coco_mask(entry.coco, size, self._convention, classes))
+        if entry.annotation:
+            annotation = entry.annotation()
+            image = self._image(entry, annotation.size, oddities)
+            objects = checked_objects(annotation, image.size, oddities)
+            if annotation.size not in (None, image.size):
+                kind = "annotations that state another size than their image, whose own is used"
+                oddities.add(kind, entry.image.name)
+            return Sample(image, objects=objects)
+        return Sample(self._image(entry, None, oddities), label=entry.label)
+
+    def _image(self, entry: Entry, labelled_size: Size | None, oddities: Oddities) -> ImageSource:
+        image = open_image(entry.image.path, entry.image.name, self._options.exif, labelled_size)
+        if not image.upright and self._options.exif == "auto":
+            kind = "images read without their EXIF rotation to fit their labels (see --exif)"
+            oddities.add(kind, image.name)
+        return image
+
+
+def _coco_ids(entries: Sequence[Entry]) -> CocoIds | None:
+    """None unless one COCO file labels the entries, since each file has ids of its own."""
+    items = {entry.image.name: entry.coco for entry in entries if entry.coco}
+    if len({item.file for item in items.values()}) != 1:
+        return None
+    categories = next(iter(items.values())).categories
+    return CocoIds(
+        {name: item.image["id"] for name, item in items.items()},
+        {name: key for key, name in categories.items()},
+    )

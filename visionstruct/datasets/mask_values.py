@@ -1,0 +1,92 @@
+"""The values that a mask file holds, before anything says which of them are foreground."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from visionstruct.datasets.decoding import loaded, opened
+from visionstruct.datasets.text import UnusableFile
+
+COLOUR = 1 << 24  # a colour that is not grey has the value COLOUR + 0xRRGGBB
+
+# VOC's palette deals an index's bits out to red, green and blue, from the top down.
+VOC_PALETTE = [
+    tuple(
+        sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3))
+        for channel in range(3)
+    )
+    for index in range(256)
+]
+
+
+@dataclass(frozen=True, eq=False)
+class MaskValues:
+    values: np.ndarray  # 2-D integers
+    indexed: bool = False  # whether they index a palette of colours
+
+
+def value_name(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def colour_value(rgb: int) -> int:
+    return rgb & 0xFF if rgb == (rgb & 0xFF) * 0x010101 else COLOUR + rgb
+
+
+def read_values(path: Path, upright: bool = True) -> MaskValues:
+    with opened(path, path) as picture:
+        lossy = picture.format in ("JPEG", "MPO")
+        picture = loaded(picture, upright)
+        if lossy:
+            return MaskValues(_without_ringing(np.asarray(picture.convert("RGB")), path))
+        return picture_values(picture)
+
+
+def picture_values(picture: Image.Image) -> MaskValues:
+    if picture.mode == "P":
+        palette = np.reshape(picture.getpalette() or [], (-1, 3))
+        # A palette of greys, or of two colours, only makes a plain mask's file smaller.
+        if len(palette) > 2 and (palette != palette[:, :1]).any():
+            return MaskValues(np.array(picture), indexed=True)
+    if picture.mode == "F":
+        return MaskValues(whole_values(np.asarray(picture)))
+    if picture.mode.startswith("I"):
+        values = np.asarray(picture).astype(np.int32)
+        return MaskValues(np.where(values == 65535, 255, values))
+    if picture.mode in ("1", "L"):
+        return MaskValues(np.array(picture.convert("L")))
+    return MaskValues(_colour_values(np.asarray(picture.convert("RGBA")).astype(np.int32)))
+
+
+def whole_values(values: np.ndarray) -> np.ndarray:
+    """Floats as integers, with probabilities cut at one half."""
+    values = np.nan_to_num(values).clip(0, 65535)
+    return (values >= 0.5 if values.max() <= 1 else np.rint(values)).astype(np.int32)
+
+
+def _colour_values(rgba: np.ndarray) -> np.ndarray:
+    red, green, blue, alpha = np.moveaxis(rgba, 2, 0)
+    values = np.where((red == green) & (red == blue), red, COLOUR + (red << 16 | green << 8 | blue))
+    visible = values[alpha > 0]
+    if alpha.min() == 0 and (visible == visible[:1]).all():
+        return alpha  # one paint on a transparent ground
+    return np.where(alpha > 0, values, 0)
+
+
+def _without_ringing(rgb: np.ndarray, path: Path) -> np.ndarray:
+    brightness = rgb.max(axis=2)
+    peak = int(brightness.max())
+    if 0 < peak < 32:
+        raise UnusableFile(path, "holds values too close for JPEG to keep; save masks as PNG")
+    if np.mean((brightness > 0.25 * peak) & (brightness < 0.6 * peak)) > 0.15:
+        raise UnusableFile(path, "is a JPEG of more than two levels; check --images and --masks")
+    return np.where(brightness > peak / 2, 255, 0).astype(np.uint8)
+
+
+def flatness(path: Path) -> float:
+    """The share of pixels in a picture's eight commonest levels: near 1 for a mask."""
+    with opened(path, path) as picture:
+        counts = np.sort(picture.convert("L").histogram())
+    return float(counts[-8:].sum() / counts.sum())

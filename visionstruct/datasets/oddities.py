@@ -1,0 +1,21 @@
+"""Counting harmless oddities, so that each kind gives one note."""
+
+from collections import Counter
+from pathlib import Path
+
+
+class Oddities:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, object] = {}
+
+    def add(self, kind: str, example: object) -> None:
+        """`kind` is a plural phrase, such as "boxes clipped to their image"."""
+        self._counts[kind] += 1
+        self._examples.setdefault(kind, example.name if isinstance(example, Path) else example)
+
+    def notes(self) -> list[str]:
+        return [
+            f"{kind}: {count} ({'first: ' if count > 1 else ''}{self._examples[kind]})"
+            for kind, count in self._counts.items()
+        ]

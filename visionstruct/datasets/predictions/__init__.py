@@ -1,0 +1,1 @@
+"""Prediction files: written for other tools, and read back from any tool for scoring."""

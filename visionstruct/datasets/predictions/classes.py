@@ -1,0 +1,115 @@
+"""A classifier's scores, as predictions.csv or as VOC result files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.predictions.naming import (
+    check_labels,
+    match_names,
+    output_stems,
+    require_every_image,
+)
+from visionstruct.datasets.predictions.rows import (
+    Row,
+    choose_files,
+    is_voc_result,
+    make_row,
+    numerals,
+    read_voc_results,
+    write_voc_result,
+)
+from visionstruct.datasets.records import ClassScores, Dataset
+from visionstruct.datasets.tables import read_csv, write_csv
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.errors import OptionError
+
+FILE_NAME = "predictions.csv"
+
+
+def write_class_scores(
+    out: Path,
+    images: Sequence[ImageSource],
+    scores: ClassScores,
+    format: Literal["csv", "voc"] = "csv",
+) -> Path:
+    """Returns the file written, or `out` for VOC's file a class."""
+    values = scores.scores.tolist()
+    if format == "voc":
+        stems = output_stems(images)
+        for column, label in enumerate(scores.classes):
+            lines = ((stem, row[column]) for stem, row in zip(stems, values, strict=True))
+            write_voc_result(out, "comp1_cls_test", label, lines)
+        return out
+    if format != "csv":
+        raise OptionError(f"class scores are written as csv or voc, not {format!r}")
+    rows = (
+        [image.name, label, row[scores.classes.index(label)], *row]
+        for image, label, row in zip(images, scores.labels, values, strict=True)
+    )
+    write_csv(out / FILE_NAME, ["image", "label", "score", *scores.classes], rows)
+    return out / FILE_NAME
+
+
+def read_class_scores(path: Path, dataset: Dataset, notes: list[str] | None = None) -> ClassScores:
+    """The scores of each of the data's images. What was ignored is added to `notes`."""
+    notes = [] if notes is None else notes
+    files = choose_files(path, [FILE_NAME], "cls", dataset.split)
+    if is_voc_result(files[0]):
+        answers, others = read_voc_results(files, boxes=False), list[Row]()
+    else:
+        answers, others = _read_table(files[0], dataset, notes)
+    oddities = Oddities()
+    places = match_names((row.image for row in answers), dataset, path, oddities)
+    require_every_image(places.values(), dataset, path)
+    answers, others = ([row for row in rows if row.image in places] for rows in (answers, others))
+    notes += oddities.notes() + check_labels((row.label for row in answers + others), dataset, path)
+
+    classes = sorted({*dataset.classes, *(row.label for row in answers + others)})
+    columns = {label: column for column, label in enumerate(classes)}
+    scores = np.full((len(dataset.samples), len(classes)), -np.inf)
+    best: dict[int, Row] = {}
+    for row in answers:
+        if row.score > best.setdefault(places[row.image], row).score:
+            best[places[row.image]] = row
+    # A class's own column overrides `score`, which may be on another scale.
+    for rows in (answers, others):
+        seen: dict[tuple[int, int], float] = {}
+        for row in rows:
+            cell = places[row.image], columns[row.label]
+            if seen.setdefault(cell, row.score) != row.score:
+                raise UnusableFile(path, f"gives {row.image} two scores for {row.label}")
+            scores[cell] = row.score
+    return ClassScores(tuple(classes), scores, tuple(best[place].label for place in sorted(best)))
+
+
+def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Row], list[Row]]:
+    """Each row's predicted class, and the scores in the columns of classes."""
+    table = read_csv(path, ("image", "label"))
+    image, label = table.column("image"), table.column("label")
+    score = table.column("score")
+    assert image is not None and label is not None
+    known = {*dataset.classes, *(cells[label] for _, cells in table.rows)}
+    spare = {n: name for n, name in enumerate(table.header) if n not in (image, label, score)}
+    by_class = {column: name for column, name in spare.items() if name and name in known}
+    if ignored := [name for name in spare.values() if name and name not in known]:
+        notes.append(f"columns that name no class of this split, ignored: {', '.join(ignored)}")
+    answers, others = [], []
+    try:
+        for line, cells in table.rows:
+            given = [(cells[label], "1" if score is None else cells[score])]
+            given += [(name, cells[column]) for column, name in by_class.items() if cells[column]]
+            texts = numerals(table, (text for _, text in given), line)
+            answer, *rest = (
+                make_row(cells[image], name, text, (), f"line {line}")
+                for (name, _), text in zip(given, texts, strict=True)
+            )
+            answers.append(answer)
+            others += rest
+    except ValueError as error:
+        raise UnusableFile(path, str(error)) from error
+    return answers, others

@@ -1,0 +1,74 @@
+"""COCO's result JSON: a list of scored boxes that name images and classes by id."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from visionstruct.datasets.boxes import to_coco
+from visionstruct.datasets.layouts.coco import coco_box, coco_id
+from visionstruct.datasets.predictions.rows import Row, unreversed
+from visionstruct.datasets.records import CocoIds, Dataset
+from visionstruct.datasets.text import UnusableFile, read_json, to_number
+from visionstruct.files import atomic_write
+
+
+def write_coco_results(
+    path: Path, rows: Sequence[Row], classes: Sequence[str], ids: CocoIds | None
+) -> None:
+    """Without `ids`, an image's id is its stem, as in COCO itself, and classes count from 1."""
+    images = ids.images if ids else {}
+    categories = ids.categories if ids else {label: n for n, label in enumerate(classes, start=1)}
+    results = []
+    for row in rows:
+        stem = Path(row.image).stem
+        results.append(
+            {
+                "image_id": images.get(row.image, int(stem) if stem.isdecimal() else stem),
+                "category_id": categories.get(row.label),
+                "bbox": to_coco(row.box or ()),
+                "score": row.score,
+                "file_name": row.image,
+                "category_name": row.label,
+            }
+        )
+    with atomic_write(path) as stream:
+        stream.write(("[" + ",\n".join(map(json.dumps, results)) + "]\n").encode())
+
+
+def read_coco_results(path: Path, dataset: Dataset) -> list[Row]:
+    results = read_json(path)
+    if not isinstance(results, list) or not all(isinstance(item, dict) for item in results):
+        raise UnusableFile(path, "is not a list of image_id, category_id, bbox and score records")
+    ids = dataset.coco_ids or CocoIds({}, {})
+    images = {key: name for name, key in ids.images.items()}
+    categories = {key: name for name, key in ids.categories.items()}
+    rows = []
+    try:
+        for number, item in enumerate(results, start=1):
+            place = f"record {number}"
+            score = to_number(item.get("score"), f"the score of {place}")
+            box = unreversed(coco_box(item.get("bbox"), place), place)
+            rows.append(
+                Row(_image(item, images, place), _label(item, categories, place), score, box)
+            )
+    except ValueError as error:
+        raise UnusableFile(path, str(error)) from error
+    return rows
+
+
+def _image(item: dict[str, Any], images: dict[int | str, str], place: str) -> str:
+    if isinstance(item.get("file_name"), str):
+        return item["file_name"].strip()
+    key = coco_id(item.get("image_id"), f"image_id of {place}")
+    return images.get(key, f"image_id {key}" if images and isinstance(key, int) else str(key))
+
+
+def _label(item: dict[str, Any], categories: dict[int | str, str], place: str) -> str:
+    if isinstance(item.get("category_name"), str):
+        return item["category_name"].strip()
+    key = coco_id(item.get("category_id"), f"category_id of {place}")
+    if key not in categories:
+        remedy = "" if categories else "; give the COCO file that has the ids with --annotations"
+        raise ValueError(f"{place} has category_id {key}, which the data lacks{remedy}")
+    return categories[key]

@@ -1,0 +1,105 @@
+"""The names of prediction files, and the images that the names in them stand for."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.names import NameIndex, without_image_suffix
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.tree import name_parts
+from visionstruct.errors import DataError
+
+MAKER = "visionstruct"  # marks the masks and annotations that a later run may replace
+
+
+def output_stems(images: Sequence[ImageSource]) -> list[str]:
+    """A distinct relative path for each image, with no extension unless two share a stem."""
+    names = ["/".join(name_parts(re.sub(r"[:\0]", "_", i.name))) or "image" for i in images]
+    # Some file systems ignore case.
+    sharing = Counter(without_image_suffix(name).casefold() for name in names)
+    stems, taken = [], Counter[str]()
+    for name in names:
+        stem = without_image_suffix(name)
+        stem = wanted = stem if sharing[stem.casefold()] == 1 else name
+        while taken[stem.casefold()]:
+            taken[wanted.casefold()] += 1
+            stem = f"{wanted}-{taken[wanted.casefold()]}"
+        taken[stem.casefold()] += 1
+        stems.append(stem)
+    return stems
+
+
+def refuse_to_overwrite(paths: Iterable[Path], is_ours: Callable[[Path], bool]) -> None:
+    """True masks and corrected annotations have the very names that predictions get."""
+    for path in paths:
+        if path.exists() and not is_ours(path):
+            raise DataError(f"{path} exists and is not an earlier prediction; choose another --out")
+
+
+def sample_index(dataset: Dataset) -> NameIndex:
+    images = [sample.image for sample in dataset.samples]
+    return NameIndex((i.name, i.content if isinstance(i.content, Path) else None) for i in images)
+
+
+def match_names(
+    names: Iterable[str], dataset: Dataset, source: Path, oddities: Oddities
+) -> dict[str, int]:
+    """The sample that each name stands for. Names of other images are left out and counted."""
+    index = sample_index(dataset)
+    fits = {name: index.find(name) for name in dict.fromkeys(names)}
+    closest: dict[int, tuple[int, bool]] = {}
+    for places, closeness in fits.values():
+        for place in places:
+            closest[place] = max(closeness, closest.get(place, closeness))
+    owners: dict[int, str] = {}
+    matches = {}
+    for name, (places, closeness) in fits.items():
+        places = [place for place in places if closest[place] == closeness]
+        if not places:
+            oddities.add("predicted images that are not in this split, ignored", name)
+            continue
+        first, *others = (dataset.samples[place].image.name for place in places)
+        if others:
+            raise UnusableFile(source, f"{name} may be {first} or {others[0]}; give its folder too")
+        if name_parts(owners.setdefault(places[0], name)) != name_parts(name):
+            raise UnusableFile(source, f"both {owners[places[0]]} and {name} may be {first}")
+        matches[name] = places[0]
+    if fits and not matches:
+        raise UnusableFile(
+            source,
+            f"none of its images, such as {next(iter(fits))}, is in {_describe(dataset)}, "
+            f"whose images have names like {dataset.samples[0].image.name}; see --split",
+        )
+    return matches
+
+
+def require_every_image(covered: Iterable[int], dataset: Dataset, source: Path) -> None:
+    missing = sorted(set(range(len(dataset.samples))) - set(covered))
+    if missing:
+        names = ", ".join(dataset.samples[place].image.name for place in missing[:5])
+        raise UnusableFile(
+            source,
+            f"has no prediction for {len(missing)} of the {len(dataset.samples)} images in "
+            f"{_describe(dataset)}: {names}{', …' if len(missing) > 5 else ''}",
+        )
+
+
+def check_labels(labels: Iterable[str], dataset: Dataset, source: Path) -> list[str]:
+    """A note on predicted classes that the data lacks, or an error if the data has none of them."""
+    predicted = set(labels)
+    unknown = sorted(predicted - set(dataset.classes))
+    if len(unknown) == len(predicted) > 0 and dataset.classes:
+        raise UnusableFile(
+            source,
+            f"none of its classes ({', '.join(unknown[:5])}) is among those of "
+            f"{_describe(dataset)} ({', '.join(dataset.classes[:5])})",
+        )
+    return [f"predicted classes that this split lacks: {', '.join(unknown)}"] if unknown else []
+
+
+def _describe(dataset: Dataset) -> str:
+    return f"{dataset.name} ({dataset.split})" if dataset.split else dataset.name

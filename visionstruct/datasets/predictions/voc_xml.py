@@ -1,0 +1,47 @@
+"""Boxes as VOC XML, which labelling tools open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.layouts.voc import CORNERS
+from visionstruct.datasets.predictions.naming import MAKER
+from visionstruct.files import atomic_write
+
+
+def write_voc_xml(
+    path: Path,
+    image: ImageSource,
+    labels: Sequence[str],
+    boxes: np.ndarray,
+    *,
+    predicted: bool = False,
+) -> None:
+    """Corners are whole pixels, since some tools read nothing else."""
+    root = Element("annotation")
+    _add(root, filename=Path(image.name).name)
+    if predicted:
+        _add(SubElement(root, "source"), annotation=MAKER)
+    _add(SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3)
+    for label, box in zip(labels, np.rint(boxes).astype(int).tolist(), strict=True):
+        item = SubElement(root, "object")
+        _add(item, name=label, pose="Unspecified", truncated=0, difficult=0)
+        first = np.clip(np.add(box[:2], 1), 1, image.size)
+        corners = (*first, *np.clip(box[2:], first, image.size))
+        _add(SubElement(item, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
+    indent(root)
+    with atomic_write(path, durable=False) as stream:
+        stream.write(tostring(root, encoding="utf-8") + b"\n")
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether this is a prediction as we wrote it. Labelling tools write <source> anew."""
+    return f"<annotation>{MAKER}</annotation>".encode() in path.read_bytes()
+
+
+def _add(parent: Element, /, **children: object) -> None:
+    for tag, value in children.items():
+        SubElement(parent, tag).text = str(value)

@@ -1,0 +1,102 @@
+"""Data sets made from others: a held-out part, object crops; and what two of them share."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from visionstruct.datasets.records import Dataset, Sample
+from visionstruct.errors import DataError, OptionError
+
+
+def _labels(sample: Sample) -> tuple[str, ...]:
+    if sample.label is not None:
+        return (sample.label,)
+    return sample.objects.labels if sample.objects else ()
+
+
+def classes_of(samples: Iterable[Sample]) -> tuple[str, ...]:
+    return tuple(sorted({label for sample in samples for label in _labels(sample)}))
+
+
+def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, Dataset]:
+    """Split off `fraction` of the images, evenly over the classes, each of which stays in training.
+
+    An image with boxes counts for its rarest class.
+    """
+    if not 0 < fraction < 1:
+        raise OptionError(f"--holdout takes a fraction between 0 and 1, not {fraction}")
+    frequency = Counter(label for sample in dataset.samples for label in set(_labels(sample)))
+    strata = defaultdict(list)
+    for place, sample in enumerate(dataset.samples):
+        strata[min(sorted(_labels(sample)), key=frequency.__getitem__, default="")].append(place)
+    # Taking each stratum at an even pace shares any total out in proportion.
+    generator = np.random.default_rng(seed)
+    queue = sorted(
+        ((rank + 0.5) / len(places), generator.random(), place)
+        for _, places in sorted(strata.items())
+        for rank, place in enumerate(generator.permutation(places).tolist()[1:])
+    )
+    if not queue:
+        raise DataError(f"{dataset.name} has too few images to hold any out: a class needs two")
+    held = {place for *_, place in queue[: max(1, round(fraction * len(dataset.samples)))]}
+    kept = [sample for place, sample in enumerate(dataset.samples) if place not in held]
+    held_out = _with_samples(dataset, [dataset.samples[place] for place in sorted(held)])
+    return _with_samples(dataset, kept), replace(held_out, split="held out")
+
+
+def object_crops(dataset: Dataset) -> Dataset:
+    """One labelled sample for each object that is not difficult."""
+    crops = []
+    for sample in dataset.samples:
+        if sample.objects is None:
+            crops.append(sample)
+            continue
+        left, top = sample.image.crop[:2] if sample.image.crop else (0, 0)
+        for place in np.flatnonzero(~sample.objects.difficult):
+            box = sample.objects.boxes[place]
+            x0, y0, x1, y1 = (*map(math.floor, box[:2]), *map(math.ceil, box[2:]))
+            image = replace(
+                sample.image,
+                name=f"{sample.image.name}#{place + 1}",
+                size=(x1 - x0, y1 - y0),
+                crop=(left + x0, top + y0, left + x1, top + y1),
+            )
+            crops.append(Sample(image, label=sample.objects.labels[place]))
+    return _with_samples(dataset, crops)
+
+
+def _with_samples(dataset: Dataset, samples: Sequence[Sample]) -> Dataset:
+    return replace(dataset, samples=tuple(samples), classes=classes_of(samples))
+
+
+def count_shared(first: Dataset, second: Dataset) -> int:
+    """How many images of `second` are in `first` too, by content."""
+    sizes = {sample.image.size for sample in second.samples}
+    known = {sample.image.digest for sample in first.samples if sample.image.size in sizes}
+    return sum(sample.image.digest in known for sample in second.samples) if known else 0
+
+
+def count_shared_files(first: Sequence[Path], second: Sequence[Path]) -> int:
+    """The same for files. Only those of equal length are read, and unreadable ones never count."""
+    lengths: list[dict[int, list[Path]]] = [defaultdict(list), defaultdict(list)]
+    for by_length, paths in zip(lengths, (first, second), strict=True):
+        for path in paths:
+            with suppress(OSError):
+                by_length[path.stat().st_size].append(path)
+    shared = 0
+    for length in (lengths[0].keys() & lengths[1].keys()) - {0}:
+        known = set(_digests(lengths[0][length]))
+        shared += sum(digest in known for digest in _digests(lengths[1][length]))
+    return shared
+
+
+def _digests(paths: Iterable[Path]) -> Iterable[bytes]:
+    for path in paths:
+        with suppress(OSError), path.open("rb") as stream:
+            yield hashlib.file_digest(stream, "sha256").digest()
