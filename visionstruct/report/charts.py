@@ -45,6 +45,11 @@ def line_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     return styles
 
 
+def class_styles(ranked: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The first few get their colours by name, so that a few classes look alike in every plot."""
+    return line_styles([*sorted(ranked[: len(ON_WHITE)]), *ranked[len(ON_WHITE) :]])
+
+
 def add_legend(axes: Axes, styles: Mapping[str, dict[str, Any]]) -> None:
     """Name the lines under the plot, where the legend hides no data."""
     entries = [(name, style) for name, style in styles.items() if "marker" in style]

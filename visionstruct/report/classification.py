@@ -124,7 +124,7 @@ def _plots(answers: Answers) -> list[Plot]:
         Plot("Confusion matrix", caption, plot_confusion(answers.confusion(), answers.classes)),
         Plot(
             "Precision and recall",
-            "Images ranked by each class's score. The legend starts with the lowest AP.",
+            "Images ranked by each class's score. Of many, the weakest are in colour.",
             plot_precision_recall(curves),
         ),
     ]

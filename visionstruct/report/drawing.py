@@ -87,7 +87,8 @@ def _paint(image: ImageSource, view: View) -> Image.Image:
 def _outline(pen: ImageDraw.ImageDraw, mark: Mark, width: int) -> None:
     x0, y0, x1, y1 = (round(float(edge)) for edge in mark.box)
     x1, y1 = max(x1 - 1, x0), max(y1 - 1, y0)
-    if mark.key.line == "solid":
+    if mark.key.line not in _DASH_LENGTHS:
+        width = width // 2 if mark.key.line == "thin" else width
         pen.rectangle((x0, y0, x1, y1), outline=mark.key.colour, width=width)
         return
     dash = _DASH_LENGTHS[mark.key.line] * width

@@ -1,6 +1,7 @@
 """The page of `inspect`: what was understood of a data set, and its images with their labels."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 from visionstruct.datasets.inspection import Inspection, class_counts
@@ -9,20 +10,23 @@ from visionstruct.report import palette
 from visionstruct.report.gallery import Card, build_gallery, photo_size
 from visionstruct.report.page import Table, counted, percent, write_page
 from visionstruct.report.palette import Key
-from visionstruct.report.views import View, class_keys, mask_view, object_marks
+from visionstruct.report.views import View, class_keys, class_legend, mask_view, object_marks
 
 
 def write_inspection_page(out: Path, inspection: Inspection) -> None:
     """Write inspect.html."""
-    samples = [
-        (sample, data.split or "") for data in inspection.datasets for sample in data.samples
-    ]
+    by_image: dict[object, tuple[Sample, list[str]]] = {}  # an image can be in several splits
+    for data in inspection.datasets:
+        for sample in data.samples:
+            _, splits = by_image.setdefault((sample.image.name, sample.image.crop), (sample, []))
+            splits.append(data.split or "")
+    samples = list(by_image.values())
     keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
     legend = []
     if inspection.task == "segment":
         legend = [palette.FOREGROUND, palette.VOID_PIXELS]
     elif any(sample.objects for sample, _ in samples):
-        legend = [*keys.values(), palette.DIFFICULT]
+        legend = [*class_legend(keys), palette.DIFFICULT]
     caption = "Check that the labels shown are the ones you meant."
     write_page(
         out / "inspect.html",
@@ -37,7 +41,7 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
     )
 
 
-def _card(sample: Sample, split: str, keys: Mapping[str, Key]) -> Card:
+def _card(sample: Sample, splits: list[str], keys: Mapping[str, Key]) -> Card:
     views, verdict, classes = [View()], sample.label or "", {sample.label or ""}
     if sample.mask:
         mask = sample.mask.read()
@@ -48,8 +52,8 @@ def _card(sample: Sample, split: str, keys: Mapping[str, Key]) -> Card:
         verdict = counted(len(sample.objects.labels), "object")
         classes.update(sample.objects.labels)
     size = "{} × {}".format(*sample.image.size)
-    detail = f"{split} · {size}" if split else size
-    return Card(sample.image, views, verdict, detail, tags=[(name, split) for name in classes])
+    detail = " · ".join(filter(None, [*splits, size]))
+    return Card(sample.image, views, verdict, detail, tags=list(product(classes, splits)))
 
 
 def _class_table(inspection: Inspection, classes: list[str]) -> Table:

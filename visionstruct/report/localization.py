@@ -49,7 +49,6 @@ _COUNTED = {
     palette.FALSE: "false",
     palette.DUPLICATE: "duplicates",
 }
-_ERRORS = palette.MISS, palette.FALSE, palette.DUPLICATE
 
 
 def write_localization_report(
@@ -121,7 +120,7 @@ def write_localization_gallery(
         "A box is drawn if it scores 0 or more, the cut-off at which it beats “no object”. "
         "An image with none shows its best box dotted."
     )
-    legend = [*keys.values(), palette.WEAK]
+    legend = [*views.class_legend(keys), palette.WEAK]
     gallery = build_gallery(ranked, card_of, LEAST_CONFIDENT_FIRST, caption, legend)
     write_gallery(out, "localize", gallery, len(images), "detections.csv")
 
@@ -154,7 +153,7 @@ def _plots(rankings: dict[str, Ranking], aps: dict[str, list[float]]) -> list[Pl
     return [
         Plot(
             "Precision and recall",
-            "All detections, ranked by score. The legend starts with the lowest AP.",
+            "All detections, ranked by score. Of many classes, the weakest are in colour.",
             plot_precision_recall({name: ranking.curve() for name, ranking in rankings.items()}),
         ),
         Plot(
@@ -202,7 +201,7 @@ def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, fl
 
 def _telling_class(found: Detections, marks: Sequence[Mark]) -> str:
     """Of the classes that the model answers for, the one with most errors, then the top score."""
-    errors = Counter(mark.label for mark in marks if mark.key in _ERRORS)
+    errors = Counter(mark.label for mark in marks if mark.key in palette.ERRORS)
     rows = range(len(found.labels))
     return found.labels[max(rows, key=lambda row: (errors[found.labels[row]], found.scores[row]))]
 
@@ -215,7 +214,7 @@ def _outcome_gallery(
     cut_offs: dict[str, float],
     heat_map: HeatMap | None,
 ) -> Gallery:
-    errors = np.array([sum(mark.key in _ERRORS for mark in image) for image in marks])
+    errors = np.array([sum(mark.key in palette.ERRORS for mark in image) for image in marks])
 
     def card_of(n: int) -> Card:
         found, counts = detections[n], Counter(mark.key for mark in marks[n])

@@ -14,7 +14,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from visionstruct import __version__
 from visionstruct.files import atomic_write
 from visionstruct.metrics.ranking import Ranking
 
@@ -49,7 +48,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
-    html = TEMPLATES.get_template(template).render(version=__version__, **values)
+    html = TEMPLATES.get_template(template).render(**values)
     with atomic_write(path, durable=False) as stream:
         stream.write(html.encode(errors="replace"))  # a file name need not be valid Unicode
 

@@ -15,7 +15,7 @@ class Key(NamedTuple):
 
     meaning: str
     colour: str
-    line: Literal["solid", "dashed", "dotted", "fill"] = "fill"
+    line: Literal["solid", "thin", "dashed", "dotted", "fill"] = "fill"
 
 
 FOREGROUND = Key("foreground", SKY)
@@ -28,9 +28,10 @@ HIT = Key("hit", SKY, "solid")
 FALSE = Key("false", VERMILION, "solid")
 DUPLICATE = Key("duplicate", PURPLE, "dashed")
 MISS = Key("miss", YELLOW, "dashed")
-FOUND = Key("true box, found", WHITE, "dashed")
+FOUND = Key("true box, found", WHITE, "thin")
 DIFFICULT = Key("difficult: not scored", GREY, "dotted")
 WEAK = Key("best box under the cut-off", WHITE, "dotted")
+ERRORS = MISS, FALSE, DUPLICATE
 
 HEAT_FOR = Key("evidence for the class", ORANGE)
 HEAT_AGAINST = Key("evidence against", BLUE)

@@ -6,7 +6,14 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
-from visionstruct.report.charts import add_legend, line_styles, new_axes, shorten, show_shares
+from visionstruct.report.charts import (
+    add_legend,
+    class_styles,
+    line_styles,
+    new_axes,
+    shorten,
+    show_shares,
+)
 from visionstruct.report.palette import BLUE, INK, LIGHT_GREY, WHITE
 
 MOST_CONFUSED = 30
@@ -57,7 +64,7 @@ def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -
     Of more than six classes, the six with the least area under their curve get a colour.
     """
     areas = {name: np.diff(r, prepend=0) @ np.asarray(p) for name, (r, p) in curves.items()}
-    styles = line_styles(sorted(areas, key=areas.__getitem__))
+    styles = class_styles(sorted(areas, key=areas.__getitem__))
     figure, [axes] = new_axes()
     for name, (recall, precision) in curves.items():
         if len(recall):
@@ -72,7 +79,7 @@ def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -
 def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[float]]) -> Figure:
     """Plot each class's AP at each of the overlap thresholds, and the mean of several classes."""
     middle = np.abs(np.asarray(overlaps) - 0.5).argmin()
-    styles = line_styles(sorted(aps, key=lambda name: aps[name][middle]))
+    styles = class_styles(sorted(aps, key=lambda name: aps[name][middle]))
     figure, [axes] = new_axes()
     axes.axvline(0.5, color=LIGHT_GREY, linewidth=2, zorder=1)
     for name, values in aps.items():

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
-from visionstruct.report.charts import add_legend, line_styles, new_axes
+from visionstruct.report.charts import add_legend, class_styles, new_axes
 from visionstruct.report.palette import BLUE, VERMILION
 from visionstruct.summary import Certificate, Fit, Training
 
@@ -113,7 +113,7 @@ def _history(fit: Fit) -> tuple[Certificate, ...]:
 
 def _fit_styles(training: Training) -> dict[str, dict[str, Any]]:
     """Of many fits, those furthest from their optimum get the colours."""
-    return line_styles(
+    return class_styles(
         [fit.name for fit in sorted(training.fits, key=lambda f: -f.certificate.gap)]
     )
 

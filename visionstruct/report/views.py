@@ -34,7 +34,8 @@ class Mark:
     def caption(self) -> str:
         if self.key == palette.FOUND:
             return ""  # the hit that lies on it has the caption
-        return self.label if self.score is None else f"{self.label} {self.score:.2f}"
+        text = self.label if self.score is None else f"{self.label} {self.score:.2f}"
+        return f"{self.key.meaning}: {text}" if self.key in palette.ERRORS else text
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def heat_view(values: np.ndarray, title: str = "") -> View:
     values = np.nan_to_num(np.asarray(values, float))
     strength = np.abs(values) / (np.abs(values).max() or 1)
     colours = [ImageColor.getrgb(key.colour) for key in (palette.HEAT_AGAINST, palette.HEAT_FOR)]
-    pixels = np.dstack([np.array(colours)[(values > 0).astype(int)], 235 * strength**0.7])
+    pixels = np.dstack([np.array(colours)[(values > 0).astype(int)], 235 * strength])
     return View(title, Image.fromarray(pixels.astype(np.uint8)), grey=True)
 
 
@@ -88,6 +89,11 @@ def class_keys(classes: Sequence[str]) -> dict[str, Key]:
     """A look for each class's boxes. The colours repeat, but each box also bears its name."""
     colours = palette.ON_PHOTOS
     return {name: Key(name, colours[k % len(colours)], "solid") for k, name in enumerate(classes)}
+
+
+def class_legend(keys: Mapping[str, Key]) -> list[Key]:
+    """Empty once the colours repeat, since a colour then names no class."""
+    return list(keys.values()) if len(keys) <= len(palette.ON_PHOTOS) else []
 
 
 def object_marks(truth: Objects, keys: Mapping[str, Key]) -> list[Mark]:
@@ -124,6 +130,10 @@ def outcome_marks(
             if key == palette.HIT:
                 true_keys[image][match.targets[k]] = palette.FOUND
     return [
-        [*map(Mark, truth.boxes, truth.labels, keys), *found]
+        sorted([*map(Mark, truth.boxes, truth.labels, keys), *found], key=_errors_on_top)
         for truth, keys, found in zip(truths, true_keys, found_marks, strict=True)
     ]
+
+
+def _errors_on_top(mark: Mark) -> bool:
+    return mark.key in palette.ERRORS

@@ -1,0 +1,106 @@
+"""Tiny evaluations with known answers. Their names would break a page that took them for markup."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.records import (
+    VOID,
+    ClassScores,
+    Dataset,
+    Detections,
+    Objects,
+    Sample,
+    Unusable,
+)
+from visionstruct.report.classification import write_classification_report
+from visionstruct.report.evaluation import ReportContext
+from visionstruct.report.localization import write_localization_report
+from visionstruct.report.segmentation import write_segmentation_report
+from visionstruct.summary import Certificate, Fit, Training
+
+SCRIPT, MATH, CAT = "</b><script>console.error('\"')</script>", r"_$\x^$", "猫"
+FILES = "a10.png", "a9.png", f"{SCRIPT}.png", "=1+1.png"
+
+
+@pytest.fixture(scope="session")
+def names():
+    return SimpleNamespace(script=SCRIPT, math=MATH, cat=CAT, files=FILES)
+
+
+@pytest.fixture(scope="session")
+def images():
+    return [ImageSource(name, np.full((20, 40, 3), 128, np.uint8), (40, 20)) for name in FILES]
+
+
+@pytest.fixture(scope="session")
+def training():
+    history = (
+        Certificate(math.inf, 0.0, math.inf, "running", 1, 0.1),
+        Certificate(8.0, 2.0, 0.75, "running", 2, 0.2),
+        Certificate(4.0, 3.98, 0.005, "converged", 3, 0.3),
+    )
+    cut_short = Certificate(math.inf, 0.0, math.inf, "max_time", 0, 0.1)
+    fits = Fit(MATH, 10, history[-1], history, ((1, 0.5), (10, 0.7))), Fit(CAT, 1, cut_short, ())
+    return Training(12, {"solver": "n-slack"}, fits, "AP", 1.0, ("Time ran out.",), data="pets")
+
+
+@pytest.fixture(scope="session")
+def classified(tmp_path_factory, images):
+    """The first and the third image are mistakes, and the third is the more confident."""
+    samples = tuple(map(Sample, images, [CAT, CAT, MATH, SCRIPT]))
+    classes = SCRIPT, MATH, CAT
+    unusable = (Unusable("<i>torn.jpg", "is truncated"),)
+    dataset = Dataset("classify", SCRIPT, "folders", "test", samples, classes, ("Odd.",), unusable)
+    table = np.array([[0, 1, 0.5], [-np.inf, 0, 3], [0, 0, 2], [1, 0, 0]])
+    scores = ClassScores(classes, table, (MATH, CAT, CAT, SCRIPT))
+    out = tmp_path_factory.mktemp("classify")
+    metrics = write_classification_report(out, dataset, scores, ReportContext(None, CAT, "a guess"))
+    return SimpleNamespace(out=out, dataset=dataset, predictions=scores, metrics=metrics)
+
+
+def left_columns(count):
+    mask = np.zeros((20, 40), np.uint8)
+    mask[:, :count] = 1
+    return SimpleNamespace(read=lambda: mask)
+
+
+@pytest.fixture(scope="session")
+def segmented(tmp_path_factory, images):
+    """The IoUs are 1, 0.25, 0.5 and 0."""
+    truth = left_columns(20)
+    truth.read()[0] = VOID
+    samples = tuple(Sample(image, mask=truth) for image in images)
+    dataset = Dataset("segment", "shapes", "masks", None, samples, ())
+    masks = [left_columns(count) for count in (20, 5, 40, 0)]
+    context = ReportContext(None, np.zeros((4, 4)), "a guess")
+    out = tmp_path_factory.mktemp("segment")
+    metrics = write_segmentation_report(out, dataset, masks, context, [left_columns(4)] * 4)
+    return SimpleNamespace(out=out, dataset=dataset, predictions=masks, metrics=metrics)
+
+
+@pytest.fixture(scope="session")
+def localized(tmp_path_factory, images, training):
+    """In turn: a hit; a hit, a duplicate and a false box; a hit and a miss; nothing at all."""
+    left, right = [0, 0, 10, 10], [20, 5, 40, 20]
+    truths = [
+        Objects(np.array([left, right]), (CAT, CAT), np.array([False, True])),
+        Objects(np.array([left]), (CAT,), np.array([False])),
+        Objects(np.array([left, right]), (CAT, SCRIPT), np.array([False, False])),
+        Objects(np.zeros((0, 4)), (), np.zeros(0, bool)),
+    ]
+    found = [
+        Detections(np.array([left, right]), (CAT, CAT), np.array([5.0, 4.5])),
+        Detections(np.array([left, left, right]), (CAT, CAT, MATH), np.array([4.0, 3.0, 1.0])),
+        Detections(np.array([left, right]), (CAT, CAT), np.array([-0.5, -2.0])),
+        Detections(np.zeros((0, 4)), (), np.zeros(0)),
+    ]
+    samples = tuple(Sample(i, objects=truth) for i, truth in zip(images, truths, strict=True))
+    dataset = Dataset("localize", "pets", "VOC", "val", samples, (SCRIPT, CAT))
+    context = ReportContext(training, {CAT: (0.5, 0, 0.6, 0.1)}, "a guess", ("Two are copies.",))
+    out = tmp_path_factory.mktemp("localize")
+    metrics = write_localization_report(out, dataset, found, context, lambda *_: np.eye(3) - 0.5)
+    return SimpleNamespace(out=out, dataset=dataset, predictions=found, metrics=metrics)
