@@ -94,6 +94,7 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
 def as_objects(objects: Any, size: Size) -> Objects:
     """Take Objects, boxes shaped (n, 4), which are labelled "object", or (label, box) pairs."""
     expected = "boxes are shaped (n, 4) as x0, y0, x1, y1, or are a list of (label, box) pairs"
+    rows: list[tuple[Any, ...]]
     try:
         if isinstance(objects, Objects):
             rows = list(zip(objects.labels, objects.boxes, objects.difficult, strict=True))

@@ -13,13 +13,13 @@ _Colour = tuple[int, int, int]
 
 _BICUBIC = Image.Resampling.BICUBIC
 _OVERSAMPLING = 2  # scenes are drawn larger and then reduced, for soft edges
-_COATS = ((150, 84, 44), (104, 62, 40), (190, 136, 78), (74, 52, 44), (170, 104, 60))
-_FIELDS = ((104, 146, 66), (134, 154, 72), (84, 128, 74), (168, 160, 88))
+_COATS = ((126, 76, 44), (98, 62, 42), (160, 120, 76), (70, 52, 44), (138, 92, 58))
+_FIELDS = ((100, 130, 70), (122, 138, 76), (84, 116, 74), (150, 144, 90))
 _SKIES = ((92, 150, 216), (124, 168, 214), (140, 156, 196))
 _HORIZONS = ((222, 234, 242), (250, 224, 190), (236, 232, 220))
 _TABLES = ((86, 122, 134), (104, 132, 104), (182, 164, 134), (96, 104, 138), (150, 120, 96))
 _CARDS = ((236, 228, 206), (178, 62, 40), (214, 176, 84), (70, 96, 140), (176, 180, 184))
-_METALS = ((206, 166, 72), (184, 188, 194), (196, 140, 84))
+_METALS = ((168, 136, 66), (146, 150, 154), (160, 116, 74))
 _COIN_CIRCLES = ((334, 43, 28), (347, 186, 30), (46, 260, 27), (172, 261, 27), (271, 119, 24))
 
 
@@ -94,7 +94,7 @@ def _landscape(canvas: Size, random: _Random) -> Image.Image:
 
 
 def _table_scene(size: Size, random: _Random) -> tuple[np.ndarray, Objects]:
-    width, height = canvas = (size[0] * _OVERSAMPLING, size[1] * _OVERSAMPLING)
+    canvas = (size[0] * _OVERSAMPLING, size[1] * _OVERSAMPLING)
     texture = _photograph(("brick", "gravel", "grass")[random.integers(3)])
     scene = _tinted(_patch(texture, canvas, random), _pick(_TABLES, random), 0.35)
     for _ in range(random.integers(1, 4)):
@@ -102,7 +102,7 @@ def _table_scene(size: Size, random: _Random) -> tuple[np.ndarray, Objects]:
         paper = _tinted(_patch(_photograph("gravel"), sides, random), _pick(_CARDS, random), 0.12)
         card = paper.convert("RGBA").rotate(random.uniform(0, 90), _BICUBIC, True)
         _lay(scene, card, *(int(random.integers(side)) - card.width // 2 for side in canvas))
-    boxes, labels = np.zeros((0, 4)), []
+    boxes, labels = np.zeros((0, 4)), list[str]()
     for _ in range(random.choice(4, p=(0.1, 0.25, 0.35, 0.3))):
         label = "cup" if random.random() < 0.5 else "coin"
         thing, low, high = (
