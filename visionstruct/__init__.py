@@ -1,3 +1,43 @@
 """Structured SVMs for computer vision. Names import on first use, so the command starts fast."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from visionstruct.ssvm import kernels as kernels
+    from visionstruct.ssvm.check import check_problem as check_problem
+    from visionstruct.ssvm.estimator import StructuredSVM as StructuredSVM
+    from visionstruct.ssvm.problem import Bracket as Bracket
+    from visionstruct.ssvm.problem import Problem as Problem
+    from visionstruct.tasks.classifier import Classifier as Classifier
+    from visionstruct.tasks.crammer_singer import CrammerSingerSVM as CrammerSingerSVM
+    from visionstruct.tasks.loading import load as load
+    from visionstruct.tasks.localizer import Localizer as Localizer
+    from visionstruct.tasks.segmenter import Segmenter as Segmenter
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "Bracket": "ssvm.problem",
+    "Classifier": "tasks.classifier",
+    "CrammerSingerSVM": "tasks.crammer_singer",
+    "Localizer": "tasks.localizer",
+    "Problem": "ssvm.problem",
+    "Segmenter": "tasks.segmenter",
+    "StructuredSVM": "ssvm.estimator",
+    "check_problem": "ssvm.check",
+    "load": "tasks.loading",
+}
+__all__ = [*_HOMES, "kernels"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("visionstruct.ssvm.kernels")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'visionstruct' has no attribute {name!r}")
+    return getattr(import_module(f"visionstruct.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

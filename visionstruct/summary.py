@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+from visionstruct.archive import storable
+
 Status = Literal["converged", "approximate", "max_passes", "max_time", "interrupted", "running"]
 
 
@@ -13,6 +15,7 @@ def relative_gap(primal: float, dual: float) -> float:
     return max(primal - dual, 0.0) / primal if primal > 0 else 0.0
 
 
+@storable("certificate/1")
 @dataclass(frozen=True)
 class Certificate:
     """Bounds on the true objective: dual <= optimum <= objective of the weights <= primal.
@@ -33,6 +36,7 @@ class Certificate:
         return relative_gap(self.primal, self.dual)
 
 
+@storable("fit/1")
 @dataclass(frozen=True)
 class Fit:
     """One solved problem. A localizer has one per class, named after it; other models have one."""
@@ -44,6 +48,7 @@ class Fit:
     validation: tuple[tuple[float, float], ...] = ()  # (C, held-out score); empty if C was given
 
 
+@storable("training/1")
 @dataclass(frozen=True)
 class Training:
     """What was trained on what."""

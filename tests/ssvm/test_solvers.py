@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from small_problems import PARTS, box_case, class_case, grid_case
+
+from visionstruct import StructuredSVM
+from visionstruct.errors import DataError, OptionError, ProblemError
+from visionstruct.ssvm import qp
+from visionstruct.ssvm.reference_qp import solve_primal
+
+CASES = {
+    "classes": class_case,
+    "grid": grid_case,
+    "cliques": lambda: grid_case(layers=1, balanced=True),
+    "whole": box_case,
+    "parts": lambda: box_case(PARTS),
+}
+FORMS = [
+    (solver, slack)
+    for solver in ("one-slack", "n-slack", "frank-wolfe")
+    for slack in ("linear", "squared")
+    if (solver, slack) != ("frank-wolfe", "squared")
+]
+
+
+def assert_reaches_optimum(case, C, solver, **form):
+    svm = StructuredSVM(case.problem, C, solver=solver, tol=1e-5, **form).fit(case.xs, case.ys)
+    w, optimum = case.optimum(C, **form)
+    assert svm.certificate_.status == "converged"
+    assert svm.primal_ == pytest.approx(optimum, rel=2e-5)
+    assert svm.primal_ == pytest.approx(case.objective(svm.w_, C, **form))
+    assert svm.w_ == pytest.approx(w, abs=0.03)
+    for bounds in svm.history_:
+        assert bounds.dual - 1e-7 <= optimum <= bounds.primal + 1e-7
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("solver", "slack"), FORMS)
+def test_solver_reaches_the_enumerated_optimum(name, solver, slack):
+    assert_reaches_optimum(CASES[name](), 10, solver, slack=slack)
+
+
+@pytest.mark.parametrize("name", ["classes", "whole", "parts"])
+@pytest.mark.parametrize(("solver", "slack"), FORMS)
+def test_slack_rescaling_reaches_the_enumerated_optimum(name, solver, slack):
+    assert_reaches_optimum(CASES[name](), 10, solver, slack=slack, rescaling="slack")
+
+
+@pytest.mark.parametrize("slack", ["linear", "squared"])
+def test_the_grid_case_has_an_active_sign_constraint(slack):
+    case = grid_case()
+    assert case.optimum(10, slack)[1] > 1.1 * case.optimum(10, slack, signs=False)[1]
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_both_compiled_qps_agree_with_cvxopt(squared):
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        rows, offsets = random.normal(size=(30, 6)), random.uniform(size=30)
+        rows[1], offsets[1] = rows[0], offsets[0]
+        owners, signed = np.arange(30) // 6, np.array([0, 3])
+        _, optimum = solve_primal(owners, offsets, rows, 2.0, signed, squared)
+        blocks = qp.blocks_of(owners, *((np.inf, 0.25) if squared else (2.0, 0.0)))
+        columns = rows[:, signed].T.copy()
+        dual = qp.ascend_gram(rows @ rows.T, offsets, columns, np.zeros(30), blocks, 1e-9, 10**5)
+        assert dual == pytest.approx(optimum)
+        flat = rows.ravel(), np.zeros(0, np.int64), 6 * np.arange(31)
+        point = qp.dual_point(flat, np.zeros(30), signed, 6)
+        qp.ascend_rows(flat, offsets, point, blocks, 1e-9, 10**5, random)
+        ridge = blocks.ridge * np.sum(np.bincount(owners, point.alpha) ** 2)
+        assert point.alpha @ offsets - (point.w @ point.w + ridge) / 2 == pytest.approx(optimum)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("solver", "slack"), FORMS)
+@pytest.mark.parametrize("oracle", ["roof dual", "budget"])
+def test_certificate_of_an_approximate_oracle_encloses_the_optimum(oracle, solver, slack):
+    statuses = set()
+    for seed in range(3):
+        if oracle == "budget":
+            case = box_case(seed=seed, budget=2)
+        else:
+            case = grid_case(seed, pairwise="any")
+            for x, y in zip(case.xs, case.ys, strict=True):  # edges that mostly tell the truth
+                x[0, :, :-1], x[2, :-1] = y[:, 1:] != y[:, :-1], y[1:] != y[:-1]
+                x[0, 0, seed % 2] = 1 - x[0, 0, seed % 2]
+        svm = StructuredSVM(case.problem, 100, solver=solver, slack=slack).fit(case.xs, case.ys)
+        optimum = case.optimum(100, slack)[1]
+        assert svm.certificate_.working_gap <= 1e-3
+        assert 0 < svm.dual_ <= optimum + 1e-7
+        assert optimum <= case.objective(svm.w_, 100, slack) + 1e-7 <= svm.primal_ + 2e-7
+        assert (svm.certificate_.status == "converged") == (svm.certificate_.gap <= 1e-3)
+        statuses.add(svm.certificate_.status)
+    assert "approximate" in statuses
+
+
+@pytest.mark.parametrize("solver", ["one-slack", "n-slack", "frank-wolfe"])
+def test_warm_starts_follow_C_both_ways_and_forget_other_data(solver):
+    case, other = grid_case(), grid_case(seed=1)
+    svm = StructuredSVM(case.problem, solver=solver, tol=1e-4, warm_start=True)
+    for data, C in [(case, 10), (case, 100), (case, 1), (other, 1)]:
+        svm.set_params(C=C).fit(data.xs, data.ys)
+        assert svm.dual_ - 1e-7 <= data.optimum(C)[1] <= svm.primal_ + 1e-7
+    assert svm.fit(other.xs, other.ys).certificate_.passes == 1
+
+
+@pytest.mark.parametrize("solver", ["one-slack", "n-slack"])
+def test_the_number_of_jobs_does_not_change_the_model(solver):
+    case = grid_case()
+    case.problem.shard_size = 1
+    one, two = (
+        StructuredSVM(case.problem, 10, solver=solver, jobs=jobs).fit(case.xs, case.ys)
+        for jobs in (1, 2)
+    )
+    assert np.array_equal(one.w_, two.w_)
+
+
+@pytest.mark.parametrize(
+    ("limit", "status"), [({"max_passes": 2}, "max_passes"), ({"max_time": 1e-9}, "max_time")]
+)
+def test_stopping_early_warns(limit, status):
+    case = class_case()
+    with pytest.warns(ConvergenceWarning, match="certified gap"):
+        svm = StructuredSVM(case.problem, 100, **limit).fit(case.xs, case.ys)
+    assert svm.certificate_.status == status
+
+
+def test_ctrl_c_is_not_swallowed():
+    def interrupt(certificate):
+        raise KeyboardInterrupt
+
+    case = class_case()
+    with pytest.raises(KeyboardInterrupt):
+        StructuredSVM(case.problem, callback=interrupt).fit(case.xs, case.ys)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"solver": "frank-wolfe", "slack": "squared"}, OptionError, "use the solver n-slack"),
+        ({"rescaling": "slack"}, ProblemError, "needs slack_rescaled_inference"),
+        ({"C": 0}, OptionError, "C must be a positive"),
+        ({"solver": "newton"}, OptionError, "solver must be one of"),
+    ],
+)
+def test_unsupported_settings_are_refused_before_training(options, error, message):
+    case = grid_case()
+    with pytest.raises(error, match=message):
+        StructuredSVM(case.problem, **options).fit([None], [None])
+
+
+def test_bad_examples_are_named():
+    case = class_case()
+    with pytest.raises(DataError, match="no training examples"):
+        StructuredSVM(case.problem).fit([], [])
+    case.xs[3, 0] = np.nan
+    with pytest.raises(ProblemError, match="example 3 has a NaN"):
+        StructuredSVM(case.problem, solver="n-slack").fit(case.xs, case.ys)

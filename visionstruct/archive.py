@@ -1,0 +1,163 @@
+"""Records of arrays and plain values, in one zip file that holds no code.
+
+`record.json` is the record's tree, and each array is a `.npy` member. A class takes part by a tag
+with a version: a change to what it computes needs a new tag, so that old files keep their meaning.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from visionstruct.errors import ModelError
+from visionstruct.files import atomic_write
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 4 * 2**30
+MAX_RECORD_BYTES = 256 * 2**20
+_RECORD = "record.json"
+_T = TypeVar("_T", bound=type)
+_classes: dict[str, type] = {}
+_tags: dict[type, str] = {}
+
+
+def storable(tag: str) -> Callable[[_T], _T]:
+    """Lets a dataclass be written and read. Its field names are part of the file format."""
+
+    def register(kind: _T) -> _T:
+        _classes[tag], _tags[kind] = kind, tag
+        return kind
+
+    return register
+
+
+def name_of(supplied: Any) -> str:
+    """What stands in a file for a user's own kernel or extractor."""
+    return str(getattr(supplied, "name", getattr(supplied, "__name__", type(supplied).__name__)))
+
+
+def fingerprint(record: Any) -> str:
+    arrays: list[np.ndarray] = []
+    digest = hashlib.sha256(json.dumps(_pack(record, arrays)).encode())
+    for array in arrays:
+        digest.update(repr((array.dtype.str, array.shape)).encode() + array.tobytes())
+    return digest.hexdigest()[:32]
+
+
+def write_archive(path: Path, kind: str, record: Any, *, compress: bool = True) -> None:
+    arrays: list[np.ndarray] = []
+    tree = {
+        "format": f"visionstruct {kind}",
+        "version": FORMAT_VERSION,
+        "record": _pack(record, arrays),
+    }
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w", method) as archive:
+        archive.writestr(_RECORD, json.dumps(tree, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_archive(path: Path, kind: str, supplied: Mapping[str, Any] | None = None) -> Any:
+    """`supplied` holds the user's own objects, by name."""
+    foreign = ModelError(f"{path} is not a visionstruct {kind}")
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    with stream:
+        start = stream.read(64)
+        if not (start.startswith(b"PK") and _RECORD.encode() in start) and not zipfile.is_zipfile(
+            stream
+        ):
+            raise foreign
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                if _RECORD not in archive.namelist():
+                    raise foreign
+                _check_size(path, archive)
+                tree = json.loads(archive.read(_RECORD))
+                if tree["format"] != f"visionstruct {kind}":
+                    raise foreign
+                if tree["version"] > FORMAT_VERSION:
+                    raise _newer(path, f"format version {tree['version']}")
+                return _Reader(path, archive, supplied or {}).unpack(tree["record"])
+        except ModelError:
+            raise
+        except (
+            zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError,
+            ValueError, RuntimeError, MemoryError, AttributeError,
+        ) as error:  # fmt: skip
+            raise ModelError(f"{path} is truncated or damaged ({error})") from None
+
+
+def _newer(path: Path, what: str) -> ModelError:
+    return ModelError(f"{path} was written by a newer visionstruct ({what}); upgrade to read it")
+
+
+def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
+    total = sum(member.file_size for member in archive.infolist())
+    if total > MAX_UNPACKED_BYTES or archive.getinfo(_RECORD).file_size > MAX_RECORD_BYTES:
+        raise ModelError(f"{path} would unpack to {total / 2**20:.0f} MiB, which is over the limit")
+
+
+def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, tuple | list):
+        return [_pack(item, arrays) for item in value]
+    if isinstance(value, Mapping):
+        return {"items": _pack(list(value.items()), arrays)}
+    if type(value) in _tags:
+        fields = {f.name: _pack(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+        return {"type": _tags[type(value)], "fields": fields}
+    if callable(value):
+        return {"supplied": name_of(value)}
+    raise TypeError(f"cannot store a {type(value).__name__}")
+
+
+@dataclasses.dataclass
+class _Reader:
+    path: Path
+    archive: zipfile.ZipFile
+    supplied: Mapping[str, Any]
+
+    def unpack(self, tree: Any) -> Any:
+        match tree:
+            case list():
+                return tuple(map(self.unpack, tree))
+            case {"float": text}:
+                return float(text)
+            case {"array": number}:
+                # Read whole, so that the zip's checksum is tested.
+                return np.load(io.BytesIO(self.archive.read(f"{number}.npy")), allow_pickle=False)
+            case {"items": items}:
+                return dict(self.unpack(items))
+            case {"type": tag, "fields": fields}:
+                if tag not in _classes:
+                    raise _newer(self.path, f"it holds a {tag!r}")
+                return _classes[tag](**{name: self.unpack(v) for name, v in fields.items()})
+            case {"supplied": name}:
+                if name not in self.supplied:
+                    raise ModelError(
+                        f"{self.path} was trained with your own kernel or extractor {name!r}; "
+                        "pass it to visionstruct.load"
+                    )
+                return self.supplied[name]
+        return tree

@@ -1,0 +1,122 @@
+"""The best binary labelling of a grid, by PyMaxflow.
+
+score(y) = Σ_p gain_p y_p − Σ_pq cost_pq [y_p ≠ y_q] − Σ_cliques robust Potts cost
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import maxflow
+import numpy as np
+
+TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
+
+
+class Cliques(NamedTuple):
+    """Robust Pⁿ Potts terms (Kohli et al. 2009), one per segment."""
+
+    segments: np.ndarray  # each site's segment, or -1
+    weight: float
+
+
+@lru_cache(maxsize=64)
+def grid_edges(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The two flat site numbers of every edge: all horizontal edges, then all vertical ones."""
+    sites = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
+    first = np.concatenate([sites[:, :-1].ravel(), sites[:-1].ravel()])
+    return first, np.concatenate([sites[:, 1:].ravel(), sites[1:].ravel()])
+
+
+def clique_cost(segments: np.ndarray, labels: np.ndarray) -> float:
+    """Σ min(size, minority / TRUNCATION) over the segments."""
+    inside = segments >= 0
+    sizes, ones = np.bincount(segments[inside]), np.bincount(segments[inside], labels[inside])
+    return float(np.minimum(sizes, np.minimum(ones, sizes - ones) / TRUNCATION).sum())
+
+
+def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] = ()) -> np.ndarray:
+    """The exact maximiser. `costs` follows `grid_edges`, and must not be negative."""
+    _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
+    if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
+        raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
+    graph, sites = _graph(gain.ravel(), *grid_edges(gain.shape), costs)
+    for term in cliques:
+        _add_cliques(graph, term)
+    graph.maxflow()
+    return graph.get_grid_segments(sites).reshape(gain.shape)
+
+
+def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """The maximiser of the LP relaxation, for costs of any sign. Labels are 0, ½ or 1.
+
+    Each site gets a twin with the opposite label, and a repulsive edge joins a site to its
+    neighbour's twin, where it attracts.
+    """
+    _check_finite(gain, costs)
+    first, second = grid_edges(gain.shape)
+    size, repulsive = gain.size, costs < 0
+    graph, sites = _graph(
+        np.concatenate([gain.ravel(), -gain.ravel()]),
+        np.concatenate([first, first + size]),
+        np.concatenate([second + size * repulsive, second + size * ~repulsive]),
+        np.tile(np.abs(costs), 2),
+    )
+    graph.maxflow()
+    own, twin = graph.get_grid_segments(sites).reshape(2, *gain.shape)
+    return (own + 1.0 - twin) / 2
+
+
+def relaxed_disagreement(labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """The edge marginals that go with half-labels: as small or as large as the costs would like."""
+    a, b = (labels.ravel()[end] for end in grid_edges(labels.shape))
+    return np.where(costs < 0, np.minimum(a + b, 2 - a - b), np.abs(a - b))
+
+
+def round_labels(labels: np.ndarray, gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Settle the half-labels by local search. The others are optimal as they stand."""
+    first, second = grid_edges(gain.shape)
+    current, free = labels.ravel().copy(), labels.ravel() == 0.5
+    # Sites of one chessboard colour share no edge, so they can all move at once.
+    colour = np.indices(gain.shape).sum(axis=0).ravel() % 2
+    for sweep in range(10 if free.any() else 0):
+        spins = 2 * current - 1
+        pull = np.bincount(first, costs * spins[second], gain.size)
+        pull += np.bincount(second, costs * spins[first], gain.size)
+        moving = free & (colour == sweep % 2)
+        current[moving] = (gain.ravel() + pull)[moving] > 0
+    return current.reshape(gain.shape) > 0.5
+
+
+def _check_finite(*arrays: np.ndarray) -> None:
+    # PyMaxflow never returns from a graph that holds a NaN.
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("a graph cut was given a NaN or infinite score")
+
+
+def _graph(
+    gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
+) -> tuple[Any, np.ndarray]:
+    """Label 1 is the sink's side."""
+    graph = maxflow.GraphFloat(len(gain), len(costs))
+    sites = graph.add_nodes(len(gain))
+    if len(costs):
+        graph.add_edges(first, second, costs, costs)
+    graph.add_grid_tedges(sites, np.maximum(-gain, 0), np.maximum(gain, 0))
+    return graph, sites
+
+
+def _add_cliques(graph: Any, term: Cliques) -> None:
+    """Up to a constant the cost is min(slope × ones, cap) + min(slope × zeros, cap); one extra
+    node chooses the branch of each minimum."""
+    members = np.flatnonzero(term.segments >= 0)
+    if not len(members):
+        return
+    segment = term.segments.ravel()[members]
+    caps = term.weight * np.bincount(segment)
+    slopes, nothing = np.full(len(members), term.weight / TRUNCATION), np.zeros(len(members))
+    many_ones, few_zeros = graph.add_nodes(len(caps)), graph.add_nodes(len(caps))
+    graph.add_grid_tedges(many_ones, caps, np.zeros(len(caps)))
+    graph.add_edges(many_ones[segment], members, slopes, nothing)
+    graph.add_grid_tedges(few_zeros, np.zeros(len(caps)), caps)
+    graph.add_edges(members, few_zeros[segment], slopes, nothing)

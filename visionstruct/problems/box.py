@@ -1,0 +1,125 @@
+"""Localizing one class: an output is a box on the cell grid, or NO_BOX, whose φ is zero."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visionstruct.inference.box_goal import (
+    NO_BOX,
+    OVERLAP_LOSS,
+    ZERO_ONE_LOSS,
+    Box,
+    Found,
+    Goal,
+    best_overlap,
+    make_goal,
+)
+from visionstruct.problems.box_layouts import CountLayout, Layout
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.problem import Bracket, Problem
+
+LOSSES = {"overlap": OVERLAP_LOSS, "zero-one": ZERO_ONE_LOSS}
+
+
+class Target(NamedTuple):
+    """A true output. With NO_BOX it is the image's background, against boxes that touch no truth."""
+
+    box: Box
+    truths: tuple[Box, ...]  # every true box of the image, the difficult ones too
+
+
+def targets_of(boxes: Sequence[Box], difficult: Sequence[bool]) -> list[Target]:
+    """An image's examples: one per box that is not difficult, and its background."""
+    easy = [box for box, hard in zip(boxes, difficult, strict=True) if not hard]
+    return [Target(box, tuple(boxes)) for box in [*easy, NO_BOX]]
+
+
+class BoxProblem(Problem):
+    """Inputs are arrays (rows, columns, features). Keep an image's examples next to each other."""
+
+    shard_size = 32
+
+    def __init__(self, layout: Layout, loss: str = "overlap", budget: int | None = None) -> None:
+        self.layout, self.loss_kind, self.budget = layout, LOSSES[loss], budget
+        self._recent: tuple[Any, np.ndarray, dict[Box, Any]] | None = None
+
+    def joint_feature(self, x: Any, y: Box | Target) -> Any:
+        box = y.box if isinstance(y, Target) else y
+        cells, known = self._open(x)
+        if box not in known:
+            known[box] = self.layout.feature(cells, box) if box != NO_BOX else self._zero(cells)
+        return known[box]
+
+    def loss(self, y_true: Target, y: Box | Target) -> float:
+        box = y.box if isinstance(y, Target) else y
+        if NO_BOX in (box, y_true.box):
+            return float(box != y_true.box)
+        overlap = best_overlap(box, np.array(y_true.truths))
+        return 1 - overlap if self.loss_kind == OVERLAP_LOSS else float(overlap < 1)
+
+    def inference(self, x: Any, w: np.ndarray) -> Box:
+        return self.layout.search(np.asarray(x), w).best(make_goal(floor=0)).box
+
+    def detect(
+        self, x: Any, w: np.ndarray, *, limit: int, floor: float, overlap: float
+    ) -> list[Found]:
+        """The best box, then the best ones above `floor` that overlap none found by more than
+        `overlap`."""
+        search = self.layout.search(np.asarray(x), w)
+        find = getattr(search, "next_best", search.best)
+        found = [find(make_goal())]
+        while len(found) < limit:
+            avoid = [earlier.box for earlier in found]
+            following = find(make_goal(avoid=avoid, allowed_overlap=overlap, floor=floor))
+            if following.box == NO_BOX:
+                break
+            found.append(following)
+        return found
+
+    def loss_augmented_inference(self, x: Any, y_true: Target, w: np.ndarray) -> Any:
+        return self.batch_loss_augmented_inference([x], [y_true], w)[0]
+
+    def batch_loss_augmented_inference(self, xs: Any, ys: Any, w: np.ndarray) -> list[Any]:
+        answers, image = [], None
+        for x, y in zip(xs, ys, strict=True):
+            if x is not image:
+                image, search, shared = x, self.layout.search(np.asarray(x), w), {}
+            key = y.box == NO_BOX, y.truths
+            if key not in shared:
+                shared[key] = _answer(search.best(self.goal(y)))
+            answers.append(shared[key])
+        return answers
+
+    def slack_rescaled_inference(self, x: Any, y_true: Target, w: np.ndarray) -> Any:
+        margin = 1 - vectors.dot(w, self.joint_feature(x, y_true))
+        found = self.layout.search(np.asarray(x), w).best(self.goal(y_true, margin))
+        # Below zero, the true box itself is the maximiser.
+        return _answer(found._replace(box=y_true.box) if found.value <= 0 else found)
+
+    def goal(self, y_true: Target, margin: float = math.nan) -> Goal:
+        """The floor is the value of "no object"."""
+        if y_true.box == NO_BOX:
+            return make_goal(self.loss_kind, avoid=y_true.truths, floor=0, budget=self.budget)
+        floor = 1 if math.isnan(margin) else max(margin, 0)
+        return make_goal(
+            self.loss_kind, y_true.truths, margin=margin, floor=floor, budget=self.budget
+        )
+
+    def _open(self, x: Any) -> tuple[np.ndarray, dict[Box, Any]]:
+        """An image's examples mostly get the same answer, so its features are worth keeping."""
+        recent = self._recent
+        if recent is None or recent[0] is not x or len(recent[2]) > 8:
+            recent = self._recent = x, np.asarray(x), {}
+        return recent[1], recent[2]
+
+    def _zero(self, cells: np.ndarray) -> Any:
+        size = self.layout.dimension(cells)
+        if isinstance(self.layout, CountLayout):
+            return vectors.SparseVector(np.zeros(0, np.int64), np.zeros(0), size)
+        return np.zeros(size, cells.dtype)
+
+
+def _answer(found: Found) -> Any:
+    return Bracket(found.box, found.upper) if found.upper > found.value else found.box

@@ -1,0 +1,164 @@
+"""How a box pools cell features, and which boxes are searched. φ starts with a bias."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from visionstruct.archive import storable
+from visionstruct.inference.box_goal import Box
+from visionstruct.inference.histogram_search import HistogramSearch
+from visionstruct.inference.lattice_search import LatticeSearch, pool_bins
+from visionstruct.inference.strip_search import StripSearch
+from visionstruct.ssvm.vectors import SparseVector
+
+INNER_BINS = 18
+SIZE_STEP = 1.1  # between neighbouring widths, or heights, of the lattice
+SIZE_MARGIN = 1.15  # how far the lattice reaches past the training boxes
+MAX_SIZES = 200
+
+
+@storable("whole-layout/1")
+@dataclass(frozen=True, eq=False)
+class WholeLayout:
+    """One summed bin, searched over every box. `scale` brings a usual box's sum near one."""
+
+    scale: float = 1.0
+
+    def dimension(self, cells: np.ndarray) -> int:
+        return 1 + cells.shape[2]
+
+    def feature(self, cells: np.ndarray, box: Box) -> Any:
+        return np.append(1.0, self.scale * _summed(cells, box))
+
+    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+        return StripSearch(self.response(cells, w), w[0])
+
+    def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """What each cell adds to the score of a box that holds it."""
+        return self.scale * (cells @ w[1:])
+
+    def snap(self, box: np.ndarray, shape: tuple[int, ...]) -> Box:
+        x0, y0 = np.clip(np.round(box[:2]), 0, (shape[1] - 1, shape[0] - 1))
+        x1, y1 = np.clip(np.round(box[2:]), (x0 + 1, y0 + 1), (shape[1], shape[0]))
+        return int(x0), int(y0), int(x1), int(y1)
+
+
+@storable("count-layout/1")
+@dataclass(frozen=True, eq=False)
+class CountLayout(WholeLayout):
+    """The kernel form of `WholeLayout`, on cells of counts: one atom per bin and count.
+
+    An additive kernel between two regions depends on nothing else, so this is exact.
+    """
+
+    counts: int = 1  # one more than the largest count
+
+    def dimension(self, cells: np.ndarray) -> int:
+        return 1 + cells.shape[2] * self.counts
+
+    def feature(self, cells: np.ndarray, box: Box) -> Any:
+        atoms = 1 + self.counts * np.arange(cells.shape[2]) + _summed(cells, box).astype(np.int64)
+        return SparseVector(np.append(0, atoms), np.ones(len(atoms) + 1), self.dimension(cells))
+
+    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+        return HistogramSearch(cells, w[1:].reshape(-1, self.counts), w[0])
+
+    def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """Each bin's mean gain per count, up to a quarter of the image's total."""
+        table = w[1:].reshape(-1, self.counts)
+        reach = np.ceil(cells.sum(axis=(0, 1)) / 4).astype(np.int64)
+        return cells @ ((table[np.arange(len(table)), reach] - table[:, 0]) / np.maximum(reach, 1))
+
+
+@storable("parts-layout/1")
+@dataclass(frozen=True, eq=False)
+class PartsLayout:
+    """Bins over the box and a ring of context, divided by √area, on a lattice of sizes."""
+
+    down: int  # bins, the ring included
+    across: int
+    sizes: np.ndarray  # (count, 2): width and height in cells
+
+    def dimension(self, cells: np.ndarray) -> int:
+        return 1 + self.down * self.across * cells.shape[2]
+
+    def feature(self, cells: np.ndarray, box: Box) -> np.ndarray:
+        feature = np.ones(self.dimension(cells), cells.dtype)
+        feature[1:] = pool_bins(cells, box, self.down, self.across).ravel()
+        return feature
+
+    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+        weights = w[1:].reshape(self.down, self.across, -1)
+        return LatticeSearch(cells, weights, float(w[0]), self.sizes_for(cells.shape))
+
+    def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """The best score of any box that holds each cell."""
+        table = self.search(cells, w).table
+        heat = np.full(cells.shape[:2], -np.inf)
+        scores = table.scores.reshape(-1, table.stride)
+        for (width, height), first in zip(table.sizes, table.first_rows, strict=False):
+            own = scores[first : first + len(heat) - height + 1, : table.width - width + 1]
+            spread = np.pad(own, [(height - 1,) * 2, (width - 1,) * 2], constant_values=-np.inf)
+            for axis, length in enumerate((height, width)):
+                spread = np.lib.stride_tricks.sliding_window_view(spread, length, axis).max(axis=-1)
+            heat = np.maximum(heat, spread)
+        return heat
+
+    def sizes_for(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The sizes that fit a grid. Those that nearly fit, or all if none does, are cut to it."""
+        limit = np.array([shape[1], shape[0]])
+        fitting = (self.sizes <= limit * SIZE_STEP).all(axis=1)
+        return np.minimum(self.sizes[fitting] if fitting.any() else self.sizes, limit)
+
+    def snap(self, box: np.ndarray, shape: tuple[int, ...]) -> Box:
+        sizes = self.sizes_for(shape)
+        corners = np.clip(
+            np.round((box[:2] + box[2:] - sizes) / 2), 0, (shape[1], shape[0]) - sizes
+        )
+        candidates = np.hstack([corners, corners + sizes])
+        x0, y0, x1, y1 = map(int, candidates[overlaps(box, candidates).argmax()])
+        return x0, y0, x1, y1
+
+
+Layout = WholeLayout | PartsLayout
+
+
+def parts_for(boxes: Sequence[np.ndarray]) -> PartsLayout:
+    """The layout for these training boxes, given in cells."""
+    corners = np.array(boxes)
+    width, height = np.log(np.maximum(corners[:, 2:] - corners[:, :2], 1)).T
+    reach = np.log(SIZE_MARGIN)
+    # Percentiles, so that one stray box does not multiply the search space.
+    spans = [
+        np.percentile(v, [1, 99]) + (-reach, reach) for v in ((width + height) / 2, width - height)
+    ]
+    step = SIZE_STEP
+    while len(sizes := _lattice(step, *spans)) > MAX_SIZES:
+        step += 0.01
+    usual = np.exp([np.median(width), np.median(height)])
+    sizes = np.unique(np.vstack([sizes, np.round(usual)]).astype(np.int64), axis=0)
+    ideal = np.sqrt(INNER_BINS * usual / usual[::-1])
+    across, down = np.clip(np.round(ideal), 1, np.minimum(np.round(usual), INNER_BINS // 2))
+    return PartsLayout(int(down) + 2, int(across) + 2, sizes)
+
+
+def overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = np.maximum(sides, 0).prod(axis=1)
+    return shared / (
+        (others[:, 2:] - others[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared
+    )
+
+
+def _lattice(step: float, size_span: np.ndarray, aspect_span: np.ndarray) -> np.ndarray:
+    lengths = np.unique(np.round(step ** np.arange(np.log(1024) / np.log(step))))
+    pairs = np.stack(np.meshgrid(lengths, lengths), axis=-1).reshape(-1, 2)
+    size, aspect = np.log(pairs).mean(axis=1), np.log(pairs[:, 0] / pairs[:, 1])
+    within = (size_span[0] <= size) & (size <= size_span[1])
+    return pairs[within & (aspect_span[0] <= aspect) & (aspect <= aspect_span[1])]
+
+
+def _summed(cells: np.ndarray, box: Box) -> np.ndarray:
+    return cells[box[1] : box[3], box[0] : box[2]].sum(axis=(0, 1), dtype=float)

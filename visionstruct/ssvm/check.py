@@ -1,0 +1,164 @@
+"""`check_problem`: find the faults in a user's problem that training would hide."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from visionstruct.errors import ProblemError
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.examples import check_examples
+from visionstruct.ssvm.joint_kernel import KernelWeights, explicit_feature
+from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
+from visionstruct.ssvm.settings import Settings
+
+_MAX_EXAMPLES = 10
+_ORACLES = ("inference", "loss_augmented_inference", "slack_rescaled_inference")
+
+
+def check_problem(
+    problem: Any,
+    X: Any,
+    Y: Any,
+    *,
+    labellings: Callable[[Any], Iterable[Any]] | None = None,
+    trials: int = 12,
+    random_state: int = 0,
+) -> None:
+    """Raise `ProblemError`, naming the method and the example, if the problem is inconsistent.
+
+    Each oracle runs at random weights on the first few examples, and must not lose to any other
+    labelling known. `labellings(x)` lists every output of an input, which makes that exhaustive.
+    """
+    check_examples(problem, X, Y, Settings())
+    require(problem, ["inference"], "prediction")
+    if not provides(problem, "joint_kernel"):
+        require(problem, ["joint_feature"], "training without a joint_kernel")
+    xs, ys = X[:_MAX_EXAMPLES], Y[:_MAX_EXAMPLES]
+    checker = _Checker(problem, xs, ys)
+    random = np.random.default_rng(random_state)
+    weights = [checker.random_weights(random, size) for size in np.geomspace(0.01, 10, trials)]
+    for example in range(len(ys)):
+        checker.check_oracles(example, weights, list(labellings(xs[example])) if labellings else [])
+    checker.check_batches(weights[len(weights) // 2])
+
+
+class _Checker:
+    def __init__(self, problem: Any, xs: Any, ys: Any) -> None:
+        self.problem, self.xs, self.ys = problem, xs, ys
+        self.size = explicit_feature(problem, xs[0], ys[0]).size
+        self.nonnegative = list(getattr(problem, "nonnegative", ()))
+        if any(not 0 <= index < self.size for index in self.nonnegative):
+            raise ProblemError(f"nonnegative must hold indices from 0 to {self.size - 1}")
+        for example, y in enumerate(ys):
+            self.feature(example, y)
+            if abs(loss := self.loss(example, y)) > 1e-9:
+                raise ProblemError(f"loss(y, y) must be 0, and is {loss} on example {example}")
+        if provides(problem, "joint_kernel"):
+            self.check_kernel()
+
+    def feature(self, example: int, y: Any) -> np.ndarray:
+        feature = explicit_feature(self.problem, self.xs[example], y)
+        if feature.shape != (self.size,):
+            raise ProblemError(
+                f"joint_feature returned shape {feature.shape} on example {example}; "
+                f"every call must return a vector of shape ({self.size},)"
+            )
+        if not np.isfinite(feature).all():
+            raise ProblemError(f"joint_feature is NaN or infinite on example {example}")
+        return feature
+
+    def loss(self, example: int, y: Any) -> float:
+        loss = float(self.problem.loss(self.ys[example], y))
+        if not 0 <= loss < math.inf:
+            fault = "negative" if loss < 0 else "not finite"
+            raise ProblemError(f"loss is {fault} ({loss}) on example {example}, for {y!r}")
+        return loss
+
+    def random_weights(self, random: np.random.Generator, size: float) -> Any:
+        w = size * random.standard_normal(self.size)
+        w[self.nonnegative] = np.abs(w[self.nonnegative])
+        if not provides(self.problem, "joint_kernel"):
+            return w
+        pairs = list(zip(self.xs, self.ys, strict=True))
+        return KernelWeights(self.problem, w, pairs, size * random.standard_normal(len(pairs)))
+
+    def value(self, oracle: str, example: int, y: Any, w: Any) -> float:
+        """What `oracle` is meant to maximise, at the labelling y."""
+
+        def score(labelling: Any) -> float:
+            feature = self.feature(example, labelling)
+            return w(self.xs[example], labelling) if callable(w) else float(w @ feature)
+
+        if oracle == "inference":
+            return score(y)
+        if oracle == "loss_augmented_inference":
+            return self.loss(example, y) + score(y)
+        return self.loss(example, y) * (1 + score(y) - score(self.ys[example]))
+
+    def check_oracles(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
+        x, y = self.xs[example], self.ys[example]
+        answers = [
+            (name, w, getattr(self.problem, name)(*((x,) if name == "inference" else (x, y)), w))
+            for name in _ORACLES
+            if provides(self.problem, name)
+            for w in weights
+        ]
+        rivals = [y, *rivals, *(labelling_of(answer) for _, _, answer in answers)]
+        for oracle, w, answer in answers:
+            claimed = self._claim(oracle, example, answer, w)
+            values = [self.value(oracle, example, rival, w) for rival in rivals]
+            best = int(np.argmax(values))
+            if values[best] > claimed + 1e-6 * (1 + abs(values[best])):
+                kind = "bounds its maximum by" if isinstance(answer, Bracket) else "reaches"
+                raise ProblemError(
+                    f"{oracle} is wrong on example {example}: it {kind} {claimed:.6g}, "
+                    f"but {rivals[best]!r} reaches {values[best]:.6g}"
+                )
+
+    def _claim(self, oracle: str, example: int, answer: Any, w: Any) -> float:
+        if not isinstance(answer, Bracket):
+            return self.value(oracle, example, answer, w)
+        if answer.relaxed_feature is None:
+            return answer.upper_bound
+        score = vectors.dot(w, vectors.as_vector(answer.relaxed_feature))
+        if oracle == "slack_rescaled_inference":
+            return answer.relaxed_loss * (1 + score - w @ self.feature(example, self.ys[example]))
+        return answer.relaxed_loss + score
+
+    def check_kernel(self) -> None:
+        pairs = list(zip(self.xs, self.ys, strict=True))
+        gram = np.array([[self.problem.joint_kernel(*a, *b) for b in pairs] for a in pairs], float)
+        if not np.allclose(gram, gram.T):
+            raise ProblemError("joint_kernel is not symmetric")
+        if np.linalg.eigvalsh(gram)[0] < -1e-6 * np.abs(gram).max():
+            raise ProblemError("joint_kernel is not positive semi-definite")
+
+    def check_batches(self, w: Any) -> None:
+        problem, xs, ys = self.problem, self.xs, self.ys
+        examples = range(len(ys))
+
+        def compare(method: str, batch: Any, single: Any) -> None:
+            if np.shape(batch) != np.shape(single) or not np.allclose(batch, single, atol=1e-6):
+                raise ProblemError(f"batch_{method} disagrees with {method}")
+
+        def values(oracle: str, answers: Any) -> list[float]:
+            return [self.value(oracle, n, labelling_of(y), w) for n, y in enumerate(answers)]
+
+        found = [labelling_of(problem.loss_augmented_inference(xs[n], ys[n], w)) for n in examples]
+        if provides(problem, "batch_inference"):
+            single = values("inference", [problem.inference(x, w) for x in xs])
+            compare("inference", values("inference", problem.batch_inference(xs, w)), single)
+        if provides(problem, "batch_loss_augmented_inference"):
+            oracle = "loss_augmented_inference"
+            batch = problem.batch_loss_augmented_inference(xs, ys, w)
+            compare(oracle, values(oracle, batch), values(oracle, found))
+            found = batch if isinstance(batch, np.ndarray) else [labelling_of(y) for y in batch]
+        if provides(problem, "batch_loss"):
+            compare(
+                "loss", problem.batch_loss(ys, found), [self.loss(n, found[n]) for n in examples]
+            )
+        if provides(problem, "batch_joint_feature"):
+            summed = vectors.dense(vectors.as_vector(problem.batch_joint_feature(xs, found)))
+            compare("joint_feature", summed, sum(self.feature(n, found[n]) for n in examples))

@@ -1,0 +1,159 @@
+"""`StructuredSVM`: the solvers behind scikit-learn's conventions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from visionstruct.ssvm.examples import check_examples, open_examples
+from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
+from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
+from visionstruct.ssvm.master import State
+from visionstruct.ssvm.problem import labelling_of, provides, require
+from visionstruct.ssvm.settings import Settings, check_positive
+from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
+from visionstruct.ssvm.workers import open_workers
+from visionstruct.summary import Certificate, Status
+
+
+class SolverEstimator(BaseEstimator):
+    """What the estimators on arrays share: settings, warm starts and the certificate."""
+
+    C: float
+    solver: str
+    slack: str
+    rescaling: str
+    tol: float
+    max_passes: int
+    max_time: float | None
+    warm_start: bool
+    callback: Callable[[Certificate], object] | None
+    random_state: int
+
+    def _settings(self) -> Settings:
+        if self.max_time is not None:
+            check_positive("max_time", self.max_time)
+        choices = self.solver, self.slack, self.rescaling
+        return Settings(self.C, *choices, self.tol, self.max_passes, self.random_state)
+
+    def _observer(self) -> Observer:
+        def observe(certificate: Certificate, state: object) -> Status | None:
+            if self.callback:
+                self.callback(certificate)
+            late = self.max_time is not None and certificate.seconds >= self.max_time
+            return "max_time" if late else None
+
+        return observe
+
+    def _warm_state(self, *data: Any) -> State | None:
+        """The last working set. Its planes hold only for the same problem, data and slack form."""
+        state, earlier = self.__dict__.pop("_warm", (None, None))
+        if not self.warm_start:
+            return None
+        self._fingerprint = joblib.hash((data, self.solver, self.slack, self.rescaling))
+        return state if earlier == self._fingerprint else None
+
+    def _record(self, solution: Solution) -> None:
+        self.certificate_, self.history_ = solution.certificate, solution.history
+        self.primal_, self.dual_ = solution.certificate.primal, solution.certificate.dual
+        if self.warm_start:
+            self._warm = solution.state, self._fingerprint
+        warn_if_short(solution.certificate)
+
+
+class StructuredSVM(SolverEstimator):
+    """Minimises ½‖w‖² + (C/N) Σ ξ_n for a `Problem`.
+
+    After `fit`: `w_` (a vector, or a function for a joint kernel), `primal_`, `dual_`,
+    `certificate_`, `history_` and, for a joint kernel, `support_`.
+    """
+
+    def __init__(
+        self,
+        problem: Any,
+        C: float = 1.0,
+        *,
+        solver: str = "auto",
+        slack: str = "linear",
+        rescaling: str = "margin",
+        tol: float = 1e-3,
+        max_passes: int = 10_000,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        cache_mb: float = DEFAULT_CACHE_MB,
+        jobs: int = 1,
+        scheduler: Any = None,
+        callback: Callable[[Certificate], object] | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.problem = problem
+        self.C = C
+        self.solver = solver
+        self.slack = slack
+        self.rescaling = rescaling
+        self.tol = tol
+        self.max_passes = max_passes
+        self.max_time = max_time
+        self.warm_start = warm_start
+        self.cache_mb = cache_mb
+        self.jobs = jobs
+        self.scheduler = scheduler
+        self.callback = callback
+        self.random_state = random_state
+
+    def fit(self, X: Any, Y: Any) -> "StructuredSVM":
+        settings = self._settings()
+        X, Y = _examples_of(X), _examples_of(Y)
+        check_examples(self.problem, X, Y, settings)
+        kernel = provides(self.problem, "joint_kernel")
+        preferred = "one-slack" if provides(self.problem, "batch_joint_feature") else "n-slack"
+        solver = settings.choose_solver(
+            kernel=kernel, cluster=self.scheduler is not None, preferred=preferred
+        )
+        settings = replace(settings, solver=solver)
+        warm = self._warm_state(self.problem, X, Y, solver)
+        problem, space = self.problem, None
+        if kernel:
+            check_positive("cache_mb", self.cache_mb)
+            space = self._space if warm else PairSpace(problem, X, Y, self.cache_mb)
+            problem, X = AtomProblem(space), range(len(Y))
+        with (
+            # The atoms of a joint kernel live in this process.
+            open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
+            open_examples(problem, X, Y, workers, space) as examples,
+        ):
+            solution = solve(examples, settings, warm, self._observer())
+        self.w_: Any = space.weights(solution.w) if space else solution.w
+        if space:
+            self.support_ = space.support(solution.w)
+        if space and self.warm_start:
+            self._space: PairSpace = space
+        self._record(solution)
+        return self
+
+    def predict(self, X: Any) -> list[Any]:
+        check_is_fitted(self, "w_")
+        X = _examples_of(X)
+        if provides(self.problem, "batch_inference"):
+            return [labelling_of(y) for y in self.problem.batch_inference(X, self.w_)]
+        require(self.problem, ["inference"], "prediction")
+        return [labelling_of(self.problem.inference(x, self.w_)) for x in X]
+
+    def score(self, X: Any, Y: Any) -> float:
+        """The negated mean loss, so that greater is better."""
+        pairs = zip(_examples_of(Y), self.predict(X), strict=True)
+        return -float(np.mean([self.problem.loss(y, predicted) for y, predicted in pairs]))
+
+
+def _examples_of(data: Any) -> Any:
+    if sparse.issparse(data):
+        rows = sparse.csr_array(data)
+        return [rows[[index]] for index in range(rows.shape[0])]
+    if hasattr(data, "__array__"):
+        return np.asarray(data)
+    return list(data)

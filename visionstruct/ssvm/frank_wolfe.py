@@ -1,0 +1,50 @@
+"""Block-coordinate Frank-Wolfe with pairwise steps and gap sampling (Osokin et al. 2016)."""
+
+import numpy as np
+
+from visionstruct.ssvm import qp, vectors
+from visionstruct.ssvm.n_slack import NSlack
+from visionstruct.ssvm.shard import Risk
+
+EPOCHS_PER_CERTIFICATE = 4
+
+
+class FrankWolfe(NSlack):
+    """Steps after every oracle call, where n-slack waits for a whole pass.
+
+    The corners that carry mass are n-slack's working sets, so the two share their storage.
+    """
+
+    saw_relaxation = False
+
+    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+        norm, risk = super().cut(w)
+        return norm, risk._replace(relaxed=risk.relaxed or self.saw_relaxation)
+
+    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
+        point = self.dual_point()
+        corners: list[list[int]] = [[] for _ in range(self.examples.count)]
+        for row, example in enumerate(self.owners):
+            corners[example].append(row)
+        gaps = np.array([self._step(point, members) for members in corners])
+        for _ in range(EPOCHS_PER_CERTIFICATE):
+            chances = np.maximum(gaps, 0) + tolerance / len(gaps) + 1e-300
+            for example in self.random.choice(len(gaps), len(gaps), p=chances / chances.sum()):
+                point = self._add_corner(point, example, corners[example])
+                gaps[example] = self._step(point, corners[example])
+        return point.w, self.dual_value(point.w)
+
+    def _add_corner(self, point: qp.DualPoint, example: int, members: list[int]) -> qp.DualPoint:
+        cut = self.examples.cut(self.query(point.w, point.w), example)
+        known = [self.offsets[i] - qp.row_dot(self.flat_rows, i, point.w) for i in members]
+        if cut.slack <= max([0.0, *known]) + 1e-9:
+            return point
+        self.saw_relaxation |= cut.relaxed
+        members.append(len(self.owners))
+        self.add(np.array([example]), np.array([cut.offset]), vectors.stack([cut.psi]))
+        return point._replace(alpha=self.alpha)
+
+    def _step(self, point: qp.DualPoint, members: list[int]) -> float:
+        scratch = np.empty(len(self.offsets))
+        block = np.array(members, np.int64)
+        return qp.row_step(self.flat_rows, self.offsets, block, point, scratch, self.cap, 0.0)

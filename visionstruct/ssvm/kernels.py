@@ -1,0 +1,113 @@
+"""Base kernels. Each takes two arrays of row vectors and returns the matrix of their products."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from visionstruct.errors import DataError
+from visionstruct.ssvm.settings import check_choice, check_positive
+
+Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
+KERNEL_NAMES = ("linear", "chi2", "intersection", "rbf")
+HISTOGRAM_KERNELS = ("chi2", "intersection")
+
+
+def linear(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return _doubles(a) @ _doubles(b).T
+
+
+def chi2(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Σ 2ab / (a + b), which is neither of scikit-learn's χ² functions."""
+    return _additive(histograms(a, "chi2"), histograms(b, "chi2"), True)
+
+
+def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Σ min(a, b)."""
+    return _additive(histograms(a, "intersection"), histograms(b, "intersection"), False)
+
+
+@dataclass(frozen=True)
+class RBF:
+    """exp(−gamma ‖a − b‖²)."""
+
+    gamma: float
+
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a, b = _doubles(a), _doubles(b)
+        distances = (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * (a @ b.T)
+        return np.exp(-self.gamma * np.maximum(distances, 0))
+
+
+@dataclass(frozen=True)
+class SumKernel:
+    """A sum of kernels, each on its own columns: `SumKernel([(chi2, slice(0, 64)), ...])`."""
+
+    terms: Sequence[tuple[Kernel, Any]]
+
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        products = [kernel(a[:, columns], b[:, columns]) for kernel, columns in self.terms]
+        return np.sum(products, axis=0)
+
+
+@dataclass(frozen=True)
+class FactorKernel:
+    """A joint kernel that sums over the factors of two labelled inputs.
+
+    Each term is `(factors, kernel)`, where `factors(x, y)` returns a feature row and an integer
+    state for every factor. The term is Σ_f Σ_g kernel(row_f, row_g) [state_f = state_g].
+    """
+
+    terms: Sequence[tuple[Callable[[Any, Any], tuple[Any, Any]], Kernel]]
+
+    def __call__(self, x: Any, y: Any, other_x: Any, other_y: Any) -> float:
+        total = 0.0
+        for factors, kernel in self.terms:
+            (rows, states), (other_rows, other_states) = factors(x, y), factors(other_x, other_y)
+            total += kernel(rows, other_rows)[np.equal.outer(states, other_states)].sum()
+        return float(total)
+
+
+def resolve_kernel(kernel: str | Kernel, points: np.ndarray, gamma: float | None = None) -> Kernel:
+    """RBF's width defaults to the points' total variance."""
+    if callable(kernel):
+        return kernel
+    check_choice("kernel", kernel, KERNEL_NAMES)
+    if kernel != "rbf":
+        return {"linear": linear, "chi2": chi2, "intersection": intersection}[kernel]
+    if gamma is None:
+        return RBF(1 / (float(points.var(axis=0, dtype=float).sum()) or 1))
+    check_positive("gamma", gamma)
+    return RBF(float(gamma))
+
+
+def histograms(points: np.ndarray, kernel: str) -> np.ndarray:
+    points = _doubles(points)
+    if points.min(initial=0) < 0:
+        raise DataError(
+            f"Negative values in data: the {kernel} kernel needs histograms, and got "
+            f"{points.min():.3g}; the rbf kernel takes signed features"
+        )
+    return points
+
+
+def _doubles(points: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(points, dtype=float)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _additive(a: np.ndarray, b: np.ndarray, harmonic: bool) -> np.ndarray:
+    products = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            total = 0.0
+            if harmonic:
+                for d in range(a.shape[1]):
+                    total += 2 * a[i, d] * b[j, d] / (a[i, d] + b[j, d] + 1e-300)
+            else:
+                for d in range(a.shape[1]):
+                    total += min(a[i, d], b[j, d])
+            products[i, j] = total
+    return products

@@ -1,0 +1,80 @@
+"""What the solvers share: a lower model of the objective, and where to query it next.
+
+P(w) = ½‖w‖² + (C/N) Σ_n ξ_n        ξ_n = max(0, max_y Δ(y_n, y) − <w, ψ_n(y)>)
+"""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from visionstruct.ssvm.examples import Examples
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.shard import Query, Risk
+from visionstruct.ssvm.vectors import widen
+
+State = dict[str, np.ndarray]
+
+
+class Incumbent:
+    """The best weights so far.
+
+    Plain cutting planes query the model's minimiser, which jumps about. Querying part of the way
+    there from the best point either improves that point or yields a plane that cuts deeper.
+    """
+
+    def __init__(self, w: np.ndarray, value: float = math.inf, smooth: bool = True) -> None:
+        self.w, self.value, self.upper = w, value, value
+        self.shortest = 0.1 if smooth else 1.0
+        self.step = 1.0
+
+    def towards(self, target: np.ndarray) -> np.ndarray:
+        return (1 - self.step) * widen(self.w, len(target)) + self.step * target
+
+    def offer(self, w: np.ndarray, value: float, upper: float) -> None:
+        if upper > value * (1 + 1e-9):
+            # The value is only an underestimate, so it cannot rank one point above another.
+            self.w, self.value, self.upper, self.step = w, value, upper, 1.0
+        elif value < self.value:
+            self.w, self.value, self.upper = w, value, upper
+            self.step = min(self.step * 1.3, 1.0)
+        else:
+            self.step = max(self.step * 0.7, self.shortest)
+
+
+class Master(Protocol):
+    """A solver's working set."""
+
+    smooth: bool  # whether it may be queried away from its own minimiser
+
+    @property
+    def dimension(self) -> int: ...
+
+    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+        """Run the real oracle on every example. Returns ‖w‖² and the mean penalty."""
+
+    def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
+        """Minimise the model, well within `gap`. Returns the weights and a dual bound."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State, shrink: float) -> None:
+        """Take up an earlier working set, its multipliers times `shrink`."""
+
+
+class CuttingPlanes:
+    """The part of a `Master` that talks to the oracle."""
+
+    smooth = True
+
+    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+        self.examples, self.settings, self.real_only = examples, settings, real_only
+
+    @property
+    def dimension(self) -> int:
+        return self.examples.dimension
+
+    def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
+        scorer = self.examples.metric.scorer(w, applied)
+        rescaled = self.settings.rescaling == "slack"
+        return Query(scorer, self.settings.squared, rescaled, self.real_only)

@@ -1,0 +1,132 @@
+"""The n-slack cutting-plane solver: one working set of constraints per example."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from visionstruct.ssvm import qp
+from visionstruct.ssvm.examples import Examples
+from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.shard import Risk, penalty
+from visionstruct.ssvm.vectors import Rows
+
+IDLE_PASSES = 5
+MAX_SWEEPS = 200
+
+
+class NSlack(CuttingPlanes):
+    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+        super().__init__(examples, settings, real_only)
+        weight = settings.C / examples.count
+        self.cap, self.ridge = (math.inf, 1 / (2 * weight)) if settings.squared else (weight, 0.0)
+        self.random = np.random.default_rng(settings.seed)
+        self.rows = Rows(sparse.csr_array((0, examples.dimension)))
+        self.owners, self.idle = np.zeros((2, 0), np.int64)
+        self.offsets, self.alpha = np.zeros((2, 0))
+
+    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+        applied = self.examples.metric.apply(w)
+        known = np.zeros(self.examples.count)
+        np.maximum.at(known, self.owners, self.offsets - qp.row_products(self.flat_rows, applied))
+        shards, risk = self.examples.cuts(self.query(w, applied))
+        self._drop_idle()
+        squared = self.settings.squared
+        # Constraints passed over must together leave the tolerance within reach.
+        epsilon = 0.05 * self.settings.tol * risk.working
+        for cuts in shards:
+            news = penalty(cuts.slacks, squared) - penalty(known[cuts.examples], squared)
+            new = np.flatnonzero(news > epsilon)
+            if len(new):
+                self.add(cuts.examples[new], cuts.offsets[new], cuts.rows[new])
+        return float(w @ applied), risk
+
+    def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
+        blocks = qp.blocks_of(self.owners, self.cap, self.ridge)
+        result = self.ascend(blocks, 0.1 * gap)
+        self.idle = np.where(self.alpha > 0, 0, self.idle + 1)
+        return result
+
+    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
+        point = self.dual_point()
+        qp.ascend_rows(
+            self.flat_rows, self.offsets, point, blocks, tolerance, MAX_SWEEPS, self.random
+        )
+        return point.w, self.dual_value(point.w)
+
+    def dual_point(self) -> qp.DualPoint:
+        return qp.dual_point(self.flat_rows, self.alpha, self.examples.nonnegative, self.dimension)
+
+    def dual_value(self, w: np.ndarray) -> float:
+        mass = np.bincount(self.owners, self.alpha)
+        return float(self.alpha @ self.offsets - w @ w / 2 - self.ridge * (mass @ mass) / 2)
+
+    @property
+    def flat_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.rows.values, self.rows.columns, self.rows.starts
+
+    def add(self, owners: np.ndarray, offsets: np.ndarray, rows: Any) -> None:
+        if len(self.owners):
+            self.rows.append(rows)
+        else:
+            self.rows = Rows(rows)
+        self.owners = np.concatenate([self.owners, owners])
+        self.offsets = np.concatenate([self.offsets, offsets])
+        self.alpha = np.concatenate([self.alpha, np.zeros(len(owners))])
+        self.idle = np.concatenate([self.idle, np.zeros(len(owners), np.int64)])
+
+    def keep(self, kept: np.ndarray) -> None:
+        self.rows = Rows(self.rows.matrix(self.dimension)[kept])
+        self.owners, self.offsets = self.owners[kept], self.offsets[kept]
+        self.alpha, self.idle = self.alpha[kept], self.idle[kept]
+
+    def state(self) -> State:
+        active = np.flatnonzero(self.alpha)
+        rows = self.rows.matrix(self.dimension)[active]
+        if sparse.issparse(rows):
+            stored = {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
+        else:
+            stored = {"values": rows}
+        named = {"owners": self.owners, "offsets": self.offsets, "alpha": self.alpha}
+        return stored | {name: values[active] for name, values in named.items()}
+
+    def restore(self, state: State, shrink: float) -> None:
+        rows = state["values"]
+        if "starts" in state:
+            shape = len(state["owners"]), self.dimension
+            rows = sparse.csr_array((rows, state["columns"], state["starts"]), shape=shape)
+        self.add(state["owners"], state["offsets"], rows)
+        self.alpha = state["alpha"] * shrink
+
+    def _drop_idle(self) -> None:
+        kept = np.flatnonzero(self.idle < IDLE_PASSES)
+        if len(kept) < 0.9 * len(self.idle):
+            self.keep(kept)
+
+
+class KernelNSlack(NSlack):
+    """The same working sets, solved through the Gram matrix of their constraints."""
+
+    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+        super().__init__(examples, settings, real_only)
+        self.gram = np.zeros((0, 0))
+
+    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
+        rows = sparse.csr_array(self.rows.matrix(self.dimension))
+        known = len(self.gram)
+        if known < rows.shape[0]:
+            products = self.examples.metric.between(rows, rows[known:])
+            self.gram = np.block([[self.gram, products[:known]], [products.T]])
+        constrained = rows[:, self.examples.nonnegative].T.toarray(order="C")
+        gram = np.ascontiguousarray(self.gram)
+        dual = qp.ascend_gram(
+            gram, self.offsets, constrained, self.alpha, blocks, tolerance, MAX_SWEEPS
+        )
+        return self.dual_point().w, dual
+
+    def keep(self, kept: np.ndarray) -> None:
+        super().keep(kept)
+        known = kept[kept < len(self.gram)]
+        self.gram = self.gram[np.ix_(known, known)]

@@ -1,0 +1,90 @@
+"""The one-slack cutting-plane solver: each pass adds the mean of N most violated constraints."""
+
+import numpy as np
+
+from visionstruct.ssvm import qp
+from visionstruct.ssvm.examples import Examples
+from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.shard import Risk
+from visionstruct.ssvm.vectors import widen
+
+IDLE_PASSES = 30
+MAX_CACHED_PASSES = 100
+MAX_SWEEPS = 2000
+
+
+class OneSlack(CuttingPlanes):
+    """Planes live in slots, and a new plane overwrites one that has long been idle."""
+
+    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+        super().__init__(examples, settings, real_only)
+        self.count = 0
+        self.planes = np.zeros((0, examples.dimension))
+        self.gram = np.zeros((0, 0))
+        self.offsets, self.alpha, self.idle = np.zeros((3, 0))
+        self.has_cache = False
+
+    def cut(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
+        applied = self.examples.metric.apply(w)
+        plane = self.examples.plane(self.query(w, applied), cached=cached)
+        self.has_cache = plane.cached
+        self._add(plane.offset, plane.normal)
+        return float(w @ applied), plane.risk
+
+    def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
+        target, dual = self._solve_qp(gap)
+        if not self.has_cache:
+            return target, dual
+        # Minimise over the cached labellings, which costs no oracle call.
+        inner = Incumbent(best.w, best.value)
+        for _ in range(MAX_CACHED_PASSES):
+            w = inner.towards(target)
+            norm, risk = self.cut(w, cached=True)
+            value = norm / 2 + self.settings.C * risk.working
+            inner.offer(w, value, value)
+            target, dual = self._solve_qp(inner.value - dual)
+            if inner.value - dual <= 0.3 * (best.value - dual):
+                break
+        return (target if inner.w is best.w else inner.w), dual
+
+    def state(self) -> State:
+        used = slice(self.count)
+        return {
+            "planes": self.planes[used],
+            "offsets": self.offsets[used],
+            "alpha": self.alpha[used],
+        }
+
+    def restore(self, state: State, shrink: float) -> None:
+        for offset, normal in zip(state["offsets"], state["planes"], strict=True):
+            self._add(offset, widen(normal, self.dimension))
+        self.alpha[: self.count] = state["alpha"] * shrink
+
+    def _add(self, offset: float, normal: np.ndarray) -> None:
+        self.planes = widen(self.planes, len(normal))
+        slot = int(self.idle.argmax()) if self.count else 0
+        if not self.count or self.idle[slot] < IDLE_PASSES:
+            slot, self.count = self.count, self.count + 1
+        if slot == len(self.planes):
+            extra = (0, max(slot // 2, 16))
+            self.planes, self.gram = np.pad(self.planes, [extra, (0, 0)]), np.pad(self.gram, extra)
+            self.offsets, self.alpha, self.idle = (
+                np.pad(values, extra) for values in (self.offsets, self.alpha, self.idle)
+            )
+        self.planes[slot], self.offsets[slot], self.idle[slot] = normal, offset, 0
+        products = self.planes[: self.count] @ self.examples.metric.apply(normal)
+        self.gram[slot, : self.count] = self.gram[: self.count, slot] = products
+
+    def _solve_qp(self, gap: float) -> tuple[np.ndarray, float]:
+        used = slice(self.count)
+        alpha, planes = self.alpha[used], self.planes[used]
+        block = qp.Blocks(
+            np.arange(self.count), np.array([0, self.count]), float(self.settings.C), 0.0
+        )
+        constrained = np.ascontiguousarray(planes[:, self.examples.nonnegative].T)
+        dual = qp.ascend_gram(
+            self.gram, self.offsets[used], constrained, alpha, block, 0.1 * gap, MAX_SWEEPS
+        )
+        self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)
+        return self.examples.clip(alpha @ planes), dual

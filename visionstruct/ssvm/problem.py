@@ -1,0 +1,74 @@
+"""The protocol between a structured problem and the solvers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from visionstruct.errors import ProblemError
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """The answer of an approximate oracle.
+
+    `labelling` is the best real labelling found. `upper_bound` bounds the value that the oracle
+    maximises. An oracle that solves a relaxation gives the loss and joint feature of the relaxed
+    maximiser instead; they bound the value too, and the solver trains on them.
+    """
+
+    labelling: Any
+    upper_bound: float = math.inf
+    relaxed_loss: float = 0.0
+    relaxed_feature: Any = None
+
+
+class Problem:
+    """An output space. Override the four methods below.
+
+    Optional methods, used when present:
+
+    - `slack_rescaled_inference(x, y_true, w)`: argmax of Δ(y_true, y) (1 + s(y) − s(y_true)).
+    - `joint_kernel(x, y, other_x, other_y)`: adds to `joint_feature`, or stands in for it. The
+      `w` given to inference is then a function, and `w(x, y)` is the score.
+    - `batch_inference(xs, w)`, `batch_loss_augmented_inference(xs, ys, w)` and
+      `batch_loss(ys, predicted)`: one result per example.
+    - `batch_joint_feature(xs, ys)`: the sum over the examples.
+    - `prepare(xs)`: converts a shard's inputs once, on the worker that holds them.
+    """
+
+    nonnegative: Sequence[int] = ()  # indices of the weights that must stay at or above zero
+    shard_size: int = 16  # examples worth sending to a worker together
+
+    def joint_feature(self, x: Any, y: Any) -> Any:
+        """φ(x, y): a vector of fixed length, as a NumPy or a scipy sparse array."""
+        raise NotImplementedError
+
+    def loss(self, y_true: Any, y: Any) -> float:
+        """Δ(y_true, y): never negative, and zero at y_true."""
+        raise NotImplementedError
+
+    def inference(self, x: Any, w: Any) -> Any:
+        """argmax over y of <w, φ(x, y)>."""
+        raise NotImplementedError
+
+    def loss_augmented_inference(self, x: Any, y_true: Any, w: Any) -> Any:
+        """argmax over y of Δ(y_true, y) + <w, φ(x, y)>, or a `Bracket` around it."""
+        raise NotImplementedError
+
+
+def provides(problem: Any, method: str) -> bool:
+    found = getattr(problem, method, None)
+    inherited = getattr(Problem, method, None)
+    return callable(found) and getattr(found, "__func__", found) is not inherited
+
+
+def require(problem: Any, methods: Sequence[str], purpose: str) -> None:
+    missing = [method for method in methods if not provides(problem, method)]
+    if missing:
+        name = type(problem).__name__
+        raise ProblemError(f"{purpose} needs {', '.join(missing)}, which {name} does not define")
+
+
+def labelling_of(answer: Any) -> Any:
+    return answer.labelling if isinstance(answer, Bracket) else answer

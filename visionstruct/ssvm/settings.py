@@ -1,0 +1,66 @@
+"""The choices that define a fit, and which of them go together."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from visionstruct.errors import OptionError
+
+SOLVERS = ("auto", "one-slack", "n-slack", "frank-wolfe")
+SLACKS = ("linear", "squared")
+RESCALINGS = ("margin", "slack")
+
+
+@dataclass(frozen=True)
+class Settings:
+    C: float = 1.0
+    solver: str = "auto"
+    slack: str = "linear"
+    rescaling: str = "margin"
+    tol: float = 1e-3
+    max_passes: int = 10_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_positive("C", self.C)
+        check_positive("tol", self.tol)
+        check_count("max_passes", self.max_passes)
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("slack", self.slack, SLACKS)
+        check_choice("rescaling", self.rescaling, RESCALINGS)
+        if self.solver == "frank-wolfe" and self.squared:
+            raise OptionError("frank-wolfe cannot train squared slack; use the solver n-slack")
+
+    @property
+    def squared(self) -> bool:
+        return self.slack == "squared"
+
+    def choose_solver(self, *, kernel: bool, cluster: bool, preferred: str) -> str:
+        """Settle "auto", and refuse a solver that cannot do the job."""
+        if cluster and kernel:
+            raise OptionError(
+                "exact kernels train on one machine; use a kernel map, or no scheduler"
+            )
+        if cluster and self.solver not in ("auto", "one-slack"):
+            raise OptionError(f"{self.solver} does not run on a cluster; use the solver one-slack")
+        if kernel and self.solver == "frank-wolfe":
+            raise OptionError("frank-wolfe has no kernel form; use the solver one-slack")
+        if self.solver != "auto":
+            return self.solver
+        return "one-slack" if cluster else preferred
+
+
+def check_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise OptionError(f"{name} must be a positive, finite number; got {value!r}")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise OptionError(f"{name} must be a whole number, at least {least}; got {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise OptionError(f"{name} must be one of {', '.join(choices)}; got {value!r}")

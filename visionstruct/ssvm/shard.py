@@ -1,0 +1,227 @@
+"""A fixed slice of the training set, which asks the oracle and turns its answers into planes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visionstruct.errors import ProblemError
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.problem import Bracket, provides
+from visionstruct.ssvm.vectors import Vector
+
+CACHED_PER_EXAMPLE = 10
+
+
+@dataclass(frozen=True)
+class Query:
+    w: Any
+    squared: bool
+    rescaled: bool
+    real_only: bool  # ignore relaxations, so that the dual bounds the true problem
+
+
+class Risk(NamedTuple):
+    """Penalties summed over examples, at the queried weights."""
+
+    working: float  # of the planes that are trained on
+    upper: float  # an upper bound on the true one
+    relaxed: bool  # whether a plane came from a relaxation
+
+
+class Cut(NamedTuple):
+    """One example's constraint: ξ >= offset − <w, psi>."""
+
+    offset: float
+    psi: Vector
+    slack: float
+    upper: float
+    relaxed: bool
+
+
+class Cuts(NamedTuple):
+    """The violated constraints of a shard, one row each."""
+
+    examples: np.ndarray
+    offsets: np.ndarray
+    rows: Any
+    slacks: np.ndarray
+    risk: Risk
+
+
+class Plane(NamedTuple):
+    """A lower bound on a shard's summed penalty: offset − <w, normal>."""
+
+    offset: float
+    normal: np.ndarray
+    risk: Risk
+    cached: bool  # whether the shard can answer `cached_plane`
+
+
+class Shard:
+    def __init__(self, problem: Any, xs: Any, ys: Any, first: int) -> None:
+        self.problem = problem
+        self.xs = problem.prepare(xs) if provides(problem, "prepare") else xs
+        self.ys = ys
+        self.first = first
+        self.cache: _Cache | None = None
+        self.batched = provides(problem, "batch_loss_augmented_inference")
+        self.summed = self.batched and all(
+            provides(problem, name) for name in ("batch_loss", "batch_joint_feature")
+        )
+
+    @cached_property
+    def truths(self) -> list[Vector]:
+        features = map(self.problem.joint_feature, self.xs, self.ys)
+        return [vectors.as_vector(feature) for feature in features]
+
+    @cached_property
+    def summed_truth(self) -> np.ndarray:
+        return self._summed_feature(self.ys)
+
+    def dimension(self) -> int:
+        feature = vectors.as_vector(self.problem.joint_feature(self.xs[0], self.ys[0]))
+        if isinstance(feature, np.ndarray) and feature.ndim != 1:
+            raise ProblemError(f"joint_feature must return a vector; got shape {feature.shape}")
+        return int(feature.size)
+
+    def cut(self, query: Query, index: int) -> Cut:
+        return self._to_cut(query, index, self._ask(query, index))
+
+    def cuts(self, query: Query) -> Cuts:
+        found = self._all_cuts(query, self._answers(query))
+        kept = np.flatnonzero([cut.slack > 0 for cut in found])
+        return Cuts(
+            self.first + kept,
+            np.array([found[i].offset for i in kept]),
+            vectors.stack([cut.psi for cut in found])[kept],
+            np.array([found[i].slack for i in kept]),
+            _risk(found, query.squared),
+        )
+
+    def plane(self, query: Query) -> Plane:
+        answers = self._answers(query)
+        if self.summed and not (query.squared or query.rescaled or _any_bracket(answers)):
+            offset = float(np.sum(self.problem.batch_loss(self.ys, answers)))
+            normal = self.summed_truth - self._summed_feature(answers)
+            risk = offset - float(query.w @ normal)
+            if not math.isfinite(risk):
+                raise ProblemError("a loss or a joint feature is NaN or infinite")
+            return Plane(offset, normal, Risk(risk, risk, False), False)
+        found = self._all_cuts(query, answers)
+        offsets = np.array([cut.offset for cut in found])
+        rows = vectors.stack([cut.psi for cut in found])
+        slacks = np.array([cut.slack for cut in found])
+        if isinstance(rows, np.ndarray):
+            if self.cache is None or self.cache.real_only != query.real_only:
+                self.cache = _Cache(rows, query.real_only)
+            self.cache.add(offsets, rows)
+        offset, normal = _tangent(offsets, rows, slacks, query.squared)
+        return Plane(offset, normal, _risk(found, query.squared), self.cache is not None)
+
+    def cached_plane(self, query: Query) -> Plane:
+        """The most violated plane among labellings seen before. It can never certify."""
+        if self.cache is None:  # this shard was rebuilt after its worker died
+            return self.plane(query)
+        offsets, rows = self.cache.most_violated(query.w)
+        slacks = offsets - rows @ query.w
+        offset, normal = _tangent(offsets, rows, slacks, query.squared)
+        return Plane(offset, normal, Risk(offset - normal @ query.w, math.inf, False), True)
+
+    def _summed_feature(self, labellings: Any) -> np.ndarray:
+        feature = self.problem.batch_joint_feature(self.xs, labellings)
+        return vectors.dense(vectors.as_vector(feature))
+
+    def _ask(self, query: Query, index: int) -> Any:
+        method = "slack_rescaled_inference" if query.rescaled else "loss_augmented_inference"
+        return getattr(self.problem, method)(self.xs[index], self.ys[index], query.w)
+
+    def _answers(self, query: Query) -> Sequence[Any]:
+        if self.batched and not query.rescaled:
+            return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
+        return [self._ask(query, index) for index in range(len(self.ys))]
+
+    def _all_cuts(self, query: Query, answers: Sequence[Any]) -> list[Cut]:
+        return [self._to_cut(query, index, answer) for index, answer in enumerate(answers)]
+
+    def _to_cut(self, query: Query, index: int, answer: Any) -> Cut:
+        x, y, truth = self.xs[index], self.ys[index], self.truths[index]
+        bracket = answer if isinstance(answer, Bracket) else None
+
+        def constraint(loss: float, feature: Any) -> tuple[float, Vector, float]:
+            psi = vectors.subtract(truth, vectors.as_vector(feature))
+            if query.rescaled:
+                psi = vectors.scale(psi, loss)
+            slack = loss - vectors.dot(query.w, psi)
+            if loss < 0 or not math.isfinite(slack):
+                fault = f"a negative loss, {loss}" if loss < 0 else "a NaN or infinite value"
+                raise ProblemError(f"example {self.first + index} has {fault}; try check_problem")
+            return loss, psi, slack
+
+        upper = -math.inf
+        if bracket and bracket.relaxed_feature is not None:
+            loss, psi, upper = constraint(float(bracket.relaxed_loss), bracket.relaxed_feature)
+            if not query.real_only:
+                return Cut(loss, psi, upper, upper, True)
+        elif bracket:
+            upper = bracket.upper_bound - (0 if query.rescaled else vectors.dot(query.w, truth))
+        found = bracket.labelling if bracket else answer
+        loss, psi, slack = constraint(
+            float(self.problem.loss(y, found)), self.problem.joint_feature(x, found)
+        )
+        return Cut(loss, psi, slack, max(slack, upper), False)
+
+
+class _Cache:
+    """Each example's most recently useful constraints."""
+
+    def __init__(self, rows: np.ndarray, real_only: bool) -> None:
+        self.real_only = real_only
+        self.examples = np.arange(len(rows))
+        self.rows = np.zeros((len(rows), CACHED_PER_EXAMPLE, rows.shape[1]), rows.dtype)
+        self.offsets = np.zeros(self.rows.shape[:2])
+        self.last_used = np.zeros(self.rows.shape[:2], np.int64)
+        self.clock = 0
+
+    def add(self, offsets: np.ndarray, rows: np.ndarray) -> None:
+        slots = self._touch(self.last_used.argmin(axis=1))
+        self.offsets[slots], self.rows[slots] = offsets, rows
+
+    def most_violated(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slacks = self.offsets - self.rows @ w.astype(self.rows.dtype)
+        slots = self._touch(slacks.argmax(axis=1))
+        return self.offsets[slots], self.rows[slots]
+
+    def _touch(self, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.clock += 1
+        self.last_used[self.examples, choice] = self.clock
+        return self.examples, choice
+
+
+def _any_bracket(answers: Sequence[Any]) -> bool:
+    return not isinstance(answers, np.ndarray) and any(isinstance(a, Bracket) for a in answers)
+
+
+def penalty(slacks: np.ndarray, squared: bool) -> np.ndarray:
+    return np.maximum(slacks, 0) ** (2 if squared else 1)
+
+
+def _risk(cuts: Sequence[Cut], squared: bool) -> Risk:
+    working, upper = penalty(np.array([(cut.slack, cut.upper) for cut in cuts]), squared).sum(
+        axis=0
+    )
+    return Risk(float(working), float(upper), any(cut.relaxed for cut in cuts))
+
+
+def _tangent(
+    offsets: np.ndarray, rows: Any, slacks: np.ndarray, squared: bool
+) -> tuple[float, np.ndarray]:
+    """The plane that touches the summed penalty at the weights that gave `slacks`."""
+    slacks = np.maximum(slacks, 0)
+    if squared:
+        return float(2 * slacks @ offsets - slacks @ slacks), (2 * slacks) @ rows
+    violated = (slacks > 0).astype(float)
+    return float(violated @ offsets), violated @ rows

@@ -1,0 +1,126 @@
+"""The loop that every solver runs, and the certificate that it ends with."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from visionstruct.ssvm.examples import Examples
+from visionstruct.ssvm.frank_wolfe import FrankWolfe
+from visionstruct.ssvm.master import Incumbent, Master, State
+from visionstruct.ssvm.n_slack import KernelNSlack, NSlack
+from visionstruct.ssvm.one_slack import OneSlack
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.shard import Risk
+from visionstruct.ssvm.vectors import widen
+from visionstruct.summary import Certificate, Status, relative_gap
+
+# Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
+Observer = Callable[[Certificate, Callable[[], State]], Status | None]
+
+
+@dataclass(frozen=True)
+class Solution:
+    w: np.ndarray
+    history: tuple[Certificate, ...]
+    state: State  # a warm start for the same examples and slack form, at any C
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.history[-1]
+
+
+def solve(
+    examples: Examples,
+    settings: Settings,
+    warm: State | None = None,
+    observe: Observer | None = None,
+) -> Solution:
+    """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
+    solution = minimise(_master(examples, settings, False), settings, warm, observe)
+    if not solution.state["relaxed"] or solution.certificate.status in ("max_time", "interrupted"):
+        return solution
+    # Relaxed planes bound only the relaxed problem. Real labellings give the true dual bound.
+    last = solution.certificate
+    budget = replace(settings, max_passes=max(last.passes, 20))
+    real = minimise(_master(examples, settings, True), budget, {"w": solution.w}).certificate
+    last = replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
+    if last.gap <= settings.tol:
+        last = replace(last, status="converged")
+    return replace(solution, history=(*solution.history[:-1], last))
+
+
+def minimise(
+    master: Master, settings: Settings, warm: State | None = None, observe: Observer | None = None
+) -> Solution:
+    started = time.perf_counter()
+    warm = warm or {}
+    w = widen(warm.get("w", np.zeros(0)), master.dimension)
+    relaxed = bool(warm.get("relaxed", False))
+    if "C" in warm:
+        master.restore(warm, min(settings.C / float(warm["C"]), 1.0))
+    best = Incumbent(w, smooth=master.smooth)
+    dual = 0.0
+    history: list[Certificate] = []
+
+    def state() -> State:
+        own = {"w": best.w, "C": np.array(settings.C), "relaxed": np.array(relaxed)}
+        return master.state() | own
+
+    def certify(risk: Risk) -> Certificate:
+        # Rounding can put a converged dual a hair above the primal.
+        true_dual = 0.0 if relaxed else min(dual, best.upper)
+        working_gap = relative_gap(best.value, dual)
+        status: Status = "running"
+        if relative_gap(best.upper, true_dual) <= settings.tol:
+            status = "converged"
+        elif working_gap <= settings.tol and (relaxed or risk.upper > risk.working):
+            status = "approximate"
+        elif len(history) + 1 >= settings.max_passes:
+            status = "max_passes"
+        seconds = time.perf_counter() - started
+        return Certificate(best.upper, true_dual, working_gap, status, len(history) + 1, seconds)
+
+    while True:
+        norm, risk = master.cut(w)
+        relaxed |= risk.relaxed
+        best.offer(w, norm / 2 + settings.C * risk.working, norm / 2 + settings.C * risk.upper)
+        if relative_gap(best.value, dual) > settings.tol or not history:
+            target, bound = master.solve(best, max(best.value - dual, settings.tol * best.value))
+            dual = max(dual, bound)
+        certificate = certify(risk)
+        reason = observe(certificate, state) if observe else None
+        if reason and certificate.status == "running":
+            certificate = replace(certificate, status=reason)
+        history.append(certificate)
+        if certificate.status != "running":
+            return Solution(widen(best.w, master.dimension), tuple(history), state())
+        w = best.towards(target)
+
+
+def shortfall(certificate: Certificate) -> str | None:
+    """Why a fit did not reach its tolerance, in words."""
+    reasons = {
+        "approximate": "the approximate oracle found nothing better",
+        "max_passes": f"the limit of {certificate.passes} passes was reached",
+        "max_time": "the time limit was reached",
+        "interrupted": "it was interrupted",
+    }
+    if certificate.status not in reasons:
+        return None
+    return f"training stopped at a certified gap of {certificate.gap:.2%}: {reasons[certificate.status]}"
+
+
+def warn_if_short(certificate: Certificate) -> None:
+    if message := shortfall(certificate):
+        from sklearn.exceptions import ConvergenceWarning
+
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _master(examples: Examples, settings: Settings, real_only: bool) -> Master:
+    n_slack = KernelNSlack if examples.metric.kernel else NSlack
+    kinds = {"one-slack": OneSlack, "n-slack": n_slack, "frank-wolfe": FrankWolfe}
+    return kinds[settings.solver](examples, settings, real_only)

@@ -1,0 +1,219 @@
+"""Where the work runs: in this process, in local processes, or on a Dask cluster.
+
+Each kind maps a function over items, and hosts objects that stay on their worker between calls.
+Results always come back in the order given, so the kind and the count never change a model.
+"""
+
+import os
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.ssvm.settings import check_count
+
+Builder = Callable[[], Any]
+Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object
+CONNECT_SECONDS = 10
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_hosted: dict[str, list[Any]] = {}
+
+
+class Workers:
+    """Runs everything in this process."""
+
+    remote = False
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        return map(function, items)
+
+    @contextmanager
+    def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
+        objects = _build(builders)
+        yield lambda method, *arguments: _call(objects, method, arguments)
+
+
+class Processes(Workers):
+    """Processes, since PyMaxflow holds the GIL; one executor each, so that shards stay put."""
+
+    def __init__(self, count: int) -> None:
+        single_thread = dict.fromkeys(_THREAD_VARIABLES, "1")
+        self.executors = [
+            ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=single_thread)
+            for _ in range(count)
+        ]
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        count = len(self.executors)
+        futures = [
+            self.executors[index % count].submit(_apply, function, chunk)
+            for index, chunk in enumerate(_chunks(items, count))
+        ]
+        return _results(futures)
+
+    @contextmanager
+    def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
+        key = uuid.uuid4().hex
+        executors = self.executors[: len(builders)]
+        groups = _deal(builders, len(executors))
+        for future in [e.submit(_keep, key, g) for e, g in zip(executors, groups, strict=True)]:
+            future.result()
+
+        def broadcast(method: str, *arguments: Any) -> list[Any]:
+            futures = [e.submit(_call_kept, key, method, arguments) for e in executors]
+            return _collect([future.result() for future in futures])
+
+        yield broadcast
+        for executor in executors:
+            executor.submit(_forget, key)
+
+    def close(self) -> None:
+        for executor in self.executors:
+            executor.shutdown(wait=False)
+
+
+class Cluster(Workers):
+    remote = True
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise VisionStructError("the scheduler has no workers; start `dask worker`") from None
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        chunks = _chunks(items, len(self.client.nthreads()))
+        futures = [self.client.submit(_apply, function, _Opaque(c), pure=False) for c in chunks]
+        return _results(futures)
+
+    @contextmanager
+    def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
+        homes = sorted(self.client.nthreads())[: len(builders)]
+
+        def submit(home: str, *task: Any) -> Any:
+            return self.client.submit(*task, workers=[home], allow_other_workers=True, pure=False)
+
+        # Built by a task, not scattered, so that the scheduler rebuilds what a dead worker held.
+        dealt = _deal(builders, len(homes))
+        groups = [submit(h, _build, _Opaque(g)) for h, g in zip(homes, dealt, strict=True)]
+
+        def broadcast(method: str, *arguments: Any) -> list[Any]:
+            futures = [
+                submit(home, _call, group, method, _Opaque(arguments))
+                for home, group in zip(homes, groups, strict=True)
+            ]
+            return _collect(self.client.gather(futures))
+
+        yield broadcast
+
+
+class _Opaque:
+    """Items that Dask passes on without searching them for tasks."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
+@contextmanager
+def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
+    """`jobs=-1` takes every core. `scheduler` is an address or a `distributed.Client`."""
+    count = cpu_count() if jobs == -1 else 1 if jobs is None else jobs
+    check_count("jobs", count)
+    with ExitStack() as stack:
+        if isinstance(scheduler, str):
+            scheduler = stack.enter_context(_connect(scheduler))
+        if scheduler is not None:
+            yield Cluster(scheduler)
+        elif count > 1:
+            processes = Processes(count)
+            stack.callback(processes.close)
+            yield processes
+        else:
+            yield Workers()
+
+
+def single_threaded() -> Any:
+    """BLAS sums in another order with more threads, which would make `jobs` change the model."""
+    return threadpool_limits(1)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError('a scheduler needs Dask: pip install ".[cluster]"') from None
+    try:
+        return Client(address, timeout=CONNECT_SECONDS / 2, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise VisionStructError(f"cannot reach the scheduler at {address}: {error}") from None
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _chunks(items: Sequence[Any], workers: int) -> list[Sequence[Any]]:
+    size = min(max(len(items) // (8 * workers), 1), 16)
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _results(futures: Sequence[Any]) -> Iterator[Any]:
+    try:
+        for future in futures:
+            yield from future.result()
+    finally:  # after an error or Ctrl-C, the rest need not run
+        for future in futures:
+            future.cancel()
+
+
+def _deal(items: Sequence[Any], hands: int) -> list[Sequence[Any]]:
+    return [items[hand::hands] for hand in range(hands)]
+
+
+def _collect(hands: Sequence[Sequence[Any]]) -> list[Any]:
+    return [hands[i % len(hands)][i // len(hands)] for i in range(sum(map(len, hands)))]
+
+
+def _apply(function: Callable[[Any], Any], items: Any) -> list[Any]:
+    return [function(item) for item in items]
+
+
+def _build(builders: Any) -> list[Any]:
+    return [build() for build in builders]
+
+
+def _call(objects: Sequence[Any], method: str, arguments: Any) -> list[Any]:
+    return [getattr(item, method)(*arguments) for item in objects]
+
+
+def _keep(key: str, builders: Sequence[Builder]) -> None:
+    _hosted[key] = _build(builders)
+
+
+def _call_kept(key: str, method: str, arguments: Any) -> list[Any]:
+    return _call(_hosted[key], method, arguments)
+
+
+def _forget(key: str) -> None:
+    del _hosted[key]
