@@ -18,11 +18,18 @@ from visionstruct.datasets.boxes import to_coco
 from visionstruct.datasets.demo import digit_images, horse_scenes, table_scenes
 from visionstruct.datasets.images import as_image
 from visionstruct.datasets.layouts.mask_folders import VOC_CLASSES
-from visionstruct.datasets.mask_values import VOC_PALETTE
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.datasets.records import Objects
 
 CLASSES = ("coin", "cup")
+# VOC's palette deals an index's bits out to red, green and blue, from the top down.
+VOC_PALETTE = [
+    tuple(
+        sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3))
+        for channel in range(3)
+    )
+    for index in range(256)
+]
 
 Item = tuple[str, str, np.ndarray, Any]  # split, stem, pixels, truth
 

@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.mask_values import VOC_PALETTE
 from visionstruct.datasets.options import ReadOptions
 
 SIZE = (40, 30)
@@ -47,7 +46,7 @@ def blob(value=1, size=SIZE):
 
 def paletted(indices):
     picture = Image.fromarray(indices)
-    picture.putpalette(np.ravel(VOC_PALETTE).tolist())
+    picture.putpalette(noise(size=(256, 1)).tobytes())
     return picture
 
 

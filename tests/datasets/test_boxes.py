@@ -176,6 +176,14 @@ def test_data_yaml_gives_names_and_splits(tmp_path, classes):
     assert load("localize", tmp_path / "night").classes == ("no",)
 
 
+def test_the_yaml_that_is_given_wins_and_its_stale_folders_are_noted(tmp_path):
+    yolo(tmp_path, "0 .5 .5 .5 .5")
+    given = put(tmp_path / "zoo.yaml", "train: gone\nnames: [sea\xa0cow]")
+    dataset = load("localize", tmp_path, annotations=given)
+    assert dataset.classes == ("sea cow",)
+    assert noted(dataset.notes, "`train: gone` names no folder")
+
+
 def test_as_objects():
     assert as_objects(np.array([BOX, BOX]), (40, 30)).labels == ("object", "object")
     assert as_objects([], (40, 30)).boxes.shape == (0, 4)

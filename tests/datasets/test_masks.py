@@ -176,7 +176,16 @@ def test_unclear_sibling_folders_name_the_options(tmp_path):
 
 def test_a_photograph_is_no_mask(tmp_path):
     with pytest.raises(DataError, match="more than two levels"):
-        read(tmp_path, noise()[..., 0], suffix="jpg")
+        read(tmp_path / "lossy", noise()[..., 0], suffix="jpg")
+    with pytest.raises(DataError, match="many colours"):
+        read(tmp_path / "lossless", noise(size=(200, 150)))
+
+
+def test_annotations_that_are_given_win_over_mask_files(tmp_path):
+    coco_folder(tmp_path, {"segmentation": [[10, 10, 30, 10, 30, 20, 10, 20]]})
+    put(tmp_path / "masks/a.png", blob(0))
+    (sample,) = load("segment", tmp_path, annotations=tmp_path / "truth.json").samples
+    assert sample.mask.read().tolist() == BLOB
 
 
 def test_another_size_is_noted_and_another_aspect_is_unusable(tmp_path):

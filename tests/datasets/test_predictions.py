@@ -91,12 +91,23 @@ def test_a_csv_saved_again_by_a_spreadsheet(tmp_path, boxed, text):
         (HEADER.replace(",", ";") + "a.png;cat;0,5;5;6;1.020;21", "line 2, '1.020' has a point"),
         (HEADER + "a.png,cat,1,25,6,20,21", "line 2 has reversed corners"),
         ((HEADER + "é.png,cat,1,5,6,20,21").encode("cp1252"), "UTF-8"),
-        ("image,label,score", "no header row with the columns"),
+        ("image,label,score", "it lacks xmin, ymin, xmax, ymax"),
     ],
 )
 def test_an_unclear_csv_names_the_cause(tmp_path, boxed, text, cause):
     with pytest.raises(DataError, match=f"d.csv: .*{cause}"):
         read_detections(put(tmp_path / "d.csv", text), boxed)
+
+
+def test_class_columns_match_in_any_case_and_form_of_accent(tmp_path):
+    photos(tmp_path / "data", "caf\u00e9/1.png", "dog/2.png")
+    text = "Image,Label,Cafe\u0301,Dog,Seen\n1.png,cafe\u0301,2,\u22121,yes\n2.png,dog,0,3,no"
+    notes = []
+    found = read_class_scores(
+        put(tmp_path / "p.csv", text), load("classify", tmp_path / "data"), notes
+    )
+    assert (found.labels, found.scores.tolist()) == (("caf\u00e9", "dog"), [[2, -1], [0, 3]])
+    assert noted(notes, "ignored: Seen")
 
 
 def test_detections_keep_their_order_in_the_file(tmp_path, boxed):

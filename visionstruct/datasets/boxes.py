@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.images import Size
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Objects
-from visionstruct.datasets.text import UnusableFile, to_coordinate
+from visionstruct.datasets.text import UnusableFile, class_name, to_coordinate
 from visionstruct.errors import DataError
 
 Box = tuple[float, float, float, float]
@@ -87,7 +87,7 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
             raise UnusableFile(annotation.file, cause)
         if np.abs(boxes[row] - box).max() > 0.01:  # less is the rounding of fractions
             oddities.add("boxes clipped to their image", annotation.file)
-    labels = tuple(item.label for item in annotation.boxes)
+    labels = tuple(class_name(item.label) for item in annotation.boxes)
     return Objects(boxes, labels, np.array([item.difficult for item in annotation.boxes], bool))
 
 

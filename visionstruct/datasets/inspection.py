@@ -30,10 +30,12 @@ class Inspection:
         for dataset in self.datasets:
             counts = class_counts(dataset)
             title = f"Split {dataset.split}" if dataset.split else "No splits"
-            summary = f"{title}: {len(dataset.samples)} images"
+            summary = f"{title}: {_counted(len(dataset.samples), 'image', 'images')}"
             if any(sample.objects is not None for sample in dataset.samples):
-                summary += f", {sum(counts.values())} objects"
-            lines.append(summary + (f", {len(counts)} classes" if counts else ""))
+                summary += f", {_counted(sum(counts.values()), 'object', 'objects')}"
+            if counts:
+                summary += f", {_counted(len(counts), 'class', 'classes')}"
+            lines.append(summary)
             lines += [f"  {label}: {count}" for label, count in counts.items()]
         for split, classes in self.missing_classes.items():
             lines.append(f"Split {split} lacks these classes: {', '.join(classes)}")
@@ -42,6 +44,10 @@ class Inspection:
         lines += [f"Note: {note}" for note in self.notes]
         lines.append(f"Unusable files: {len(self.unusable) or 'none'}")
         return lines + [f"  {item.file}: {item.cause}" for item in self.unusable]
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
 def class_counts(dataset: Dataset) -> dict[str, int]:

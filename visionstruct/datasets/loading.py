@@ -138,7 +138,8 @@ class Data:
     def _check(self, split: str | None) -> tuple[Dataset, list[str]]:
         if split is not None and split not in self.splits:
             raise self._no_such_split(split)
-        notes = [*self.notes, *([f"masks: {self.mask_convention}"] * (self.task == "segment"))]
+        convention = self.mask_convention
+        notes = [*self.notes, f"masks: {convention}"] if convention else self.notes
         entries = self._all_entries if split is None else self._entries[split]
         samples, unusable, oddities = [], [], Oddities()
         for entry in entries:

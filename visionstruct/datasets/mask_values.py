@@ -10,15 +10,7 @@ from visionstruct.datasets.decoding import loaded, opened
 from visionstruct.datasets.text import UnusableFile
 
 COLOUR = 1 << 24  # a colour that is not grey has the value COLOUR + 0xRRGGBB
-
-# VOC's palette deals an index's bits out to red, green and blue, from the top down.
-VOC_PALETTE = [
-    tuple(
-        sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3))
-        for channel in range(3)
-    )
-    for index in range(256)
-]
+_MOST_COLOURS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +33,16 @@ def read_values(path: Path, upright: bool = True) -> MaskValues:
         picture = loaded(picture, upright)
         if lossy:
             return MaskValues(_without_ringing(np.asarray(picture.convert("RGB")), path))
+        if picture.mode in ("RGB", "RGBA") and picture.getcolors(_MOST_COLOURS) is None:
+            raise UnusableFile(path, "has a photograph's many colours; check --images and --masks")
         return picture_values(picture)
 
 
 def picture_values(picture: Image.Image) -> MaskValues:
     if picture.mode == "P":
         palette = np.reshape(picture.getpalette() or [], (-1, 3))
-        # A palette of greys, or of two colours, only makes a plain mask's file smaller.
-        if len(palette) > 2 and (palette != palette[:, :1]).any():
+        # Greys, or two colours in any order, are a plain mask that was saved to be small.
+        if (palette != palette[:, :1]).any() and (len(palette) > 2 or not palette[0].any()):
             return MaskValues(np.array(picture), indexed=True)
     if picture.mode == "F":
         return MaskValues(whole_values(np.asarray(picture)))

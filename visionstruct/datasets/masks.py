@@ -88,8 +88,8 @@ def _array_values(mask: Any) -> MaskValues:
         values = np.asarray(mask)
     except ValueError as error:
         raise DataError(f"a mask array needs rows of one length: {error}") from error
-    if values.ndim == 3 and values.shape[2] <= 4 and (values == values[..., :1]).all():
-        values = values[..., :1].reshape(*values.shape[:2], -1).sum(axis=2)
+    if values.ndim == 3 and values.shape[2] in (1, 3) and (values == values[..., :1]).all():
+        values = values[..., 0]
     if values.ndim != 2 or not values.size or values.dtype.kind not in "buif":
         raise DataError(
             f"a mask is a 2-D array of numbers; got {values.dtype} shaped {values.shape}"

@@ -38,7 +38,8 @@ class NameIndex:
                 places = self._by_ending.get((*parts[-depth:-1], last), [])
                 places = [p for p in places if not self._contradicts(parts, depth, p)]
                 if places:
-                    return places, (depth, last == parts[-1])
+                    whole = [place for place in places if len(self._names[place]) == depth]
+                    return whole or places, (depth, last == parts[-1])
         return [], (0, False)
 
     def _contradicts(self, parts: tuple[str, ...], depth: int, place: int) -> bool:

@@ -59,18 +59,21 @@ class Table:
 
 def read_csv(path: Path, required: Sequence[str]) -> Table:
     """Read the table whose header holds the `required` columns, below any title rows."""
-    text = read_text(path)
+    text, fewest_missing = read_text(path), list(required)
     try:
         for delimiter in ",;\t":
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
             for cells in islice(reader, _HEADER_SEARCH_ROWS):
                 header = [_unguarded(cell) for cell in cells]
-                if set(required) <= {heading.lower() for heading in header}:
+                missing = [name for name in required if name not in map(str.lower, header)]
+                fewest_missing = min(fewest_missing, missing, key=len)
+                if not missing:
                     rows = [(reader.line_num, [_unguarded(c) for c in row]) for row in reader]
                     return _table(path, header, rows, delimiter)
     except csv.Error as error:
         raise UnusableFile(path, f"is not a CSV table: {error}") from error
-    raise UnusableFile(path, f"has no header row with the columns {', '.join(required)}")
+    cause = f"has no header row with the columns {', '.join(required)}"
+    raise UnusableFile(path, f"{cause}: it lacks {', '.join(fewest_missing)}")
 
 
 def _table(

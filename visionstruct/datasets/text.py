@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,15 @@ def read_json(path: Path) -> Any:
         raise UnusableFile(path, f"is not valid JSON: {error}") from error
 
 
+def class_name(text: str) -> str:
+    """One spelling for names that look alike: accents composed, spaces plain and trimmed."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
 def to_number(value: object, what: str) -> float:
     """A finite number. The ValueError names `what`; the caller adds the file."""
+    if isinstance(value, str):
+        value = value.replace("\N{MINUS SIGN}", "-")
     try:
         number = float(value) if isinstance(value, str | int | float) else math.nan
     except (ValueError, OverflowError):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from visionstruct.datasets.layouts.entries import Entry, Layout
+from visionstruct.datasets.text import class_name
 from visionstruct.datasets.tree import IMAGE_WORDS, File, shared_depth, split_named, split_of
 
 
@@ -15,7 +16,7 @@ def find_class_folders(images: Sequence[File]) -> Layout:
     used = [path for path, split in zip(paths, splits, strict=True) if split or not any(splits)]
     wrappers = shared_depth([path[:-1] for path in used if path])
     entries = [
-        Entry(image, split, label="/".join(path[wrappers:]))
+        Entry(image, split, label=class_name("/".join(path[wrappers:])))
         if path[wrappers:]
         else Entry(image, split, fault="lies in no class folder")
         for image, split, path in zip(images, splits, paths, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 from visionstruct.datasets.boxes import Annotation, Box, LabelledBox, from_coco, stated_size
 from visionstruct.datasets.layouts.entries import CocoImage, Entry, Layout, spare_notes
 from visionstruct.datasets.names import NameIndex
-from visionstruct.datasets.text import UnusableFile, read_json, to_coordinate
+from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
 from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
 
@@ -67,7 +67,8 @@ def _read(file: File) -> list[CocoImage]:
         return []
     try:
         categories = {
-            key: _name(item, "name") for key, item in _by_id(document, "categories").items()
+            key: class_name(_name(item, "name"))
+            for key, item in _by_id(document, "categories").items()
         }
         images = _by_id(document, "images")
         annotations = defaultdict(list)

@@ -20,6 +20,8 @@ from visionstruct.datasets.records import Task
 from visionstruct.datasets.tree import File, images_among, list_files
 from visionstruct.errors import DataError, OptionError
 
+_YOLO_SETTINGS = (".yaml", ".yml", ".names")
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -44,9 +46,9 @@ def gather(root: Path | None, options: ReadOptions) -> Sources:
     if not pictures:
         raise DataError(f"{options.images or folder} holds no images; --images names their folder")
     annotations = options.annotations
-    if annotations and annotations.is_file() and annotations.suffix in (".yaml", ".yml", ".names"):
-        annotations = annotations.parent
     labels = list_files(annotations) if annotations else inside
+    if annotations and annotations.is_file() and annotations.suffix in _YOLO_SETTINGS:
+        labels += [file for file in list_files(annotations.parent) if file.suffix == ".txt"]
     return Sources(folder, pictures, labels, inside + labels if annotations else inside)
 
 
@@ -72,7 +74,7 @@ def find_layout(task: Task, sources: Sources, options: ReadOptions) -> Layout:
 
 def _box_layout(images: Sequence[File], labels: Sequence[File]) -> Layout | None:
     if layout := find_voc(images, labels):
-        if any(file.suffix in (".json", ".names", ".yaml") for file in labels):
+        if any(file.suffix in (".json", *_YOLO_SETTINGS) for file in labels):
             layout.notes.append("the boxes are from the VOC XML; --annotations chooses others")
         return layout
     try:
@@ -94,12 +96,12 @@ def _segmentation_layout(sources: Sources, options: ReadOptions) -> Layout:
         images = photographs([p for p in pictures if p.path.resolve() not in paths])
         if masks and images:
             return pair_masks(images, masks, sources.everything)
-        if options.masks and not masks:
-            raise DataError(f"--masks {options.masks} holds no images")
-    if found := masks_by_name(pictures):
+    if not given and (found := masks_by_name(pictures)):
         return pair_masks(*found, sources.everything)
     if layout := find_coco(pictures, sources.labels):
         return layout
+    if given:
+        raise DataError(f"{given} holds no masks and no COCO JSON for these images")
     if found := masks_by_content(pictures):
         layout = pair_masks(*found, sources.everything)
         layout.notes.append(f"files like {found[1][0].name} hold few levels, so they are the masks")

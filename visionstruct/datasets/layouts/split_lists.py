@@ -44,7 +44,8 @@ def _find_lists(task: Task, files: Sequence[File], entries: Sequence[Entry]) -> 
     stems = {entry.image.stem for entry in entries}  # test.txt may be the labels of test.jpg
     texts = [file for file in files if file.suffix == ".txt"]
     in_image_sets = [file for file in texts if "imagesets" in map(str.lower, file.folders)]
-    for folder in ("segmentation", "main", "imagesets")[task != "segment" :]:
+    preferred = ("segmentation",) if task == "segment" else ()
+    for folder in (*preferred, "main", "imagesets"):
         if found := [file for file in in_image_sets if file.folders[-1].lower() == folder]:
             return _by_split(found)
     top = shared_depth([file.folders for file in files])
@@ -57,9 +58,8 @@ def _find_lists(task: Task, files: Sequence[File], entries: Sequence[Entry]) -> 
 def _by_split(lists: Sequence[File]) -> dict[str, File]:
     groups = defaultdict(list)
     for file in lists:
-        groups[split_mentioned(file.stem.rpartition("_")[2]) or split_mentioned(file.stem)].append(
-            file
-        )
+        last_word = file.stem.rpartition("_")[2]  # train_val.txt is of the class `train`
+        groups[split_mentioned(last_word) or split_mentioned(file.stem)].append(file)
     named = {file.stem: file for file in groups.pop(None, [])}
     for split, group in groups.items():
         # Beside train.txt, VOC has cat_train.txt and the like, which list the same images.

@@ -20,7 +20,7 @@ from visionstruct.datasets.text import (
 )
 from visionstruct.datasets.tree import File, name_parts, split_mentioned, split_of
 
-_NAME_FILES = ("data.y*ml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
+_NAME_FILES = ("data.yaml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
 _LARGEST_FRACTION = 2  # a box may overhang its image, but more than this is in pixels
 
 
@@ -28,15 +28,15 @@ def find_yolo(images: Sequence[File], files: Sequence[File]) -> Layout | None:
     pairing = pair(images, [file for file in files if file.suffix == ".txt"])
     if not pairing.partners:
         return None
-    source, names, settings = _class_names(next(iter(pairing.partners.values())))
+    source, names, settings = _class_names(next(iter(pairing.partners.values())), files)
     spare = [f for f in pairing.spare if f.stem != "classes" and not split_mentioned(f.stem)]
     notes = spare_notes("label files without an image", [f for f in spare if f.folders])
     notes.append(
-        f"class names are from {source}"
+        f"class names are from {source.parent.name}/{source.name}"
         if source
         else "there is no data.yaml or obj.names, so classes are named by their numbers"
     )
-    stated = _stated_splits(settings, images)
+    stated = _stated_splits(settings, images, notes)
     entries = []
     for image in images:
         labels = pairing.partners.get(image)
@@ -51,18 +51,24 @@ def find_yolo(images: Sequence[File], files: Sequence[File]) -> Layout | None:
     return Layout("YOLO", entries, notes)
 
 
-def _class_names(labels: File) -> tuple[Path | None, dict[int, str] | None, dict[str, Any]]:
-    """The nearest list of classes, which may lie just above the folder given."""
-    for folder in labels.path.absolute().parents[: len(labels.folders) + 3]:
-        for path in (path for pattern in _NAME_FILES for path in sorted(folder.glob(pattern))):
-            if path.name.startswith("."):
-                continue
-            if path.suffix not in (".yaml", ".yml"):
-                lines = read_lines(path, MAX_SMALL_FILE_BYTES)
-                return path, dict(enumerate(name for _, name in lines)), {}
-            settings = _read_yaml(path)
-            if "names" in settings or path.stem == "data":
-                return path, _yaml_names(path, settings.get("names")), settings
+def _class_names(
+    labels: File, files: Sequence[File]
+) -> tuple[Path | None, dict[int, str] | None, dict[str, Any]]:
+    """The nearest list of classes. One with a usual name may lie just above the folder given."""
+    listed = {file.path.absolute() for file in files}
+    for height, folder in enumerate(labels.path.absolute().parents[: len(labels.folders) + 3]):
+        inside = height <= len(labels.folders)
+        for pattern in _NAME_FILES:
+            for path in sorted(folder.glob(pattern)):
+                if not (path in listed if inside else path.name == pattern):
+                    continue
+                if path.suffix not in (".yaml", ".yml"):
+                    lines = read_lines(path, MAX_SMALL_FILE_BYTES)
+                    return path, dict(enumerate(name for _, name in lines)), {}
+                settings = _read_yaml(path)
+                if "names" in settings or path.stem == "data":
+                    names = _yaml_names(path, settings.get("names"))
+                    return path, names, settings if inside else {}
     return None, None, {}
 
 
@@ -86,16 +92,26 @@ def _yaml_names(path: Path, names: object) -> dict[int, str]:
     return {int(number): name.strip() for number, name in names.items()}
 
 
-def _stated_splits(settings: dict[str, Any], images: Sequence[File]) -> dict[File, str]:
+def _stated_splits(
+    settings: dict[str, Any], images: Sequence[File], notes: list[str]
+) -> dict[File, str]:
     """The split of each image in a folder that data.yaml names, wherever that file was written."""
     splits: dict[File, str] = {}
     for split in ("train", "val", "test"):
         value = settings.get(split)
         for folder in value if isinstance(value, list) else [value]:
-            parts = name_parts(folder) if isinstance(folder, str) else ()
-            for image in images if parts else ():
-                if image.folders and image.folders[-len(parts) :] == parts[-len(image.folders) :]:
-                    splits.setdefault(image, split)
+            if not isinstance(folder, str) or folder.endswith(".txt") or not name_parts(folder):
+                continue  # lists of images are found as in any layout
+            parts = name_parts(folder)
+            inside = [
+                image
+                for image in images
+                if image.folders[-len(parts) :] == parts[-len(image.folders) :]
+                and image not in splits
+            ]
+            splits |= dict.fromkeys(inside, split)
+            if not inside:
+                notes.append(f"`{split}: {folder}` names no folder with images of its own, ignored")
     return splits
 
 

@@ -25,7 +25,7 @@ from visionstruct.datasets.predictions.rows import (
 )
 from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.datasets.tables import read_csv, write_csv
-from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.errors import OptionError
 
 FILE_NAME = "predictions.csv"
@@ -93,10 +93,17 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
     image, label = table.column("image"), table.column("label")
     score = table.column("score")
     assert image is not None and label is not None
-    known = {*dataset.classes, *(cells[label] for _, cells in table.rows)}
-    spare = {n: name for n, name in enumerate(table.header) if n not in (image, label, score)}
-    by_class = {column: name for column, name in spare.items() if name and name in known}
-    if ignored := [name for name in spare.values() if name and name not in known]:
+    known = {*dataset.classes, *(class_name(cells[label]) for _, cells in table.rows)} - {""}
+    spellings = {name.casefold(): name for name in sorted(known)}
+    spare = {
+        n: class_name(name) for n, name in enumerate(table.header) if n not in (image, label, score)
+    }
+    by_class = {
+        column: name if name in known else spellings[name.casefold()]
+        for column, name in spare.items()
+        if name.casefold() in spellings
+    }
+    if ignored := [name for column, name in spare.items() if name and column not in by_class]:
         notes.append(f"columns that name no class of this split, ignored: {', '.join(ignored)}")
     answers, others = [], []
     try:

@@ -9,7 +9,7 @@ from visionstruct.datasets.boxes import to_coco
 from visionstruct.datasets.layouts.coco import coco_box, coco_id
 from visionstruct.datasets.predictions.rows import Row, unreversed
 from visionstruct.datasets.records import CocoIds, Dataset
-from visionstruct.datasets.text import UnusableFile, read_json, to_number
+from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_number
 from visionstruct.files import atomic_write
 
 
@@ -66,7 +66,7 @@ def _image(item: dict[str, Any], images: dict[int | str, str], place: str) -> st
 
 def _label(item: dict[str, Any], categories: dict[int | str, str], place: str) -> str:
     if isinstance(item.get("category_name"), str):
-        return item["category_name"].strip()
+        return class_name(item["category_name"])
     key = coco_id(item.get("category_id"), f"category_id of {place}")
     if key not in categories:
         remedy = "" if categories else "; give the COCO file that has the ids with --annotations"

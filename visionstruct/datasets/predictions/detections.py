@@ -109,7 +109,7 @@ def read_detections(
             orders[places[row.image]].append(order)
     unknown = check_labels((row.label for row in rows), dataset, path)
     if notes is not None:
-        notes += oddities.notes() + unknown
+        notes += oddities.notes() + unknown + ([] if rows else [f"{path.name} holds no boxes"])
     return [
         Detections(
             np.array([rows[n].box for n in order], dtype=float).reshape(-1, 4),

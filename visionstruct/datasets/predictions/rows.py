@@ -8,7 +8,13 @@ from urllib.parse import quote, unquote
 
 from visionstruct.datasets.boxes import Box, from_voc
 from visionstruct.datasets.tables import Table
-from visionstruct.datasets.text import UnusableFile, read_lines, to_coordinate, to_number
+from visionstruct.datasets.text import (
+    UnusableFile,
+    class_name,
+    read_lines,
+    to_coordinate,
+    to_number,
+)
 from visionstruct.datasets.tree import list_files
 from visionstruct.errors import DataError
 from visionstruct.files import atomic_write
@@ -31,7 +37,7 @@ def make_row(image: str, label: str, score: str, corners: Sequence[str], place: 
     box = from_voc([to_coordinate(c, f"a corner on {place}") for c in corners]) if corners else None
     # A classifier may rule a class out.
     value = float(score) if score == "-inf" else to_number(score, f"the score on {place}")
-    return Row(image, label, value, box and unreversed(box, place))
+    return Row(image, class_name(label), value, box and unreversed(box, place))
 
 
 def unreversed(box: Box, place: str) -> Box:
