@@ -10,7 +10,6 @@ import io
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -71,33 +70,30 @@ def read_archive(path: Path, kind: str, supplied: Mapping[str, Any] | None = Non
     """`supplied` holds the user's own objects, by name."""
     foreign = ModelError(f"{path} is not a visionstruct {kind}")
     try:
-        stream = path.open("rb")
+        if not is_archive(path):
+            raise foreign
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
-    with stream:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, archive)
+            tree = json.loads(archive.read(_RECORD))
+            if tree["format"] != f"visionstruct {kind}":
+                raise foreign
+            if tree["version"] > FORMAT_VERSION:
+                raise _newer(path, f"format version {tree['version']}")
+            return _Reader(path, archive, supplied or {}).unpack(tree["record"])
+    except ModelError:
+        raise
+    except Exception as error:  # zip, zlib, JSON and NumPy each have several ways to say so
+        raise ModelError(f"{path} is truncated or damaged ({error})") from None
+
+
+def is_archive(path: Path) -> bool:
+    """Whether a file starts as ours do, which holds for a truncated one too."""
+    with path.open("rb") as stream:
         start = stream.read(64)
-        if not (start.startswith(b"PK") and _RECORD.encode() in start) and not zipfile.is_zipfile(
-            stream
-        ):
-            raise foreign
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                if _RECORD not in archive.namelist():
-                    raise foreign
-                _check_size(path, archive)
-                tree = json.loads(archive.read(_RECORD))
-                if tree["format"] != f"visionstruct {kind}":
-                    raise foreign
-                if tree["version"] > FORMAT_VERSION:
-                    raise _newer(path, f"format version {tree['version']}")
-                return _Reader(path, archive, supplied or {}).unpack(tree["record"])
-        except ModelError:
-            raise
-        except (
-            zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError,
-            ValueError, RuntimeError, MemoryError, AttributeError,
-        ) as error:  # fmt: skip
-            raise ModelError(f"{path} is truncated or damaged ({error})") from None
+    return start.startswith(b"PK") and _RECORD.encode() in start
 
 
 def _newer(path: Path, what: str) -> ModelError:

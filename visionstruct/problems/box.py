@@ -24,7 +24,7 @@ LOSSES = {"overlap": OVERLAP_LOSS, "zero-one": ZERO_ONE_LOSS}
 
 
 class Target(NamedTuple):
-    """A true output. With NO_BOX it is the image's background, against boxes that touch no truth."""
+    """A true output. NO_BOX is the image's background, against the boxes that touch no truth."""
 
     box: Box
     truths: tuple[Box, ...]  # every true box of the image, the difficult ones too

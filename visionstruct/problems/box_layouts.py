@@ -55,6 +55,10 @@ class CountLayout(WholeLayout):
 
     counts: int = 1  # one more than the largest count
 
+    def points(self) -> np.ndarray:
+        """The value that the kernel sees for each count."""
+        return self.scale * np.arange(self.counts)[:, None]
+
     def dimension(self, cells: np.ndarray) -> int:
         return 1 + cells.shape[2] * self.counts
 
@@ -132,7 +136,8 @@ def parts_for(boxes: Sequence[np.ndarray]) -> PartsLayout:
     reach = np.log(SIZE_MARGIN)
     # Percentiles, so that one stray box does not multiply the search space.
     spans = [
-        np.percentile(v, [1, 99]) + (-reach, reach) for v in ((width + height) / 2, width - height)
+        np.percentile(v, [1, 99]) + np.array([-reach, reach])
+        for v in ((width + height) / 2, width - height)
     ]
     step = SIZE_STEP
     while len(sizes := _lattice(step, *spans)) > MAX_SIZES:

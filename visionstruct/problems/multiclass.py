@@ -62,7 +62,7 @@ class MulticlassProblem(_Classes):
 
 
 class KernelMulticlassProblem(_Classes):
-    """The joint kernel k(x, x') [y = y']. Inputs are example numbers; an atom is (class, example)."""
+    """The joint kernel k(x, x') [y = y'], with atoms (class, example). Inputs are numbers."""
 
     def __init__(self, costs: np.ndarray, examples: int) -> None:
         super().__init__(costs, examples)

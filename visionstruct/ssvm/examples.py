@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def open_examples(
     edges = [len(ys) * shard // shards for shard in range(shards + 1)]
     builders = [
         partial(Shard, problem, xs[start:end], ys[start:end], start)
-        for start, end in zip(edges, edges[1:], strict=False)
+        for start, end in pairwise(edges)
     ]
     with workers.host(builders) as broadcast:
         yield Examples(problem, xs, ys, metric or Metric(), broadcast)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from visionstruct.archive import storable
 from visionstruct.errors import DataError
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
@@ -36,7 +38,7 @@ class Gram:
         constant: float = 0.0,
     ) -> None:
         self.points, self.kernel, self.constant = points, kernel, constant
-        self.shortcut = kernel is intersection and len(points) > 32 * points.shape[1]
+        self.shortcut = kernel == intersection and len(points) > 32 * points.shape[1]
         room = int(cache_mb * 2**20 / (8 * max(len(points), 1)))
         self.cached_rows = 0 if self.shortcut else min(len(points), room)
 
@@ -54,8 +56,8 @@ class Gram:
             products = self._sorted.times(self._sorted.locate(queries), coefficients)
             return products + self.constant * coefficients.sum(axis=0)
         products = np.zeros((len(queries), coefficients.shape[1]))
-        used = np.flatnonzero(coefficients.any(axis=1)) if len(queries) else []
-        if len(used):
+        used = np.flatnonzero(coefficients.any(axis=1))
+        if len(used) and len(queries):
             points, coefficients = self.points[used], coefficients[used]
             for chunk in _chunks(len(queries), len(used)):
                 products[chunk] = self._evaluate(queries[chunk], points) @ coefficients
@@ -73,6 +75,11 @@ class Gram:
             values = self.times(full)[rows] if self.shortcut else self.at(self.points[rows], full)
             products[:, column] = values[:, 0]
         return products
+
+    def expansion(self, coefficients: np.ndarray) -> "Expansion":
+        """The same functions as `at`, on only the points that they need."""
+        used = coefficients.any(axis=1)
+        return Expansion(self.kernel, self.points[used], coefficients[used])
 
     def cost(self) -> Cost:
         """Extrapolate from a timed sample of the matrix."""
@@ -110,6 +117,23 @@ class Gram:
     @cached_property
     def _own_ranks(self) -> "_Ranks":
         return self._sorted.locate(self.points)
+
+
+@storable("expansion/1")
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The functions Σ_j coefficients[j] kernel(·, points[j]), one per column."""
+
+    kernel: Kernel
+    points: np.ndarray
+    coefficients: np.ndarray
+
+    def __call__(self, queries: np.ndarray) -> np.ndarray:
+        return self._gram.at(queries, self.coefficients)
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return Gram(self.points, self.kernel)
 
 
 def _chunks(rows: int, width: int) -> Iterator[slice]:

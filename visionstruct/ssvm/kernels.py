@@ -7,28 +7,34 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from visionstruct.archive import storable
 from visionstruct.errors import DataError
 from visionstruct.ssvm.settings import check_choice, check_positive
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 KERNEL_NAMES = ("linear", "chi2", "intersection", "rbf")
-HISTOGRAM_KERNELS = ("chi2", "intersection")
 
 
-def linear(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return _doubles(a) @ _doubles(b).T
+@storable("additive-kernel/1")
+@dataclass(frozen=True)
+class _Additive:
+    """A sum over dimensions of one function of two numbers."""
+
+    name: str
+
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self.name == "linear":
+            return _doubles(a) @ _doubles(b).T
+        return _additive(histograms(a, self.name), histograms(b, self.name), self.name == "chi2")
 
 
-def chi2(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Σ 2ab / (a + b), which is neither of scikit-learn's χ² functions."""
-    return _additive(histograms(a, "chi2"), histograms(b, "chi2"), True)
+linear = _Additive("linear")  # Σ ab
+chi2 = _Additive("chi2")  # Σ 2ab / (a + b), which is neither of scikit-learn's χ² functions
+intersection = _Additive("intersection")  # Σ min(a, b)
+HISTOGRAM_KERNELS = ("chi2", "intersection", chi2, intersection)
 
 
-def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Σ min(a, b)."""
-    return _additive(histograms(a, "intersection"), histograms(b, "intersection"), False)
-
-
+@storable("rbf-kernel/1")
 @dataclass(frozen=True)
 class RBF:
     """exp(−gamma ‖a − b‖²)."""
@@ -76,7 +82,7 @@ def resolve_kernel(kernel: str | Kernel, points: np.ndarray, gamma: float | None
         return kernel
     check_choice("kernel", kernel, KERNEL_NAMES)
     if kernel != "rbf":
-        return {"linear": linear, "chi2": chi2, "intersection": intersection}[kernel]
+        return _Additive(kernel)
     if gamma is None:
         return RBF(1 / (float(points.var(axis=0, dtype=float).sum()) or 1))
     check_positive("gamma", gamma)

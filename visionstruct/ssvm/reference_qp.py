@@ -1,4 +1,4 @@
-"""The primal QP over a full list of constraints, by cvxopt: slow, and independent of the solvers."""
+"""The primal QP over a full list of constraints, by cvxopt: slow, but an independent check."""
 
 from collections.abc import Sequence
 

@@ -110,7 +110,8 @@ def shortfall(certificate: Certificate) -> str | None:
     }
     if certificate.status not in reasons:
         return None
-    return f"training stopped at a certified gap of {certificate.gap:.2%}: {reasons[certificate.status]}"
+    reason = reasons[certificate.status]
+    return f"training stopped at a certified gap of {certificate.gap:.2%}: {reason}"
 
 
 def warn_if_short(certificate: Certificate) -> None:

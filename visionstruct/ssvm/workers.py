@@ -23,6 +23,7 @@ from visionstruct.ssvm.settings import check_count
 Builder = Callable[[], Any]
 Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object
 CONNECT_SECONDS = 10
+MAX_AUTOMATIC_JOBS = 8  # each process costs memory, and few data sets keep more busy
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _hosted: dict[str, list[Any]] = {}
 
@@ -128,8 +129,8 @@ class _Opaque:
 
 @contextmanager
 def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
-    """`jobs=-1` takes every core. `scheduler` is an address or a `distributed.Client`."""
-    count = cpu_count() if jobs == -1 else 1 if jobs is None else jobs
+    """`jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`."""
+    count = min(cpu_count(), MAX_AUTOMATIC_JOBS) if jobs == -1 else 1 if jobs is None else jobs
     check_count("jobs", count)
     with ExitStack() as stack:
         if isinstance(scheduler, str):

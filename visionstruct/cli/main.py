@@ -1,0 +1,90 @@
+"""The `visionstruct` command. Exit status: 0 done, 1 bad data or model, 2 bad usage."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+import visionstruct
+from visionstruct.cli import commands
+from visionstruct.cli.options import Task, for_task
+from visionstruct.cli.terminal import note, say
+from visionstruct.errors import OptionError, VisionStructError
+
+TASKS: dict[Task, str] = {
+    "classify": "One class per image.",
+    "segment": "Figure against ground, for every pixel.",
+    "localize": "Scored boxes around objects.",
+}
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"visionstruct {visionstruct.__version__}")
+        raise Exit
+
+
+@app.callback()
+def top(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Structured SVMs for image classification, segmentation and localization."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")] = Path(
+        "visionstruct-demo"
+    ),
+) -> None:
+    """Train and evaluate all three apps on small built-in data."""
+    from visionstruct.cli.demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def cache(
+    clear: Annotated[
+        bool, Option("--clear", help="Delete the cached features.", show_default="keep")
+    ] = False,
+) -> None:
+    """Show where features are cached, and how much room they take."""
+    from visionstruct.features.cache import cache_cap, cache_folder, cached_files, trim_cache
+
+    if clear:
+        trim_cache(0)
+    size = sum(status.st_size for _, status in cached_files())
+    say(f"{cache_folder()}: {size / 1e9:.2f} GB of at most {cache_cap() / 1e9:g} GB")
+
+
+for _task, _summary in TASKS.items():
+    _group = Typer(help=_summary, no_args_is_help=True)
+    for _command in (
+        commands.inspect,
+        commands.train,
+        commands.predict,
+        commands.evaluate,
+        commands.score,
+    ):
+        _group.command()(for_task(_task, _command))
+    app.add_typer(_group, name=_task)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="visionstruct")
+    except VisionStructError as error:
+        note(f"error: {error}")
+        sys.exit(2 if isinstance(error, OptionError) else 1)
+    except OSError as error:
+        note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        note("error: out of memory; try a coarser --grid, fewer --jobs, or a --kernel-map")
+        sys.exit(1)

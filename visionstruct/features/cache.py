@@ -1,0 +1,120 @@
+"""Features on disk, keyed by the image's content and the extractor's settings and fitted parts."""
+
+import io
+import os
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from visionstruct.archive import fingerprint, read_archive, write_archive
+from visionstruct.errors import DataError, ModelError, OptionError
+from visionstruct.features.views import View
+from visionstruct.files import atomic_write
+
+DEFAULT_CAP_GB = 20.0
+Extractor = Callable[[View], np.ndarray]
+_OWN_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted)|\.[0-9a-f]{32}\.partial")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VISIONSTRUCT_CACHE") or user_cache_path("visionstruct"))
+
+
+def cached_files() -> list[tuple[Path, os.stat_result]]:
+    """Only files that we wrote, since the folder may be one that the user shares."""
+    found = []
+    for path in cache_folder().glob("*"):
+        with suppress(FileNotFoundError):  # another process may be trimming too
+            if _OWN_FILE.fullmatch(path.name):
+                found.append((path, path.stat()))
+    return found
+
+
+def cache_cap() -> float:
+    """In bytes."""
+    text = os.environ.get("VISIONSTRUCT_CACHE_GB", DEFAULT_CAP_GB)
+    try:
+        return float(text) * 1e9
+    except ValueError:
+        raise OptionError(f"VISIONSTRUCT_CACHE_GB must be a number; got {text!r}") from None
+
+
+def trim_cache(cap: float) -> None:
+    """Delete the least recently used files until at most `cap` bytes are left."""
+    kept = 0
+    for path, status in sorted(cached_files(), key=lambda file: -file[1].st_mtime):
+        kept += status.st_size
+        if kept > cap or cap == 0:
+            with suppress(OSError):
+                path.unlink()
+
+
+def fit_once(recipe: Any, fit: Callable[[], Any]) -> Any:
+    """The fitted extractor that `recipe` describes in full, from the cache if it is there."""
+    path = cache_folder() / f"{fingerprint(recipe)}.fitted"
+    with suppress(ModelError):
+        return read_archive(path, "extractor")
+    fitted = fit()
+    with suppress(OSError):
+        write_archive(path, "extractor", fitted, compress=False)
+    return fitted
+
+
+class Stored:
+    """One view's features. `np.asarray` maps them from disk, and makes them first if need be.
+
+    Nothing stays mapped between uses, so a data set may exceed both the memory and the limit on
+    open files. It can be sent to any worker, which then uses its own cache.
+    """
+
+    def __init__(self, extractor: Extractor, extractor_key: str, view: View) -> None:
+        self.extractor, self.view = extractor, view
+        self.name = f"{extractor_key}-{view.key}.features"
+        self._checked: tuple[Path, np.dtype, tuple[int, ...], int] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_checked": None}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        try:
+            array = self._map()
+        except (OSError, ValueError, SyntaxError):
+            array = self._make()
+        return np.asarray(array, dtype, copy=copy)
+
+    def _map(self) -> np.ndarray:
+        if self._checked is None:
+            path = cache_folder() / self.name
+            whole = np.memmap(path, np.uint8, "r")
+            if zlib.crc32(whole[:-4].data).to_bytes(4) != whole[-4:].tobytes():
+                raise ValueError("the checksum does not match")
+            array = np.load(path, mmap_mode="r")
+            self._checked = path, array.dtype, array.shape, array.offset
+            with suppress(OSError):
+                os.utime(path)
+        path, dtype, shape, offset = self._checked
+        # Copy-on-write, so that compiled code sees the same type as a fresh array.
+        return np.memmap(str(path), dtype, "c", offset, shape)
+
+    def _make(self) -> np.ndarray:
+        self._checked = None
+        array = extract(self.extractor, self.view)
+        np.save(buffer := io.BytesIO(), array)
+        # Without room for the cache, training is slow but right.
+        with suppress(OSError), atomic_write(cache_folder() / self.name, durable=False) as stream:
+            stream.write(buffer.getbuffer())
+            stream.write(zlib.crc32(buffer.getbuffer()).to_bytes(4))
+        return array
+
+
+def extract(extractor: Extractor, view: View) -> np.ndarray:
+    array = np.ascontiguousarray(extractor(view))
+    if not np.isfinite(array).all():
+        raise DataError(f"the features of {view.image.name} are NaN or infinite")
+    return array

@@ -1,0 +1,59 @@
+"""Colour descriptors, and colour models fitted to a single image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage.color import rgb2lab
+
+from visionstruct.features.views import View, positions, resample
+
+_BINS = 16
+_SPREAD = np.array([2.0, 2.6, 2.6], np.float32)  # the range of each channel that the bins cover
+
+
+def lab(pixels: np.ndarray) -> np.ndarray:
+    """CIE Lab, centred and scaled so that each channel mostly lies within ±1."""
+    converted = rgb2lab(pixels.astype(np.float32) / np.float32(255))
+    return ((converted - (50, 0, 0)) / (50, 40, 40)).astype(np.float32)
+
+
+def has_colour(views: Sequence[View]) -> bool:
+    spreads = [
+        np.ptp(view.pixels((16, 16)), axis=2).mean() for view in views[:: len(views) // 32 + 1]
+    ]
+    return bool(np.mean(spreads) > 1)
+
+
+def colour_cells(colours: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The mean and the standard deviation of each channel in each cell."""
+    mean = resample(colours, shape)
+    return np.concatenate(
+        [mean, 3 * np.sqrt(np.maximum(resample(colours**2, shape) - mean**2, 0))], axis=2
+    )
+
+
+class ColourModel:
+    """Smoothed histograms of one image's colours."""
+
+    def __init__(self, colours: np.ndarray) -> None:
+        bins = np.clip((colours / _SPREAD + 0.5) * _BINS, 0, _BINS - 1).astype(np.int64)
+        self.bins = (bins[..., 0] * _BINS + bins[..., 1]) * _BINS + bins[..., 2]
+
+    def log_ratio(self, figure: np.ndarray, ground: np.ndarray) -> np.ndarray:
+        """How much likelier each site's colour is under the first site weights than the second."""
+        return (np.log(self._density(figure) / self._density(ground)) / 4)[self.bins].astype(
+            np.float32
+        )
+
+    def centrality(self) -> np.ndarray:
+        """Two log ratios per site: the centre against the border, and the inside against it."""
+        place = positions(self.bins.shape)
+        border = np.abs(place).max(axis=2) > 0.85
+        centre = np.exp(-4 * (place**2).sum(axis=2))
+        return np.stack([self.log_ratio(centre, border), self.log_ratio(~border, border)], axis=2)
+
+    def _density(self, weights: np.ndarray) -> np.ndarray:
+        counts = np.bincount(self.bins.ravel(), weights.ravel(), _BINS**3)
+        smooth = gaussian_filter(counts.reshape((_BINS,) * 3), 0.5).ravel()
+        return smooth / (smooth.sum() + 1e-9) + 1e-4

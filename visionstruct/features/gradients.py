@@ -1,0 +1,85 @@
+"""Histograms of gradient orientation, and the descriptors made of them."""
+
+import numpy as np
+from numba import njit
+
+from visionstruct.features.views import Shape
+
+
+class Gradients:
+    """Each pixel's gradient, in the colour channel where it is strongest."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        dy, dx = _strongest(pixels)
+        self.magnitude = np.sqrt(dx * dx + dy * dy) / np.float32(255)
+        self.turns = np.arctan2(dy, dx) / np.float32(2 * np.pi) + np.float32(1)
+
+    def cells(self, shape: Shape, bins: int) -> np.ndarray:
+        """(rows, columns, bins) mean magnitudes, shared linearly between neighbours."""
+        sums = _binned(self.magnitude, self.turns, *shape, bins)
+        return sums * np.float32(shape[0] * shape[1] / self.magnitude.size)
+
+
+def root_sift(cells: np.ndarray) -> np.ndarray:
+    """The square roots of each normalised block of 4×4 cells. Flat regions stay near zero."""
+    blocks = np.lib.stride_tricks.sliding_window_view(cells, (4, 4), axis=(0, 1))
+    blocks = blocks.reshape(*blocks.shape[:2], -1)
+    return np.sqrt(blocks / (blocks.sum(axis=2, keepdims=True) + np.float32(0.05)))
+
+
+def hog(cells: np.ndarray) -> np.ndarray:
+    """The 31 features of Felzenszwalb et al. 2010, from 18 signed orientations."""
+    unsigned = cells[..., :9] + cells[..., 9:]
+    energy = np.pad((unsigned**2).sum(axis=2), 1, mode="edge")
+    blocks = energy[1:, 1:] + energy[:-1, 1:] + energy[1:, :-1] + energy[:-1, :-1]
+    scales = 1 / np.sqrt(blocks[..., None] + np.float32(1e-4))
+    both = np.concatenate([cells, unsigned], axis=2)
+    around = scales[1:, 1:], scales[:-1, 1:], scales[1:, :-1], scales[:-1, :-1]
+    clipped = [np.minimum(both * scale, np.float32(0.2)) for scale in around]
+    textures = [part[..., 18:].sum(axis=2, keepdims=True) / 3 for part in clipped]
+    return np.concatenate([np.add.reduce(clipped) / 2, *textures], axis=2)
+
+
+@njit(cache=True, nogil=True)
+def _strongest(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    height, width, channels = pixels.shape
+    dy, dx = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
+    for y in range(height):
+        above, below = pixels[max(y - 1, 0)], pixels[min(y + 1, height - 1)]
+        for x in range(width):
+            left, right, strongest = max(x - 1, 0), min(x + 1, width - 1), np.float32(0)
+            for c in range(channels):
+                down = np.float32(below[x, c]) - np.float32(above[x, c])
+                across = np.float32(pixels[y, right, c]) - np.float32(pixels[y, left, c])
+                if down * down + across * across > strongest:
+                    dy[y, x], dx[y, x], strongest = down, across, down * down + across * across
+    return dy, dx
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _binned(
+    magnitude: np.ndarray, turns: np.ndarray, rows: int, columns: int, bins: int
+) -> np.ndarray:
+    height, width = magnitude.shape
+    sums = np.zeros((rows + 2, columns + 2, bins), np.float32)
+    line = np.empty((columns + 2, bins), np.float32)
+    for y in range(height):
+        line[:] = 0
+        for x in range(width):
+            place, angle = (x + 0.5) * (columns / width) + 0.5, turns[y, x] * bins
+            j, k = int(place), int(angle)
+            second = magnitude[y, x] * (angle - k)
+            first, right = magnitude[y, x] - second, place - j
+            k = k - bins if k >= bins else k
+            following = k + 1 if k + 1 < bins else 0
+            line[j, k] += first * (1 - right)
+            line[j, following] += second * (1 - right)
+            line[j + 1, k] += first * right
+            line[j + 1, following] += second * right
+        place = (y + 0.5) * (rows / height) + 0.5
+        i = int(place)
+        for j in range(columns + 2):
+            for k in range(bins):
+                sums[i, j, k] += line[j, k] * (i + 1 - place)
+                sums[i + 1, j, k] += line[j, k] * (place - i)
+    return sums[1:-1, 1:-1].copy()

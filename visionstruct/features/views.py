@@ -1,0 +1,71 @@
+"""An image as training sees it, plain or mirrored, and the grids laid over it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageSource
+
+Shape = tuple[int, int]  # rows, columns
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    image: ImageSource
+    mirrored: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.image.digest + "m" * self.mirrored
+
+    def grid(self, long_side: int) -> Shape:
+        """The grid of near-square cells that has `long_side` of them along the longer side."""
+        width, height = (
+            max(round(n * long_side / max(self.image.size)), 1) for n in self.image.size
+        )
+        return height, width
+
+    def pixels(self, shape: Shape) -> np.ndarray:
+        pixels = self.image.read((shape[1], shape[0]))
+        return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+
+
+def resample(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize the first two axes: bilinear when enlarging, and averaging when shrinking."""
+    rows, columns = (_weights(old, new) for old, new in zip(values.shape, shape, strict=False))
+    tall = (rows @ values.reshape(len(values), -1).astype(np.float32)).reshape(
+        shape[0], values.shape[1], -1
+    )
+    return (columns @ tall).reshape(*shape, *values.shape[2:])
+
+
+def blur(values: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian mean over the first two axes of a 3-D array. On small grids two matrix products
+    beat a filter."""
+    rows, columns = (_gaussian(length, sigma) for length in values.shape[:2])
+    return columns @ (rows @ values.reshape(len(values), -1)).reshape(values.shape)
+
+
+def shifted(values: np.ndarray, down: int, right: int) -> np.ndarray:
+    """What lies at that offset from each site; past the border, what lies on it."""
+    rows = np.clip(np.arange(values.shape[0]) + down, 0, values.shape[0] - 1)
+    columns = np.clip(np.arange(values.shape[1]) + right, 0, values.shape[1] - 1)
+    return values[rows][:, columns]
+
+
+def positions(shape: tuple[int, ...]) -> np.ndarray:
+    """Each cell's centre as (y, x), from −1 to 1."""
+    centres = [(2 * np.arange(length, dtype=np.float32) + 1) / length - 1 for length in shape[:2]]
+    return np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1)
+
+
+def _weights(old: int, new: int) -> np.ndarray:
+    distance = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old))
+    weights = np.maximum(1 - distance / max(old / new, 1), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _gaussian(length: int, sigma: float) -> np.ndarray:
+    distance = np.abs(np.arange(length)[:, None] - np.arange(length)) / sigma
+    weights = np.exp(-(np.minimum(distance, 5) ** 2) / 2) * (distance < 4)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

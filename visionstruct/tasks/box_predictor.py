@@ -1,0 +1,64 @@
+"""One class's box model, applied to an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from visionstruct.archive import storable
+from visionstruct.datasets.records import Detections
+from visionstruct.features.cache import extract
+from visionstruct.features.cells import OnGrid
+from visionstruct.features.views import View
+from visionstruct.problems.box import BoxProblem
+from visionstruct.problems.box_layouts import CountLayout, Layout
+from visionstruct.ssvm.kernels import Kernel
+
+MAX_DETECTIONS = 100  # per image and class
+SCORE_FLOOR = -1.25  # training pushes the background below −1
+SUPPRESSION_OVERLAP = 0.3
+
+
+@storable("box-predictor/1")
+@dataclass(frozen=True, eq=False)
+class BoxPredictor:
+    label: str
+    extractor: OnGrid
+    layout: Layout
+    w: np.ndarray  # with a kernel: the bias, then a coefficient per bin and count
+    kernel: Kernel | None = None
+
+    def detect(self, cells: Any, size: tuple[int, int]) -> Detections:
+        cells = np.asarray(cells)
+        layout, w = self._scorer(cells)
+        found = BoxProblem(layout).detect(
+            cells, w, limit=MAX_DETECTIONS, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP
+        )
+        boxes = (
+            np.array([one.box for one in found]) * np.tile(size, 2) / np.tile(cells.shape[1::-1], 2)
+        )
+        return Detections(boxes, (self.label,) * len(found), np.array([one.value for one in found]))
+
+    def heat_map(self, cells: np.ndarray) -> np.ndarray:
+        layout, w = self._scorer(cells)
+        return layout.response(cells, w)
+
+    def _scorer(self, cells: np.ndarray) -> tuple[Layout, np.ndarray]:
+        if not (self.kernel and isinstance(self.layout, CountLayout)):
+            return self.layout, self.w
+        # A new image may hold larger counts than any training image did.
+        layout = replace(self.layout, counts=int(cells.sum(axis=(0, 1)).max()) + 1)
+        products = self.kernel(self.layout.points(), layout.points())
+        return layout, np.append(self.w[0], self.w[1:].reshape(-1, self.layout.counts) @ products)
+
+
+def detect_all(predictors: Sequence[BoxPredictor], view: View) -> Detections:
+    extractors = {predictor.extractor.grid: predictor.extractor for predictor in predictors}
+    cells = {grid: extract(extractor, view) for grid, extractor in extractors.items()}
+    found = [p.detect(cells[p.extractor.grid], view.image.size) for p in predictors]
+    scores = np.concatenate([part.scores for part in found])
+    labels = [label for part in found for label in part.labels]
+    order = np.argsort(-scores, kind="stable")
+    boxes = np.concatenate([part.boxes for part in found])
+    return Detections(boxes[order], tuple(labels[i] for i in order), scores[order])

@@ -1,0 +1,51 @@
+"""The solved stages of a fit and the solver's latest state, kept on disk as training goes."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from visionstruct.archive import read_archive, write_archive
+from visionstruct.errors import ModelError
+from visionstruct.ssvm.master import State
+from visionstruct.ssvm.solve import Solution
+
+SECONDS_BETWEEN_SAVES = 5.0
+
+
+class Checkpoint:
+    """`identity` names what must not change before a resume: each option, and the data."""
+
+    def __init__(self, path: Path | None, identity: dict[str, str], resume: bool) -> None:
+        self.path = path
+        self.record: dict[str, Any] = {"identity": identity, "solved": {}, "stage": "", "state": {}}
+        self.due = 0.0
+        if path and resume:
+            self.record = read_archive(path, "checkpoint")
+            changed = [k for k, v in identity.items() if self.record["identity"].get(k) != v]
+            if changed:
+                raise ModelError(
+                    f"{path} comes from other data or settings (it differs in: "
+                    f"{', '.join(changed)}); undo the change, or train without resuming"
+                )
+
+    def state(self, stage: str) -> State | None:
+        return self.record["state"] if self.record["stage"] == stage else None
+
+    def solved(self, stage: str) -> Solution | None:
+        if stage not in self.record["solved"]:
+            return None
+        w, history = self.record["solved"][stage]
+        return Solution(w, history, self.state(stage) or {"w": w})
+
+    def advance(self, stage: str, state: Callable[[], State], *, now: bool = False) -> None:
+        if self.path and (now or time.monotonic() >= self.due):
+            started = time.monotonic()
+            self.record |= {"stage": stage, "state": state()}
+            write_archive(self.path, "checkpoint", self.record, compress=False)
+            cost = time.monotonic() - started
+            self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 30 * cost)
+
+    def finish(self, stage: str, solution: Solution) -> None:
+        self.record["solved"][stage] = solution.w, solution.history
+        self.advance(stage, lambda: solution.state)
