@@ -79,7 +79,10 @@ class MaskReading(Reading):
     ] = None
 
     def options(self) -> ReadOptions:
-        lists = {"foreground": tuple(self.foreground or ()), "void": tuple(self.void or ())}
+        lists: dict[str, Any] = {
+            "foreground": tuple(self.foreground or ()),
+            "void": tuple(self.void or ()),
+        }
         return ReadOptions(**(vars(self) | lists))
 
 
@@ -113,7 +116,8 @@ class Learning:
         ),
     ] = False
     kernel: Annotated[
-        Literal["linear", "chi2", "intersection", "rbf"], _model("The base kernel.")
+        Literal["linear", "chi2", "intersection", "rbf"],
+        _model("linear, chi2, intersection or rbf.", metavar="NAME"),
     ] = "linear"
     kernel_map: Annotated[
         int | None,
@@ -133,7 +137,7 @@ class Learning:
     ] = "auto"
     solver: Annotated[
         Literal["auto", "one-slack", "n-slack", "frank-wolfe"],
-        _model("All reach the same optimum."),
+        _model("auto, one-slack, n-slack or frank-wolfe.", metavar="NAME"),
     ] = "auto"
     slack: Annotated[Literal["linear", "squared"], _model("How slack is penalised.")] = "linear"
     rescaling: Annotated[Literal["margin", "slack"], _model("What the loss rescales.")] = "margin"
@@ -187,7 +191,7 @@ class MaskLearning(Learning):
     ] = "hamming"
     pairwise: Annotated[
         Literal["attractive", "any", "none"],
-        _model("The sign of the pairwise weights; any trains through the roof dual."),
+        _model("attractive, any (trained through the roof dual) or none.", metavar="KIND"),
     ] = "attractive"
     higher_order: Annotated[
         bool,
@@ -245,8 +249,9 @@ GROUPS: dict[Task, dict[type, type]] = {
 def for_task(task: Task, command: Callable[..., None]) -> Callable[..., None]:
     """`command(task, ...)` as typer wants it, with each option group spread into its flags."""
     _, *parameters = inspect.signature(command).parameters.values()
-    groups = {
-        p.name: GROUPS[task].get(p.annotation, p.annotation)
+    chosen: dict[Any, type] = GROUPS[task]
+    groups: dict[str, Any] = {
+        p.name: chosen.get(p.annotation, p.annotation)
         for p in parameters
         if is_dataclass(p.annotation)
     }

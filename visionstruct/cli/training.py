@@ -30,7 +30,7 @@ def train(
     holdout: float | None = None,
     out: Path | None = None,
 ) -> None:
-    options = vars(learning) | {"C": _parse_C(learning.C)}
+    options: dict[str, Any] = vars(learning) | {"C": _parse_C(learning.C)}
     tree, costs = options.pop("tree", None), options.pop("costs", None)
     if costs and (tree or options["loss"] != "zero-one"):
         raise OptionError("give either --costs or a hierarchical loss")

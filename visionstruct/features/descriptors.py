@@ -13,15 +13,15 @@ from visionstruct.features.gradients import Gradients, root_sift
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import Shape, View, positions
 
-AREA = 256 * 256  # pixels that an image is resampled to
+SIDES = (64, 256)  # images are resampled to the area of a square with a side in this range
 CELL_PIXELS = (3.5, 5, 7, 10)
 COLOUR_WEIGHT = 0.6
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
 
 
-def _shape(view: View, cell_pixels: float) -> Shape:
+def _shape(view: View, side: int, cell_pixels: float) -> Shape:
     width, height = view.image.size
-    scale = np.sqrt(AREA / (width * height)) / cell_pixels
+    scale = side / np.sqrt(width * height) / cell_pixels
     return max(round(height * scale), 4), max(round(width * scale), 4)
 
 
@@ -30,27 +30,30 @@ def _with_positions(grids: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in placed])
 
 
-def _patches(colour: bool, view: View) -> np.ndarray:
+def _patches(colour: bool, side: int, view: View) -> np.ndarray:
     """Local descriptors of texture or of colour, each followed by its position."""
-    pixels = view.pixels(_shape(view, 2 if colour else 1))
+    pixels = view.pixels(_shape(view, side, 2 if colour else 1))
     if colour:
-        cells = colour_cells(lab(pixels), _shape(view, 6))
+        cells = colour_cells(lab(pixels), _shape(view, side, 6))
         blocks = np.lib.stride_tricks.sliding_window_view(cells, (3, 3), axis=(0, 1))
         return _with_positions([blocks.reshape(*blocks.shape[:2], -1)])
     gradients = Gradients(pixels)
-    return _with_positions([root_sift(gradients.cells(_shape(view, p), 8)) for p in CELL_PIXELS])
+    return _with_positions(
+        [root_sift(gradients.cells(_shape(view, side, p), 8)) for p in CELL_PIXELS]
+    )
 
 
 @storable("fisher-channel/1")
 @dataclass(frozen=True, eq=False)
 class FisherChannel:
     colour: bool
+    side: int
     projection: Affine
     mixture: Mixture
 
     def __call__(self, view: View) -> np.ndarray:
         vector = self.mixture.fisher_vector(
-            _projected(self.projection, _patches(self.colour, view))
+            _projected(self.projection, _patches(self.colour, self.side, view))
         )
         return vector * COLOUR_WEIGHT if self.colour else vector
 
@@ -87,12 +90,13 @@ def fit_descriptor(backbone: Backbone | None, sampler: Sampler) -> FisherVectors
         return BackboneVector(
             backbone, rows.mean(axis=0), float(rows.var(axis=0).sum() or 1) ** -0.5
         )
-    channels = []
+    usual_side = np.median([np.sqrt(np.prod(view.image.size)) for view in sampler.items])
+    side, channels = int(np.clip(2 * usual_side, *SIDES)), []
     for colour, size, gaussians in [(False, 64, 128), (True, 24, 32)][
         : 1 + has_colour(sampler.items)
     ]:
-        patches = sampler.rows(partial(_patches, colour), 500 * gaussians, per_image=200)
+        patches = sampler.rows(partial(_patches, colour, side), 500 * gaussians, per_image=200)
         projection = fit_projection(patches[:, :-2], size)
         mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed)
-        channels.append(FisherChannel(colour, projection, mixture))
+        channels.append(FisherChannel(colour, side, projection, mixture))
     return FisherVectors(tuple(channels))

@@ -146,7 +146,9 @@ class _Checker:
         def values(oracle: str, answers: Any) -> list[float]:
             return [self.value(oracle, n, labelling_of(y), w) for n, y in enumerate(answers)]
 
-        found = [labelling_of(problem.loss_augmented_inference(xs[n], ys[n], w)) for n in examples]
+        found: Any = [
+            labelling_of(problem.loss_augmented_inference(xs[n], ys[n], w)) for n in examples
+        ]
         if provides(problem, "batch_inference"):
             single = values("inference", [problem.inference(x, w) for x in xs])
             compare("inference", values("inference", problem.batch_inference(xs, w)), single)

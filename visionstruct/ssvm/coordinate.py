@@ -108,9 +108,9 @@ def _ascend(
     classes = np.empty((count, class_count), np.int64)
     sizes = np.empty(count, np.int64)
     margin = 2 * np.sqrt(tolerance / (cap * count)) * losses.max()
-    for n in range(count):
-        classes[n] = np.arange(class_count)
-        sizes[n] = _shrink(classes[n], alpha[n], known_gradient[n], margin)
+    for row in range(count):
+        classes[row] = np.arange(class_count)
+        sizes[row] = _shrink(classes[row], alpha[row], known_gradient[row], margin)
     gradient, values = np.empty(class_count), np.empty(class_count)
     for _ in range(MAX_EPOCHS):
         active = np.flatnonzero(sizes > 1)

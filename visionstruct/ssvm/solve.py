@@ -123,5 +123,9 @@ def warn_if_short(certificate: Certificate) -> None:
 
 def _master(examples: Examples, settings: Settings, real_only: bool) -> Master:
     n_slack = KernelNSlack if examples.metric.kernel else NSlack
-    kinds = {"one-slack": OneSlack, "n-slack": n_slack, "frank-wolfe": FrankWolfe}
+    kinds: dict[str, Callable[..., Master]] = {
+        "one-slack": OneSlack,
+        "n-slack": n_slack,
+        "frank-wolfe": FrankWolfe,
+    }
     return kinds[settings.solver](examples, settings, real_only)

@@ -141,7 +141,7 @@ class BoxTraining:
                 WholeLayout(1 / norm if homogeneous else norm**-0.5),
                 USUAL_C,
             )
-        if kernel:
+        if kernel and isinstance(self.layout, WholeLayout):
             largest = max(np.asarray(x).sum(axis=(0, 1)).max() for x in self.inputs)
             self.layout = CountLayout(self.layout.scale, int(largest) + 1)
 

@@ -43,8 +43,7 @@ def _moved(record: Any, weights: str) -> Any:
         return replace(record, weights=weights)
     if isinstance(record, tuple):
         return tuple(_moved(item, weights) for item in record)
-    if is_dataclass(record) and type(record).__module__.startswith("visionstruct."):
-        return type(record)(
-            **{f.name: _moved(getattr(record, f.name), weights) for f in fields(record)}
-        )
+    kind: Any = type(record)
+    if is_dataclass(record) and kind.__module__.startswith("visionstruct."):
+        return kind(**{f.name: _moved(getattr(record, f.name), weights) for f in fields(record)})
     return record
