@@ -3,7 +3,7 @@ import pytest
 from small_problems import PARTS, all_boxes, box_outputs, overlap
 
 from visionstruct.inference.box_goal import NO_BOX
-from visionstruct.problems.box import BoxProblem, targets_of
+from visionstruct.problems.box import BoxProblem, detect, targets_of
 from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps, parts_for
 from visionstruct.ssvm.problem import Bracket, labelling_of
 from visionstruct.ssvm.vectors import dot
@@ -69,7 +69,7 @@ def test_detection_is_greedy_suppression(layout):
     for seed in range(20):
         cells, w, _ = random_case(layout, seed)
         left = {b: dot(w, problem.joint_feature(cells, b)) for b in all_boxes(layout, cells.shape)}
-        found = problem.detect(cells, w, limit=100, floor=-0.77, overlap=0.3)
+        found = detect(layout.search(cells, w), limit=100, floor=-0.77, overlap=0.3)
         for box, value, _ in found:
             assert value == pytest.approx(max(left.values()))
             assert value == pytest.approx(left[box])
@@ -88,6 +88,16 @@ def test_search_matches_the_scan_on_larger_maps(layout):
         for target in targets_of([(8, 5, 20, 14), (15, 10, 27, 19)], [False, False]):
             goal = problem.goal(target)
             assert search.best(goal).value == pytest.approx(search.scan(goal).value)
+
+
+def test_blending_is_a_softmax_over_the_boxes_nearby():
+    for seed in range(20):
+        cells, w, _ = random_case(PARTS, 4 * seed + 1)
+        search, boxes = PARTS.search(cells, w), all_boxes(PARTS, cells.shape)
+        found = detect(search, limit=1, floor=0, overlap=0)[0]
+        drops = np.array([found.value - w @ PARTS.feature(cells, box) for box in boxes]) / 0.3
+        weights = np.exp(-drops) * (drops < 5) * [overlap(box, found.box) > 0.5 for box in boxes]
+        assert search.blend(found, 0.3) == pytest.approx(np.average(boxes, 0, weights))
 
 
 def test_parts_of_a_box_worked_by_hand():

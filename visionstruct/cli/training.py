@@ -36,12 +36,11 @@ def train(
         raise OptionError("give either --costs or a hierarchical loss")
     if (holdout is None) != (out is None):
         raise OptionError("--holdout and --out go together")
-    model = ESTIMATORS[task](**options)
-    model._settings()
     _check_model_path(path)
+    model = ESTIMATORS[task](**options, checkpoint=path.with_name(f"{path.name}.checkpoint"))
+    model._settings()
     if out:
         actions.check_writable(out)
-    model.checkpoint = path.with_name(f"{path.name}.checkpoint")
     if model.resume and not model.checkpoint.exists():
         note(f"there is no checkpoint {model.checkpoint}, so training starts afresh")
         model.resume = False

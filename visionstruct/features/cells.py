@@ -23,7 +23,7 @@ from visionstruct.features.views import View, resample
 CELL_PIXELS = 6
 FITTING_GRID = 48
 COLOUR_WORDS = 16
-TOKEN_FEATURES = 64
+TOKEN_FEATURES = 96
 BORDER = 0.3  # a constant, by which a model can tell that its ring has left the image
 
 

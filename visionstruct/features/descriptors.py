@@ -15,6 +15,7 @@ from visionstruct.features.views import Shape, View, positions
 
 SIDES = (64, 256)  # images are resampled to the area of a square with a side in this range
 CELL_PIXELS = (3.5, 5, 7, 10)
+PATCHES_PER_GAUSSIAN = 2000  # with fewer, the mixture memorises the training images
 COLOUR_WEIGHT = 0.6
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
 
@@ -92,10 +93,11 @@ def fit_descriptor(backbone: Backbone | None, sampler: Sampler) -> FisherVectors
         )
     usual_side = np.median([np.sqrt(np.prod(view.image.size)) for view in sampler.items])
     side, channels = int(np.clip(2 * usual_side, *SIDES)), []
-    for colour, size, gaussians in [(False, 64, 128), (True, 24, 32)][
-        : 1 + has_colour(sampler.items)
-    ]:
-        patches = sampler.rows(partial(_patches, colour, side), 500 * gaussians, per_image=200)
+    for colour, size, most in [(False, 64, 128), (True, 24, 32)][: 1 + has_colour(sampler.items)]:
+        describe = partial(_patches, colour, side)
+        available = len(describe(sampler.items[0])) * len(sampler.items)
+        gaussians = int(np.clip(available // PATCHES_PER_GAUSSIAN, 4, most))
+        patches = sampler.rows(describe, 500 * gaussians)
         projection = fit_projection(patches[:, :-2], size)
         mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed)
         channels.append(FisherChannel(colour, side, projection, mixture))

@@ -69,7 +69,7 @@ class Mixture:
     variances: np.ndarray
 
     def fisher_vector(self, rows: np.ndarray) -> np.ndarray:
-        """The improved Fisher vector of Perronnin et al. 2010."""
+        """The improved Fisher vector of Perronnin et al. 2010, then the Gaussians' shares."""
         moments = np.concatenate([rows, rows**2], axis=1)
         weights = np.concatenate([self.means / self.variances, -0.5 / self.variances], axis=1)
         offset = (
@@ -82,7 +82,7 @@ class Mixture:
         location = (first - mass * self.means) / np.sqrt(self.variances)
         spread = (second - 2 * self.means * first + mass * self.means**2) / self.variances - mass
         vector = (np.stack([location, spread / np.sqrt(2)]) / np.sqrt(self.priors)[:, None]).ravel()
-        return unit(np.sign(vector) * np.sqrt(np.abs(vector)))
+        return np.append(unit(np.sign(vector) * np.sqrt(np.abs(vector))), unit(np.sqrt(mass)) / 2)
 
 
 def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Mixture:
@@ -92,8 +92,7 @@ def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Mixture:
         min(size, len(rows) // 2),
         covariance_type="diag",
         reg_covar=1e-4,
-        max_iter=20,
-        init_params="random_from_data",
+        max_iter=12,
         random_state=seed,
     )
     with _quiet():

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from visionstruct.inference.box_goal import NO_BOX, Box, Found, Goal, ceiling, value_of
+from visionstruct.inference.box_goal import (
+    NO_BOX,
+    Box,
+    Found,
+    Goal,
+    best_overlap,
+    ceiling,
+    value_of,
+)
 
 
 class Table(NamedTuple):
@@ -34,13 +42,18 @@ class LatticeSearch:
         )
         self.table = _tabulate(responses.reshape(*corners.shape[:2], *cells.shape[:2]), bias, sizes)
         self.row_maxima = _row_maxima(self.table)
+        self.remaining = self.row_maxima.copy()
 
     def best(self, goal: Goal) -> Found:
         return Found(*_branch_and_bound(self.table, goal, _ceilings(goal, self.row_maxima)))
 
     def next_best(self, goal: Goal) -> Found:
         """For goals without a loss that only ever avoid more: keeps the bounds that it tightens."""
-        return Found(*_branch_and_bound(self.table, goal, self.row_maxima))
+        return Found(*_branch_and_bound(self.table, goal, self.remaining))
+
+    def blend(self, found: Found, temperature: float) -> np.ndarray:
+        """The mean of the boxes that overlap this one by half and score nearly as well."""
+        return _blend(self.table, self.row_maxima, np.array([found.box]), found.value, temperature)
 
     def scan(self, goal: Goal) -> Found:
         """The same answer by visiting every box."""
@@ -190,3 +203,31 @@ def _scan_all(table: Table, goal: Goal) -> tuple[Box, float, float]:
             if value > best:
                 box, best = found, value
     return box, best, best
+
+
+@njit(cache=True, nogil=True)
+def _blend(
+    table: Table, maxima: np.ndarray, centre: np.ndarray, best: float, temperature: float
+) -> np.ndarray:
+    total, mass, floor = np.zeros(4), 0.0, best - 5 * temperature
+    x0, y0, x1, y1 = centre[0]
+    for s in range(len(table.sizes)):
+        width, height, first = table.sizes[s, 0], table.sizes[s, 1], table.first_rows[s]
+        # At an overlap of a half, a box holds the other's middle.
+        tops = (
+            max((y0 + y1) // 2 - height, 0),
+            min((y0 + y1) // 2 + 1, table.first_rows[s + 1] - first),
+        )
+        lefts = max((x0 + x1) // 2 - width, 0), min((x0 + x1) // 2, table.width - width) + 1
+        for top in range(tops[0], tops[1]):
+            if maxima[first + top] <= floor:
+                continue
+            for left in range(lefts[0], lefts[1]):
+                score = table.scores[(first + top) * table.stride + left]
+                box = (left, top, left + width, top + height)
+                if floor < score <= best and best_overlap(box, centre) > 0.5:
+                    weight = np.exp((score - best) / temperature)
+                    mass += weight
+                    for edge in range(4):
+                        total[edge] += weight * box[edge]
+    return total / mass

@@ -62,22 +62,6 @@ class BoxProblem(Problem):
     def inference(self, x: Any, w: np.ndarray) -> Box:
         return self.layout.search(np.asarray(x), w).best(make_goal(floor=0)).box
 
-    def detect(
-        self, x: Any, w: np.ndarray, *, limit: int, floor: float, overlap: float
-    ) -> list[Found]:
-        """The best box, then the best ones above `floor` that overlap none found by more than
-        `overlap`."""
-        search = self.layout.search(np.asarray(x), w)
-        find = getattr(search, "next_best", search.best)
-        found = [find(make_goal())]
-        while len(found) < limit:
-            avoid = [earlier.box for earlier in found]
-            following = find(make_goal(avoid=avoid, allowed_overlap=overlap, floor=floor))
-            if following.box == NO_BOX:
-                break
-            found.append(following)
-        return found
-
     def loss_augmented_inference(self, x: Any, y_true: Target, w: np.ndarray) -> Any:
         return self.batch_loss_augmented_inference([x], [y_true], w)[0]
 
@@ -119,6 +103,19 @@ class BoxProblem(Problem):
         if isinstance(self.layout, CountLayout):
             return vectors.SparseVector(np.zeros(0, np.int64), np.zeros(0), size)
         return np.zeros(size, cells.dtype)
+
+
+def detect(search: Any, *, limit: int, floor: float, overlap: float) -> list[Found]:
+    """The best box, then the best above `floor` that overlap none found by more than `overlap`."""
+    find = getattr(search, "next_best", search.best)
+    found = [find(make_goal())]
+    while len(found) < limit:
+        avoid = [earlier.box for earlier in found]
+        following = find(make_goal(avoid=avoid, allowed_overlap=overlap, floor=floor))
+        if following.box == NO_BOX:
+            break
+        found.append(following)
+    return found
 
 
 def _answer(found: Found) -> Any:

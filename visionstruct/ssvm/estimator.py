@@ -1,10 +1,11 @@
 """`StructuredSVM`: the solvers behind scikit-learn's conventions."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import joblib
+import cloudpickle
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -50,19 +51,20 @@ class SolverEstimator(BaseEstimator):
 
         return observe
 
-    def _warm_state(self, *data: Any) -> State | None:
+    def _warm_state(self, data: Any) -> State | None:
         """The last working set. Its planes hold only for the same problem, data and slack form."""
         state, earlier = self.__dict__.pop("_warm", (None, None))
-        if not self.warm_start:
-            return None
-        self._fingerprint = joblib.hash((data, self.solver, self.slack, self.rescaling))
-        return state if earlier == self._fingerprint else None
+        return state if self.warm_start and state and earlier == self._fingerprint(data) else None
 
-    def _record(self, solution: Solution) -> None:
+    def _fingerprint(self, data: Any) -> bytes:
+        # cloudpickle, since a problem may hold lambdas. The bytes are only hashed.
+        return hashlib.sha256(cloudpickle.dumps((data, self.slack, self.rescaling))).digest()
+
+    def _record(self, solution: Solution, data: Any) -> None:
         self.certificate_, self.history_ = solution.certificate, solution.history
         self.primal_, self.dual_ = solution.certificate.primal, solution.certificate.dual
         if self.warm_start:
-            self._warm = solution.state, self._fingerprint
+            self._warm = solution.state, self._fingerprint(data)
         warn_if_short(solution.certificate)
 
 
@@ -116,7 +118,8 @@ class StructuredSVM(SolverEstimator):
             kernel=kernel, cluster=self.scheduler is not None, preferred=preferred
         )
         settings = replace(settings, solver=solver)
-        warm = self._warm_state(self.problem, X, Y, solver)
+        data = self.problem, X, Y, solver
+        warm = self._warm_state(data)
         problem, space = self.problem, None
         if kernel:
             check_positive("cache_mb", self.cache_mb)
@@ -133,7 +136,7 @@ class StructuredSVM(SolverEstimator):
             self.support_ = space.support(solution.w)
         if space and self.warm_start:
             self._space: PairSpace = space
-        self._record(solution)
+        self._record(solution, data)
         return self
 
     def predict(self, X: Any) -> list[Any]:

@@ -24,6 +24,7 @@ class OneSlack(CuttingPlanes):
         self.gram = np.zeros((0, 0))
         self.offsets, self.alpha, self.idle = np.zeros((3, 0))
         self.has_cache = False
+        examples.broadcast("forget")  # so that a fit depends on its warm start alone
 
     def cut(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
         applied = self.examples.metric.apply(w)

@@ -116,11 +116,13 @@ class Shard:
         rows = vectors.stack([cut.psi for cut in found])
         slacks = np.array([cut.slack for cut in found])
         if isinstance(rows, np.ndarray):
-            if self.cache is None or self.cache.real_only != query.real_only:
-                self.cache = _Cache(rows, query.real_only)
+            self.cache = self.cache or _Cache(rows)
             self.cache.add(offsets, rows)
         offset, normal = _tangent(offsets, rows, slacks, query.squared)
         return Plane(offset, normal, _risk(found, query.squared), self.cache is not None)
+
+    def forget(self) -> None:
+        self.cache = None
 
     def cached_plane(self, query: Query) -> Plane:
         """The most violated plane among labellings seen before. It can never certify."""
@@ -178,8 +180,7 @@ class Shard:
 class _Cache:
     """Each example's most recently useful constraints."""
 
-    def __init__(self, rows: np.ndarray, real_only: bool) -> None:
-        self.real_only = real_only
+    def __init__(self, rows: np.ndarray) -> None:
         self.examples = np.arange(len(rows))
         self.rows = np.zeros((len(rows), CACHED_PER_EXAMPLE, rows.shape[1]), rows.dtype)
         self.offsets = np.zeros(self.rows.shape[:2])

@@ -11,11 +11,13 @@ from visionstruct.datasets.records import Detections
 from visionstruct.features.cache import extract
 from visionstruct.features.cells import OnGrid
 from visionstruct.features.views import View
-from visionstruct.problems.box import BoxProblem
-from visionstruct.problems.box_layouts import CountLayout, Layout
+from visionstruct.problems.box import detect
+from visionstruct.problems.box_layouts import CountLayout, Layout, PartsLayout
 from visionstruct.ssvm.kernels import Kernel
 
 MAX_DETECTIONS = 100  # per image and class
+MAX_WHOLE_DETECTIONS = 25  # there each one is a search from scratch
+BLEND_TEMPERATURE = 0.04  # near-best boxes refine a corner beyond the lattice's step
 SCORE_FLOOR = -1.25  # training pushes the background below −1
 SUPPRESSION_OVERLAP = 0.3
 
@@ -32,12 +34,11 @@ class BoxPredictor:
     def detect(self, cells: Any, size: tuple[int, int]) -> Detections:
         cells = np.asarray(cells)
         layout, w = self._scorer(cells)
-        found = BoxProblem(layout).detect(
-            cells, w, limit=MAX_DETECTIONS, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP
-        )
-        boxes = (
-            np.array([one.box for one in found]) * np.tile(size, 2) / np.tile(cells.shape[1::-1], 2)
-        )
+        search, parts = layout.search(cells, w), isinstance(layout, PartsLayout)
+        limit = MAX_DETECTIONS if parts else MAX_WHOLE_DETECTIONS
+        found = detect(search, limit=limit, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP)
+        corners = [search.blend(one, BLEND_TEMPERATURE) if parts else one.box for one in found]
+        boxes = np.clip(np.array(corners) / np.tile(cells.shape[1::-1], 2), 0, 1) * np.tile(size, 2)
         return Detections(boxes, (self.label,) * len(found), np.array([one.value for one in found]))
 
     def heat_map(self, cells: np.ndarray) -> np.ndarray:

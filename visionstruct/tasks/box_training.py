@@ -1,5 +1,6 @@
 """Training the box model of one class."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.features.cells import OnGrid
 from visionstruct.features.views import View
+from visionstruct.inference.box_goal import make_goal
 from visionstruct.metrics.baselines import baseline_detections
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.problems.box import BoxProblem, Target, targets_of
@@ -150,12 +152,13 @@ class BoxTraining:
         numbers = view_numbers(images, self.options.mirror)
         inputs = [self.inputs[i] for i in numbers for _ in self.targets[i]]
         targets = [target for i in numbers for target in self.targets[i]]
+        problem = BoxProblem(self.layout, self.options.loss, self.options.node_budget)
         kernel, metric = self.options.kernel, None
         if kernel and isinstance(self.layout, CountLayout):
             bins = np.shape(inputs[0])[2]
             metric = BlockMetric(Gram(self.layout.points(), kernel), bins, explicit=1)
-            self.run.announce_cost(metric.gram, bins)
-        problem = BoxProblem(self.layout, self.options.loss, self.options.node_budget)
+            searches = 2 * len(numbers) * _search_seconds(self.layout, np.asarray(inputs[0]))
+            self.run.announce_cost(metric.gram, bins, len(targets), searches)
         predictor = partial(BoxPredictor, self.label, self.extractor, self.layout, kernel=kernel)
         with open_examples(problem, inputs, targets, self.run.session.workers, metric) as examples:
             yield Trainer(partial(solve, examples), predictor, self.usual_C, True)
@@ -172,6 +175,15 @@ class BoxTraining:
         return float(
             np.mean([detection_metrics(truths, found, o)["mean_ap"] for o in VALIDATION_OVERLAPS])
         )
+
+
+def _search_seconds(layout: Layout, cells: np.ndarray) -> float:
+    """One search at random weights, where little can be pruned."""
+    search = layout.search(cells, np.random.default_rng(0).normal(size=layout.dimension(cells)))
+    search.best(make_goal(budget=1))  # compiles
+    started = time.perf_counter()
+    search.best(make_goal())
+    return time.perf_counter() - started
 
 
 def _detect(predictor: BoxPredictor, job: tuple[Any, tuple[int, int]]) -> Detections:

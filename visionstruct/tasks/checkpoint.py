@@ -19,7 +19,7 @@ class Checkpoint:
     def __init__(self, path: Path | None, identity: dict[str, str], resume: bool) -> None:
         self.path = path
         self.record: dict[str, Any] = {"identity": identity, "solved": {}, "stage": "", "state": {}}
-        self.due = 0.0
+        self.due = time.monotonic() + SECONDS_BETWEEN_SAVES
         if path and resume:
             self.record = read_archive(path, "checkpoint")
             changed = [k for k, v in identity.items() if self.record["identity"].get(k) != v]
@@ -38,14 +38,19 @@ class Checkpoint:
         w, history = self.record["solved"][stage]
         return Solution(w, history, self.state(stage) or {"w": w})
 
-    def advance(self, stage: str, state: Callable[[], State], *, now: bool = False) -> None:
-        if self.path and (now or time.monotonic() >= self.due):
-            started = time.monotonic()
-            self.record |= {"stage": stage, "state": state()}
-            write_archive(self.path, "checkpoint", self.record, compress=False)
-            cost = time.monotonic() - started
-            self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 30 * cost)
+    def offer(self, stage: str, state: Callable[[], State]) -> None:
+        """Save if it is time to."""
+        if self.path and time.monotonic() >= self.due:
+            self.save(stage, state())
 
     def finish(self, stage: str, solution: Solution) -> None:
         self.record["solved"][stage] = solution.w, solution.history
-        self.advance(stage, lambda: solution.state)
+        self.save(stage, solution.state)
+
+    def save(self, stage: str, state: State) -> None:
+        if self.path:
+            started = time.monotonic()
+            self.record |= {"stage": stage, "state": state}
+            write_archive(self.path, "checkpoint", self.record, compress=False)
+            cost = time.monotonic() - started
+            self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 30 * cost)

@@ -159,7 +159,7 @@ class _ClassTraining:
             vectors = _on_disk(vectors[number] for number in numbers)
         gram = Gram(vectors, resolve_kernel(kernel, vectors)) if kernel else None
         if gram:
-            self.run.announce_cost(gram, len(self.classes))
+            self.run.announce_cost(gram, len(self.classes), len(vectors))
         sample = vectors[:: len(vectors) // 100 + 1]
         norm = float((gram.kernel if gram else linear)(sample, sample).diagonal().mean()) or 1
 

@@ -84,7 +84,8 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         settings = replace(
             settings, solver=class_solver(settings, kernel=bool(gram), cluster=False)
         )
-        warm = self._warm_state(X, labels, costs, bool(gram))
+        data = X, labels, costs, bool(gram), settings.solver
+        warm = self._warm_state(data)
         with open_classes(gram or X, labels, costs, Workers()) as solve:
             solution = solve(settings, warm, self._observer())
         weights = solution.w.reshape(len(costs), -1)
@@ -96,7 +97,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         else:
             self.coef_ = weights[:, : self.n_features_in_]
             self.intercept_ = weights[:, self.n_features_in_ :].sum(axis=1)
-        self._record(solution)
+        self._record(solution, data)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

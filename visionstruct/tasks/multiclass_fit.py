@@ -24,10 +24,9 @@ CLUSTER_SHARD = 32
 
 def class_solver(settings: Settings, *, kernel: bool, cluster: bool) -> str:
     """The solver to run. Here "auto" is kept for dual coordinate ascent, where that applies."""
-    plain = not kernel and not settings.squared and settings.rescaling == "margin"
-    return settings.choose_solver(
-        kernel=kernel, cluster=cluster, preferred="auto" if plain else "n-slack"
-    )
+    plain = not settings.squared and settings.rescaling == "margin"
+    preferred = "one-slack" if kernel else "auto" if plain else "n-slack"
+    return settings.choose_solver(kernel=kernel, cluster=cluster, preferred=preferred)
 
 
 @contextmanager

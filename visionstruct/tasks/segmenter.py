@@ -222,7 +222,7 @@ class Segmenter(ImageEstimator):
             arrays = [np.array(x) for x in inputs]
             points = np.concatenate([_site_rows(x, problem) for x in arrays])
             gram = Gram(points, resolve_kernel(self.kernel, points))
-            run.announce_cost(gram, 2)
+            run.announce_cost(gram, 1, len(views))
             firsts = np.cumsum([0] + [labels.size for labels in sites])
             inputs = [
                 (x[: problem.first_unary].copy(), first)

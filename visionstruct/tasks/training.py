@@ -12,7 +12,7 @@ import numpy as np
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import Solution, shortfall
+from visionstruct.ssvm.solve import shortfall
 from visionstruct.summary import Certificate, Fit, Status
 from visionstruct.tasks.checkpoint import Checkpoint
 from visionstruct.tasks.multiclass_fit import Solve
@@ -24,6 +24,7 @@ MIN_HELD_OUT = 3
 PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
 PATH_STEP = 10**0.5
 PATH_LENGTH = 8
+CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 CHECKED_IMAGES = 60  # training images compared with the baseline when none are held out
 
 
@@ -76,7 +77,7 @@ class Run:
             if self.choose_C and not chosen:
                 self.session.progress.note(f"too few images to choose C; using {C:g}")
             warm = {"w": chosen.w} if chosen and trainer.transferable else None
-            final = self._solve(name, "all images", trainer, replace(self.settings, C=C), warm)[0]
+            final = self._solve(name, trainer, replace(self.settings, C=C), warm, final=True)[0]
         if chosen and self.stopped and final.fit.certificate.working_gap > 3 * PATH_TOLERANCE:
             return self._conclude(chosen, partial=True)
         if chosen:
@@ -85,21 +86,27 @@ class Run:
         else:
             judged = everything[:: len(everything) // CHECKED_IMAGES + 1]
             reached = score(final.predictor, judged)
-        if reached <= (baseline := score(None, judged)):
+        baseline = score(None, judged)
+        if reached - baseline <= CHANCE_GAIN * (1 - baseline):
             self.warnings.append(
                 f"{name} is no better than the baseline that ignores the image ({reached:.3f} "
                 f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
             )
         return self._conclude(final)
 
-    def announce_cost(self, gram: Gram, products_per_pass: int) -> None:
-        cost = gram.cost()
-        per_pass = cost.product_seconds * products_per_pass
-        minutes = (cost.setup_seconds + 300 * per_pass) / 60
+    def announce_cost(
+        self, gram: Gram, copies: int, examples: int, oracle_seconds: float = 0.0
+    ) -> None:
+        """Say roughly what an exact kernel will take. `oracle_seconds` is for one pass."""
+        cost, n_slack = gram.cost(), self.settings.solver == "n-slack"
+        if n_slack:  # about four live constraints an example, and their Gram matrix twice over
+            passes, products, numbers = 30, examples * min(copies, 2) / 20, 2 * (4 * examples) ** 2
+        else:
+            passes, products, numbers = 300, 2, 200 * copies * len(gram.points)
+        seconds = cost.setup_seconds + passes * (products * cost.product_seconds + oracle_seconds)
         self.session.progress.note(
-            f"exact kernel on {len(gram.points):,} points: about {cost.megabytes:,.0f} MB, "
-            f"{cost.setup_seconds:,.0f} s to set up and {per_pass:,.2f} s a pass "
-            f"besides the oracle, or {minutes:,.1f} min for 300 passes"
+            f"exact kernel on {examples:,} examples: expect about "
+            f"{cost.megabytes + 8 * numbers / 2**20:,.0f} MB, and {seconds:,.0f} s for a value of C"
         )
 
     def _conclude(self, result: Candidate, *, partial: bool = False) -> tuple[Any, Fit]:
@@ -118,7 +125,7 @@ class Run:
         warm = None
         for C in _path(trainer.usual_C):
             settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
-            candidate, warm = self._solve(name, "choosing C", trainer, settings, warm)
+            candidate, warm = self._solve(name, trainer, settings, warm, final=False)
             candidates.append(candidate)
             scores.append(score(candidate.predictor))
             # Larger values cost ever more, so stop once the last two have brought nothing.
@@ -134,30 +141,27 @@ class Run:
         return best._replace(fit=replace(best.fit, validation=curve))
 
     def _solve(
-        self, name: str, purpose: str, trainer: Trainer, settings: Settings, warm: State | None
+        self, name: str, trainer: Trainer, settings: Settings, warm: State | None, *, final: bool
     ) -> tuple[Candidate, State]:
-        stage = f"{name}, {purpose}, C = {settings.C:g}"
-        solution = self.solve_stage(stage, trainer.solve, settings, warm)
-        fit = Fit(name, float(settings.C), solution.certificate, solution.history)
-        return Candidate(trainer.predictor(solution.w), fit, solution.w), solution.state
+        """Only the final fit resumes midway. A step of the search starts over, since a slightly
+        different model there could lead to another C."""
+        stage = f"{name}, {'all images' if final else 'choosing C'}, C = {settings.C:g}"
 
-    def solve_stage(
-        self, stage: str, solve: Solve, settings: Settings, warm: State | None
-    ) -> Solution:
         def observe(certificate: Certificate, state: Callable[[], State]) -> Status | None:
-            self.checkpoint.advance(stage, state)
+            if final:
+                self.checkpoint.offer(stage, state)
             self.session.progress.bounds(stage, certificate)
             return self._reason_to_stop()
 
-        if solution := self.checkpoint.solved(stage):
-            return solution
-        solution = solve(settings, self.checkpoint.state(stage) or warm, observe)
-        if solution.certificate.status in ("max_time", "interrupted"):
-            self.stopped = solution.certificate.status
-            self.checkpoint.advance(stage, lambda: solution.state, now=True)
-        else:
-            self.checkpoint.finish(stage, solution)
-        return solution
+        solution = self.checkpoint.solved(stage)
+        if solution is None:
+            solution = trainer.solve(settings, self.checkpoint.state(stage) or warm, observe)
+            if solution.certificate.status not in ("max_time", "interrupted"):
+                self.checkpoint.finish(stage, solution)
+            elif self.should_stop() and final:
+                self.checkpoint.save(stage, solution.state)
+        fit = Fit(name, float(settings.C), solution.certificate, solution.history)
+        return Candidate(trainer.predictor(solution.w), fit, solution.w), solution.state
 
     def should_stop(self) -> bool:
         self.stopped = self.stopped or self._reason_to_stop()

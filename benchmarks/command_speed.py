@@ -1,0 +1,89 @@
+"""Whole commands, each from an empty feature cache."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from harness import Usage, command, evaluate, peer, scratch
+from PIL import Image
+from solver_speed import Row, compared, missing
+
+from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.records import Detections
+from visionstruct.datasets.scenes import horse_scenes
+from visionstruct.metrics.detection import detection_metrics
+
+
+def train(task: str, data: Path, *options: object) -> Usage:
+    with scratch() as folder:
+        return command(task, "train", data, "--model", folder / "model", *options, cache=folder)
+
+
+def detector(data: Path, dlib: Path | None) -> Iterator[Row]:
+    work = "`localize train` on `cars`, C = 100"
+    if dlib is None:
+        yield missing(work, "dlib's HOG trainer", "0.5×")
+        return
+    cars = open_data("localize", data / "cars")
+    test = cars.for_evaluation().samples
+    job = {
+        "train": [
+            (str(s.image.content), (s.objects.boxes - (0, 0, 1, 1)).astype(int).tolist())
+            for s in cars.for_training().samples
+        ],
+        "test": [str(sample.image.content) for sample in test],
+    }
+    with scratch() as folder:
+        model = folder / "model"
+        ours = command(
+            "localize",
+            "train",
+            data / "cars",
+            "--model",
+            model,
+            "-C",
+            100,
+            "--jobs",
+            1,
+            cache=folder,
+        )
+        own_ap = evaluate("localize", model, data / "cars", folder)["mean_ap"]
+        (folder / "job.json").write_text(json.dumps(job))
+        theirs, found = peer(dlib, "dlib_detector.py", folder / "job.json")
+    detections = [
+        Detections(np.reshape(b, (-1, 4)).astype(float), ("car",) * len(s), np.array(s))
+        for b, s in found
+    ]
+    their_ap = detection_metrics([sample.objects for sample in test], detections)["mean_ap"]
+    yield compared(
+        f"{work} (AP {own_ap:.3f})",
+        f"dlib's HOG trainer (AP {their_ap:.3f})",
+        ours.seconds,
+        theirs,
+        "0.5×",
+    )
+
+
+def jobs(data: Path) -> Iterator[Row]:
+    for task, name in (("segment", "horses"), ("localize", "cars"), ("localize", "bccd")):
+        two, one = (train(task, data / name, "--jobs", count).seconds for count in (2, 1))
+        yield compared(f"`{task} train --jobs 2` on `{name}`", "`--jobs 1`", two, one, "1.6×")
+
+
+def scale() -> Iterator[Row]:
+    usages = []
+    for count in (300, 3000):
+        with scratch() as folder:
+            for name, pictures in zip(("images", "masks"), horse_scenes(count), strict=True):
+                (folder / name).mkdir()
+                for n, picture in enumerate(pictures):
+                    Image.fromarray(picture).save(folder / name / f"{n}.png")
+            usages.append(train("segment", folder, "-C", 1000, "--no-mirror", "--jobs", 2))
+    few, many = usages
+    work, times = (
+        "`segment train --jobs 2`, 3,000 synthetic images",
+        f"{many.seconds:.0f} s against {few.seconds:.0f} s",
+    )
+    yield work, "300 images", times, f"{many.seconds / few.seconds:.1f}× the time", "at most 12×"
+    yield "The same, peak private memory", "", f"{many.private_gb:.2f} GB", "", "under 2 GB"

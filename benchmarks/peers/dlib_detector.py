@@ -1,0 +1,27 @@
+"""dlib's HOG detector: train on one list of images, and detect on another."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import dlib
+import numpy as np
+from PIL import Image
+
+job = json.loads(Path(sys.argv[1]).read_text())
+started = time.perf_counter()
+options = dlib.simple_object_detector_training_options()
+options.C, options.num_threads, options.add_left_right_image_flips = 5, 1, True
+options.detection_window_size = 100 * 40
+images = [np.array(Image.open(path)) for path, _ in job["train"]]
+boxes = [[dlib.rectangle(*box) for box in own] for _, own in job["train"]]
+detector = dlib.train_simple_object_detector(images, boxes, options)
+seconds = time.perf_counter() - started
+
+found = []
+for path in job["test"]:
+    rectangles, scores, _ = detector.run(np.array(Image.open(path)), 1, -1.0)
+    corners = [[r.left(), r.top(), r.right() + 1, r.bottom() + 1] for r in rectangles]
+    found.append([corners, list(scores)])
+print(json.dumps([seconds, found]))

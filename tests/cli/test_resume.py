@@ -1,0 +1,80 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from visionstruct import load
+
+
+@pytest.fixture
+def train(folders, tmp_path):
+    """Enough passes that a signal arrives mid-fit."""
+    return [
+        "segment",
+        "train",
+        folders["segment"],
+        "--model",
+        tmp_path / "m",
+        "--grid",
+        "24",
+        "--solver",
+        "one-slack",
+        "--tol",
+        "1e-4",
+    ]
+
+
+def certificate(path):
+    return load(path).training_.fits[0].certificate
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_signalled_process_resumes_to_the_same_objective(name, command, train, tmp_path):
+    arguments = [sys.executable, "-m", "visionstruct", *train, "--jobs", "2"]
+    with subprocess.Popen(
+        arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        steps = (line for line in process.stderr if "choosing C" in line)
+        next(steps), next(steps)
+        if name == "SIGINT":  # a terminal sends Ctrl-C to the workers too
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.kill()
+        # This returns only once the workers, which share the pipe, are gone too.
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == (130 if name == "SIGINT" else -signal.SIGKILL)
+    assert (tmp_path / "m").exists() == (name == "SIGINT")
+    assert (tmp_path / "m.checkpoint").exists()
+
+    resuming = command(*train, "--resume")
+    assert (resuming.status, "C = 100:" in resuming.err) == (0, False)
+    resumed = certificate(tmp_path / "m")
+    assert not (tmp_path / "m.checkpoint").exists()
+    assert "C = 100:" in command(*train).err
+    assert resumed.status == "converged"
+    assert resumed.primal == pytest.approx(certificate(tmp_path / "m").primal, rel=1e-4)
+
+
+@pytest.mark.parametrize("task", ["classify", "segment", "localize"])
+def test_max_time_saves_a_model_and_each_resume_builds_on_the_last(
+    task, command, folders, tmp_path
+):
+    train = [task, "train", folders[task], "--model", tmp_path / "m", "-C", 300]
+    train += [] if task == "classify" else ["--grid", 16]
+    stopped = command(*train, "--max-time", 1e-6)
+    assert (stopped.status, "time limit" in stopped.err) == (0, True)
+    first = certificate(tmp_path / "m")
+    assert first.status == "max_time"
+    assert command(*train, "--max-time", 1e-6, "--resume").status == 0
+    assert certificate(tmp_path / "m").dual > first.dual
+
+    for change, named in [(["--seed", 1], "seed"), (["--split", "test"], "images")]:
+        refused = command(*train, "--resume", *change)
+        assert (refused.status, f"differs in: {named}" in refused.err) == (1, True)
+    command(*train, "--resume")
+    resumed = certificate(tmp_path / "m")
+    command(*train)
+    assert resumed.primal == pytest.approx(certificate(tmp_path / "m").primal, rel=0.01)

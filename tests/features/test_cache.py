@@ -1,0 +1,67 @@
+import os
+
+import numpy as np
+import pytest
+from tiny_data import examples, outputs, trained
+
+from visionstruct.datasets.images import as_image
+from visionstruct.features import cache, cells
+from visionstruct.features.views import View
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path))
+    return tmp_path
+
+
+def test_a_second_run_skips_extraction(folder, monkeypatch):
+    first = trained("localize")
+    with monkeypatch.context() as patch:
+        patch.setattr(cells, "hog", lambda *_: pytest.fail("features were extracted again"))
+        second = trained("localize")
+    images = examples("localize")[0][:2]
+    assert np.array_equal(outputs(first, images), outputs(second, images))
+
+
+def test_a_damaged_cache_is_rebuilt(folder):
+    first = trained("localize").training_.fits[0].certificate.primal
+    for n, path in enumerate(sorted(folder.iterdir())):
+        content = path.read_bytes()
+        path.write_bytes([b"", content[:200], content[:300] + b"\x7f" * 64 + content[364:]][n % 3])
+    assert trained("localize").training_.fits[0].certificate.primal == first
+
+
+def test_features_are_keyed_by_content_view_and_settings(folder):
+    pixels = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
+
+    def stored(image, key="0" * 32, mirrored=False):
+        return np.asarray(
+            cache.Stored(lambda view: view.pixels((2, 2)), key, View(as_image(image), mirrored))
+        )
+
+    assert np.array_equal(stored(pixels), pixels)
+    assert np.array_equal(stored(pixels.copy()), pixels)
+    assert len(cache.cached_files()) == 1
+    assert np.array_equal(stored(pixels, mirrored=True), pixels[:, ::-1])
+    assert np.array_equal(stored(pixels + 1), pixels + 1)
+    stored(pixels, key="1" * 32)
+    assert len(cache.cached_files()) == 4
+
+
+def test_trimming_drops_the_oldest_and_spares_other_files(folder):
+    (folder / "notes.txt").write_text("not ours")
+    paths = [folder / f"{n:032x}.fitted" for n in range(4)]
+    for age, path in enumerate(paths):
+        path.write_bytes(bytes(100))
+        os.utime(path, (1000 - age, 1000 - age))
+    cache.trim_cache(250)
+    assert [path.exists() for path in paths] == [True, True, False, False]
+    cache.trim_cache(0)
+    assert list(folder.iterdir()) == [folder / "notes.txt"]
+
+
+def test_a_fit_ends_within_the_cap(folder, monkeypatch):
+    monkeypatch.setenv("VISIONSTRUCT_CACHE_GB", "0.0002")
+    trained("localize")
+    assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 200_000

@@ -1,0 +1,68 @@
+"""The demo's data, at a size that trains in a second or two."""
+
+from functools import cache
+from xml.etree.ElementTree import Element, ElementTree, SubElement
+
+import numpy as np
+from PIL import Image
+
+from visionstruct import Classifier, Localizer, Segmenter
+from visionstruct.datasets.demo import digit_images
+from visionstruct.datasets.scenes import horse_scenes, table_scenes
+
+TASKS = ("classify", "segment", "localize")
+KINDS = {"classify": Classifier, "segment": Segmenter, "localize": Localizer}
+GRIDS = {"classify": {}, "segment": {"grid": 20}, "localize": {"grid": 20}}
+
+
+@cache
+def examples(task, seed=0):
+    if task == "classify":
+        pairs = [
+            pair for pair in zip(*digit_images(100, seed=seed), strict=True) if pair[1] in "017"
+        ]
+        return tuple(map(list, zip(*pairs, strict=True)))
+    return (
+        horse_scenes(12, (64, 48), seed) if task == "segment" else table_scenes(16, (96, 72), seed)
+    )
+
+
+def estimator(task, **options):
+    return KINDS[task](**{"C": 300.0, "jobs": 1, **GRIDS[task], **options})
+
+
+def trained(task, **options):
+    return estimator(task, **options).fit(*examples(task))
+
+
+def outputs(model, images):
+    """Everything that a model says about some images, as one vector."""
+    if model.task == "classify":
+        return model.decision_function(images).ravel()
+    found = model.predict(images)
+    if model.task == "segment":
+        return np.concatenate(found, axis=None).astype(float)
+    return np.concatenate([np.column_stack([d.boxes, d.scores])[:2] for d in found], axis=None)
+
+
+def write_folder(task, root):
+    for seed, split in enumerate(("train", "test")):
+        for n, (image, truth) in enumerate(zip(*examples(task, seed), strict=True)):
+            folder = root / split / (truth if task == "classify" else "images")
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{n}.png")
+            if task == "segment":
+                (root / split / "masks").mkdir(exist_ok=True)
+                Image.fromarray(truth * np.uint8(255)).save(root / split / "masks" / f"{n}.png")
+            elif task == "localize":
+                annotation = Element("annotation")
+                for label, box in zip(
+                    truth.labels, truth.boxes + np.array([1, 1, 0, 0]), strict=True
+                ):
+                    item = SubElement(annotation, "object")
+                    SubElement(item, "name").text = label
+                    corners = SubElement(item, "bndbox")
+                    for tag, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True):
+                        SubElement(corners, tag).text = str(value)
+                ElementTree(annotation).write(folder / f"{n}.xml")
+    return root
