@@ -61,7 +61,7 @@ def search_times(maps: list[Any]) -> np.ndarray:
 def box_search(data: Path) -> Iterator[Row]:
     cars = open_data("localize", data / "cars")
     samples = cars.for_training().samples
-    times = search_times(training_maps(samples, layout="whole", grid=128, C=1000, mirror=False)[1])
+    times = search_times(training_maps(samples, histograms=True, grid=128, C=1000, mirror=False)[1])
     work = f"Loss-augmented search, `whole`, 128 cells, {len(times)} maps"
     yield compared(work, "a scan", *times.sum(axis=0), "10×")
     yield compared(

@@ -21,7 +21,8 @@ seconds = time.perf_counter() - started
 
 found = []
 for path in job["test"]:
-    rectangles, scores, _ = detector.run(np.array(Image.open(path)), 1, -1.0)
+    image = np.array(Image.open(path))
+    rectangles, scores, _ = dlib.fhog_object_detector.run_multiple([detector], image, 1, -1.0)
     corners = [[r.left(), r.top(), r.right() + 1, r.bottom() + 1] for r in rectangles]
     found.append([corners, list(scores)])
 print(json.dumps([seconds, found]))

@@ -13,6 +13,8 @@ folder = Path(sys.argv[1])
 stored = np.load(str(folder / "problem.npz"))
 C, used, contrasts = float(stored["C"]), stored["used"], int(stored["contrasts"])
 signed = [index for index in range(2, 3 + contrasts) if used[index]]
+signs = used.astype(float)
+signs[signed] = -1  # pystruct can only keep a weight negative
 
 
 class Grid:
@@ -37,15 +39,18 @@ class Model(StructuredModel):
     def joint_feature(self, x: Grid, y: np.ndarray) -> np.ndarray:
         spins = (2 * y - 1).astype(np.float32)
         parts = x.degrees @ spins, -x.edges @ (y[x.first] != y[x.second]), x.unaries @ spins
-        return used * np.concatenate(parts) / len(y)
+        return signs * np.concatenate(parts) / len(y)
 
     def loss(self, y: np.ndarray, found: np.ndarray) -> float:
         return np.mean(y != found)
 
+    def loss_augmented_inference(self, x: Grid, y: np.ndarray, w: np.ndarray, relaxed: bool) -> np.ndarray:
+        return cut(x, y, signs * w)[0]
+
     def batch_loss_augmented_inference(
         self, xs: list, ys: list, w: np.ndarray, relaxed: bool
     ) -> list:
-        found, risk = zip(*[cut(x, y, w) for x, y in zip(xs, ys)])  # noqa: B905
+        found, risk = zip(*[cut(x, y, signs * w) for x, y in zip(xs, ys)])  # noqa: B905
         watch.record(w @ w / 2 + C * np.mean(risk))
         return list(found)
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 
 
 class Finished(Exception):
@@ -22,8 +23,6 @@ class Stopwatch:
             raise Finished
 
     def run(self, fit: object) -> None:
-        try:
+        with suppress(Finished):
             fit()
-        except Finished:
-            self.limit = time.perf_counter() - self.started
         print(json.dumps(self.seconds))

@@ -62,17 +62,22 @@ def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndar
 
 
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
-def _overlap_rates(strips: Strips, truths: np.ndarray, i: int) -> tuple[float, float]:
-    """(a, b) such that overlap >= a × columns inside the truth − b × columns outside it."""
+def _overlap_rates(
+    strips: Strips, truths: np.ndarray, i: int, columns: int
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    """Two pairs (a, b) such that overlap >= a × columns inside the truth − b × columns outside.
+
+    The first is tight near the true box. The second charges for the widest possible box, and
+    prunes where the scores are flat.
+    """
     top_min, top_max, bottom_min, bottom_max = strips
-    shared = min(bottom_min, truths[i, 3]) - max(top_max, truths[i, 1])
-    if shared <= 0:
-        return 0.0, 0.0
+    shared = max(min(bottom_min, truths[i, 3]) - max(top_max, truths[i, 1]), 0)
     outside = max(truths[i, 1] - top_min, 0) + max(bottom_max - truths[i, 3], 0)
     width = truths[i, 2] - truths[i, 0]
     area = width * (truths[i, 3] - truths[i, 1])
-    rate = shared / (area + outside * width)
-    return rate, rate * width * (shared + outside) / area
+    union, height = area + outside * width, shared + outside
+    rate = shared / union
+    return (rate, rate * width * height / area), (shared / (union + height * (columns - width)), 0.0)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -100,10 +105,10 @@ def _bound(
     bound = ceiling(goal, bias + _reach(columns, 0, 0, (0.0, 0.0), reach), 0.0)
     if goal.loss == OVERLAP_LOSS and math.isnan(goal.margin):
         for i in range(len(goal.truths)):
-            rates = _overlap_rates(strips, goal.truths, i)
-            if bound > best and rates[0] > 0:
-                left, right = goal.truths[i, 0], goal.truths[i, 2]
-                bound = ceiling(goal, bias + _reach(columns, left, right, rates, reach), 0.0)
+            left, right = goal.truths[i, 0], goal.truths[i, 2]
+            for rates in _overlap_rates(strips, goal.truths, i, len(columns)):
+                if bound > best and rates[0] > 0:
+                    bound = ceiling(goal, bias + _reach(columns, left, right, rates, reach), 0.0)
     return bound
 
 
