@@ -16,6 +16,7 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
 from visionstruct.problems.box import BoxProblem, detect
 from visionstruct.tasks.box_predictor import MAX_DETECTIONS, SCORE_FLOOR, SUPPRESSION_OVERLAP
+from visionstruct.tasks.box_training import BoxTraining
 
 
 def best_time(work: Callable[[], Any]) -> float:
@@ -40,7 +41,8 @@ def training_maps(samples: Any, **options: Any) -> tuple[Localizer, list[Any]]:
         seen.append((problem.layout, np.array(xs[0]), w, list(goals.values())))
         return oracle(problem, xs, ys, w)
 
-    with patch.object(BoxProblem, "batch_loss_augmented_inference", spy):
+    skip_scoring = patch.object(BoxTraining, "_score", lambda _, predictor, images: bool(predictor))
+    with patch.object(BoxProblem, "batch_loss_augmented_inference", spy), skip_scoring:
         model = Localizer(jobs=1, **options)
         model.fit([sample.image for sample in samples], [sample.objects for sample in samples])
     return model, seen[:: len(seen) // 100 + 1]

@@ -122,7 +122,7 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
         return
     samples = open_data("segment", data / "horses").for_training().samples
     with patch.object(segmenter, "open_examples", wraps=segmenter.open_examples) as spy:
-        model = Segmenter(C=C, mirror=False, jobs=1, tol=2e-4)
+        model = Segmenter(C=C, mirror=False, tol=2e-4)
         model.fit([sample.image for sample in samples], [sample.mask for sample in samples])
     problem, stored, sites = spy.call_args.args[:3]
     inputs, target = [np.array(x) for x in stored], 1.01 * model.training_.fits[0].certificate.dual
@@ -130,7 +130,7 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
         for n, (x, y) in enumerate(zip(inputs, sites, strict=True)):
             np.save(folder / f"x{n}", x)
             np.save(folder / f"y{n}", y)
-        # pystruct stops short when a sign constraint is active, so it is spared those weights.
+        # pystruct cannot hold a weight at zero, so it is spared those that end there.
         used = model._model.predictor.w > 1e-3
         used[:2] = used[problem.explicit :] = True
         shared = {"C": C, "targets": [target], "count": len(sites), "contrasts": problem.contrasts}

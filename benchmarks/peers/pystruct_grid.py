@@ -1,4 +1,7 @@
-"""pystruct's one-slack solver, with its cache, on the grid problem cut by PyMaxflow."""
+"""pystruct's one-slack solver, with its cache, on the grid problem cut by PyMaxflow.
+
+Its own sign constraints make it stop far from the optimum, so the oracle clips the weights instead.
+"""
 
 import sys
 from pathlib import Path
@@ -12,9 +15,6 @@ from stopwatch import Stopwatch
 folder = Path(sys.argv[1])
 stored = np.load(str(folder / "problem.npz"))
 C, used, contrasts = float(stored["C"]), stored["used"], int(stored["contrasts"])
-signed = [index for index in range(2, 3 + contrasts) if used[index]]
-signs = used.astype(float)
-signs[signed] = -1  # pystruct can only keep a weight negative
 
 
 class Grid:
@@ -39,18 +39,20 @@ class Model(StructuredModel):
     def joint_feature(self, x: Grid, y: np.ndarray) -> np.ndarray:
         spins = (2 * y - 1).astype(np.float32)
         parts = x.degrees @ spins, -x.edges @ (y[x.first] != y[x.second]), x.unaries @ spins
-        return signs * np.concatenate(parts) / len(y)
+        return used * np.concatenate(parts) / len(y)
 
     def loss(self, y: np.ndarray, found: np.ndarray) -> float:
         return np.mean(y != found)
 
-    def loss_augmented_inference(self, x: Grid, y: np.ndarray, w: np.ndarray, relaxed: bool) -> np.ndarray:
-        return cut(x, y, signs * w)[0]
+    def loss_augmented_inference(
+        self, x: Grid, y: np.ndarray, w: np.ndarray, relaxed: bool
+    ) -> np.ndarray:
+        return cut(x, y, w)[0]
 
     def batch_loss_augmented_inference(
         self, xs: list, ys: list, w: np.ndarray, relaxed: bool
     ) -> list:
-        found, risk = zip(*[cut(x, y, signs * w) for x, y in zip(xs, ys)])  # noqa: B905
+        found, risk = zip(*[cut(x, y, w) for x, y in zip(xs, ys)])  # noqa: B905
         watch.record(w @ w / 2 + C * np.mean(risk))
         return list(found)
 
@@ -71,8 +73,6 @@ def cut(x: Grid, y: np.ndarray, w: np.ndarray) -> tuple:
 count = int(stored["count"])
 inputs = [Grid(np.load(str(folder / f"x{n}.npy"))) for n in range(count)]
 truths = [np.load(str(folder / f"y{n}.npy")).ravel() for n in range(count)]
-solver = OneSlackSSVM(
-    Model(), C=C / count, tol=1e-6, inference_cache=50, negativity_constraint=signed or None
-)
+solver = OneSlackSSVM(Model(), C=C / count, tol=1e-6, inference_cache=50)
 watch = Stopwatch(stored["targets"].tolist(), 240)
 watch.run(lambda: solver.fit(inputs, truths))

@@ -77,7 +77,10 @@ def _overlap_rates(
     area = width * (truths[i, 3] - truths[i, 1])
     union, height = area + outside * width, shared + outside
     rate = shared / union
-    return (rate, rate * width * height / area), (shared / (union + height * (columns - width)), 0.0)
+    return (rate, rate * width * height / area), (
+        shared / (union + height * (columns - width)),
+        0.0,
+    )
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -14,10 +14,10 @@ VOID_SITE. With spins s = ±1, φ is the mean over sites of, in order:
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from visionstruct.inference import graph_cut
 from visionstruct.inference.graph_cut import Cliques
+from visionstruct.problems import grid_sums
 from visionstruct.ssvm.problem import Bracket, Problem
 from visionstruct.ssvm.vectors import SparseVector
 
@@ -35,12 +35,14 @@ class GridProblem(Problem):
     ) -> None:
         self.contrasts, self.layers = contrasts, layers
         self.pairwise, self.balanced = pairwise, balanced
+        self._recent: tuple[Any, np.ndarray] | None = None
         self.explicit = 3 + contrasts + layers
         self.first_unary = 2 * contrasts + layers
         self.nonnegative = () if pairwise == "any" else range(2, self.explicit)
 
     def loss(self, y_true: np.ndarray, y: np.ndarray) -> float:
-        return float(np.vdot(self._site_losses(y_true), np.abs(y - y_true)))
+        wrong = np.abs(y - y_true)
+        return float(self._prices(y_true) @ [wrong[y_true == label].sum() for label in (0, 1)])
 
     def joint_feature(self, x: Any, y: np.ndarray) -> Any:
         return self._feature(x, y.astype(float), None)
@@ -51,7 +53,8 @@ class GridProblem(Problem):
 
     def loss_augmented_inference(self, x: Any, y_true: np.ndarray, w: np.ndarray) -> Any:
         valid = y_true != VOID_SITE
-        reward = self._site_losses(y_true) * (1 - 2 * y_true) * valid.sum()
+        for_zero, for_one = self._prices(y_true) * np.count_nonzero(valid)
+        reward = np.where(y_true == 1, -for_one, for_zero)
         labels, relaxation = self._maximise(x, w, valid, reward)
         if relaxation is None:
             return labels
@@ -66,7 +69,7 @@ class GridProblem(Problem):
         channels = self._channels(x)
         gain = valid * (2 * _HALF_ROOT * self._site_scores(x, channels, w) + reward)
         edge_weights = w[: 3 + self.contrasts] * (self.pairwise != "none")
-        costs = _edge_terms(channels, self.contrasts, edge_weights, valid, gain)
+        costs = grid_sums.edge_terms(channels, self.contrasts, edge_weights, valid, gain)
         relaxation = None
         if self.pairwise == "any":
             halves = np.where(valid, graph_cut.roof_dual(gain, costs), VOID_SITE)
@@ -82,9 +85,9 @@ class GridProblem(Problem):
         channels, valid = self._channels(x), labels != VOID_SITE
         edges = np.zeros(3 + self.contrasts)
         if self.pairwise != "none":
-            edges = _edge_features(channels, self.contrasts, labels, disagreement)
+            edges = grid_sums.edge_features(channels, self.contrasts, labels, disagreement)
         cliques = [-graph_cut.clique_cost(s, labels) for s in self._segments(channels, valid)]
-        sites = max(valid.sum(), 1)
+        sites = max(np.count_nonzero(valid), 1)
         spins = valid * (2 * labels - 1) * (_HALF_ROOT / sites)
         return self._with_unaries(x, channels, np.append(edges, cliques) / sites, spins.ravel())
 
@@ -92,24 +95,28 @@ class GridProblem(Problem):
         layers = channels[2 * self.contrasts : self.first_unary]
         return [np.where(valid, layer, -1).astype(np.int64) for layer in layers]
 
-    def _site_losses(self, y_true: np.ndarray) -> np.ndarray:
-        """What a mistake at each site costs. They sum to one."""
+    def _prices(self, y_true: np.ndarray) -> np.ndarray:
+        """What a mistake costs at a site of each true label. Over all sites, they sum to one."""
         counts = np.array([np.count_nonzero(y_true == label) for label in (0, 1)])
-        shares = 2 * counts if self.balanced and counts.all() else np.full(2, max(counts.sum(), 1))
-        return np.append(1 / shares, 0.0)[y_true]
+        balance = self.balanced and counts.all()
+        return 1 / (2 * counts if balance else np.full(2, max(counts.sum(), 1)))
 
     def _channels(self, x: Any) -> np.ndarray:
-        return np.asarray(x)
+        """An oracle call and the joint feature of its answer share one mapping of the file."""
+        recent = self._recent
+        if recent is None or recent[0] is not x:
+            recent = self._recent = x, np.ascontiguousarray(x)
+        return recent[1]
 
     def _site_scores(self, x: Any, channels: np.ndarray, w: np.ndarray) -> np.ndarray:
         unaries = channels[self.first_unary :].reshape(-1, channels[0].size)
-        return _weighted_rows(unaries, w[self.explicit :]).reshape(channels.shape[1:])
+        return grid_sums.weighted_rows(unaries, w[self.explicit :]).reshape(channels.shape[1:])
 
     def _with_unaries(
         self, x: Any, channels: np.ndarray, head: np.ndarray, spins: np.ndarray
     ) -> Any:
         unaries = channels[self.first_unary :].reshape(-1, len(spins))
-        return np.concatenate([head, _row_products(unaries, spins)])
+        return np.concatenate([head, grid_sums.row_products(unaries, spins)])
 
 
 class KernelGridProblem(GridProblem):
@@ -123,7 +130,7 @@ class KernelGridProblem(GridProblem):
         self.sites = sites
 
     def _channels(self, x: Any) -> np.ndarray:
-        return np.asarray(x[0])
+        return super()._channels(x[0])
 
     def _site_scores(self, x: Any, channels: np.ndarray, w: np.ndarray) -> np.ndarray:
         return w[self.explicit + x[1] :][: channels[0].size].reshape(channels.shape[1:])
@@ -134,67 +141,3 @@ class KernelGridProblem(GridProblem):
         columns = np.arange(self.explicit + len(spins))
         columns[self.explicit :] += x[1]
         return SparseVector(columns, np.concatenate([head, spins]), self.explicit + self.sites)
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _weighted_rows(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """weights @ rows, summed in float64 without a widened copy of the rows."""
-    total = np.zeros(rows.shape[1])
-    for d in range(len(rows)):
-        for p in range(len(total)):
-            total[p] += weights[d] * rows[d, p]
-    return total
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    products = np.empty(len(rows))
-    for d in range(len(rows)):
-        total = 0.0
-        for p in range(len(vector)):
-            total += rows[d, p] * vector[p]
-        products[d] = total
-    return products
-
-
-@njit(cache=True, nogil=True)
-def _edge_terms(
-    channels: np.ndarray, contrasts: int, w: np.ndarray, valid: np.ndarray, gain: np.ndarray
-) -> np.ndarray:
-    """The costs in the order of `grid_edges`. Adds the table's linear components to `gain`."""
-    height, width = valid.shape
-    costs, edge = np.zeros(2 * height * width - height - width), 0
-    for down in range(2):
-        for y in range(height - down):
-            for x in range(width - 1 + down):
-                if valid[y, x] and valid[y + down, x + 1 - down]:
-                    gain[y, x] += w[0]
-                    gain[y + down, x + 1 - down] += w[1]
-                    cost = w[2]
-                    for c in range(contrasts):
-                        cost += w[3 + c] * channels[down * contrasts + c, y, x]
-                    costs[edge] = cost
-                edge += 1
-    return costs
-
-
-@njit(cache=True, nogil=True)
-def _edge_features(
-    channels: np.ndarray, contrasts: int, labels: np.ndarray, disagreement: np.ndarray | None
-) -> np.ndarray:
-    height, width = labels.shape
-    features, edge = np.zeros(3 + contrasts), 0
-    for down in range(2):
-        for y in range(height - down):
-            for x in range(width - 1 + down):
-                a, b = labels[y, x], labels[y + down, x + 1 - down]
-                if a != VOID_SITE and b != VOID_SITE:
-                    features[0] += a - 0.5
-                    features[1] += b - 0.5
-                    apart = abs(a - b) if disagreement is None else disagreement[edge]
-                    if apart > 0:
-                        features[2] -= apart
-                        for c in range(contrasts):
-                            features[3 + c] -= apart * channels[down * contrasts + c, y, x]
-                edge += 1
-    return features

@@ -1,7 +1,7 @@
 """A fixed slice of the training set, which asks the oracle and turns its answers into planes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -67,16 +67,12 @@ class Shard:
         self.xs = problem.prepare(xs) if provides(problem, "prepare") else xs
         self.ys = ys
         self.first = first
+        self.truths: dict[int, Vector] = {}
         self.cache: _Cache | None = None
         self.batched = provides(problem, "batch_loss_augmented_inference")
         self.summed = self.batched and all(
             provides(problem, name) for name in ("batch_loss", "batch_joint_feature")
         )
-
-    @cached_property
-    def truths(self) -> list[Vector]:
-        features = map(self.problem.joint_feature, self.xs, self.ys)
-        return [vectors.as_vector(feature) for feature in features]
 
     @cached_property
     def summed_truth(self) -> np.ndarray:
@@ -141,16 +137,20 @@ class Shard:
         method = "slack_rescaled_inference" if query.rescaled else "loss_augmented_inference"
         return getattr(self.problem, method)(self.xs[index], self.ys[index], query.w)
 
-    def _answers(self, query: Query) -> Sequence[Any]:
+    def _answers(self, query: Query) -> Any:
+        """Lazy unless batched, so that each answer is used while its input is still in cache."""
         if self.batched and not query.rescaled:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
-        return [self._ask(query, index) for index in range(len(self.ys))]
+        return (self._ask(query, index) for index in range(len(self.ys)))
 
-    def _all_cuts(self, query: Query, answers: Sequence[Any]) -> list[Cut]:
+    def _all_cuts(self, query: Query, answers: Iterable[Any]) -> list[Cut]:
         return [self._to_cut(query, index, answer) for index, answer in enumerate(answers)]
 
     def _to_cut(self, query: Query, index: int, answer: Any) -> Cut:
-        x, y, truth = self.xs[index], self.ys[index], self.truths[index]
+        x, y = self.xs[index], self.ys[index]
+        if index not in self.truths:
+            self.truths[index] = vectors.as_vector(self.problem.joint_feature(x, y))
+        truth = self.truths[index]
         bracket = answer if isinstance(answer, Bracket) else None
 
         def constraint(loss: float, feature: Any) -> tuple[float, Vector, float]:
