@@ -9,15 +9,18 @@ from harness import Usage, command, evaluate, peer, scratch
 from PIL import Image
 from solver_speed import Row, compared, missing
 
+from visionstruct import load
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.records import Detections
 from visionstruct.datasets.scenes import horse_scenes
 from visionstruct.metrics.detection import detection_metrics
 
 
-def train(task: str, data: Path, *options: object) -> Usage:
+def train(task: str, data: Path, *options: object) -> tuple[Usage, float]:
+    """Also gives the seconds that the final fits spent in the solver."""
     with scratch() as folder:
-        return command(task, "train", data, "--model", folder / "model", *options, cache=folder)
+        usage = command(task, "train", data, "--model", folder / "model", *options, cache=folder)
+        return usage, sum(fit.certificate.seconds for fit in load(folder / "model").training_.fits)
 
 
 def detector(data: Path, dlib: Path | None) -> Iterator[Row]:
@@ -67,8 +70,10 @@ def detector(data: Path, dlib: Path | None) -> Iterator[Row]:
 
 def jobs(data: Path) -> Iterator[Row]:
     for task, name in (("segment", "horses"), ("localize", "cars"), ("localize", "bccd")):
-        two, one = (train(task, data / name, "--jobs", count).seconds for count in (2, 1))
-        yield compared(f"`{task} train --jobs 2` on `{name}`", "`--jobs 1`", two, one, "1.6×")
+        two, one = (train(task, data / name, "--jobs", count) for count in (2, 1))
+        work = f"`{task} train --jobs 2` on `{name}`"
+        yield compared(work, "`--jobs 1`", two[0].seconds, one[0].seconds, "1.6×")
+        yield compared("The same, its final solve alone", "`--jobs 1`", two[1], one[1], "1.6×")
 
 
 def scale() -> Iterator[Row]:
@@ -79,7 +84,7 @@ def scale() -> Iterator[Row]:
                 (folder / name).mkdir()
                 for n, picture in enumerate(pictures):
                     Image.fromarray(picture).save(folder / name / f"{n}.png")
-            usages.append(train("segment", folder, "-C", 1000, "--no-mirror", "--jobs", 2))
+            usages.append(train("segment", folder, "-C", 1000, "--no-mirror", "--jobs", 2)[0])
     few, many = usages
     work, times = (
         "`segment train --jobs 2`, 3,000 synthetic images",

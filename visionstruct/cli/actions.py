@@ -1,25 +1,24 @@
 """Running `inspect`, `predict`, `evaluate` and `score`."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from visionstruct.cli import outputs
+from visionstruct.cli.inputs import announced, check_source, check_writable, learnable, open_source
 from visionstruct.cli.options import Reading, Task, Using, Writing
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.loading import Data, list_unusable, open_data
+from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.splits import object_crops
 from visionstruct.datasets.unlabelled import find_images
-from visionstruct.errors import DataError, ModelError, OptionError, VisionStructError
+from visionstruct.errors import DataError, ModelError
 from visionstruct.report.evaluation import FIGURE_NAMES, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 
 
 def inspect(task: Task, root: Path | None, reading: Reading, out: Path | None) -> None:
-    _check_source(root, reading)
+    check_source(root, reading)
     if out:
         check_writable(out)
     inspection = inspect_data(task, root, reading.options())
@@ -90,48 +89,6 @@ def report_on(model: Any, dataset: Dataset, out: Path, notes: list[str]) -> None
     with watching() as model.progress:
         metrics = outputs.write_model_report(model, dataset, out, notes)
     _summarise(metrics, out)
-
-
-def open_source(task: Task, root: Path | None, reading: Reading) -> Data:
-    _check_source(root, reading)
-    return open_data(task, root, reading.options())
-
-
-def announced(dataset: Dataset) -> Dataset:
-    note(f"{title_of(dataset)}: {len(dataset.samples):,} images; {dataset.layout}")
-    for text in dataset.notes:
-        note(text)
-    if dataset.unusable:
-        note(f"left out as unusable:{list_unusable(dataset.unusable)}")
-    return dataset
-
-
-def learnable(dataset: Dataset) -> Dataset:
-    """A classifier learns from, and is evaluated on, the crops of data with boxes."""
-    if dataset.task != "classify" or dataset.samples[0].objects is None:
-        return dataset
-    crops = object_crops(dataset)
-    if not crops.samples:
-        raise DataError(f"{title_of(dataset)} has no objects to classify")
-    note(f"classifying the crops of {len(crops.samples):,} objects")
-    return crops
-
-
-def title_of(dataset: Dataset) -> str:
-    return f"{dataset.name}, split {dataset.split}" if dataset.split else dataset.name
-
-
-def check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise VisionStructError(f"cannot write in {folder}: {error.strerror}") from None
-
-
-def _check_source(root: Path | None, reading: Reading) -> None:
-    if root is None and reading.images is None:
-        raise OptionError("give DATA, or --images with the masks or the annotations")
 
 
 def _open_model(task: Task, path: Path, using: Using) -> Any:

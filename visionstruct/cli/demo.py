@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from visionstruct.cli import actions, training
+from visionstruct.cli import actions, inputs, training
 from visionstruct.cli.options import GROUPS, Learning, Reading, Using
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.demo import write_demo_data
 
 
 def run_demo(out: Path) -> None:
-    actions.check_writable(out)
+    inputs.check_writable(out)
     note(
         "The data are scikit-learn's digits, and synthetic scenes composed from scikit-image's "
         "photographs. A first run also compiles the solvers."

@@ -7,7 +7,7 @@ from typing import Any
 from typer import Exit
 
 from visionstruct.archive import is_archive
-from visionstruct.cli import actions
+from visionstruct.cli import inputs
 from visionstruct.cli.options import Learning, Reading, Task
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets import splits
@@ -40,16 +40,16 @@ def train(
     model = ESTIMATORS[task](**options, checkpoint=path.with_name(f"{path.name}.checkpoint"))
     model._settings()
     if out:
-        actions.check_writable(out)
+        inputs.check_writable(out)
     if model.resume and not model.checkpoint.exists():
         note(f"there is no checkpoint {model.checkpoint}, so training starts afresh")
         model.resume = False
 
-    dataset = actions.announced(actions.open_source(task, root, reading).for_training(split))
-    title, held_out = actions.title_of(dataset), None
+    dataset = inputs.announced(inputs.open_source(task, root, reading).for_training(split))
+    title, held_out = inputs.title_of(dataset), None
     if holdout is not None:
         dataset, held_out = splits.holdout(dataset, holdout, learning.seed)
-    dataset = actions.learnable(dataset)
+    dataset = inputs.learnable(dataset)
     if tree or costs:
         model.loss = (read_class_tree if tree else read_class_costs)(tree or costs, dataset.classes)
     truths = [getattr(sample, TRUTH_FIELDS[task]) for sample in dataset.samples]
@@ -59,7 +59,9 @@ def train(
     if model.stopped_ == "interrupted":
         raise Exit(INTERRUPTED)
     if held_out and out:
-        actions.report_on(model, actions.learnable(held_out), out, [])
+        from visionstruct.cli.actions import report_on  # loads the plotting libraries
+
+        report_on(model, inputs.learnable(held_out), out, [])
 
 
 def _save(model: Any, path: Path, title: str) -> None:
@@ -84,4 +86,4 @@ def _check_model_path(path: Path) -> None:
         raise VisionStructError(f"cannot write the model to {path}: it is a folder")
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_archive(path))):
         raise VisionStructError(f"{path} exists and is not a model, so it will not be overwritten")
-    actions.check_writable(path.parent)
+    inputs.check_writable(path.parent)

@@ -1,6 +1,7 @@
 """An image as training sees it, plain or mirrored, and the grids laid over it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -65,6 +66,7 @@ def _weights(old: int, new: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+@lru_cache(maxsize=256)
 def _gaussian(length: int, sigma: float) -> np.ndarray:
     distance = np.abs(np.arange(length)[:, None] - np.arange(length)) / sigma
     weights = np.exp(-(np.minimum(distance, 5) ** 2) / 2) * (distance < 4)

@@ -87,7 +87,7 @@ class GridProblem(Problem):
         if self.pairwise != "none":
             edges = grid_sums.edge_features(channels, self.contrasts, labels, disagreement)
         cliques = [-graph_cut.clique_cost(s, labels) for s in self._segments(channels, valid)]
-        sites = max(np.count_nonzero(valid), 1)
+        sites = int(np.count_nonzero(valid)) or 1
         spins = valid * (2 * labels - 1) * (_HALF_ROOT / sites)
         return self._with_unaries(x, channels, np.append(edges, cliques) / sites, spins.ravel())
 

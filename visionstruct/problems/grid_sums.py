@@ -64,11 +64,10 @@ def edge_terms(
 def edge_features(
     channels: np.ndarray, contrasts: int, labels: np.ndarray, disagreement: np.ndarray | None
 ) -> np.ndarray:
-    height, width = labels.shape
     features, edge = np.zeros(3 + contrasts), 0
     first = second = 0.0
     for down in range(2):
-        for y in range(height - down):
+        for y in range(len(labels) - down):
             own, other = labels[y], labels[y + down, 1 - down :]
             for x in range(len(other)):
                 if own[x] >= 0 and other[x] >= 0:
