@@ -9,11 +9,19 @@ from visionstruct.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
-FOLDERS = {"digits": "classify", "horses": "segment", "photos": "segment", "tables": "localize"}
+FOLDERS = {
+    "digits": "classify",
+    "horses": "segment",
+    "photos": "segment",
+    "new-photos": "classify",
+    "tables": "localize",
+}
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 def pages_with(language):

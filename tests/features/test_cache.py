@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from PIL import Image
 from tiny_data import examples, outputs, trained
 
 from visionstruct.datasets.images import as_image
@@ -65,3 +66,13 @@ def test_a_fit_ends_within_the_cap(folder, monkeypatch):
     monkeypatch.setenv("VISIONSTRUCT_CACHE_GB", "0.0002")
     trained("localize")
     assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 200_000
+
+
+def test_a_large_image_is_decoded_once(folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("photos") / "large.png"
+    Image.linear_gradient("L").rotate(90).resize((1600, 1200)).save(path)
+    image = as_image(path)
+    direct, first = image.read((40, 30)), View(image).pixels((30, 40))
+    path.unlink()
+    assert np.abs(first.astype(int) - direct).max() <= 1
+    assert np.array_equal(View(image, mirrored=True).pixels((30, 40)), first[:, ::-1])

@@ -100,6 +100,15 @@ def test_blending_is_a_softmax_over_the_boxes_nearby():
         assert search.blend(found, 0.3) == pytest.approx(np.average(boxes, 0, weights))
 
 
+def test_the_heat_map_peaks_at_the_centre_of_the_best_box():
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(9, 11, 2))
+    w = random.normal(size=PARTS.dimension(cells))
+    (x0, y0, x1, y1), score, _ = detect(PARTS.search(cells, w), limit=1, floor=0, overlap=0)[0]
+    heat = PARTS.response(cells, w)
+    assert heat[(y0 + y1) // 2, (x0 + x1) // 2] == heat.max() == score
+
+
 def test_parts_of_a_box_worked_by_hand():
     cells = np.arange(12.0).reshape(3, 4, 1)
     bins = [[0, 0, 0, 0], [0, 0 + 4, 1 + 5, 2 + 6], [0, 8, 9, 10]]

@@ -7,18 +7,20 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from visionstruct.archive import fingerprint, read_archive, write_archive
 from visionstruct.errors import DataError, ModelError, OptionError
-from visionstruct.features.views import View
 from visionstruct.files import atomic_write
 
+if TYPE_CHECKING:
+    from visionstruct.features.views import View
+
 DEFAULT_CAP_GB = 20.0
-Extractor = Callable[[View], np.ndarray]
+Extractor = Callable[["View"], np.ndarray]
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted)|\.[0-9a-f]{32}\.partial")
 
 
@@ -73,7 +75,7 @@ class Stored:
     open files. It can be sent to any worker, which then uses its own cache.
     """
 
-    def __init__(self, extractor: Extractor, extractor_key: str, view: View) -> None:
+    def __init__(self, extractor: Extractor, extractor_key: str, view: "View") -> None:
         self.extractor, self.view = extractor, view
         self.name = f"{extractor_key}-{view.key}.features"
         self._checked: tuple[Path, np.dtype, tuple[int, ...], int] | None = None
@@ -113,7 +115,7 @@ class Stored:
         return array
 
 
-def extract(extractor: Extractor, view: View) -> np.ndarray:
+def extract(extractor: Extractor, view: "View") -> np.ndarray:
     array = np.ascontiguousarray(extractor(view))
     if not np.isfinite(array).all():
         raise DataError(f"the features of {view.image.name} are NaN or infinite")

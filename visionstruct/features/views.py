@@ -5,9 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.archive import fingerprint
+from visionstruct.datasets.images import ImageSource, as_image
+from visionstruct.features.cache import Stored
 
 Shape = tuple[int, int]  # rows, columns
+LARGE_IMAGE_PIXELS = 1_500_000
+WORKING_SIDE = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +31,18 @@ class View:
         return height, width
 
     def pixels(self, shape: Shape) -> np.ndarray:
-        pixels = self.image.read((shape[1], shape[0]))
+        image, (width, height) = self.image, self.image.size
+        if width * height > LARGE_IMAGE_PIXELS and max(shape) <= WORKING_SIDE:
+            # Features read an image many times, and decoding a large one would dominate.
+            key = fingerprint(("working-copy/1", WORKING_SIDE))
+            image = as_image(np.asarray(Stored(_working_copy, key, View(image))))
+        pixels = image.read((shape[1], shape[0]))
         return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+
+
+def _working_copy(view: View) -> np.ndarray:
+    rows, columns = view.grid(WORKING_SIDE)
+    return view.image.read((columns, rows))
 
 
 def resample(values: np.ndarray, shape: Shape) -> np.ndarray:

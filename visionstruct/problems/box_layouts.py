@@ -85,6 +85,11 @@ class PartsLayout:
     across: int
     sizes: np.ndarray  # (count, 2): width and height in cells
 
+    def __post_init__(self) -> None:
+        # These may come from a file, and the compiled search does not check its indices.
+        if min(self.down, self.across) < 3 or self.sizes.shape[1:] != (2,) or self.sizes.min() < 1:
+            raise ValueError("a parts layout needs a bin within its ring, and positive sizes")
+
     def dimension(self, cells: np.ndarray) -> int:
         return 1 + self.down * self.across * cells.shape[2]
 
@@ -98,17 +103,15 @@ class PartsLayout:
         return LatticeSearch(cells, weights, float(w[0]), self.sizes_for(cells.shape))
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """The best score of any box that holds each cell."""
+        """The best score of any box centred on each cell. The border gets the lowest."""
         table = self.search(cells, w).table
         heat = np.full(cells.shape[:2], -np.inf)
         scores = table.scores.reshape(-1, table.stride)
         for (width, height), first in zip(table.sizes, table.first_rows, strict=False):
             own = scores[first : first + len(heat) - height + 1, : table.width - width + 1]
-            spread = np.pad(own, [(height - 1,) * 2, (width - 1,) * 2], constant_values=-np.inf)
-            for axis, length in enumerate((height, width)):
-                spread = np.lib.stride_tricks.sliding_window_view(spread, length, axis).max(axis=-1)
-            heat = np.maximum(heat, spread)
-        return heat
+            centres = heat[height // 2 :, width // 2 :][: own.shape[0], : own.shape[1]]
+            np.maximum(centres, own, out=centres)
+        return np.where(np.isinf(heat), heat[np.isfinite(heat)].min(), heat)
 
     def sizes_for(self, shape: tuple[int, ...]) -> np.ndarray:
         """The sizes that fit a grid. Those that nearly fit, or all if none does, are cut to it."""

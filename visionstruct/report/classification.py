@@ -100,7 +100,7 @@ def _confidence(scores: ClassScores) -> np.ndarray:
 def _best_scores(scores: ClassScores, n: int) -> str:
     row = scores.scores[n]
     best = [k for k in np.argsort(-row, kind="stable")[:2] if np.isfinite(row[k])]
-    return " · ".join(f"{scores.classes[k]}\N{NO-BREAK SPACE}{number(row[k])}" for k in best)
+    return " · ".join(f"{scores.classes[k]}:\N{NO-BREAK SPACE}{number(row[k])}" for k in best)
 
 
 def _per_class(answers: Answers) -> dict[str, dict[str, Any]]:

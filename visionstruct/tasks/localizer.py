@@ -44,7 +44,7 @@ class Localizer(ImageEstimator):
     node_budget: int | None = None
 
     task: ClassVar[Task] = "localize"
-    _validation_metric = "AP, averaged over overlaps 0.5 to 0.8"
+    _validation_metric = "AP, overlaps 0.5–0.8"
     _patches = 32
 
     def fit(self, images: Iterable[ImageLike], objects: Iterable[Any]) -> Self:
