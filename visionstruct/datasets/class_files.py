@@ -34,8 +34,16 @@ def read_class_tree(path: Path, classes: Sequence[str]) -> dict[str, str | None]
 def read_class_costs(path: Path, classes: Sequence[str]) -> np.ndarray:
     """`costs[true, predicted]` from a table with the column `true`, then one per class."""
     table = read_csv(path, ["true"])
-    columns, key = [class_name(heading) for heading in table.header], table.column("true")
-    rows = [(class_name(row[key or 0]), line, row) for line, row in table.rows]
+    # Case is ignored, unless it tells two classes apart.
+    by_folded = {name.casefold(): name for name in classes}
+
+    def known(cell: str) -> str:
+        name = class_name(cell)
+        return by_folded.get(name.casefold(), name) if len(by_folded) == len(classes) else name
+
+    columns, key = [known(heading) for heading in table.header], table.column("true")
+    columns[key or 0] = ""  # a class may be called "true"
+    rows = [(known(row[key or 0]), line, row) for line, row in table.rows]
     for kind, names in (("column", columns), ("row", [name for name, _, _ in rows])):
         if wrong := [name for name in classes if names.count(name) != 1]:
             raise UnusableFile(path, f"needs exactly one {kind} for: {', '.join(wrong)}")

@@ -1,15 +1,12 @@
 """`Classifier`: one class per image."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from visionstruct.archive import storable
 from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.records import Task
 from visionstruct.errors import DataError
@@ -21,31 +18,16 @@ from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import View
 from visionstruct.metrics.baselines import Baseline, commonest_class
 from visionstruct.problems.class_costs import cost_matrix
-from visionstruct.ssvm.gram import Expansion, Gram
 from visionstruct.ssvm.joint_kernel import SupportPair
-from visionstruct.ssvm.kernels import linear, resolve_kernel
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.workers import Workers
 from visionstruct.summary import Fit
+from visionstruct.tasks.class_training import ClassTraining, feature_matrix
 from visionstruct.tasks.estimator import ImageEstimator, as_examples, as_images
-from visionstruct.tasks.multiclass_fit import class_solver, open_classes, support_pairs
+from visionstruct.tasks.multiclass_fit import class_solver, support_pairs
 from visionstruct.tasks.session import Session
-from visionstruct.tasks.training import PATH_TOLERANCE, Run, Trainer, split_images, view_numbers
+from visionstruct.tasks.training import Run, split_images
 
 WORDS = 400
-USUAL_C_PER_EXAMPLE = 3.0
-
-
-@storable("class-predictor/1")
-@dataclass(frozen=True, eq=False)
-class ClassPredictor:
-    extractor: Extractor
-    classes: tuple[Any, ...]
-    weights: np.ndarray | Expansion  # (features, classes), or a kernel expansion
-    sources: np.ndarray | None = None  # the training image of each of the expansion's points
-
-    def scores(self, vectors: np.ndarray) -> np.ndarray:
-        return self.weights(vectors) if callable(self.weights) else vectors @ self.weights
 
 
 @dataclass(kw_only=True, eq=False)
@@ -107,9 +89,9 @@ class Classifier(ImageEstimator):
         labels = np.searchsorted(classes, truths)
         views = run.session.views(images, self.mirror)
         extractor = self._fit_extractor(run.session, views)
-        training = _ClassTraining(
+        training = ClassTraining(
             run, extractor, classes, labels, cost_matrix(self.loss, classes),
-            _vectors(run.session, extractor, views), self.mirror,
+            feature_matrix(run.session, extractor, views), self.mirror,
         )  # fmt: skip
         digests = [image.digest for image in images]
         mirror = self.mirror and training.mirror_helps(*split_images(truths, digests, self.seed))
@@ -131,84 +113,8 @@ class Classifier(ImageEstimator):
         else:
             extractor = session.fit_features(fit_descriptor, (), views, self.seed)
         if self.kernel_map:
-            rows = _vectors(session, extractor, views)
+            rows = feature_matrix(session, extractor, views)
             return KernelMap(
                 extractor, fit_kernel_map(rows, self.kernel, self.kernel_map, self.seed)
             )
         return extractor
-
-
-@dataclass
-class _ClassTraining:
-    run: Run
-    extractor: Extractor
-    classes: tuple[Any, ...]
-    labels: np.ndarray
-    costs: np.ndarray
-    vectors: np.ndarray
-    has_mirrors: bool
-
-    @contextmanager
-    def open(
-        self, images: np.ndarray, mirror: bool, kernel: Any, workers: Workers
-    ) -> Iterator[Trainer]:
-        numbers = view_numbers(images, self.has_mirrors)[:: 1 + (self.has_mirrors and not mirror)]
-        sources = numbers // (1 + self.has_mirrors)
-        vectors = self.vectors
-        if len(numbers) < len(vectors):
-            vectors = _on_disk(vectors[number] for number in numbers)
-        gram = Gram(vectors, resolve_kernel(kernel, vectors)) if kernel else None
-        if gram:
-            self.run.announce_cost(gram, len(self.classes), len(vectors))
-        sample = vectors[:: len(vectors) // 100 + 1]
-        norm = float((gram.kernel if gram else linear)(sample, sample).diagonal().mean()) or 1
-
-        def predictor(w: np.ndarray) -> ClassPredictor:
-            weights = w.reshape(len(self.classes), -1).T
-            if gram is None:
-                return ClassPredictor(self.extractor, self.classes, weights.astype(np.float32))
-            support = sources[weights.any(axis=1)]
-            return ClassPredictor(self.extractor, self.classes, gram.expansion(weights), support)
-
-        with open_classes(gram or vectors, self.labels[sources], self.costs, workers) as solve:
-            yield Trainer(solve, predictor, USUAL_C_PER_EXAMPLE * len(vectors) / norm, not gram)
-
-    def score(self, predictor: ClassPredictor | None, images: np.ndarray) -> float:
-        if predictor is None:
-            return float(np.mean(self.labels[images] == np.bincount(self.labels).argmax()))
-        scores = predictor.scores(self.vectors[images * (1 + self.has_mirrors)])
-        return float(np.mean(scores.argmax(axis=1) == self.labels[images]))
-
-    def mirror_helps(self, kept: np.ndarray, held: np.ndarray) -> bool:
-        """Digits, letters and arrows change their meaning in a mirror. A linear model tells."""
-        if not len(held):
-            return True
-        scores = []
-        for mirror in (False, True):
-            with self.open(kept, mirror, None, Workers()) as trainer:
-                solution = trainer.solve(
-                    Settings(trainer.usual_C, tol=PATH_TOLERANCE * 3), None, None
-                )
-                scores.append(self.score(trainer.predictor(solution.w), held))
-        if harms := scores[1] < scores[0] - 0.01:
-            self.run.session.progress.note(
-                f"not mirroring: held-out accuracy fell from {scores[0]:.3f} to {scores[1]:.3f}"
-            )
-        return not harms
-
-
-def _vectors(session: Session, extractor: Extractor, views: list[View]) -> np.ndarray:
-    stored = session.store(extractor, views)
-    return _on_disk(session.workers.map(np.array, stored) if session.workers.remote else stored)
-
-
-def _on_disk(rows: Iterable[Any]) -> np.ndarray:
-    """The rows as a matrix mapped from a temporary file."""
-    with tempfile.TemporaryFile() as file:
-        lengths = {file.write(np.asarray(row, np.float32).tobytes()) // 4 for row in rows}
-        if len(lengths) > 1:
-            raise DataError(
-                f"the extractor returned features of several lengths: {sorted(lengths)}"
-            )
-        file.flush()
-        return np.asarray(np.memmap(file, np.float32, "c")).reshape(-1, lengths.pop())
