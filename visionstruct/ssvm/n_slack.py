@@ -15,6 +15,7 @@ from visionstruct.ssvm.vectors import Rows
 
 IDLE_PASSES = 5
 MAX_SWEEPS = 200
+MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small matrix affords them
 
 
 class NSlack(CuttingPlanes):
@@ -121,8 +122,9 @@ class KernelNSlack(NSlack):
             self.gram = np.block([[self.gram, products[:known]], [products.T]])
         constrained = rows[:, self.examples.nonnegative].T.toarray(order="C")
         gram = np.ascontiguousarray(self.gram)
+        sweeps = max(MAX_SWEEPS, MAX_GRAM_WORK // max(gram.size, 10**6))
         dual = qp.ascend_gram(
-            gram, self.offsets, constrained, self.alpha, blocks, tolerance, MAX_SWEEPS
+            gram, self.offsets, constrained, self.alpha, blocks, tolerance, sweeps
         )
         return self.dual_point().w, dual
 
