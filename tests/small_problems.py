@@ -70,10 +70,10 @@ def grid_input(random, shape, contrasts=2, layers=0, unaries=3):
     return np.concatenate(parts)
 
 
-def grid_case(seed=0, layers=0, **options):
+def grid_case(seed=0, layers=0, count=4, **options):
     """The truth is near a chessboard, so the pairwise weights would like to be negative."""
     random = np.random.default_rng(seed)
-    xs = [grid_input(random, (2, 3), layers=layers) for _ in range(4)]
+    xs = [grid_input(random, (2, 3), layers=layers) for _ in range(count)]
     board = np.indices((2, 3)).sum(axis=0) % 2
     ys = [(board ^ (random.random((2, 3)) < 0.15)).astype(np.int8) for _ in xs]
     for x, y in zip(xs, ys, strict=True):

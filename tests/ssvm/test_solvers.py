@@ -115,6 +115,26 @@ def test_the_number_of_jobs_does_not_change_the_model(solver):
     assert np.array_equal(one.w_, two.w_)
 
 
+@pytest.mark.parametrize("slack", ["linear", "squared"])
+def test_a_start_from_a_sample_reaches_the_same_optimum_with_any_jobs(slack):
+    case = grid_case(count=100)
+    one, two = (
+        StructuredSVM(case.problem, 100, slack=slack, tol=1e-5, jobs=jobs).fit(case.xs, case.ys)
+        for jobs in (1, 2)
+    )
+    assert one.history_[0].primal != pytest.approx(case.objective(0 * one.w_, 100, slack))
+    assert one.primal_ == pytest.approx(case.optimum(100, slack)[1], rel=2e-5)
+    assert np.array_equal(one.w_, two.w_)
+
+
+def test_a_bad_example_in_the_sample_keeps_its_own_number():
+    case = grid_case(count=100)
+    loss = case.problem.loss
+    case.problem.loss = lambda truth, y: -1 if truth is case.ys[26] else loss(truth, y)
+    with pytest.raises(ProblemError, match="example 26 has a negative loss"):
+        StructuredSVM(case.problem).fit(case.xs, case.ys)
+
+
 @pytest.mark.parametrize(
     ("limit", "status"), [({"max_passes": 2}, "max_passes"), ({"max_time": 1e-9}, "max_time")]
 )

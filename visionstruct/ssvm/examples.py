@@ -1,6 +1,6 @@
 """The training set as the solvers see it: shards on workers, and an inner product."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
@@ -14,7 +14,7 @@ from visionstruct.ssvm.metric import Metric
 from visionstruct.ssvm.problem import require
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Cut, Cuts, Plane, Query, Risk, Shard
-from visionstruct.ssvm.workers import Broadcast, Workers
+from visionstruct.ssvm.workers import Broadcast, Builder, Workers
 
 MAX_SHARDS = 64
 
@@ -22,11 +22,13 @@ MAX_SHARDS = 64
 class Examples:
     """Sums run over shards that depend on the data alone, in a fixed order."""
 
-    def __init__(self, problem: Any, xs: Any, ys: Any, metric: Metric, broadcast: Broadcast):
+    def __init__(
+        self, problem: Any, xs: Any, ys: Any, metric: Metric, workers: Workers, broadcast: Broadcast
+    ) -> None:
         self.problem, self.xs, self.ys = problem, xs, ys
         self.count = len(ys)
         self.metric = metric
-        self.broadcast = broadcast
+        self.workers, self.broadcast = workers, broadcast
         self.singles: dict[int, Shard] = {}
         sizes = set(broadcast("dimension"))
         if len(sizes) > 1 and not metric.grows:
@@ -67,9 +69,17 @@ class Examples:
     def cut(self, query: Query, example: int) -> Cut:
         """One example's constraint, found in this process."""
         if example not in self.singles:
-            one = slice(example, example + 1)
-            self.singles[example] = Shard(self.problem, self.xs[one], self.ys[one], example)
+            self.singles[example] = self._single(example)()
         return self.singles[example].cut(query, 0)
+
+    @contextmanager
+    def only(self, chosen: Sequence[int]) -> Iterator["Examples"]:
+        """The same training set, in which no other example has any slack."""
+        with self.workers.host([self._single(example) for example in chosen]) as broadcast:
+            yield Examples(self.problem, self.xs, self.ys, self.metric, self.workers, broadcast)
+
+    def _single(self, example: int) -> Builder:
+        return _builder(self.problem, self.xs, self.ys, example, example + 1)
 
     def _mean(self, risks: list[Risk]) -> Risk:
         working, upper, relaxed = zip(*risks, strict=True)
@@ -95,9 +105,9 @@ def open_examples(
     require(problem, ["joint_feature"], "training without a joint_kernel")
     shards = min(max(len(ys) // getattr(problem, "shard_size", 16), 1), MAX_SHARDS)
     edges = [len(ys) * shard // shards for shard in range(shards + 1)]
-    builders = [
-        partial(Shard, problem, xs[start:end], ys[start:end], start)
-        for start, end in pairwise(edges)
-    ]
-    with workers.host(builders) as broadcast:
-        yield Examples(problem, xs, ys, metric or Metric(), broadcast)
+    with workers.host([_builder(problem, xs, ys, *span) for span in pairwise(edges)]) as broadcast:
+        yield Examples(problem, xs, ys, metric or Metric(), workers, broadcast)
+
+
+def _builder(problem: Any, xs: Any, ys: Any, start: int, end: int) -> Builder:
+    return partial(Shard, problem, xs[start:end], ys[start:end], start)

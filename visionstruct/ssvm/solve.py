@@ -12,10 +12,14 @@ from visionstruct.ssvm.frank_wolfe import FrankWolfe
 from visionstruct.ssvm.master import Incumbent, Master, State
 from visionstruct.ssvm.n_slack import KernelNSlack, NSlack
 from visionstruct.ssvm.one_slack import OneSlack
+from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
+
+PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or repeating classes
+MIN_PILOT = 8
 
 # Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
 Observer = Callable[[Certificate, Callable[[], State]], Status | None]
@@ -39,6 +43,7 @@ def solve(
     observe: Observer | None = None,
 ) -> Solution:
     """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
+    warm = warm or _pilot(examples, settings)
     solution = minimise(_master(examples, settings, False), settings, warm, observe)
     if not solution.state["relaxed"] or solution.certificate.status in ("max_time", "interrupted"):
         return solution
@@ -62,6 +67,8 @@ def minimise(
     if "C" in warm:
         master.restore(warm, min(settings.C / float(warm["C"]), 1.0))
     best = Incumbent(w, smooth=master.smooth)
+    if warm and "C" not in warm:  # good weights, but a model that knows nothing yet
+        best.step = best.shortest
     dual = 0.0
     history: list[Certificate] = []
 
@@ -119,6 +126,18 @@ def warn_if_short(certificate: Certificate) -> None:
         from sklearn.exceptions import ConvergenceWarning
 
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _pilot(examples: Examples, settings: Settings) -> State | None:
+    """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
+    sample = range(0, examples.count, PILOT_STRIDE)
+    # A batched oracle shares work between examples, so a sample would save little of it.
+    batched = provides(examples.problem, "batch_loss_augmented_inference")
+    if settings.solver != "n-slack" or len(sample) < MIN_PILOT or batched or examples.metric.kernel:
+        return None
+    rough = replace(settings, C=settings.C * examples.count / len(sample), tol=0.03, max_passes=25)
+    with examples.only(sample) as few:
+        return {"w": minimise(NSlack(few, rough), rough).w}
 
 
 def _master(examples: Examples, settings: Settings, real_only: bool) -> Master:
