@@ -100,9 +100,9 @@ class Run:
         """Say roughly what an exact kernel will take. `oracle_seconds` is for one pass."""
         cost, n_slack = gram.cost(), self.settings.solver == "n-slack"
         if n_slack:  # about four live constraints an example, and their Gram matrix twice over
-            passes, products, numbers = 30, examples * min(copies, 2) / 20, 2 * (4 * examples) ** 2
+            passes, products, numbers = 10, examples * min(copies, 2) / 20, 2 * (4 * examples) ** 2
         else:
-            passes, products, numbers = 300, 2, 200 * copies * len(gram.points)
+            passes, products, numbers = 100, 2, 200 * copies * len(gram.points)
         seconds = cost.setup_seconds + passes * (products * cost.product_seconds + oracle_seconds)
         self.session.progress.note(
             f"exact kernel on {examples:,} examples: expect about "
