@@ -79,7 +79,7 @@ class NSlack(CuttingPlanes):
         self.idle = np.concatenate([self.idle, np.zeros(len(owners), np.int64)])
 
     def keep(self, kept: np.ndarray) -> None:
-        self.rows = Rows(self.rows.matrix(self.dimension)[kept])
+        self.rows.keep(kept)
         self.owners, self.offsets = self.owners[kept], self.offsets[kept]
         self.alpha, self.idle = self.alpha[kept], self.idle[kept]
 

@@ -77,7 +77,8 @@ def widen(array: np.ndarray, size: int) -> np.ndarray:
 class Rows:
     """A matrix that grows by rows, in the flat form that compiled loops read.
 
-    Row i is `values[starts[i]:starts[i + 1]]`. A dense matrix has no `columns`.
+    Row i is `values[starts[i]:starts[i + 1]]`. A dense matrix has no `columns`. It can be most
+    of a fit's memory, so it changes in place: hold no view of it across `append` or `keep`.
     """
 
     def __init__(self, first: Any) -> None:
@@ -92,12 +93,20 @@ class Rows:
         if self.is_sparse:
             matrix = sparse.csr_array(matrix)
             values, ends = matrix.data, matrix.indptr[1:].astype(np.int64)
-            self.columns = _written(self.columns, used, matrix.indices)
+            _write(self.columns, used, matrix.indices)
         else:
             values = (matrix.toarray() if sparse.issparse(matrix) else matrix).ravel()
             ends = matrix.shape[1] * np.arange(1, matrix.shape[0] + 1)
-        self.values = _written(self.values, used, values)
+        _write(self.values, used, values)
         self.starts = np.concatenate([self.starts, used + ends])
+
+    def keep(self, kept: np.ndarray) -> None:
+        """`kept` lists rows in ascending order."""
+        lengths = np.diff(self.starts)[kept]
+        sources, self.starts = self.starts[kept], np.append(0, np.cumsum(lengths))
+        for buffer in (self.values, self.columns) if self.is_sparse else (self.values,):
+            for source, target, length in zip(sources, self.starts[:-1], lengths, strict=True):
+                buffer[target : target + length] = buffer[source : source + length]
 
     def matrix(self, width: int) -> Any:
         used, count = self.starts[-1], len(self.starts) - 1
@@ -107,11 +116,8 @@ class Rows:
         return self.values[:used].reshape(count, width)
 
 
-def _written(buffer: np.ndarray, at: int, values: np.ndarray) -> np.ndarray:
+def _write(buffer: np.ndarray, at: int, values: np.ndarray) -> None:
     end = at + len(values)
     if end > len(buffer):
-        grown = np.empty(end + end // 2, buffer.dtype)
-        grown[:at] = buffer[:at]
-        buffer = grown
+        buffer.resize(end + end // 8, refcheck=False)
     buffer[at:end] = values
-    return buffer
