@@ -115,6 +115,12 @@ def test_parts_of_a_box_worked_by_hand():
     assert PARTS.feature(cells, (0, 0, 2, 2)) == pytest.approx([1, *np.ravel(bins) / 2])
 
 
+@pytest.mark.parametrize(("side", "bins"), [(2, 2), (10, 4), (16, 5), (60, 6)])
+def test_larger_boxes_get_more_bins_up_to_a_limit(side, bins):
+    layout = parts_for([np.array([0.0, 0, side, side])])
+    assert (layout.down, layout.across) == (bins + 2, bins + 2)
+
+
 def test_the_lattice_covers_its_training_boxes():
     random = np.random.default_rng(0)
     corners = random.uniform(0, 15, (60, 2))

@@ -13,7 +13,9 @@ from visionstruct.inference.lattice_search import LatticeSearch, pool_bins
 from visionstruct.inference.strip_search import StripSearch
 from visionstruct.ssvm.vectors import SparseVector
 
-INNER_BINS = 18
+INNER_BINS = 18, 36  # the fewest and the most; larger boxes can fill more
+BIN_CELLS = 10
+MAX_BINS_ALONG = 9
 SIZE_STEP = 1.1  # between neighbouring widths, or heights, of the lattice
 SIZE_MARGIN = 1.15  # how far the lattice reaches past the training boxes
 MAX_SIZES = 200
@@ -147,8 +149,8 @@ def parts_for(boxes: Sequence[np.ndarray]) -> PartsLayout:
         step += 0.01
     usual = np.exp([np.median(width), np.median(height)])
     sizes = np.unique(np.vstack([sizes, np.round(usual)]).astype(np.int64), axis=0)
-    ideal = np.sqrt(INNER_BINS * usual / usual[::-1])
-    across, down = np.clip(np.round(ideal), 1, np.minimum(np.round(usual), INNER_BINS // 2))
+    ideal = np.sqrt(np.clip(usual.prod() / BIN_CELLS, *INNER_BINS) * usual / usual[::-1])
+    across, down = np.clip(np.round(ideal), 1, np.minimum(np.round(usual), MAX_BINS_ALONG))
     return PartsLayout(int(down) + 2, int(across) + 2, sizes)
 
 
