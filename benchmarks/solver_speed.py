@@ -1,7 +1,9 @@
 """Time to the same objective, beside liblinear, dlib and pystruct."""
 
 import time
+import timeit
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -16,6 +18,7 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.tasks import mask_training
 
 SHARES = (0.01, 0.001)
+REPEATS = 3  # each side's time is the best of these
 Row = tuple[str, str, str, str, str]
 
 
@@ -41,10 +44,10 @@ def big() -> tuple[np.ndarray, np.ndarray]:
     return X / np.linalg.norm(X, axis=1, keepdims=True), y
 
 
-def time_to(estimator: Any, X: Any, y: Any, target: float, repeats: int = 3) -> float:
+def time_to(estimator: Any, X: Any, y: Any, target: float) -> float:
     """Seconds from the call of `fit` until a pass shows weights that reach the target."""
     seconds = []
-    for _ in range(repeats):
+    for _ in range(REPEATS):
         reached: list[float] = []
         estimator.callback = lambda bounds, log=reached: (
             bounds.primal <= target and log.append(time.perf_counter())
@@ -55,6 +58,12 @@ def time_to(estimator: Any, X: Any, y: Any, target: float, repeats: int = 3) -> 
     return min(seconds)
 
 
+def peer_times(python: Path, script: str, *arguments: object) -> list[float | None]:
+    """For each target, the peer's best time, or None if no run reached it."""
+    runs = [peer(python, script, *arguments) for _ in range(REPEATS)]
+    return [min(filter(None, times), default=None) for times in zip(*runs, strict=True)]
+
+
 def liblinear_times(X: np.ndarray, y: np.ndarray, c: float, targets: list[float]) -> list[float]:
     """For each target, the time at the loosest tolerance that reaches it."""
     seconds: list[float] = []
@@ -62,12 +71,11 @@ def liblinear_times(X: np.ndarray, y: np.ndarray, c: float, targets: list[float]
         solver = LinearSVC(
             multi_class="crammer_singer", C=c, tol=tol, fit_intercept=False, random_state=0
         )
-        started = time.perf_counter()
         W = solver.fit(X, y).coef_
-        elapsed, scores = time.perf_counter() - started, X @ W.T
+        scores = X @ W.T
         slacks = (scores + 1 - np.eye(len(W))[y]).max(axis=1) - scores[np.arange(len(y)), y]
         while np.sum(W**2) / 2 + c * slacks.sum() <= targets[len(seconds)]:
-            seconds.append(elapsed)
+            seconds.append(min(timeit.repeat(partial(solver.fit, X, y), repeat=REPEATS, number=1)))
             if len(seconds) == len(targets):
                 return seconds
     raise SystemExit("liblinear did not converge")
@@ -110,7 +118,7 @@ def one_slack(peers: dict[str, Path | None]) -> Iterator[Row]:
             continue
         with scratch() as folder:
             np.savez(folder / "problem.npz", X=X, y=y, C=C, targets=targets)
-            theirs = peer(python, "classes.py", name, folder / "problem.npz")
+            theirs = peer_times(python, "classes.py", name, folder / "problem.npz")
         for work, own, other in zip(works, ours, theirs, strict=True):
             yield compared(work, name, own, other, goal)
 
@@ -135,6 +143,6 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
         used[:2] = used[problem.explicit :] = True
         shared = {"C": C, "targets": [target], "count": len(sites), "contrasts": problem.contrasts}
         np.savez(folder / "problem.npz", used=used, **shared)
-        (theirs,) = peer(pystruct, "pystruct_grid.py", folder)
-    ours = time_to(StructuredSVM(problem, C, tol=0.009), inputs, sites, target, repeats=1)
+        (theirs,) = peer_times(pystruct, "pystruct_grid.py", folder)
+    ours = time_to(StructuredSVM(problem, C, tol=0.009), inputs, sites, target)
     yield compared(work, "pystruct", ours, theirs, "3×")
