@@ -50,7 +50,8 @@ class Checkpoint:
     def save(self, stage: str, state: State) -> None:
         if self.path:
             started = time.monotonic()
-            self.record |= {"stage": stage, "state": state}
-            write_archive(self.path, "checkpoint", self.record, compress=False)
+            self.record |= {"stage": "", "state": {}}  # a state is large, so only the file keeps it
+            record = self.record | {"stage": stage, "state": state}
+            write_archive(self.path, "checkpoint", record, compress=False)
             cost = time.monotonic() - started
             self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 30 * cost)

@@ -144,10 +144,12 @@ class Run:
         self, name: str, trainer: Trainer, settings: Settings, warm: State | None, *, final: bool
     ) -> tuple[Candidate, State]:
         """Only the final fit resumes midway. A step of the search starts over, since a slightly
-        different model there could lead to another C."""
+        different model there could lead to another C. `warm` is used up."""
         stage = f"{name}, {'all images' if final else 'choosing C'}, C = {settings.C:g}"
 
         def observe(certificate: Certificate, state: Callable[[], State]) -> Status | None:
+            if warm:  # the solver has its own copy by now, and this one is as large
+                warm.clear()
             if final:
                 self.checkpoint.offer(stage, state)
             self.session.progress.bounds(stage, certificate)
