@@ -7,6 +7,8 @@ import pytest
 
 from visionstruct import load
 
+FIRST_STEP = "choosing C, C = 100:"
+
 
 @pytest.fixture
 def train(folders, tmp_path):
@@ -37,8 +39,8 @@ def test_a_signalled_process_resumes_to_the_same_objective(name, command, train,
     with subprocess.Popen(
         arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
-        steps = (line for line in process.stderr if "choosing C" in line)
-        next(steps), next(steps)
+        # A slow step prints several lines, so only a later step shows that the first is saved.
+        next(line for line in process.stderr if "choosing C" in line and FIRST_STEP not in line)
         if name == "SIGINT":  # a terminal sends Ctrl-C to the workers too
             os.killpg(process.pid, signal.SIGINT)
         else:
@@ -50,10 +52,10 @@ def test_a_signalled_process_resumes_to_the_same_objective(name, command, train,
     assert (tmp_path / "m.checkpoint").exists()
 
     resuming = command(*train, "--resume")
-    assert (resuming.status, "C = 100:" in resuming.err) == (0, False)
+    assert (resuming.status, FIRST_STEP in resuming.err) == (0, False)
     resumed = certificate(tmp_path / "m")
     assert not (tmp_path / "m.checkpoint").exists()
-    assert "C = 100:" in command(*train).err
+    assert FIRST_STEP in command(*train).err
     assert resumed.status == "converged"
     assert resumed.primal == pytest.approx(certificate(tmp_path / "m").primal, rel=1e-4)
 
