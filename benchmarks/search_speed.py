@@ -14,9 +14,9 @@ from solver_speed import Row, compared
 from visionstruct import Localizer
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
+from visionstruct.localize.learner import BoxTraining
+from visionstruct.localize.predictor import MAX_DETECTIONS, SCORE_FLOOR, SUPPRESSION_OVERLAP
 from visionstruct.problems.box import BoxProblem, detect
-from visionstruct.tasks.box_predictor import MAX_DETECTIONS, SCORE_FLOOR, SUPPRESSION_OVERLAP
-from visionstruct.tasks.box_training import BoxTraining
 
 
 def best_time(work: Callable[[], Any]) -> float:

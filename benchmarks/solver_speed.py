@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from visionstruct import CrammerSingerSVM, Segmenter, StructuredSVM
 from visionstruct.datasets.loading import open_data
-from visionstruct.tasks import mask_training
+from visionstruct.segment import learner as mask_training
 
 SHARES = (0.01, 0.001)
 REPEATS = 3  # each side's time is the best of these
@@ -129,7 +129,9 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
         yield missing(work, "pystruct", "3×")
         return
     samples = open_data("segment", data / "horses").for_training().samples
-    with patch.object(mask_training, "open_examples", wraps=mask_training.open_examples) as spy:
+    with patch.object(
+        mask_training, "open_training_set", wraps=mask_training.open_training_set
+    ) as spy:
         model = Segmenter(C=C, mirror=False, tol=2e-4)
         model.fit([sample.image for sample in samples], [sample.mask for sample in samples])
     problem, stored, sites = spy.call_args.args[:3]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.inference.box_goal import NO_BOX
+from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, targets_of
 from visionstruct.problems.box_layouts import PartsLayout, WholeLayout
 from visionstruct.problems.grid import VOID_SITE, GridProblem

@@ -4,26 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from visionstruct.classify.crammer_singer import CrammerSingerSVM as CrammerSingerSVM
+    from visionstruct.classify.estimator import Classifier as Classifier
+    from visionstruct.localize.estimator import Localizer as Localizer
+    from visionstruct.segment.estimator import Segmenter as Segmenter
     from visionstruct.ssvm import kernels as kernels
     from visionstruct.ssvm.check import check_problem as check_problem
     from visionstruct.ssvm.estimator import StructuredSVM as StructuredSVM
     from visionstruct.ssvm.problem import Bracket as Bracket
     from visionstruct.ssvm.problem import Problem as Problem
-    from visionstruct.tasks.classifier import Classifier as Classifier
-    from visionstruct.tasks.crammer_singer import CrammerSingerSVM as CrammerSingerSVM
     from visionstruct.tasks.loading import load as load
-    from visionstruct.tasks.localizer import Localizer as Localizer
-    from visionstruct.tasks.segmenter import Segmenter as Segmenter
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Bracket": "ssvm.problem",
-    "Classifier": "tasks.classifier",
-    "CrammerSingerSVM": "tasks.crammer_singer",
-    "Localizer": "tasks.localizer",
+    "Classifier": "classify.estimator",
+    "CrammerSingerSVM": "classify.crammer_singer",
+    "Localizer": "localize.estimator",
     "Problem": "ssvm.problem",
-    "Segmenter": "tasks.segmenter",
+    "Segmenter": "segment.estimator",
     "StructuredSVM": "ssvm.estimator",
     "check_problem": "ssvm.check",
     "load": "tasks.loading",

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from visionstruct.archive import storable
+from visionstruct.persistence.archive import storable
 
 Status = Literal["converged", "approximate", "max_passes", "max_time", "interrupted", "running"]
 

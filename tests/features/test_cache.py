@@ -6,8 +6,9 @@ from PIL import Image
 from tiny_data import examples, outputs, trained
 
 from visionstruct.datasets.images import as_image
-from visionstruct.features import cache, cells
+from visionstruct.features import cache
 from visionstruct.features.views import View
+from visionstruct.localize import features as cells
 
 
 @pytest.fixture

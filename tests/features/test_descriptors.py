@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 from scipy.stats import norm
 
+from visionstruct.features.classic.gradients import Gradients
 from visionstruct.features.encoders import Mixture
-from visionstruct.features.gradients import Gradients
 from visionstruct.features.views import resample
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from small_problems import PARTS, all_boxes, box_outputs, overlap
 
-from visionstruct.inference.box_goal import NO_BOX
+from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, detect, targets_of
 from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps, parts_for
 from visionstruct.ssvm.problem import Bracket, labelling_of

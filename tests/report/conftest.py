@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from visionstruct.classify.report import write_classification_report
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.records import (
     VOID,
@@ -16,10 +17,9 @@ from visionstruct.datasets.records import (
     Sample,
     Unusable,
 )
-from visionstruct.report.classification import write_classification_report
+from visionstruct.localize.report import write_localization_report
 from visionstruct.report.evaluation import ReportContext
-from visionstruct.report.localization import write_localization_report
-from visionstruct.report.segmentation import write_segmentation_report
+from visionstruct.segment.report import write_segmentation_report
 from visionstruct.summary import Certificate, Fit, Training
 
 SCRIPT, MATH, CAT = "</b><script>console.error('\"')</script>", r"_$\x^$", "猫"

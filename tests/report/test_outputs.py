@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from visionstruct.datasets.records import Detections
+from visionstruct.localize.report import write_localization_report
 from visionstruct.report import gallery
 from visionstruct.report.evaluation import ReportContext
-from visionstruct.report.localization import write_localization_report
 
 
 def column(result, name):

@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from visionstruct.classify.report import write_classification_gallery
 from visionstruct.datasets.inspection import Inspection
-from visionstruct.report.classification import write_classification_gallery
+from visionstruct.localize.report import write_localization_gallery
 from visionstruct.report.inspection import write_inspection_page
-from visionstruct.report.localization import write_localization_gallery
-from visionstruct.report.segmentation import write_segmentation_gallery
+from visionstruct.segment.report import write_segmentation_gallery
 
 GALLERY_WRITERS = {
     "classified": write_classification_gallery,

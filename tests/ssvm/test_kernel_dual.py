@@ -10,12 +10,12 @@ from visionstruct.errors import DataError, OptionError
 from visionstruct.problems.box import BoxProblem
 from visionstruct.problems.box_layouts import CountLayout
 from visionstruct.problems.grid import KernelGridProblem
-from visionstruct.ssvm.examples import open_examples
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.metric import BlockMetric
 from visionstruct.ssvm.reference_qp import solve_primal
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import solve
+from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 SOLVERS = pytest.mark.parametrize("solver", ["one-slack", "n-slack"])
@@ -79,7 +79,7 @@ def optimum_from_gram(examples, losses, explicit, gram, weight, nonnegative=(), 
 
 
 def solved(problem, xs, ys, metric, **settings):
-    with open_examples(problem, xs, ys, Workers(), metric) as examples:
+    with open_training_set(problem, xs, ys, Workers(), metric) as examples:
         return solve(examples, Settings(10, tol=1e-5, **settings))
 
 

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from visionstruct.classify import report as classification
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.predictions.masks import read_masks, write_masks
 from visionstruct.datasets.records import ClassScores, Dataset, Task
+from visionstruct.localize import report as localization
 from visionstruct.metrics.baselines import Baseline, commonest_class, mean_boxes, mean_mask
-from visionstruct.report import classification, localization, segmentation
 from visionstruct.report.evaluation import ReportContext
+from visionstruct.segment import report as segmentation
 
 READERS: dict[Task, Any] = {
     "classify": read_class_scores,

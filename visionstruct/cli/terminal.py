@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from visionstruct.learning.progress import Progress
 from visionstruct.summary import Certificate
-from visionstruct.tasks.progress import Progress
 
 LOG_SECONDS = 10  # between progress lines where standard error is a file
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from typer import Exit
 
-from visionstruct.archive import is_archive
 from visionstruct.cli import inputs
 from visionstruct.cli.options import Learning, Reading, Task
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets import splits
 from visionstruct.datasets.class_files import read_class_costs, read_class_tree
 from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.persistence.archive import is_archive
 from visionstruct.tasks.loading import ESTIMATORS
 
 TRUTH_FIELDS = {"classify": "label", "segment": "mask", "localize": "objects"}

@@ -6,16 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 from visionstruct.datasets.boxes import checked_objects, stated_size
+from visionstruct.datasets.formats.coco_masks import coco_mask
+from visionstruct.datasets.formats.listing import Entry
+from visionstruct.datasets.formats.registry import find_layout, gather
 from visionstruct.datasets.images import ImageSource, Size, open_image
-from visionstruct.datasets.layouts.coco_masks import coco_mask
-from visionstruct.datasets.layouts.detection import find_layout, gather
-from visionstruct.datasets.layouts.entries import Entry
-from visionstruct.datasets.layouts.split_lists import assign_splits
 from visionstruct.datasets.mask_convention import MaskConvention, decide, parse_values
 from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import CocoIds, Dataset, Sample, Task, Unusable
+from visionstruct.datasets.split_lists import assign_splits
 from visionstruct.datasets.splits import classes_of, count_shared_files
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import DataError

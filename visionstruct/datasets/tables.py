@@ -38,7 +38,7 @@ def _unguarded(cell: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     header: list[str]
     rows: list[tuple[int, list[str]]]  # each with its line number, as long as the header
     decimal_comma: bool
@@ -57,7 +57,7 @@ class Table:
         return cell.replace(",", ".")
 
 
-def read_csv(path: Path, required: Sequence[str]) -> Table:
+def read_csv(path: Path, required: Sequence[str]) -> Sheet:
     """Read the table whose header holds the `required` columns, below any title rows."""
     text, fewest_missing = read_text(path), list(required)
     try:
@@ -78,7 +78,7 @@ def read_csv(path: Path, required: Sequence[str]) -> Table:
 
 def _table(
     path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str
-) -> Table:
+) -> Sheet:
     width = max(place for place, heading in enumerate(header) if heading) + 1
     rows = [(line, row) for line, row in rows if any(row) and row != header]
     for line, row in rows:
@@ -88,4 +88,4 @@ def _table(
     proof = r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))" if delimiter == "," else r"-?\d+,\d+"
     decimal_comma = any(re.fullmatch(proof, cell) for _, row in rows for cell in row)
     padded = [(line, (row + [""] * width)[:width]) for line, row in rows]
-    return Table(header[:width], padded, decimal_comma)
+    return Sheet(header[:width], padded, decimal_comma)

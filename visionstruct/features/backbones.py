@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.archive import fingerprint, name_of, storable
 from visionstruct.errors import DataError, ModelError
 from visionstruct.features.cache import Stored
 from visionstruct.features.encoders import unit
 from visionstruct.features.views import View
+from visionstruct.persistence.archive import fingerprint, name_of, storable
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"
 PATCH = 14

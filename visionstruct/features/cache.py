@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from visionstruct.archive import fingerprint, read_archive, write_archive
 from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.files import atomic_write
+from visionstruct.persistence.archive import fingerprint, read_archive, write_archive
 
 if TYPE_CHECKING:
     from visionstruct.features.views import View

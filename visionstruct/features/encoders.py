@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from visionstruct.archive import storable
+from visionstruct.persistence.archive import storable
 
 
 @storable("affine/1")

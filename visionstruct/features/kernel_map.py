@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.archive import storable
+from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.kernels import Kernel, resolve_kernel
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.archive import storable
 from visionstruct.features.backbones import Backbone
 from visionstruct.features.encoders import Affine, fit_projection
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import Shape, View, resample
+from visionstruct.persistence.archive import storable
 
 
 @storable("tokens/1")

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from visionstruct.archive import fingerprint
 from visionstruct.datasets.images import ImageSource, as_image
 from visionstruct.features.cache import Stored
+from visionstruct.persistence.archive import fingerprint
 
 Shape = tuple[int, int]  # rows, columns
 LARGE_IMAGE_PIXELS = 1_500_000

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visionstruct.inference.box_goal import (
+from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
     ZERO_ONE_LOSS,

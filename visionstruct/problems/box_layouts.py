@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.archive import storable
-from visionstruct.inference.box_goal import Box
-from visionstruct.inference.histogram_search import HistogramSearch
-from visionstruct.inference.lattice_search import LatticeSearch, pool_bins
-from visionstruct.inference.strip_search import StripSearch
+from visionstruct.inference.boxes.goal import Box
+from visionstruct.inference.boxes.histogram_search import HistogramSearch
+from visionstruct.inference.boxes.lattice_search import LatticeSearch, pool_bins
+from visionstruct.inference.boxes.strip_search import StripSearch
+from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.vectors import SparseVector
 
 INNER_BINS = 18, 36  # the fewest and the most; larger boxes can fill more

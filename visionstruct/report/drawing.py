@@ -9,9 +9,9 @@ from PIL import Image, ImageDraw, ImageFont
 from visionstruct.datasets.images import ImageLike, ImageSource, as_image
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.detection import match_detections
-from visionstruct.report import views
+from visionstruct.report import overlays
+from visionstruct.report.overlays import Mark, Overlay
 from visionstruct.report.palette import INK
-from visionstruct.report.views import Mark, View
 
 _DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
 
@@ -23,18 +23,18 @@ def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
     1 (foreground) and 255 (void). It is stretched to the image.
     """
     source = as_image(image)
-    return _paint(source, views.mask_view(mask, source.size))
+    return _paint(source, overlays.mask_overlay(mask, source.size))
 
 
 def draw_mask_errors(image: ImageLike, truth: np.ndarray, predicted: np.ndarray) -> Image.Image:
     """Tint the foreground blue where it is found, yellow where missed and vermilion where false."""
     source = as_image(image)
-    return _paint(source, views.error_view(truth, predicted, source.size))
+    return _paint(source, overlays.error_overlay(truth, predicted, source.size))
 
 
 def draw_heat_map(image: ImageLike, values: np.ndarray) -> Image.Image:
     """Stretch a 2-D map over the image: orange where it is positive and blue where negative."""
-    return _paint(as_image(image), views.heat_view(values))
+    return _paint(as_image(image), overlays.heat_overlay(values))
 
 
 def draw_boxes(
@@ -54,15 +54,15 @@ def draw_boxes(
     if detections and truth:
         matches = match_detections([truth], [detections])
         cut_offs = dict.fromkeys(classes, min_score)
-        [marks] = views.outcome_marks([truth], [detections], matches, cut_offs)
+        [marks] = overlays.outcome_marks([truth], [detections], matches, cut_offs)
     elif detections:
-        marks = views.detection_marks(detections, views.class_keys(classes), min_score)
+        marks = overlays.detection_marks(detections, overlays.class_keys(classes), min_score)
     elif truth:
-        marks = views.object_marks(truth, views.class_keys(classes))
-    return _paint(as_image(image), View(marks=marks))
+        marks = overlays.object_marks(truth, overlays.class_keys(classes))
+    return _paint(as_image(image), Overlay(marks=marks))
 
 
-def _paint(image: ImageSource, view: View) -> Image.Image:
+def _paint(image: ImageSource, view: Overlay) -> Image.Image:
     picture = Image.fromarray(image.read())
     if view.grey:
         picture = picture.convert("L").convert("RGB")

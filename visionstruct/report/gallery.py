@@ -10,9 +10,9 @@ from markupsafe import Markup
 from PIL import Image
 
 from visionstruct.datasets.images import ImageSource
+from visionstruct.report.overlays import Overlay
 from visionstruct.report.page import TEMPLATES, counted, write_page
 from visionstruct.report.palette import Key
-from visionstruct.report.views import View
 
 PHOTO_SIDE = 512
 MOST_CARDS = 600
@@ -25,7 +25,7 @@ class Card:
     """One image of a gallery."""
 
     image: ImageSource
-    views: Sequence[View] = (View(),)
+    views: Sequence[Overlay] = (Overlay(),)
     verdict: str = ""
     detail: str = ""
     wrong: bool | None = None  # None: neither right nor wrong

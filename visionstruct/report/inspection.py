@@ -8,9 +8,15 @@ from visionstruct.datasets.inspection import Inspection, class_counts
 from visionstruct.datasets.records import Sample
 from visionstruct.report import palette
 from visionstruct.report.gallery import Card, build_gallery, photo_size
+from visionstruct.report.overlays import (
+    Overlay,
+    class_keys,
+    class_legend,
+    mask_overlay,
+    object_marks,
+)
 from visionstruct.report.page import Table, counted, percent, write_page
 from visionstruct.report.palette import Key
-from visionstruct.report.views import View, class_keys, class_legend, mask_view, object_marks
 
 
 def write_inspection_page(out: Path, inspection: Inspection) -> None:
@@ -42,13 +48,13 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
 
 
 def _card(sample: Sample, splits: list[str], keys: Mapping[str, Key]) -> Card:
-    views, verdict, classes = [View()], sample.label or "", {sample.label or ""}
+    views, verdict, classes = [Overlay()], sample.label or "", {sample.label or ""}
     if sample.mask:
         mask = sample.mask.read()
-        views = [View("Image"), mask_view(mask, photo_size(sample.image), "Mask")]
+        views = [Overlay("Image"), mask_overlay(mask, photo_size(sample.image), "Mask")]
         verdict = f"{percent((mask == 1).mean())} foreground"
     elif sample.objects and sample.label is None:
-        views = [View(marks=object_marks(sample.objects, keys))]
+        views = [Overlay(marks=object_marks(sample.objects, keys))]
         verdict = counted(len(sample.objects.labels), "object")
         classes.update(sample.objects.labels)
     size = "{} × {}".format(*sample.image.size)

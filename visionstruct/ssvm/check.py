@@ -8,10 +8,10 @@ import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
-from visionstruct.ssvm.examples import check_examples
 from visionstruct.ssvm.joint_kernel import KernelWeights, explicit_feature
 from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.training_set import check_examples
 
 _MAX_EXAMPLES = 10
 _ORACLES = ("inference", "loss_augmented_inference", "slack_rescaled_inference")

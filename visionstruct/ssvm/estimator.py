@@ -11,13 +11,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from visionstruct.ssvm.examples import check_examples, open_examples
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.problem import labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings, check_positive
 from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
+from visionstruct.ssvm.training_set import check_examples, open_training_set
 from visionstruct.ssvm.workers import open_workers
 from visionstruct.summary import Certificate, Status
 
@@ -128,7 +128,7 @@ class StructuredSVM(SolverEstimator):
         with (
             # The atoms of a joint kernel live in this process.
             open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
-            open_examples(problem, X, Y, workers, space) as examples,
+            open_training_set(problem, X, Y, workers, space) as examples,
         ):
             solution = solve(examples, settings, warm, self._observer())
         self.w_: Any = space.weights(solution.w) if space else solution.w

@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from visionstruct.archive import storable
 from visionstruct.errors import DataError
+from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
 DEFAULT_CACHE_MB = 1024

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from visionstruct.archive import storable
 from visionstruct.errors import DataError
+from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.settings import check_choice, check_positive
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Query, Risk
+from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
 State = dict[str, np.ndarray]
@@ -67,7 +67,7 @@ class CuttingPlanes:
 
     smooth = True
 
-    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
         self.examples, self.settings, self.real_only = examples, settings, real_only
 
     @property

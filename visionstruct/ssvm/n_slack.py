@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk, penalty
+from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Rows
 
 IDLE_PASSES = 5
@@ -19,7 +19,7 @@ MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small
 
 
 class NSlack(CuttingPlanes):
-    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
         super().__init__(examples, settings, real_only)
         weight = settings.C / examples.count
         self.cap, self.ridge = (math.inf, 1 / (2 * weight)) if settings.squared else (weight, 0.0)
@@ -110,7 +110,7 @@ class NSlack(CuttingPlanes):
 class KernelNSlack(NSlack):
     """The same working sets, solved through the Gram matrix of their constraints."""
 
-    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
         super().__init__(examples, settings, real_only)
         self.gram = np.zeros((0, 0))
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
+from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
 IDLE_PASSES = 30
@@ -17,7 +17,7 @@ MAX_SWEEPS = 2000
 class OneSlack(CuttingPlanes):
     """Planes live in slots, and a new plane overwrites one that has long been idle."""
 
-    def __init__(self, examples: Examples, settings: Settings, real_only: bool = False) -> None:
+    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
         super().__init__(examples, settings, real_only)
         self.count = 0
         self.planes = np.zeros((0, examples.dimension))

@@ -32,7 +32,7 @@ class Risk(NamedTuple):
     relaxed: bool  # whether a plane came from a relaxation
 
 
-class Cut(NamedTuple):
+class Constraint(NamedTuple):
     """One example's constraint: ξ >= offset − <w, psi>."""
 
     offset: float
@@ -42,7 +42,7 @@ class Cut(NamedTuple):
     relaxed: bool
 
 
-class Cuts(NamedTuple):
+class Constraints(NamedTuple):
     """The violated constraints of a shard, one row each."""
 
     examples: np.ndarray
@@ -84,13 +84,13 @@ class Shard:
             raise ProblemError(f"joint_feature must return a vector; got shape {feature.shape}")
         return int(feature.size)
 
-    def cut(self, query: Query, index: int) -> Cut:
+    def cut(self, query: Query, index: int) -> Constraint:
         return self._to_cut(query, index, self._ask(query, index))
 
-    def cuts(self, query: Query) -> Cuts:
+    def cuts(self, query: Query) -> Constraints:
         found = self._all_cuts(query, self._answers(query))
         kept = np.flatnonzero([cut.slack > 0 for cut in found])
-        return Cuts(
+        return Constraints(
             self.first + kept,
             np.array([found[i].offset for i in kept]),
             vectors.stack([cut.psi for cut in found])[kept],
@@ -143,10 +143,10 @@ class Shard:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
         return (self._ask(query, index) for index in range(len(self.ys)))
 
-    def _all_cuts(self, query: Query, answers: Iterable[Any]) -> list[Cut]:
+    def _all_cuts(self, query: Query, answers: Iterable[Any]) -> list[Constraint]:
         return [self._to_cut(query, index, answer) for index, answer in enumerate(answers)]
 
-    def _to_cut(self, query: Query, index: int, answer: Any) -> Cut:
+    def _to_cut(self, query: Query, index: int, answer: Any) -> Constraint:
         x, y = self.xs[index], self.ys[index]
         if index not in self.truths:
             self.truths[index] = vectors.as_vector(self.problem.joint_feature(x, y))
@@ -167,14 +167,14 @@ class Shard:
         if bracket and bracket.relaxed_feature is not None:
             loss, psi, upper = constraint(float(bracket.relaxed_loss), bracket.relaxed_feature)
             if not query.real_only:
-                return Cut(loss, psi, upper, upper, True)
+                return Constraint(loss, psi, upper, upper, True)
         elif bracket:
             upper = bracket.upper_bound - (0 if query.rescaled else vectors.dot(query.w, truth))
         found = bracket.labelling if bracket else answer
         loss, psi, slack = constraint(
             float(self.problem.loss(y, found)), self.problem.joint_feature(x, found)
         )
-        return Cut(loss, psi, slack, max(slack, upper), False)
+        return Constraint(loss, psi, slack, max(slack, upper), False)
 
 
 class _Cache:
@@ -210,7 +210,7 @@ def penalty(slacks: np.ndarray, squared: bool) -> np.ndarray:
     return np.maximum(slacks, 0) ** (2 if squared else 1)
 
 
-def _risk(cuts: Sequence[Cut], squared: bool) -> Risk:
+def _risk(cuts: Sequence[Constraint], squared: bool) -> Risk:
     working, upper = penalty(np.array([(cut.slack, cut.upper) for cut in cuts]), squared).sum(
         axis=0
     )

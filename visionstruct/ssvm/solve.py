@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.frank_wolfe import FrankWolfe
 from visionstruct.ssvm.master import Incumbent, Master, State
 from visionstruct.ssvm.n_slack import KernelNSlack, NSlack
@@ -15,6 +14,7 @@ from visionstruct.ssvm.one_slack import OneSlack
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
+from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
 
@@ -36,8 +36,11 @@ class Solution:
         return self.history[-1]
 
 
+Solve = Callable[[Settings, State | None, Observer | None], Solution]
+
+
 def solve(
-    examples: Examples,
+    examples: TrainingSet,
     settings: Settings,
     warm: State | None = None,
     observe: Observer | None = None,
@@ -128,7 +131,7 @@ def warn_if_short(certificate: Certificate) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _pilot(examples: Examples, settings: Settings) -> State | None:
+def _pilot(examples: TrainingSet, settings: Settings) -> State | None:
     """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
     sample = range(0, examples.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
@@ -140,7 +143,7 @@ def _pilot(examples: Examples, settings: Settings) -> State | None:
         return {"w": minimise(NSlack(few, rough), rough).w}
 
 
-def _master(examples: Examples, settings: Settings, real_only: bool) -> Master:
+def _master(examples: TrainingSet, settings: Settings, real_only: bool) -> Master:
     n_slack = KernelNSlack if examples.metric.kernel else NSlack
     kinds: dict[str, Callable[..., Master]] = {
         "one-slack": OneSlack,

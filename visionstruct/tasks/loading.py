@@ -6,13 +6,13 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from visionstruct.archive import name_of, read_archive
+from visionstruct.classify.estimator import Classifier
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones import Dinov2
-from visionstruct.tasks.classifier import Classifier
-from visionstruct.tasks.estimator import Model
-from visionstruct.tasks.localizer import Localizer
-from visionstruct.tasks.segmenter import Segmenter
+from visionstruct.learning.estimator import Model
+from visionstruct.localize.estimator import Localizer
+from visionstruct.persistence.archive import name_of, read_archive
+from visionstruct.segment.estimator import Segmenter
 
 ESTIMATORS: dict[str, Any] = {kind.task: kind for kind in (Classifier, Segmenter, Localizer)}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from visionstruct.datasets.boxes import to_coco
-from visionstruct.datasets.layouts.coco import coco_box, coco_id
+from visionstruct.datasets.formats.coco import coco_box, coco_id
 from visionstruct.datasets.predictions.rows import Row, unreversed
 from visionstruct.datasets.records import CocoIds, Dataset
 from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_number

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from visionstruct.datasets.boxes import to_voc
+from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.layouts.voc import CORNERS
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.coco_results import read_coco_results, write_coco_results
 from visionstruct.datasets.predictions.naming import (

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from visionstruct.datasets.boxes import Box, from_voc
-from visionstruct.datasets.tables import Table
+from visionstruct.datasets.tables import Sheet
 from visionstruct.datasets.text import (
     UnusableFile,
     class_name,
@@ -46,7 +46,7 @@ def unreversed(box: Box, place: str) -> Box:
     return box
 
 
-def numerals(table: Table, cells: Iterable[str], line: int) -> list[str]:
+def numerals(table: Sheet, cells: Iterable[str], line: int) -> list[str]:
     try:
         return [table.numeral(cell) for cell in cells]
     except ValueError as error:

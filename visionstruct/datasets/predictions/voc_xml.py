@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
+from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.layouts.voc import CORNERS
 from visionstruct.datasets.predictions.naming import MAKER
 from visionstruct.files import atomic_write
 

@@ -1,0 +1,161 @@
+"""COCO JSON: its images, its splits and its boxes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from visionstruct.datasets.boxes import Annotation, Box, LabelledBox, from_coco, stated_size
+from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing, spare_notes
+from visionstruct.datasets.names import NameIndex
+from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
+from visionstruct.datasets.tree import File, split_mentioned, split_of
+from visionstruct.errors import DataError
+
+
+def find_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+    candidates = [file for file in files if file.suffix == ".json"]
+    # COCO's own folder also holds captions and keypoints of the same images.
+    candidates = [file for file in candidates if file.stem.startswith("instances")] or candidates
+    index = NameIndex((image.name, image.path) for image in images)
+    entries: list[Entry] = []
+    broken: list[Entry] = []
+    for file in candidates:
+        split = split_mentioned(file.stem) or split_of(file.folders)
+        try:
+            entries += [_entry(item, file, split, images, index) for item in _read(file)]
+        except UnusableFile as fault:
+            broken.append(Entry(file, split, fault=fault.cause))
+    if not entries:
+        if broken:
+            raise UnusableFile(broken[0].image.path, str(broken[0].fault))
+        return None
+    _refuse_repeats(entries)
+    listed = {entry.image for entry in entries}
+    unlisted = [image for image in images if image not in listed]
+    notes = spare_notes("images that no COCO file lists", unlisted)
+    names = sorted({n for e in entries if e.coco for n in e.coco.categories.values()})
+    class_values = {name: value for value, name in enumerate(names, start=1)}
+    return Listing("COCO", entries + broken, notes, class_values)
+
+
+def coco_id(value: object, what: str) -> int | str:
+    """An id in one form, whether the file has 7, 7.0 or "7"."""
+    if isinstance(value, str):
+        plain = value.isascii() and value.isdigit() and len(value) < 20
+        return int(value) if plain and str(int(value)) == value else value
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise ValueError(f"{what} is {value!r:.40}, not an id")
+
+
+def coco_box(bbox: object, place: str) -> Box:
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise ValueError(f"{place} needs a bbox of four numbers; it has {bbox!r:.60}")
+    return from_coco([to_coordinate(value, f"a bbox value of {place}") for value in bbox])
+
+
+def is_crowd(annotation: dict[str, Any]) -> bool:
+    flags = (annotation.get("iscrowd"), annotation.get("ignore"))
+    return any(str(flag).lower() in ("1", "1.0", "true") for flag in flags)
+
+
+def _read(file: File) -> list[CocoImage]:
+    """The images of one file; none if it is some other JSON."""
+    document = read_json(file.path)
+    if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
+        return []
+    try:
+        categories = {
+            key: class_name(_name(item, "name"))
+            for key, item in _by_id(document, "categories").items()
+        }
+        images = _by_id(document, "images")
+        annotations = defaultdict(list)
+        for item in _records(document, "annotations"):
+            key = coco_id(item.get("image_id"), f"image_id of annotation {item.get('id')}")
+            if key not in images:
+                raise ValueError(f"annotation {item.get('id')} is of image {key}, which it lacks")
+            annotations[key].append(item)
+        for image in images.values():
+            image["file_name"] = _name(image, "file_name")
+    except ValueError as error:
+        raise UnusableFile(file.path, str(error)) from error
+    return [
+        CocoImage(file.path, item, annotations[key], categories) for key, item in images.items()
+    ]
+
+
+def _records(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    records = document.get(key)
+    if not isinstance(records, list) or not all(isinstance(item, dict) for item in records):
+        raise ValueError(f'"{key}" is missing, or is not a list of objects')
+    return records
+
+
+def _by_id(document: dict[str, Any], key: str) -> dict[int | str, dict[str, Any]]:
+    records: dict[int | str, dict[str, Any]] = {}
+    for item in _records(document, key):
+        item["id"] = coco_id(item.get("id"), f'an id in "{key}"')
+        if records.setdefault(item["id"], item) != item:
+            raise ValueError(f'"{key}" has the id {item["id"]} twice')
+    return records
+
+
+def _name(record: dict[str, Any], key: str) -> str:
+    value = record.get(key)
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError(f'the record with id {record["id"]} has no "{key}"')
+    return str(value).strip()
+
+
+def _entry(
+    item: CocoImage, file: File, split: str | None, images: Sequence[File], index: NameIndex
+) -> Entry:
+    name = item.image["file_name"]
+    found = [images[place] for place in index.find(name)[0]]
+    found = [image for image in found if image.path.is_relative_to(file.path.parent)] or found
+    found = [image for image in found if split_of(image.folders) == split] or found
+    if len(found) != 1:
+        fault = f"fits {len(found)} images" if found else "is not among the images (see --images)"
+        return Entry(File(file.path, file.name), split, fault=f"its image {name} {fault}")
+    split = split or split_of(found[0].folders)
+    return Entry(found[0], split, annotation=partial(_annotation, item), coco=item)
+
+
+def _refuse_repeats(entries: Sequence[Entry]) -> None:
+    seen: dict[tuple[File, str | None], CocoImage] = {}
+    for entry in entries:
+        if entry.coco:
+            first = seen.setdefault((entry.image, entry.split), entry.coco)
+            if first.file != entry.coco.file:
+                raise DataError(
+                    f"{first.file} and {entry.coco.file} both label {entry.image.name}; "
+                    "choose one with --annotations"
+                )
+            if first is not entry.coco:
+                raise UnusableFile(first.file, f"lists {entry.image.name} under two ids")
+
+
+def place_of(annotation: dict[str, Any], item: CocoImage) -> str:
+    return f"annotation {annotation.get('id')} of {item.image['file_name']}"
+
+
+def label_of(annotation: dict[str, Any], item: CocoImage) -> str:
+    place = place_of(annotation, item)
+    key = coco_id(annotation.get("category_id"), f"category_id of {place}")
+    if key not in item.categories:
+        raise ValueError(f'{place} has category {key}, which "categories" lacks')
+    return item.categories[key]
+
+
+def _annotation(item: CocoImage) -> Annotation:
+    boxes = []
+    try:
+        for annotation in item.annotations:
+            place = place_of(annotation, item)
+            box = coco_box(annotation.get("bbox"), place)
+            boxes.append(LabelledBox(label_of(annotation, item), box, place, is_crowd(annotation)))
+    except ValueError as error:
+        raise UnusableFile(item.file, str(error)) from error
+    return Annotation(item.file, boxes, stated_size(*map(item.image.get, ("width", "height"))))

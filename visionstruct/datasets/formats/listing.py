@@ -1,0 +1,52 @@
+"""What a layout finds, before any image is opened."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from visionstruct.datasets.boxes import Annotation
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.pairing import Pairing
+from visionstruct.datasets.tree import File, split_of
+
+
+@dataclass(frozen=True, eq=False)
+class CocoImage:
+    file: Path
+    image: dict[str, Any]
+    annotations: list[dict[str, Any]]
+    categories: dict[int | str, str]  # names by id
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """An image and where its truth is."""
+
+    image: File
+    split: str | None  # as its folder or its annotation file says
+    label: str | None = None
+    mask: Path | None = None
+    annotation: Callable[[], Annotation] | None = None
+    coco: CocoImage | None = None
+    fault: str | None = None  # why it is unusable, where the names alone show that
+
+
+@dataclass(eq=False)
+class Listing:
+    name: str
+    entries: list[Entry]
+    notes: list[str] = field(default_factory=list)
+    class_values: dict[str, int] = field(default_factory=dict)  # what --foreground can name
+
+
+def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:
+    fault = pairing.ambiguous.get(image, f"has no {missing}")
+    return Entry(image, split_of(image.folders), fault=fault)
+
+
+def spare_notes(kind: str, spare: Sequence[File]) -> list[str]:
+    oddities = Oddities()
+    for file in spare:
+        oddities.add(f"{kind}, left out", file.name)
+    return oddities.notes()

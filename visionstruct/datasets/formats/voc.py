@@ -1,0 +1,92 @@
+"""PASCAL VOC's XML, one file an image."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from visionstruct.datasets.boxes import Annotation, LabelledBox, from_voc, stated_size
+from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.names import NameIndex
+from visionstruct.datasets.pairing import Pairing, pair
+from visionstruct.datasets.text import (
+    MAX_SMALL_FILE_BYTES,
+    UnusableFile,
+    read_bytes,
+    to_coordinate,
+)
+from visionstruct.datasets.tree import File, split_of
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_DIFFICULT = dict.fromkeys(("", "0", "false", "no", "unspecified"), False)
+_DIFFICULT |= dict.fromkeys(("1", "true", "yes"), True)
+
+
+def find_voc(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+    pairing = pair(images, [file for file in files if file.suffix == ".xml"])
+    _pair_by_stated_name(images, pairing)
+    if not pairing.partners and not pairing.ambiguous:
+        return None
+    entries = [
+        Entry(image, split_of(image.folders + xml.folders), annotation=partial(read_voc, xml.path))
+        if (xml := pairing.partners.get(image))
+        else unpaired_entry(image, pairing, "XML annotation")
+        for image in images
+    ]
+    return Listing("VOC", entries, spare_notes("XML files without an image", pairing.spare))
+
+
+def _pair_by_stated_name(images: Sequence[File], pairing: Pairing) -> None:
+    """<filename> is often stale, so it counts only for files that their own names leave over."""
+    single = [image for image in images if image not in pairing.partners]
+    index = NameIndex((image.name, image.path) for image in single)
+    for xml in list(pairing.spare) if single else []:
+        with suppress(UnusableFile):
+            places, _ = index.find(_text(_parse(xml.path), "filename"))
+            if len(places) == 1 and single[places[0]] not in pairing.partners:
+                pairing.partners[single[places[0]]] = xml
+                pairing.spare.remove(xml)
+
+
+def read_voc(path: Path) -> Annotation:
+    root = _parse(path)
+    try:
+        boxes = [_object(item, n) for n, item in enumerate(root.findall("{*}object"), start=1)]
+    except ValueError as error:
+        raise UnusableFile(path, str(error)) from error
+    size = stated_size(_text(root, "size/{*}width"), _text(root, "size/{*}height"))
+    return Annotation(path, boxes, size)
+
+
+def _parse(path: Path) -> Element:
+    content = read_bytes(path, MAX_SMALL_FILE_BYTES)
+    try:
+        root = ElementTree.fromstring(content.lstrip())
+    except DefusedXmlException as error:
+        raise UnusableFile(path, "declares XML entities, which are refused") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise UnusableFile(path, f"is not valid XML: {error}") from error
+    if root.tag.rpartition("}")[2] != "annotation":
+        raise UnusableFile(path, f"is not VOC XML: it starts with <{root.tag}>, not <annotation>")
+    return root
+
+
+def _text(element: Element, tag: str) -> str:
+    return element.findtext("{*}" + tag, "").strip()
+
+
+def _object(item: Element, number: int) -> LabelledBox:
+    place, label = f"object {number}", _text(item, "name")
+    box = item.find("{*}bndbox")  # a direct child: each <part> has one of its own
+    if not label or box is None:
+        raise ValueError(f"{place} has no <{'bndbox' if label else 'name'}>")
+    corners = [to_coordinate(_text(box, tag), f"<{tag}> of {place}") for tag in CORNERS]
+    if corners[2] < corners[0] or corners[3] < corners[1]:
+        raise ValueError(f"{place} ({label}) has reversed corners")
+    difficult = _text(item, "difficult")
+    if difficult.lower() not in _DIFFICULT:
+        raise ValueError(f"<difficult> of {place} is {difficult!r}, not 0 or 1")
+    return LabelledBox(label, from_voc(corners), place, _DIFFICULT[difficult.lower()])

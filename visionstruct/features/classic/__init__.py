@@ -1,0 +1,1 @@
+"""Gradient and colour descriptors, which need no pretrained network."""

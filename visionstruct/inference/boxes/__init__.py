@@ -1,0 +1,1 @@
+"""Searches for the best box of a grid of cells."""

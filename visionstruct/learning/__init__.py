@@ -1,0 +1,1 @@
+"""What the three apps share: options, examples, choosing C, checkpoints and progress."""

@@ -1,0 +1,1 @@
+"""Scored boxes around objects."""

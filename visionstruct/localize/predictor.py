@@ -1,0 +1,65 @@
+"""One class's box model, applied to an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from visionstruct.datasets.records import Detections
+from visionstruct.features.cache import extract
+from visionstruct.features.views import View
+from visionstruct.localize.features import OnGrid
+from visionstruct.persistence.archive import storable
+from visionstruct.problems.box import detect
+from visionstruct.problems.box_layouts import CountLayout, Layout, PartsLayout
+from visionstruct.ssvm.kernels import Kernel
+
+MAX_DETECTIONS = 100  # per image and class
+MAX_WHOLE_DETECTIONS = 25  # there each one is a search from scratch
+BLEND_TEMPERATURE = 0.04  # near-best boxes refine a corner beyond the lattice's step
+SCORE_FLOOR = -1.25  # training pushes the background below −1
+SUPPRESSION_OVERLAP = 0.3
+
+
+@storable("box-predictor/1")
+@dataclass(frozen=True, eq=False)
+class BoxPredictor:
+    label: str
+    extractor: OnGrid
+    layout: Layout
+    w: np.ndarray  # with a kernel: the bias, then a coefficient per bin and count
+    kernel: Kernel | None = None
+
+    def detect(self, cells: Any, size: tuple[int, int]) -> Detections:
+        cells = np.asarray(cells)
+        layout, w = self._scorer(cells)
+        search, parts = layout.search(cells, w), isinstance(layout, PartsLayout)
+        limit = MAX_DETECTIONS if parts else MAX_WHOLE_DETECTIONS
+        found = detect(search, limit=limit, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP)
+        corners = [search.blend(one, BLEND_TEMPERATURE) if parts else one.box for one in found]
+        boxes = np.clip(np.array(corners) / np.tile(cells.shape[1::-1], 2), 0, 1) * np.tile(size, 2)
+        return Detections(boxes, (self.label,) * len(found), np.array([one.value for one in found]))
+
+    def heat_map(self, cells: np.ndarray) -> np.ndarray:
+        layout, w = self._scorer(cells)
+        return layout.response(cells, w)
+
+    def _scorer(self, cells: np.ndarray) -> tuple[Layout, np.ndarray]:
+        if not (self.kernel and isinstance(self.layout, CountLayout)):
+            return self.layout, self.w
+        # A new image may hold larger counts than any training image did.
+        layout = replace(self.layout, counts=int(cells.sum(axis=(0, 1)).max()) + 1)
+        products = self.kernel(self.layout.points(), layout.points())
+        return layout, np.append(self.w[0], self.w[1:].reshape(-1, self.layout.counts) @ products)
+
+
+def detect_all(predictors: Sequence[BoxPredictor], view: View) -> Detections:
+    extractors = {predictor.extractor.grid: predictor.extractor for predictor in predictors}
+    cells = {grid: extract(extractor, view) for grid, extractor in extractors.items()}
+    found = [p.detect(cells[p.extractor.grid], view.image.size) for p in predictors]
+    scores = np.concatenate([part.scores for part in found])
+    labels = [label for part in found for label in part.labels]
+    order = np.argsort(-scores, kind="stable")
+    boxes = np.concatenate([part.boxes for part in found])
+    return Detections(boxes[order], tuple(labels[i] for i in order), scores[order])

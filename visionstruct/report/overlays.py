@@ -1,0 +1,139 @@
+"""What is shown over a photo. Pages stack a view in HTML, and `drawing` paints it with Pillow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageColor
+from skimage.segmentation import find_boundaries
+
+from visionstruct.datasets.records import VOID, Detections, Objects
+from visionstruct.metrics.detection import Matches, Outcome
+from visionstruct.metrics.segmentation import resize_mask
+from visionstruct.report import palette
+from visionstruct.report.palette import Key
+
+_DETECTION_KEYS = {
+    Outcome.HIT: palette.HIT,
+    Outcome.DUPLICATE: palette.DUPLICATE,
+    Outcome.FALSE: palette.FALSE,
+    Outcome.IGNORED: palette.DIFFICULT,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A box to draw, in the image's pixels."""
+
+    box: np.ndarray
+    label: str
+    key: Key
+    score: float | None = None
+
+    @property
+    def caption(self) -> str:
+        if self.key == palette.FOUND:
+            return ""  # the hit that lies on it has the caption
+        text = self.label if self.score is None else f"{self.label} {self.score:.2f}"
+        return f"{self.key.meaning}: {text}" if self.key in palette.ERRORS else text
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    title: str = ""
+    layer: Image.Image | None = None  # partly transparent, and stretched over the photo
+    marks: Sequence[Mark] = ()
+    grey: bool = False  # whether the photo loses its colours, so that the layer's stand out
+
+
+def mask_overlay(mask: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
+    """The foreground and the void of a mask, at `size` (width, height)."""
+    mask = resize_mask(mask, size)
+    regions = {palette.FOREGROUND: mask == 1, palette.VOID_PIXELS: mask == VOID}
+    return Overlay(title, _region_layer(regions), grey=True)
+
+
+def error_overlay(
+    truth: np.ndarray, predicted: np.ndarray, size: tuple[int, int], title: str = ""
+) -> Overlay:
+    truth, found = resize_mask(truth, size), resize_mask(predicted, size) == 1
+    regions = {
+        palette.FOUND_PIXELS: (truth == 1) & found,
+        palette.FALSE_PIXELS: (truth == 0) & found,
+        palette.MISSED_PIXELS: (truth == 1) & ~found,
+        palette.VOID_PIXELS: truth == VOID,
+    }
+    return Overlay(title, _region_layer(regions), grey=True)
+
+
+def _region_layer(regions: Mapping[Key, np.ndarray]) -> Image.Image:
+    """Tint each region and outline it, in a palette image, which makes a small PNG."""
+    numbers = np.select(list(regions.values()), range(1, len(regions) + 1)).astype(np.uint8)
+    layer = Image.fromarray(2 * numbers + find_boundaries(numbers, mode="inner"))
+    colours = [ImageColor.getrgb(key.colour) for key in regions]
+    shades = [value for colour in colours for alpha in (170, 255) for value in (*colour, alpha)]
+    layer.putpalette([0] * 8 + shades, "RGBA")
+    return layer
+
+
+def heat_overlay(values: np.ndarray, title: str = "") -> Overlay:
+    """A signed map that covers the image, scaled by its largest magnitude."""
+    values = np.nan_to_num(np.asarray(values, float))
+    strength = np.abs(values) / (np.abs(values).max() or 1)
+    colours = [ImageColor.getrgb(key.colour) for key in (palette.HEAT_AGAINST, palette.HEAT_FOR)]
+    pixels = np.dstack([np.array(colours)[(values > 0).astype(int)], 235 * strength])
+    return Overlay(title, Image.fromarray(pixels.astype(np.uint8)), grey=True)
+
+
+def class_keys(classes: Sequence[str]) -> dict[str, Key]:
+    """A look for each class's boxes. The colours repeat, but each box also bears its name."""
+    colours = palette.ON_PHOTOS
+    return {name: Key(name, colours[k % len(colours)], "solid") for k, name in enumerate(classes)}
+
+
+def class_legend(keys: Mapping[str, Key]) -> list[Key]:
+    """Empty once the colours repeat, since a colour then names no class."""
+    return list(keys.values()) if len(keys) <= len(palette.ON_PHOTOS) else []
+
+
+def object_marks(truth: Objects, keys: Mapping[str, Key]) -> list[Mark]:
+    return [
+        Mark(box, label, palette.DIFFICULT if difficult else keys[label])
+        for box, label, difficult in zip(truth.boxes, truth.labels, truth.difficult, strict=True)
+    ]
+
+
+def detection_mark(found: Detections, row: int, key: Key) -> Mark:
+    return Mark(found.boxes[row], found.labels[row], key, float(found.scores[row]))
+
+
+def detection_marks(found: Detections, keys: Mapping[str, Key], cut_off: float) -> list[Mark]:
+    """The boxes that score at least `cut_off`, the best last, so that it lies on top."""
+    rows = [row for row in np.argsort(found.scores) if found.scores[row] >= cut_off]
+    return [detection_mark(found, row, keys[found.labels[row]]) for row in rows]
+
+
+def outcome_marks(
+    truths: Sequence[Objects],
+    detections: Sequence[Detections],
+    matches: Mapping[str, Matches],
+    cut_offs: Mapping[str, float],
+) -> list[list[Mark]]:
+    """Each image's true boxes, and its detections from their class's cut-off up, by outcome."""
+    true_keys = [[palette.DIFFICULT if d else palette.MISS for d in t.difficult] for t in truths]
+    found_marks: list[list[Mark]] = [[] for _ in truths]
+    for name, match in matches.items():
+        outcomes = match.outcomes()
+        for k in np.flatnonzero(match.scores >= cut_offs[name])[::-1]:
+            image, key = match.images[k], _DETECTION_KEYS[outcomes[k]]
+            found_marks[image].append(detection_mark(detections[image], match.rows[k], key))
+            if key == palette.HIT:
+                true_keys[image][match.targets[k]] = palette.FOUND
+    return [
+        sorted([*map(Mark, truth.boxes, truth.labels, keys), *found], key=_errors_on_top)
+        for truth, keys, found in zip(truths, true_keys, found_marks, strict=True)
+    ]
+
+
+def _errors_on_top(mark: Mark) -> bool:
+    return mark.key in palette.ERRORS

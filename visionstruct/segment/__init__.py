@@ -1,0 +1,1 @@
+"""Figure against ground, for every pixel."""

@@ -1,0 +1,167 @@
+"""The report and the gallery of `segment`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.records import Dataset, MaskSource, Sample
+from visionstruct.metrics.baselines import baseline_mask
+from visionstruct.metrics.bootstrap import foreground_iou_interval
+from visionstruct.metrics.segmentation import class_iou, confusion, segmentation_metrics
+from visionstruct.report import palette
+from visionstruct.report.evaluation import FIGURE_NAMES, Evaluation, ReportContext, write_report
+from visionstruct.report.gallery import (
+    WORST_FIRST,
+    Card,
+    Gallery,
+    Order,
+    build_gallery,
+    photo_size,
+    write_gallery,
+)
+from visionstruct.report.overlays import Overlay, error_overlay, mask_overlay
+from visionstruct.report.page import Plot, Table, percent
+from visionstruct.report.plots import plot_iou
+
+_MODEL, _UNARY, _BASELINE = "prediction", "no pairwise terms", "baseline"
+_MEANINGS = {
+    "foreground_iou": "Overlap of the true and the predicted foreground, over all pixels.",
+    "pixel_accuracy": "Share of pixels labelled right.",
+    "mean_iou": "Mean of the foreground's and the background's IoU.",
+}
+_POOR, _GOOD = 0.5, 0.8
+
+
+def write_segmentation_report(
+    out: Path,
+    dataset: Dataset,
+    masks: Sequence[MaskSource],
+    context: ReportContext,
+    without_pairwise: Sequence[MaskSource] | None = None,
+) -> dict[str, Any]:
+    """Write report.html, results.csv and metrics.json, and return what the last holds."""
+    assert isinstance(context.baseline, np.ndarray)
+    predictors = {_MODEL: masks} | ({_UNARY: without_pairwise} if without_pairwise else {})
+    counts = _confusions(dataset, predictors, context.baseline)
+    pooled = {name: segmentation_metrics(each.sum(axis=0)) for name, each in counts.items()}
+    ious = {name: class_iou(each, 1) for name, each in counts.items()}
+    total = counts[_MODEL].sum(axis=0)
+    evaluation = Evaluation(
+        headline="foreground_iou",
+        figures=pooled[_MODEL],
+        meanings=_MEANINGS,
+        interval=foreground_iou_interval(counts[_MODEL]),
+        baseline=pooled[_BASELINE],
+        baseline_rule="always answers the mean mask",
+        details={
+            "per_class": {
+                name: {"pixels": int(total[label].sum()), "iou": float(class_iou(total, label))}
+                for label, name in enumerate(["background", "foreground"])
+            },
+            "confusion": total.tolist(),
+            "without_pairwise": pooled.get(_UNARY),
+        },
+        plots=[Plot("IoU per image", "Each line is sorted on its own.", plot_iou(ious))],
+        table=_comparison(pooled, ious),
+        gallery=_error_gallery(dataset, predictors, counts[_MODEL], ious),
+        results=[
+            {
+                "image": sample.image.name,
+                **segmentation_metrics(counts[_MODEL][n]),
+                "false_pixels": int(counts[_MODEL][n, 0, 1]),
+                "missed_pixels": int(counts[_MODEL][n, 1, 0]),
+                **({"iou_without_pairwise": float(ious[_UNARY][n])} if _UNARY in ious else {}),
+            }
+            for n, sample in enumerate(dataset.samples)
+        ],
+    )
+    return write_report(out, dataset, context, evaluation)
+
+
+def write_segmentation_gallery(
+    out: Path, images: Sequence[ImageSource], masks: Sequence[MaskSource]
+) -> None:
+    """Write gallery.html: each image beside its predicted mask."""
+    shares = [float(np.mean(mask.read() == 1)) for mask in masks]
+
+    def card_of(n: int) -> Card:
+        return Card(
+            images[n],
+            [Overlay("Image"), mask_overlay(masks[n].read(), photo_size(images[n]), "Prediction")],
+            verdict=f"{percent(shares[n])} foreground",
+            tags=[("", "some foreground" if shares[n] else "no foreground")],
+        )
+
+    ranked = np.argsort(shares, kind="stable")
+    gallery = build_gallery(ranked, card_of, Order("emptiest", "fullest"), "", [palette.FOREGROUND])
+    write_gallery(out, "segment", gallery, len(images), "masks/")
+
+
+def _true_mask(sample: Sample) -> np.ndarray:
+    assert sample.mask is not None
+    return sample.mask.read()
+
+
+def _confusions(
+    dataset: Dataset, predictors: dict[str, Sequence[MaskSource]], mean_mask: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each predictor's (images, 2, 2) counts, with one image's masks in memory at a time."""
+    counts = defaultdict(list)
+    for n, sample in enumerate(dataset.samples):
+        truth = _true_mask(sample)
+        for name, masks in predictors.items():
+            counts[name].append(confusion(truth, masks[n].read()))
+        size = truth.shape[1], truth.shape[0]
+        counts[_BASELINE].append(confusion(truth, baseline_mask(mean_mask, size)))
+    return {name: np.array(each) for name, each in counts.items()}
+
+
+def _comparison(pooled: dict[str, dict[str, float]], ious: dict[str, np.ndarray]) -> Table:
+    rows = [
+        (FIGURE_NAMES[key], *(percent(figures[key]) for figures in pooled.values()))
+        for key in _MEANINGS
+    ]
+    rows.append(("IoU of the median image", *(percent(np.median(v)) for v in ious.values())))
+    rows.append((f"Images under {_POOR:.0%} IoU", *(f"{sum(v < _POOR):,}" for v in ious.values())))
+    caption = "The baseline ignores the image."
+    if _UNARY in pooled:
+        caption += " With no pairwise terms, the same model labels each site on its own."
+    return Table("Comparison", caption, ["Figure", *map(str.capitalize, pooled)], rows)
+
+
+def _grade(iou: float) -> str:
+    if iou < _POOR:
+        return f"poor: IoU under {_POOR:.0%}"
+    return f"good: IoU from {_GOOD:.0%}" if iou >= _GOOD else f"middling: IoU under {_GOOD:.0%}"
+
+
+def _error_gallery(
+    dataset: Dataset,
+    predictors: dict[str, Sequence[MaskSource]],
+    counts: np.ndarray,
+    ious: dict[str, np.ndarray],
+) -> Gallery:
+    def card_of(n: int) -> Card:
+        sample, iou = dataset.samples[n], ious[_MODEL][n]
+        truth, predicted = _true_mask(sample), predictors[_MODEL][n].read()
+        size = photo_size(sample.image)
+        views = [
+            Overlay("Image"),
+            mask_overlay(truth, size, "Truth"),
+            mask_overlay(predicted, size, "Prediction"),
+            error_overlay(truth, predicted, size, "Errors"),
+        ]
+        shares = counts[n] / max(counts[n].sum(), 1)
+        detail = f"{percent(shares[0, 1])} of pixels false, {percent(shares[1, 0])} missed"
+        if _UNARY in predictors:
+            views.append(mask_overlay(predictors[_UNARY][n].read(), size, _UNARY.capitalize()))
+            detail += f" · IoU {percent(ious[_UNARY][n])} with {_UNARY}"
+        wrong = True if iou < _POOR else False if iou >= _GOOD else None
+        return Card(sample.image, views, f"IoU {percent(iou)}", detail, wrong, [("", _grade(iou))])
+
+    legend = palette.FOREGROUND, palette.FALSE_PIXELS, palette.MISSED_PIXELS, palette.VOID_PIXELS
+    return build_gallery(np.argsort(ious[_MODEL], kind="stable"), card_of, WORST_FIRST, "", legend)

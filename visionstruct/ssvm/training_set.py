@@ -1,0 +1,113 @@
+"""The training set as the solvers see it: shards on workers, and an inner product."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from visionstruct.errors import DataError, ProblemError
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.metric import Metric
+from visionstruct.ssvm.problem import require
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.shard import Constraint, Constraints, Plane, Query, Risk, Shard
+from visionstruct.ssvm.workers import Broadcast, Builder, Workers
+
+MAX_SHARDS = 64
+
+
+class TrainingSet:
+    """Sums run over shards that depend on the data alone, in a fixed order."""
+
+    def __init__(
+        self, problem: Any, xs: Any, ys: Any, metric: Metric, workers: Workers, broadcast: Broadcast
+    ) -> None:
+        self.problem, self.xs, self.ys = problem, xs, ys
+        self.count = len(ys)
+        self.metric = metric
+        self.workers, self.broadcast = workers, broadcast
+        self.singles: dict[int, Shard] = {}
+        sizes = set(broadcast("dimension"))
+        if len(sizes) > 1 and not metric.grows:
+            raise ProblemError(f"joint_feature returns vectors of lengths {sorted(sizes)}")
+        self.first_dimension = max(sizes)
+        self.nonnegative = np.unique(np.asarray(getattr(problem, "nonnegative", ()), np.int64))
+        explicit = metric.explicit(self.first_dimension)
+        if ((self.nonnegative < 0) | (self.nonnegative >= explicit)).any():
+            raise ProblemError(f"nonnegative must hold indices from 0 to {explicit - 1}")
+
+    @property
+    def dimension(self) -> int:
+        return self.metric.dimension(self.first_dimension)
+
+    def clip(self, v: np.ndarray) -> np.ndarray:
+        """The weights of a dual point whose planes sum to `v`."""
+        w = vectors.widen(v, self.dimension).astype(float)
+        w[self.nonnegative] = np.maximum(w[self.nonnegative], 0)
+        return w
+
+    def plane(self, query: Query, *, cached: bool = False) -> Plane:
+        """The mean of the most violated constraints."""
+        planes: list[Plane] = self.broadcast("cached_plane" if cached else "plane", query)
+        normal = np.zeros(self.dimension)
+        for plane in planes:
+            normal[: len(plane.normal)] += plane.normal
+        return Plane(
+            sum(plane.offset for plane in planes) / self.count,
+            normal / self.count,
+            self._mean([plane.risk for plane in planes]),
+            all(plane.cached for plane in planes),
+        )
+
+    def cuts(self, query: Query) -> tuple[list[Constraints], Risk]:
+        cuts: list[Constraints] = self.broadcast("cuts", query)
+        return cuts, self._mean([part.risk for part in cuts])
+
+    def cut(self, query: Query, example: int) -> Constraint:
+        """One example's constraint, found in this process."""
+        if example not in self.singles:
+            self.singles[example] = self._single(example)()
+        return self.singles[example].cut(query, 0)
+
+    @contextmanager
+    def only(self, chosen: Sequence[int]) -> Iterator["TrainingSet"]:
+        """The same training set, in which no other example has any slack."""
+        with self.workers.host([self._single(example) for example in chosen]) as broadcast:
+            yield TrainingSet(self.problem, self.xs, self.ys, self.metric, self.workers, broadcast)
+
+    def _single(self, example: int) -> Builder:
+        return _builder(self.problem, self.xs, self.ys, example, example + 1)
+
+    def _mean(self, risks: list[Risk]) -> Risk:
+        working, upper, relaxed = zip(*risks, strict=True)
+        return Risk(sum(working) / self.count, sum(upper) / self.count, any(relaxed))
+
+
+def check_examples(problem: Any, xs: Any, ys: Any, settings: Settings) -> None:
+    inputs = xs.shape[0] if hasattr(xs, "shape") else len(xs)
+    if inputs != len(ys):
+        raise DataError(f"got {inputs} inputs but {len(ys)} outputs")
+    if inputs == 0:
+        raise DataError("there are no training examples")
+    if settings.rescaling == "slack":
+        require(problem, ["loss", "slack_rescaled_inference"], "slack rescaling")
+    else:
+        require(problem, ["loss", "loss_augmented_inference"], "training")
+
+
+@contextmanager
+def open_training_set(
+    problem: Any, xs: Any, ys: Any, workers: Workers, metric: Metric | None = None
+) -> Iterator[TrainingSet]:
+    require(problem, ["joint_feature"], "training without a joint_kernel")
+    shards = min(max(len(ys) // getattr(problem, "shard_size", 16), 1), MAX_SHARDS)
+    edges = [len(ys) * shard // shards for shard in range(shards + 1)]
+    with workers.host([_builder(problem, xs, ys, *span) for span in pairwise(edges)]) as broadcast:
+        yield TrainingSet(problem, xs, ys, metric or Metric(), workers, broadcast)
+
+
+def _builder(problem: Any, xs: Any, ys: Any, start: int, end: int) -> Builder:
+    return partial(Shard, problem, xs[start:end], ys[start:end], start)
