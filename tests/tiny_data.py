@@ -1,5 +1,6 @@
 """The demo's data, at a size that trains in a second or two."""
 
+from copy import copy
 from functools import cache
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
@@ -9,10 +10,19 @@ from PIL import Image
 from visionstruct import Classifier, Localizer, Segmenter
 from visionstruct.datasets.demo import digit_images
 from visionstruct.datasets.scenes import horse_scenes, table_scenes
+from visionstruct.tasks.progress import Progress
 
 TASKS = ("classify", "segment", "localize")
 KINDS = {"classify": Classifier, "segment": Segmenter, "localize": Localizer}
 GRIDS = {"classify": {}, "segment": {"grid": 20}, "localize": {"grid": 20}}
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.lines = []
+
+    def note(self, text):
+        self.lines.append(text)
 
 
 @cache
@@ -33,6 +43,16 @@ def estimator(task, **options):
 
 def trained(task, **options):
     return estimator(task, **options).fit(*examples(task))
+
+
+@cache
+def _fitted(task):
+    return trained(task)
+
+
+def fitted(task):
+    """The default model, trained once for all the tests that only use it."""
+    return copy(_fitted(task))
 
 
 def outputs(model, images):

@@ -77,3 +77,20 @@ def test_a_large_image_is_decoded_once(folder, tmp_path_factory):
     path.unlink()
     assert np.abs(first.astype(int) - direct).max() <= 1
     assert np.array_equal(View(image, mirrored=True).pixels((30, 40)), first[:, ::-1])
+
+
+def test_changed_code_meets_no_stale_features(folder, monkeypatch):
+    first = trained("localize").training_.fits[0].certificate.primal
+    monkeypatch.setattr(cells, "hog", lambda counts, hog=cells.hog: hog(counts) ** 2)
+    monkeypatch.setattr(cache, "_code_digest", lambda: "another release")
+    assert trained("localize").training_.fits[0].certificate.primal != first
+
+
+def test_a_window_is_a_view_with_its_own_pixels_and_key():
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+    image = as_image(pixels)
+    window, halved = View(image, window=(4, 2, 20, 12)), View(image, False, (4, 2, 20, 12), 0.5)
+    assert np.array_equal(window.pixels(), pixels[2:12, 4:20])
+    assert np.array_equal(window.mirror().pixels(), pixels[2:12, 19:3:-1])
+    assert np.array_equal(halved.pixels(), as_image(pixels[2:12, 4:20]).read((8, 5)))
+    assert len({view.key for view in (View(image), window, window.mirror(), halved)}) == 4

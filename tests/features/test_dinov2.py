@@ -5,8 +5,10 @@ from tiny_data import TASKS, estimator, examples, outputs
 from visionstruct import load
 from visionstruct.datasets.images import as_image
 from visionstruct.errors import ModelError
-from visionstruct.features import backbones
+from visionstruct.features.backbones import dinov2
 from visionstruct.features.views import View
+
+WEIGHTS = "facebook/dinov2-small"
 
 
 @pytest.fixture
@@ -16,15 +18,15 @@ def transformers(require):
 
 
 def test_without_the_extra_the_message_gives_the_command(monkeypatch):
-    monkeypatch.setattr(backbones, "find_spec", lambda name: None)
+    monkeypatch.setattr(dinov2, "find_spec", lambda name: None)
     with pytest.raises(ModelError, match=r'pip install "\.\[deep\]"'):
         estimator("classify", features="dinov2", weights="anything").fit(*examples("classify"))
 
 
 def test_tokens_match_the_published_pipeline(transformers):
     image = as_image(examples("segment")[0][0])
-    tokens = backbones.open_dinov2(backbones.DEFAULT_WEIGHTS, 8).tokens(View(image))
-    network = transformers.AutoModel.from_pretrained(backbones.DEFAULT_WEIGHTS)
+    tokens = dinov2.open_dinov2(WEIGHTS, 8).tokens(View(image))
+    network = transformers.AutoModel.from_pretrained(WEIGHTS)
     pixels = (image.read((112, 84)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     batch = network.embeddings.cls_token.new_tensor(pixels.transpose(2, 0, 1)[None])
     expected = network(batch).last_hidden_state[0].detach().numpy()
@@ -43,7 +45,7 @@ def test_each_app_trains_on_the_real_weights(task, transformers, tmp_path):
 
 
 def test_a_local_folder_must_hold_the_same_weights(transformers, tmp_path, monkeypatch):
-    network = transformers.AutoModel.from_pretrained(backbones.DEFAULT_WEIGHTS)
+    network = transformers.AutoModel.from_pretrained(WEIGHTS)
     network.save_pretrained(tmp_path / "same")
     network.layernorm.bias.data += 1
     network.save_pretrained(tmp_path / "other")

@@ -1,25 +1,14 @@
 import numpy as np
 import pytest
-from tiny_data import TASKS, estimator, examples, outputs, trained
+from tiny_data import TASKS, Notes, estimator, examples, fitted, outputs, trained
 
 from visionstruct import kernels, load
-from visionstruct.datasets.records import Objects
 from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.kernel_map import fit_kernel_map
-from visionstruct.learning.progress import Progress
-from visionstruct.learning.tuner import split_images, view_numbers
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.metrics.segmentation import confusion, segmentation_metrics
 
 EACH_TASK = pytest.mark.parametrize("task", TASKS)
-
-
-class Notes(Progress):
-    def __init__(self):
-        self.lines = []
-
-    def note(self, text):
-        self.lines.append(text)
 
 
 def quality(model, seed=1):
@@ -105,7 +94,7 @@ def test_a_linear_joint_kernel_gives_the_explicit_models_scores(task):
 
 def test_a_kernel_map_with_every_point_is_the_kernel():
     rows = np.random.default_rng(0).uniform(size=(20, 5))
-    mapped = fit_kernel_map(rows, "chi2", 20, seed=0)(rows)
+    mapped = fit_kernel_map(rows, kernels.chi2, 20, seed=0)(rows)
     assert mapped @ mapped.T == pytest.approx(kernels.chi2(rows, rows), abs=1e-4)
 
 
@@ -203,7 +192,7 @@ def test_unlearnable_data_is_refused_by_name(task):
 
 @EACH_TASK
 def test_tiny_thin_and_grey_images_work(task):
-    model, random = trained(task), np.random.default_rng(0)
+    model, random = fitted(task), np.random.default_rng(0)
     odd = [
         random.integers(0, 256, shape, np.uint8)
         for shape in [(8, 8, 3), (1, 1), (3, 400), (300, 2, 3)]
@@ -212,29 +201,3 @@ def test_tiny_thin_and_grey_images_work(task):
     assert len(predicted) == 4
     assert np.isfinite(outputs(model, odd)).all()
     assert model.predict([]) == []
-
-
-def test_boxes_too_small_for_the_grid_are_announced():
-    images, truths = examples("localize")
-    speck = Objects(np.array([[10.0, 10, 12, 12]]), ("cup",), np.zeros(1, bool))
-    notes = Notes()
-    estimator("localize", progress=notes).fit(images, [speck, *truths[1:]])
-    assert any("best overlap is 0.0" in line and "--grid 40" in line for line in notes.lines)
-
-
-def test_mirroring_is_dropped_where_it_changes_the_class():
-    ramp = np.tile(np.linspace(0, 200, 32), (32, 1))
-    noise = np.random.default_rng(0).uniform(0, 50, (24, 32, 32))
-    images = [(ramp[:, :: (-1) ** n] + noise[n]).astype(np.uint8) for n in range(24)]
-    notes, labels = Notes(), ["right", "left"] * 12
-    model = estimator("classify", progress=notes).fit(images, labels)
-    assert any("not mirroring" in line for line in notes.lines)
-    assert model.predict(images) == labels
-
-
-def test_held_out_images_keep_their_mirrors_and_copies_with_them():
-    digests = [str(n % 30) for n in range(40)]
-    kept, held = split_images([n % 2 for n in range(40)], digests, seed=0)
-    assert len(held) >= 8
-    assert not {digests[i] for i in kept} & {digests[i] for i in held}
-    assert set(view_numbers(kept, True) // 2) == set(kept)

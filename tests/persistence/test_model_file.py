@@ -18,21 +18,6 @@ from visionstruct.persistence import archive
 RELEASED = Path(__file__).parents[1] / "models"
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.model")), ids=lambda path: path.stem)
-def test_released_models_open_and_predict_the_same(path):
-    with np.load(path.with_suffix(".npz")) as recorded:
-        images, expected = list(recorded["images"]), recorded["outputs"]
-    model = load(path)
-    if model.task == "segment":  # another BLAS may tip a site that is on the fence
-        assert np.mean(outputs(model, images) == expected) > 0.998
-    else:
-        assert outputs(model, images) == pytest.approx(expected, abs=2e-3)
-
-
-def test_each_task_has_a_released_model():
-    assert {load(path).task for path in RELEASED.glob("*.model")} == set(TASKS)
-
-
 def test_kernel_models_predict_the_same_in_a_new_process(tmp_path, monkeypatch):
     script = "import sys, numpy, visionstruct, tiny_data\n"
     expected = {}

@@ -1,51 +1,75 @@
 """`Classifier`: one class per image."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils import ClassifierTags, Tags
 
-from visionstruct.classify.features import BackboneVector, fit_descriptor
-from visionstruct.classify.learner import ClassTraining, feature_matrix
+from visionstruct.classify.features import fit_descriptor, fit_word_pyramid, unscaled
+from visionstruct.classify.learner import ClassLearner, Descriptors
+from visionstruct.classify.options import ClassifyOptions
+from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import class_solver, support_pairs
-from visionstruct.datasets.images import ImageLike, ImageSource
-from visionstruct.datasets.records import Task
+from visionstruct.datasets.images import ImageLike
+from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError
-from visionstruct.features.backbones import OwnExtractor
-from visionstruct.features.cache import Extractor, extract
+from visionstruct.features.cache import extract
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
-from visionstruct.features.views import View
-from visionstruct.features.words import PYRAMID_GRID, WordPyramid, fit_words
-from visionstruct.learning.estimator import ImageEstimator, as_examples, as_images
-from visionstruct.learning.tuner import Run, split_images
-from visionstruct.learning.workspace import Session
+from visionstruct.features.views import Extractor, View
+from visionstruct.learning.estimator import ImageEstimator
+from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import Baseline, commonest_class
+from visionstruct.options import with_parameters
 from visionstruct.problems.class_costs import cost_matrix
+from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.joint_kernel import SupportPair
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.workers import single_threaded
 from visionstruct.summary import Fit
 
-WORDS = 400
 
+@with_parameters
+class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
+    """A Crammer-Singer model of whole images. An image is a path, an array or a Pillow image.
 
-@dataclass(kw_only=True, eq=False)
-class Classifier(ImageEstimator):
-    """A Crammer-Singer model of whole images.
+    Parameters
+    ----------
+    {parameters}
 
-    `loss` is "zero-one", "hierarchical" (for class names such as "indoor/kitchen"), a tree as
-    `{child: parent}`, or a matrix `costs[true, predicted]` over the sorted classes.
+    Attributes
+    ----------
+    classes_ : tuple
+        The classes, sorted.
+    support_ : list of (training image, wrong class, α)
+        With an exact kernel only. A mirrored copy has its own.
+    training_ : Training
+        Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
+    baseline_ : object
+        The commonest class: what reports compare the model with.
+    stopped_ : str or None
+        After `fit`, why training ended early: "max_time" or "interrupted".
+
+    Examples
+    --------
+    >>> from visionstruct import Classifier
+    >>> from visionstruct.datasets.demo import digit_images
+    >>> images, labels = digit_images(30)
+    >>> Classifier(C=300, mirror=False).fit(images, labels).predict(images[:3])
+    ['0', '1', '2']
     """
 
-    loss: Any = "zero-one"
-
-    task: ClassVar[Task] = "classify"
+    task: ClassVar[TaskName] = "classify"
     _validation_metric = "accuracy"
-    _patches = 16
+    _patches = 16  # 224 pixels, as DINOv2 was trained
 
-    def fit(self, images: Iterable[ImageLike], labels: Iterable[str | int]) -> Self:
-        sources, given = as_examples(images, labels)
+    def fit(self, images: Iterable[ImageLike], labels: Iterable[Label]) -> Self:
+        """Learn from a label for each image: strings, or integers."""
+        sources, given = as_labelled(images, labels)
         names = np.asarray(given).tolist()
         if len(set(names)) < 2:
             raise DataError(f"training needs two classes or more; got one class, {names[0]!r}")
@@ -58,9 +82,8 @@ class Classifier(ImageEstimator):
 
     @property
     def support_(self) -> list[SupportPair]:
-        """With an exact kernel: (training image, wrong class, α). A mirrored copy has its own."""
         predictor = self._model.predictor
-        if predictor.sources is None:
+        if predictor.sources is None or not isinstance(predictor.weights, Expansion):
             raise AttributeError("only a model with an exact kernel has support pairs")
         pairs = support_pairs(predictor.weights.coefficients.T, predictor.classes)
         return [pair._replace(example=int(predictor.sources[pair.example])) for pair in pairs]
@@ -70,51 +93,64 @@ class Classifier(ImageEstimator):
         sources, predictor = as_images(images), self._model.predictor
         if not sources:
             return np.zeros((0, len(self.classes_)))
-        with self._predicting(sources) as session:
-            describe = partial(extract, predictor.extractor)
-            return predictor.scores(
-                np.array(session.map("predicting", describe, session.views(sources)))
-            )
+        vectors = np.array(self._answers(partial(extract, predictor.extractor), sources))
+        with single_threaded():
+            return predictor.scores(vectors)
 
     def predict(self, images: Iterable[ImageLike]) -> list[Any]:
+        """The class of each image."""
         return [self.classes_[best] for best in self.decision_function(images).argmax(axis=1)]
+
+    def score(self, images: Iterable[ImageLike], labels: Iterable[Label]) -> float:
+        """The accuracy."""
+        sources, given = as_labelled(images, labels)
+        return float(np.mean([a == b for a, b in zip(self.predict(sources), given, strict=True)]))
+
+    def __sklearn_tags__(self) -> Tags:
+        """With these, scikit-learn's folds hold every class."""
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
 
     def _choose_solver(self, settings: Settings) -> str:
         return class_solver(settings, kernel=self._exact_kernel, cluster=self.scheduler is not None)
 
     def _train(
-        self, run: Run, images: list[ImageSource], truths: list[Any]
-    ) -> tuple[Any, Baseline, Sequence[Fit]]:
-        classes = tuple(sorted(set(truths)))
-        labels = np.searchsorted(classes, truths)
-        views = run.session.views(images, self.mirror)
-        extractor = self._fit_extractor(run.session, views)
-        training = ClassTraining(
-            run, extractor, classes, labels, cost_matrix(self.loss, classes),
-            feature_matrix(run.session, extractor, views), self.mirror,
-        )  # fmt: skip
-        digests = [image.digest for image in images]
-        mirror = self.mirror and training.mirror_helps(*split_images(truths, digests, self.seed))
-        kernel = self.kernel if self._exact_kernel else None
-        open_trainer = partial(
-            training.open, mirror=mirror, kernel=kernel, workers=run.session.workers
+        self, tuner: Tuner, examples: list[Example[Label]]
+    ) -> tuple[ClassPredictor, Baseline, Sequence[Fit]]:
+        classes = tuple(sorted({example.truth for example in examples}))
+        numbers = {label: number for number, label in enumerate(classes)}
+        numbered = [Example(e.view, numbers[e.truth], e.weight, e.group) for e in examples]
+        workspace = tuner.workspace
+        views = workspace.prepared(
+            views_of(with_mirrors(numbered, int) if self.mirror else numbered)
         )
-        predictor, fit = run.fit("the classifier", truths, digests, open_trainer, training.score)
-        return predictor, commonest_class(map(str, truths)), [fit]
+        learner = ClassLearner(
+            tuner,
+            Descriptors(workspace, self._fit_extractor(tuner, views), views),
+            classes,
+            commonest=int(np.bincount([example.truth for example in numbered]).argmax()),
+            costs=cost_matrix(self.loss, classes),
+            kernel=self.kernel if self._exact_kernel else None,
+            mirror=self.mirror,
+            workers=workspace.workers,
+        )
+        if self.mirror and not learner.mirror_helps(numbered):
+            learner = replace(learner, mirror=False)
+        predictor, fit = tuner.fit("the classifier", learner, numbered)
+        return predictor, commonest_class(str(example.truth) for example in examples), [fit]
 
-    def _fit_extractor(self, session: Session, views: list[View]) -> Extractor:
+    def _fit_extractor(self, tuner: Tuner, views: list[View]) -> Extractor:
+        workspace, seed = tuner.workspace, tuner.settings.seed
         extractor: Extractor
-        if self._histograms and isinstance(session.backbone, OwnExtractor):
-            extractor = BackboneVector(session.backbone, np.zeros(1, np.float32), 1.0)
-        elif self._histograms:
-            extractor = WordPyramid(
-                session.fit_features(fit_words, (WORDS, PYRAMID_GRID), views, self.seed)
-            )
+        if not self._histograms:
+            extractor = workspace.fit_features(fit_descriptor, (), views, seed)
+        elif workspace.backbone and callable(self.features):
+            extractor = unscaled(workspace.backbone)
         else:
-            extractor = session.fit_features(fit_descriptor, (), views, self.seed)
-        if self.kernel_map:
-            rows = feature_matrix(session, extractor, views)
-            return KernelMap(
-                extractor, fit_kernel_map(rows, self.kernel, self.kernel_map, self.seed)
-            )
-        return extractor
+            extractor = workspace.fit_features(fit_word_pyramid, (), views, seed)
+        if not self.kernel_map:
+            return extractor
+        rows = Descriptors(workspace, extractor, views).matrix
+        kernel = tuner.kernel(self.kernel, rows)
+        return KernelMap(extractor, fit_kernel_map(rows, kernel, self.kernel_map, seed))

@@ -1,104 +1,168 @@
-"""One vector per image, for classification."""
+"""One vector per image."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from visionstruct.features.backbones import Backbone
+from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.classic.colour import colour_cells, has_colour, lab
 from visionstruct.features.classic.gradients import Gradients, root_sift
 from visionstruct.features.encoders import Affine, Mixture, fit_mixture, fit_projection
+from visionstruct.features.grids import Shape, positions
 from visionstruct.features.sampling import Sampler
-from visionstruct.features.views import Shape, View, positions
+from visionstruct.features.views import View
+from visionstruct.features.words import Words, fit_words
 from visionstruct.persistence.archive import storable
 
 SIDES = (64, 256)  # images are resampled to the area of a square with a side in this range
-CELL_PIXELS = (3.5, 5, 7, 10)
+ENLARGEMENT = 2  # small images give more patches that way
 PATCHES_PER_GAUSSIAN = 2000  # with fewer, the mixture memorises the training images
-COLOUR_WEIGHT = 0.6
+SAMPLES_PER_GAUSSIAN = 500  # enough to place a mean and a diagonal variance
+FEWEST_GAUSSIANS = 4
+POSITION_WEIGHT = 0.25  # beside a patch's components, whose total variance is one
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
+WORDS = 400  # the usual size for a spatial pyramid
+PYRAMID_GRID = 32
+PYRAMID = ((1, 1), (2, 2), (3, 1))  # the whole, its quarters, and bands such as sky and ground
 
 
-def _shape(view: View, side: int, cell_pixels: float) -> Shape:
-    width, height = view.image.size
-    scale = side / np.sqrt(width * height) / cell_pixels
-    return max(round(height * scale), 4), max(round(width * scale), 4)
+@dataclass(frozen=True)
+class _Design:
+    colour: bool
+    pixel_size: float  # in pixels of the resampled image
+    cell_sizes: tuple[float, ...]
+    weight: float
+    components: int
+    most_gaussians: int
 
 
-def _with_positions(grids: list[np.ndarray]) -> np.ndarray:
-    placed = [np.concatenate([grid, positions(grid.shape) / 4], axis=2) for grid in grids]
+TEXTURE = _Design(False, 1, (3.5, 5, 7, 10), 1.0, 64, 128)  # scales √2 apart
+COLOUR = _Design(True, 2, (6,), 0.6, 24, 32)  # smoother and less telling, so coarser and lighter
+
+
+def _patches(
+    kind: "_Design | FisherChannel", side: int, position_weight: float, view: View
+) -> np.ndarray:
+    """Local descriptors of texture or of colour, each followed by its position."""
+
+    def shape(cell_size: float) -> Shape:
+        width, height = view.size
+        scale = side / np.sqrt(width * height) / cell_size
+        return max(round(height * scale), 4), max(round(width * scale), 4)  # a descriptor's span
+
+    pixels = view.pixels(shape(kind.pixel_size))
+    if kind.colour:
+        grids = [_colour_blocks(colour_cells(lab(pixels), shape(n))) for n in kind.cell_sizes]
+    else:
+        gradients = Gradients(pixels)
+        grids = [root_sift(gradients.cells(shape(n), 8)) for n in kind.cell_sizes]
+    placed = [np.concatenate([g, positions(g.shape) * position_weight], axis=2) for g in grids]
     return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in placed])
 
 
-def _patches(colour: bool, side: int, view: View) -> np.ndarray:
-    """Local descriptors of texture or of colour, each followed by its position."""
-    pixels = view.pixels(_shape(view, side, 2 if colour else 1))
-    if colour:
-        cells = colour_cells(lab(pixels), _shape(view, side, 6))
-        blocks = np.lib.stride_tricks.sliding_window_view(cells, (3, 3), axis=(0, 1))
-        return _with_positions([blocks.reshape(*blocks.shape[:2], -1)])
-    gradients = Gradients(pixels)
-    return _with_positions(
-        [root_sift(gradients.cells(_shape(view, side, p), 8)) for p in CELL_PIXELS]
-    )
-
-
-@storable("fisher-channel/1")
-@dataclass(frozen=True, eq=False)
-class FisherChannel:
-    colour: bool
-    side: int
-    projection: Affine
-    mixture: Mixture
-
-    def __call__(self, view: View) -> np.ndarray:
-        vector = self.mixture.fisher_vector(
-            _projected(self.projection, _patches(self.colour, self.side, view))
-        )
-        return vector * COLOUR_WEIGHT if self.colour else vector
+def _colour_blocks(cells: np.ndarray) -> np.ndarray:
+    blocks = np.lib.stride_tricks.sliding_window_view(cells, (3, 3), axis=(0, 1))
+    return blocks.reshape(*blocks.shape[:2], -1)
 
 
 def _projected(projection: Affine, patches: np.ndarray) -> np.ndarray:
     return np.concatenate([projection(patches[:, :-2]), patches[:, -2:]], axis=1)
 
 
-@storable("fisher-vectors/1")
+@storable("fisher-channel/2")
+@dataclass(frozen=True, eq=False)
+class FisherChannel:
+    colour: bool
+    side: int
+    projection: Affine
+    mixture: Mixture
+    pixel_size: float
+    cell_sizes: tuple[float, ...]
+    position_weight: float
+    weight: float
+
+    def __call__(self, view: View) -> np.ndarray:
+        patches = _patches(self, self.side, self.position_weight, view)
+        return self.mixture.fisher_vector(_projected(self.projection, patches)) * self.weight
+
+
+@storable("fisher-vectors/2")
 @dataclass(frozen=True, eq=False)
 class FisherVectors:
     channels: tuple[FisherChannel, ...]
+    bias: float
 
     def __call__(self, view: View) -> np.ndarray:
-        return np.concatenate(
-            [*(channel(view) for channel in self.channels), [BIAS]], dtype=np.float32
-        )
+        parts = [channel(view) for channel in self.channels]
+        return np.concatenate([*parts, [self.bias]], dtype=np.float32)
 
 
-@storable("backbone-vector/1")
+@storable("backbone-vector/2")
 @dataclass(frozen=True, eq=False)
 class BackboneVector:
     backbone: Backbone
     centre: np.ndarray
     scale: float
+    bias: float
 
     def __call__(self, view: View) -> np.ndarray:
-        return np.append((self.backbone.vector(view) - self.centre) * self.scale, np.float32(BIAS))
+        vector = (self.backbone.vector(view) - self.centre) * self.scale
+        return np.append(vector, np.float32(self.bias))
 
 
-def fit_descriptor(backbone: Backbone | None, sampler: Sampler) -> FisherVectors | BackboneVector:
+@storable("word-pyramid/2")
+@dataclass(frozen=True, eq=False)
+class WordPyramid:
+    """An image's words, counted in each region of each level. It sums to one."""
+
+    words: Words
+    grid: int
+    levels: tuple[tuple[int, int], ...]  # regions down and across
+
+    def __call__(self, view: View) -> np.ndarray:
+        counts = self.words(view, self.grid)
+        vector = np.concatenate(
+            [
+                region.sum(axis=(0, 1))
+                for down, across in self.levels
+                for band in np.array_split(counts, down)
+                for region in np.array_split(band, across, axis=1)
+            ]
+        )
+        return vector / vector.sum()
+
+
+def unscaled(backbone: Backbone) -> BackboneVector:
+    """For a user's own histograms, which centring would make negative."""
+    return BackboneVector(backbone, np.zeros(1, np.float32), 1.0, BIAS)
+
+
+def fit_word_pyramid(backbone: Backbone | None, sampler: Sampler[View]) -> WordPyramid:
+    return WordPyramid(fit_words(backbone, WORDS, PYRAMID_GRID, sampler), PYRAMID_GRID, PYRAMID)
+
+
+def fit_descriptor(
+    backbone: Backbone | None, sampler: Sampler[View]
+) -> FisherVectors | BackboneVector:
     if backbone:
         rows = sampler.rows(backbone.vector, 1)
-        return BackboneVector(
-            backbone, rows.mean(axis=0), float(rows.var(axis=0).sum() or 1) ** -0.5
-        )
-    usual_side = np.median([np.sqrt(np.prod(view.image.size)) for view in sampler.items])
-    side, channels = int(np.clip(2 * usual_side, *SIDES)), []
-    for colour, size, most in [(False, 64, 128), (True, 24, 32)][: 1 + has_colour(sampler.items)]:
-        describe = partial(_patches, colour, side)
-        available = len(describe(sampler.items[0])) * len(sampler.items)
-        gaussians = int(np.clip(available // PATCHES_PER_GAUSSIAN, 4, most))
-        patches = sampler.rows(describe, 500 * gaussians)
-        projection = fit_projection(patches[:, :-2], size)
-        mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed)
-        channels.append(FisherChannel(colour, side, projection, mixture))
-    return FisherVectors(tuple(channels))
+        scale = float(rows.var(axis=0).sum() or 1) ** -0.5
+        return BackboneVector(backbone, rows.mean(axis=0), scale, BIAS)
+    usual_side = np.median([np.sqrt(np.prod(view.size)) for view in sampler.items])
+    side = int(np.clip(ENLARGEMENT * usual_side, *SIDES))
+    designs = [TEXTURE, COLOUR] if has_colour(sampler.items) else [TEXTURE]
+    return FisherVectors(tuple(_fit_channel(design, side, sampler) for design in designs), BIAS)
+
+
+def _fit_channel(design: _Design, side: int, sampler: Sampler[View]) -> FisherChannel:
+    describe = partial(_patches, design, side, POSITION_WEIGHT)
+    affordable = len(describe(sampler.items[0])) * len(sampler.items) // PATCHES_PER_GAUSSIAN
+    gaussians = int(np.clip(affordable, FEWEST_GAUSSIANS, design.most_gaussians))
+    patches = sampler.rows(describe, SAMPLES_PER_GAUSSIAN * gaussians)
+    projection = fit_projection(patches[:, :-2], design.components)
+    mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed)
+    sizes = design.pixel_size, design.cell_sizes
+    return FisherChannel(
+        design.colour, side, projection, mixture, *sizes, POSITION_WEIGHT, design.weight
+    )

@@ -1,93 +1,113 @@
-"""Training a class model on the descriptors of some images."""
+"""Posing and scoring a class model on the descriptors of some images."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from visionstruct.classify.predictor import ClassPredictor
+from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import open_classes
 from visionstruct.errors import DataError
-from visionstruct.features.cache import Extractor
-from visionstruct.features.views import View
-from visionstruct.learning.tuner import PATH_TOLERANCE, Run, Trainer, view_numbers
-from visionstruct.learning.workspace import Session
+from visionstruct.features.views import Extractor, View
+from visionstruct.learning.examples import Example, hold_out, views_of, with_mirrors
+from visionstruct.learning.learner import Posed
+from visionstruct.learning.tuner import ROUGH_TOLERANCE, Tuner
+from visionstruct.learning.workspace import Workspace
 from visionstruct.ssvm.gram import Gram
-from visionstruct.ssvm.kernels import linear, resolve_kernel
+from visionstruct.ssvm.kernels import Kernel, linear
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import Workers
 
-USUAL_C_PER_EXAMPLE = 3.0
+USUAL_C_PER_EXAMPLE = 3.0  # for descriptors of length one
+MEASURED_VECTORS = 100  # enough to know their usual length
+MIRROR_HARM = 0.01  # a smaller fall in held-out accuracy is noise
 
 
-@dataclass
-class ClassTraining:
-    run: Run
-    extractor: Extractor
-    classes: tuple[Any, ...]
-    labels: np.ndarray
+class Descriptors:
+    """The vectors of some views, in one matrix on disk."""
+
+    def __init__(self, workspace: Workspace, extractor: Extractor, views: Sequence[View]) -> None:
+        self.extractor, stored = extractor, workspace.store(extractor, views)
+        remote = workspace.workers.remote
+        self.matrix = _on_disk(workspace.workers.map(np.array, stored) if remote else stored)
+        self._rows = {view: row for row, view in enumerate(views)}
+
+    def of(self, views: Sequence[View]) -> np.ndarray:
+        rows = [self._rows[view] for view in views]
+        if rows == list(range(len(self.matrix))):
+            return self.matrix
+        return _on_disk(self.matrix[row] for row in rows)
+
+
+@dataclass(frozen=True)
+class ClassLearner:
+    """A truth is a class's number."""
+
+    tuner: Tuner
+    descriptors: Descriptors
+    classes: tuple[Label, ...]
+    commonest: int
     costs: np.ndarray
-    vectors: np.ndarray
-    has_mirrors: bool
+    kernel: str | Kernel | None
+    mirror: bool
+    workers: Workers
+
+    def stratum(self, truth: int) -> int:
+        return truth
 
     @contextmanager
-    def open(
-        self, images: np.ndarray, mirror: bool, kernel: Any, workers: Workers
-    ) -> Iterator[Trainer]:
-        numbers = view_numbers(images, self.has_mirrors)[:: 1 + (self.has_mirrors and not mirror)]
-        sources = numbers // (1 + self.has_mirrors)
-        vectors = self.vectors
-        if len(numbers) < len(vectors):
-            vectors = _on_disk(vectors[number] for number in numbers)
-        gram = Gram(vectors, resolve_kernel(kernel, vectors)) if kernel else None
+    def pose(self, examples: Sequence[Example[int]]) -> Iterator[Posed[ClassPredictor]]:
+        if self.mirror:
+            examples = with_mirrors(examples, int)
+        vectors, extractor = self.descriptors.of(views_of(examples)), self.descriptors.extractor
+        gram = Gram(vectors, self.tuner.kernel(self.kernel, vectors)) if self.kernel else None
         if gram:
-            self.run.announce_cost(gram, len(self.classes), len(vectors))
-        sample = vectors[:: len(vectors) // 100 + 1]
+            self.tuner.announce_cost(gram, len(self.classes), len(vectors))
+        sample = vectors[:: len(vectors) // MEASURED_VECTORS + 1]
         norm = float((gram.kernel if gram else linear)(sample, sample).diagonal().mean()) or 1
 
         def predictor(w: np.ndarray) -> ClassPredictor:
             weights = w.reshape(len(self.classes), -1).T
             if gram is None:
-                return ClassPredictor(self.extractor, self.classes, weights.astype(np.float32))
-            support = sources[weights.any(axis=1)]
-            return ClassPredictor(self.extractor, self.classes, gram.expansion(weights), support)
+                return ClassPredictor(extractor, self.classes, weights.astype(np.float32))
+            support = np.array([example.group for example in examples])[weights.any(axis=1)]
+            return ClassPredictor(extractor, self.classes, gram.expansion(weights), support)
 
-        with open_classes(gram or vectors, self.labels[sources], self.costs, workers) as solve:
-            yield Trainer(solve, predictor, USUAL_C_PER_EXAMPLE * len(vectors) / norm, not gram)
+        with open_classes(gram or vectors, _labels(examples), self.costs, self.workers) as solve:
+            yield Posed(solve, predictor, USUAL_C_PER_EXAMPLE * len(vectors) / norm, not gram)
 
-    def score(self, predictor: ClassPredictor | None, images: np.ndarray) -> float:
-        if predictor is None:
-            return float(np.mean(self.labels[images] == np.bincount(self.labels).argmax()))
-        scores = predictor.scores(self.vectors[images * (1 + self.has_mirrors)])
-        return float(np.mean(scores.argmax(axis=1) == self.labels[images]))
+    def score(self, predictor: ClassPredictor, examples: Sequence[Example[int]]) -> float:
+        scores = predictor.scores(self.descriptors.of(views_of(examples)))
+        return float(np.mean(scores.argmax(axis=1) == _labels(examples)))
 
-    def mirror_helps(self, kept: np.ndarray, held: np.ndarray) -> bool:
+    def baseline_score(self, examples: Sequence[Example[int]]) -> float:
+        return float(np.mean(_labels(examples) == self.commonest))
+
+    def mirror_helps(self, examples: Sequence[Example[int]]) -> bool:
         """Digits, letters and arrows change their meaning in a mirror. A linear model tells."""
-        if not len(held):
+        kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
+        if not held:
             return True
         scores = []
         for mirror in (False, True):
-            with self.open(kept, mirror, None, Workers()) as trainer:
-                solution = trainer.solve(
-                    Settings(trainer.usual_C, tol=PATH_TOLERANCE * 3), None, None
-                )
-                scores.append(self.score(trainer.predictor(solution.w), held))
-        if harms := scores[1] < scores[0] - 0.01:
-            self.run.session.progress.note(
+            with replace(self, mirror=mirror, kernel=None, workers=Workers()).pose(kept) as posed:
+                solution = posed.solve(Settings(posed.usual_C, tol=ROUGH_TOLERANCE), None, None)
+                scores.append(self.score(posed.predictor(solution.w), held))
+        if harms := scores[1] < scores[0] - MIRROR_HARM:
+            self.tuner.workspace.progress.note(
                 f"not mirroring: held-out accuracy fell from {scores[0]:.3f} to {scores[1]:.3f}"
             )
         return not harms
 
 
-def feature_matrix(session: Session, extractor: Extractor, views: list[View]) -> np.ndarray:
-    stored = session.store(extractor, views)
-    return _on_disk(session.workers.map(np.array, stored) if session.workers.remote else stored)
+def _labels(examples: Sequence[Example[int]]) -> np.ndarray:
+    return np.array([example.truth for example in examples])
 
 
-def _on_disk(rows: Iterable[Any]) -> np.ndarray:
+def _on_disk(rows: Iterable[ArrayLike]) -> np.ndarray:
     """The rows as a matrix mapped from a temporary file."""
     with tempfile.TemporaryFile() as file:
         lengths = {file.write(np.asarray(row, np.float32).tobytes()) // 4 for row in rows}

@@ -11,7 +11,7 @@ from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.metrics.baselines import baseline_scores
 from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers
-from visionstruct.report.evaluation import Evaluation, ReportContext, write_report
+from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     WORST_FIRST,
@@ -23,10 +23,12 @@ from visionstruct.report.gallery import (
 from visionstruct.report.page import Plot, Table, number, percent
 from visionstruct.report.plots import MOST_CONFUSED, plot_confusion, plot_precision_recall
 
-_MEANINGS = {
-    "accuracy": "Share of images given a right class.",
-    "mean_class_accuracy": "The same, with every class weighing alike.",
-    "mean_ap": "How well each class's score ranks its images first.",
+FIGURES = {
+    "accuracy": Measure("Accuracy", "Share of images given a right class."),
+    "mean_class_accuracy": Measure(
+        "Mean class accuracy", "The same, with every class weighing alike."
+    ),
+    "mean_ap": Measure("Mean AP", "How well each class's score ranks its images first."),
 }
 _SEVERAL_CLASSES = (
     "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
@@ -36,7 +38,7 @@ _SEVERAL_CLASSES = (
 
 def write_classification_report(
     out: Path, dataset: Dataset, scores: ClassScores, context: ReportContext
-) -> dict[str, Any]:
+) -> Metrics:
     """Write report.html, results.csv and metrics.json, and return what the last holds."""
     assert isinstance(context.baseline, str)
     samples = dataset.samples
@@ -49,7 +51,7 @@ def write_classification_report(
     evaluation = Evaluation(
         headline="accuracy",
         figures=answers.metrics(),
-        meanings=_MEANINGS,
+        wording=FIGURES,
         interval=accuracy_interval(correct),
         baseline=baseline,
         baseline_rule=f"always answers “{context.baseline}”",

@@ -1,22 +1,52 @@
 """The arguments of the five commands that each task has. The work imports on first use."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from visionstruct.cli.options import (
-    DataFolder,
-    ExifFlag,
-    Learning,
-    ModelFile,
-    Out,
-    Reading,
-    Task,
-    TestSplit,
-    Using,
-    Writing,
-)
+from visionstruct.datasets.options import ImageOptions, ReadOptions
+from visionstruct.learning.options import TrainOptions, WorkerOptions
+from visionstruct.options import option
+from visionstruct.task import Task
+
+DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+
+
+def _split(default: str) -> object:
+    help = "The split to read."
+    return Option(metavar="NAME", help=help, show_default=default, rich_help_panel="Data")
+
+
+TestSplit = Annotated[str | None, _split("test, else val")]
+
+
+@dataclass(kw_only=True)
+class ModelOptions(WorkerOptions):
+    """How a trained model is run."""
+
+    weights: str | None = option(
+        None,
+        "Another place that holds the model's DINOv2 weights.",
+        takes=str,
+        metavar="DIR",
+        shown="as trained",
+    )
+
+
+def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
+    """Each command, with the group of options that each of its other parameters stands for."""
+    return {
+        inspect: {"reading": ReadOptions},
+        train: {"reading": ReadOptions, "options": task.options, "flags": task.train_flags},
+        predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
+        evaluate: {"reading": ReadOptions, "running": ModelOptions},
+        score: {"reading": ReadOptions},
+    }
 
 
 def inspect(
@@ -31,7 +61,7 @@ def inspect(
             show_default="no page",
         ),
     ] = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Show what is understood of a data set, before any training."""
     from visionstruct.cli import actions
@@ -44,12 +74,7 @@ def train(
     *,
     data: DataFolder = None,
     model: Annotated[Path, Option(metavar="FILE", help="The model file to write.")],
-    split: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="The split to read.", show_default="train", rich_help_panel="Data"
-        ),
-    ] = None,
+    split: Annotated[str | None, _split("train")] = None,
     holdout: Annotated[
         float | None,
         Option(
@@ -62,13 +87,16 @@ def train(
         Path | None,
         Option(metavar="DIR", help="The folder for the report of --holdout.", show_default="none"),
     ] = None,
-    reading: Reading,
-    learning: Learning,
+    reading: ReadOptions,
+    options: TrainOptions,
+    flags: object,
 ) -> None:
     """Train a model."""
     from visionstruct.cli import training
 
-    training.train(task, data, model, reading, learning, split=split, holdout=holdout, out=out)
+    training.train(
+        task, data, model, reading, options, flags, split=split, holdout=holdout, out=out
+    )
 
 
 def predict(
@@ -79,14 +107,14 @@ def predict(
         list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="What to predict on.")
     ],
     out: Out,
-    writing: Writing,
-    exif: ExifFlag = "auto",
-    using: Using,
+    flags: object,
+    reading: ImageOptions,
+    running: ModelOptions,
 ) -> None:
     """Write a model's predictions, and a gallery of them."""
     from visionstruct.cli import actions
 
-    actions.predict(task, model, images, out, writing, exif, using)
+    actions.predict(task, model, images, out, flags, reading, running)
 
 
 def evaluate(
@@ -96,13 +124,13 @@ def evaluate(
     data: DataFolder = None,
     out: Out,
     split: TestSplit = None,
-    reading: Reading,
-    using: Using,
+    reading: ReadOptions,
+    running: ModelOptions,
 ) -> None:
     """Write a PASCAL-style report on a model."""
     from visionstruct.cli import actions
 
-    actions.evaluate(task, model, data, out, split, reading, using)
+    actions.evaluate(task, model, data, out, split, reading, running)
 
 
 def score(
@@ -114,7 +142,7 @@ def score(
     data: DataFolder = None,
     out: Out,
     split: TestSplit = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Write the same report on any tool's predictions."""
     from visionstruct.cli import actions

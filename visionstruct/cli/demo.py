@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from visionstruct.cli import actions, inputs, training
-from visionstruct.cli.options import GROUPS, Learning, Reading, Using
+from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.demo import write_demo_data
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.tasks.registry import TASKS
 
 
 def run_demo(out: Path) -> None:
@@ -15,13 +17,13 @@ def run_demo(out: Path) -> None:
         "photographs. A first run also compiles the solvers."
     )
     folders = write_demo_data(out / "data")
-    for task, folder in folders.items():
-        model = out / f"{task}.model"
-        note(f"\n$ visionstruct {task} train {folder} --model {model}")
-        training.train(task, folder, model, Reading(), GROUPS[task][Learning]())
-        note(f"$ visionstruct {task} evaluate {model} {folder} --out {out / task}")
-        actions.evaluate(task, model, folder, out / task, None, Reading(), Using())
+    for name, folder in folders.items():
+        task, model = TASKS[name], out / f"{name}.model"
+        note(f"\n$ visionstruct {name} train {folder} --model {model}")
+        training.train(task, folder, model, ReadOptions(), task.options(), task.train_flags())
+        note(f"$ visionstruct {name} evaluate {model} {folder} --out {out / name}")
+        actions.evaluate(task, model, folder, out / name, None, ReadOptions(), ModelOptions())
     say("\nOpen these reports in a browser:")
-    for task in folders:
-        say(f"  {(out / task / 'report.html').resolve()}")
+    for name in folders:
+        say(f"  {(out / name / 'report.html').resolve()}")
     say(f"Copy a folder in {out / 'data'} to lay out your own images.")

@@ -8,16 +8,12 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import visionstruct
-from visionstruct.cli import commands
-from visionstruct.cli.options import Task, for_task
+from visionstruct.cli.commands import commands_of
+from visionstruct.cli.flags import for_task
 from visionstruct.cli.terminal import note, say
 from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.tasks.registry import TASKS
 
-TASKS: dict[Task, str] = {
-    "classify": "One class per image.",
-    "segment": "Figure against ground, for every pixel.",
-    "localize": "Scored boxes around objects.",
-}
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -63,17 +59,11 @@ def cache(
     say(f"{cache_folder()}: {size / 1e9:.2f} GB of at most {cache_cap() / 1e9:g} GB")
 
 
-for _task, _summary in TASKS.items():
-    _group = Typer(help=_summary, no_args_is_help=True)
-    for _command in (
-        commands.inspect,
-        commands.train,
-        commands.predict,
-        commands.evaluate,
-        commands.score,
-    ):
-        _group.command()(for_task(_task, _command))
-    app.add_typer(_group, name=_task)
+for _task in TASKS.values():
+    _group = Typer(help=_task.summary, no_args_is_help=True)
+    for _command, _options in commands_of(_task).items():
+        _group.command()(for_task(_task, _command, _options))
+    app.add_typer(_group, name=_task.name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

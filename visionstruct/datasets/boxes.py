@@ -1,6 +1,6 @@
 """Boxes from any source, checked against their image and put in the one convention."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,7 +91,10 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
     return Objects(boxes, labels, np.array([item.difficult for item in annotation.boxes], bool))
 
 
-def as_objects(objects: Any, size: Size) -> Objects:
+ObjectsLike = Objects | Iterable[Any]  # boxes, or (label, box) pairs
+
+
+def as_objects(objects: ObjectsLike, size: Size) -> Objects:
     """Take Objects, boxes shaped (n, 4), which are labelled "object", or (label, box) pairs."""
     expected = "boxes are shaped (n, 4) as x0, y0, x1, y1, or are a list of (label, box) pairs"
     rows: list[tuple[Any, ...]]

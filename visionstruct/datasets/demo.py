@@ -7,7 +7,7 @@ from PIL import Image
 
 from visionstruct.datasets.images import ImageSource, Size
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
-from visionstruct.datasets.records import Task
+from visionstruct.datasets.records import TaskName
 from visionstruct.datasets.scenes import horse_scenes, table_scenes
 from visionstruct.errors import OptionError
 
@@ -30,9 +30,9 @@ def digit_images(
     return images, [str(n % 10) for n in range(count)]
 
 
-def write_demo_data(out: Path, seed: int = 0) -> dict[Task, Path]:
+def write_demo_data(out: Path, seed: int = 0) -> dict[TaskName, Path]:
     """Write a data set for each task, with train and test splits, and return their folders."""
-    folders: dict[Task, Path] = {
+    folders: dict[TaskName, Path] = {
         "classify": out / "digits",
         "segment": out / "horses",
         "localize": out / "tables",

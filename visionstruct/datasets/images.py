@@ -58,6 +58,12 @@ class ImageSource:
         view = repr((self.size, self.upright, self.crop)).encode()
         return hashlib.sha256(view + data).hexdigest()[:24]
 
+    def cropped(self, box: tuple[int, int, int, int]) -> "ImageSource":
+        left, top = self.crop[:2] if self.crop else (0, 0)
+        x0, y0, x1, y1 = box
+        crop = left + x0, top + y0, left + x1, top + y1
+        return replace(self, size=(x1 - x0, y1 - y0), crop=crop)
+
     def portable(self) -> "ImageSource":
         """The same image with its bytes inside, for a machine that cannot see the file."""
         if isinstance(self.content, Path):

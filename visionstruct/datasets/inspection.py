@@ -7,12 +7,12 @@ from pathlib import Path
 
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.records import Dataset, Task, Unusable
+from visionstruct.datasets.records import Dataset, TaskName, Unusable
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    task: Task
+    task: TaskName
     name: str
     layout: str
     datasets: tuple[Dataset, ...]  # one per split, or one whose `split` is None
@@ -61,7 +61,9 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def inspect_data(task: Task, root: Path | None, options: ReadOptions | None = None) -> Inspection:
+def inspect_data(
+    task: TaskName, root: Path | None, options: ReadOptions | None = None
+) -> Inspection:
     """Check every split. Unusable files are listed, not raised."""
     data = open_data(task, root, options)
     datasets = [data.check(split) for split in data.splits] or [data.check(None)]

@@ -1,28 +1,28 @@
-"""Opening a data set of any layout, and checking a split before any long work."""
+"""Opening a data set of any format, and checking a split before any long work."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from visionstruct.datasets.boxes import checked_objects, stated_size
-from visionstruct.datasets.formats.coco_masks import coco_mask
+from visionstruct.datasets.boxes import checked_objects
 from visionstruct.datasets.formats.listing import Entry
-from visionstruct.datasets.formats.registry import find_layout, gather
+from visionstruct.datasets.formats.registry import find_listing
+from visionstruct.datasets.formats.sources import gather
 from visionstruct.datasets.images import ImageSource, Size, open_image
 from visionstruct.datasets.mask_convention import MaskConvention, decide, parse_values
 from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.records import CocoIds, Dataset, Sample, Task, Unusable
+from visionstruct.datasets.records import CocoIds, Dataset, Sample, TaskName, Unusable
 from visionstruct.datasets.split_lists import assign_splits
 from visionstruct.datasets.splits import classes_of, count_shared_files
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import DataError
 
 
-def open_data(task: Task, root: Path | None, options: ReadOptions | None = None) -> "Data":
-    """Find the layout and the splits. Images are checked only when a split is loaded."""
+def open_data(task: TaskName, root: Path | None, options: ReadOptions | None = None) -> "Data":
+    """Find the format and the splits. Images are checked only when a split is loaded."""
     return Data(task, None if root is None else Path(root), options or ReadOptions())
 
 
@@ -33,16 +33,16 @@ def list_unusable(unusable: Sequence[Unusable]) -> str:
 class Data:
     """A data set with all its splits."""
 
-    def __init__(self, task: Task, root: Path | None, options: ReadOptions) -> None:
+    def __init__(self, task: TaskName, root: Path | None, options: ReadOptions) -> None:
         sources = gather(root, options)
         self._options = options
-        self._layout = find_layout(task, sources, options)
-        self._entries, split_notes = assign_splits(task, self._layout, sources.everything)
-        self._layout.notes += split_notes
+        self._listing = find_listing(task, sources)
+        self._entries, split_notes = assign_splits(task, self._listing, sources.everything)
+        self._listing.notes += split_notes
         self._checked: dict[str | None, tuple[Dataset, list[str]]] = {}
         self.task = task
         self.name = sources.folder.resolve().name
-        self.layout = self._layout.name
+        self.layout = self._listing.name
         self.splits = tuple(split for split in self._entries if split is not None)
 
     def for_training(self, split: str | None = None) -> Dataset:
@@ -84,7 +84,7 @@ class Data:
     @cached_property
     def notes(self) -> list[str]:
         """What was inferred about the data as a whole."""
-        notes = list(self._layout.notes)
+        notes = list(self._listing.notes)
         if self.task == "segment" and not self._options.foreground:
             survey = self._mask_files.survey
             if survey.pixels.keys() == {0, 255} and survey.frame[255] > 4 * survey.frame[0]:
@@ -95,10 +95,10 @@ class Data:
     def mask_convention(self) -> str | None:
         if self.task != "segment":
             return None
-        if self.layout == "COCO":
+        if self._drawn:
             chosen = ", ".join(self._options.foreground) or "every class"
             return f"foreground is {chosen}; {', '.join(('crowds', *self._options.void))} are void"
-        meaning = self._convention.describe(self._layout.class_values)
+        meaning = self._convention.describe(self._listing.class_values)
         return f"{meaning} (the masks hold {self._mask_files.survey.listing() or 'nothing'})"
 
     def _load_default(self, split: str | None, defaults: tuple[str, ...]) -> Dataset:
@@ -120,6 +120,11 @@ class Data:
         return list(dict.fromkeys(e for entries in self._entries.values() for e in entries))
 
     @cached_property
+    def _drawn(self) -> bool:
+        """Whether the masks are drawn from shapes, and not read from pictures."""
+        return any(entry.shapes for entry in self._listing.entries)
+
+    @cached_property
     def _mask_files(self) -> MaskFiles:
         paths = [entry.mask for entry in self._all_entries if entry.mask]
         return MaskFiles(paths, upright=self._options.exif != "ignore")
@@ -127,8 +132,8 @@ class Data:
     @cached_property
     def _convention(self) -> MaskConvention:
         foreground, void = self._options.foreground, self._options.void
-        classes = self._layout.class_values
-        if self.layout != "COCO":
+        classes = self._listing.class_values
+        if not self._drawn:
             return decide(self._mask_files.survey, foreground, void, classes)
         # Ids differ between the files of one data set, so only names can choose.
         chosen = parse_values("--foreground", foreground, classes, names_only=True)
@@ -169,13 +174,13 @@ class Data:
             check_mask_size(entry.mask, size, image.size, oddities)
             upright = self._options.exif != "ignore"
             return Sample(image, mask=FileMask(entry.mask, self._convention, upright))
-        if entry.coco and self.task == "segment":
-            stated = stated_size(*map(entry.coco.image.get, ("width", "height")))
+        if entry.shapes:
+            stated = entry.shapes.size
             image = self._image(entry, stated, oddities)
             size = stated or image.size
             check_mask_size(entry.image.path, size, image.size, oddities)
-            classes = self._layout.class_values
-            return Sample(image, mask=coco_mask(entry.coco, size, self._convention, classes))
+            classes = self._listing.class_values
+            return Sample(image, mask=entry.shapes.mask(size, self._convention, classes))
         if entry.annotation:
             annotation = entry.annotation()
             image = self._image(entry, annotation.size, oddities)

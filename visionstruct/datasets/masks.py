@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from visionstruct.datasets.images import Size, same_aspect
@@ -67,11 +67,14 @@ def check_mask_size(file: object, size: Size, image_size: Size, oddities: Odditi
         oddities.add("masks of another size than their image, resized", file)
 
 
-def as_mask(mask: Any) -> MaskSource:
+MaskLike = MaskSource | str | os.PathLike[str] | Image.Image | ArrayLike
+
+
+def as_mask(mask: MaskLike) -> MaskSource:
     """Take a path, a Pillow image or a 2-D array of bool, 0/1, 0/255, or 0/1 with 255 as void."""
     if isinstance(mask, str | os.PathLike):
         return FileMask(Path(mask), decide(Survey.of([read_values(Path(mask))])))
-    if callable(getattr(mask, "read", None)):
+    if isinstance(mask, MaskSource):
         return mask
     found = picture_values(mask) if isinstance(mask, Image.Image) else _array_values(mask)
     try:
@@ -83,7 +86,7 @@ def as_mask(mask: Any) -> MaskSource:
         ) from error
 
 
-def _array_values(mask: Any) -> MaskValues:
+def _array_values(mask: object) -> MaskValues:
     try:
         values = np.asarray(mask)
     except ValueError as error:

@@ -1,27 +1,46 @@
-"""What a user can say about data whose layout or conventions are not to be inferred."""
+"""What a user can say about data whose format or conventions are not to be inferred."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
 from visionstruct.errors import OptionError
+from visionstruct.options import option, validate
 
 Exif = Literal["auto", "apply", "ignore"]
 
+_data = partial(option, panel="Data")
+_place = partial(_data, None, takes=Path, metavar="DIR", shown="found in DATA")
+_values = partial(_data, (), takes=tuple, metavar="VALUES", shown="inferred", tasks=("segment",))
 
-@dataclass(frozen=True)
-class ReadOptions:
-    images: Path | None = None
-    masks: Path | None = None
-    annotations: Path | None = None
-    # Class names, mask values or colours (#ff0000). An item may hold several, between commas.
-    foreground: tuple[str, ...] = ()
-    void: tuple[str, ...] = ()  # as `foreground`, or ("none",); empty: inferred
-    exif: Exif = "auto"
-    skip_bad: bool = False
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions:
+    """How a file becomes a picture, with or without labels."""
+
+    exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
 
     def __post_init__(self) -> None:
-        if self.exif not in get_args(Exif):
-            raise OptionError(f"--exif takes auto, apply or ignore, not {self.exif!r}")
+        validate(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(ImageOptions):
+    images: Path | None = _place(
+        "Where the images are. With --masks or --annotations, it stands in for DATA."
+    )
+    masks: Path | None = _place("Where the masks are.", tasks=("segment",))
+    annotations: Path | None = _place(
+        "A folder of XML or YOLO files, a COCO file, or a YOLO YAML file.", metavar="PATH"
+    )
+    foreground: tuple[str, ...] = _values(
+        "The mask values (1,2), colours (#ff0000) or classes (person) to segment."
+    )
+    void: tuple[str, ...] = _values("Those to leave out of the loss and the metrics, or none.")
+    skip_bad: bool = _data(False, "Go on without the unusable files.", shown="stop")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.masks and self.annotations:
             raise OptionError("give --masks or --annotations, not both")

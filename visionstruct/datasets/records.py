@@ -5,16 +5,18 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 """
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from visionstruct.datasets.images import ImageSource
 
-Task = Literal["classify", "segment", "localize"]
+TaskName = Literal["classify", "segment", "localize"]
+Task = TaskName  # its released name
 VOID = 255
 
 
+@runtime_checkable
 class MaskSource(Protocol):
     """A mask that is read when needed, so that a data set need not fit in memory."""
 
@@ -24,21 +26,56 @@ class MaskSource(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """The true boxes of one image."""
+    """The true boxes of one image.
 
-    boxes: np.ndarray  # (n, 4) float
+    Parameters
+    ----------
+    boxes : array of shape (n, 4)
+        Each is x0, y0, x1, y1 in pixels, 0-based and half-open.
+    labels : tuple of str
+        The class of each.
+    difficult : boolean array of shape (n,)
+        A difficult object is neither a target nor, when found, a false positive.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> Objects(np.array([[40, 50, 160, 150]]), ("tile",), np.array([False])).labels
+    ('tile',)
+    """
+
+    boxes: np.ndarray
     labels: tuple[str, ...]
-    difficult: np.ndarray  # (n,) bool
+    difficult: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """The scored boxes of one image."""
+    """The scored boxes of one image.
 
-    boxes: np.ndarray  # (n, 4) float
+    Parameters
+    ----------
+    boxes : array of shape (n, 4)
+        Each is x0, y0, x1, y1 in pixels, 0-based and half-open.
+    labels : tuple of str
+        The class of each.
+    scores : array of shape (n,)
+        Greater is surer.
+    order : array of shape (n,), optional
+        Each box's place in the file that it came from, which breaks ties of score.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> found = Detections(np.array([[4, 5, 20, 21]]), ("tile",), np.array([1.4]))
+    >>> found.boxes[found.scores > 0].tolist()
+    [[4, 5, 20, 21]]
+    """
+
+    boxes: np.ndarray
     labels: tuple[str, ...]
-    scores: np.ndarray  # (n,)
-    order: np.ndarray | None = None  # place in the file they came from, which breaks score ties
+    scores: np.ndarray
+    order: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +115,7 @@ class CocoIds:
 class Dataset:
     """One split of a data set, checked."""
 
-    task: Task
+    task: TaskName
     name: str  # the folder's name
     layout: str  # in words: "a folder per class", "VOC"
     split: str | None  # None: the data has no splits and is used whole
@@ -87,3 +124,11 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, split {self.split}" if self.split else self.name
+
+    @property
+    def images(self) -> list[ImageSource]:
+        return [sample.image for sample in self.samples]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
 from visionstruct.datasets.names import NameIndex
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.records import Task
+from visionstruct.datasets.records import TaskName
 from visionstruct.datasets.text import UnusableFile, read_lines
 from visionstruct.datasets.tree import File, shared_depth, split_mentioned, split_named
 
@@ -15,18 +15,18 @@ _ORDER = {"train": 0, "val": 1, "trainval": 2, "test": 3}
 
 
 def assign_splits(
-    task: Task, layout: Listing, files: Sequence[File]
+    task: TaskName, listing: Listing, files: Sequence[File]
 ) -> tuple[dict[str | None, list[Entry]], list[str]]:
     """The entries of each split, or all of them under None, with notes."""
     splits: dict[str | None, list[Entry]] = defaultdict(list)
-    for entry in layout.entries:
+    for entry in listing.entries:
         splits[entry.split].append(entry)
     oddities = Oddities()
-    lists = _find_lists(task, files, layout.entries)
+    lists = _find_lists(task, files, listing.entries)
     if lists:
-        index = NameIndex((entry.image.name, entry.image.path) for entry in layout.entries)
+        index = NameIndex((entry.image.name, entry.image.path) for entry in listing.entries)
         listed: dict[str | None, list[Entry]] = {
-            split: _read_list(file, split, layout.entries, index, oddities)
+            split: _read_list(file, split, listing.entries, index, oddities)
             for split, file in lists.items()
         }
         splits.update(listed)
@@ -34,13 +34,13 @@ def assign_splits(
         return dict(splits), []
     splits.pop(None, None)
     used = {entry for entries in splits.values() for entry in entries}
-    unused = [entry.image for entry in layout.entries if entry not in used]
+    unused = [entry.image for entry in listing.entries if entry not in used]
     ordered = sorted(splits, key=lambda split: (_ORDER.get(str(split), len(_ORDER)), split))
     notes = oddities.notes() + spare_notes("files in no split", unused)
     return {split: splits[split] for split in ordered}, notes
 
 
-def _find_lists(task: Task, files: Sequence[File], entries: Sequence[Entry]) -> dict[str, File]:
+def _find_lists(task: TaskName, files: Sequence[File], entries: Sequence[Entry]) -> dict[str, File]:
     stems = {entry.image.stem for entry in entries}  # test.txt may be the labels of test.jpg
     texts = [file for file in files if file.suffix == ".txt"]
     in_image_sets = [file for file in texts if "imagesets" in map(str.lower, file.folders)]

@@ -57,16 +57,10 @@ def object_crops(dataset: Dataset) -> Dataset:
         if sample.objects is None:
             crops.append(sample)
             continue
-        left, top = sample.image.crop[:2] if sample.image.crop else (0, 0)
         for place in np.flatnonzero(~sample.objects.difficult):
-            box = sample.objects.boxes[place]
-            x0, y0, x1, y1 = (*map(math.floor, box[:2]), *map(math.ceil, box[2:]))
-            image = replace(
-                sample.image,
-                name=f"{sample.image.name}#{place + 1}",
-                size=(x1 - x0, y1 - y0),
-                crop=(left + x0, top + y0, left + x1, top + y1),
-            )
+            x0, y0, x1, y1 = sample.objects.boxes[place]
+            pixels = math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
+            image = replace(sample.image.cropped(pixels), name=f"{sample.image.name}#{place + 1}")
             crops.append(Sample(image, label=sample.objects.labels[place]))
     return _with_samples(dataset, crops)
 

@@ -1,27 +1,53 @@
 """Features on disk, keyed by the image's content and the extractor's settings and fitted parts."""
 
+import hashlib
 import io
 import os
 import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
 from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.files import atomic_write
 from visionstruct.persistence.archive import fingerprint, read_archive, write_archive
 
-if TYPE_CHECKING:
-    from visionstruct.features.views import View
-
 DEFAULT_CAP_GB = 20.0
-Extractor = Callable[["View"], np.ndarray]
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted)|\.[0-9a-f]{32}\.partial")
+
+
+class Source(Protocol):
+    """What features are made of: in practice, a view of an image."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+
+_Source = TypeVar("_Source", bound=Source)
+_Fitted = TypeVar("_Fitted")
+
+
+def cache_key(recipe: object) -> str:
+    """Stands for `recipe` as this very code computes it, so no change can meet stale features."""
+    return fingerprint((_code_digest(), recipe))
+
+
+@cache
+def _code_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def cache_folder() -> Path:
@@ -57,9 +83,9 @@ def trim_cache(cap: float) -> None:
                 path.unlink()
 
 
-def fit_once(recipe: Any, fit: Callable[[], Any]) -> Any:
+def fit_once(recipe: object, fit: Callable[[], _Fitted]) -> _Fitted:
     """The fitted extractor that `recipe` describes in full, from the cache if it is there."""
-    path = cache_folder() / f"{fingerprint(recipe)}.fitted"
+    path = cache_folder() / f"{cache_key(recipe)}.fitted"
     with suppress(ModelError):
         return read_archive(path, "extractor")
     fitted = fit()
@@ -68,22 +94,24 @@ def fit_once(recipe: Any, fit: Callable[[], Any]) -> Any:
     return fitted
 
 
-class Stored:
+class Stored(Generic[_Source]):
     """One view's features. `np.asarray` maps them from disk, and makes them first if need be.
 
     Nothing stays mapped between uses, so a data set may exceed both the memory and the limit on
     open files. It can be sent to any worker, which then uses its own cache.
     """
 
-    def __init__(self, extractor: Extractor, extractor_key: str, view: "View") -> None:
+    def __init__(
+        self, extractor: Callable[[_Source], np.ndarray], extractor_key: str, view: _Source
+    ) -> None:
         self.extractor, self.view = extractor, view
         self.name = f"{extractor_key}-{view.key}.features"
         self._checked: tuple[Path, np.dtype, tuple[int, ...], int] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_checked": None}
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         try:
             array = self._map()
         except (OSError, ValueError, SyntaxError):
@@ -115,8 +143,8 @@ class Stored:
         return array
 
 
-def extract(extractor: Extractor, view: "View") -> np.ndarray:
+def extract(extractor: Callable[[_Source], np.ndarray], view: _Source) -> np.ndarray:
     array = np.ascontiguousarray(extractor(view))
     if not np.isfinite(array).all():
-        raise DataError(f"the features of {view.image.name} are NaN or infinite")
+        raise DataError(f"the features of {view.name} are NaN or infinite")
     return array

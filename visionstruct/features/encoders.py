@@ -10,6 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from visionstruct.persistence.archive import storable
 
+MIXTURE_STEPS = 12  # of EM; later ones change no accuracy
+VARIANCE_FLOOR = 1e-4  # flat patches would otherwise collapse a Gaussian
+
 
 @storable("affine/1")
 @dataclass(frozen=True, eq=False)
@@ -91,8 +94,8 @@ def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Mixture:
     mixture = GaussianMixture(
         min(size, len(rows) // 2),
         covariance_type="diag",
-        reg_covar=1e-4,
-        max_iter=12,
+        reg_covar=VARIANCE_FLOOR,
+        max_iter=MIXTURE_STEPS,
         random_state=seed,
     )
     with _quiet():

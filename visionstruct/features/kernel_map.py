@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.gram import Expansion
-from visionstruct.ssvm.kernels import Kernel, resolve_kernel
+from visionstruct.ssvm.kernels import Kernel
 
 
 @storable("kernel-map/1")
@@ -17,18 +16,17 @@ class KernelMap:
     source: Callable[..., np.ndarray]
     components: Expansion
 
-    def __call__(self, *where: Any) -> np.ndarray:
+    def __call__(self, *where: object) -> np.ndarray:
         values = self.source(*where)
         mapped = self.components(values.reshape(-1, values.shape[-1]))
         return mapped.reshape(*values.shape[:-1], -1).astype(np.float32)
 
 
-def fit_kernel_map(rows: np.ndarray, kernel: str | Kernel, size: int, seed: int) -> Expansion:
+def fit_kernel_map(rows: np.ndarray, kernel: Kernel, size: int, seed: int) -> Expansion:
     from sklearn.kernel_approximation import Nystroem
 
-    function = resolve_kernel(kernel, rows)
     landmarks = rows[np.random.default_rng(seed).permutation(len(rows))[:size]]
-    gram = function(landmarks, landmarks)
+    gram = kernel(landmarks, landmarks)
     gram += 1e-6 * gram.diagonal().mean() * np.eye(len(gram))  # repeated landmarks are singular
     nystroem = Nystroem("precomputed", n_components=len(gram), random_state=seed).fit(gram)
-    return Expansion(function, landmarks, nystroem.normalization_.T)
+    return Expansion(kernel, landmarks, nystroem.normalization_.T)

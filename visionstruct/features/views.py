@@ -1,87 +1,77 @@
-"""An image as training sees it, plain or mirrored, and the grids laid over it."""
+"""An image as training sees it: whole or through a window, at some scale, plain or mirrored."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource, as_image
+from visionstruct.datasets.images import ImageSource, Size, as_image
 from visionstruct.features.cache import Stored
+from visionstruct.features.grids import Shape
 from visionstruct.persistence.archive import fingerprint
 
-Shape = tuple[int, int]  # rows, columns
-LARGE_IMAGE_PIXELS = 1_500_000
-WORKING_SIDE = 768
+Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in the image's pixels, before any mirroring
+
+# Features read an image many times, and decoding a large one would dominate, so small pictures of
+# it come from a cached copy. Stored models depend on both numbers.
+_LARGE_IMAGE_PIXELS = 1_500_000
+_WORKING_SIDE = 768
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class View:
     image: ImageSource
     mirrored: bool = False
+    window: Window | None = None  # None: the whole image
+    scale: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.image.name
 
     @property
     def key(self) -> str:
-        return self.image.digest + "m" * self.mirrored
+        """Identifies the pixels, whatever the image is called."""
+        whole = self.window is None and self.scale == 1
+        digest = self.image.digest
+        framed = digest if whole else fingerprint((digest, self.window, self.scale))
+        return framed + "m" * self.mirrored
+
+    @property
+    def size(self) -> Size:
+        """The window's width and height, scaled."""
+        width, height = (max(round(n * self.scale), 1) for n in self._framed().size)
+        return width, height
+
+    def mirror(self) -> "View":
+        return replace(self, mirrored=not self.mirrored)
 
     def grid(self, long_side: int) -> Shape:
         """The grid of near-square cells that has `long_side` of them along the longer side."""
-        width, height = (
-            max(round(n * long_side / max(self.image.size)), 1) for n in self.image.size
-        )
+        size = self.size
+        width, height = (max(round(n * long_side / max(size)), 1) for n in size)
         return height, width
 
-    def pixels(self, shape: Shape) -> np.ndarray:
-        image, (width, height) = self.image, self.image.size
-        if width * height > LARGE_IMAGE_PIXELS and max(shape) <= WORKING_SIDE:
-            # Features read an image many times, and decoding a large one would dominate.
-            key = fingerprint(("working-copy/1", WORKING_SIDE))
-            image = as_image(np.asarray(Stored(_working_copy, key, View(image))))
-        pixels = image.read((shape[1], shape[0]))
+    def pixels(self, shape: Shape | None = None) -> np.ndarray:
+        """The picture, resampled to `shape` or else to the view's own size."""
+        rows, columns = shape or self.size[::-1]
+        image = self._framed()
+        large = image.size[0] * image.size[1] > _LARGE_IMAGE_PIXELS
+        if large and max(rows, columns) <= _WORKING_SIDE:
+            key = fingerprint(("working-copy/1", _WORKING_SIDE))
+            plain = View(self.image, window=self.window)
+            image = as_image(np.asarray(Stored(_working_copy, key, plain)))
+        pixels = image.read((columns, rows))
         return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+
+    def _framed(self) -> ImageSource:
+        return self.image.cropped(self.window) if self.window else self.image
+
+
+Extractor = Callable[[View], np.ndarray]
+GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along the longer side
 
 
 def _working_copy(view: View) -> np.ndarray:
-    rows, columns = view.grid(WORKING_SIDE)
-    return view.image.read((columns, rows))
-
-
-def resample(values: np.ndarray, shape: Shape) -> np.ndarray:
-    """Resize the first two axes: bilinear when enlarging, and averaging when shrinking."""
-    rows, columns = (_weights(old, new) for old, new in zip(values.shape, shape, strict=False))
-    tall = (rows @ values.reshape(len(values), -1).astype(np.float32)).reshape(
-        shape[0], values.shape[1], -1
-    )
-    return (columns @ tall).reshape(*shape, *values.shape[2:])
-
-
-def blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian mean over the first two axes of a 3-D array. On small grids two matrix products
-    beat a filter."""
-    rows, columns = (_gaussian(length, sigma) for length in values.shape[:2])
-    return columns @ (rows @ values.reshape(len(values), -1)).reshape(values.shape)
-
-
-def shifted(values: np.ndarray, down: int, right: int) -> np.ndarray:
-    """What lies at that offset from each site; past the border, what lies on it."""
-    rows = np.clip(np.arange(values.shape[0]) + down, 0, values.shape[0] - 1)
-    columns = np.clip(np.arange(values.shape[1]) + right, 0, values.shape[1] - 1)
-    return values[rows][:, columns]
-
-
-def positions(shape: tuple[int, ...]) -> np.ndarray:
-    """Each cell's centre as (y, x), from −1 to 1."""
-    centres = [(2 * np.arange(length, dtype=np.float32) + 1) / length - 1 for length in shape[:2]]
-    return np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1)
-
-
-def _weights(old: int, new: int) -> np.ndarray:
-    distance = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old))
-    weights = np.maximum(1 - distance / max(old / new, 1), 0)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-@lru_cache(maxsize=256)
-def _gaussian(length: int, sigma: float) -> np.ndarray:
-    distance = np.abs(np.arange(length)[:, None] - np.arange(length)) / sigma
-    weights = np.exp(-(np.minimum(distance, 5) ** 2) / 2) * (distance < 4)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    rows, columns = view.grid(_WORKING_SIDE)
+    return view._framed().read((columns, rows))

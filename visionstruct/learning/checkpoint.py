@@ -11,6 +11,7 @@ from visionstruct.ssvm.master import State
 from visionstruct.ssvm.solve import Solution
 
 SECONDS_BETWEEN_SAVES = 5.0
+WORK_PER_SAVE = 30  # a large state is saved less often, so that saving takes 3% of the time at most
 
 
 class Checkpoint:
@@ -22,12 +23,16 @@ class Checkpoint:
         self.due = time.monotonic() + SECONDS_BETWEEN_SAVES
         if path and resume:
             self.record = read_archive(path, "checkpoint")
-            changed = [k for k, v in identity.items() if self.record["identity"].get(k) != v]
-            if changed:
-                raise ModelError(
-                    f"{path} comes from other data or settings (it differs in: "
-                    f"{', '.join(changed)}); undo the change, or train without resuming"
-                )
+            self.confirm(identity)
+
+    def confirm(self, identity: dict[str, str]) -> None:
+        """Add to the identity, or refuse to resume from a run in which it differed."""
+        known = self.record["identity"]
+        if changed := [k for k, v in identity.items() if known.setdefault(k, v) != v]:
+            raise ModelError(
+                f"{self.path} comes from other data or settings (it differs in: "
+                f"{', '.join(changed)}); undo the change, or train without resuming"
+            )
 
     def state(self, stage: str) -> State | None:
         return self.record["state"] if self.record["stage"] == stage else None
@@ -54,4 +59,4 @@ class Checkpoint:
             record = self.record | {"stage": stage, "state": state}
             write_archive(self.path, "checkpoint", record, compress=False)
             cost = time.monotonic() - started
-            self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 30 * cost)
+            self.due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, WORK_PER_SAVE * cost)

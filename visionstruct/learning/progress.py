@@ -1,17 +1,35 @@
 """How long work reports on itself."""
 
-from visionstruct.summary import Certificate
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # it loads NumPy, which `--help` can do without
+    from visionstruct.summary import Certificate
 
 
 class Progress:
-    """Ignores everything; subclass it to watch."""
+    """Watches a fit or a prediction. This one ignores everything; override what you want to see.
 
-    interrupted = False  # set it, and training ends after the current pass with its best model
+    Attributes
+    ----------
+    interrupted : bool
+        Set it, and training ends after the current pass with its best model.
+
+    Examples
+    --------
+    >>> from visionstruct.tasks.progress import Progress
+    >>> class FivePasses(Progress):
+    ...     def bounds(self, title, certificate):
+    ...         self.interrupted = certificate.passes >= 5
+    >>> FivePasses().interrupted
+    False
+    """
+
+    interrupted = False
 
     def count(self, title: str, done: int, total: int) -> None:
         """`done` of `total` images are through the step `title`."""
 
-    def bounds(self, title: str, certificate: Certificate) -> None:
+    def bounds(self, title: str, certificate: "Certificate") -> None:
         """A solver has finished a pass."""
 
     def note(self, text: str) -> None:

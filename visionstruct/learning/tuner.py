@@ -2,96 +2,99 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Generic
 
 import numpy as np
 
 from visionstruct.learning.checkpoint import Checkpoint
-from visionstruct.learning.workspace import Session
+from visionstruct.learning.examples import Example, Truth, hold_out
+from visionstruct.learning.learner import Learner, Posed, Predictor
+from visionstruct.learning.workspace import Workspace
+from visionstruct.persistence.archive import fingerprint, is_storable
+from visionstruct.persistence.supplied import Supplied
 from visionstruct.ssvm.gram import Gram
+from visionstruct.ssvm.kernels import Kernel, resolve_kernel
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import Solve, shortfall
+from visionstruct.ssvm.solve import shortfall
 from visionstruct.summary import Certificate, Fit, Status
 
-HELD_OUT_SHARE = 0.25
-MAX_HELD_OUT = 400
-MIN_HELD_OUT = 3
+MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C
 PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
+ROUGH_TOLERANCE = (
+    3 * PATH_TOLERANCE
+)  # up to this gap, a model still predicts much as at the optimum
 PATH_STEP = 10**0.5
-PATH_LENGTH = 8
+PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long before the last
+NO_GAIN = 0.002  # in the held-out score
+NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy
+TIE_BREAK = 1e-4  # towards the usual C
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 CHECKED_IMAGES = 60  # training images compared with the baseline when none are held out
 
 
-class Trainer(NamedTuple):
-    """A problem set up on some of the images."""
-
-    solve: Solve
-    predictor: Callable[[np.ndarray], Any]  # from a solution's weights
-    usual_C: float  # the middle of the useful range, given the features' scale
-    transferable: bool  # whether its weights mean the same on other images
-
-
-class Candidate(NamedTuple):
-    predictor: Any
+@dataclass(frozen=True, eq=False)
+class _Candidate(Generic[Predictor]):
+    predictor: Predictor
     fit: Fit
     w: np.ndarray
 
 
 @dataclass
-class Run:
-    """A fit in progress. Indices count images, so a mirrored copy always follows its original."""
+class Tuner:
+    """Takes learners to their fitted predictors, within one deadline and one checkpoint."""
 
-    session: Session
+    workspace: Workspace
     settings: Settings
     choose_C: bool
     checkpoint: Checkpoint
     deadline: float = math.inf
     stopped: Status | None = None
     warnings: list[str] = field(default_factory=list)
+    own_kernel: Supplied | None = None
 
     def fit(
-        self,
-        name: str,
-        strata: Sequence[Hashable],
-        digests: Sequence[str],
-        open_trainer: Callable[[np.ndarray], AbstractContextManager[Trainer]],
-        score: Callable[[Any, np.ndarray], float],
-    ) -> tuple[Any, Fit]:
-        """`score(predictor, images)` rates a predictor, or with None the baseline."""
-        kept, held = split_images(strata, digests, self.settings.seed)
+        self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
+    ) -> tuple[Predictor, Fit]:
+        kept, held = hold_out(examples, learner.stratum, self.settings.seed)
         chosen = None
         if self.choose_C and len(held) >= MIN_HELD_OUT:
-            with open_trainer(kept) as trainer:
-                chosen = self._choose(name, trainer, lambda predictor: score(predictor, held))
+            with learner.pose(kept) as posed:
+                chosen = self._choose(name, posed, lambda predictor: learner.score(predictor, held))
         if chosen and self.should_stop():
             return self._conclude(chosen, partial=True)
-        everything = np.arange(len(strata))
-        with open_trainer(everything) as trainer:
-            C = chosen.fit.C if chosen else trainer.usual_C if self.choose_C else self.settings.C
+        with learner.pose(examples) as posed:
+            C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
             if self.choose_C and not chosen:
-                self.session.progress.note(f"too few images to choose C; using {C:g}")
-            warm = {"w": chosen.w} if chosen and trainer.transferable else None
-            final = self._solve(name, trainer, replace(self.settings, C=C), warm, final=True)[0]
-        if chosen and self.stopped and final.fit.certificate.working_gap > 3 * PATH_TOLERANCE:
+                self.workspace.progress.note(f"too few images to choose C; using {C:g}")
+            warm = {"w": chosen.w} if chosen and posed.transferable else None
+            final = self._solve(name, posed, replace(self.settings, C=C), warm, final=True)[0]
+        if chosen and self.stopped and final.fit.certificate.working_gap > ROUGH_TOLERANCE:
             return self._conclude(chosen, partial=True)
         if chosen:
-            final = final._replace(fit=replace(final.fit, validation=chosen.fit.validation))
+            final = replace(final, fit=replace(final.fit, validation=chosen.fit.validation))
             reached, judged = dict(chosen.fit.validation)[C], held
         else:
-            judged = everything[:: len(everything) // CHECKED_IMAGES + 1]
-            reached = score(final.predictor, judged)
-        baseline = score(None, judged)
+            judged = list(examples[:: len(examples) // CHECKED_IMAGES + 1])
+            reached = learner.score(final.predictor, judged)
+        baseline = learner.baseline_score(judged)
         if reached - baseline <= CHANCE_GAIN * (1 - baseline):
             self.warnings.append(
                 f"{name} is no better than the baseline that ignores the image ({reached:.3f} "
                 f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
             )
         return self._conclude(final)
+
+    def kernel(self, kernel: str | Kernel, points: np.ndarray) -> Kernel:
+        """The function that the option stands for on these points."""
+        if not callable(kernel) or is_storable(kernel):
+            return resolve_kernel(kernel, points)
+        if self.own_kernel is None:
+            self.own_kernel = Supplied.kernel(kernel, points.shape[1])
+            self.checkpoint.confirm({"kernel's values": fingerprint(self.own_kernel)})
+        return self.own_kernel
 
     def announce_cost(
         self, gram: Gram, copies: int, examples: int, oracle_seconds: float = 0.0
@@ -103,12 +106,14 @@ class Run:
         else:
             passes, products, numbers = 100, 2, 200 * copies * len(gram.points)
         seconds = cost.setup_seconds + passes * (products * cost.product_seconds + oracle_seconds)
-        self.session.progress.note(
+        self.workspace.progress.note(
             f"exact kernel on {examples:,} examples: expect about "
             f"{cost.megabytes + 8 * numbers / 2**20:,.0f} MB, and {seconds:,.0f} s for a value of C"
         )
 
-    def _conclude(self, result: Candidate, *, partial: bool = False) -> tuple[Any, Fit]:
+    def _conclude(
+        self, result: _Candidate[Predictor], *, partial: bool = False
+    ) -> tuple[Predictor, Fit]:
         if partial:
             self.warnings.append(
                 f"{result.fit.name}: training was stopped early, so this is the best model from "
@@ -118,30 +123,37 @@ class Run:
             self.warnings.append(f"{result.fit.name}: {message}")
         return result.predictor, result.fit
 
-    def _choose(self, name: str, trainer: Trainer, score: Callable[[Any], float]) -> Candidate:
-        candidates: list[Candidate] = []
+    def _choose(
+        self, name: str, posed: Posed[Predictor], score: Callable[[Predictor], float]
+    ) -> _Candidate[Predictor]:
+        candidates: list[_Candidate[Predictor]] = []
         scores: list[float] = []
         warm = None
-        for C in _path(trainer.usual_C):
+        for C in _path(posed.usual_C):
             settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
-            candidate, warm = self._solve(name, trainer, settings, warm, final=False)
+            candidate, warm = self._solve(name, posed, settings, warm, final=False)
             candidates.append(candidate)
             scores.append(score(candidate.predictor))
             # Larger values cost ever more, so stop once the last two have brought nothing.
-            past_peak = len(scores) > 2 and max(scores[-2:]) <= max(scores[:-2]) + 0.002
-            if self.should_stop() or (past_peak and 2 * trainer.usual_C < C):
+            past_peak = len(scores) > 2 and max(scores[-2:]) <= max(scores[:-2]) + NO_GAIN
+            if self.should_stop() or (past_peak and 2 * posed.usual_C < C):
                 break
-        # Held-out scores are noisy, so neighbours vote too, and ties go to the usual value.
-        smoothed = np.convolve(np.pad(scores, 1, mode="edge"), [0.2, 0.6, 0.2], mode="valid")
+        smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
         values = np.array([candidate.fit.C for candidate in candidates])
-        best = candidates[np.argmax(smoothed - 1e-4 * np.abs(np.log(values / trainer.usual_C)))]
-        self.session.progress.note(f"{name}: chose C = {best.fit.C:g}")
+        best = candidates[np.argmax(smoothed - TIE_BREAK * np.abs(np.log(values / posed.usual_C)))]
+        self.workspace.progress.note(f"{name}: chose C = {best.fit.C:g}")
         curve = tuple(zip(values.tolist(), scores, strict=True))
-        return best._replace(fit=replace(best.fit, validation=curve))
+        return replace(best, fit=replace(best.fit, validation=curve))
 
     def _solve(
-        self, name: str, trainer: Trainer, settings: Settings, warm: State | None, *, final: bool
-    ) -> tuple[Candidate, State]:
+        self,
+        name: str,
+        posed: Posed[Predictor],
+        settings: Settings,
+        warm: State | None,
+        *,
+        final: bool,
+    ) -> tuple[_Candidate[Predictor], State]:
         """Only the final fit resumes midway. A step of the search starts over, since a slightly
         different model there could lead to another C. `warm` is used up."""
         stage = f"{name}, {'all images' if final else 'choosing C'}, C = {settings.C:g}"
@@ -151,46 +163,28 @@ class Run:
                 warm.clear()
             if final:
                 self.checkpoint.offer(stage, state)
-            self.session.progress.bounds(stage, certificate)
+            self.workspace.progress.bounds(stage, certificate)
             return self._reason_to_stop()
 
         solution = self.checkpoint.solved(stage)
         if solution is None:
-            solution = trainer.solve(settings, self.checkpoint.state(stage) or warm, observe)
+            solution = posed.solve(settings, self.checkpoint.state(stage) or warm, observe)
             if solution.certificate.status not in ("max_time", "interrupted"):
                 self.checkpoint.finish(stage, solution)
             elif self.should_stop() and final:
                 self.checkpoint.save(stage, solution.state)
         fit = Fit(name, float(settings.C), solution.certificate, solution.history)
-        return Candidate(trainer.predictor(solution.w), fit, solution.w), solution.state
+        return _Candidate(posed.predictor(solution.w), fit, solution.w), solution.state
 
     def should_stop(self) -> bool:
         self.stopped = self.stopped or self._reason_to_stop()
         return self.stopped is not None
 
     def _reason_to_stop(self) -> Status | None:
-        if self.session.progress.interrupted:
+        if self.workspace.progress.interrupted:
             return "interrupted"
         return "max_time" if time.monotonic() >= self.deadline else None
 
 
-def split_images(
-    strata: Sequence[Hashable], digests: Sequence[str], seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Images to fit on and images to hold out. Copies of one file stay together."""
-    share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(strata))
-    groups: dict[Hashable, dict[str, None]] = {}
-    for index in np.random.default_rng(seed).permutation(len(strata)):
-        groups.setdefault(strata[index], {})[digests[index]] = None
-    held = {d for group in groups.values() for d in list(group)[: int(share * len(group) + 0.5)]}
-    is_held = np.array([digest in held for digest in digests])
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
-
-
-def view_numbers(images: np.ndarray, mirror: bool) -> np.ndarray:
-    """Where these images' views lie in `Session.views`."""
-    return (images[:, None] * (1 + mirror) + np.arange(1 + mirror)).ravel()
-
-
 def _path(usual_C: float) -> Iterator[float]:
-    return (float(f"{usual_C * PATH_STEP**step:.2g}") for step in range(-2, PATH_LENGTH - 2))
+    return (float(f"{usual_C * PATH_STEP**step:.2g}") for step in PATH_STEPS)

@@ -1,11 +1,11 @@
 """Cell features for localization: gradients, colour and, with a backbone, its descriptors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.features.backbones import Backbone
+from visionstruct.features.backbones.backbone import Backbone
+from visionstruct.features.backbones.tokens import Tokens, fit_tokens
 from visionstruct.features.classic.colour import colour_cells, has_colour, lab
 from visionstruct.features.classic.gradients import Gradients, hog
 from visionstruct.features.encoders import (
@@ -15,21 +15,26 @@ from visionstruct.features.encoders import (
     fit_vocabulary,
     softmax,
 )
+from visionstruct.features.grids import resample
 from visionstruct.features.sampling import Sampler
-from visionstruct.features.tokens import Tokens, fit_tokens
-from visionstruct.features.views import View, resample
+from visionstruct.features.views import GridExtractor, View
 from visionstruct.persistence.archive import storable
 
-CELL_PIXELS = 6
-FITTING_GRID = 48
+CELL_PIXELS = 6  # enough gradients for a histogram of 18 orientations
+FITTING_GRID = 48  # the middle of the grids that classes get
+SAMPLED_CELLS = 20_000
+HOG_COMPONENTS, HOG_WHITENING = 20, 0.3  # the other 11 hold almost no variance
+COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.5  # all of them: three means and three deviations
 COLOUR_WORDS = 16
-TOKEN_FEATURES = 96
+COLOUR_SHARPNESS = 8  # a cell is shared among its two or three nearest words
+TOKEN_FEATURES = 96  # each is a weight in every bin, so more cost memory for little gain
+BESIDE_TOKENS = 0.5  # the weight of gradients and colours, where a backbone says more
 BORDER = 0.3  # a constant, by which a model can tell that its ring has left the image
 
 
-def _gradients(view: View, grid: int = FITTING_GRID) -> np.ndarray:
+def _gradients(view: View, grid: int = FITTING_GRID, cell_pixels: int = CELL_PIXELS) -> np.ndarray:
     rows, columns = view.grid(grid)
-    pixels = view.pixels((CELL_PIXELS * rows, CELL_PIXELS * columns))
+    pixels = view.pixels((cell_pixels * rows, cell_pixels * columns))
     return hog(Gradients(pixels).cells((rows, columns), 18))
 
 
@@ -39,44 +44,50 @@ def _colours(view: View, grid: int = FITTING_GRID) -> np.ndarray:
     return colour_cells(lab(view.pixels((4 * rows, 4 * columns))), (2 * rows, 2 * columns))
 
 
-@storable("colour-words/1")
+@storable("colour-words/2")
 @dataclass(frozen=True, eq=False)
 class ColourWords:
     projection: Affine
     vocabulary: Vocabulary
+    sharpness: float
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
-        shares = softmax(8 * self.vocabulary.closeness(self.projection(_colours(view, grid))))
+        closeness = self.vocabulary.closeness(self.projection(_colours(view, grid)))
+        shares = softmax(self.sharpness * closeness)
         return (np.sqrt(resample(shares, view.grid(grid))) - len(self.vocabulary) ** -0.5 / 2) / 2
 
 
-@storable("cell-features/1")
+@storable("cell-features/2")
 @dataclass(frozen=True, eq=False)
 class CellFeatures:
     gradients: Affine
     colours: ColourWords | None
     tokens: Tokens | None
+    cell_pixels: int
+    border: float
+    beside_tokens: float
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
-        gradients = self.gradients(_gradients(view, grid))
-        parts = [gradients, np.full_like(gradients[..., :1], BORDER)]
+        gradients = self.gradients(_gradients(view, grid, self.cell_pixels))
+        parts = [gradients, np.full_like(gradients[..., :1], self.border)]
         if self.colours:
             parts.append(self.colours(view, grid))
         if self.tokens:
-            parts = [part / 2 for part in parts] + [self.tokens(view, view.grid(grid))]
+            parts = [part * self.beside_tokens for part in parts]
+            parts.append(self.tokens(view, view.grid(grid)))
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
 
-def fit_cell_features(backbone: Backbone | None, sampler: Sampler) -> CellFeatures:
-    gradients = fit_projection(sampler.rows(_gradients, 20_000), 20, whiten=0.3)
-    colours = None
+def fit_cell_features(backbone: Backbone | None, sampler: Sampler[View]) -> CellFeatures:
+    rows = sampler.rows(_gradients, SAMPLED_CELLS)
+    gradients, colours = fit_projection(rows, HOG_COMPONENTS, HOG_WHITENING), None
     if has_colour(sampler.items):
-        rows = sampler.rows(_colours, 20_000)
-        projection = fit_projection(rows, 6, whiten=0.5)
-        colours = ColourWords(
-            projection, fit_vocabulary(projection(rows), COLOUR_WORDS, sampler.seed)
-        )
-    return CellFeatures(gradients, colours, fit_tokens(backbone, TOKEN_FEATURES, sampler))
+        rows = sampler.rows(_colours, SAMPLED_CELLS)
+        projection = fit_projection(rows, COLOUR_COMPONENTS, COLOUR_WHITENING)
+        vocabulary = fit_vocabulary(projection(rows), COLOUR_WORDS, sampler.seed)
+        colours = ColourWords(projection, vocabulary, COLOUR_SHARPNESS)
+    tokens = fit_tokens(backbone, TOKEN_FEATURES, sampler)
+    return CellFeatures(gradients, colours, tokens, CELL_PIXELS, BORDER, BESIDE_TOKENS)
 
 
 @storable("on-grid/1")
@@ -84,7 +95,7 @@ def fit_cell_features(backbone: Backbone | None, sampler: Sampler) -> CellFeatur
 class OnGrid:
     """Cell features at one grid size. Each class of a localizer has its own."""
 
-    cells: Callable[[View, int], np.ndarray]
+    cells: GridExtractor
     grid: int
 
     def __call__(self, view: View) -> np.ndarray:

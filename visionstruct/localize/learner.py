@@ -1,25 +1,36 @@
-"""Training the box model of one class."""
+"""Posing and scoring the box model of one class."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images import Size
 from visionstruct.datasets.records import Detections, Objects
-from visionstruct.features.views import View
+from visionstruct.features.cache import Stored
+from visionstruct.features.grids import Shape
+from visionstruct.features.views import GridExtractor, View
 from visionstruct.inference.boxes.goal import make_goal
-from visionstruct.learning.tuner import Run, Trainer, view_numbers
+from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.learner import Posed
+from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.features import OnGrid
-from visionstruct.localize.predictor import BoxPredictor
-from visionstruct.metrics.baselines import baseline_detections
+from visionstruct.localize.options import LocalizeOptions
+from visionstruct.localize.predictor import MAX_DETECTIONS, MAX_WHOLE_DETECTIONS, BoxPredictor
+from visionstruct.metrics.baselines import baseline_detections, mean_boxes
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.problems.box import BoxProblem, Target, targets_of
-from visionstruct.problems.box_layouts import CountLayout, Layout, WholeLayout, overlaps, parts_for
+from visionstruct.problems.box_layouts import (
+    CountLayout,
+    Layout,
+    PartsLayout,
+    WholeLayout,
+    overlaps,
+    parts_for,
+)
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel
 from visionstruct.ssvm.metric import BlockMetric
@@ -27,156 +38,158 @@ from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.summary import Fit
 
-GRIDS = (32, 48, 64, 80)
+GRIDS = (32, 48, 64, 80)  # few, so that classes often share their features
+SMALL_BOX_PERCENTILE = 10
 SMALL_BOX_CELLS = 9  # what the side of a class's smaller boxes should span
-VALIDATION_OVERLAPS = (0.5, 0.6, 0.7, 0.8)
+HIT_OVERLAP = 0.5  # PASCAL's
+VALIDATION_OVERLAPS = (0.5, 0.6, 0.7, 0.8)  # AP at 0.5 alone is too often the same for every C
 USUAL_C = 1000.0  # for joint features of length one
+MEASURED_BOXES = 20  # enough to know a joint feature's usual length
 
 
-@dataclass(frozen=True)
-class BoxOptions:
-    whole: bool
-    grid: int | None
-    kernel: Kernel | None
-    loss: str
-    node_budget: int | None
-    mirror: bool
+@dataclass(frozen=True, eq=False)
+class GridBoxes:
+    """An image's boxes of one class, and the same in the cells of its grid."""
+
+    objects: Objects
+    cells: np.ndarray
+    shape: Shape
+
+    def flipped(self) -> "GridBoxes":
+        """For training only: `objects` stays as it is."""
+        width = self.shape[1]
+        cells = self.cells[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
+        return replace(self, cells=cells)
+
+    @property
+    def easy(self) -> np.ndarray:
+        return self.cells[~self.objects.difficult]
 
 
-class BoxTraining:
+class BoxLearner:
     """Construction settles the search space, and says so if it cannot reach the true boxes."""
 
     def __init__(
         self,
-        run: Run,
+        tuner: Tuner,
+        options: LocalizeOptions,
         label: str,
-        images: list[ImageSource],
-        objects: list[Objects],
-        mean_box: tuple[float, float, float, float],
-        options: BoxOptions,
+        examples: Sequence[Example[Objects]],
+        *,
+        grid: int | None,
+        whole: bool,
+        kernel: Kernel | None,
     ) -> None:
-        self.run, self.label, self.images = run, label, images
-        self.mean_box, self.options = mean_box, options
-        self.truths = [_of_class(found, label) for found in objects]
-        self.grid = options.grid or self._suitable_grid()
-        self.shapes = [View(image).grid(self.grid) for image in images]
-        self.boxes = [
-            truth.boxes * np.tile(shape[::-1], 2) / np.tile(image.size, 2)
-            for truth, shape, image in zip(self.truths, self.shapes, images, strict=True)
-        ]
-        easy = self._easy(self.boxes)
-        self.layout: Layout = WholeLayout() if options.whole else parts_for(list(easy))
+        self.tuner, self.options, self.label, self.kernel = tuner, options, label, kernel
+        own = [replace(example, truth=_of_class(example.truth, label)) for example in examples]
+        self.mean = mean_boxes([e.truth for e in own], [e.view.size for e in own])
+        self.grid = grid or _suitable_grid(own)
+        self.examples = [_on_grid(example, self.grid) for example in own]
+        easy = [box for example in self.examples for box in example.truth.easy]
+        self.layout: Layout = WholeLayout() if whole else parts_for(easy)
         self._check_reach()
 
-    def fit(
-        self, cells: Callable[[View, int], np.ndarray], views: list[View]
-    ) -> tuple[BoxPredictor, Fit]:
-        self.extractor = OnGrid(cells, self.grid)
-        self.inputs = self.run.session.store(self.extractor, views)
-        self.targets = [
-            self._targets(i, flip)
-            for i in range(len(self.images))
-            for flip in (False, True)[: 1 + self.options.mirror]
-        ]
-        self._calibrate()
-        strata = [not truth.difficult.all() for truth in self.truths]
-        digests = [image.digest for image in self.images]
-        return self.run.fit(self.label, strata, digests, self._open, self._score)
+    def fit(self, cells: GridExtractor) -> tuple[BoxPredictor, Fit]:
+        self.extractor, examples = OnGrid(cells, self.grid), self._augmented(self.examples)
+        stored = self.tuner.workspace.store(self.extractor, views_of(examples))
+        self.inputs = {features.view: features for features in stored}
+        self._calibrate(examples)
+        return self.tuner.fit(self.label, self, self.examples)
 
-    def _easy(self, per_image: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate(
-            [v[~t.difficult] for v, t in zip(per_image, self.truths, strict=True)]
-        )
+    def stratum(self, truth: GridBoxes) -> bool:
+        return len(truth.easy) > 0
 
-    def _suitable_grid(self) -> int:
-        relative = self._easy(
-            [t.boxes / max(i.size) for t, i in zip(self.truths, self.images, strict=True)]
-        )
-        small = np.percentile(np.sqrt((relative[:, 2:] - relative[:, :2]).prod(axis=1)), 10)
-        return next((grid for grid in GRIDS if small * grid >= SMALL_BOX_CELLS), GRIDS[-1])
+    @contextmanager
+    def pose(self, examples: Sequence[Example[GridBoxes]]) -> Iterator[Posed[BoxPredictor]]:
+        examples = self._augmented(examples)
+        pairs = [(example, y) for example in examples for y in self._targets(example.truth)]
+        inputs, targets = [self.inputs[e.view] for e, _ in pairs], [y for _, y in pairs]
+        problem = BoxProblem(self.layout, self.options.loss, self.options.node_budget)
+        metric, workers = None, self.tuner.workspace.workers
+        if self.kernel and isinstance(self.layout, CountLayout):
+            bins = np.shape(inputs[0])[2]
+            metric = BlockMetric(Gram(self.layout.points(), self.kernel), bins, explicit=1)
+            searches = 2 * len(examples) * _search_seconds(self.layout, np.asarray(inputs[0]))
+            self.tuner.announce_cost(metric.gram, bins, len(targets), searches)
+        with open_training_set(problem, inputs, targets, workers, metric) as training_set:
+            yield Posed(partial(solve, training_set), self._predictor, self.usual_C, True)
+
+    def score(self, predictor: BoxPredictor, examples: Sequence[Example[GridBoxes]]) -> float:
+        jobs = [(self.inputs[view], view.size) for view in views_of(examples)]
+        found = self.tuner.workspace.map("validating", partial(_detect, predictor), jobs)
+        return _mean_ap(examples, found)
+
+    def baseline_score(self, examples: Sequence[Example[GridBoxes]]) -> float:
+        return _mean_ap(examples, [baseline_detections(self.mean, e.view.size) for e in examples])
+
+    def _augmented(self, examples: Sequence[Example[GridBoxes]]) -> Sequence[Example[GridBoxes]]:
+        return with_mirrors(examples, GridBoxes.flipped) if self.options.mirror else examples
+
+    def _predictor(self, w: np.ndarray) -> BoxPredictor:
+        limit = MAX_DETECTIONS if isinstance(self.layout, PartsLayout) else MAX_WHOLE_DETECTIONS
+        return BoxPredictor(self.label, self.extractor, self.layout, w, self.kernel, limit)
+
+    def _targets(self, truth: GridBoxes) -> list[Target]:
+        snapped = [self.layout.snap(box, truth.shape) for box in truth.cells]
+        return targets_of(snapped, truth.objects.difficult.tolist())
 
     def _check_reach(self) -> None:
-        reach = self._easy(
+        reach = np.array(
             [
-                np.array(
-                    [overlaps(box, np.array([self.layout.snap(box, shape)]))[0] for box in boxes]
-                )
-                for boxes, shape in zip(self.boxes, self.shapes, strict=True)
+                overlaps(box, np.array([self.layout.snap(box, example.truth.shape)]))[0]
+                for example in self.examples
+                for box in example.truth.easy
             ]
         )
-        if (missed := reach[reach < 0.5]).size:
-            self.run.session.progress.note(
+        if (missed := reach[reach < HIT_OVERLAP]).size:
+            self.tuner.workspace.progress.note(
                 f"{self.label}: {len(missed)} of {len(reach)} boxes do not fit the search grid of "
                 f"{self.grid} cells, where their best overlap is {missed.mean():.2f} on average; "
                 f"a finer one, such as --grid {2 * self.grid}, helps with small boxes"
             )
 
-    def _targets(self, image: int, mirrored: bool) -> list[Target]:
-        boxes, shape = self.boxes[image], self.shapes[image]
-        if mirrored:
-            boxes = boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (shape[1], 0, shape[1], 0)
-        snapped = [self.layout.snap(box, shape) for box in boxes]
-        return targets_of(snapped, self.truths[image].difficult.tolist())
-
-    def _calibrate(self) -> None:
+    def _calibrate(self, examples: Sequence[Example[GridBoxes]]) -> None:
         """Scale a summed bin to a length of about one, and place the search for C."""
-        pairs = [
-            (x, t[0].box) for x, t in zip(self.inputs, self.targets, strict=True) if len(t) > 1
-        ]
+        boxed = [example for example in examples if len(example.truth.easy)]
         pooled = np.array(
             [
-                self.layout.feature(np.asarray(x), box)[1:]
-                for x, box in pairs[:: len(pairs) // 20 + 1]
+                self.layout.feature(np.asarray(self.inputs[e.view]), self._targets(e.truth)[0].box)
+                for e in boxed[:: len(boxed) // MEASURED_BOXES + 1]
             ]
-        )
-        kernel = self.options.kernel
-        norm = (
-            float(np.mean(kernel(pooled, pooled).diagonal() if kernel else (pooled**2).sum(axis=1)))
-            or 1
-        )
-        self.usual_C = USUAL_C / norm
-        if isinstance(self.layout, WholeLayout):
-            homogeneous = (
-                kernel in HISTOGRAM_KERNELS
-            )  # these grow with the counts, not their squares
-            self.layout, self.usual_C = (
-                WholeLayout(1 / norm if homogeneous else norm**-0.5),
-                USUAL_C,
-            )
-        if kernel and isinstance(self.layout, WholeLayout):
-            largest = max(np.asarray(x).sum(axis=(0, 1)).max() for x in self.inputs)
-            self.layout = CountLayout(self.layout.scale, int(largest) + 1)
+        )[:, 1:]
+        kernel = self.kernel
+        lengths = kernel(pooled, pooled).diagonal() if kernel else (pooled**2).sum(axis=1)
+        norm = float(np.mean(lengths)) or 1
+        if not isinstance(self.layout, WholeLayout):
+            self.usual_C = USUAL_C / norm
+            return
+        # The histogram kernels grow with the counts, and the dot product with their squares.
+        scale = 1 / norm if kernel in HISTOGRAM_KERNELS else norm**-0.5
+        self.layout, self.usual_C = WholeLayout(scale), USUAL_C
+        if kernel:
+            largest = max(np.asarray(x).sum(axis=(0, 1)).max() for x in self.inputs.values())
+            self.layout = CountLayout(scale, int(largest) + 1)
 
-    @contextmanager
-    def _open(self, images: np.ndarray) -> Iterator[Trainer]:
-        numbers = view_numbers(images, self.options.mirror)
-        inputs = [self.inputs[i] for i in numbers for _ in self.targets[i]]
-        targets = [target for i in numbers for target in self.targets[i]]
-        problem = BoxProblem(self.layout, self.options.loss, self.options.node_budget)
-        kernel, metric = self.options.kernel, None
-        if kernel and isinstance(self.layout, CountLayout):
-            bins = np.shape(inputs[0])[2]
-            metric = BlockMetric(Gram(self.layout.points(), kernel), bins, explicit=1)
-            searches = 2 * len(numbers) * _search_seconds(self.layout, np.asarray(inputs[0]))
-            self.run.announce_cost(metric.gram, bins, len(targets), searches)
-        predictor = partial(BoxPredictor, self.label, self.extractor, self.layout, kernel=kernel)
-        with open_training_set(
-            problem, inputs, targets, self.run.session.workers, metric
-        ) as examples:
-            yield Trainer(partial(solve, examples), predictor, self.usual_C, True)
 
-    def _score(self, predictor: BoxPredictor | None, images: np.ndarray) -> float:
-        sizes = [self.images[i].size for i in images]
-        if predictor is None:
-            found = [baseline_detections({self.label: self.mean_box}, size) for size in sizes]
-        else:
-            inputs = [self.inputs[i] for i in images * (1 + self.options.mirror)]
-            jobs = list(zip(inputs, sizes, strict=True))
-            found = self.run.session.map("validating", partial(_detect, predictor), jobs)
-        truths = [self.truths[i] for i in images]
-        return float(
-            np.mean([detection_metrics(truths, found, o)["mean_ap"] for o in VALIDATION_OVERLAPS])
-        )
+def _suitable_grid(examples: Sequence[Example[Objects]]) -> int:
+    relative = np.concatenate(
+        [e.truth.boxes[~e.truth.difficult] / max(e.view.size) for e in examples]
+    )
+    sides = np.sqrt((relative[:, 2:] - relative[:, :2]).prod(axis=1))
+    small = np.percentile(sides, SMALL_BOX_PERCENTILE)
+    return next((grid for grid in GRIDS if small * grid >= SMALL_BOX_CELLS), GRIDS[-1])
+
+
+def _on_grid(example: Example[Objects], grid: int) -> Example[GridBoxes]:
+    view, shape = example.view, example.view.grid(grid)
+    cells = example.truth.boxes * np.tile(shape[::-1], 2) / np.tile(view.size, 2)
+    return Example(view, GridBoxes(example.truth, cells, shape), example.weight, example.group)
+
+
+def _mean_ap(examples: Sequence[Example[GridBoxes]], found: Sequence[Detections]) -> float:
+    truths = [example.truth.objects for example in examples]
+    aps = [detection_metrics(truths, found, overlap)["mean_ap"] for overlap in VALIDATION_OVERLAPS]
+    return float(np.mean(aps))
 
 
 def _search_seconds(layout: Layout, cells: np.ndarray) -> float:
@@ -188,7 +201,7 @@ def _search_seconds(layout: Layout, cells: np.ndarray) -> float:
     return time.perf_counter() - started
 
 
-def _detect(predictor: BoxPredictor, job: tuple[Any, tuple[int, int]]) -> Detections:
+def _detect(predictor: BoxPredictor, job: tuple[Stored[View], Size]) -> Detections:
     return predictor.detect(*job)
 
 

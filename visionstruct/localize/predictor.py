@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from visionstruct.datasets.records import Detections
 from visionstruct.features.cache import extract
@@ -19,25 +19,28 @@ MAX_DETECTIONS = 100  # per image and class
 MAX_WHOLE_DETECTIONS = 25  # there each one is a search from scratch
 BLEND_TEMPERATURE = 0.04  # near-best boxes refine a corner beyond the lattice's step
 SCORE_FLOOR = -1.25  # training pushes the background below −1
-SUPPRESSION_OVERLAP = 0.3
+SUPPRESSION_OVERLAP = 0.3  # well under the 0.5 of a hit, so that duplicates are rare
 
 
-@storable("box-predictor/1")
+@storable("box-predictor/2")
 @dataclass(frozen=True, eq=False)
 class BoxPredictor:
     label: str
     extractor: OnGrid
     layout: Layout
     w: np.ndarray  # with a kernel: the bias, then a coefficient per bin and count
-    kernel: Kernel | None = None
+    kernel: Kernel | None
+    limit: int  # of detections in an image
+    floor: float = SCORE_FLOOR
+    overlap: float = SUPPRESSION_OVERLAP
+    temperature: float = BLEND_TEMPERATURE
 
-    def detect(self, cells: Any, size: tuple[int, int]) -> Detections:
+    def detect(self, cells: ArrayLike, size: tuple[int, int]) -> Detections:
         cells = np.asarray(cells)
         layout, w = self._scorer(cells)
         search, parts = layout.search(cells, w), isinstance(layout, PartsLayout)
-        limit = MAX_DETECTIONS if parts else MAX_WHOLE_DETECTIONS
-        found = detect(search, limit=limit, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP)
-        corners = [search.blend(one, BLEND_TEMPERATURE) if parts else one.box for one in found]
+        found = detect(search, limit=self.limit, floor=self.floor, overlap=self.overlap)
+        corners = [search.blend(one, self.temperature) if parts else one.box for one in found]
         boxes = np.clip(np.array(corners) / np.tile(cells.shape[1::-1], 2), 0, 1) * np.tile(size, 2)
         return Detections(boxes, (self.label,) * len(found), np.array([one.value for one in found]))
 
@@ -57,7 +60,7 @@ class BoxPredictor:
 def detect_all(predictors: Sequence[BoxPredictor], view: View) -> Detections:
     extractors = {predictor.extractor.grid: predictor.extractor for predictor in predictors}
     cells = {grid: extract(extractor, view) for grid, extractor in extractors.items()}
-    found = [p.detect(cells[p.extractor.grid], view.image.size) for p in predictors]
+    found = [p.detect(cells[p.extractor.grid], view.size) for p in predictors]
     scores = np.concatenate([part.scores for part in found])
     labels = [label for part in found for label in part.labels]
     order = np.argsort(-scores, kind="stable")

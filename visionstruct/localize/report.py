@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from visionstruct.metrics.detection import (
 )
 from visionstruct.metrics.ranking import Ranking
 from visionstruct.report import overlays, palette
-from visionstruct.report.evaluation import Evaluation, ReportContext, write_report
+from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     WORST_FIRST,
@@ -36,11 +35,15 @@ from visionstruct.report.plots import plot_ap_by_overlap, plot_precision_recall
 
 HeatMap = Callable[[ImageSource, str], np.ndarray]
 
-_MEANINGS = {
-    "mean_ap": "Area under the precision-recall curve at overlap 0.5, averaged over classes.",
-    "mean_ap_11point": "The same by the rule of VOC 2007.",
-    "corloc": "Share of images whose top box overlaps a true one by 0.5 or more.",
-    "mean_iou": "Overlap of the top box with a true one.",
+FIGURES = {
+    "mean_ap": Measure(
+        "Mean AP", "Area under the precision-recall curve at overlap 0.5, averaged over classes."
+    ),
+    "mean_ap_11point": Measure("Mean AP, 11 points", "The same by the rule of VOC 2007."),
+    "corloc": Measure(
+        "CorLoc", "Share of images whose top box overlaps a true one by 0.5 or more."
+    ),
+    "mean_iou": Measure("Mean IoU", "Overlap of the top box with a true one."),
 }
 _OVERLAPS = [step / 20 for step in range(2, 20)]
 _COUNTED = {
@@ -57,7 +60,7 @@ def write_localization_report(
     detections: Sequence[Detections],
     context: ReportContext,
     heat_map: HeatMap | None = None,
-) -> dict[str, Any]:
+) -> Metrics:
     """Write report.html, results.csv and metrics.json, and return what the last holds."""
     assert isinstance(context.baseline, dict)
     images = [sample.image for sample in dataset.samples]
@@ -78,7 +81,7 @@ def write_localization_report(
     evaluation = Evaluation(
         headline="mean_ap",
         figures=mean_metrics(matches),
-        meanings=_MEANINGS,
+        wording=FIGURES,
         interval=mean_ap_interval(rankings.values()),
         baseline=detection_metrics(truths, guesses),
         baseline_rule="always answers each class's mean box",

@@ -1,5 +1,7 @@
 """Pixel accuracy and intersection over union (IoU) of figure-ground masks."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from PIL import Image
 
@@ -32,6 +34,12 @@ def class_iou(counts: np.ndarray, label: int) -> np.ndarray:
     both = counts[..., label, label]
     either = both + counts[..., 0, 1] + counts[..., 1, 0]
     return np.where(either > 0, both / np.maximum(either, 1), 1.0)
+
+
+def pooled_iou(truths: Iterable[np.ndarray], predicted: Iterable[np.ndarray]) -> float:
+    """The foreground's IoU over all the masks' pixels."""
+    counts = [confusion(*pair) for pair in zip(truths, predicted, strict=True)]
+    return float(class_iou(np.sum(counts, axis=0), 1))
 
 
 def segmentation_metrics(confusion: np.ndarray) -> dict[str, float]:

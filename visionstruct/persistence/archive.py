@@ -10,7 +10,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,8 @@ import numpy as np
 
 from visionstruct.errors import ModelError
 from visionstruct.files import atomic_write
+from visionstruct.persistence.supplied import Function, Supplied, name_of, recognise
+from visionstruct.persistence.upgrades import upgraded
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -38,12 +40,16 @@ def storable(tag: str) -> Callable[[_T], _T]:
     return register
 
 
-def name_of(supplied: Any) -> str:
-    """What stands in a file for a user's own kernel or extractor."""
-    return str(getattr(supplied, "name", getattr(supplied, "__name__", type(supplied).__name__)))
+def is_storable(value: object) -> bool:
+    return type(value) in _tags
 
 
-def fingerprint(record: Any) -> str:
+def stored_kinds() -> dict[str, type]:
+    """The classes imported so far that a file can hold, by tag."""
+    return dict(_classes)
+
+
+def fingerprint(record: object) -> str:
     arrays: list[np.ndarray] = []
     digest = hashlib.sha256(json.dumps(_pack(record, arrays)).encode())
     for array in arrays:
@@ -51,7 +57,7 @@ def fingerprint(record: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def write_archive(path: Path, kind: str, record: Any, *, compress: bool = True) -> None:
+def write_archive(path: Path, kind: str, record: object, *, compress: bool = True) -> None:
     arrays: list[np.ndarray] = []
     tree = {
         "format": f"visionstruct {kind}",
@@ -66,8 +72,8 @@ def write_archive(path: Path, kind: str, record: Any, *, compress: bool = True) 
                 np.save(member, array, allow_pickle=False)
 
 
-def read_archive(path: Path, kind: str, supplied: Mapping[str, Any] | None = None) -> Any:
-    """`supplied` holds the user's own objects, by name."""
+def read_archive(path: Path, kind: str, supplied: Sequence[Function] = ()) -> Any:
+    """`supplied` holds the user's own kernel and extractor."""
     foreign = ModelError(f"{path} is not a visionstruct {kind}")
     try:
         if not is_archive(path):
@@ -82,7 +88,7 @@ def read_archive(path: Path, kind: str, supplied: Mapping[str, Any] | None = Non
                 raise foreign
             if tree["version"] > FORMAT_VERSION:
                 raise _newer(path, f"format version {tree['version']}")
-            return _Reader(path, archive, supplied or {}).unpack(tree["record"])
+            return _Reader(path, archive, supplied).unpack(tree["record"])
     except ModelError:
         raise
     except Exception as error:  # zip, zlib, JSON and NumPy each have several ways to say so
@@ -123,6 +129,8 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if type(value) in _tags:
         fields = {f.name: _pack(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
         return {"type": _tags[type(value)], "fields": fields}
+    if isinstance(value, Supplied):
+        return {"supplied": value.name, "probe": value.probe, "answer": value.answer}
     if callable(value):
         return {"supplied": name_of(value)}
     raise TypeError(f"cannot store a {type(value).__name__}")
@@ -132,7 +140,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
 class _Reader:
     path: Path
     archive: zipfile.ZipFile
-    supplied: Mapping[str, Any]
+    supplied: Sequence[Function]
 
     def unpack(self, tree: Any) -> Any:
         match tree:
@@ -146,14 +154,17 @@ class _Reader:
             case {"items": items}:
                 return dict(self.unpack(items))
             case {"type": tag, "fields": fields}:
+                tag, values = upgraded(tag, {name: self.unpack(v) for name, v in fields.items()})
                 if tag not in _classes:
                     raise _newer(self.path, f"it holds a {tag!r}")
-                return _classes[tag](**{name: self.unpack(v) for name, v in fields.items()})
+                return _classes[tag](**values)
             case {"supplied": name}:
-                if name not in self.supplied:
+                probe, answer = (tuple(tree.get(key, ())) for key in ("probe", "answer"))
+                try:
+                    return recognise(self.supplied, name, probe, answer)
+                except LookupError as error:
                     raise ModelError(
                         f"{self.path} was trained with your own kernel or extractor {name!r}; "
-                        "pass it to visionstruct.load"
-                    )
-                return self.supplied[name]
+                        f"{error}"
+                    ) from None
         return tree

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.tables import write_csv
@@ -17,16 +17,7 @@ from visionstruct.report.page import Plot, Table, number, write_page
 from visionstruct.report.training import training_plots
 from visionstruct.summary import Fit, Training
 
-FIGURE_NAMES = {
-    "accuracy": "Accuracy",
-    "mean_class_accuracy": "Mean class accuracy",
-    "mean_ap": "Mean AP",
-    "mean_ap_11point": "Mean AP, 11 points",
-    "foreground_iou": "Foreground IoU",
-    "pixel_accuracy": "Pixel accuracy",
-    "mean_iou": "Mean IoU",
-    "corloc": "CorLoc",
-}
+Metrics = dict[str, Any]  # what metrics.json holds
 _STOPS = {
     "converged": "converged",
     "approximate": "converged on an approximate oracle",
@@ -35,6 +26,13 @@ _STOPS = {
     "interrupted": "interrupted",
     "running": "not finished",
 }
+
+
+class Measure(NamedTuple):
+    """How a report presents one of its figures."""
+
+    name: str
+    meaning: str  # in a few words
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +51,7 @@ class Evaluation:
 
     headline: str  # a key of `figures`
     figures: dict[str, float]
-    meanings: dict[str, str]  # of each figure, in a few words
+    wording: Mapping[str, Measure]
     interval: tuple[float, float]
     baseline: dict[str, float]
     baseline_rule: str  # what the baseline answers, in words
@@ -67,7 +65,7 @@ class Evaluation:
 
 def write_report(
     out: Path, dataset: Dataset, context: ReportContext, evaluation: Evaluation
-) -> dict[str, Any]:
+) -> Metrics:
     """Write the three files, and return what metrics.json holds."""
     training = context.training
     notes = list(dict.fromkeys([*context.notes, *dataset.notes, *evaluation.notes]))
@@ -97,7 +95,6 @@ def write_report(
         context=context,
         evaluation=evaluation,
         gallery=evaluation.gallery,
-        names=FIGURE_NAMES,
         notes=notes,
         training_plots=_training_plots(training) if training else (),
         fits=_fit_table(training) if training else None,

@@ -29,7 +29,7 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
     samples = list(by_image.values())
     keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
     legend = []
-    if inspection.task == "segment":
+    if inspection.mask_convention:
         legend = [palette.FOREGROUND, palette.VOID_PIXELS]
     elif any(sample.objects for sample, _ in samples):
         legend = [*class_legend(keys), palette.DIFFICULT]

@@ -1,50 +1,72 @@
 """`Segmenter`: figure against ground, for every pixel."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from visionstruct.datasets.images import ImageLike, ImageSource
-from visionstruct.datasets.masks import as_mask
-from visionstruct.datasets.records import Task
+from visionstruct.datasets.masks import MaskLike, as_mask
+from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError, OptionError
-from visionstruct.learning.estimator import ImageEstimator, as_examples, as_images
-from visionstruct.learning.tuner import Run
-from visionstruct.metrics.baselines import Baseline
-from visionstruct.segment.learner import MaskOptions, MaskTraining, site_labels
-from visionstruct.segment.predictor import GridMask
+from visionstruct.learning.estimator import ImageEstimator
+from visionstruct.learning.examples import Example
+from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.tuner import Tuner
+from visionstruct.metrics.baselines import Baseline, mean_mask
+from visionstruct.metrics.segmentation import pooled_iou
+from visionstruct.options import with_parameters
+from visionstruct.segment.learner import MaskLearner, site_labels
+from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.predictor import GridMask, MaskPredictor
 from visionstruct.ssvm.kernels import intersection
-from visionstruct.ssvm.settings import Settings, check_choice, check_count
+from visionstruct.ssvm.settings import Settings
 from visionstruct.summary import Fit
 
-GRID = 96
-HISTOGRAM_GRID = 32
+GRID = 96  # finer grids gain little on objects that fill much of the image
+HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
+COARSEST_KERNEL_GRID = 8
 DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
+USUAL_ASPECT = 0.75
 
 
-@dataclass(kw_only=True, eq=False)
-class Segmenter(ImageEstimator):
+@with_parameters
+class Segmenter(SegmentOptions, ImageEstimator[np.ndarray, MaskPredictor]):
     """A grid model with learned unary and contrast-sensitive pairwise weights.
 
-    `grid` is the number of sites along an image's longer side. `loss` is "hamming" or "balanced".
-    `pairwise` is "attractive", "any" (trained through the roof dual) or "none". `higher_order`
-    adds robust Pⁿ Potts terms over superpixels.
+    An image is a path, an array or a Pillow image.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    training_ : Training
+        Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
+    baseline_ : object
+        The mean mask: what reports compare the model with.
+    stopped_ : str or None
+        After `fit`, why training ended early: "max_time" or "interrupted".
+
+    Examples
+    --------
+    >>> from visionstruct import Segmenter
+    >>> from visionstruct.datasets.demo import horse_scenes
+    >>> images, masks = horse_scenes(8, size=(64, 48))
+    >>> model = Segmenter(C=1000, grid=20).fit(images, masks)
+    >>> model.predict(images[:1])[0].shape
+    (48, 64)
     """
 
-    grid: int | None = None
-    loss: str = "hamming"
-    pairwise: str = "attractive"
-    higher_order: bool = False
-
-    task: ClassVar[Task] = "segment"
+    task: ClassVar[TaskName] = "segment"
     _validation_metric = "foreground IoU"
-    _patches = 32
+    _patches = 32  # 448 pixels: finer tokens cost far more time
 
-    def fit(self, images: Iterable[ImageLike], masks: Iterable[Any]) -> Self:
-        sources, given = as_examples(images, masks)
+    def fit(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> Self:
+        """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void."""
+        sources, given = as_labelled(images, masks)
         self._settings()
         grid = self._grid(len(sources))
         sites = [
@@ -60,24 +82,23 @@ class Segmenter(ImageEstimator):
 
     def predict(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
         """A boolean mask per image, at the image's size."""
-        return [masks[0].read().astype(bool) for masks in self._masks(as_images(images))]
+        return [masks[0].read().astype(bool) for masks in self.lazy_masks(as_images(images))]
 
-    def _masks(
-        self, images: list[ImageSource], with_ablation: bool = False
+    def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
+        """The foreground's IoU, over all pixels."""
+        sources, given = as_labelled(images, masks)
+        predicted = (masks[0].read() for masks in self.lazy_masks(sources))
+        return pooled_iou((as_mask(mask).read() for mask in given), predicted)
+
+    def lazy_masks(
+        self, images: Sequence[ImageSource], with_ablation: bool = False
     ) -> list[list[GridMask]]:
-        """Each image's cut and, if asked, its cut without the pairwise terms."""
+        """For the commands: each image's cut and, if asked, that without the pairwise terms."""
         predictor = self._model.predictor
-        with self._predicting(images) as session:
-            cut = partial(predictor.masks, with_ablation)
-            return session.map(
-                "predicting", cut, session.views(images), here=bool(predictor.unaries)
-            )
+        cut = partial(predictor.masks, with_ablation)
+        return self._answers(cut, images, here=bool(predictor.unaries))
 
     def _choose_solver(self, settings: Settings) -> str:
-        check_choice("loss", self.loss, ("hamming", "balanced"))
-        check_choice("pairwise", self.pairwise, ("attractive", "any", "none"))
-        if self.grid is not None:
-            check_count("grid", self.grid, 2)
         if settings.rescaling == "slack":
             raise OptionError("slack rescaling has no exact graph cut; use margin rescaling")
         if self.higher_order and self.pairwise == "any":
@@ -91,25 +112,15 @@ class Segmenter(ImageEstimator):
         if self.grid:
             return self.grid
         if self._exact_kernel and self.kernel not in ("intersection", intersection):
-            fitting = int(np.sqrt(DENSE_KERNEL_SITES / (0.75 * images * (1 + self.mirror))))
-            return min(max(fitting, 8), HISTOGRAM_GRID)
+            views = 2 * images if self.mirror else images
+            fitting = int(np.sqrt(DENSE_KERNEL_SITES / (USUAL_ASPECT * views)))
+            return min(max(fitting, COARSEST_KERNEL_GRID), HISTOGRAM_GRID)
         return HISTOGRAM_GRID if self._histograms else GRID
 
     def _train(
-        self, run: Run, images: list[ImageSource], truths: list[Any]
-    ) -> tuple[Any, Baseline, Sequence[Fit]]:
-        options = MaskOptions(
-            grid=self._grid(len(images)),
-            histograms=self._histograms,
-            kernel=self.kernel,
-            kernel_map=self.kernel_map,
-            pairwise=self.pairwise,
-            higher_order=self.higher_order,
-            balanced=self.loss == "balanced",
-            mirror=self.mirror,
-        )
-        training = MaskTraining(run, images, truths, options)
-        strata = [bool((labels == 1).any()) for labels in truths]
-        digests = [image.digest for image in images]
-        predictor, fit = run.fit("the segmenter", strata, digests, training.open, training.score)
-        return predictor, training.mean, [fit]
+        self, tuner: Tuner, examples: list[Example[np.ndarray]]
+    ) -> tuple[MaskPredictor, Baseline, Sequence[Fit]]:
+        mean = mean_mask(example.truth.astype(np.uint8) for example in examples)
+        learner = MaskLearner(tuner, self, self._grid(len(examples)), self._histograms, mean)
+        predictor, fit = tuner.fit("the segmenter", learner, examples)
+        return predictor, mean, [fit]

@@ -10,18 +10,19 @@ from functools import partial
 
 import numpy as np
 
-from visionstruct.features.backbones import Backbone
+from visionstruct.features.backbones.backbone import Backbone
+from visionstruct.features.backbones.tokens import Tokens, fit_tokens
 from visionstruct.features.classic.colour import ColourModel, colour_cells, lab
 from visionstruct.features.classic.gradients import Gradients
 from visionstruct.features.encoders import Network, fit_network
+from visionstruct.features.grids import blur, positions, shifted
 from visionstruct.features.sampling import Sampler
-from visionstruct.features.tokens import Tokens, fit_tokens
-from visionstruct.features.views import View, blur, positions, shifted
+from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
 HIDDEN_UNITS = (64, 48)
 TRAINING_SITES = 200_000
-SCALE = 0.25  # brings a site's features to a length of about one
+_SCALE = 0.25  # brings a site's features to a length of about one
 
 
 @storable("site-features/1")
@@ -32,7 +33,7 @@ class SiteFeatures:
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
         _, hidden, context = self.run(view, grid)
-        return SCALE * np.concatenate(
+        return _SCALE * np.concatenate(
             [*hidden, *context, np.ones_like(context[0][..., :1])], axis=2
         )
 
@@ -54,9 +55,11 @@ class SiteFeatures:
         return evidence, hidden, context
 
 
-def fit_site_features(backbone: Backbone | None, grid: int, sampler: Sampler) -> SiteFeatures:
+def fit_site_features(
+    backbone: Backbone | None, grid: int, sampler: Sampler[tuple[View, np.ndarray]]
+) -> SiteFeatures:
     """The sampler's items are (view, labels on the grid), with −1 for void."""
-    views = replace(sampler, items=[view for view, _ in sampler.items])
+    views = Sampler([view for view, _ in sampler.items], sampler.run, sampler.seed)
     features = SiteFeatures(fit_tokens(backbone, 96, views), ())
     for units in HIDDEN_UNITS:
         rows = sampler.rows(partial(_labelled_inputs, features, grid), TRAINING_SITES)

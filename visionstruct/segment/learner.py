@@ -1,10 +1,9 @@
-"""Training a grid model on some images."""
+"""Posing and scoring a grid model on some images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,66 +12,64 @@ from visionstruct.datasets.images import ImageSource, same_aspect
 from visionstruct.datasets.records import VOID, MaskSource
 from visionstruct.errors import DataError
 from visionstruct.features.cache import Stored
+from visionstruct.features.grids import Shape
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
-from visionstruct.features.views import Shape, View
-from visionstruct.features.words import SiteHistograms, fit_words
-from visionstruct.learning.tuner import Run, Trainer, view_numbers
-from visionstruct.metrics.baselines import baseline_mask, mean_mask
-from visionstruct.metrics.segmentation import confusion, segmentation_metrics
+from visionstruct.features.views import GridExtractor, View
+from visionstruct.features.words import fit_words
+from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.learner import Posed
+from visionstruct.learning.tuner import Tuner
+from visionstruct.metrics.baselines import baseline_mask
+from visionstruct.metrics.segmentation import pooled_iou
 from visionstruct.problems.grid import VOID_SITE, GridProblem, KernelGridProblem
 from visionstruct.segment.features import fit_site_features
-from visionstruct.segment.grid_input import CONTRAST_SCALES, GridInput
+from visionstruct.segment.grid_input import GridInput
+from visionstruct.segment.histograms import SiteHistograms
+from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import MaskPredictor, site_rows
 from visionstruct.ssvm.gram import Gram
-from visionstruct.ssvm.kernels import Kernel, resolve_kernel
 from visionstruct.ssvm.metric import BlockMetric
 from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
-WORDS = 64
+WORDS = 64  # a site sees only 36 of them
 USUAL_C = 1000.0
-USUAL_HISTOGRAM_C = 10_000.0
+USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
+SAMPLES_PER_LANDMARK = 4
 
 
-@dataclass(frozen=True)
-class MaskOptions:
+@dataclass
+class MaskLearner:
+    """A truth is an image's labels on the grid."""
+
+    tuner: Tuner
+    options: SegmentOptions
     grid: int
     histograms: bool
-    kernel: str | Kernel
-    kernel_map: int | None
-    pairwise: str
-    higher_order: bool
-    balanced: bool
-    mirror: bool
+    mean: np.ndarray
+    _judged: dict[GridInput, list[Stored[View]]] = field(default_factory=dict)
 
-
-class MaskTraining:
-    """`truths` are each image's labels on the grid."""
-
-    def __init__(
-        self, run: Run, images: list[ImageSource], truths: list[np.ndarray], options: MaskOptions
-    ) -> None:
-        self.run, self.truths, self.options = run, truths, options
-        self.views = run.session.views(images, options.mirror)
-        self.mean = mean_mask(labels.astype(np.uint8) for labels in truths)
-        self.judged: dict[GridInput, list[Stored]] = {}
+    def stratum(self, truth: np.ndarray) -> bool:
+        return bool((truth == 1).any())
 
     @contextmanager
-    def open(self, images: np.ndarray) -> Iterator[Trainer]:
-        options = self.options
-        views = [self.views[i] for i in view_numbers(images, options.mirror)]
-        flips = (1, -1)[: 1 + options.mirror]
-        sites = [np.ascontiguousarray(self.truths[i][:, ::step]) for i in images for step in flips]
+    def pose(self, examples: Sequence[Example[np.ndarray]]) -> Iterator[Posed[MaskPredictor]]:
+        options, workspace = self.options, self.tuner.workspace
+        if options.mirror:
+            examples = with_mirrors(examples, lambda sites: np.ascontiguousarray(sites[:, ::-1]))
+        views, sites = workspace.prepared(views_of(examples)), [e.truth for e in examples]
         extractor = self._fit_extractor(views, sites)
-        inputs: list[Any] = self.run.session.store(extractor, views)
-        form = len(CONTRAST_SCALES), extractor.layers, options.pairwise, options.balanced
-        problem, workers, gram, metric = GridProblem(*form), self.run.session.workers, None, None
+        stored = workspace.store(extractor, views)
+        inputs: Sequence[object] = stored
+        contrasts, balanced = len(extractor.contrast_scales), options.loss == "balanced"
+        form = contrasts, extractor.layers, options.pairwise, balanced
+        problem, workers, gram, metric = GridProblem(*form), workspace.workers, None, None
         if options.kernel != "linear" and not options.kernel_map:
-            points = np.concatenate([site_rows(np.array(x), problem) for x in inputs])
-            gram = Gram(points, resolve_kernel(options.kernel, points))
-            self.run.announce_cost(gram, 1, len(views))
-            edges = [np.asarray(x)[: problem.first_unary].copy() for x in inputs]
+            points = np.concatenate([site_rows(np.array(x), problem) for x in stored])
+            gram = Gram(points, self.tuner.kernel(options.kernel, points))
+            self.tuner.announce_cost(gram, 1, len(views))
+            edges = [np.asarray(x)[: problem.first_unary].copy() for x in stored]
             inputs = list(zip(edges, np.cumsum([0] + [y.size for y in sites]), strict=False))
             metric = BlockMetric(gram, explicit=problem.explicit)
             # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
@@ -84,40 +81,38 @@ class MaskTraining:
             head, coefficients = w[: problem.explicit], w[problem.explicit :, None]
             return MaskPredictor(extractor, options.pairwise, head, gram.expansion(coefficients))
 
-        usual_C = USUAL_HISTOGRAM_C if options.histograms else USUAL_C
-        with open_training_set(problem, inputs, sites, workers, metric) as examples:
-            yield Trainer(partial(solve, examples), predictor, usual_C, False)
+        usual_C = USUAL_HISTOGRAM_C if self.histograms else USUAL_C
+        with open_training_set(problem, inputs, sites, workers, metric) as training_set:
+            yield Posed(partial(solve, training_set), predictor, usual_C, False)
 
-    def score(self, predictor: MaskPredictor | None, images: np.ndarray) -> float:
-        session, truths = self.run.session, [self.truths[i].astype(np.uint8) for i in images]
-        if predictor is None:
-            cuts = [baseline_mask(self.mean, truth.shape[::-1]) for truth in truths]
-        else:
-            if predictor.extractor not in self.judged:
-                plain = [self.views[i] for i in images * (1 + self.options.mirror)]
-                self.judged[predictor.extractor] = session.store(predictor.extractor, plain)
-            inputs = self.judged[predictor.extractor]
-            cuts = session.map("validating", predictor.cut, inputs, here=bool(predictor.unaries))
-        counts = [
-            confusion(truth, cut.astype(np.uint8)) for truth, cut in zip(truths, cuts, strict=True)
-        ]
-        return segmentation_metrics(np.sum(counts, axis=0))["foreground_iou"]
+    def score(self, predictor: MaskPredictor, examples: Sequence[Example[np.ndarray]]) -> float:
+        workspace, extractor = self.tuner.workspace, predictor.extractor
+        if extractor not in self._judged:
+            views = workspace.prepared(views_of(examples))
+            self._judged[extractor] = workspace.store(extractor, views)
+        inputs = self._judged[extractor]
+        cuts = workspace.map("validating", predictor.cut, inputs, here=bool(predictor.unaries))
+        return pooled_iou((e.truth.astype(np.uint8) for e in examples), cuts)
+
+    def baseline_score(self, examples: Sequence[Example[np.ndarray]]) -> float:
+        guesses = (baseline_mask(self.mean, e.truth.shape[::-1]) for e in examples)
+        return pooled_iou((e.truth.astype(np.uint8) for e in examples), guesses)
 
     def _fit_extractor(self, views: list[View], sites: list[np.ndarray]) -> GridInput:
-        """The features learn from the masks, so they too must not see the held-out images."""
-        session, options, seed = self.run.session, self.options, self.run.settings.seed
-        unaries: Any
-        if options.histograms:
-            unaries = SiteHistograms(
-                session.fit_features(fit_words, (WORDS, options.grid), views, seed)
-            )
+        workspace, options, seed = self.tuner.workspace, self.options, self.tuner.settings.seed
+        unaries: GridExtractor
+        if self.histograms:
+            words = workspace.fit_features(fit_words, (WORDS, self.grid), views, seed)
+            unaries = SiteHistograms(words)
         else:
             labelled = list(zip(views, sites, strict=True))
-            unaries = session.fit_features(fit_site_features, (options.grid,), labelled, seed)
+            unaries = workspace.fit_features(fit_site_features, (self.grid,), labelled, seed)
         if size := options.kernel_map:
-            rows = session.sampler(views, seed).rows(partial(unaries, grid=options.grid), 4 * size)
-            unaries = KernelMap(unaries, fit_kernel_map(rows, options.kernel, size, seed))
-        return GridInput(unaries, options.grid, options.higher_order)
+            describe = GridInput(unaries, self.grid, False).site_features
+            rows = workspace.sampler(views, seed).rows(describe, SAMPLES_PER_LANDMARK * size)
+            kernel = self.tuner.kernel(options.kernel, rows)
+            unaries = KernelMap(unaries, fit_kernel_map(rows, kernel, size, seed))
+        return GridInput(unaries, self.grid, options.higher_order)
 
 
 def site_labels(image: ImageSource, source: MaskSource, grid: int) -> np.ndarray:

@@ -1,16 +1,16 @@
 """A grid model, applied to an image."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from visionstruct.features.cache import extract
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import GridProblem, KernelGridProblem
-from visionstruct.segment.grid_input import CONTRAST_SCALES, GridInput
+from visionstruct.segment.grid_input import GridInput
 from visionstruct.ssvm.gram import Expansion
 
 
@@ -22,9 +22,9 @@ class MaskPredictor:
     w: np.ndarray  # with a kernel, the explicit part only
     unaries: Expansion | None = None
 
-    def cut(self, x: Any, pairwise: bool = True) -> np.ndarray:
+    def cut(self, x: ArrayLike, pairwise: bool = True) -> np.ndarray:
         x, w = np.asarray(x), self.w.copy()
-        form = len(CONTRAST_SCALES), self.extractor.layers, self.pairwise
+        form = len(self.extractor.contrast_scales), self.extractor.layers, self.pairwise
         problem = GridProblem(*form)
         if not pairwise:
             w[2 : problem.explicit] = 0
@@ -35,9 +35,7 @@ class MaskPredictor:
 
     def masks(self, with_ablation: bool, view: View) -> list["GridMask"]:
         x = extract(self.extractor, view)
-        return [
-            GridMask(self.cut(x, on), view.image.size) for on in (True, False)[: 1 + with_ablation]
-        ]
+        return [GridMask(self.cut(x, on), view.size) for on in (True, False)[: 1 + with_ablation]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.bootstrap import foreground_iou_interval
 from visionstruct.metrics.segmentation import class_iou, confusion, segmentation_metrics
 from visionstruct.report import palette
-from visionstruct.report.evaluation import FIGURE_NAMES, Evaluation, ReportContext, write_report
+from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
 from visionstruct.report.gallery import (
     WORST_FIRST,
     Card,
@@ -28,10 +27,12 @@ from visionstruct.report.page import Plot, Table, percent
 from visionstruct.report.plots import plot_iou
 
 _MODEL, _UNARY, _BASELINE = "prediction", "no pairwise terms", "baseline"
-_MEANINGS = {
-    "foreground_iou": "Overlap of the true and the predicted foreground, over all pixels.",
-    "pixel_accuracy": "Share of pixels labelled right.",
-    "mean_iou": "Mean of the foreground's and the background's IoU.",
+FIGURES = {
+    "foreground_iou": Measure(
+        "Foreground IoU", "Overlap of the true and the predicted foreground, over all pixels."
+    ),
+    "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
+    "mean_iou": Measure("Mean IoU", "Mean of the foreground's and the background's IoU."),
 }
 _POOR, _GOOD = 0.5, 0.8
 
@@ -42,7 +43,7 @@ def write_segmentation_report(
     masks: Sequence[MaskSource],
     context: ReportContext,
     without_pairwise: Sequence[MaskSource] | None = None,
-) -> dict[str, Any]:
+) -> Metrics:
     """Write report.html, results.csv and metrics.json, and return what the last holds."""
     assert isinstance(context.baseline, np.ndarray)
     predictors = {_MODEL: masks} | ({_UNARY: without_pairwise} if without_pairwise else {})
@@ -53,7 +54,7 @@ def write_segmentation_report(
     evaluation = Evaluation(
         headline="foreground_iou",
         figures=pooled[_MODEL],
-        meanings=_MEANINGS,
+        wording=FIGURES,
         interval=foreground_iou_interval(counts[_MODEL]),
         baseline=pooled[_BASELINE],
         baseline_rule="always answers the mean mask",
@@ -122,8 +123,8 @@ def _confusions(
 
 def _comparison(pooled: dict[str, dict[str, float]], ious: dict[str, np.ndarray]) -> Table:
     rows = [
-        (FIGURE_NAMES[key], *(percent(figures[key]) for figures in pooled.values()))
-        for key in _MEANINGS
+        (FIGURES[key].name, *(percent(figures[key]) for figures in pooled.values()))
+        for key in FIGURES
     ]
     rows.append(("IoU of the median image", *(percent(np.median(v)) for v in ious.values())))
     rows.append((f"Images under {_POOR:.0%} IoU", *(f"{sum(v < _POOR):,}" for v in ious.values())))

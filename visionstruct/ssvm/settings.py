@@ -1,10 +1,8 @@
 """The choices that define a fit, and which of them go together."""
 
-import math
-from collections.abc import Collection
 from dataclasses import dataclass
-from numbers import Integral, Real
 
+from visionstruct.checks import check_choice, check_count, check_positive
 from visionstruct.errors import OptionError
 
 SOLVERS = ("auto", "one-slack", "n-slack", "frank-wolfe")
@@ -49,18 +47,3 @@ class Settings:
         if self.solver != "auto":
             return self.solver
         return "one-slack" if cluster else preferred
-
-
-def check_positive(name: str, value: object) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise OptionError(f"{name} must be a positive, finite number; got {value!r}")
-
-
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise OptionError(f"{name} must be a whole number, at least {least}; got {value!r}")
-
-
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        raise OptionError(f"{name} must be one of {', '.join(choices)}; got {value!r}")

@@ -1,1 +1,1 @@
-"""The estimators that take images, and their model file."""
+"""What needs all the apps: their list, and opening a model file of any of them."""

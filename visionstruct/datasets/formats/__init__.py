@@ -1,1 +1,1 @@
-"""Finding what belongs together in a folder: images, their truth and their splits."""
+"""A module for each data format. Its `find` lists a folder's images and where their truth is."""

@@ -3,11 +3,26 @@
 from collections.abc import Sequence
 
 from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.text import class_name
 from visionstruct.datasets.tree import IMAGE_WORDS, File, shared_depth, split_named, split_of
 
 
-def find_class_folders(images: Sequence[File]) -> Listing:
+def find(sources: Sources) -> Listing | None:
+    if sources.options.annotations:
+        return None
+    classes = {entry.label for entry in _listing(sources.photographs).entries} - {None}
+    return _listing(sources.pictures) if len(classes) > 1 else None
+
+
+def find_one(sources: Sources) -> Listing | None:
+    """A single class is too few to train on, but enough to evaluate on."""
+    listing = _listing(sources.pictures)
+    usable = any(not entry.fault for entry in listing.entries)
+    return listing if usable and not sources.options.annotations else None
+
+
+def _listing(images: Sequence[File]) -> Listing:
     splits = [split_of(image.folders) for image in images]
     if _train_is_a_class(images, splits):
         splits = [None] * len(images)

@@ -7,13 +7,18 @@ from typing import Any
 
 from visionstruct.datasets.boxes import Annotation, Box, LabelledBox, from_coco, stated_size
 from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing, spare_notes
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.names import NameIndex
 from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
 from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
 
 
-def find_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+def find(sources: Sources) -> Listing | None:
+    return list_coco(sources.photographs, sources.labels)
+
+
+def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
     candidates = [file for file in files if file.suffix == ".json"]
     # COCO's own folder also holds captions and keypoints of the same images.
     candidates = [file for file in candidates if file.stem.startswith("instances")] or candidates

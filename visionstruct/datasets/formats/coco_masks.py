@@ -3,14 +3,16 @@
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from visionstruct.datasets.boxes import stated_size
 from visionstruct.datasets.decoding import MAX_PIXELS
-from visionstruct.datasets.formats.coco import is_crowd, label_of, place_of
-from visionstruct.datasets.formats.listing import CocoImage
+from visionstruct.datasets.formats.coco import is_crowd, label_of, list_coco, place_of
+from visionstruct.datasets.formats.listing import CocoImage, Listing
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.images import Size
 from visionstruct.datasets.mask_convention import MaskConvention
 from visionstruct.datasets.records import VOID
@@ -33,22 +35,46 @@ class CocoMask:
         return mask
 
 
-def coco_mask(
-    item: CocoImage, size: Size, convention: MaskConvention, class_values: Mapping[str, int]
-) -> CocoMask:
-    """The chosen classes as foreground, and their crowds as void."""
-    if size[0] * size[1] > MAX_PIXELS:
-        raise UnusableFile(item.file, f"the size of {item.image['file_name']} is past the limit")
-    layers = []
-    try:
-        for annotation in item.annotations:
-            value = int(convention.apply(np.array([class_values[label_of(annotation, item)]]))[0])
-            if value:
-                region = _region(annotation.get("segmentation"), size, place_of(annotation, item))
-                layers.append((VOID if is_crowd(annotation) else value, region))
-    except ValueError as error:
-        raise UnusableFile(item.file, str(error)) from error
-    return CocoMask(size, tuple(sorted(layers, key=lambda layer: layer[0] != VOID)))
+def find(sources: Sources) -> Listing | None:
+    if listing := list_coco(sources.pictures, sources.labels):
+        listing.entries = [
+            replace(entry, annotation=None, shapes=CocoShapes(entry.coco)) if entry.coco else entry
+            for entry in listing.entries
+        ]
+    return listing
+
+
+@dataclass(frozen=True)
+class CocoShapes:
+    item: CocoImage
+
+    @property
+    def size(self) -> Size | None:
+        return stated_size(*map(self.item.image.get, ("width", "height")))
+
+    def mask(
+        self, size: Size, convention: MaskConvention, class_values: Mapping[str, int]
+    ) -> CocoMask:
+        """The chosen classes as foreground, and their crowds as void."""
+        item = self.item
+        if size[0] * size[1] > MAX_PIXELS:
+            raise UnusableFile(
+                item.file, f"the size of {item.image['file_name']} is past the limit"
+            )
+        layers = []
+        try:
+            for annotation in item.annotations:
+                value = int(
+                    convention.apply(np.array([class_values[label_of(annotation, item)]]))[0]
+                )
+                if value:
+                    region = _region(
+                        annotation.get("segmentation"), size, place_of(annotation, item)
+                    )
+                    layers.append((VOID if is_crowd(annotation) else value, region))
+        except ValueError as error:
+            raise UnusableFile(item.file, str(error)) from error
+        return CocoMask(size, tuple(sorted(layers, key=lambda layer: layer[0] != VOID)))
 
 
 def _region(segmentation: object, size: Size, place: str) -> dict[str, Any]:

@@ -1,13 +1,16 @@
-"""What a layout finds, before any image is opened."""
+"""What a format finds, before any image is opened."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from visionstruct.datasets.boxes import Annotation
+from visionstruct.datasets.images import Size
+from visionstruct.datasets.mask_convention import MaskConvention
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.pairing import Pairing
+from visionstruct.datasets.records import MaskSource
 from visionstruct.datasets.tree import File, split_of
 
 
@@ -19,6 +22,18 @@ class CocoImage:
     categories: dict[int | str, str]  # names by id
 
 
+class Shapes(Protocol):
+    """Regions of named classes, which a format draws as a mask."""
+
+    @property
+    def size(self) -> Size | None:
+        """The image's, as the file states it."""
+
+    def mask(
+        self, size: Size, convention: MaskConvention, class_values: Mapping[str, int]
+    ) -> MaskSource: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """An image and where its truth is."""
@@ -28,7 +43,8 @@ class Entry:
     label: str | None = None
     mask: Path | None = None
     annotation: Callable[[], Annotation] | None = None
-    coco: CocoImage | None = None
+    shapes: Shapes | None = None
+    coco: CocoImage | None = None  # for the ids that COCO results use
     fault: str | None = None  # why it is unusable, where the names alone show that
 
 

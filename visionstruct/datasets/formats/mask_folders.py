@@ -7,13 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.sources import Sources, photographs
 from visionstruct.datasets.mask_values import flatness
 from visionstruct.datasets.pairing import pair
 from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
 from visionstruct.datasets.tree import (
-    IMAGE_WORDS,
     MASK_WORDS,
     File,
+    images_among,
+    list_files,
     shared_depth,
     split_mentioned,
     split_named,
@@ -29,14 +31,31 @@ VOC_CLASSES = (
 _VOC_FOLDERS = ("SegmentationClass", "SegmentationObject")
 
 
-def photographs(pictures: Sequence[File]) -> list[File]:
-    """Those in a folder such as `images` or `JPEGImages` if there is one; otherwise all."""
-    depth = shared_depth([picture.folders for picture in pictures])
-    inside = [p for p in pictures if any(f.lower() in IMAGE_WORDS for f in p.folders[depth:])]
-    return inside or list(pictures)
+def find_by_name(sources: Sources) -> Listing | None:
+    options, pictures = sources.options, sources.pictures
+    given = options.masks or options.annotations
+    if given or options.images:
+        masks = images_among(list_files(given) if given else sources.labels)
+        if not given:
+            masks = (_by_name(masks) or ([], []))[1]
+        paths = {mask.path.resolve() for mask in masks}
+        images = photographs([p for p in pictures if p.path.resolve() not in paths])
+        if masks and images:
+            return _paired(images, masks, sources.everything)
+    found = None if given else _by_name(pictures)
+    return _paired(*found, sources.everything) if found else None
 
 
-def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
+def find_by_content(sources: Sources) -> Listing | None:
+    given = sources.options.masks or sources.options.annotations
+    if given or not (found := _by_content(sources.pictures)):
+        return None
+    listing = _paired(*found, sources.everything)
+    listing.notes.append(f"files like {found[1][0].name} hold few levels, so they are the masks")
+    return listing
+
+
+def _by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
     """Images and masks, where the name of a folder or of the files says which are which."""
     depth = shared_depth([picture.folders for picture in pictures])
 
@@ -59,7 +78,7 @@ def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | N
     return None
 
 
-def masks_by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
+def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
     """Images and masks, where the files fall in two groups and one holds few levels."""
     groupings: list[Callable[[File], Hashable]] = [
         lambda file: tuple(folder for folder in file.folders if not split_named(folder)),
@@ -88,7 +107,7 @@ def _holds_few_levels(files: Sequence[File]) -> bool:
     return bool(shares) and statistics.median(shares) > 0.8
 
 
-def pair_masks(images: Sequence[File], masks: Sequence[File], files: Sequence[File]) -> Listing:
+def _paired(images: Sequence[File], masks: Sequence[File], files: Sequence[File]) -> Listing:
     pairing = pair(images, masks, loosely=True)
     notes = spare_notes("masks without an image", pairing.spare)
     if pairing.rule:

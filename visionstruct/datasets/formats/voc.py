@@ -10,6 +10,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from visionstruct.datasets.boxes import Annotation, LabelledBox, from_voc, stated_size
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
 from visionstruct.datasets.names import NameIndex
 from visionstruct.datasets.pairing import Pairing, pair
 from visionstruct.datasets.text import (
@@ -25,7 +26,8 @@ _DIFFICULT = dict.fromkeys(("", "0", "false", "no", "unspecified"), False)
 _DIFFICULT |= dict.fromkeys(("1", "true", "yes"), True)
 
 
-def find_voc(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+def find(sources: Sources) -> Listing | None:
+    images, files = sources.photographs, sources.labels
     pairing = pair(images, [file for file in files if file.suffix == ".xml"])
     _pair_by_stated_name(images, pairing)
     if not pairing.partners and not pairing.ambiguous:
@@ -36,7 +38,10 @@ def find_voc(images: Sequence[File], files: Sequence[File]) -> Listing | None:
         else unpaired_entry(image, pairing, "XML annotation")
         for image in images
     ]
-    return Listing("VOC", entries, spare_notes("XML files without an image", pairing.spare))
+    notes = spare_notes("XML files without an image", pairing.spare)
+    if any(file.suffix in (".json", *YOLO_SETTINGS) for file in files):
+        notes.append("the boxes are from the VOC XML; --annotations chooses others")
+    return Listing("VOC", entries, notes)
 
 
 def _pair_by_stated_name(images: Sequence[File], pairing: Pairing) -> None:

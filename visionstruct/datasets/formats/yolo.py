@@ -10,6 +10,7 @@ import yaml
 
 from visionstruct.datasets.boxes import Annotation, LabelledBox
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.pairing import pair
 from visionstruct.datasets.text import (
     MAX_SMALL_FILE_BYTES,
@@ -24,7 +25,8 @@ _NAME_FILES = ("data.yaml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.
 _LARGEST_FRACTION = 2  # a box may overhang its image, but more than this is in pixels
 
 
-def find_yolo(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+def find(sources: Sources) -> Listing | None:
+    images, files = sources.photographs, sources.labels
     pairing = pair(images, [file for file in files if file.suffix == ".txt"])
     if not pairing.partners:
         return None

@@ -6,10 +6,15 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 
-from visionstruct.features.views import View, positions, resample
+from visionstruct.features.grids import positions, resample
+from visionstruct.features.views import View
 
 _BINS = 16
 _SPREAD = np.array([2.0, 2.6, 2.6], np.float32)  # the range of each channel that the bins cover
+
+
+GREY_SPREAD = 1  # between a pixel's channels; JPEG leaves this much in a grey picture
+CHECKED_VIEWS = 32
 
 
 def lab(pixels: np.ndarray) -> np.ndarray:
@@ -20,9 +25,10 @@ def lab(pixels: np.ndarray) -> np.ndarray:
 
 def has_colour(views: Sequence[View]) -> bool:
     spreads = [
-        np.ptp(view.pixels((16, 16)), axis=2).mean() for view in views[:: len(views) // 32 + 1]
+        np.ptp(view.pixels((16, 16)), axis=2).mean()
+        for view in views[:: len(views) // CHECKED_VIEWS + 1]
     ]
-    return bool(np.mean(spreads) > 1)
+    return bool(np.mean(spreads) > GREY_SPREAD)
 
 
 def colour_cells(colours: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from visionstruct.features.views import Shape
+from visionstruct.features.grids import Shape
 
 
 class Gradients:

@@ -1,34 +1,39 @@
-"""Sources of descriptors that need no fitting here: DINOv2, and a user's own extractor."""
+"""DINOv2, through transformers."""
 
 import hashlib
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from visionstruct.errors import DataError, ModelError
+from visionstruct.errors import ModelError
+from visionstruct.features.backbones.backbone import ViewMap
 from visionstruct.features.cache import Stored
 from visionstruct.features.encoders import unit
 from visionstruct.features.views import View
-from visionstruct.persistence.archive import fingerprint, name_of, storable
+from visionstruct.persistence.archive import fingerprint, storable
 
-DEFAULT_WEIGHTS = "facebook/dinov2-small"
+# As the published weights were trained.
 PATCH = 14
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+IMAGENET_MEAN = 0.485, 0.456, 0.406
+IMAGENET_DEVIATION = 0.229, 0.224, 0.225
 
 
-@storable("dinov2/1")
+@storable("dinov2/2")
 @dataclass(frozen=True)
 class Dinov2:
     weights: str  # a name on the Hugging Face hub, or a folder
     digest: str  # of the weights' values, so that other weights are never used by mistake
     patches: int  # along the longer side
+    patch: int  # pixels along a patch's side
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+
+    sendable: ClassVar[bool] = True
 
     def vector(self, view: View) -> np.ndarray:
         tokens = self.tokens(view)
@@ -39,8 +44,19 @@ class Dinov2:
 
     def tokens(self, view: View) -> np.ndarray:
         """The class token, then the patches. They are cached, as several fitted parts read them."""
-        key = fingerprint(("dinov2/1", self.digest, self.patches))
+        key = fingerprint(replace(self, weights=""))  # not `cache_key`: they are too dear to lose
         return np.asarray(Stored(self._run, key, view), np.float32)
+
+    def prepare(self, views: Sequence[View], run: ViewMap) -> None:
+        # One process owns the GPU; the others then find the tokens in the cache.
+        on_gpu = _network(self.weights)[0].device.type != "cpu"
+        run("running DINOv2", self._cache_tokens, views, here=on_gpu)
+
+    def relocated(self, weights: str) -> Self:
+        return replace(self, weights=weights)
+
+    def _cache_tokens(self, view: View) -> None:
+        self.tokens(view)
 
     def _run(self, view: View) -> np.ndarray:
         network, digest = _network(self.weights)
@@ -49,51 +65,17 @@ class Dinov2:
         import torch
 
         rows, columns = view.grid(self.patches)
-        pixels = (
-            view.pixels((rows * PATCH, columns * PATCH)) / np.float32(255) - _MEAN
-        ) / _DEVIATION
+        pixels = view.pixels((rows * self.patch, columns * self.patch)) / np.float32(255)
+        pixels = (pixels - np.array(self.mean, np.float32)) / np.array(self.deviation, np.float32)
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].to(network.device)
         with torch.inference_mode():
             return network(pixel_values=batch).last_hidden_state[0].half().cpu().numpy()
 
 
-@storable("own-extractor/1")
-@dataclass(frozen=True)
-class OwnExtractor:
-    """Wraps `function(pixels)`, which takes an RGB uint8 array (height, width, 3)."""
-
-    function: Callable[[np.ndarray], Any]
-    # We cannot tell when the function changes, so no two fits share cached features.
-    nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def vector(self, view: View) -> np.ndarray:
-        return self._call(view, 1, "a vector")
-
-    def grid(self, view: View) -> np.ndarray:
-        return self._call(view, 3, "an array (rows, columns, features)")
-
-    def _call(self, view: View, axes: int, wanted: str) -> np.ndarray:
-        width, height = view.image.size
-        values = np.asarray(self.function(view.pixels((height, width))), np.float32)
-        source = f"{name_of(self.function)} on {view.image.name}"
-        if values.ndim != axes or not values.size:
-            raise DataError(f"{source} must return {wanted}; got shape {values.shape}")
-        if not np.isfinite(values).all():
-            raise DataError(f"{source} returned NaN or infinite features")
-        return values
-
-
-Backbone = Dinov2 | OwnExtractor
-
-
 def open_dinov2(weights: str, patches: int) -> Dinov2:
     if Path(weights).is_dir():
         weights = str(Path(weights).resolve())
-    return Dinov2(weights, _network(weights)[1], patches)
-
-
-def uses_gpu(backbone: Backbone | None) -> bool:
-    return isinstance(backbone, Dinov2) and _network(backbone.weights)[0].device.type != "cpu"
+    return Dinov2(weights, _network(weights)[1], patches, PATCH, IMAGENET_MEAN, IMAGENET_DEVIATION)
 
 
 @lru_cache(maxsize=1)

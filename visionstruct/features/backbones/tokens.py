@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.features.backbones import Backbone
+from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.encoders import Affine, fit_projection
+from visionstruct.features.grids import Shape, resample
 from visionstruct.features.sampling import Sampler
-from visionstruct.features.views import Shape, View, resample
+from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
+
+SAMPLED_TOKENS = 40_000  # a hundred for each of a small network's dimensions
+WHITENING = 0.5  # full whitening would lift the noise of the last components
 
 
 @storable("tokens/1")
@@ -21,7 +25,8 @@ class Tokens:
         return resample(self.projection(self.backbone.grid(view)), shape)
 
 
-def fit_tokens(backbone: Backbone | None, size: int, sampler: Sampler) -> Tokens | None:
+def fit_tokens(backbone: Backbone | None, size: int, sampler: Sampler[View]) -> Tokens | None:
     if backbone is None:
         return None
-    return Tokens(backbone, fit_projection(sampler.rows(backbone.grid, 40_000), size, whiten=0.5))
+    rows = sampler.rows(backbone.grid, SAMPLED_TOKENS)
+    return Tokens(backbone, fit_projection(rows, size, WHITENING))

@@ -1,0 +1,46 @@
+"""Run this to freeze each recipe that has no model in tests/models yet."""
+
+from pathlib import Path
+
+import numpy as np
+from tiny_data import estimator, examples, outputs
+
+FOLDER = Path(__file__).with_name("models")
+
+
+def coarse_pixels(image):
+    return image[::4, ::4, 0].ravel() / 255
+
+
+def colour_grid(image):
+    return image[::2, ::2] / 255
+
+
+def quadratic(a, b):
+    return (a @ b.T + 1) ** 2
+
+
+OWN = coarse_pixels, colour_grid, quadratic
+RECIPES = {
+    "classify-2": {},
+    "classify-histograms-2": {"histograms": True, "C": 1e5},
+    "classify-own-2": {"features": coarse_pixels, "kernel": quadratic},
+    "classify-dinov2-2": {"features": "dinov2"},
+    "segment-2": {"histograms": True, "grid": 12, "C": 1e4},
+    "localize-2": {"grid": 12},
+}
+
+
+def freeze(name, options):
+    task = name.partition("-")[0]
+    model = estimator(task, mirror=False, **options)
+    model._patches = 4  # keeps DINOv2 quick
+    model.fit(*examples(task)).save(FOLDER / f"{name}.model")
+    images = np.array(examples(task, 1)[0][:2])
+    np.savez_compressed(FOLDER / f"{name}.npz", images=images, outputs=outputs(model, images))
+
+
+if __name__ == "__main__":
+    for name, options in RECIPES.items():
+        if not (FOLDER / f"{name}.model").exists():
+            freeze(name, options)

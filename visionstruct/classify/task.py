@@ -1,0 +1,33 @@
+"""The app as the command line sees it."""
+
+from typing import TYPE_CHECKING
+
+from visionstruct.classify.options import ClassifyOptions, LossFiles, ScoreFiles
+from visionstruct.task import Task
+
+if TYPE_CHECKING:
+    from visionstruct.classify.commands import ClassifyCommands
+    from visionstruct.classify.estimator import Classifier
+
+
+def _estimator() -> type["Classifier"]:
+    from visionstruct.classify.estimator import Classifier
+
+    return Classifier
+
+
+def _commands() -> "ClassifyCommands":
+    from visionstruct.classify.commands import ClassifyCommands
+
+    return ClassifyCommands()
+
+
+TASK = Task(
+    "classify",
+    "One class per image.",
+    _estimator,
+    _commands,
+    ClassifyOptions,
+    train_flags=LossFiles,
+    predict_flags=ScoreFiles,
+)

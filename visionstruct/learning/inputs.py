@@ -1,0 +1,29 @@
+"""The lists that Python callers give to `fit` and `predict`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.errors import DataError
+from visionstruct.learning.examples import Truth
+
+
+def as_images(images: Iterable[ImageLike]) -> list[ImageSource]:
+    picture = isinstance(images, np.ndarray) and (
+        images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
+    )
+    if picture or isinstance(images, str) or not isinstance(images, Iterable):
+        raise DataError("give a list of images; for one image, write [image]")
+    return [as_image(image) for image in images]
+
+
+def as_labelled(
+    images: Iterable[ImageLike], truths: Iterable[Truth]
+) -> tuple[list[ImageSource], list[Truth]]:
+    sources, truths = as_images(images), list(truths)
+    if not sources:
+        raise DataError("there are no training images")
+    if len(sources) != len(truths):
+        raise DataError(f"got {len(sources)} images, but the truth for {len(truths)}")
+    return sources, truths

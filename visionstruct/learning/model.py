@@ -1,0 +1,37 @@
+"""What the model file of an image estimator holds."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Generic
+
+from visionstruct.datasets.records import TaskName
+from visionstruct.features.backbones.backbone import Backbone
+from visionstruct.learning.learner import Predictor
+from visionstruct.metrics.baselines import Baseline
+from visionstruct.persistence.archive import is_storable, storable
+from visionstruct.summary import Training
+
+
+@storable("model/1")
+@dataclass(frozen=True, eq=False)
+class Model(Generic[Predictor]):
+    task: TaskName
+    options: dict[str, Any]  # the estimator's arguments, but for those of "Running"
+    backbone: Backbone | None
+    predictor: Predictor
+    baseline: Baseline
+    training: Training
+
+    def relocated(self, weights: str) -> "Model[Predictor]":
+        """The same model, whose backbone reads its weights from another place."""
+        return _relocated(self, weights)
+
+
+def _relocated(record: Any, weights: str) -> Any:
+    if isinstance(record, Backbone):
+        return record.relocated(weights)
+    if isinstance(record, tuple):
+        return tuple(_relocated(item, weights) for item in record)
+    if is_storable(record):
+        parts = {f.name: _relocated(getattr(record, f.name), weights) for f in fields(record)}
+        return type(record)(**parts)
+    return record

@@ -1,0 +1,103 @@
+"""The options of training that the three apps share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from visionstruct.checks import check_count, check_positive
+from visionstruct.learning.progress import Progress
+from visionstruct.options import option
+from visionstruct.ssvm.settings import RESCALINGS, SLACKS, SOLVERS
+
+if TYPE_CHECKING:  # `--help` reads this module, and must start fast
+    from distributed import Client
+    from numpy import ndarray
+    from numpy.typing import ArrayLike
+
+    from visionstruct.ssvm.kernels import Kernel
+
+count_option = partial(option, takes=int, check=check_count, metavar="N")
+_running = partial(option, panel="Running")
+_check_seed = partial(check_count, least=0)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WorkerOptions:
+    jobs: int = _running(
+        -1,
+        "Worker processes; -1 takes one per core, up to eight, or none for under 32 images.",
+        takes=int,
+        metavar="N",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TrainOptions(WorkerOptions):
+    features: "str | Callable[[ndarray], ArrayLike]" = option(
+        "classic",
+        "What describes an image; dinov2 needs the extra `deep`.",
+        choices=("classic", "dinov2"),
+        python="your own extractor, a function of an image array",
+    )
+    weights: str | PathLike[str] = option(
+        "facebook/dinov2-small",
+        "DINOv2's name on the hub, or its folder.",
+        takes=str,
+        metavar="NAME",
+    )
+    histograms: bool = option(
+        False, "Use histogram features, with any kernel.", shown="only if the kernel needs them"
+    )
+    kernel: "str | Kernel" = option(
+        "linear",
+        "The base kernel.",
+        choices=("linear", "chi2", "intersection", "rbf"),
+        python="one of `visionstruct.kernels`, or any function of two arrays of rows",
+    )
+    kernel_map: int | None = count_option(
+        None, "Approximate the kernel with so many Nyström components.", shown="exact"
+    )
+    C: float | str = option(
+        "auto",
+        "The weight of the mean slack; auto chooses it on held-out images.",
+        choices=("auto",),
+        takes=float,
+        check=check_positive,
+        metavar="NUMBER",
+    )
+    solver: str = option("auto", "All reach the same optimum.", choices=SOLVERS)
+    slack: str = option("linear", "How slack is penalised.", choices=SLACKS)
+    rescaling: str = option("margin", "What the loss rescales.", choices=RESCALINGS)
+    tol: float = option(0.01, "The relative gap at which to stop.", takes=float, metavar="NUMBER")
+    mirror: bool = option(
+        True, "Train on mirrored copies too. Turn it off where left and right differ."
+    )
+    seed: int = count_option(0, "Seeds every random choice.", check=_check_seed)
+    random_state: int | None = _running(
+        None, "scikit-learn's name for `seed`.", takes=int, check=_check_seed, flag=False
+    )
+    max_time: float | None = _running(
+        None,
+        "Stop after so many seconds, and keep the best model so far.",
+        takes=float,
+        check=check_positive,
+        metavar="SECONDS",
+        shown="no limit",
+    )
+    checkpoint: str | PathLike[str] | None = _running(
+        None, "A path to keep a checkpoint at, which `resume` needs.", takes=str, flag=False
+    )
+    resume: bool = _running(False, "Continue from the checkpoint.", shown="start afresh")
+    scheduler: "str | Client | None" = _running(
+        None,
+        "Train on the Dask cluster at this address.",
+        takes=str,
+        metavar="ADDRESS",
+        shown="this machine",
+        python="a `distributed.Client`",
+    )
+    progress: Progress | None = _running(
+        None, "Told of each step, and able to end the fit.", takes=Progress, flag=False
+    )

@@ -1,0 +1,58 @@
+"""What `localize` does in each command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.predictions.detections import read_detections, write_detections
+from visionstruct.datasets.records import Dataset, Detections, Objects
+from visionstruct.localize import report
+from visionstruct.localize.options import BoxFiles
+from visionstruct.metrics.baselines import Baseline, mean_boxes
+from visionstruct.options import NoOptions
+from visionstruct.report.evaluation import Metrics, ReportContext
+from visionstruct.task import Commands
+
+if TYPE_CHECKING:  # `score` needs no solver
+    from visionstruct.localize.estimator import Localizer
+
+
+class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
+    figures = report.FIGURES
+
+    def train(self, model: "Localizer", dataset: Dataset, flags: NoOptions) -> None:
+        model.fit(dataset.images, _objects(dataset))
+
+    def predict(
+        self, model: "Localizer", images: Sequence[ImageSource], out: Path, flags: BoxFiles
+    ) -> Path:
+        found = model.predict(images)
+        written = write_detections(
+            out, images, found, flags.format, threshold=flags.threshold, classes=model.classes_
+        )
+        report.write_localization_gallery(out, images, found)
+        return written
+
+    def evaluate(
+        self, model: "Localizer", dataset: Dataset, out: Path, context: ReportContext
+    ) -> Metrics:
+        found = model.predict(dataset.images)
+        return report.write_localization_report(out, dataset, found, context, model.heat_map)
+
+    def read_predictions(
+        self, path: Path, dataset: Dataset, notes: list[str]
+    ) -> Sequence[Detections]:
+        return read_detections(path, dataset, notes)
+
+    def score(
+        self, predictions: Sequence[Detections], dataset: Dataset, out: Path, context: ReportContext
+    ) -> Metrics:
+        return report.write_localization_report(out, dataset, predictions, context)
+
+    def baseline(self, dataset: Dataset) -> Baseline:
+        return mean_boxes(_objects(dataset), [image.size for image in dataset.images])
+
+
+def _objects(dataset: Dataset) -> list[Objects]:
+    return [sample.objects for sample in dataset.samples if sample.objects]

@@ -1,0 +1,34 @@
+"""Histogram features of a site, for the kernels that need them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from visionstruct.features.classic.colour import ColourModel, lab
+from visionstruct.features.grids import positions
+from visionstruct.features.views import View
+from visionstruct.features.words import Words
+from visionstruct.persistence.archive import storable
+
+
+@storable("site-histograms/1")
+@dataclass(frozen=True, eq=False)
+class SiteHistograms:
+    """Each site's nearby words, its place, and whether its colour is central or peripheral.
+
+    The three parts sum to 2, 1 and 2, and the whole to one.
+    """
+
+    words: Words
+
+    def __call__(self, view: View, grid: int) -> np.ndarray:
+        counts = self.words(view, grid)
+        nearby = np.round(uniform_filter(counts, (3, 3, 1)) * 9) + 4 * counts  # its own count most
+        place = positions(counts.shape)
+        tents = np.maximum(1 - 2 * np.abs(place[..., None] - np.linspace(-1, 1, 5)), 0)
+        where = (tents[..., 0, :, None] * tents[..., 1, None, :]).reshape(*place.shape[:2], -1)
+        colours = ColourModel(lab(view.pixels(view.grid(grid))))
+        central = (1 + np.tanh(2 * colours.centrality())) / 2
+        parts = [2 * nearby / nearby.sum(axis=2, keepdims=True), where, central, 1 - central]
+        return np.concatenate(parts, axis=2, dtype=np.float32) / 5

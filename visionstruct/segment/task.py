@@ -1,0 +1,27 @@
+"""The app as the command line sees it."""
+
+from typing import TYPE_CHECKING
+
+from visionstruct.segment.options import SegmentOptions
+from visionstruct.task import Task
+
+if TYPE_CHECKING:
+    from visionstruct.segment.commands import SegmentCommands
+    from visionstruct.segment.estimator import Segmenter
+
+
+def _estimator() -> type["Segmenter"]:
+    from visionstruct.segment.estimator import Segmenter
+
+    return Segmenter
+
+
+def _commands() -> "SegmentCommands":
+    from visionstruct.segment.commands import SegmentCommands
+
+    return SegmentCommands()
+
+
+TASK = Task(
+    "segment", "Figure against ground, for every pixel.", _estimator, _commands, SegmentOptions
+)
