@@ -1,7 +1,6 @@
 """Turning declared options into the flags that typer reads from a signature."""
 
 import inspect
-import operator
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, Any, Literal, cast
@@ -56,7 +55,7 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
     kind: Any = option.takes or bool
     default, spelled = option.default, spelling(name)
     if option.choices:
-        kind = str if option.takes else operator.getitem(cast(Any, Literal), option.choices)
+        kind = str if option.takes else cast(Any, Literal)[option.choices]
     elif option.takes is tuple:
         kind, default = list[str], None
     elif default is True:
@@ -68,7 +67,8 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
         show_default=option.default_in_words if option.shown or default is False else True,
         rich_help_panel=option.panel,
     )
-    annotation = Annotated[kind | None if default is None else kind, details]
+    kind = kind | None if default is None else kind
+    annotation = cast(Any, Annotated)[kind, details]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
