@@ -36,7 +36,7 @@ def open_classes(
     with ExitStack() as stack:
 
         @cache
-        def examples() -> TrainingSet:
+        def training_set() -> TrainingSet:
             if isinstance(inputs, Gram):
                 count, metric = len(labels), BlockMetric(inputs, copies=len(costs))
                 atoms = KernelMulticlassProblem(costs, count), np.arange(count)
@@ -52,7 +52,7 @@ def open_classes(
             if settings.solver == "auto":
                 master = CoordinateAscent(inputs, labels, costs, settings)
                 return minimise(master, settings, warm, observe)
-            return solve(examples(), settings, warm, observe)
+            return solve(training_set(), settings, warm, observe)
 
         yield run
 

@@ -29,7 +29,7 @@ class CoordinateAscent:
         self.alpha = self.cap * self.truth
         self.gradient = self.losses
 
-    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         scores = np.zeros_like(self.losses)
         if w.any():
             for rows in self._chunks():

@@ -128,9 +128,9 @@ class StructuredSVM(SolverEstimator):
         with (
             # The atoms of a joint kernel live in this process.
             open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
-            open_training_set(problem, X, Y, workers, space) as examples,
+            open_training_set(problem, X, Y, workers, space) as training_set,
         ):
-            solution = solve(examples, settings, warm, self._observer())
+            solution = solve(training_set, settings, warm, self._observer())
         self.w_: Any = space.weights(solution.w) if space else solution.w
         if space:
             self.support_ = space.support(solution.w)

@@ -17,13 +17,13 @@ class FrankWolfe(NSlack):
 
     saw_relaxation = False
 
-    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
-        norm, risk = super().cut(w)
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
+        norm, risk = super().probe(w)
         return norm, risk._replace(relaxed=risk.relaxed or self.saw_relaxation)
 
     def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
         point = self.dual_point()
-        corners: list[list[int]] = [[] for _ in range(self.examples.count)]
+        corners: list[list[int]] = [[] for _ in range(self.training_set.count)]
         for row, example in enumerate(self.owners):
             corners[example].append(row)
         gaps = np.array([self._step(point, members) for members in corners])
@@ -35,13 +35,15 @@ class FrankWolfe(NSlack):
         return point.w, self.dual_value(point.w)
 
     def _add_corner(self, point: qp.DualPoint, example: int, members: list[int]) -> qp.DualPoint:
-        cut = self.examples.cut(self.query(point.w, point.w), example)
+        constraint = self.training_set.constraint(self.query(point.w, point.w), example)
         known = [self.offsets[i] - qp.row_dot(self.flat_rows, i, point.w) for i in members]
-        if cut.slack <= max([0.0, *known]) + 1e-9:
+        if constraint.slack <= max([0.0, *known]) + 1e-9:
             return point
-        self.saw_relaxation |= cut.relaxed
+        self.saw_relaxation |= constraint.relaxed
         members.append(len(self.owners))
-        self.add(np.array([example]), np.array([cut.offset]), vectors.stack([cut.psi]))
+        self.add(
+            np.array([example]), np.array([constraint.offset]), vectors.stack([constraint.psi])
+        )
         return point._replace(alpha=self.alpha)
 
     def _step(self, point: qp.DualPoint, members: list[int]) -> float:

@@ -20,7 +20,7 @@ class Incumbent:
     """The best weights so far.
 
     Plain cutting planes query the model's minimiser, which jumps about. Querying part of the way
-    there from the best point either improves that point or yields a plane that cuts deeper.
+    there from the best point either improves that point or yields a plane that bounds more tightly.
     """
 
     def __init__(self, w: np.ndarray, value: float = math.inf, smooth: bool = True) -> None:
@@ -50,7 +50,7 @@ class Master(Protocol):
     @property
     def dimension(self) -> int: ...
 
-    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         """Run the real oracle on every example. Returns ‖w‖² and the mean penalty."""
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
@@ -67,14 +67,16 @@ class CuttingPlanes:
 
     smooth = True
 
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        self.examples, self.settings, self.real_only = examples, settings, real_only
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        self.training_set, self.settings, self.real_only = training_set, settings, real_only
 
     @property
     def dimension(self) -> int:
-        return self.examples.dimension
+        return self.training_set.dimension
 
     def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
-        scorer = self.examples.metric.scorer(w, applied)
+        scorer = self.training_set.metric.scorer(w, applied)
         rescaled = self.settings.rescaling == "slack"
         return Query(scorer, self.settings.squared, rescaled, self.real_only)

@@ -19,29 +19,33 @@ MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small
 
 
 class NSlack(CuttingPlanes):
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        super().__init__(examples, settings, real_only)
-        weight = settings.C / examples.count
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        super().__init__(training_set, settings, real_only)
+        weight = settings.C / training_set.count
         self.cap, self.ridge = (math.inf, 1 / (2 * weight)) if settings.squared else (weight, 0.0)
         self.random = np.random.default_rng(settings.seed)
-        self.rows = Rows(sparse.csr_array((0, examples.dimension)))
+        self.rows = Rows(sparse.csr_array((0, training_set.dimension)))
         self.owners, self.idle = np.zeros((2, 0), np.int64)
         self.offsets, self.alpha = np.zeros((2, 0))
 
-    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
-        applied = self.examples.metric.apply(w)
-        known = np.zeros(self.examples.count)
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
+        applied = self.training_set.metric.apply(w)
+        known = np.zeros(self.training_set.count)
         np.maximum.at(known, self.owners, self.offsets - qp.row_products(self.flat_rows, applied))
-        shards, risk = self.examples.cuts(self.query(w, applied))
+        shards, risk = self.training_set.constraints(self.query(w, applied))
         self._drop_idle()
         squared = self.settings.squared
         # Constraints passed over must together leave the tolerance within reach.
         epsilon = 0.05 * self.settings.tol * risk.working
-        for cuts in shards:
-            news = penalty(cuts.slacks, squared) - penalty(known[cuts.examples], squared)
+        for constraints in shards:
+            news = penalty(constraints.slacks, squared) - penalty(
+                known[constraints.examples], squared
+            )
             new = np.flatnonzero(news > epsilon)
             if len(new):
-                self.add(cuts.examples[new], cuts.offsets[new], cuts.rows[new])
+                self.add(constraints.examples[new], constraints.offsets[new], constraints.rows[new])
         return float(w @ applied), risk
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
@@ -58,7 +62,9 @@ class NSlack(CuttingPlanes):
         return point.w, self.dual_value(point.w)
 
     def dual_point(self) -> qp.DualPoint:
-        return qp.dual_point(self.flat_rows, self.alpha, self.examples.nonnegative, self.dimension)
+        return qp.dual_point(
+            self.flat_rows, self.alpha, self.training_set.nonnegative, self.dimension
+        )
 
     def dual_value(self, w: np.ndarray) -> float:
         mass = np.bincount(self.owners, self.alpha)
@@ -110,17 +116,19 @@ class NSlack(CuttingPlanes):
 class KernelNSlack(NSlack):
     """The same working sets, solved through the Gram matrix of their constraints."""
 
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        super().__init__(examples, settings, real_only)
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        super().__init__(training_set, settings, real_only)
         self.gram = np.zeros((0, 0))
 
     def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
         rows = sparse.csr_array(self.rows.matrix(self.dimension))
         known = len(self.gram)
         if known < rows.shape[0]:
-            products = self.examples.metric.between(rows, rows[known:])
+            products = self.training_set.metric.between(rows, rows[known:])
             self.gram = np.block([[self.gram, products[:known]], [products.T]])
-        constrained = rows[:, self.examples.nonnegative].T.toarray(order="C")
+        constrained = rows[:, self.training_set.nonnegative].T.toarray(order="C")
         gram = np.ascontiguousarray(self.gram)
         sweeps = max(MAX_SWEEPS, MAX_GRAM_WORK // max(gram.size, 10**6))
         dual = qp.ascend_gram(

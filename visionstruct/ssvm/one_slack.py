@@ -17,18 +17,20 @@ MAX_SWEEPS = 2000
 class OneSlack(CuttingPlanes):
     """Planes live in slots, and a new plane overwrites one that has long been idle."""
 
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        super().__init__(examples, settings, real_only)
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        super().__init__(training_set, settings, real_only)
         self.count = 0
-        self.planes = np.zeros((0, examples.dimension))
+        self.planes = np.zeros((0, training_set.dimension))
         self.gram = np.zeros((0, 0))
         self.offsets, self.alpha, self.idle = np.zeros((3, 0))
         self.has_cache = False
-        examples.broadcast("forget")  # so that a fit depends on its warm start alone
+        training_set.broadcast("forget")  # so that a fit depends on its warm start alone
 
-    def cut(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
-        applied = self.examples.metric.apply(w)
-        plane = self.examples.plane(self.query(w, applied), cached=cached)
+    def probe(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
+        applied = self.training_set.metric.apply(w)
+        plane = self.training_set.plane(self.query(w, applied), cached=cached)
         self.has_cache = plane.cached
         self._add(plane.offset, plane.normal)
         return float(w @ applied), plane.risk
@@ -41,7 +43,7 @@ class OneSlack(CuttingPlanes):
         inner = Incumbent(best.w, best.value)
         for _ in range(MAX_CACHED_PASSES):
             w = inner.towards(target)
-            norm, risk = self.cut(w, cached=True)
+            norm, risk = self.probe(w, cached=True)
             value = norm / 2 + self.settings.C * risk.working
             inner.offer(w, value, value)
             target, dual = self._solve_qp(inner.value - dual)
@@ -74,7 +76,7 @@ class OneSlack(CuttingPlanes):
                 np.pad(values, extra) for values in (self.offsets, self.alpha, self.idle)
             )
         self.planes[slot], self.offsets[slot], self.idle[slot] = normal, offset, 0
-        products = self.planes[: self.count] @ self.examples.metric.apply(normal)
+        products = self.planes[: self.count] @ self.training_set.metric.apply(normal)
         self.gram[slot, : self.count] = self.gram[: self.count, slot] = products
 
     def _solve_qp(self, gap: float) -> tuple[np.ndarray, float]:
@@ -83,9 +85,9 @@ class OneSlack(CuttingPlanes):
         block = qp.Blocks(
             np.arange(self.count), np.array([0, self.count]), float(self.settings.C), 0.0
         )
-        constrained = np.ascontiguousarray(planes[:, self.examples.nonnegative].T)
+        constrained = np.ascontiguousarray(planes[:, self.training_set.nonnegative].T)
         dual = qp.ascend_gram(
             self.gram, self.offsets[used], constrained, alpha, block, 0.1 * gap, MAX_SWEEPS
         )
         self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)
-        return self.examples.clip(alpha @ planes), dual
+        return self.training_set.clip(alpha @ planes), dual

@@ -84,16 +84,16 @@ class Shard:
             raise ProblemError(f"joint_feature must return a vector; got shape {feature.shape}")
         return int(feature.size)
 
-    def cut(self, query: Query, index: int) -> Constraint:
-        return self._to_cut(query, index, self._ask(query, index))
+    def constraint(self, query: Query, index: int) -> Constraint:
+        return self._to_constraint(query, index, self._ask(query, index))
 
-    def cuts(self, query: Query) -> Constraints:
-        found = self._all_cuts(query, self._answers(query))
-        kept = np.flatnonzero([cut.slack > 0 for cut in found])
+    def constraints(self, query: Query) -> Constraints:
+        found = self._all_constraints(query, self._answers(query))
+        kept = np.flatnonzero([constraint.slack > 0 for constraint in found])
         return Constraints(
             self.first + kept,
             np.array([found[i].offset for i in kept]),
-            vectors.stack([cut.psi for cut in found])[kept],
+            vectors.stack([constraint.psi for constraint in found])[kept],
             np.array([found[i].slack for i in kept]),
             _risk(found, query.squared),
         )
@@ -107,10 +107,10 @@ class Shard:
             if not math.isfinite(risk):
                 raise ProblemError("a loss or a joint feature is NaN or infinite")
             return Plane(offset, normal, Risk(risk, risk, False), False)
-        found = self._all_cuts(query, answers)
-        offsets = np.array([cut.offset for cut in found])
-        rows = vectors.stack([cut.psi for cut in found])
-        slacks = np.array([cut.slack for cut in found])
+        found = self._all_constraints(query, answers)
+        offsets = np.array([constraint.offset for constraint in found])
+        rows = vectors.stack([constraint.psi for constraint in found])
+        slacks = np.array([constraint.slack for constraint in found])
         if isinstance(rows, np.ndarray):
             self.cache = self.cache or _Cache(rows)
             self.cache.add(offsets, rows)
@@ -143,10 +143,10 @@ class Shard:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
         return (self._ask(query, index) for index in range(len(self.ys)))
 
-    def _all_cuts(self, query: Query, answers: Iterable[Any]) -> list[Constraint]:
-        return [self._to_cut(query, index, answer) for index, answer in enumerate(answers)]
+    def _all_constraints(self, query: Query, answers: Iterable[Any]) -> list[Constraint]:
+        return [self._to_constraint(query, index, answer) for index, answer in enumerate(answers)]
 
-    def _to_cut(self, query: Query, index: int, answer: Any) -> Constraint:
+    def _to_constraint(self, query: Query, index: int, answer: Any) -> Constraint:
         x, y = self.xs[index], self.ys[index]
         if index not in self.truths:
             self.truths[index] = vectors.as_vector(self.problem.joint_feature(x, y))
@@ -210,11 +210,11 @@ def penalty(slacks: np.ndarray, squared: bool) -> np.ndarray:
     return np.maximum(slacks, 0) ** (2 if squared else 1)
 
 
-def _risk(cuts: Sequence[Constraint], squared: bool) -> Risk:
-    working, upper = penalty(np.array([(cut.slack, cut.upper) for cut in cuts]), squared).sum(
-        axis=0
-    )
-    return Risk(float(working), float(upper), any(cut.relaxed for cut in cuts))
+def _risk(constraints: Sequence[Constraint], squared: bool) -> Risk:
+    working, upper = penalty(
+        np.array([(constraint.slack, constraint.upper) for constraint in constraints]), squared
+    ).sum(axis=0)
+    return Risk(float(working), float(upper), any(constraint.relaxed for constraint in constraints))
 
 
 def _tangent(

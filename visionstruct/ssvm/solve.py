@@ -40,20 +40,20 @@ Solve = Callable[[Settings, State | None, Observer | None], Solution]
 
 
 def solve(
-    examples: TrainingSet,
+    training_set: TrainingSet,
     settings: Settings,
     warm: State | None = None,
     observe: Observer | None = None,
 ) -> Solution:
     """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
-    warm = warm or _pilot(examples, settings)
-    solution = minimise(_master(examples, settings, False), settings, warm, observe)
+    warm = warm or _pilot(training_set, settings)
+    solution = minimise(_master(training_set, settings, False), settings, warm, observe)
     if not solution.state["relaxed"] or solution.certificate.status in ("max_time", "interrupted"):
         return solution
     # Relaxed planes bound only the relaxed problem. Real labellings give the true dual bound.
     last = solution.certificate
     budget = replace(settings, max_passes=max(last.passes, 20))
-    real = minimise(_master(examples, settings, True), budget, {"w": solution.w}).certificate
+    real = minimise(_master(training_set, settings, True), budget, {"w": solution.w}).certificate
     last = replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
     if last.gap <= settings.tol:
         last = replace(last, status="converged")
@@ -94,7 +94,7 @@ def minimise(
         return Certificate(best.upper, true_dual, working_gap, status, len(history) + 1, seconds)
 
     while True:
-        norm, risk = master.cut(w)
+        norm, risk = master.probe(w)
         relaxed |= risk.relaxed
         best.offer(w, norm / 2 + settings.C * risk.working, norm / 2 + settings.C * risk.upper)
         if relative_gap(best.value, dual) > settings.tol or not history:
@@ -131,23 +131,30 @@ def warn_if_short(certificate: Certificate) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _pilot(examples: TrainingSet, settings: Settings) -> State | None:
+def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
     """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
-    sample = range(0, examples.count, PILOT_STRIDE)
+    sample = range(0, training_set.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
-    batched = provides(examples.problem, "batch_loss_augmented_inference")
-    if settings.solver != "n-slack" or len(sample) < MIN_PILOT or batched or examples.metric.kernel:
+    batched = provides(training_set.problem, "batch_loss_augmented_inference")
+    if (
+        settings.solver != "n-slack"
+        or len(sample) < MIN_PILOT
+        or batched
+        or training_set.metric.kernel
+    ):
         return None
-    rough = replace(settings, C=settings.C * examples.count / len(sample), tol=0.03, max_passes=25)
-    with examples.only(sample) as few:
+    rough = replace(
+        settings, C=settings.C * training_set.count / len(sample), tol=0.03, max_passes=25
+    )
+    with training_set.only(sample) as few:
         return {"w": minimise(NSlack(few, rough), rough).w}
 
 
-def _master(examples: TrainingSet, settings: Settings, real_only: bool) -> Master:
-    n_slack = KernelNSlack if examples.metric.kernel else NSlack
+def _master(training_set: TrainingSet, settings: Settings, real_only: bool) -> Master:
+    n_slack = KernelNSlack if training_set.metric.kernel else NSlack
     kinds: dict[str, Callable[..., Master]] = {
         "one-slack": OneSlack,
         "n-slack": n_slack,
         "frank-wolfe": FrankWolfe,
     }
-    return kinds[settings.solver](examples, settings, real_only)
+    return kinds[settings.solver](training_set, settings, real_only)

@@ -62,15 +62,15 @@ class TrainingSet:
             all(plane.cached for plane in planes),
         )
 
-    def cuts(self, query: Query) -> tuple[list[Constraints], Risk]:
-        cuts: list[Constraints] = self.broadcast("cuts", query)
-        return cuts, self._mean([part.risk for part in cuts])
+    def constraints(self, query: Query) -> tuple[list[Constraints], Risk]:
+        constraints: list[Constraints] = self.broadcast("constraints", query)
+        return constraints, self._mean([part.risk for part in constraints])
 
-    def cut(self, query: Query, example: int) -> Constraint:
+    def constraint(self, query: Query, example: int) -> Constraint:
         """One example's constraint, found in this process."""
         if example not in self.singles:
             self.singles[example] = self._single(example)()
-        return self.singles[example].cut(query, 0)
+        return self.singles[example].constraint(query, 0)
 
     @contextmanager
     def only(self, chosen: Sequence[int]) -> Iterator["TrainingSet"]:
