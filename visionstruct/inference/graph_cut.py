@@ -11,6 +11,7 @@ import maxflow
 import numpy as np
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
+ROUNDING_SWEEPS = 10  # local search settles within a few
 
 
 class Cliques(NamedTuple):
@@ -79,7 +80,7 @@ def round_labels(labels: np.ndarray, gain: np.ndarray, costs: np.ndarray) -> np.
     current, free = labels.ravel().copy(), labels.ravel() == 0.5
     # Sites of one chessboard colour share no edge, so they can all move at once.
     colour = np.indices(gain.shape).sum(axis=0).ravel() % 2
-    for sweep in range(10 if free.any() else 0):
+    for sweep in range(ROUNDING_SWEEPS if free.any() else 0):
         spins = 2 * current - 1
         pull = np.bincount(first, costs * spins[second], gain.size)
         pull += np.bincount(second, costs * spins[first], gain.size)

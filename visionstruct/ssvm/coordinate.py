@@ -109,7 +109,8 @@ def _ascend(
     sizes = np.empty(count, np.int64)
     margin = 2 * np.sqrt(tolerance / (cap * count)) * losses.max()
     for row in range(count):
-        classes[row] = np.arange(class_count)
+        for k in range(class_count):
+            classes[row, k] = k
         sizes[row] = _shrink(classes[row], alpha[row], known_gradient[row], margin)
     gradient, values = np.empty(class_count), np.empty(class_count)
     for _ in range(MAX_EPOCHS):

@@ -9,12 +9,12 @@ import heapq
 import numpy as np
 from numba import njit
 
-from visionstruct.inference.boxes.goal import NO_BOX, Box, Found, Goal, ceiling, value_of
+from visionstruct.inference.boxes.goal import NO_BOX, Box, BoxSearch, Found, Goal, ceiling, value_of
 
 _SCANNED_SET = 4  # boxes; a bound costs as much as two of them
 
 
-class HistogramSearch:
+class HistogramSearch(BoxSearch):
     """`cells` holds counts, as (rows, columns, bins). `table` must reach the image's totals."""
 
     def __init__(self, cells: np.ndarray, table: np.ndarray, bias: float) -> None:

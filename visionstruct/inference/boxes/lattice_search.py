@@ -13,12 +13,15 @@ from numba import njit
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     Box,
+    BoxSearch,
     Found,
     Goal,
     best_overlap,
     ceiling,
     value_of,
 )
+
+BLEND_REACH = 5  # temperatures below the best score, past which a box weighs under 1%
 
 
 class ScoreTable(NamedTuple):
@@ -29,7 +32,7 @@ class ScoreTable(NamedTuple):
     scores: np.ndarray  # a box scores scores[row × stride + left edge]
 
 
-class LatticeSearch:
+class LatticeSearch(BoxSearch):
     """`weights` is (bins down, bins across, features), with the ring of context included."""
 
     def __init__(self, cells: np.ndarray, weights: np.ndarray, bias: float, sizes: np.ndarray):
@@ -60,7 +63,7 @@ class LatticeSearch:
         return Found(*_scan_all(self.table, goal))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def bin_edge(length: int, bins: int, index: int) -> int:
     """Edge `index` of `bins` bins along a side, the two of the ring included."""
     inner = bins - 2
@@ -114,7 +117,8 @@ def _tabulate(responses: np.ndarray, bias: float, sizes: np.ndarray) -> ScoreTab
             _integrate(responses[i, j], pad_y, pad_x, integrals[i, j])
     flat, plane = integrals.ravel(), integrals[0, 0].size
     first_rows = np.zeros(len(sizes) + 1, np.int64)
-    first_rows[1:] = np.cumsum(height - sizes[:, 1] + 1)
+    for s in range(len(sizes)):  # assigning an array to a slice takes seconds to compile
+        first_rows[s + 1] = first_rows[s] + height - sizes[s, 1] + 1
     scores = np.zeros(first_rows[-1] * stride, responses.dtype)
     starts = np.empty((down + 1) * (across + 1), np.int64)
     for s in range(len(sizes)):
@@ -158,7 +162,7 @@ def _ceilings(goal: Goal, maxima: np.ndarray) -> np.ndarray:
     return np.array([ceiling(goal, score, 0.0) for score in maxima])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def _scan_row(table: ScoreTable, s: int, row: int, goal: Goal, best: float) -> tuple[Box, float]:
     """The row's best box, if it beats `best`."""
     box, top = NO_BOX, row - table.first_rows[s]
@@ -211,7 +215,7 @@ def _scan_all(table: ScoreTable, goal: Goal) -> tuple[Box, float, float]:
 def _blend(
     table: ScoreTable, maxima: np.ndarray, centre: np.ndarray, best: float, temperature: float
 ) -> np.ndarray:
-    total, mass, floor = np.zeros(4), 0.0, best - 5 * temperature
+    total, mass, floor = np.zeros(4), 0.0, best - BLEND_REACH * temperature
     x0, y0, x1, y1 = centre[0]
     for s in range(len(table.sizes)):
         width, height, first = table.sizes[s, 0], table.sizes[s, 1], table.first_rows[s]

@@ -14,6 +14,7 @@ from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
     Box,
+    BoxSearch,
     Found,
     Goal,
     ceiling,
@@ -24,7 +25,7 @@ _FORBIDDEN = -1e30
 Strips = tuple[int, int, int, int]  # first and last top edge, first and last bottom edge
 
 
-class StripSearch:
+class StripSearch(BoxSearch):
     def __init__(self, cell_scores: np.ndarray, bias: float) -> None:
         self.sums, self.bias = _column_sums(np.ascontiguousarray(cell_scores, float)), float(bias)
 
@@ -47,7 +48,7 @@ def _column_sums(scores: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndarray) -> None:
     """Each column's largest sum in any of the strips."""
     top_min, top_max, bottom_min, bottom_max = strips
@@ -61,7 +62,7 @@ def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndar
                 columns[goal.avoid[i, 0] : goal.avoid[i, 2]] = _FORBIDDEN
 
 
-@njit(cache=True, nogil=True, inline="always", error_model="numpy")
+@njit(cache=True, nogil=True, forceinline=True, error_model="numpy")
 def _overlap_rates(
     strips: Strips, truths: np.ndarray, i: int, columns: int
 ) -> tuple[tuple[float, float], tuple[float, float]]:
@@ -83,7 +84,7 @@ def _overlap_rates(
     )
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def _reach(
     columns: np.ndarray, left: int, right: int, rates: tuple[float, float], reach: np.ndarray
 ) -> float:
