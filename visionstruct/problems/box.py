@@ -2,25 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
     ZERO_ONE_LOSS,
     Box,
+    BoxSearch,
     Found,
     Goal,
     best_overlap,
     make_goal,
 )
 from visionstruct.problems.box_layouts import CountLayout, Layout
+from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm import vectors
 from visionstruct.ssvm.problem import Bracket, Problem
 
 LOSSES = {"overlap": OVERLAP_LOSS, "zero-one": ZERO_ONE_LOSS}
+KEPT_FEATURES = 8  # an image's examples mostly get the same few answers
 
 
 class Target(NamedTuple):
@@ -39,16 +43,18 @@ def targets_of(boxes: Sequence[Box], difficult: Sequence[bool]) -> list[Target]:
 class BoxProblem(Problem):
     """Inputs are arrays (rows, columns, features). Keep an image's examples next to each other."""
 
-    shard_size = 32
+    shard_size = 32  # an image's examples share one search, so a shard should hold several images
 
     def __init__(self, layout: Layout, loss: str = "overlap", budget: int | None = None) -> None:
         self.layout, self.loss_kind, self.budget = layout, LOSSES[loss], budget
-        self._recent: tuple[Any, np.ndarray, dict[Box, Any]] | None = None
+        self._recent = RecentInput()
 
-    def joint_feature(self, x: Any, y: Box | Target) -> Any:
+    def joint_feature(self, x: ArrayLike, y: Box | Target) -> vectors.Vector:
         box = y.box if isinstance(y, Target) else y
-        cells, known = self._open(x)
+        cells, known = self._recent.open(x)
         if box not in known:
+            if len(known) > KEPT_FEATURES:
+                known.clear()
             known[box] = self.layout.feature(cells, box) if box != NO_BOX else self._zero(cells)
         return known[box]
 
@@ -59,13 +65,17 @@ class BoxProblem(Problem):
         overlap = best_overlap(box, np.array(y_true.truths))
         return 1 - overlap if self.loss_kind == OVERLAP_LOSS else float(overlap < 1)
 
-    def inference(self, x: Any, w: np.ndarray) -> Box:
+    def inference(self, x: ArrayLike, w: np.ndarray) -> Box:
         return self.layout.search(np.asarray(x), w).best(make_goal(floor=0)).box
 
-    def loss_augmented_inference(self, x: Any, y_true: Target, w: np.ndarray) -> Any:
+    def loss_augmented_inference(
+        self, x: ArrayLike, y_true: Target, w: np.ndarray
+    ) -> Box | Bracket:
         return self.batch_loss_augmented_inference([x], [y_true], w)[0]
 
-    def batch_loss_augmented_inference(self, xs: Any, ys: Any, w: np.ndarray) -> list[Any]:
+    def batch_loss_augmented_inference(
+        self, xs: Sequence[ArrayLike], ys: Sequence[Target], w: np.ndarray
+    ) -> list[Box | Bracket]:
         answers, image = [], None
         for x, y in zip(xs, ys, strict=True):
             if x is not image:
@@ -76,7 +86,9 @@ class BoxProblem(Problem):
             answers.append(shared[key])
         return answers
 
-    def slack_rescaled_inference(self, x: Any, y_true: Target, w: np.ndarray) -> Any:
+    def slack_rescaled_inference(
+        self, x: ArrayLike, y_true: Target, w: np.ndarray
+    ) -> Box | Bracket:
         margin = 1 - vectors.dot(w, self.joint_feature(x, y_true))
         found = self.layout.search(np.asarray(x), w).best(self.goal(y_true, margin))
         # Below zero, the true box itself is the maximiser.
@@ -91,21 +103,14 @@ class BoxProblem(Problem):
             self.loss_kind, y_true.truths, margin=margin, floor=floor, budget=self.budget
         )
 
-    def _open(self, x: Any) -> tuple[np.ndarray, dict[Box, Any]]:
-        """An image's examples mostly get the same answer, so its features are worth keeping."""
-        recent = self._recent
-        if recent is None or recent[0] is not x or len(recent[2]) > 8:
-            recent = self._recent = x, np.asarray(x), {}
-        return recent[1], recent[2]
-
-    def _zero(self, cells: np.ndarray) -> Any:
+    def _zero(self, cells: np.ndarray) -> vectors.Vector:
         size = self.layout.dimension(cells)
         if isinstance(self.layout, CountLayout):
             return vectors.SparseVector(np.zeros(0, np.int64), np.zeros(0), size)
         return np.zeros(size, cells.dtype)
 
 
-def detect(search: Any, *, limit: int, floor: float, overlap: float) -> list[Found]:
+def detect(search: BoxSearch, *, limit: int, floor: float, overlap: float) -> list[Found]:
     """The best box, then the best above `floor` that overlap none found by more than `overlap`."""
     find = getattr(search, "next_best", search.best)
     found = [find(make_goal())]
@@ -118,5 +123,5 @@ def detect(search: Any, *, limit: int, floor: float, overlap: float) -> list[Fou
     return found
 
 
-def _answer(found: Found) -> Any:
+def _answer(found: Found) -> Box | Bracket:
     return Bracket(found.box, found.upper) if found.upper > found.value else found.box

@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from visionstruct.inference.boxes.goal import Box
+from visionstruct.inference.boxes.goal import Box, BoxSearch
 from visionstruct.inference.boxes.histogram_search import HistogramSearch
 from visionstruct.inference.boxes.lattice_search import LatticeSearch, pool_bins
 from visionstruct.inference.boxes.strip_search import StripSearch
 from visionstruct.persistence.archive import storable
-from visionstruct.ssvm.vectors import SparseVector
+from visionstruct.ssvm.vectors import SparseVector, Vector
 
 INNER_BINS = 18, 36  # the fewest and the most; larger boxes can fill more
-BIN_CELLS = 10
-MAX_BINS_ALONG = 9
+BIN_CELLS = 10  # cells that a bin should pool, to be steady under small shifts
+MAX_BINS_ALONG = 9  # so that a long thin box still has bins across it
 SIZE_STEP = 1.1  # between neighbouring widths, or heights, of the lattice
 SIZE_MARGIN = 1.15  # how far the lattice reaches past the training boxes
-MAX_SIZES = 200
+MAX_SIZES = 200  # a search tabulates every size, so its time grows with them
 
 
 @storable("whole-layout/1")
@@ -31,10 +30,10 @@ class WholeLayout:
     def dimension(self, cells: np.ndarray) -> int:
         return 1 + cells.shape[2]
 
-    def feature(self, cells: np.ndarray, box: Box) -> Any:
+    def feature(self, cells: np.ndarray, box: Box) -> Vector:
         return np.append(1.0, self.scale * _summed(cells, box))
 
-    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+    def search(self, cells: np.ndarray, w: np.ndarray) -> BoxSearch:
         return StripSearch(self.response(cells, w), w[0])
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -64,11 +63,11 @@ class CountLayout(WholeLayout):
     def dimension(self, cells: np.ndarray) -> int:
         return 1 + cells.shape[2] * self.counts
 
-    def feature(self, cells: np.ndarray, box: Box) -> Any:
+    def feature(self, cells: np.ndarray, box: Box) -> Vector:
         atoms = 1 + self.counts * np.arange(cells.shape[2]) + _summed(cells, box).astype(np.int64)
         return SparseVector(np.append(0, atoms), np.ones(len(atoms) + 1), self.dimension(cells))
 
-    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+    def search(self, cells: np.ndarray, w: np.ndarray) -> BoxSearch:
         return HistogramSearch(cells, w[1:].reshape(-1, self.counts), w[0])
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -100,7 +99,7 @@ class PartsLayout:
         feature[1:] = pool_bins(cells, box, self.down, self.across).ravel()
         return feature
 
-    def search(self, cells: np.ndarray, w: np.ndarray) -> Any:
+    def search(self, cells: np.ndarray, w: np.ndarray) -> LatticeSearch:
         weights = w[1:].reshape(self.down, self.across, -1)
         return LatticeSearch(cells, weights, float(w[0]), self.sizes_for(cells.shape))
 

@@ -18,8 +18,9 @@ import numpy as np
 from visionstruct.inference import graph_cut
 from visionstruct.inference.graph_cut import Cliques
 from visionstruct.problems import grid_sums
+from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm.problem import Bracket, Problem
-from visionstruct.ssvm.vectors import SparseVector
+from visionstruct.ssvm.vectors import SparseVector, Vector
 
 VOID_SITE = -1
 _HALF_ROOT = 0.5**0.5
@@ -28,14 +29,14 @@ _HALF_ROOT = 0.5**0.5
 class GridProblem(Problem):
     """`pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none"."""
 
-    shard_size = 8
+    shard_size = 8  # cuts take milliseconds, so small shards still outweigh their messages
 
     def __init__(
         self, contrasts: int, layers: int = 0, pairwise: str = "attractive", balanced: bool = False
     ) -> None:
         self.contrasts, self.layers = contrasts, layers
         self.pairwise, self.balanced = pairwise, balanced
-        self._recent: tuple[Any, np.ndarray] | None = None
+        self._recent = RecentInput()
         self.explicit = 3 + contrasts + layers
         self.first_unary = 2 * contrasts + layers
         self.nonnegative = () if pairwise == "any" else range(2, self.explicit)
@@ -44,14 +45,16 @@ class GridProblem(Problem):
         wrong = np.abs(y - y_true)
         return float(self._prices(y_true) @ [wrong[y_true == label].sum() for label in (0, 1)])
 
-    def joint_feature(self, x: Any, y: np.ndarray) -> Any:
+    def joint_feature(self, x: Any, y: np.ndarray) -> Vector:
         return self._feature(x, y.astype(float), None)
 
     def inference(self, x: Any, w: np.ndarray) -> np.ndarray:
         valid = np.ones(self._channels(x).shape[1:], bool)
         return self._maximise(x, w, valid, 0.0)[0]
 
-    def loss_augmented_inference(self, x: Any, y_true: np.ndarray, w: np.ndarray) -> Any:
+    def loss_augmented_inference(
+        self, x: Any, y_true: np.ndarray, w: np.ndarray
+    ) -> np.ndarray | Bracket:
         valid = y_true != VOID_SITE
         for_zero, for_one = self._prices(y_true) * np.count_nonzero(valid)
         reward = np.where(y_true == 1, -for_one, for_zero)
@@ -63,7 +66,7 @@ class GridProblem(Problem):
         return Bracket(labels, relaxed_loss=self.loss(y_true, halves), relaxed_feature=feature)
 
     def _maximise(
-        self, x: Any, w: np.ndarray, valid: np.ndarray, reward: Any
+        self, x: Any, w: np.ndarray, valid: np.ndarray, reward: np.ndarray | float
     ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
         """A labelling and, if the roof dual is fractional, its half-labels and edge marginals."""
         channels = self._channels(x)
@@ -81,7 +84,7 @@ class GridProblem(Problem):
             labels = graph_cut.best_labels(gain, costs, [Cliques(*layer) for layer in layers])
         return np.where(valid, labels, VOID_SITE).astype(np.int8), relaxation
 
-    def _feature(self, x: Any, labels: np.ndarray, disagreement: np.ndarray | None) -> Any:
+    def _feature(self, x: Any, labels: np.ndarray, disagreement: np.ndarray | None) -> Vector:
         channels, valid = self._channels(x), labels != VOID_SITE
         edges = np.zeros(3 + self.contrasts)
         if self.pairwise != "none":
@@ -103,10 +106,7 @@ class GridProblem(Problem):
 
     def _channels(self, x: Any) -> np.ndarray:
         """An oracle call and the joint feature of its answer share one mapping of the file."""
-        recent = self._recent
-        if recent is None or recent[0] is not x:
-            recent = self._recent = x, np.ascontiguousarray(x)
-        return recent[1]
+        return self._recent.open(x)[0]
 
     def _site_scores(self, x: Any, channels: np.ndarray, w: np.ndarray) -> np.ndarray:
         unaries = channels[self.first_unary :].reshape(-1, channels[0].size)
@@ -114,7 +114,7 @@ class GridProblem(Problem):
 
     def _with_unaries(
         self, x: Any, channels: np.ndarray, head: np.ndarray, spins: np.ndarray
-    ) -> Any:
+    ) -> Vector:
         unaries = channels[self.first_unary :].reshape(-1, len(spins))
         return np.concatenate([head, grid_sums.row_products(unaries, spins)])
 
@@ -137,7 +137,7 @@ class KernelGridProblem(GridProblem):
 
     def _with_unaries(
         self, x: Any, channels: np.ndarray, head: np.ndarray, spins: np.ndarray
-    ) -> Any:
+    ) -> Vector:
         columns = np.arange(self.explicit + len(spins))
         columns[self.explicit :] += x[1]
         return SparseVector(columns, np.concatenate([head, spins]), self.explicit + self.sites)
