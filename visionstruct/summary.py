@@ -20,8 +20,24 @@ def relative_gap(primal: float, dual: float) -> float:
 class Certificate:
     """Bounds on the true objective: dual <= optimum <= objective of the weights <= primal.
 
-    `working_gap` is the gap that the solver stops on. It differs from `gap` only with an
-    approximate oracle, and the status is "approximate" if it met the tolerance and `gap` did not.
+    Attributes
+    ----------
+    primal, dual : float
+        The two bounds.
+    gap : float
+        (primal − dual) / primal.
+    working_gap : float
+        The gap that the solver stops on. It differs from `gap` only with an approximate oracle.
+    status : {"converged", "approximate", "max_passes", "max_time", "interrupted", "running"}
+        "approximate" means that `working_gap` met the tolerance and `gap` did not.
+    passes : int
+        Of the oracle over the training set.
+    seconds : float
+
+    Examples
+    --------
+    >>> Certificate(2.0, 1.5, 0.25, "max_passes", passes=10, seconds=0.1).gap
+    0.25
     """
 
     primal: float
@@ -39,25 +55,64 @@ class Certificate:
 @storable("fit/1")
 @dataclass(frozen=True)
 class Fit:
-    """One solved problem. A localizer has one per class, named after it; other models have one."""
+    """One solved problem. A localizer has one per class, named after it; other models have one.
+
+    Attributes
+    ----------
+    name : str
+    C : float
+        As given, or as chosen on held-out images.
+    certificate : Certificate
+    history : tuple of Certificate
+        The bounds after each pass of the oracle.
+    validation : tuple of (C, held-out score)
+        Empty if C was given.
+
+    Examples
+    --------
+    >>> bounds = Certificate(2.0, 2.0, 0.0, "converged", passes=1, seconds=0.1)
+    >>> Fit("car", 100.0, bounds, (bounds,)).certificate.status
+    'converged'
+    """
 
     name: str
     C: float
     certificate: Certificate
-    history: tuple[Certificate, ...]  # the bounds after each pass of the oracle
-    validation: tuple[tuple[float, float], ...] = ()  # (C, held-out score); empty if C was given
+    history: tuple[Certificate, ...]
+    validation: tuple[tuple[float, float], ...] = ()
 
 
 @storable("training/1")
 @dataclass(frozen=True)
 class Training:
-    """What was trained on what."""
+    """What was trained on what.
+
+    Attributes
+    ----------
+    images : int
+    settings : dict of str to str
+        As shown to people.
+    fits : tuple of Fit
+    validation_metric : str
+        What the scores in `Fit.validation` measure.
+    seconds : float
+    warnings : tuple of str
+    image_digests : tuple of str
+        They let an evaluation notice training images among its own.
+    data : str
+        Such as "horses, split train"; empty when the images came from Python.
+
+    Examples
+    --------
+    >>> Training(40, {"solver": "n-slack"}, (), "accuracy", seconds=2.0).settings["solver"]
+    'n-slack'
+    """
 
     images: int
-    settings: dict[str, str]  # as shown to people: {"features": "classic", "solver": "n-slack"}
+    settings: dict[str, str]
     fits: tuple[Fit, ...]
-    validation_metric: str  # what the scores in `Fit.validation` measure
+    validation_metric: str
     seconds: float
     warnings: tuple[str, ...] = ()
     image_digests: tuple[str, ...] = field(default=(), repr=False)
-    data: str = ""  # "horses, split train"; empty when the images came from Python
+    data: str = ""

@@ -16,17 +16,67 @@ from visionstruct.ssvm.estimator import SolverEstimator
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB, Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel, resolve_kernel
 from visionstruct.ssvm.settings import check_positive
-from visionstruct.ssvm.workers import Workers
+from visionstruct.ssvm.workers import Workers, single_threaded
 from visionstruct.summary import Certificate
 
 
 class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
-    """Minimises ½‖W‖² + (C/N) Σ ξ_n. scikit-learn's and liblinear's C is this C/N.
+    """A multiclass SVM on feature vectors. Minimises ½‖W‖² + (C/N) Σ ξ_n.
 
-    After `fit`: `classes_`, `intercept_`, `primal_`, `dual_`, `certificate_`, `history_`, and
-    either `coef_` (classes, features) or, with a kernel, `dual_coef_` (classes, support vectors),
-    `support_vectors_` and `support_`. The intercept is the weight of a constant feature, so it is
-    regularised.
+    Parameters
+    ----------
+    C : float, default=100
+        The weight of the mean slack. scikit-learn's and liblinear's C is this C/N.
+    solver : {"auto", "n-slack", "one-slack", "frank-wolfe"}, default="auto"
+        "auto" is dual coordinate ascent where that applies.
+    kernel : {"linear", "chi2", "intersection", "rbf"} or callable, default="linear"
+        A callable takes two arrays of rows, and returns the matrix of their products.
+    gamma : float or None, default=None
+        The width of "rbf". By default, 1/gamma is the features' total variance.
+    loss : {"zero-one", "hierarchical"}, dict or array, default="zero-one"
+        A tree as `{child: parent}`, or `costs[true, predicted]` over the sorted classes.
+    fit_intercept : bool, default=False
+        Add a constant feature. Its weight is regularised, as in liblinear.
+    slack : {"linear", "squared"}, default="linear"
+        Whether ξ or ξ² is summed.
+    rescaling : {"margin", "slack"}, default="margin"
+        Whether the loss adds to a violation or multiplies it.
+    tol : float, default=0.001
+        The relative duality gap at which to stop.
+    max_passes : int, default=10000
+    max_time : float or None, default=None
+        Limits on the passes over the data, and on the seconds. Reaching one gives a warning.
+    warm_start : bool, default=False
+        Start from the last fit's constraints, if the data are the same.
+    cache_mb : float, default=1024
+        The memory for kernel values.
+    callback : callable or None, default=None
+        Called with a `Certificate` after each pass.
+    random_state : int, default=0
+        Seeds the order in which examples are visited.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    coef_ : ndarray of shape (classes, features)
+        Without a kernel only.
+    intercept_ : ndarray of shape (classes,)
+    dual_coef_ : ndarray of shape (classes, support vectors)
+    support_vectors_ : ndarray of shape (support vectors, features)
+    support_ : list of (example, class, alpha)
+        These three with a kernel only.
+    primal_, dual_ : float
+        Bounds on the optimum, from above and from below.
+    certificate_ : Certificate
+        Those bounds, their gap, and why the fit ended.
+    history_ : tuple of Certificate
+        One for each pass.
+
+    Examples
+    --------
+    >>> svm = CrammerSingerSVM().fit([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"])
+    >>> svm.predict([[0.1, 2]]).tolist()
+    ['b']
     """
 
     def __init__(
@@ -86,9 +136,10 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         )
         data = X, labels, costs, bool(gram), settings.solver
         warm = self._warm_state(data)
-        with open_classes(gram or X, labels, costs, Workers()) as solve:
+        with single_threaded(), open_classes(gram or X, labels, costs, Workers()) as solve:
             solution = solve(settings, warm, self._observer())
         weights = solution.w.reshape(len(costs), -1)
+        self._forget("coef_", "dual_coef_", "support_", "support_vectors_")
         if gram:
             used = weights.any(axis=0)
             self.support_vectors_, self.dual_coef_ = X[used], weights[:, used]

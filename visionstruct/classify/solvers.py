@@ -18,7 +18,7 @@ from visionstruct.ssvm.solve import Observer, Solution, Solve, minimise, solve
 from visionstruct.ssvm.training_set import TrainingSet, open_training_set
 from visionstruct.ssvm.workers import Workers
 
-CLUSTER_SHARD = 32
+CLUSTER_SHARD = 32  # a remote shard also makes its images' features, so shards are small
 
 
 def class_solver(settings: Settings, *, kernel: bool, cluster: bool) -> str:

@@ -13,7 +13,7 @@ from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.training_set import check_examples
 
-_MAX_EXAMPLES = 10
+_MAX_EXAMPLES = 10  # every answer is compared with every other, so the check stays small
 _ORACLES = ("inference", "loss_augmented_inference", "slack_rescaled_inference")
 
 

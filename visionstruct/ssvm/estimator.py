@@ -18,7 +18,7 @@ from visionstruct.ssvm.problem import labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings, check_positive
 from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
 from visionstruct.ssvm.training_set import check_examples, open_training_set
-from visionstruct.ssvm.workers import open_workers
+from visionstruct.ssvm.workers import open_workers, single_threaded
 from visionstruct.summary import Certificate, Status
 
 
@@ -41,6 +41,11 @@ class SolverEstimator(BaseEstimator):
             check_positive("max_time", self.max_time)
         choices = self.solver, self.slack, self.rescaling
         return Settings(self.C, *choices, self.tol, self.max_passes, self.random_state)
+
+    def _forget(self, *attributes: str) -> None:
+        """Drop what an earlier fit set, and this one may not."""
+        for name in attributes:
+            self.__dict__.pop(name, None)
 
     def _observer(self) -> Observer:
         def observe(certificate: Certificate, state: object) -> Status | None:
@@ -71,8 +76,56 @@ class SolverEstimator(BaseEstimator):
 class StructuredSVM(SolverEstimator):
     """Minimises ½‖w‖² + (C/N) Σ ξ_n for a `Problem`.
 
-    After `fit`: `w_` (a vector, or a function for a joint kernel), `primal_`, `dual_`,
-    `certificate_`, `history_` and, for a joint kernel, `support_`.
+    Parameters
+    ----------
+    problem : Problem
+        The joint feature, the loss and the oracles.
+    C : float, default=1
+        The weight of the mean slack. pystruct's and liblinear's C is this C/N.
+    solver : {"auto", "n-slack", "one-slack", "frank-wolfe"}, default="auto"
+        "auto" is one-slack for a problem with `batch_joint_feature`, and otherwise n-slack.
+    slack : {"linear", "squared"}, default="linear"
+        Whether ξ or ξ² is summed.
+    rescaling : {"margin", "slack"}, default="margin"
+        Whether the loss adds to a violation or multiplies it.
+    tol : float, default=0.001
+        The relative duality gap at which to stop.
+    max_passes : int, default=10000
+    max_time : float or None, default=None
+        Limits on the passes over the data, and on the seconds. Reaching one gives a warning.
+    warm_start : bool, default=False
+        Start from the last fit's constraints, if the data are the same.
+    cache_mb : float, default=1024
+        The memory for kernel values.
+    jobs : int, default=1
+        Processes that run the oracle; -1 is one for each core. It never changes the model.
+    scheduler : str, distributed.Client or None, default=None
+        A Dask cluster to run the oracle on.
+    callback : callable or None, default=None
+        Called with a `Certificate` after each pass.
+    random_state : int, default=0
+        Seeds the order in which examples are visited.
+
+    Attributes
+    ----------
+    w_ : ndarray or callable
+        The weights or, with a joint kernel, the score function `w_(x, y)`.
+    support_ : list of (example, labelling, alpha)
+        With a joint kernel only.
+    primal_, dual_ : float
+        Bounds on the optimum, from above and from below.
+    certificate_ : Certificate
+        Those bounds, their gap, and why the fit ended.
+    history_ : tuple of Certificate
+        One for each pass.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from visionstruct.problems.multiclass import MulticlassProblem
+    >>> svm = StructuredSVM(MulticlassProblem(1 - np.eye(2)), C=10).fit(np.eye(2), [0, 1])
+    >>> svm.predict(np.eye(2)), svm.certificate_.status
+    ([0, 1], 'converged')
     """
 
     def __init__(
@@ -110,6 +163,7 @@ class StructuredSVM(SolverEstimator):
 
     def fit(self, X: Any, Y: Any) -> "StructuredSVM":
         settings = self._settings()
+        self._forget("support_")
         X, Y = _examples_of(X), _examples_of(Y)
         check_examples(self.problem, X, Y, settings)
         kernel = provides(self.problem, "joint_kernel")
@@ -126,6 +180,7 @@ class StructuredSVM(SolverEstimator):
             space = self._space if warm else PairSpace(problem, X, Y, self.cache_mb)
             problem, X = AtomProblem(space), range(len(Y))
         with (
+            single_threaded(),
             # The atoms of a joint kernel live in this process.
             open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
             open_training_set(problem, X, Y, workers, space) as training_set,

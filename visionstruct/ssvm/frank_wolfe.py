@@ -6,7 +6,7 @@ from visionstruct.ssvm import qp, vectors
 from visionstruct.ssvm.n_slack import NSlack
 from visionstruct.ssvm.shard import Risk
 
-EPOCHS_PER_CERTIFICATE = 4
+EPOCHS_PER_CERTIFICATE = 4  # a certificate costs a pass, which is then a fifth of the work
 
 
 class FrankWolfe(NSlack):

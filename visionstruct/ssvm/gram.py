@@ -15,7 +15,10 @@ from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
 DEFAULT_CACHE_MB = 1024
-_CHUNK_ENTRIES = 2**22
+_CHUNK_ENTRIES = 2**22  # 32 MB of kernel values at a time
+_POINTS_PER_DIMENSION = 32  # above this, prefix sums beat a product with the cached matrix
+# Measured seconds per entry, for the estimate of a fit's cost.
+_SORT_SECONDS, _PREFIX_SUM_SECONDS, _PRODUCT_SECONDS = 3e-7, 5e-9, 1e-9
 
 
 class Cost(NamedTuple):
@@ -38,7 +41,9 @@ class Gram:
         constant: float = 0.0,
     ) -> None:
         self.points, self.kernel, self.constant = points, kernel, constant
-        self.shortcut = kernel == intersection and len(points) > 32 * points.shape[1]
+        self.shortcut = (
+            kernel == intersection and len(points) > _POINTS_PER_DIMENSION * points.shape[1]
+        )
         room = int(cache_mb * 2**20 / (8 * max(len(points), 1)))
         self.cached_rows = 0 if self.shortcut else min(len(points), room)
 
@@ -87,14 +92,16 @@ class Gram:
         held = self.points.nbytes + 8 * self.cached_rows * count
         if self.shortcut:
             return Cost(
-                3e-7 * count * width, 5e-9 * count * width, (held + 32 * count * width) / 2**20
+                _SORT_SECONDS * count * width,
+                _PREFIX_SUM_SECONDS * count * width,
+                (held + 32 * count * width) / 2**20,
             )
         sample = self.points[:256]
         self._evaluate(sample[:1], sample)  # compiles
         started = time.perf_counter()
         self._evaluate(sample, sample)
         per_row = (time.perf_counter() - started) / len(sample) ** 2 * count
-        product = per_row * (count - self.cached_rows) + 1e-9 * self.cached_rows * count
+        product = per_row * (count - self.cached_rows) + _PRODUCT_SECONDS * self.cached_rows * count
         return Cost(per_row * self.cached_rows, product, held / 2**20)
 
     def _evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

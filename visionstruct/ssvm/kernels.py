@@ -18,7 +18,18 @@ KERNEL_NAMES = ("linear", "chi2", "intersection", "rbf")
 @storable("additive-kernel/1")
 @dataclass(frozen=True)
 class _Additive:
-    """A sum over dimensions of one function of two numbers."""
+    """A sum over dimensions of one function of two numbers.
+
+    Parameters
+    ----------
+    name : {"linear", "chi2", "intersection"}
+        Σ ab, Σ 2ab / (a + b) or Σ min(a, b). The last two refuse negative features.
+
+    Examples
+    --------
+    >>> intersection(np.array([[1, 3]]), np.array([[2, 2]]))
+    array([[3.]])
+    """
 
     name: str
 
@@ -37,7 +48,18 @@ HISTOGRAM_KERNELS = ("chi2", "intersection", chi2, intersection)
 @storable("rbf-kernel/1")
 @dataclass(frozen=True)
 class RBF:
-    """exp(−gamma ‖a − b‖²)."""
+    """exp(−gamma ‖a − b‖²).
+
+    Parameters
+    ----------
+    gamma : float
+        The inverse of the squared distance at which the kernel has fallen to 1/e.
+
+    Examples
+    --------
+    >>> RBF(gamma=0.5)(np.zeros((1, 2)), np.ones((1, 2))).round(3)
+    array([[0.368]])
+    """
 
     gamma: float
 
@@ -49,9 +71,21 @@ class RBF:
 
 @dataclass(frozen=True)
 class SumKernel:
-    """A sum of kernels, each on its own columns: `SumKernel([(chi2, slice(0, 64)), ...])`."""
+    """A sum of kernels, each on its own columns.
 
-    terms: Sequence[tuple[Kernel, Any]]
+    Parameters
+    ----------
+    terms : sequence of (kernel, columns)
+        `columns` is a slice or a list of column numbers.
+
+    Examples
+    --------
+    >>> rows = np.array([[2.0, 3.0]])
+    >>> SumKernel([(intersection, slice(0, 1)), (linear, [1])])(rows, rows)
+    array([[11.]])
+    """
+
+    terms: Sequence[tuple[Kernel, slice | Sequence[int] | np.ndarray]]
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         products = [kernel(a[:, columns], b[:, columns]) for kernel, columns in self.terms]
@@ -62,8 +96,17 @@ class SumKernel:
 class FactorKernel:
     """A joint kernel that sums over the factors of two labelled inputs.
 
-    Each term is `(factors, kernel)`, where `factors(x, y)` returns a feature row and an integer
-    state for every factor. The term is Σ_f Σ_g kernel(row_f, row_g) [state_f = state_g].
+    Parameters
+    ----------
+    terms : sequence of (factors, kernel)
+        `factors(x, y)` returns a feature row and an integer state for every factor. The term is
+        Σ_f Σ_g kernel(row_f, row_g) [state_f = state_g].
+
+    Examples
+    --------
+    >>> nodes = FactorKernel([(lambda x, y: (x, y), linear)])
+    >>> nodes(np.eye(2), [0, 1], np.eye(2), [0, 0])
+    1.0
     """
 
     terms: Sequence[tuple[Callable[[Any, Any], tuple[Any, Any]], Kernel]]

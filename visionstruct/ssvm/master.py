@@ -14,6 +14,10 @@ from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
 State = dict[str, np.ndarray]
+# The step from the best point grows after a success and shrinks after a failure, by about the same
+# factor. A shorter step than this yields a plane that says little that is new.
+STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
+QP_SHARE = 0.1  # of the current gap, that a QP may leave; more precision is lost on the next planes
 
 
 class Incumbent:
@@ -25,7 +29,7 @@ class Incumbent:
 
     def __init__(self, w: np.ndarray, value: float = math.inf, smooth: bool = True) -> None:
         self.w, self.value, self.upper = w, value, value
-        self.shortest = 0.1 if smooth else 1.0
+        self.shortest = SHORTEST_STEP if smooth else 1.0
         self.step = 1.0
 
     def towards(self, target: np.ndarray) -> np.ndarray:
@@ -37,9 +41,9 @@ class Incumbent:
             self.w, self.value, self.upper, self.step = w, value, upper, 1.0
         elif value < self.value:
             self.w, self.value, self.upper = w, value, upper
-            self.step = min(self.step * 1.3, 1.0)
+            self.step = min(self.step * STEP_GROWTH, 1.0)
         else:
-            self.step = max(self.step * 0.7, self.shortest)
+            self.step = max(self.step * STEP_DECAY, self.shortest)
 
 
 class Master(Protocol):

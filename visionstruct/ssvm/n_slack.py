@@ -7,14 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk, penalty
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Rows
 
-IDLE_PASSES = 5
-MAX_SWEEPS = 200
+IDLE_PASSES = (
+    5  # a constraint unused for this long seldom returns, and the oracle can find it again
+)
+MAX_SWEEPS = 200  # past this, new constraints help more than a better QP does
+SKIPPED_SHARE = 0.05  # of the tolerance, that constraints passed over may together take up
+WORTH_COMPACTING = 0.9  # dropping rows copies the rest, so wait until only this share is in use
 MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small matrix affords them
 
 
@@ -37,8 +41,7 @@ class NSlack(CuttingPlanes):
         shards, risk = self.training_set.constraints(self.query(w, applied))
         self._drop_idle()
         squared = self.settings.squared
-        # Constraints passed over must together leave the tolerance within reach.
-        epsilon = 0.05 * self.settings.tol * risk.working
+        epsilon = SKIPPED_SHARE * self.settings.tol * risk.working
         for constraints in shards:
             news = penalty(constraints.slacks, squared) - penalty(
                 known[constraints.examples], squared
@@ -50,7 +53,7 @@ class NSlack(CuttingPlanes):
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
         blocks = qp.blocks_of(self.owners, self.cap, self.ridge)
-        result = self.ascend(blocks, 0.1 * gap)
+        result = self.ascend(blocks, QP_SHARE * gap)
         self.idle = np.where(self.alpha > 0, 0, self.idle + 1)
         return result
 
@@ -109,7 +112,7 @@ class NSlack(CuttingPlanes):
 
     def _drop_idle(self) -> None:
         kept = np.flatnonzero(self.idle < IDLE_PASSES)
-        if len(kept) < 0.9 * len(self.idle):
+        if len(kept) < WORTH_COMPACTING * len(self.idle):
             self.keep(kept)
 
 

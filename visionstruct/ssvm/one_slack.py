@@ -3,15 +3,16 @@
 import numpy as np
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
-IDLE_PASSES = 30
-MAX_CACHED_PASSES = 100
-MAX_SWEEPS = 2000
+IDLE_PASSES = 30  # a plane costs a whole pass to find again, so it is kept for long
+MAX_CACHED_PASSES = 100  # together they cost about as much as a pass of a slow oracle
+CACHED_SHARE = 0.3  # the cache is spent once its own gap is this share of the true one
+MAX_SWEEPS = 2000  # a sweep is a few steps in one small block
 
 
 class OneSlack(CuttingPlanes):
@@ -47,7 +48,7 @@ class OneSlack(CuttingPlanes):
             value = norm / 2 + self.settings.C * risk.working
             inner.offer(w, value, value)
             target, dual = self._solve_qp(inner.value - dual)
-            if inner.value - dual <= 0.3 * (best.value - dual):
+            if inner.value - dual <= CACHED_SHARE * (best.value - dual):
                 break
         return (target if inner.w is best.w else inner.w), dual
 
@@ -87,7 +88,7 @@ class OneSlack(CuttingPlanes):
         )
         constrained = np.ascontiguousarray(planes[:, self.training_set.nonnegative].T)
         dual = qp.ascend_gram(
-            self.gram, self.offsets[used], constrained, alpha, block, 0.1 * gap, MAX_SWEEPS
+            self.gram, self.offsets[used], constrained, alpha, block, QP_SHARE * gap, MAX_SWEEPS
         )
         self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)
         return self.training_set.clip(alpha @ planes), dual

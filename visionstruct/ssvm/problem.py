@@ -12,9 +12,22 @@ from visionstruct.errors import ProblemError
 class Bracket:
     """The answer of an approximate oracle.
 
-    `labelling` is the best real labelling found. `upper_bound` bounds the value that the oracle
-    maximises. An oracle that solves a relaxation gives the loss and joint feature of the relaxed
-    maximiser instead; they bound the value too, and the solver trains on them.
+    Parameters
+    ----------
+    labelling : object
+        The best real labelling found.
+    upper_bound : float, default=inf
+        A bound on the value that the oracle maximises. Without one, the certificate has no
+        finite primal bound.
+    relaxed_loss : float, default=0
+    relaxed_feature : array or None, default=None
+        The loss and the joint feature of a relaxation's maximiser. They bound the value too, and
+        the solver trains on them.
+
+    Examples
+    --------
+    >>> Bracket([0, 1, 1], upper_bound=2.5).labelling
+    [0, 1, 1]
     """
 
     labelling: Any
@@ -35,10 +48,33 @@ class Problem:
       `batch_loss(ys, predicted)`: one result per example.
     - `batch_joint_feature(xs, ys)`: the sum over the examples.
     - `prepare(xs)`: converts a shard's inputs once, on the worker that holds them.
+
+    Attributes
+    ----------
+    nonnegative : sequence of int, default=()
+        The indices of the weights that must stay at or above zero.
+    shard_size : int, default=16
+        How many examples are worth sending to a worker together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from visionstruct import StructuredSVM
+    >>> class Sign(Problem):
+    ...     def joint_feature(self, x, y):
+    ...         return y * np.asarray(x)
+    ...     def loss(self, y_true, y):
+    ...         return float(y != y_true)
+    ...     def inference(self, x, w):
+    ...         return 1 if w @ x > 0 else -1
+    ...     def loss_augmented_inference(self, x, y_true, w):
+    ...         return max((-1, 1), key=lambda y: self.loss(y_true, y) + y * (w @ x))
+    >>> StructuredSVM(Sign()).fit([[2.0], [-1.0]], [1, -1]).predict([[3.0]])
+    [1]
     """
 
-    nonnegative: Sequence[int] = ()  # indices of the weights that must stay at or above zero
-    shard_size: int = 16  # examples worth sending to a worker together
+    nonnegative: Sequence[int] = ()
+    shard_size: int = 16
 
     def joint_feature(self, x: Any, y: Any) -> Any:
         """φ(x, y): a vector of fixed length, as a NumPy or a scipy sparse array."""
@@ -57,13 +93,13 @@ class Problem:
         raise NotImplementedError
 
 
-def provides(problem: Any, method: str) -> bool:
+def provides(problem: object, method: str) -> bool:
     found = getattr(problem, method, None)
     inherited = getattr(Problem, method, None)
     return callable(found) and getattr(found, "__func__", found) is not inherited
 
 
-def require(problem: Any, methods: Sequence[str], purpose: str) -> None:
+def require(problem: object, methods: Sequence[str], purpose: str) -> None:
     missing = [method for method in methods if not provides(problem, method)]
     if missing:
         name = type(problem).__name__

@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 
 NULL = -1
+_GRAM_STEPS = 8  # in a block before moving on, since its neighbours' steps undo finer work
 _FLAT = 1e-300  # stands in for the zero curvature between duplicate planes
 _FAST = {"reassoc", "contract"}  # vectorises sums, and keeps infinities meaningful
 
@@ -129,7 +130,7 @@ def ascend_gram(
             break
         for b in range(len(blocks.starts) - 1):
             members = blocks.members[blocks.starts[b] : blocks.starts[b + 1]]
-            for _ in range(min(len(members), 8)):
+            for _ in range(min(len(members), _GRAM_STEPS)):
                 _gram_step(gram, members, alpha, gradient, blocks)
     # ‖w‖² = Σ α_i <ψ_i, w> = Σ α_i (δ_i − gradient_i)
     return float(np.sum(alpha * (offsets + gradient)) / 2 - charge)

@@ -13,7 +13,7 @@ from visionstruct.ssvm import vectors
 from visionstruct.ssvm.problem import Bracket, provides
 from visionstruct.ssvm.vectors import Vector
 
-CACHED_PER_EXAMPLE = 10
+CACHED_PER_EXAMPLE = 10  # each is a dense joint feature, so memory limits them
 
 
 @dataclass(frozen=True)

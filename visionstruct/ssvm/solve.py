@@ -19,7 +19,10 @@ from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
 
 PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or repeating classes
-MIN_PILOT = 8
+MIN_PILOT = 8  # examples; fewer give weights that are no better a start than zero
+PILOT_TOLERANCE, PILOT_PASSES = 0.03, 25  # a sample's optimum is only roughly the whole set's
+MIN_TRUE_DUAL_PASSES = 20  # a warm-started first fit is short, but the second starts with no planes
+STOPPED = ("max_time", "interrupted")
 
 # Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
 Observer = Callable[[Certificate, Callable[[], State]], Status | None]
@@ -48,16 +51,33 @@ def solve(
     """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
     warm = warm or _pilot(training_set, settings)
     solution = minimise(_master(training_set, settings, False), settings, warm, observe)
-    if not solution.state["relaxed"] or solution.certificate.status in ("max_time", "interrupted"):
+    if not solution.state["relaxed"] or solution.certificate.status in STOPPED:
         return solution
-    # Relaxed planes bound only the relaxed problem. Real labellings give the true dual bound.
-    last = solution.certificate
-    budget = replace(settings, max_passes=max(last.passes, 20))
-    real = minimise(_master(training_set, settings, True), budget, {"w": solution.w}).certificate
-    last = replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
-    if last.gap <= settings.tol:
-        last = replace(last, status="converged")
-    return replace(solution, history=(*solution.history[:-1], last))
+    return _with_true_dual(solution, _master(training_set, settings, True), settings, observe)
+
+
+def _with_true_dual(
+    relaxed: Solution, master: Master, settings: Settings, observe: Observer | None
+) -> Solution:
+    """Relaxed planes bound only the relaxed problem. A fit on real labellings bounds the true."""
+    last = relaxed.certificate
+
+    def combined(real: Certificate) -> Certificate:
+        return replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
+
+    def watch(real: Certificate, state: Callable[[], State]) -> Status | None:
+        # The first fit's state is the one to resume from.
+        bounds = replace(combined(real), status="running")
+        return observe(bounds, lambda: relaxed.state) if observe else None
+
+    budget = replace(settings, max_passes=max(last.passes, MIN_TRUE_DUAL_PASSES))
+    real = minimise(master, budget, {"w": relaxed.w}, watch).certificate
+    final = combined(real)
+    if final.gap <= settings.tol:
+        final = replace(final, status="converged")
+    elif real.status in STOPPED:
+        final = replace(final, status=real.status)
+    return replace(relaxed, history=(*relaxed.history[:-1], final))
 
 
 def minimise(
@@ -143,9 +163,8 @@ def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
         or training_set.metric.kernel
     ):
         return None
-    rough = replace(
-        settings, C=settings.C * training_set.count / len(sample), tol=0.03, max_passes=25
-    )
+    C = settings.C * training_set.count / len(sample)
+    rough = replace(settings, C=C, tol=PILOT_TOLERANCE, max_passes=PILOT_PASSES)
     with training_set.only(sample) as few:
         return {"w": minimise(NSlack(few, rough), rough).w}
 

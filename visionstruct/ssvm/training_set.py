@@ -16,7 +16,7 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Constraint, Constraints, Plane, Query, Risk, Shard
 from visionstruct.ssvm.workers import Broadcast, Builder, Workers
 
-MAX_SHARDS = 64
+MAX_SHARDS = 64  # enough to share among many workers, and few enough to sum cheaply
 
 
 class TrainingSet:

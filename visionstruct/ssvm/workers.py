@@ -6,23 +6,26 @@ Results always come back in the order given, so the kind and the count never cha
 
 import os
 import signal
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from visionstruct.errors import OptionError, VisionStructError
 from visionstruct.ssvm.settings import check_count
 
 Builder = Callable[[], Any]
 Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10  # enough for a busy scheduler, and a mistyped address still fails soon
+CHUNKS_PER_WORKER, MAX_CHUNK = 8, 16  # small enough to share work evenly and show progress
 MAX_AUTOMATIC_JOBS = 8  # each process costs memory, and few data sets keep more busy
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _hosted: dict[str, list[Any]] = {}
@@ -145,9 +148,15 @@ def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Worker
             yield Workers()
 
 
-def single_threaded() -> Any:
+def single_threaded() -> AbstractContextManager[object]:
     """BLAS sums in another order with more threads, which would make `jobs` change the model."""
-    return threadpool_limits(1)
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(imported_modules: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, and only an import can load another."""
+    return ThreadpoolController()
 
 
 def _connect(address: str) -> Any:
@@ -175,7 +184,7 @@ def _serve(parent: int) -> None:
 
 
 def _chunks(items: Sequence[Any], workers: int) -> list[Sequence[Any]]:
-    size = min(max(len(items) // (8 * workers), 1), 16)
+    size = min(max(len(items) // (CHUNKS_PER_WORKER * workers), 1), MAX_CHUNK)
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
