@@ -66,7 +66,7 @@ def test_roof_dual_brackets_the_maximum_on_frustrated_grids():
 
 
 def test_roof_dual_solves_the_linear_programme():
-    first, second = graph_cut.grid_edges((3, 4))
+    first, second = graph_cut.edge_ends((3, 4))
     for seed in range(20):
         random = np.random.default_rng(seed)
         gain, costs = random.normal(size=(3, 4)) / 3, random.normal(size=17)

@@ -1,4 +1,4 @@
-"""The best binary labelling of a grid, by PyMaxflow.
+"""The best binary labelling of a grid or a graph, by PyMaxflow.
 
 score(y) = Σ_p gain_p y_p − Σ_pq cost_pq [y_p ≠ y_q] − Σ_cliques robust Potts cost
 """
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import maxflow
 import numpy as np
+
+from visionstruct.inference import graphs
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
 ROUNDING_SWEEPS = 10  # local search settles within a few
@@ -22,11 +24,10 @@ class Cliques(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def grid_edges(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def edge_ends(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The two flat site numbers of every edge: all horizontal edges, then all vertical ones."""
-    sites = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
-    first = np.concatenate([sites[:, :-1].ravel(), sites[:-1].ravel()])
-    return first, np.concatenate([sites[:, 1:].ravel(), sites[1:].ravel()])
+    first, second = np.ascontiguousarray(graphs.grid_edges(shape).T, np.int32)
+    return first, second
 
 
 def clique_cost(segments: np.ndarray, labels: np.ndarray) -> float:
@@ -37,15 +38,25 @@ def clique_cost(segments: np.ndarray, labels: np.ndarray) -> float:
 
 
 def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] = ()) -> np.ndarray:
-    """The exact maximiser. `costs` follows `grid_edges`, and must not be negative."""
+    """The exact maximiser. `costs` follows `edge_ends`, and must not be negative."""
     _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
     if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
-    graph, sites = _graph(gain.ravel(), *grid_edges(gain.shape), costs)
+    graph, sites = _graph(gain.ravel(), *edge_ends(gain.shape), costs)
     for term in cliques:
         _add_cliques(graph, term)
     graph.maxflow()
     return graph.get_grid_segments(sites).reshape(gain.shape)
+
+
+def best_binary(
+    gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
+) -> np.ndarray:
+    """The same on any graph, without cliques. Edge e joins `first[e]` and `second[e]`."""
+    _check_finite(gain, costs)
+    graph, nodes = _graph(gain, first, second, costs)
+    graph.maxflow()
+    return graph.get_grid_segments(nodes)
 
 
 def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -55,7 +66,7 @@ def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
     neighbour's twin, where it attracts.
     """
     _check_finite(gain, costs)
-    first, second = grid_edges(gain.shape)
+    first, second = edge_ends(gain.shape)
     size, repulsive = gain.size, costs < 0
     graph, sites = _graph(
         np.concatenate([gain.ravel(), -gain.ravel()]),
@@ -70,13 +81,13 @@ def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 def relaxed_disagreement(labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The edge marginals that go with half-labels: as small or as large as the costs would like."""
-    a, b = (labels.ravel()[end] for end in grid_edges(labels.shape))
+    a, b = (labels.ravel()[end] for end in edge_ends(labels.shape))
     return np.where(costs < 0, np.minimum(a + b, 2 - a - b), np.abs(a - b))
 
 
 def round_labels(labels: np.ndarray, gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Settle the half-labels by local search. The others are optimal as they stand."""
-    first, second = grid_edges(gain.shape)
+    first, second = edge_ends(gain.shape)
     current, free = labels.ravel().copy(), labels.ravel() == 0.5
     # Sites of one chessboard colour share no edge, so they can all move at once.
     colour = np.indices(gain.shape).sum(axis=0).ravel() % 2

@@ -1,6 +1,6 @@
 """The compiled sums of the grid problem. Features are float32 on disk, and every sum is float64.
 
-Edges come in the order of `grid_edges`, and a negative label marks a void site.
+Edges come in the order of `edge_ends`, and a negative label marks a void site.
 """
 
 import numpy as np

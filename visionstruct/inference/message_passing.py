@@ -1,0 +1,215 @@
+"""A labelling and an upper bound, by sequential tree-reweighted messages (Kolmogorov 2006).
+
+score(y) = Σ_p scores[p, y_p] + Σ_pq table_pq[y_p, y_q]
+
+A sweep rewrites the score as a constant plus terms that are never positive, so that constant is a
+bound after any sweep and from any messages. Each edge keeps the last message sent along it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from visionstruct.inference.expansion import checked_costs
+from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
+
+MAX_ROUNDS = 30  # there and back; the bound is a true one wherever they stop
+STALLED = 0.01  # a round that closes less than this share of the gap is the last
+POLISHING_SWEEPS = 5  # changes of one node settle within a few
+_CLOSED = 1e-10  # of the scores' size; a smaller gap is rounding
+
+
+class Bounded(NamedTuple):
+    labels: np.ndarray
+    score: float
+    upper: float  # no labelling scores more; it equals `score` if this one is proved the best
+
+
+class Pairwise(NamedTuple):
+    """Edge e's table is Σ_f mix[e, f] tables[f]. With no tables, mix[e, 0] is its Potts cost."""
+
+    edges: np.ndarray
+    mix: np.ndarray
+    tables: np.ndarray
+
+
+def potts_bound(
+    scores: np.ndarray,
+    edges: np.ndarray,
+    costs: np.ndarray,
+    max_rounds: int = MAX_ROUNDS,
+    tolerance: float = 0.0,
+    messages: np.ndarray | None = None,
+) -> Bounded:
+    """For the arguments of `alpha_expansion`, with messages that take O(states) each.
+
+    It stops once the gap is within `tolerance`. `messages` is a warm start of shape (edges,
+    states), and is updated in place; zeros are a cold one.
+    """
+    scores, edges = checked_graph(scores, edges)
+    terms = Pairwise(edges, checked_costs(costs, edges)[:, None].copy(), np.zeros((0, 0, 0)))
+    return pass_messages(scores, terms, max_rounds, tolerance, messages)
+
+
+def pass_messages(
+    scores: np.ndarray,
+    terms: Pairwise,
+    max_rounds: int = MAX_ROUNDS,
+    tolerance: float = 0.0,
+    messages: np.ndarray | None = None,
+) -> Bounded:
+    links, shape = adjacency(len(scores), terms.edges), (len(terms.edges), scores.shape[1])
+    messages = np.zeros(shape) if messages is None else messages
+    if messages.shape != shape or messages.dtype != float or max_rounds < 1:
+        raise ValueError(
+            f"there must be a round, and the messages must be float64 of shape {shape}"
+        )
+    best, size = Bounded(np.zeros(0, np.int64), -np.inf, np.inf), np.abs(scores).max(initial=0)
+    for _ in range(max_rounds):
+        gap = best.upper - best.score
+        _sweep(scores, terms, links, messages, True, False)
+        upper = min(_sweep(scores, terms, links, messages, False, False), best.upper)
+        labels, score = _decode(scores, terms, links, messages)
+        if len(terms.tables):  # Potts terms have alpha-expansion for this
+            score += _polish(scores, terms, links, labels)
+        best = Bounded(labels, score, upper) if score > best.score else best._replace(upper=upper)
+        if upper - best.score <= _CLOSED * (size + abs(upper)):
+            return best._replace(upper=best.score)
+        if upper - best.score <= tolerance or upper - best.score > (1 - STALLED) * gap:
+            break
+    return best
+
+
+def solve_forest(scores: np.ndarray, terms: Pairwise) -> Bounded:
+    """The best labelling of a forest in which every node is numbered after its parent."""
+    links, messages = (
+        adjacency(len(scores), terms.edges),
+        np.zeros((len(terms.edges), scores.shape[1])),
+    )
+    _sweep(scores, terms, links, messages, False, True)
+    labels, score = _decode(scores, terms, links, messages)
+    return Bounded(labels, score, score)
+
+
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
+def _entry(terms: Pairwise, e: int, p: int, own: int, other: int) -> float:
+    """Edge e's score when its end p is in the state `own`."""
+    row, column = (own, other) if terms.edges[e, 0] == p else (other, own)
+    total = 0.0
+    for f in range(len(terms.tables)):
+        total += terms.mix[e, f] * terms.tables[f, row, column]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _sweep(
+    scores: np.ndarray,
+    terms: Pairwise,
+    links: Adjacency,
+    messages: np.ndarray,
+    forward: bool,
+    whole: bool,
+) -> float:
+    """Returns the bound. With `whole`, a node's belief is not shared out among its edges."""
+    nodes, states = scores.shape
+    belief, line, sent, bound = np.empty(states), np.empty(states), np.zeros(states), 0.0
+    transposed = np.empty_like(terms.tables)
+    for f, j, k in np.ndindex(transposed.shape):
+        transposed[f, j, k] = terms.tables[f, k, j]
+    mix, own_edges, potts = terms.mix, links.edges, len(terms.tables) == 0
+    for step in range(nodes):
+        p = step if forward else nodes - 1 - step
+        start, middle, end = links.starts[p], links.later[p], links.starts[p + 1]
+        for k in range(states):
+            belief[k] = scores[p, k]
+        for link in range(start, end):
+            e = own_edges[link]
+            for k in range(states):
+                belief[k] += messages[e, k]
+        leader, top = 0, belief[0]
+        for k in range(states):
+            if belief[k] > top:
+                leader, top = k, belief[k]
+        bound += top
+        share = 1.0 if whole else 1 / max(middle - start, end - middle, 1)
+        for k in range(states):
+            belief[k] = share * (belief[k] - top)
+        for link in range(middle, end) if forward else range(start, middle):
+            e = own_edges[link]
+            top = -messages[e, leader]
+            if potts:
+                for k in range(states):
+                    top = max(top, belief[k] - messages[e, k])
+                floor = -mix[e, 0]
+                for k in range(states):
+                    messages[e, k] = max(belief[k] - messages[e, k] - top, floor)
+            else:
+                tables = terms.tables if terms.edges[e, 0] == p else transposed
+                for j in range(states):
+                    for k in range(states):
+                        line[k] = belief[j] - messages[e, j] + mix[e, 0] * tables[0, j, k]
+                    for f in range(1, len(tables)):
+                        for k in range(states):
+                            line[k] += mix[e, f] * tables[f, j, k]
+                    for k in range(states):
+                        sent[k] = max(sent[k], line[k]) if j else line[k]
+                top = sent[0]
+                for k in range(states):
+                    top = max(top, sent[k])
+                for k in range(states):
+                    messages[e, k] = sent[k] - top
+            bound += top
+    return bound
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _decode(
+    scores: np.ndarray, terms: Pairwise, links: Adjacency, messages: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """After a backward sweep: each node in turn, given those before and the others' messages."""
+    nodes, states = scores.shape
+    labels, given, ahead = np.zeros(nodes, np.int64), np.empty(states), np.empty(states)
+    score = 0.0
+    for p in range(nodes):
+        for k in range(states):
+            given[k], ahead[k] = scores[p, k], 0.0
+        for link in range(links.starts[p], links.later[p]):
+            e, other = links.edges[link], labels[links.neighbours[link]]
+            if len(terms.tables):
+                for k in range(states):
+                    given[k] += _entry(terms, e, p, k, other)
+            else:
+                given[other] += terms.mix[e, 0]
+                score -= terms.mix[e, 0]
+        for link in range(links.later[p], links.starts[p + 1]):
+            e = links.edges[link]
+            for k in range(states):
+                ahead[k] += messages[e, k]
+        top = given[0] + ahead[0]
+        for k in range(states):
+            if given[k] + ahead[k] > top:
+                labels[p], top = k, given[k] + ahead[k]
+        score += given[labels[p]]
+    return labels, score
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _polish(scores: np.ndarray, terms: Pairwise, links: Adjacency, labels: np.ndarray) -> float:
+    """Give each node its best state beside its neighbours', in place. Returns the gain."""
+    values, gain = np.empty(scores.shape[1]), 0.0
+    for _ in range(POLISHING_SWEEPS):
+        before = gain
+        for p in range(len(labels)):
+            for k in range(len(values)):
+                values[k] = scores[p, k]
+                for link in range(links.starts[p], links.starts[p + 1]):
+                    values[k] += _entry(
+                        terms, links.edges[link], p, k, labels[links.neighbours[link]]
+                    )
+            for k in range(len(values)):
+                if values[k] > values[labels[p]]:
+                    gain, labels[p] = gain + values[k] - values[labels[p]], k
+        if gain == before:
+            break
+    return gain

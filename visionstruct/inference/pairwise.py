@@ -1,0 +1,90 @@
+"""The best labelling of any pairwise graph: exact where that is cheap, and bounded elsewhere."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from visionstruct.inference.expansion import alpha_expansion, potts_score
+from visionstruct.inference.graph_cut import best_binary
+from visionstruct.inference.graphs import adjacency, breadth_first, checked_graph
+from visionstruct.inference.message_passing import Bounded, Pairwise, pass_messages, solve_forest
+
+MAX_ENUMERATED = 2**12  # labellings; listing this many takes about as long as passing messages
+_NO_TABLES = np.zeros((0, 0, 0))
+
+
+def best_with_potts(scores: np.ndarray, edges: np.ndarray, costs: np.ndarray) -> Bounded:
+    """An edge costs `costs[e]` if its ends differ. A negative cost rewards that."""
+    if costs.min(initial=0) < 0 or scores.shape[1] == 2 or _is_tiny(scores):
+        return best_with_tables(scores, edges, costs[:, None], np.eye(scores.shape[1])[None] - 1)
+    scores, edges = checked_graph(scores, edges)
+    terms = Pairwise(edges, np.array(costs[:, None], float, order="C"), _NO_TABLES)
+    found = _on_forest(scores, terms) or pass_messages(scores, terms)
+    if found.upper > found.score:
+        labels = alpha_expansion(scores, edges, costs, found.labels)
+        score = potts_score(scores, edges, costs, labels)
+        return Bounded(labels, score, max(found.upper, score))
+    return found
+
+
+def best_with_tables(
+    scores: np.ndarray, edges: np.ndarray, mix: np.ndarray, tables: np.ndarray
+) -> Bounded:
+    """Edge e = (p, q) scores Σ_f mix[e, f] tables[f, y_p, y_q]."""
+    scores, edges = checked_graph(scores, edges)
+    mix, tables = np.require(mix, float, ["C", "W"]), np.require(tables, float, ["C", "W"])
+    states = scores.shape[1]
+    if not len(tables) or (mix.shape, tables.shape[1:]) != (
+        (len(edges), len(tables)),
+        (states,) * 2,
+    ):
+        raise ValueError("the tables must be (terms, states, states), and their mix (edges, terms)")
+    terms = Pairwise(edges, mix, tables)
+    exact = _on_forest(scores, terms) or _by_cut(scores, terms) or _by_enumeration(scores, terms)
+    return exact or pass_messages(scores, terms)
+
+
+@lru_cache(maxsize=32)
+def all_labellings(nodes: int, states: int) -> np.ndarray:
+    """One to a row."""
+    return np.arange(states**nodes)[:, None] // states ** np.arange(nodes) % states
+
+
+def _is_tiny(scores: np.ndarray) -> bool:
+    return len(scores) * np.log2(scores.shape[1]) <= np.log2(MAX_ENUMERATED)
+
+
+def _on_forest(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
+    if len(terms.edges) > len(scores):
+        return None
+    ranks, components = breadth_first(adjacency(len(scores), terms.edges))
+    if len(terms.edges) + components > len(scores):
+        return None
+    found = solve_forest(scores[np.argsort(ranks)], terms._replace(edges=ranks[terms.edges]))
+    return found._replace(labels=found.labels[ranks])
+
+
+def _by_cut(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
+    if scores.shape[1] != 2:
+        return None
+    neither, second, first, both = (terms.mix @ terms.tables.reshape(-1, 4)).T
+    costs = (neither + both - first - second) / 2
+    if costs.min() < 0:
+        return None
+    gain = scores[:, 1] - scores[:, 0]
+    for end, alone in zip(terms.edges.T, (first, second), strict=True):
+        gain += np.bincount(end, alone - neither + costs, len(gain))
+    labels = best_binary(gain, terms.edges[:, 0], terms.edges[:, 1], costs).astype(np.int64)
+    apart = labels[terms.edges[:, 0]] != labels[terms.edges[:, 1]]
+    score = float(scores[:, 0].sum() + neither.sum() + gain @ labels - costs @ apart)
+    return Bounded(labels, score, score)
+
+
+def _by_enumeration(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
+    if not _is_tiny(scores):
+        return None
+    listed, (first, second) = all_labellings(*scores.shape), terms.edges.T
+    tables = np.tensordot(terms.mix, terms.tables, 1)
+    values = scores[np.arange(len(scores)), listed].sum(axis=1)
+    values += tables[np.arange(len(tables)), listed[:, first], listed[:, second]].sum(axis=1)
+    return Bounded(listed[values.argmax()].copy(), float(values.max()), float(values.max()))
