@@ -8,8 +8,8 @@ import numpy as np
 from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, targets_of
 from visionstruct.problems.box_layouts import PartsLayout, WholeLayout
+from visionstruct.problems.class_blocks import MulticlassProblem
 from visionstruct.problems.grid import VOID_SITE, GridProblem
-from visionstruct.problems.multiclass import MulticlassProblem
 from visionstruct.ssvm.reference_qp import solve_primal
 from visionstruct.ssvm.vectors import as_vector, dense
 

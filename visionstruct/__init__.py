@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from visionstruct.ssvm import kernels as kernels
     from visionstruct.ssvm.check import check_problem as check_problem
     from visionstruct.ssvm.estimator import StructuredSVM as StructuredSVM
+    from visionstruct.ssvm.latent import LatentSVM as LatentSVM
+    from visionstruct.ssvm.latent_problem import LatentProblem as LatentProblem
     from visionstruct.ssvm.problem import Bracket as Bracket
     from visionstruct.ssvm.problem import Problem as Problem
     from visionstruct.tasks.loading import load as load
@@ -21,6 +23,8 @@ _HOMES = {
     "Bracket": "ssvm.problem",
     "Classifier": "classify.estimator",
     "CrammerSingerSVM": "classify.crammer_singer",
+    "LatentProblem": "ssvm.latent_problem",
+    "LatentSVM": "ssvm.latent",
     "Localizer": "localize.estimator",
     "Problem": "ssvm.problem",
     "Segmenter": "segment.estimator",

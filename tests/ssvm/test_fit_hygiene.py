@@ -16,10 +16,12 @@ from visionstruct.ssvm.workers import Workers
 
 DOCUMENTED = [
     "summary",
-    "classify.crammer_singer",
-    "ssvm.estimator",
     "ssvm.kernels",
-    "ssvm.problem",
+    "inference.graphs",
+    "problems.chain",
+    "problems.graph",
+    "problems.multiclass",
+    "problems.multilabel",
 ]
 
 

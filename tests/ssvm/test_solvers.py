@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
@@ -5,7 +7,7 @@ from small_problems import PARTS, box_case, class_case, grid_case
 
 from visionstruct import StructuredSVM
 from visionstruct.errors import DataError, OptionError, ProblemError
-from visionstruct.ssvm import qp
+from visionstruct.ssvm import cvxopt_qp, qp, row_qp
 from visionstruct.ssvm.reference_qp import solve_primal
 
 CASES = {
@@ -53,21 +55,29 @@ def test_the_grid_case_has_an_active_sign_constraint(slack):
 
 
 @pytest.mark.parametrize("squared", [False, True])
-def test_both_compiled_qps_agree_with_cvxopt(squared):
+def test_the_dual_qps_agree_with_the_primal_reference(squared):
     for seed in range(8):
         random = np.random.default_rng(seed)
         rows, offsets = random.normal(size=(30, 6)), random.uniform(size=30)
         rows[1], offsets[1] = rows[0], offsets[0]
         owners, signed = np.arange(30) // 6, np.array([0, 3])
         _, optimum = solve_primal(owners, offsets, rows, 2.0, signed, squared)
-        blocks = qp.blocks_of(owners, *((np.inf, 0.25) if squared else (2.0, 0.0)))
+        blocks = qp.blocks_of(
+            owners, *np.outer((np.inf, 0.25) if squared else (2.0, 0.0), np.ones(5))
+        )
         columns = rows[:, signed].T.copy()
         dual = qp.ascend_gram(rows @ rows.T, offsets, columns, np.zeros(30), blocks, 1e-9, 10**5)
         assert dual == pytest.approx(optimum)
-        flat = rows.ravel(), np.zeros(0, np.int64), 6 * np.arange(31)
-        point = qp.dual_point(flat, np.zeros(30), signed, 6)
-        qp.ascend_rows(flat, offsets, point, blocks, 1e-9, 10**5, random)
-        ridge = blocks.ridge * np.sum(np.bincount(owners, point.alpha) ** 2)
+        alone = cvxopt_qp.ascend_gram(rows @ rows.T, offsets, columns, np.zeros(30), blocks, 0.0, 0)
+        assert alone == pytest.approx(optimum)
+        flat = rows.ravel(), np.zeros(0, np.uint32), 6 * np.arange(31)
+        point = row_qp.dual_point(flat, np.zeros(30), signed, 6)
+        unknown = row_qp.Products(np.zeros(0), np.full(30, -1), np.full(30, -1))
+        products = row_qp.fill_products(flat, blocks, unknown, np.zeros(6))
+        row_qp.ascend(
+            partial(row_qp.sweep, flat, offsets, products, blocks, point), 5, 1e-9, 10**5, random
+        )
+        ridge = blocks.ridges @ np.bincount(owners, point.alpha) ** 2
         assert point.alpha @ offsets - (point.w @ point.w + ridge) / 2 == pytest.approx(optimum)
 
 

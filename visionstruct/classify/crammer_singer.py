@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from visionstruct.classify.repeats import distinct, may_repeat
 from visionstruct.classify.solvers import class_solver, open_classes, support_pairs
 from visionstruct.errors import DataError
 from visionstruct.problems.class_costs import cost_matrix
@@ -16,6 +18,7 @@ from visionstruct.ssvm.estimator import SolverEstimator
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB, Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel, resolve_kernel
 from visionstruct.ssvm.settings import check_positive
+from visionstruct.ssvm.training_set import checked_weights
 from visionstruct.ssvm.workers import Workers, single_threaded
 from visionstruct.summary import Certificate
 
@@ -41,6 +44,8 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         Whether ξ or ξ² is summed.
     rescaling : {"margin", "slack"}, default="margin"
         Whether the loss adds to a violation or multiplies it.
+    qp : {"builtin", "cvxopt"}, default="builtin"
+        What solves the QPs of n-slack and one-slack. cvxopt is slower.
     tol : float, default=0.001
         The relative duality gap at which to stop.
     max_passes : int, default=10000
@@ -89,6 +94,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         loss: Any = "zero-one",
         slack: str = "linear",
         rescaling: str = "margin",
+        qp: str = "builtin",
         fit_intercept: bool = False,
         tol: float = 1e-3,
         max_passes: int = 10_000,
@@ -105,6 +111,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         self.loss = loss
         self.slack = slack
         self.rescaling = rescaling
+        self.qp = qp
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_passes = max_passes
@@ -114,18 +121,29 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         self.callback = callback
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> "CrammerSingerSVM":
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> "CrammerSingerSVM":
+        """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
+        2 is an example given twice."""
         settings = self._settings()
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
         check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        given = checked_weights(sample_weight, len(y))
+        self.classes_ = np.unique(y[given > 0])
+        labels = np.searchsorted(self.classes_, y)
         if len(self.classes_) < 2:
-            raise DataError(f"training needs two classes or more; got one class, {y[0]!r}")
+            raise DataError(
+                f"training needs two classes or more; got one class, {self.classes_[0]!r}"
+            )
         costs = cost_matrix(self.loss, self.classes_.tolist())
-        gram = None
-        self.kernel_ = (
-            None if self.kernel == "linear" else resolve_kernel(self.kernel, X, self.gamma)
-        )
+        self.kernel_ = None
+        if self.kernel != "linear":
+            self.kernel_ = resolve_kernel(
+                self.kernel, X, self.gamma, None if sample_weight is None else given
+            )
+        gram, merged, shares = None, None, given
+        if sample_weight is not None or may_repeat(X):
+            merged = distinct(X, labels, given)
+            X, labels, shares = X[merged.examples], labels[merged.examples], merged.weights
         if self.kernel_:
             check_positive("cache_mb", self.cache_mb)
             gram = Gram(X, self.kernel_, self.cache_mb, float(self.fit_intercept))
@@ -134,16 +152,18 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         settings = replace(
             settings, solver=class_solver(settings, kernel=bool(gram), cluster=False)
         )
-        data = X, labels, costs, bool(gram), settings.solver
+        data = X, labels, shares, costs, bool(gram), settings.solver
         warm = self._warm_state(data)
-        with single_threaded(), open_classes(gram or X, labels, costs, Workers()) as solve:
+        with single_threaded(), open_classes(gram or X, labels, costs, Workers(), shares) as solve:
             solution = solve(settings, warm, self._observer())
         weights = solution.w.reshape(len(costs), -1)
         self._forget("coef_", "dual_coef_", "support_", "support_vectors_")
         if gram:
             used = weights.any(axis=0)
             self.support_vectors_, self.dual_coef_ = X[used], weights[:, used]
-            self.support_ = support_pairs(weights, self.classes_.tolist())
+            # Repeated examples share their multiplier, in proportion to their weights.
+            own = weights[:, merged.kinds] * given / shares[merged.kinds] if merged else weights
+            self.support_ = support_pairs(own, self.classes_.tolist())
             self.intercept_ = weights.sum(axis=1) * self.fit_intercept
         else:
             self.coef_ = weights[:, : self.n_features_in_]

@@ -6,8 +6,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from visionstruct.problems.multiclass import KernelMulticlassProblem, MulticlassProblem
+from visionstruct.problems.class_blocks import KernelMulticlassProblem, MulticlassProblem
 from visionstruct.ssvm.coordinate import CoordinateAscent
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.joint_kernel import SupportPair
@@ -15,7 +16,7 @@ from visionstruct.ssvm.master import State
 from visionstruct.ssvm.metric import BlockMetric
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Observer, Solution, Solve, minimise, solve
-from visionstruct.ssvm.training_set import TrainingSet, open_training_set
+from visionstruct.ssvm.training_set import TrainingSet, open_training_set, relative_weights
 from visionstruct.ssvm.workers import Workers
 
 CLUSTER_SHARD = 32  # a remote shard also makes its images' features, so shards are small
@@ -24,13 +25,19 @@ CLUSTER_SHARD = 32  # a remote shard also makes its images' features, so shards 
 def class_solver(settings: Settings, *, kernel: bool, cluster: bool) -> str:
     """The solver to run. Here "auto" is kept for dual coordinate ascent, where that applies."""
     plain = not settings.squared and settings.rescaling == "margin"
-    preferred = "one-slack" if kernel else "auto" if plain else "n-slack"
+    preferred = "auto" if plain else "n-slack"
+    if kernel or settings.qp == "cvxopt":
+        preferred = "one-slack"
     return settings.choose_solver(kernel=kernel, cluster=cluster, preferred=preferred)
 
 
 @contextmanager
 def open_classes(
-    inputs: Any, labels: np.ndarray, costs: np.ndarray, workers: Workers
+    inputs: Any,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    workers: Workers,
+    weights: ArrayLike | None = None,
 ) -> Iterator[Solve]:
     """`inputs` is a `Gram`, a feature matrix or, on a cluster, a list of feature vectors."""
     with ExitStack() as stack:
@@ -40,17 +47,25 @@ def open_classes(
             if isinstance(inputs, Gram):
                 count, metric = len(labels), BlockMetric(inputs, copies=len(costs))
                 atoms = KernelMulticlassProblem(costs, count), np.arange(count)
-                return stack.enter_context(open_training_set(*atoms, labels, Workers(), metric))
+                return stack.enter_context(
+                    open_training_set(*atoms, labels, Workers(), metric, weights)
+                )
             if workers.remote:
                 problem = MulticlassProblem(costs, CLUSTER_SHARD)
-                return stack.enter_context(open_training_set(problem, inputs, labels, workers))
+                return stack.enter_context(
+                    open_training_set(problem, inputs, labels, workers, None, weights)
+                )
             # A pass is one matrix product, which costs less than sending its result back.
             problem = MulticlassProblem(costs)
-            return stack.enter_context(open_training_set(problem, inputs, labels, Workers()))
+            return stack.enter_context(
+                open_training_set(problem, inputs, labels, Workers(), None, weights)
+            )
 
         def run(settings: Settings, warm: State | None, observe: Observer | None) -> Solution:
             if settings.solver == "auto":
-                master = CoordinateAscent(inputs, labels, costs, settings)
+                master = CoordinateAscent(
+                    inputs, labels, costs, relative_weights(weights, len(labels)), settings
+                )
                 return minimise(master, settings, warm, observe)
             return solve(training_set(), settings, warm, observe)
 

@@ -1,79 +1,113 @@
-"""Crammer-Singer: φ puts the features in the block of class y, and the oracle enumerates."""
+"""One class out of several (Crammer and Singer 2001).
 
-from typing import Any
+score(x, y) = <W_y, x> + b_y        Δ(y_true, y) = class_weight[y_true] [y ≠ y_true]
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+from scipy import sparse
 
-from visionstruct.ssvm.problem import Problem
-from visionstruct.ssvm.vectors import SparseVector
-
-
-class _Classes(Problem):
-    """Labellings are class numbers. `costs[true, predicted]` is the loss."""
-
-    def __init__(self, costs: np.ndarray, shard_size: int) -> None:
-        self.costs, self.shard_size = costs, shard_size
-
-    def scores(self, xs: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """(examples, classes)."""
-        raise NotImplementedError
-
-    def prepare(self, xs: Any) -> np.ndarray:
-        return np.asarray(xs)
-
-    def loss(self, y_true: int, y: int) -> float:
-        return float(self.costs[y_true, y])
-
-    def batch_loss(self, ys: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return self.costs[ys, predicted]
-
-    def inference(self, x: Any, w: np.ndarray) -> int:
-        return int(self._scores_of(x, w).argmax())
-
-    def loss_augmented_inference(self, x: Any, y_true: int, w: np.ndarray) -> int:
-        return int((self._scores_of(x, w) + self.costs[y_true]).argmax())
-
-    def slack_rescaled_inference(self, x: Any, y_true: int, w: np.ndarray) -> int:
-        scores = self._scores_of(x, w)
-        return int((self.costs[y_true] * (1 + scores - scores[y_true])).argmax())
-
-    def batch_loss_augmented_inference(self, xs: Any, ys: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return (self.scores(xs, w) + self.costs[ys]).argmax(axis=1)
-
-    def _scores_of(self, x: Any, w: np.ndarray) -> np.ndarray:
-        return self.scores(np.asarray(x)[None], w)[0]
+from visionstruct.persistence.archive import storable
+from visionstruct.problems.inputs import UNLABELLED, Features, feature_row
+from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
+from visionstruct.problems.stacked_rows import StackedRows, stacked
+from visionstruct.ssvm.factors import ConstraintFinder
+from visionstruct.ssvm.settings import check_count
+from visionstruct.ssvm.vectors import Matrix
 
 
-class MulticlassProblem(_Classes):
-    """Inputs are feature vectors."""
+@storable("multiclass-problem/1")
+@dataclass(eq=False, repr=False)
+class Multiclass(NodeLabelling):
+    """An input is a vector of features, dense or sparse. An output is a class number, or -1.
 
-    def __init__(self, costs: np.ndarray, shard_size: int = 1024) -> None:
-        super().__init__(costs, shard_size)
+    Parameters
+    ----------
+    n_states : int
+        The number of classes.
+    class_weight : array of shape (n_states,), dict, "balanced" or None, default=None
+        What a mistake costs at a node of each true state. "balanced" gives each state of the
+        training data the same total.
+    n_features : int or None, default=None
+        Taken from the data if not given.
 
-    def scores(self, xs: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return xs @ w.reshape(len(self.costs), -1).T
+    Attributes
+    ----------
+    shard_size : int
+        How many examples go to a worker together.
 
-    def joint_feature(self, x: np.ndarray, y: int) -> SparseVector:
-        columns = np.arange(y * len(x), (y + 1) * len(x))
-        return SparseVector(columns, np.asarray(x, float), len(self.costs) * len(x))
+    Examples
+    --------
+    >>> from visionstruct import StructuredSVM
+    >>> svm = StructuredSVM(Multiclass(3), C=100).fit([[-2.0], [0.0], [2.0]], [0, 1, 2])
+    >>> svm.predict([[-3.0], [0.1]])
+    [0, 1]
+    """
 
-    def batch_joint_feature(self, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-        return (np.eye(len(self.costs))[:, ys] @ xs).ravel()
+    n_states: int
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+    n_features: int | None = None
 
+    shard_size = 1024  # a shard takes about a millisecond
 
-class KernelMulticlassProblem(_Classes):
-    """The joint kernel k(x, x') [y = y'], with atoms (class, example). Inputs are numbers."""
+    def __post_init__(self) -> None:
+        check_count("n_states", self.n_states)
+        super().__post_init__()
 
-    def __init__(self, costs: np.ndarray, examples: int) -> None:
-        super().__init__(costs, examples)
-        self.examples = examples
-        self.size = len(costs) * examples
+    def joint_feature(self, x: Features, y: int) -> JointFeature:
+        row = self._rows(x)
+        return self._feature(np.zeros(0), row, self._indicators(self._labels(y, row)))
 
-    def scores(self, xs: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return w.reshape(len(self.costs), -1).T[xs]
+    def inference(self, x: Features, w: np.ndarray) -> int:
+        return int(self._class_scores(self._rows(x), w).argmax())
 
-    def joint_feature(self, x: int, y: int) -> SparseVector:
-        return SparseVector(np.array([y * self.examples + x]), np.ones(1), self.size)
+    def loss_augmented_inference(self, x: Features, y_true: int, w: np.ndarray) -> int:
+        row = self._rows(x)
+        truth = self._labels(y_true, row)
+        values = self._class_scores(row, w) + self._losses(truth)
+        return UNLABELLED if truth[0] == UNLABELLED else int(values.argmax())
 
-    def batch_joint_feature(self, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-        return np.bincount(ys * self.examples + xs, minlength=self.size).astype(float)
+    def slack_rescaled_inference(self, x: Features, y_true: int, w: np.ndarray) -> int:
+        row = self._rows(x)
+        truth, scores = self._labels(y_true, row), self._class_scores(row, w)
+        values = self._losses(truth) * (1 + scores - scores[0, truth])
+        return UNLABELLED if truth[0] == UNLABELLED else int(values.argmax())
+
+    def batch_inference(self, xs: Sequence[Features], w: np.ndarray) -> list[int]:
+        rows = self._checked_rows(xs)
+        if not rows or not self._keeps_methods_of(Multiclass):
+            return [self.inference(x, w) for x in xs]
+        return self._class_scores(stacked(rows), w).argmax(axis=1).tolist()
+
+    def constraint_finder(
+        self, xs: Sequence[Features], ys: Sequence[int]
+    ) -> ConstraintFinder | None:
+        if not self._keeps_methods_of(Multiclass):
+            return None
+        rows = StackedRows([self._rows(x) for x in xs], 0, self.n_states)
+        truth = np.array(ys, np.int64)
+        losses = self._losses(truth)
+
+        def find(w: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+            found = (rows.scores(w) + losses).argmax(axis=1)
+            wrong = np.flatnonzero((found != truth) & (truth != UNLABELLED))
+            psi = rows.constraints(rows.swapped(wrong, truth, found))
+            return losses[np.arange(len(found)), found], psi
+
+        return ConstraintFinder(rows.factors, find)
+
+    @property
+    def _states(self) -> int:
+        return self.n_states
+
+    def _rows(self, x: Features) -> Matrix:
+        return feature_row(x)
+
+    def _label_shape(self, rows: Matrix) -> tuple[int, ...]:
+        return ()
+
+    def _class_scores(self, rows: Matrix, w: np.ndarray) -> np.ndarray:
+        return self._scores(rows, self._split(w, 0, rows.shape[1])[1])

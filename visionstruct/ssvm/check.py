@@ -8,12 +8,15 @@ import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
+from visionstruct.ssvm.estimator import examples_of
 from visionstruct.ssvm.joint_kernel import KernelWeights, explicit_feature
+from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.training_set import check_examples
+from visionstruct.ssvm.training_set import check_examples, fitted_problem
 
 _MAX_EXAMPLES = 10  # every answer is compared with every other, so the check stays small
+_ROUNDING = 1e-6  # relative; features may be float32
 _ORACLES = ("inference", "loss_augmented_inference", "slack_rescaled_inference")
 
 
@@ -30,8 +33,16 @@ def check_problem(
 
     Each oracle runs at random weights on the first few examples, and must not lose to any other
     labelling known. `labellings(x)` lists every output of an input, which makes that exhaustive.
+    For a `LatentProblem` it lists the pairs (y, h), and `latent_inference` is checked too.
     """
+    X, Y = examples_of(X), examples_of(Y)
+    if isinstance(problem, LatentProblem) or provides(problem, "latent_inference"):
+        problem = Completed(problem)
+        check_examples(problem, X, Y, Settings())
+        X, Y = X[:_MAX_EXAMPLES], Y[:_MAX_EXAMPLES]
+        Y = [(y, problem.latent.initial_latent(x, y)) for x, y in zip(X, Y, strict=True)]
     check_examples(problem, X, Y, Settings())
+    problem = fitted_problem(problem, X, Y)
     require(problem, ["inference"], "prediction")
     if not provides(problem, "joint_kernel"):
         require(problem, ["joint_feature"], "training without a joint_kernel")
@@ -42,6 +53,17 @@ def check_problem(
     for example in range(len(ys)):
         checker.check_oracles(example, weights, list(labellings(xs[example])) if labellings else [])
     checker.check_batches(weights[len(weights) // 2])
+
+
+def _beats(value: float, claimed: float) -> bool:
+    return value > claimed + _ROUNDING * (1 + abs(value))
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Outputs may be arrays, or tuples that hold them."""
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return np.array_equal(a, b)
 
 
 class _Checker:
@@ -106,15 +128,38 @@ class _Checker:
             for w in weights
         ]
         rivals = [y, *rivals, *(labelling_of(answer) for _, _, answer in answers)]
+        if isinstance(self.problem, Completed):
+            self.check_completion(example, weights, rivals)
+        # A built-in problem trains on the labelled nodes alone, and predicts them all.
+        fields = dict.fromkeys(_ORACLES, rivals)
+        if provides(self.problem, "comparable"):
+            for name in _ORACLES:
+                truth = None if name == "inference" else y
+                fields[name] = [self.problem.comparable(rival, truth) for rival in rivals]
         for oracle, w, answer in answers:
+            rivals = fields[oracle]
             claimed = self._claim(oracle, example, answer, w)
             values = [self.value(oracle, example, rival, w) for rival in rivals]
             best = int(np.argmax(values))
-            if values[best] > claimed + 1e-6 * (1 + abs(values[best])):
+            if _beats(values[best], claimed):
                 kind = "bounds its maximum by" if isinstance(answer, Bracket) else "reaches"
                 raise ProblemError(
                     f"{oracle} is wrong on example {example}: it {kind} {claimed:.6g}, "
                     f"but {rivals[best]!r} reaches {values[best]:.6g}"
+                )
+
+    def check_completion(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
+        x, (y, _) = self.xs[example], self.ys[example]
+        found = [(y, labelling_of(self.problem.latent.latent_inference(x, y, w))) for w in weights]
+        pairs = found + [rival for rival in rivals if _same(rival[0], y)]
+        features = np.array([self.feature(example, pair) for pair in pairs])
+        for own, w in enumerate(weights):
+            values = features @ w
+            if _beats(values.max(), values[own]):
+                raise ProblemError(
+                    f"latent_inference is wrong on example {example}: "
+                    f"it reaches {values[own]:.6g}, "
+                    f"but {pairs[values.argmax()][1]!r} reaches {values.max():.6g}"
                 )
 
     def _claim(self, oracle: str, example: int, answer: Any, w: Any) -> float:

@@ -18,15 +18,22 @@ _CHUNK_ENTRIES = 2**18
 class CoordinateAscent:
     smooth = False
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, costs: np.ndarray, settings: Settings) -> None:
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        costs: np.ndarray,
+        weights: np.ndarray,
+        settings: Settings,
+    ) -> None:
         self.X, self.y, self.losses = np.ascontiguousarray(X), y, costs[y]
         self.dimension = len(costs) * X.shape[1]
-        self.cap = settings.C / len(y)
+        self.weights, self.caps = weights, (settings.C / len(y) * weights)[:, None]
         self.norms = np.einsum("nd,nd->n", self.X, self.X).astype(float)
         self.random = np.random.default_rng(settings.seed)
         self.W = np.zeros((len(costs), X.shape[1]))
         self.truth = np.eye(len(costs))[y]
-        self.alpha = self.cap * self.truth
+        self.alpha = self.caps * self.truth
         self.gradient = self.losses
 
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
@@ -37,11 +44,12 @@ class CoordinateAscent:
         gradient = self.losses + scores
         if np.array_equal(w, self.W.ravel()):
             self.gradient = gradient
-        risk = float(np.mean(gradient.max(axis=1) - scores[np.arange(len(self.y)), self.y]))
+        slacks = gradient.max(axis=1) - scores[np.arange(len(self.y)), self.y]
+        risk = float(np.mean(self.weights * slacks))
         return float(w @ w), Risk(risk, risk, False)
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
-        problem = self.X, self.norms, self.losses, self.cap
+        problem = self.X, self.norms, self.losses, self.caps.ravel()
         _ascend(*problem, self.alpha, self.W, self.gradient, 0.25 * gap, self.random)
         w = self.W.ravel().copy()
         return w, float(np.vdot(self.alpha, self.losses) - w @ w / 2)
@@ -51,9 +59,11 @@ class CoordinateAscent:
 
     def restore(self, state: State, shrink: float) -> None:
         wrong = state["alpha"] * shrink
-        self.alpha = wrong + self.truth * np.maximum(self.cap - wrong.sum(axis=1, keepdims=True), 0)
+        self.alpha = wrong + self.truth * np.maximum(
+            self.caps - wrong.sum(axis=1, keepdims=True), 0
+        )
         for rows in self._chunks():
-            self.W += (self.cap * self.truth[rows] - self.alpha[rows]).T @ self.X[rows]
+            self.W += (self.caps[rows] * self.truth[rows] - self.alpha[rows]).T @ self.X[rows]
         self.gradient = np.zeros_like(self.losses)
 
     def _chunks(self) -> list[slice]:
@@ -97,7 +107,7 @@ def _ascend(
     X: np.ndarray,
     norms: np.ndarray,
     losses: np.ndarray,
-    cap: float,
+    caps: np.ndarray,
     alpha: np.ndarray,
     W: np.ndarray,
     known_gradient: np.ndarray,
@@ -107,7 +117,7 @@ def _ascend(
     count, class_count = alpha.shape
     classes = np.empty((count, class_count), np.int64)
     sizes = np.empty(count, np.int64)
-    margin = 2 * np.sqrt(tolerance / (cap * count)) * losses.max()
+    margin = 2 * np.sqrt(tolerance / caps.sum()) * losses.max()
     for row in range(count):
         for k in range(class_count):
             classes[row, k] = k
@@ -131,11 +141,11 @@ def _ascend(
             for k in own:
                 gap += alpha[n, k] * (top - gradient[k])
                 values[k] = alpha[n, k] + (gradient[k] - top) / max(norms[n], 1e-100)
-            level = _threshold(own, values, cap)
+            level = _threshold(own, values, caps[n])
             for k in own:
                 updated = max(values[k] - level, 0.0)
                 change, alpha[n, k] = updated - alpha[n, k], updated
-                if abs(change) > 1e-14 * cap:
+                if abs(change) > 1e-14 * caps[n]:
                     for d in range(len(x)):
                         W[k, d] -= change * x[d]
             sizes[n] = _shrink(own, alpha[n], gradient, margin)

@@ -1,25 +1,38 @@
 """`StructuredSVM`: the solvers behind scikit-learn's conventions."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from visionstruct.errors import DataError, ModelError
+from visionstruct.persistence.archive import write_archive
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
 from visionstruct.ssvm.master import State
-from visionstruct.ssvm.problem import labelling_of, provides, require
+from visionstruct.ssvm.problem import for_each_example, labelling_of, provides, require
+from visionstruct.ssvm.saved import SavedSVM
 from visionstruct.ssvm.settings import Settings, check_positive
 from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
-from visionstruct.ssvm.training_set import check_examples, open_training_set
+from visionstruct.ssvm.training_set import (
+    check_examples,
+    checked_weights,
+    fitted_problem,
+    open_training_set,
+)
 from visionstruct.ssvm.workers import open_workers, single_threaded
 from visionstruct.summary import Certificate, Status
+
+_NOT_SAVED = ("problem", "scheduler", "callback")
 
 
 class SolverEstimator(BaseEstimator):
@@ -29,6 +42,7 @@ class SolverEstimator(BaseEstimator):
     solver: str
     slack: str
     rescaling: str
+    qp: str
     tol: float
     max_passes: int
     max_time: float | None
@@ -40,18 +54,18 @@ class SolverEstimator(BaseEstimator):
         if self.max_time is not None:
             check_positive("max_time", self.max_time)
         choices = self.solver, self.slack, self.rescaling
-        return Settings(self.C, *choices, self.tol, self.max_passes, self.random_state)
+        return Settings(self.C, *choices, self.tol, self.max_passes, self.random_state, self.qp)
 
     def _forget(self, *attributes: str) -> None:
         """Drop what an earlier fit set, and this one may not."""
         for name in attributes:
             self.__dict__.pop(name, None)
 
-    def _observer(self) -> Observer:
+    def _observer(self, spent: float = 0.0) -> Observer:
         def observe(certificate: Certificate, state: object) -> Status | None:
             if self.callback:
                 self.callback(certificate)
-            late = self.max_time is not None and certificate.seconds >= self.max_time
+            late = self.max_time is not None and spent + certificate.seconds >= self.max_time
             return "max_time" if late else None
 
         return observe
@@ -63,11 +77,16 @@ class SolverEstimator(BaseEstimator):
 
     def _fingerprint(self, data: Any) -> bytes:
         # cloudpickle, since a problem may hold lambdas. The bytes are only hashed.
-        return hashlib.sha256(cloudpickle.dumps((data, self.slack, self.rescaling))).digest()
+        return hashlib.sha256(
+            cloudpickle.dumps((data, self.slack, self.rescaling, self.qp))
+        ).digest()
+
+    def _set_certificate(self, history: tuple[Certificate, ...]) -> None:
+        self.certificate_, self.history_ = history[-1], history
+        self.primal_, self.dual_ = history[-1].primal, history[-1].dual
 
     def _record(self, solution: Solution, data: Any) -> None:
-        self.certificate_, self.history_ = solution.certificate, solution.history
-        self.primal_, self.dual_ = solution.certificate.primal, solution.certificate.dual
+        self._set_certificate(solution.history)
         if self.warm_start:
             self._warm = solution.state, self._fingerprint(data)
         warn_if_short(solution.certificate)
@@ -79,7 +98,7 @@ class StructuredSVM(SolverEstimator):
     Parameters
     ----------
     problem : Problem
-        The joint feature, the loss and the oracles.
+        A model of `visionstruct.problems`, or your own.
     C : float, default=1
         The weight of the mean slack. pystruct's and liblinear's C is this C/N.
     solver : {"auto", "n-slack", "one-slack", "frank-wolfe"}, default="auto"
@@ -88,6 +107,8 @@ class StructuredSVM(SolverEstimator):
         Whether ξ or ξ² is summed.
     rescaling : {"margin", "slack"}, default="margin"
         Whether the loss adds to a violation or multiplies it.
+    qp : {"builtin", "cvxopt"}, default="builtin"
+        What solves the QPs of n-slack and one-slack. cvxopt is slower.
     tol : float, default=0.001
         The relative duality gap at which to stop.
     max_passes : int, default=10000
@@ -110,6 +131,8 @@ class StructuredSVM(SolverEstimator):
     ----------
     w_ : ndarray or callable
         The weights or, with a joint kernel, the score function `w_(x, y)`.
+    problem_ : Problem
+        A built-in problem with what the data settle filled in, or your own as it is.
     support_ : list of (example, labelling, alpha)
         With a joint kernel only.
     primal_, dual_ : float
@@ -121,10 +144,9 @@ class StructuredSVM(SolverEstimator):
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from visionstruct.problems.multiclass import MulticlassProblem
-    >>> svm = StructuredSVM(MulticlassProblem(1 - np.eye(2)), C=10).fit(np.eye(2), [0, 1])
-    >>> svm.predict(np.eye(2)), svm.certificate_.status
+    >>> from visionstruct.problems import Multiclass
+    >>> svm = StructuredSVM(Multiclass(2), C=10).fit([[-1.0], [1.0]], [0, 1])
+    >>> svm.predict([[-2.0], [3.0]]), svm.certificate_.status
     ([0, 1], 'converged')
     """
 
@@ -136,6 +158,7 @@ class StructuredSVM(SolverEstimator):
         solver: str = "auto",
         slack: str = "linear",
         rescaling: str = "margin",
+        qp: str = "builtin",
         tol: float = 1e-3,
         max_passes: int = 10_000,
         max_time: float | None = None,
@@ -151,6 +174,7 @@ class StructuredSVM(SolverEstimator):
         self.solver = solver
         self.slack = slack
         self.rescaling = rescaling
+        self.qp = qp
         self.tol = tol
         self.max_passes = max_passes
         self.max_time = max_time
@@ -161,20 +185,24 @@ class StructuredSVM(SolverEstimator):
         self.callback = callback
         self.random_state = random_state
 
-    def fit(self, X: Any, Y: Any) -> "StructuredSVM":
+    def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> "StructuredSVM":
+        """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
+        2 is an example given twice."""
         settings = self._settings()
         self._forget("support_")
-        X, Y = _examples_of(X), _examples_of(Y)
+        X, Y = examples_of(X), examples_of(Y)
         check_examples(self.problem, X, Y, settings)
+        weights = checked_weights(sample_weight, len(Y))
+        fitted = fitted_problem(self.problem, X, Y)
         kernel = provides(self.problem, "joint_kernel")
         preferred = "one-slack" if provides(self.problem, "batch_joint_feature") else "n-slack"
         solver = settings.choose_solver(
             kernel=kernel, cluster=self.scheduler is not None, preferred=preferred
         )
         settings = replace(settings, solver=solver)
-        data = self.problem, X, Y, solver
+        data = self.problem, X, Y, weights, solver
         warm = self._warm_state(data)
-        problem, space = self.problem, None
+        problem, space = fitted, None
         if kernel:
             check_positive("cache_mb", self.cache_mb)
             space = self._space if warm else PairSpace(problem, X, Y, self.cache_mb)
@@ -183,9 +211,10 @@ class StructuredSVM(SolverEstimator):
             single_threaded(),
             # The atoms of a joint kernel live in this process.
             open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
-            open_training_set(problem, X, Y, workers, space) as training_set,
+            open_training_set(problem, X, Y, workers, space, weights) as training_set,
         ):
             solution = solve(training_set, settings, warm, self._observer())
+        self.problem_ = fitted
         self.w_: Any = space.weights(solution.w) if space else solution.w
         if space:
             self.support_ = space.support(solution.w)
@@ -196,19 +225,55 @@ class StructuredSVM(SolverEstimator):
 
     def predict(self, X: Any) -> list[Any]:
         check_is_fitted(self, "w_")
-        X = _examples_of(X)
-        if provides(self.problem, "batch_inference"):
-            return [labelling_of(y) for y in self.problem.batch_inference(X, self.w_)]
-        require(self.problem, ["inference"], "prediction")
-        return [labelling_of(self.problem.inference(x, self.w_)) for x in X]
+        X, problem = examples_of(X), self._predicting_problem()
+        if provides(problem, "batch_inference"):
+            return [labelling_of(y) for y in problem.batch_inference(X, self.w_)]
+        require(problem, ["inference"], "prediction")
+        return [labelling_of(problem.inference(x, self.w_)) for x in X]
 
-    def score(self, X: Any, Y: Any) -> float:
+    def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The negated mean loss, so that greater is better."""
-        pairs = zip(_examples_of(Y), self.predict(X), strict=True)
-        return -float(np.mean([self.problem.loss(y, predicted) for y, predicted in pairs]))
+        predicted = self.predict(X)
+        return -mean_loss(self._predicting_problem().loss, examples_of(Y), predicted, sample_weight)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `visionstruct.load`. The problem must be a built-in one."""
+        check_is_fitted(self, "w_")
+        built_in = type(self.problem_).__module__.startswith("visionstruct.problems.")
+        if not (built_in and provides(self.problem, "as_plain_values")):
+            raise ModelError(
+                "a model file holds no code, so it cannot hold your "
+                f"{type(self.problem_).__name__}; keep `w_` with numpy.save"
+            )
+        given = self.get_params(deep=False)
+        parameters = {name: given[name] for name in given if name not in _NOT_SAVED}
+        problem = self.problem.as_plain_values()
+        saved = SavedSVM(problem, self.problem_, parameters, self.w_, self.history_)
+        write_archive(Path(path), "model", saved)
+
+    @classmethod
+    def restored(cls, saved: SavedSVM) -> "StructuredSVM":
+        svm = cls(saved.problem).set_params(**saved.parameters)
+        svm.problem_, svm.w_ = saved.fitted_problem, saved.w
+        svm._set_certificate(saved.history)
+        return svm
+
+    def _predicting_problem(self) -> Any:
+        built_in = provides(self.problem, "fitted_to")
+        return getattr(self, "problem_", self.problem) if built_in else self.problem
 
 
-def _examples_of(data: Any) -> Any:
+def mean_loss(
+    loss: Callable[[Any, Any], float], ys: Any, predicted: list[Any], weights: ArrayLike | None
+) -> float:
+    if len(ys) != len(predicted):
+        raise DataError(f"got {len(predicted)} inputs but {len(ys)} outputs")
+    return float(
+        np.average(for_each_example(loss, ys, predicted), weights=checked_weights(weights, len(ys)))
+    )
+
+
+def examples_of(data: Any) -> Any:
     if sparse.issparse(data):
         rows = sparse.csr_array(data)
         return [rows[[index]] for index in range(rows.shape[0])]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visionstruct.ssvm import qp, vectors
+from visionstruct.ssvm import qp, row_qp, vectors
 from visionstruct.ssvm.n_slack import NSlack
 from visionstruct.ssvm.shard import Risk
 
@@ -26,18 +26,24 @@ class FrankWolfe(NSlack):
         corners: list[list[int]] = [[] for _ in range(self.training_set.count)]
         for row, example in enumerate(self.owners):
             corners[example].append(row)
-        gaps = np.array([self._step(point, members) for members in corners])
+        self.zeros = np.zeros(self.dimension)
+        gaps = np.array([self._step(point, *block) for block in enumerate(corners)])
         for _ in range(EPOCHS_PER_CERTIFICATE):
             chances = np.maximum(gaps, 0) + tolerance / len(gaps) + 1e-300
+            chances[self.caps == 0] = 0
             for example in self.random.choice(len(gaps), len(gaps), p=chances / chances.sum()):
                 point = self._add_corner(point, example, corners[example])
-                gaps[example] = self._step(point, corners[example])
+                gaps[example] = self._step(point, example, corners[example])
         return point.w, self.dual_value(point.w)
 
-    def _add_corner(self, point: qp.DualPoint, example: int, members: list[int]) -> qp.DualPoint:
+    def _add_corner(
+        self, point: row_qp.DualPoint, example: int, members: list[int]
+    ) -> row_qp.DualPoint:
         constraint = self.training_set.constraint(self.query(point.w, point.w), example)
-        known = [self.offsets[i] - qp.row_dot(self.flat_rows, i, point.w) for i in members]
-        if constraint.slack <= max([0.0, *known]) + 1e-9:
+        known = self.offsets[members] - row_qp.row_products(
+            self.rows.flat, np.array(members, int), point.w
+        )
+        if constraint.slack <= known.max(initial=0) + 1e-9:
             return point
         self.saw_relaxation |= constraint.relaxed
         members.append(len(self.owners))
@@ -46,7 +52,10 @@ class FrankWolfe(NSlack):
         )
         return point._replace(alpha=self.alpha)
 
-    def _step(self, point: qp.DualPoint, members: list[int]) -> float:
-        scratch = np.empty(len(self.offsets))
-        block = np.array(members, np.int64)
-        return qp.row_step(self.flat_rows, self.offsets, block, point, scratch, self.cap, 0.0)
+    def _step(self, point: row_qp.DualPoint, example: int, members: list[int]) -> float:
+        own = slice(example, example + 1)
+        starts = np.array([0, len(members)])
+        block = qp.Blocks(np.array(members, int), starts, self.caps[own], self.ridges[own])
+        # This solver keeps no products, so every plane's are unknown.
+        products = row_qp.fill_products(self.rows.flat, block, self.products, self.zeros)
+        return row_qp.sweep(self.rows.flat, self.offsets, products, block, point, starts[:1])[0]

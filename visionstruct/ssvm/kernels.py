@@ -119,7 +119,12 @@ class FactorKernel:
         return float(total)
 
 
-def resolve_kernel(kernel: str | Kernel, points: np.ndarray, gamma: float | None = None) -> Kernel:
+def resolve_kernel(
+    kernel: str | Kernel,
+    points: np.ndarray,
+    gamma: float | None = None,
+    weights: np.ndarray | None = None,
+) -> Kernel:
     """RBF's width defaults to the points' total variance."""
     if callable(kernel):
         return kernel
@@ -127,7 +132,11 @@ def resolve_kernel(kernel: str | Kernel, points: np.ndarray, gamma: float | None
     if kernel != "rbf":
         return _Additive(kernel)
     if gamma is None:
-        return RBF(1 / (float(points.var(axis=0, dtype=float).sum()) or 1))
+        if weights is None:
+            variances = points.var(axis=0, dtype=float)
+        else:
+            variances = np.average((points - np.average(points, 0, weights)) ** 2, 0, weights)
+        return RBF(1 / (float(variances.sum()) or 1))
     check_positive("gamma", gamma)
     return RBF(float(gamma))
 

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from visionstruct.ssvm import cvxopt_qp, qp
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Query, Risk
 from visionstruct.ssvm.training_set import TrainingSet
@@ -70,11 +71,13 @@ class CuttingPlanes:
     """The part of a `Master` that talks to the oracle."""
 
     smooth = True
+    factored = False  # whether its constraints are rows of terms
 
     def __init__(
         self, training_set: TrainingSet, settings: Settings, real_only: bool = False
     ) -> None:
         self.training_set, self.settings, self.real_only = training_set, settings, real_only
+        self.ascend_gram = (cvxopt_qp if settings.qp == "cvxopt" else qp).ascend_gram
 
     @property
     def dimension(self) -> int:
@@ -83,4 +86,4 @@ class CuttingPlanes:
     def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
         scorer = self.training_set.metric.scorer(w, applied)
         rescaled = self.settings.rescaling == "slack"
-        return Query(scorer, self.settings.squared, rescaled, self.real_only)
+        return Query(scorer, self.settings.squared, rescaled, self.real_only, self.factored)

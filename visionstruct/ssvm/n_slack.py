@@ -1,17 +1,16 @@
 """The n-slack cutting-plane solver: one working set of constraints per example."""
 
-import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from visionstruct.ssvm import qp
+from visionstruct.ssvm import qp, row_qp
 from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk, penalty
 from visionstruct.ssvm.training_set import TrainingSet
-from visionstruct.ssvm.vectors import Rows
+from visionstruct.ssvm.vectors import Matrix, Rows
 
 IDLE_PASSES = (
     5  # a constraint unused for this long seldom returns, and the oracle can find it again
@@ -23,21 +22,30 @@ MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small
 
 
 class NSlack(CuttingPlanes):
+    idle_passes = IDLE_PASSES
+
     def __init__(
         self, training_set: TrainingSet, settings: Settings, real_only: bool = False
     ) -> None:
         super().__init__(training_set, settings, real_only)
-        weight = settings.C / training_set.count
-        self.cap, self.ridge = (math.inf, 1 / (2 * weight)) if settings.squared else (weight, 0.0)
+        prices = settings.C / training_set.count * training_set.weights
+        self.caps, self.ridges = prices, np.zeros(len(prices))
+        if settings.squared:  # an example of no weight never gets a constraint
+            self.caps, self.ridges = prices + np.inf, 1 / (2 * np.where(prices > 0, prices, 1))
         self.random = np.random.default_rng(settings.seed)
         self.rows = Rows(sparse.csr_array((0, training_set.dimension)))
         self.owners, self.idle = np.zeros((2, 0), np.int64)
         self.offsets, self.alpha = np.zeros((2, 0))
+        self.products = row_qp.Products(np.zeros(0), self.owners, self.owners)
+
+    @property
+    def row_length(self) -> int:
+        return self.dimension
 
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         applied = self.training_set.metric.apply(w)
         known = np.zeros(self.training_set.count)
-        np.maximum.at(known, self.owners, self.offsets - qp.row_products(self.flat_rows, applied))
+        np.maximum.at(known, self.owners, self.offsets - self.margins(applied))
         shards, risk = self.training_set.constraints(self.query(w, applied))
         self._drop_idle()
         squared = self.settings.squared
@@ -52,32 +60,40 @@ class NSlack(CuttingPlanes):
         return float(w @ applied), risk
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
-        blocks = qp.blocks_of(self.owners, self.cap, self.ridge)
-        result = self.ascend(blocks, QP_SHARE * gap)
+        result = self.ascend(self.blocks(), QP_SHARE * gap)
         self.idle = np.where(self.alpha > 0, 0, self.idle + 1)
         return result
 
+    def margins(self, w: np.ndarray) -> np.ndarray:
+        return row_qp.row_products(self.rows.flat, np.arange(len(self.owners)), w)
+
+    def blocks(self) -> qp.Blocks:
+        return qp.blocks_of(self.owners, self.caps, self.ridges)
+
+    def changed(self) -> None:
+        """Constraints have come or gone."""
+
     def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
         point = self.dual_point()
-        qp.ascend_rows(
-            self.flat_rows, self.offsets, point, blocks, tolerance, MAX_SWEEPS, self.random
+        planes = self.rows.flat, self.offsets
+        self.products = row_qp.fill_products(
+            planes[0], blocks, self.products, np.zeros(self.dimension)
         )
+        visit = partial(row_qp.sweep, *planes, self.products, blocks, point)
+        row_qp.ascend(visit, len(blocks.caps), tolerance, MAX_SWEEPS, self.random)
         return point.w, self.dual_value(point.w)
 
-    def dual_point(self) -> qp.DualPoint:
-        return qp.dual_point(
-            self.flat_rows, self.alpha, self.training_set.nonnegative, self.dimension
+    def dual_point(self) -> row_qp.DualPoint:
+        return row_qp.dual_point(
+            self.rows.flat, self.alpha, self.training_set.nonnegative, self.dimension
         )
 
     def dual_value(self, w: np.ndarray) -> float:
-        mass = np.bincount(self.owners, self.alpha)
-        return float(self.alpha @ self.offsets - w @ w / 2 - self.ridge * (mass @ mass) / 2)
+        mass = np.bincount(self.owners, self.alpha, len(self.ridges))
+        return float(self.alpha @ self.offsets - w @ w / 2 - self.ridges @ mass**2 / 2)
 
-    @property
-    def flat_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.rows.values, self.rows.columns, self.rows.starts
-
-    def add(self, owners: np.ndarray, offsets: np.ndarray, rows: Any) -> None:
+    def add(self, owners: np.ndarray, offsets: np.ndarray, rows: Matrix) -> None:
+        self.changed()
         if len(self.owners):
             self.rows.append(rows)
         else:
@@ -86,16 +102,22 @@ class NSlack(CuttingPlanes):
         self.offsets = np.concatenate([self.offsets, offsets])
         self.alpha = np.concatenate([self.alpha, np.zeros(len(owners))])
         self.idle = np.concatenate([self.idle, np.zeros(len(owners), np.int64)])
+        values, *known = self.products
+        unknown = np.full(len(owners), -1)
+        self.products = row_qp.Products(values, *(np.concatenate([k, unknown]) for k in known))
 
     def keep(self, kept: np.ndarray) -> None:
+        self.changed()
         self.rows.keep(kept)
         self.owners, self.offsets = self.owners[kept], self.offsets[kept]
         self.alpha, self.idle = self.alpha[kept], self.idle[kept]
+        values, lines, places = self.products
+        self.products = row_qp.Products(values, lines[kept], places[kept])
 
     def state(self) -> State:
         active = np.flatnonzero(self.alpha)
-        rows = self.rows.matrix(self.dimension)[active]
-        if sparse.issparse(rows):
+        rows = self.rows.matrix(self.row_length)[active]
+        if not isinstance(rows, np.ndarray):
             stored = {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
         else:
             stored = {"values": rows}
@@ -105,18 +127,18 @@ class NSlack(CuttingPlanes):
     def restore(self, state: State, shrink: float) -> None:
         rows = state["values"]
         if "starts" in state:
-            shape = len(state["owners"]), self.dimension
+            shape = len(state["owners"]), self.row_length
             rows = sparse.csr_array((rows, state["columns"], state["starts"]), shape=shape)
         self.add(state["owners"], state["offsets"], rows)
         self.alpha = state["alpha"] * shrink
 
     def _drop_idle(self) -> None:
-        kept = np.flatnonzero(self.idle < IDLE_PASSES)
+        kept = np.flatnonzero(self.idle < self.idle_passes)
         if len(kept) < WORTH_COMPACTING * len(self.idle):
             self.keep(kept)
 
 
-class KernelNSlack(NSlack):
+class GramNSlack(NSlack):
     """The same working sets, solved through the Gram matrix of their constraints."""
 
     def __init__(
@@ -134,7 +156,7 @@ class KernelNSlack(NSlack):
         constrained = rows[:, self.training_set.nonnegative].T.toarray(order="C")
         gram = np.ascontiguousarray(self.gram)
         sweeps = max(MAX_SWEEPS, MAX_GRAM_WORK // max(gram.size, 10**6))
-        dual = qp.ascend_gram(
+        dual = self.ascend_gram(
             gram, self.offsets, constrained, self.alpha, blocks, tolerance, sweeps
         )
         return self.dual_point().w, dual

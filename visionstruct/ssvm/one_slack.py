@@ -83,11 +83,11 @@ class OneSlack(CuttingPlanes):
     def _solve_qp(self, gap: float) -> tuple[np.ndarray, float]:
         used = slice(self.count)
         alpha, planes = self.alpha[used], self.planes[used]
-        block = qp.Blocks(
-            np.arange(self.count), np.array([0, self.count]), float(self.settings.C), 0.0
+        block = qp.blocks_of(
+            np.zeros(self.count, int), np.full(1, float(self.settings.C)), np.zeros(1)
         )
         constrained = np.ascontiguousarray(planes[:, self.training_set.nonnegative].T)
-        dual = qp.ascend_gram(
+        dual = self.ascend_gram(
             self.gram, self.offsets[used], constrained, alpha, block, QP_SHARE * gap, MAX_SWEEPS
         )
         self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)

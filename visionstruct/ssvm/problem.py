@@ -1,11 +1,13 @@
 """The protocol between a structured problem and the solvers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from visionstruct.errors import ProblemError
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -93,17 +95,28 @@ class Problem:
         raise NotImplementedError
 
 
-def provides(problem: object, method: str) -> bool:
+def provides(problem: object, method: str, base: type = Problem) -> bool:
     found = getattr(problem, method, None)
-    inherited = getattr(Problem, method, None)
+    inherited = getattr(base, method, None)
     return callable(found) and getattr(found, "__func__", found) is not inherited
 
 
-def require(problem: object, methods: Sequence[str], purpose: str) -> None:
-    missing = [method for method in methods if not provides(problem, method)]
+def require(problem: object, methods: Sequence[str], purpose: str, base: type = Problem) -> None:
+    missing = [method for method in methods if not provides(problem, method, base)]
     if missing:
         name = type(problem).__name__
         raise ProblemError(f"{purpose} needs {', '.join(missing)}, which {name} does not define")
+
+
+def for_each_example(read: Callable[..., _T], *columns: Iterable[object]) -> list[_T]:
+    """`read` on each example's arguments. An error gains the example's number."""
+    results: list[_T] = []
+    for arguments in zip(*columns, strict=True):
+        try:
+            results.append(read(*arguments))
+        except ProblemError as error:
+            raise ProblemError(f"example {len(results)}: {error}") from None
+    return results
 
 
 def labelling_of(answer: Any) -> Any:

@@ -33,7 +33,7 @@ def solve_primal(
         cvxopt.matrix(slope),
         cvxopt.spmatrix(left.data.tolist(), left.row.tolist(), left.col.tolist(), left.shape),
         cvxopt.matrix(-np.concatenate([offsets, np.zeros(len(signed))])),
-        options={"show_progress": False, "abstol": 1e-9, "reltol": 1e-9},
+        options={"show_progress": False, "abstol": 1e-9, "reltol": 1e-9, "refinement": 2},
     )
     if solution["status"] != "optimal":
         raise ArithmeticError(f"cvxopt stopped with the status {solution['status']!r}")

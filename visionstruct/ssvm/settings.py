@@ -8,6 +8,7 @@ from visionstruct.errors import OptionError
 SOLVERS = ("auto", "one-slack", "n-slack", "frank-wolfe")
 SLACKS = ("linear", "squared")
 RESCALINGS = ("margin", "slack")
+QPS = ("builtin", "cvxopt")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Settings:
     tol: float = 1e-3
     max_passes: int = 10_000
     seed: int = 0
+    qp: str = "builtin"
 
     def __post_init__(self) -> None:
         check_positive("C", self.C)
@@ -27,6 +29,9 @@ class Settings:
         check_choice("solver", self.solver, SOLVERS)
         check_choice("slack", self.slack, SLACKS)
         check_choice("rescaling", self.rescaling, RESCALINGS)
+        check_choice("qp", self.qp, QPS)
+        if self.solver == "frank-wolfe" and self.qp == "cvxopt":
+            raise OptionError("frank-wolfe solves no QP; use cvxopt with n-slack or one-slack")
         if self.solver == "frank-wolfe" and self.squared:
             raise OptionError("frank-wolfe cannot train squared slack; use the solver n-slack")
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
+from visionstruct.ssvm.factors import ConstraintFinder, Factors, expanded, flat, margins
 from visionstruct.ssvm.problem import Bracket, provides
-from visionstruct.ssvm.vectors import Vector
+from visionstruct.ssvm.vectors import Matrix, Vector
 
 CACHED_PER_EXAMPLE = 10  # each is a dense joint feature, so memory limits them
 
@@ -22,6 +23,7 @@ class Query:
     squared: bool
     rescaled: bool
     real_only: bool  # ignore relaxations, so that the dual bounds the true problem
+    factored: bool  # give constraints as rows of terms
 
 
 class Risk(NamedTuple):
@@ -47,7 +49,7 @@ class Constraints(NamedTuple):
 
     examples: np.ndarray
     offsets: np.ndarray
-    rows: Any
+    rows: Matrix
     slacks: np.ndarray
     risk: Risk
 
@@ -61,22 +63,40 @@ class Plane(NamedTuple):
     cached: bool  # whether the shard can answer `cached_plane`
 
 
+class _Found(NamedTuple):
+    """Each example's most violated constraint."""
+
+    offsets: np.ndarray
+    rows: Matrix
+    slacks: np.ndarray
+    risk: Risk
+
+
 class Shard:
-    def __init__(self, problem: Any, xs: Any, ys: Any, first: int) -> None:
+    def __init__(self, problem: Any, xs: Any, ys: Any, weights: np.ndarray, first: int) -> None:
         self.problem = problem
         self.xs = problem.prepare(xs) if provides(problem, "prepare") else xs
-        self.ys = ys
-        self.first = first
+        self.ys, self.weights, self.first = ys, weights, first
+        self.uniform = bool((weights == 1).all())
         self.truths: dict[int, Vector] = {}
         self.cache: _Cache | None = None
         self.batched = provides(problem, "batch_loss_augmented_inference")
+        summing = "batch_joint_feature" if self.uniform else "weighted_joint_feature"
         self.summed = self.batched and all(
-            provides(problem, name) for name in ("batch_loss", "batch_joint_feature")
+            provides(problem, name) for name in ("batch_loss", summing)
         )
+
+    @cached_property
+    def finder(self) -> ConstraintFinder | None:
+        offered = provides(self.problem, "constraint_finder")
+        return self.problem.constraint_finder(self.xs, self.ys) if offered else None
 
     @cached_property
     def summed_truth(self) -> np.ndarray:
         return self._summed_feature(self.ys)
+
+    def factors(self) -> Factors | None:
+        return self.finder.factors if self.finder else None
 
     def dimension(self) -> int:
         feature = vectors.as_vector(self.problem.joint_feature(self.xs[0], self.ys[0]))
@@ -88,34 +108,27 @@ class Shard:
         return self._to_constraint(query, index, self._ask(query, index))
 
     def constraints(self, query: Query) -> Constraints:
-        found = self._all_constraints(query, self._answers(query))
-        kept = np.flatnonzero([constraint.slack > 0 for constraint in found])
-        return Constraints(
-            self.first + kept,
-            np.array([found[i].offset for i in kept]),
-            vectors.stack([constraint.psi for constraint in found])[kept],
-            np.array([found[i].slack for i in kept]),
-            _risk(found, query.squared),
-        )
+        offsets, rows, slacks, risk = self._find(query, self._answers(query))
+        kept = np.flatnonzero((slacks > 0) & (self.weights > 0))
+        rows = vectors.thin(rows)
+        rows = rows if len(kept) == len(slacks) else rows[kept]
+        return Constraints(self.first + kept, offsets[kept], rows, slacks[kept], risk)
 
     def plane(self, query: Query) -> Plane:
         answers = self._answers(query)
         if self.summed and not (query.squared or query.rescaled or _any_bracket(answers)):
-            offset = float(np.sum(self.problem.batch_loss(self.ys, answers)))
+            offset = float(np.sum(self.weights * self.problem.batch_loss(self.ys, answers)))
             normal = self.summed_truth - self._summed_feature(answers)
             risk = offset - float(query.w @ normal)
             if not math.isfinite(risk):
                 raise ProblemError("a loss or a joint feature is NaN or infinite")
             return Plane(offset, normal, Risk(risk, risk, False), False)
-        found = self._all_constraints(query, answers)
-        offsets = np.array([constraint.offset for constraint in found])
-        rows = vectors.stack([constraint.psi for constraint in found])
-        slacks = np.array([constraint.slack for constraint in found])
-        if isinstance(rows, np.ndarray):
-            self.cache = self.cache or _Cache(rows)
-            self.cache.add(offsets, rows)
-        offset, normal = _tangent(offsets, rows, slacks, query.squared)
-        return Plane(offset, normal, _risk(found, query.squared), self.cache is not None)
+        found = self._find(query, answers)
+        if isinstance(found.rows, np.ndarray):
+            self.cache = self.cache or _Cache(found.rows)
+            self.cache.add(found.offsets, found.rows)
+        offset, normal = self._tangent(found.offsets, found.rows, found.slacks, query.squared)
+        return Plane(offset, normal, found.risk, self.cache is not None)
 
     def forget(self) -> None:
         self.cache = None
@@ -126,11 +139,14 @@ class Shard:
             return self.plane(query)
         offsets, rows = self.cache.most_violated(query.w)
         slacks = offsets - rows @ query.w
-        offset, normal = _tangent(offsets, rows, slacks, query.squared)
+        offset, normal = self._tangent(offsets, rows, slacks, query.squared)
         return Plane(offset, normal, Risk(offset - normal @ query.w, math.inf, False), True)
 
     def _summed_feature(self, labellings: Any) -> np.ndarray:
-        feature = self.problem.batch_joint_feature(self.xs, labellings)
+        if self.uniform:
+            feature = self.problem.batch_joint_feature(self.xs, labellings)
+        else:
+            feature = self.problem.weighted_joint_feature(self.xs, labellings, self.weights)
         return vectors.dense(vectors.as_vector(feature))
 
     def _ask(self, query: Query, index: int) -> Any:
@@ -143,8 +159,33 @@ class Shard:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
         return (self._ask(query, index) for index in range(len(self.ys)))
 
-    def _all_constraints(self, query: Query, answers: Iterable[Any]) -> list[Constraint]:
-        return [self._to_constraint(query, index, answer) for index, answer in enumerate(answers)]
+    def _find(self, query: Query, answers: Iterable[Any]) -> _Found:
+        if self.finder and not query.rescaled:
+            offsets, rows = self.finder.find(query.w)
+            slacks = uppers = offsets - margins(self.finder.factors, flat(rows), query.w)
+            rows = rows if query.factored else expanded(self.finder.factors, rows, len(query.w))
+            if not np.isfinite(slacks).all():
+                raise ProblemError("a score has overflowed; scale the features down")
+            relaxed: Sequence[bool] = ()
+        else:
+            found = [self._to_constraint(query, *answer) for answer in enumerate(answers)]
+            losses, psis, values, bounds, relaxed = zip(*found, strict=True)
+            offsets, slacks, uppers = np.array(losses), np.array(values), np.array(bounds)
+            rows = vectors.stack(psis)
+        counted = self.weights > 0  # a bound may be infinite
+        working, upper = (
+            float(self.weights[counted] @ penalty(part[counted], query.squared))
+            for part in (slacks, uppers)
+        )
+        return _Found(offsets, rows, slacks, Risk(working, upper, any(relaxed)))
+
+    def _tangent(
+        self, offsets: np.ndarray, rows: Matrix, slacks: np.ndarray, squared: bool
+    ) -> tuple[float, np.ndarray]:
+        """The plane that touches the summed penalty at the weights that gave `slacks`."""
+        slacks = np.maximum(slacks, 0)
+        slopes = self.weights * (2 * slacks if squared else slacks > 0)
+        return float(slopes @ (offsets - slacks / 2 if squared else offsets)), slopes @ rows
 
     def _to_constraint(self, query: Query, index: int, answer: Any) -> Constraint:
         x, y = self.xs[index], self.ys[index]
@@ -208,21 +249,3 @@ def _any_bracket(answers: Sequence[Any]) -> bool:
 
 def penalty(slacks: np.ndarray, squared: bool) -> np.ndarray:
     return np.maximum(slacks, 0) ** (2 if squared else 1)
-
-
-def _risk(constraints: Sequence[Constraint], squared: bool) -> Risk:
-    working, upper = penalty(
-        np.array([(constraint.slack, constraint.upper) for constraint in constraints]), squared
-    ).sum(axis=0)
-    return Risk(float(working), float(upper), any(constraint.relaxed for constraint in constraints))
-
-
-def _tangent(
-    offsets: np.ndarray, rows: Any, slacks: np.ndarray, squared: bool
-) -> tuple[float, np.ndarray]:
-    """The plane that touches the summed penalty at the weights that gave `slacks`."""
-    slacks = np.maximum(slacks, 0)
-    if squared:
-        return float(2 * slacks @ offsets - slacks @ slacks), (2 * slacks) @ rows
-    violated = (slacks > 0).astype(float)
-    return float(violated @ offsets), violated @ rows

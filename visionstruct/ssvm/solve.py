@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from visionstruct.ssvm.factored_n_slack import FactoredNSlack
 from visionstruct.ssvm.frank_wolfe import FrankWolfe
 from visionstruct.ssvm.master import Incumbent, Master, State
-from visionstruct.ssvm.n_slack import KernelNSlack, NSlack
+from visionstruct.ssvm.n_slack import GramNSlack, NSlack
 from visionstruct.ssvm.one_slack import OneSlack
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
@@ -22,6 +23,7 @@ PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or rep
 MIN_PILOT = 8  # examples; fewer give weights that are no better a start than zero
 PILOT_TOLERANCE, PILOT_PASSES = 0.03, 25  # a sample's optimum is only roughly the whole set's
 MIN_TRUE_DUAL_PASSES = 20  # a warm-started first fit is short, but the second starts with no planes
+BATCHED = ("batch_loss_augmented_inference", "constraint_finder")
 STOPPED = ("max_time", "interrupted")
 
 # Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
@@ -146,16 +148,20 @@ def shortfall(certificate: Certificate) -> str | None:
 
 def warn_if_short(certificate: Certificate) -> None:
     if message := shortfall(certificate):
-        from sklearn.exceptions import ConvergenceWarning
+        warn_unconverged(message, stacklevel=4)
 
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+def warn_unconverged(message: str, stacklevel: int = 3) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
 def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
     """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
     sample = range(0, training_set.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
-    batched = provides(training_set.problem, "batch_loss_augmented_inference")
+    batched = any(provides(training_set.problem, name) for name in BATCHED)
     if (
         settings.solver != "n-slack"
         or len(sample) < MIN_PILOT
@@ -164,13 +170,17 @@ def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
     ):
         return None
     C = settings.C * training_set.count / len(sample)
-    rough = replace(settings, C=C, tol=PILOT_TOLERANCE, max_passes=PILOT_PASSES)
+    rough = replace(settings, C=C, tol=PILOT_TOLERANCE, max_passes=PILOT_PASSES, qp="builtin")
     with training_set.only(sample) as few:
         return {"w": minimise(NSlack(few, rough), rough).w}
 
 
 def _master(training_set: TrainingSet, settings: Settings, real_only: bool) -> Master:
-    n_slack = KernelNSlack if training_set.metric.kernel else NSlack
+    n_slack: type[NSlack] = NSlack
+    if training_set.metric.kernel or settings.qp == "cvxopt":
+        n_slack = GramNSlack
+    elif settings.solver == "n-slack" and settings.rescaling == "margin" and training_set.factors:
+        n_slack = FactoredNSlack
     kinds: dict[str, Callable[..., Master]] = {
         "one-slack": OneSlack,
         "n-slack": n_slack,

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from visionstruct.errors import DataError, ProblemError
 from visionstruct.ssvm import vectors
+from visionstruct.ssvm.factors import Factors
 from visionstruct.ssvm.metric import Metric
-from visionstruct.ssvm.problem import require
+from visionstruct.ssvm.problem import provides, require
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Constraint, Constraints, Plane, Query, Risk, Shard
 from visionstruct.ssvm.workers import Broadcast, Builder, Workers
@@ -20,12 +22,22 @@ MAX_SHARDS = 64  # enough to share among many workers, and few enough to sum che
 
 
 class TrainingSet:
-    """Sums run over shards that depend on the data alone, in a fixed order."""
+    """Sums run over shards that depend on the data alone, in a fixed order.
+
+    `weights` has an entry for each example, and a mean of one.
+    """
 
     def __init__(
-        self, problem: Any, xs: Any, ys: Any, metric: Metric, workers: Workers, broadcast: Broadcast
+        self,
+        problem: Any,
+        xs: Any,
+        ys: Any,
+        weights: np.ndarray,
+        metric: Metric,
+        workers: Workers,
+        broadcast: Broadcast,
     ) -> None:
-        self.problem, self.xs, self.ys = problem, xs, ys
+        self.problem, self.xs, self.ys, self.weights = problem, xs, ys, weights
         self.count = len(ys)
         self.metric = metric
         self.workers, self.broadcast = workers, broadcast
@@ -42,6 +54,12 @@ class TrainingSet:
     @property
     def dimension(self) -> int:
         return self.metric.dimension(self.first_dimension)
+
+    @cached_property
+    def factors(self) -> list[Factors]:
+        """Each shard's, if the problem makes its constraints from terms."""
+        offered = provides(self.problem, "constraint_finder")
+        return [part for part in self.broadcast("factors") if part] if offered else []
 
     def clip(self, v: np.ndarray) -> np.ndarray:
         """The weights of a dual point whose planes sum to `v`."""
@@ -76,10 +94,12 @@ class TrainingSet:
     def only(self, chosen: Sequence[int]) -> Iterator["TrainingSet"]:
         """The same training set, in which no other example has any slack."""
         with self.workers.host([self._single(example) for example in chosen]) as broadcast:
-            yield TrainingSet(self.problem, self.xs, self.ys, self.metric, self.workers, broadcast)
+            yield TrainingSet(
+                self.problem, self.xs, self.ys, self.weights, self.metric, self.workers, broadcast
+            )
 
     def _single(self, example: int) -> Builder:
-        return _builder(self.problem, self.xs, self.ys, example, example + 1)
+        return _builder(self.problem, self.xs, self.ys, self.weights, example, example + 1)
 
     def _mean(self, risks: list[Risk]) -> Risk:
         working, upper, relaxed = zip(*risks, strict=True)
@@ -92,22 +112,63 @@ def check_examples(problem: Any, xs: Any, ys: Any, settings: Settings) -> None:
         raise DataError(f"got {inputs} inputs but {len(ys)} outputs")
     if inputs == 0:
         raise DataError("there are no training examples")
+    if provides(problem, "latent_inference"):
+        raise ProblemError(
+            f"{type(problem).__name__} has latent variables; train it with LatentSVM"
+        )
     if settings.rescaling == "slack":
         require(problem, ["loss", "slack_rescaled_inference"], "slack rescaling")
     else:
         require(problem, ["loss", "loss_augmented_inference"], "training")
 
 
+def fitted_problem(problem: Any, xs: Any, ys: Any) -> Any:
+    """A built-in problem checks the examples, and gives a copy that knows their shapes."""
+    return problem.fitted_to(xs, ys) if provides(problem, "fitted_to") else problem
+
+
+def checked_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
+    try:
+        given = np.ones(count) if weights is None else np.asarray(weights, float)
+    except (TypeError, ValueError):
+        raise DataError("sample_weight must hold numbers") from None
+    if given.shape != (count,):
+        raise DataError(f"sample_weight must have the shape ({count},); got {given.shape}")
+    if len(bad := np.flatnonzero(~np.isfinite(given) | (given < 0))):
+        raise DataError(
+            f"sample_weight must be finite and not negative; example {bad[0]} has {given[bad[0]]}"
+        )
+    if not given.any():
+        raise DataError("every sample_weight is zero")
+    return given
+
+
+def relative_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
+    """Scaled to a mean of one. Equal weights become exactly one, and so change nothing."""
+    given = checked_weights(weights, count)
+    given = given / given.max()
+    return given / given.mean()
+
+
 @contextmanager
 def open_training_set(
-    problem: Any, xs: Any, ys: Any, workers: Workers, metric: Metric | None = None
+    problem: Any,
+    xs: Any,
+    ys: Any,
+    workers: Workers,
+    metric: Metric | None = None,
+    weights: ArrayLike | None = None,
 ) -> Iterator[TrainingSet]:
+    """`weights` make the mean slack a weighted one: a weight of 2 is an example given twice."""
+    shares = relative_weights(weights, len(ys))
     require(problem, ["joint_feature"], "training without a joint_kernel")
     shards = min(max(len(ys) // getattr(problem, "shard_size", 16), 1), MAX_SHARDS)
     edges = [len(ys) * shard // shards for shard in range(shards + 1)]
-    with workers.host([_builder(problem, xs, ys, *span) for span in pairwise(edges)]) as broadcast:
-        yield TrainingSet(problem, xs, ys, metric or Metric(), workers, broadcast)
+    with workers.host(
+        [_builder(problem, xs, ys, shares, *span) for span in pairwise(edges)]
+    ) as broadcast:
+        yield TrainingSet(problem, xs, ys, shares, metric or Metric(), workers, broadcast)
 
 
-def _builder(problem: Any, xs: Any, ys: Any, start: int, end: int) -> Builder:
-    return partial(Shard, problem, xs[start:end], ys[start:end], start)
+def _builder(problem: Any, xs: Any, ys: Any, weights: np.ndarray, start: int, end: int) -> Builder:
+    return partial(Shard, problem, xs[start:end], ys[start:end], weights[start:end], start)

@@ -1,9 +1,10 @@
 """Joint features, dense or sparse, and a growing stack of them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 
@@ -16,12 +17,15 @@ class SparseVector(NamedTuple):
 
 
 Vector = np.ndarray | SparseVector
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # here too, entries at a repeated column add up
+FlatRows = tuple[np.ndarray, np.ndarray, np.ndarray]  # the values, columns and starts of `Rows`
+SPARSE_SHARE = 0.2  # a sparse entry costs about five times as much to read as a dense one
 
 
 def as_vector(feature: Any) -> Vector:
     if isinstance(feature, SparseVector):
         return feature
-    if sparse.issparse(feature):
+    if not isinstance(feature, np.ndarray) and sparse.issparse(feature):
         row = sparse.coo_array(feature).reshape(1, -1)
         return SparseVector(row.col.astype(np.int64), row.data.astype(float), row.shape[1])
     vector = np.asarray(feature)
@@ -53,7 +57,7 @@ def dot(w: Any, vector: Vector) -> float:
     return float(w @ vector)
 
 
-def stack(vectors: Sequence[Vector]) -> Any:
+def stack(vectors: Sequence[Vector]) -> Matrix:
     """The vectors as the rows of a NumPy array, or of a CSR array if all are sparse."""
     rows = [vector for vector in vectors if isinstance(vector, SparseVector)]
     if len(rows) < len(vectors):
@@ -66,6 +70,30 @@ def stack(vectors: Sequence[Vector]) -> Any:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
+
+
+def thin(rows: Matrix) -> Matrix:
+    """The same rows, as a CSR array if they are mostly zeros."""
+    if not isinstance(rows, np.ndarray) or rows.dtype != np.float64:
+        return rows
+    entries = nonzero_entries(rows, int(SPARSE_SHARE * rows.size))
+    return sparse.csr_array(entries, shape=rows.shape) if entries[2][-1] >= 0 else rows
+
+
+@njit(cache=True, nogil=True)
+def nonzero_entries(rows: np.ndarray, limit: int) -> FlatRows:
+    """The last start is -1 if there are more entries than `limit`."""
+    values, columns = np.empty(limit + rows.shape[1]), np.empty(limit + rows.shape[1], np.int64)
+    starts, used = np.zeros(len(rows) + 1, np.int64), np.uint64(0)
+    for i in range(len(rows)):
+        for j in range(rows.shape[1]):
+            values[used], columns[used] = rows[i, j], j
+            used += np.uint64(rows[i, j] != 0)
+        starts[i + 1] = used
+        if starts[i + 1] > limit:
+            starts[-1] = -1
+            break
+    return values[:used], columns[:used], starts
 
 
 def widen(array: np.ndarray, size: int) -> np.ndarray:
@@ -81,21 +109,21 @@ class Rows:
     of a fit's memory, so it changes in place: hold no view of it across `append` or `keep`.
     """
 
-    def __init__(self, first: Any) -> None:
+    def __init__(self, first: Matrix) -> None:
         self.is_sparse = sparse.issparse(first)
         self.values = np.zeros(0, first.dtype)
-        self.columns = np.zeros(0, np.int64)
+        self.columns = np.zeros(0, np.uint32)  # unsigned, so that indexing needs no test for -1
         self.starts = np.zeros(1, np.int64)
         self.append(first)
 
-    def append(self, matrix: Any) -> None:
+    def append(self, matrix: Matrix) -> None:
         used = int(self.starts[-1])
         if self.is_sparse:
-            matrix = sparse.csr_array(matrix)
-            values, ends = matrix.data, matrix.indptr[1:].astype(np.int64)
-            _write(self.columns, used, matrix.indices)
+            entries = sparse.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix
+            values, ends = entries.data, entries.indptr[1:].astype(np.int64)
+            _write(self.columns, used, entries.indices)
         else:
-            values = (matrix.toarray() if sparse.issparse(matrix) else matrix).ravel()
+            values = (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()).ravel()
             ends = matrix.shape[1] * np.arange(1, matrix.shape[0] + 1)
         _write(self.values, used, values)
         self.starts = np.concatenate([self.starts, used + ends])
@@ -105,15 +133,26 @@ class Rows:
         lengths = np.diff(self.starts)[kept]
         sources, self.starts = self.starts[kept], np.append(0, np.cumsum(lengths))
         for buffer in (self.values, self.columns) if self.is_sparse else (self.values,):
-            for source, target, length in zip(sources, self.starts[:-1], lengths, strict=True):
-                buffer[target : target + length] = buffer[source : source + length]
+            _close_up(buffer, sources, self.starts)
 
-    def matrix(self, width: int) -> Any:
+    @property
+    def flat(self) -> FlatRows:
+        return self.values, self.columns, self.starts
+
+    def matrix(self, width: int) -> Matrix:
         used, count = self.starts[-1], len(self.starts) - 1
         if self.is_sparse:
             parts = self.values[:used], self.columns[:used], self.starts
             return sparse.csr_array(parts, shape=(count, width))
         return self.values[:used].reshape(count, width)
+
+
+@njit(cache=True, nogil=True)
+def _close_up(buffer: np.ndarray, sources: np.ndarray, starts: np.ndarray) -> None:
+    for i in range(len(sources)):
+        source, target = buffer[sources[i] :], buffer[starts[i] : starts[i + 1]]
+        for k in range(len(target) if sources[i] > starts[i] else 0):
+            target[k] = source[k]
 
 
 def _write(buffer: np.ndarray, at: int, values: np.ndarray) -> None:

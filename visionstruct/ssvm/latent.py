@@ -1,0 +1,220 @@
+"""`LatentSVM`: the concave-convex procedure of Yu and Joachims (2009)."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.estimator import SolverEstimator, examples_of, mean_loss
+from visionstruct.ssvm.latent_problem import Completed, LatentProblem
+from visionstruct.ssvm.master import State
+from visionstruct.ssvm.problem import labelling_of
+from visionstruct.ssvm.settings import Settings, check_count
+from visionstruct.ssvm.solve import STOPPED, Solution, solve, warn_if_short, warn_unconverged
+from visionstruct.ssvm.training_set import check_examples, open_training_set
+from visionstruct.ssvm.workers import open_workers, single_threaded
+from visionstruct.summary import Certificate
+
+
+@dataclass(frozen=True)
+class StepCertificate(Certificate):
+    """Bounds on one convex step, in which each example's h is fixed. The optimum over h is not
+    certified."""
+
+    covers: str = field(default="the last convex step only", init=False)
+
+
+class LatentSVM(SolverEstimator):
+    """Trains a `LatentProblem`, to a local minimum of
+
+        ½‖w‖² + (C/N) Σ_n [max_{y,h} (Δ(y_n, y) + <w, φ(x_n, y, h)>) − max_h <w, φ(x_n, y_n, h)>]
+
+    Each round fixes every training example's h at its best, and solves the convex problem that
+    is left, from the last round's solution.
+
+    Parameters
+    ----------
+    problem : LatentProblem
+    C : float, default=1
+        The weight of the mean slack.
+    max_rounds : int, default=50
+        Reaching it gives a warning.
+    tol : float, default=0.001
+        The relative duality gap of each round. The fit ends when a round gains less than this.
+    solver, slack, qp : str
+    max_passes, jobs, random_state : int
+    scheduler, callback : optional
+        As for `StructuredSVM`, in each round.
+    max_time : float or None, default=None
+        A limit on the seconds of all rounds together.
+
+    Attributes
+    ----------
+    w_ : ndarray
+    latent_ : list
+        Each training example's h in the last round.
+    objectives_ : tuple of float
+        The convex objective after each round. It bounds the objective above, and with exact
+        oracles it never rises.
+    certificate_ : Certificate
+        It covers the last convex step only, as do `primal_`, `dual_` and `history_`.
+
+    Examples
+    --------
+    Which way up is each vector? The two classes lie along the two axes, pointing either way.
+
+    >>> import numpy as np
+    >>> from visionstruct import LatentProblem
+    >>> class Flips(LatentProblem):
+    ...     def joint_feature(self, x, y, h):
+    ...         return h * np.outer(np.eye(2)[y], x).ravel()
+    ...     def loss(self, y_true, y):
+    ...         return float(y != y_true)
+    ...     def initial_latent(self, x, y):
+    ...         return 1
+    ...     def latent_inference(self, x, y, w):
+    ...         return 1 if w @ self.joint_feature(x, y, 1) >= 0 else -1
+    ...     def inference(self, x, w, bonus=0):
+    ...         y = int(np.argmax(abs(w.reshape(2, -1) @ x) + bonus))
+    ...         return y, self.latent_inference(x, y, w)
+    ...     def loss_augmented_inference(self, x, y_true, w):
+    ...         return self.inference(x, w, bonus=np.arange(2) != y_true)
+    >>> X = np.array([[1, 0], [1, 0], [1, 0], [1, 0], [-1, 0], [0, 1]])
+    >>> svm = LatentSVM(Flips(), C=10).fit(X, [0, 0, 0, 0, 0, 1])
+    >>> svm.predict_latent([[-2, 0], [0, -2]])
+    [(0, -1), (1, -1)]
+    """
+
+    rescaling = "margin"
+    warm_start = False
+
+    def __init__(
+        self,
+        problem: LatentProblem,
+        C: float = 1.0,
+        *,
+        max_rounds: int = 50,
+        tol: float = 1e-3,
+        solver: str = "auto",
+        slack: str = "linear",
+        qp: str = "builtin",
+        max_passes: int = 10_000,
+        max_time: float | None = None,
+        jobs: int = 1,
+        scheduler: Any = None,
+        callback: Callable[[Certificate], object] | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.problem = problem
+        self.C = C
+        self.max_rounds = max_rounds
+        self.tol = tol
+        self.solver = solver
+        self.slack = slack
+        self.qp = qp
+        self.max_passes = max_passes
+        self.max_time = max_time
+        self.jobs = jobs
+        self.scheduler = scheduler
+        self.callback = callback
+        self.random_state = random_state
+
+    def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> "LatentSVM":
+        settings, started = self._settings(), time.perf_counter()
+        check_count("max_rounds", self.max_rounds)
+        X, Y, problem = examples_of(X), examples_of(Y), Completed(self.problem)
+        check_examples(problem, X, Y, settings)
+        solver = settings.choose_solver(
+            kernel=False, cluster=self.scheduler is not None, preferred="n-slack"
+        )
+        settings = replace(settings, solver=solver)
+        truths = [(y, self.problem.initial_latent(x, y)) for x, y in zip(X, Y, strict=True)]
+        objectives: list[float] = []
+        warm: State | None = None
+        with single_threaded(), open_workers(self.jobs, self.scheduler) as workers:
+            while True:
+                observe = self._observer(spent=time.perf_counter() - started)
+                with open_training_set(
+                    problem, X, truths, workers, None, sample_weight
+                ) as training_set:
+                    solution = solve(training_set, settings, warm, observe)
+                objectives.append(solution.certificate.primal)
+                late = self.max_time is not None and time.perf_counter() - started >= self.max_time
+                if solution.certificate.status in STOPPED:
+                    break
+                completing = partial(_complete, self.problem, solution.w)
+                better, changes = zip(
+                    *workers.map(completing, list(zip(X, truths, strict=True))), strict=True
+                )
+                if all(change is None for change in changes) or _has_settled(objectives, self.tol):
+                    break
+                if late or len(objectives) == self.max_rounds:
+                    limit = "the time limit" if late else f"the limit of {self.max_rounds} rounds"
+                    warn_unconverged(f"the latent variables were still changing at {limit}")
+                    break
+                truths, warm = list(better), _warm_start(solution, changes, settings)
+        self.w_, self.latent_, self.objectives_ = (
+            solution.w,
+            [h for _, h in truths],
+            tuple(objectives),
+        )
+        self._set_certificate(tuple(StepCertificate(**vars(b)) for b in solution.history))
+        warn_if_short(self.certificate_)
+        return self
+
+    def predict(self, X: Any) -> list[Any]:
+        """Each input's y."""
+        return [y for y, _ in self.predict_latent(X)]
+
+    def predict_latent(self, X: Any) -> list[tuple[Any, Any]]:
+        """Each input's (y, h)."""
+        check_is_fitted(self, "w_")
+        problem = Completed(self.problem)
+        return [labelling_of(problem.inference(x, self.w_)) for x in examples_of(X)]
+
+    def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The negated mean loss, so that greater is better."""
+        return -mean_loss(self.problem.loss, examples_of(Y), self.predict(X), sample_weight)
+
+
+def _has_settled(objectives: list[float], tol: float) -> bool:
+    return len(objectives) > 1 and objectives[-2] - objectives[-1] <= tol * objectives[-1] < np.inf
+
+
+def _complete(
+    problem: LatentProblem, w: np.ndarray, example: tuple[Any, tuple[Any, Any]]
+) -> tuple[tuple[Any, Any], vectors.Vector | None]:
+    """The truth with its best h, and the change in its joint feature. A tie keeps the old h."""
+    x, (y, old) = example
+    new = labelling_of(problem.latent_inference(x, y, w))
+    change = vectors.subtract(
+        *(vectors.as_vector(problem.joint_feature(x, y, h)) for h in (new, old))
+    )
+    return ((y, new), change) if vectors.dot(w, change) > 0 else ((y, old), None)
+
+
+def _warm_start(
+    solution: Solution, changes: tuple[vectors.Vector | None, ...], settings: Settings
+) -> State:
+    """A new h moves all of an example's constraints alike, so they and their multipliers carry
+    over. A one-slack plane mixes the examples, so there only the weights do."""
+    state, size = solution.state, len(solution.w)
+    if settings.solver == "one-slack" or not len(state["owners"]):
+        return {"w": solution.w}
+    nothing = vectors.SparseVector(np.zeros(0, np.int64), np.zeros(0), size)
+    moves = vectors.stack([nothing if change is None else change for change in changes])
+    if "starts" not in state:
+        moved = moves[state["owners"]]
+        moved = moved if isinstance(moved, np.ndarray) else moved.toarray()
+        return state | {"values": state["values"] + moved}
+    shape = len(state["owners"]), size
+    rows = sparse.csr_array((state["values"], state["columns"], state["starts"]), shape=shape)
+    rows = rows + sparse.csr_array(moves)[state["owners"]]
+    return state | {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}

@@ -1,0 +1,19 @@
+"""A fitted `StructuredSVM`, as its model file holds it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.persistence.archive import storable
+from visionstruct.ssvm.problem import Problem
+from visionstruct.summary import Certificate
+
+
+@storable("structured-svm/1")
+@dataclass(frozen=True, eq=False)
+class SavedSVM:
+    problem: Problem  # as it was given
+    fitted_problem: Problem
+    parameters: dict[str, str | float | None]
+    w: np.ndarray
+    history: tuple[Certificate, ...]
