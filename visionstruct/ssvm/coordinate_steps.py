@@ -1,0 +1,122 @@
+"""The compiled epochs of dual coordinate ascent."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from visionstruct.ssvm.qp import FAST
+
+_CACHE_LINE = 64  # bytes
+
+
+class Dual(NamedTuple):
+    alpha: np.ndarray  # (examples, classes); a row sums to the example's cap
+    W: np.ndarray
+    classes: np.ndarray  # example n is still choosing among `classes[n, :sizes[n]]`
+    sizes: np.ndarray
+
+
+@intrinsic
+def _prefetch(typing_context: object, address: object) -> Any:
+    """Start to load that address into the cache. It never faults."""
+
+    def emit(context: Any, builder: Any, signature: object, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(types.int64), emit
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _shrink(dual: Dual, n: int, gradient: np.ndarray, row: int, margin: float) -> None:
+    """Keep the classes that hold mass, or nearly deserve some."""
+    lowest, kept = np.inf, 0
+    for i in range(dual.sizes[n]):
+        k = dual.classes[n, i]
+        lowest = min(lowest, gradient[row, k] if dual.alpha[n, k] > 0 else np.inf)
+    for i in range(dual.sizes[n]):
+        k = dual.classes[n, kept] = dual.classes[n, i]
+        kept += gradient[row, k] >= lowest - margin
+    dual.sizes[n] = kept
+
+
+@njit(cache=True, nogil=True)
+def reopen(dual: Dual, gradient: np.ndarray, margin: float) -> None:
+    """Choose each example's classes afresh."""
+    for n in range(len(gradient)):
+        dual.sizes[n] = gradient.shape[1]
+        for k in range(gradient.shape[1]):
+            dual.classes[n, k] = k
+        _shrink(dual, n, gradient, n, margin)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+def _threshold(values: np.ndarray, size: int, mass: float) -> float:
+    """The level t at which Σ max(values − t, 0) = mass."""
+    level = -np.inf
+    while True:
+        total, count = 0.0, 0
+        for i in range(size):
+            total += values[i] * (values[i] > level)
+            count += values[i] > level
+        if count == 0 or (total - mass) / count <= level:
+            return level
+        level = (total - mass) / count
+
+
+@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+def epoch(
+    X: np.ndarray,
+    steps: np.ndarray,
+    losses: np.ndarray,
+    caps: np.ndarray,
+    dual: Dual,
+    margin: float,
+    seed: int,
+) -> float:
+    """Visit each unsettled example once. Returns the sum of their gaps on arrival."""
+    alpha, W, classes, sizes = dual
+    order, count, state = np.empty(len(X), np.int64), 0, np.uint64(seed)
+    for n in range(len(X)):
+        if sizes[n] > 1:  # Fisher-Yates, with Knuth's linear congruential generator
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            place = (state >> np.uint64(32)) * np.uint64(count + 1) >> np.uint64(32)
+            order[count], order[place] = order[place], n
+            count += 1
+    gradient, values = np.empty((1, len(W))), np.empty(len(W))
+    moved, changes = np.empty(len(W), np.uint32), np.empty(len(W))
+    gap, features, address = 0.0, X.shape[1], np.int64(X.ctypes.data)
+    for visit in range(count):
+        n, following = order[visit], order[min(visit + 1, count - 1)]
+        # The order is random, so the processor cannot see the next row coming.
+        for offset in range(0, X.strides[0], _CACHE_LINE):
+            _prefetch(address + following * X.strides[0] + offset)
+        size, top = sizes[n], -np.inf
+        for i in range(0, size, 2):  # two classes at a time share the reading of x
+            j, k = classes[n, i], classes[n, min(i + 1, size - 1)]
+            first = second = 0.0
+            for d in range(features):
+                first += W[j, d] * X[n, d]
+                second += W[k, d] * X[n, d]
+            gradient[0, j], gradient[0, k] = losses[n, j] + first, losses[n, k] + second
+            top = max(top, gradient[0, j], gradient[0, k])
+        for i in range(size):
+            k = classes[n, i]
+            gap += alpha[n, k] * (top - gradient[0, k])
+            values[i] = alpha[n, k] + (gradient[0, k] - top) * steps[n]
+        level, changed = _threshold(values, size, caps[n]), 0
+        for i in range(size):
+            k, updated = classes[n, i], max(values[i] - level, 0.0)
+            moved[changed], changes[changed], alpha[n, k] = k, updated - alpha[n, k], updated
+            changed += abs(changes[changed]) > 1e-14 * caps[n]
+        for i in range(changed):
+            k, change = moved[i], changes[i]
+            for d in range(features):
+                W[k, d] -= change * X[n, d]
+        _shrink(dual, n, gradient, 0, margin)
+    return gap
