@@ -114,6 +114,8 @@ def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimato
     from visionstruct.tasks.loading import load
 
     model = load(path, weights=running.weights)
+    if not hasattr(model, "task"):
+        raise ModelError(f"{path} holds a StructuredSVM, for use in Python with visionstruct.load")
     if model.task != task.name:
         raise ModelError(f"{path} is a {model.task} model; use `visionstruct {model.task}`")
     model.jobs = running.jobs

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from visionstruct.checks import check_count
 from visionstruct.inference.viterbi import viterbi
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_rows
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
 from visionstruct.problems.stacked_rows import StackedRows, stacked, swaps
 from visionstruct.ssvm.factors import ConstraintFinder
-from visionstruct.ssvm.settings import check_count
 from visionstruct.ssvm.vectors import Matrix
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from visionstruct.checks import check_choice, check_count
 from visionstruct.errors import ProblemError
 from visionstruct.inference.pairwise import best_with_potts, best_with_tables
 from visionstruct.persistence.archive import storable
@@ -19,7 +20,6 @@ from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED, Features
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
 from visionstruct.ssvm.problem import Bracket, for_each_example
-from visionstruct.ssvm.settings import check_choice, check_count
 from visionstruct.ssvm.vectors import Matrix
 
 GraphInput = Sequence[Features]

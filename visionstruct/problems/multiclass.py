@@ -9,12 +9,12 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import sparse
 
+from visionstruct.checks import check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_row
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
 from visionstruct.problems.stacked_rows import StackedRows, stacked
 from visionstruct.ssvm.factors import ConstraintFinder
-from visionstruct.ssvm.settings import check_count
 from visionstruct.ssvm.vectors import Matrix
 
 

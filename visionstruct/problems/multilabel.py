@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
+from visionstruct.checks import check_choice, check_count
 from visionstruct.errors import OptionError, ProblemError
 from visionstruct.inference.pairwise import all_labellings, best_with_tables
 from visionstruct.persistence.archive import storable
@@ -21,7 +22,6 @@ from visionstruct.problems.node_labelling import ClassWeight, JointFeature, Node
 from visionstruct.problems.stacked_rows import StackedRows, Terms, stacked
 from visionstruct.ssvm.factors import ConstraintFinder
 from visionstruct.ssvm.problem import Bracket
-from visionstruct.ssvm.settings import check_choice, check_count
 from visionstruct.ssvm.vectors import Matrix
 
 MAX_LISTED_LABELS = 14  # scoring all their subsets takes about as long as passing messages

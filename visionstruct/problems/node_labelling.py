@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from visionstruct.checks import check_count
 from visionstruct.errors import OptionError, ProblemError
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED
 from visionstruct.ssvm.problem import Problem, for_each_example
-from visionstruct.ssvm.settings import check_count
 from visionstruct.ssvm.vectors import Matrix
 
 ClassWeight = ArrayLike | Mapping[int, float] | str | None

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from visionstruct.errors import DataError, ModelError
-from visionstruct.persistence.archive import write_archive
+from visionstruct.persistence.archive import is_storable, write_archive
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
 from visionstruct.ssvm.master import State
@@ -239,8 +239,7 @@ class StructuredSVM(SolverEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `visionstruct.load`. The problem must be a built-in one."""
         check_is_fitted(self, "w_")
-        built_in = type(self.problem_).__module__.startswith("visionstruct.problems.")
-        if not (built_in and provides(self.problem, "as_plain_values")):
+        if not (is_storable(self.problem) and is_storable(self.problem_)):
             raise ModelError(
                 "a model file holds no code, so it cannot hold your "
                 f"{type(self.problem_).__name__}; keep `w_` with numpy.save"
@@ -252,7 +251,7 @@ class StructuredSVM(SolverEstimator):
         write_archive(Path(path), "model", saved)
 
     @classmethod
-    def restored(cls, saved: SavedSVM) -> "StructuredSVM":
+    def from_record(cls, saved: SavedSVM) -> "StructuredSVM":
         svm = cls(saved.problem).set_params(**saved.parameters)
         svm.problem_, svm.w_ = saved.fitted_problem, saved.w
         svm._set_certificate(saved.history)

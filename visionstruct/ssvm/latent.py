@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from visionstruct.checks import check_count
 from visionstruct.ssvm import vectors
 from visionstruct.ssvm.estimator import SolverEstimator, examples_of, mean_loss
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.problem import labelling_of
-from visionstruct.ssvm.settings import Settings, check_count
+from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import STOPPED, Solution, solve, warn_if_short, warn_unconverged
 from visionstruct.ssvm.training_set import check_examples, open_training_set
 from visionstruct.ssvm.workers import open_workers, single_threaded

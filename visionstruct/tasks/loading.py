@@ -5,9 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from visionstruct import problems
 from visionstruct.errors import ModelError
 from visionstruct.learning.model import Model
 from visionstruct.persistence.archive import read_archive
+from visionstruct.ssvm.estimator import StructuredSVM
+from visionstruct.ssvm.saved import SavedSVM
 from visionstruct.tasks.registry import TASKS
 
 
@@ -27,14 +30,18 @@ def load(
     weights : path, optional
         Another place that holds the same DINOv2 weights.
     """
-    # Importing an estimator makes known the kinds that its files hold.
+    # Importing an estimator or a problem makes known the kinds that its files hold.
     estimators = {name: task.estimator() for name, task in TASKS.items()}
+    for name in problems.__all__:
+        getattr(problems, name)
     model = read_archive(Path(path), "model", own)
     try:
+        if isinstance(model, SavedSVM):
+            return StructuredSVM.from_record(model)
         if not isinstance(model, Model):
             raise TypeError("it holds no model")
         if weights:
             model = model.relocated(os.fspath(weights))
         return estimators[model.task].from_record(model)
-    except (KeyError, TypeError) as error:
+    except (LookupError, TypeError) as error:
         raise ModelError(f"{path} is truncated or damaged ({error})") from None
