@@ -8,24 +8,29 @@ from typing import Protocol
 
 import numpy as np
 
+from visionstruct.ssvm import cvxopt_qp, qp
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Query, Risk
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
 State = dict[str, np.ndarray]
+# The step from the best point grows after a success and shrinks after a failure, by about the same
+# factor. A shorter step than this yields a plane that says little that is new.
+STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
+QP_SHARE = 0.1  # of the current gap, that a QP may leave; more precision is lost on the next planes
 
 
 class Incumbent:
     """The best weights so far.
 
     Plain cutting planes query the model's minimiser, which jumps about. Querying part of the way
-    there from the best point either improves that point or yields a plane that cuts deeper.
+    there from the best point either improves that point or yields a plane that bounds more tightly.
     """
 
     def __init__(self, w: np.ndarray, value: float = math.inf, smooth: bool = True) -> None:
         self.w, self.value, self.upper = w, value, value
-        self.shortest = 0.1 if smooth else 1.0
+        self.shortest = SHORTEST_STEP if smooth else 1.0
         self.step = 1.0
 
     def towards(self, target: np.ndarray) -> np.ndarray:
@@ -37,9 +42,9 @@ class Incumbent:
             self.w, self.value, self.upper, self.step = w, value, upper, 1.0
         elif value < self.value:
             self.w, self.value, self.upper = w, value, upper
-            self.step = min(self.step * 1.3, 1.0)
+            self.step = min(self.step * STEP_GROWTH, 1.0)
         else:
-            self.step = max(self.step * 0.7, self.shortest)
+            self.step = max(self.step * STEP_DECAY, self.shortest)
 
 
 class Master(Protocol):
@@ -50,7 +55,7 @@ class Master(Protocol):
     @property
     def dimension(self) -> int: ...
 
-    def cut(self, w: np.ndarray) -> tuple[float, Risk]:
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         """Run the real oracle on every example. Returns ‖w‖² and the mean penalty."""
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
@@ -66,15 +71,19 @@ class CuttingPlanes:
     """The part of a `Master` that talks to the oracle."""
 
     smooth = True
+    factored = False  # whether its constraints are rows of terms
 
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        self.examples, self.settings, self.real_only = examples, settings, real_only
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        self.training_set, self.settings, self.real_only = training_set, settings, real_only
+        self.ascend_gram = (cvxopt_qp if settings.qp == "cvxopt" else qp).ascend_gram
 
     @property
     def dimension(self) -> int:
-        return self.examples.dimension
+        return self.training_set.dimension
 
     def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
-        scorer = self.examples.metric.scorer(w, applied)
+        scorer = self.training_set.metric.scorer(w, applied)
         rescaled = self.settings.rescaling == "slack"
-        return Query(scorer, self.settings.squared, rescaled, self.real_only)
+        return Query(scorer, self.settings.squared, rescaled, self.real_only, self.factored)

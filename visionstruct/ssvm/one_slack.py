@@ -3,32 +3,35 @@
 import numpy as np
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
-IDLE_PASSES = 30
-MAX_CACHED_PASSES = 100
-MAX_SWEEPS = 2000
+IDLE_PASSES = 30  # a plane costs a whole pass to find again, so it is kept for long
+MAX_CACHED_PASSES = 100  # together they cost about as much as a pass of a slow oracle
+CACHED_SHARE = 0.3  # the cache is spent once its own gap is this share of the true one
+MAX_SWEEPS = 2000  # a sweep is a few steps in one small block
 
 
 class OneSlack(CuttingPlanes):
     """Planes live in slots, and a new plane overwrites one that has long been idle."""
 
-    def __init__(self, examples: TrainingSet, settings: Settings, real_only: bool = False) -> None:
-        super().__init__(examples, settings, real_only)
+    def __init__(
+        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+    ) -> None:
+        super().__init__(training_set, settings, real_only)
         self.count = 0
-        self.planes = np.zeros((0, examples.dimension))
+        self.planes = np.zeros((0, training_set.dimension))
         self.gram = np.zeros((0, 0))
         self.offsets, self.alpha, self.idle = np.zeros((3, 0))
         self.has_cache = False
-        examples.broadcast("forget")  # so that a fit depends on its warm start alone
+        training_set.broadcast("forget")  # so that a fit depends on its warm start alone
 
-    def cut(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
-        applied = self.examples.metric.apply(w)
-        plane = self.examples.plane(self.query(w, applied), cached=cached)
+    def probe(self, w: np.ndarray, *, cached: bool = False) -> tuple[float, Risk]:
+        applied = self.training_set.metric.apply(w)
+        plane = self.training_set.plane(self.query(w, applied), cached=cached)
         self.has_cache = plane.cached
         self._add(plane.offset, plane.normal)
         return float(w @ applied), plane.risk
@@ -41,11 +44,11 @@ class OneSlack(CuttingPlanes):
         inner = Incumbent(best.w, best.value)
         for _ in range(MAX_CACHED_PASSES):
             w = inner.towards(target)
-            norm, risk = self.cut(w, cached=True)
+            norm, risk = self.probe(w, cached=True)
             value = norm / 2 + self.settings.C * risk.working
             inner.offer(w, value, value)
             target, dual = self._solve_qp(inner.value - dual)
-            if inner.value - dual <= 0.3 * (best.value - dual):
+            if inner.value - dual <= CACHED_SHARE * (best.value - dual):
                 break
         return (target if inner.w is best.w else inner.w), dual
 
@@ -74,18 +77,18 @@ class OneSlack(CuttingPlanes):
                 np.pad(values, extra) for values in (self.offsets, self.alpha, self.idle)
             )
         self.planes[slot], self.offsets[slot], self.idle[slot] = normal, offset, 0
-        products = self.planes[: self.count] @ self.examples.metric.apply(normal)
+        products = self.planes[: self.count] @ self.training_set.metric.apply(normal)
         self.gram[slot, : self.count] = self.gram[: self.count, slot] = products
 
     def _solve_qp(self, gap: float) -> tuple[np.ndarray, float]:
         used = slice(self.count)
         alpha, planes = self.alpha[used], self.planes[used]
-        block = qp.Blocks(
-            np.arange(self.count), np.array([0, self.count]), float(self.settings.C), 0.0
+        block = qp.blocks_of(
+            np.zeros(self.count, int), np.full(1, float(self.settings.C)), np.zeros(1)
         )
-        constrained = np.ascontiguousarray(planes[:, self.examples.nonnegative].T)
-        dual = qp.ascend_gram(
-            self.gram, self.offsets[used], constrained, alpha, block, 0.1 * gap, MAX_SWEEPS
+        constrained = np.ascontiguousarray(planes[:, self.training_set.nonnegative].T)
+        dual = self.ascend_gram(
+            self.gram, self.offsets[used], constrained, alpha, block, QP_SHARE * gap, MAX_SWEEPS
         )
         self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)
-        return self.examples.clip(alpha @ planes), dual
+        return self.training_set.clip(alpha @ planes), dual

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from visionstruct.ssvm.factored_n_slack import FactoredNSlack
 from visionstruct.ssvm.frank_wolfe import FrankWolfe
 from visionstruct.ssvm.master import Incumbent, Master, State
-from visionstruct.ssvm.n_slack import KernelNSlack, NSlack
+from visionstruct.ssvm.n_slack import GramNSlack, NSlack
 from visionstruct.ssvm.one_slack import OneSlack
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
@@ -19,7 +20,11 @@ from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
 
 PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or repeating classes
-MIN_PILOT = 8
+MIN_PILOT = 8  # examples; fewer give weights that are no better a start than zero
+PILOT_TOLERANCE, PILOT_PASSES = 0.03, 25  # a sample's optimum is only roughly the whole set's
+MIN_TRUE_DUAL_PASSES = 20  # a warm-started first fit is short, but the second starts with no planes
+BATCHED = ("batch_loss_augmented_inference", "constraint_finder")
+STOPPED = ("max_time", "interrupted")
 
 # Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
 Observer = Callable[[Certificate, Callable[[], State]], Status | None]
@@ -40,24 +45,41 @@ Solve = Callable[[Settings, State | None, Observer | None], Solution]
 
 
 def solve(
-    examples: TrainingSet,
+    training_set: TrainingSet,
     settings: Settings,
     warm: State | None = None,
     observe: Observer | None = None,
 ) -> Solution:
     """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
-    warm = warm or _pilot(examples, settings)
-    solution = minimise(_master(examples, settings, False), settings, warm, observe)
-    if not solution.state["relaxed"] or solution.certificate.status in ("max_time", "interrupted"):
+    warm = warm or _pilot(training_set, settings)
+    solution = minimise(_master(training_set, settings, False), settings, warm, observe)
+    if not solution.state["relaxed"] or solution.certificate.status in STOPPED:
         return solution
-    # Relaxed planes bound only the relaxed problem. Real labellings give the true dual bound.
-    last = solution.certificate
-    budget = replace(settings, max_passes=max(last.passes, 20))
-    real = minimise(_master(examples, settings, True), budget, {"w": solution.w}).certificate
-    last = replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
-    if last.gap <= settings.tol:
-        last = replace(last, status="converged")
-    return replace(solution, history=(*solution.history[:-1], last))
+    return _with_true_dual(solution, _master(training_set, settings, True), settings, observe)
+
+
+def _with_true_dual(
+    relaxed: Solution, master: Master, settings: Settings, observe: Observer | None
+) -> Solution:
+    """Relaxed planes bound only the relaxed problem. A fit on real labellings bounds the true."""
+    last = relaxed.certificate
+
+    def combined(real: Certificate) -> Certificate:
+        return replace(last, dual=min(real.dual, last.primal), seconds=last.seconds + real.seconds)
+
+    def watch(real: Certificate, state: Callable[[], State]) -> Status | None:
+        # The first fit's state is the one to resume from.
+        bounds = replace(combined(real), status="running")
+        return observe(bounds, lambda: relaxed.state) if observe else None
+
+    budget = replace(settings, max_passes=max(last.passes, MIN_TRUE_DUAL_PASSES))
+    real = minimise(master, budget, {"w": relaxed.w}, watch).certificate
+    final = combined(real)
+    if final.gap <= settings.tol:
+        final = replace(final, status="converged")
+    elif real.status in STOPPED:
+        final = replace(final, status=real.status)
+    return replace(relaxed, history=(*relaxed.history[:-1], final))
 
 
 def minimise(
@@ -94,7 +116,7 @@ def minimise(
         return Certificate(best.upper, true_dual, working_gap, status, len(history) + 1, seconds)
 
     while True:
-        norm, risk = master.cut(w)
+        norm, risk = master.probe(w)
         relaxed |= risk.relaxed
         best.offer(w, norm / 2 + settings.C * risk.working, norm / 2 + settings.C * risk.upper)
         if relative_gap(best.value, dual) > settings.tol or not history:
@@ -126,28 +148,42 @@ def shortfall(certificate: Certificate) -> str | None:
 
 def warn_if_short(certificate: Certificate) -> None:
     if message := shortfall(certificate):
-        from sklearn.exceptions import ConvergenceWarning
-
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_unconverged(message, stacklevel=4)
 
 
-def _pilot(examples: TrainingSet, settings: Settings) -> State | None:
+def warn_unconverged(message: str, stacklevel: int = 3) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+
+def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
     """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
-    sample = range(0, examples.count, PILOT_STRIDE)
+    sample = range(0, training_set.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
-    batched = provides(examples.problem, "batch_loss_augmented_inference")
-    if settings.solver != "n-slack" or len(sample) < MIN_PILOT or batched or examples.metric.kernel:
+    batched = any(provides(training_set.problem, name) for name in BATCHED)
+    if (
+        settings.solver != "n-slack"
+        or len(sample) < MIN_PILOT
+        or batched
+        or training_set.metric.kernel
+    ):
         return None
-    rough = replace(settings, C=settings.C * examples.count / len(sample), tol=0.03, max_passes=25)
-    with examples.only(sample) as few:
+    C = settings.C * training_set.count / len(sample)
+    rough = replace(settings, C=C, tol=PILOT_TOLERANCE, max_passes=PILOT_PASSES, qp="builtin")
+    with training_set.only(sample) as few:
         return {"w": minimise(NSlack(few, rough), rough).w}
 
 
-def _master(examples: TrainingSet, settings: Settings, real_only: bool) -> Master:
-    n_slack = KernelNSlack if examples.metric.kernel else NSlack
+def _master(training_set: TrainingSet, settings: Settings, real_only: bool) -> Master:
+    n_slack: type[NSlack] = NSlack
+    if training_set.metric.kernel or settings.qp == "cvxopt":
+        n_slack = GramNSlack
+    elif settings.solver == "n-slack" and settings.rescaling == "margin" and training_set.factors:
+        n_slack = FactoredNSlack
     kinds: dict[str, Callable[..., Master]] = {
         "one-slack": OneSlack,
         "n-slack": n_slack,
         "frank-wolfe": FrankWolfe,
     }
-    return kinds[settings.solver](examples, settings, real_only)
+    return kinds[settings.solver](training_set, settings, real_only)
