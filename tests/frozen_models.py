@@ -28,6 +28,7 @@ RECIPES = {
     "classify-dinov2-2": {"features": "dinov2"},
     "segment-2": {"histograms": True, "grid": 12, "C": 1e4},
     "localize-2": {"grid": 12},
+    "localize-channels-2": {"grid": 12, "channels": "1,3"},
 }
 
 

@@ -84,7 +84,7 @@ def test_bool_is_black_and_white_and_transparency_is_white():
 )
 def test_what_is_no_image_is_refused(given, cause):
     with pytest.raises(DataError, match=cause):
-        as_image(given)
+        as_image(given).read()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])

@@ -1,8 +1,9 @@
 """`Classifier`: one class per image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,13 +14,13 @@ from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import class_solver, support_pairs
-from visionstruct.datasets.images import ImageLike
+from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError
 from visionstruct.features.cache import extract
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
-from visionstruct.learning.estimator import ImageEstimator
+from visionstruct.learning.estimator import BATCH, ImageEstimator
 from visionstruct.learning.examples import Example, views_of, with_mirrors
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
@@ -90,12 +91,17 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
 
     def decision_function(self, images: Iterable[ImageLike]) -> np.ndarray:
         """The scores, as (images, classes)."""
-        sources, predictor = as_images(images), self._model.predictor
-        if not sources:
-            return np.zeros((0, len(self.classes_)))
-        vectors = np.array(self._answers(partial(extract, predictor.extractor), sources))
-        with single_threaded():
-            return predictor.scores(vectors)
+        rows = list(self.lazy_scores(as_images(images)))
+        return np.array(rows) if rows else np.zeros((0, len(self.classes_)))
+
+    def lazy_scores(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
+        """For the commands: each image's scores, a batch after its descriptor is made."""
+        predictor = self._model.predictor
+        vectors = self._stream(partial(extract, predictor.extractor), images)
+        while batch := list(islice(vectors, BATCH)):
+            with single_threaded():
+                scores = predictor.scores(np.array(batch))
+            yield from scores
 
     def predict(self, images: Iterable[ImageLike]) -> list[Any]:
         """The class of each image."""

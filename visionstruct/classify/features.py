@@ -1,12 +1,13 @@
 """One vector per image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from visionstruct.features.backbones.backbone import Backbone
-from visionstruct.features.classic.colour import colour_cells, has_colour, lab
+from visionstruct.features.channels import OnChannels, channel_groups
+from visionstruct.features.classic.colour import colour_cells, colours_of, has_colour
 from visionstruct.features.classic.gradients import Gradients, root_sift
 from visionstruct.features.encoders import Affine, Mixture, fit_mixture, fit_projection
 from visionstruct.features.grids import Shape, positions
@@ -51,11 +52,11 @@ def _patches(
         scale = side / np.sqrt(width * height) / cell_size
         return max(round(height * scale), 4), max(round(width * scale), 4)  # a descriptor's span
 
-    pixels = view.pixels(shape(kind.pixel_size))
     if kind.colour:
-        grids = [_colour_blocks(colour_cells(lab(pixels), shape(n))) for n in kind.cell_sizes]
+        colours = colours_of(view, shape(kind.pixel_size))
+        grids = [_colour_blocks(colour_cells(colours, shape(n))) for n in kind.cell_sizes]
     else:
-        gradients = Gradients(pixels)
+        gradients = Gradients.of(view, shape(kind.pixel_size))
         grids = [root_sift(gradients.cells(shape(n), 8)) for n in kind.cell_sizes]
     placed = [np.concatenate([g, positions(g.shape) * position_weight], axis=2) for g in grids]
     return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in placed])
@@ -90,7 +91,7 @@ class FisherChannel:
 @storable("fisher-vectors/2")
 @dataclass(frozen=True, eq=False)
 class FisherVectors:
-    channels: tuple[FisherChannel, ...]
+    channels: tuple[FisherChannel | OnChannels, ...]
     bias: float
 
     def __call__(self, view: View) -> np.ndarray:
@@ -151,6 +152,11 @@ def fit_descriptor(
         return BackboneVector(backbone, rows.mean(axis=0), scale, BIAS)
     usual_side = np.median([np.sqrt(np.prod(view.size)) for view in sampler.items])
     side = int(np.clip(ENLARGEMENT * usual_side, *SIDES))
+    if groups := channel_groups(sampler):
+        share = max(TEXTURE.most_gaussians // len(groups), FEWEST_GAUSSIANS)
+        texture = replace(TEXTURE, weight=len(groups) ** -0.5, most_gaussians=share)
+        apart = [OnChannels(_fit_channel(texture, side, some), on) for on, some in groups.items()]
+        return FisherVectors((*apart, _fit_channel(COLOUR, side, sampler)), BIAS)
     designs = [TEXTURE, COLOUR] if has_colour(sampler.items) else [TEXTURE]
     return FisherVectors(tuple(_fit_channel(design, side, sampler) for design in designs), BIAS)
 

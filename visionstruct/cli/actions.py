@@ -44,10 +44,10 @@ def predict(
 ) -> None:
     model = _open_model(task, path, running)
     check_writable(out)
-    images, unusable = find_images(given, reading.exif)
+    images, unusable = find_images(given, reading.exif, reading.stack)
     if images:
         with watching() as model.progress:
-            written = task.commands().predict(model, images, out, flags)
+            written = task.commands().predict(model, model.conformed(images), out, flags)
         say(f"Predictions: {written}\nGallery: {out / 'gallery.html'}")
     if unusable:
         raise DataError(f"these files were left out:{list_unusable(unusable)}")
@@ -96,6 +96,7 @@ def report_on(
 ) -> None:
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
+    dataset = dataset.with_images(model.conformed(dataset.images))
     trained_on = set(model.training_.image_digests)
     if seen := sum(image.digest in trained_on for image in dataset.images):
         notes.append(f"the model was trained on {seen} of these {len(dataset.samples)} images")
@@ -104,6 +105,8 @@ def report_on(
         notes.append(f"the model does not know these classes: {', '.join(extra)}")
     for text in notes:
         note(text)
+    if warning := model.range_warning(dataset.images):  # prediction prints it
+        notes.append(warning)
     context = ReportContext(model.training_, model.baseline_, "the training images", tuple(notes))
     with watching() as model.progress:
         metrics = commands.evaluate(model, dataset, out, context)

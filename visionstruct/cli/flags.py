@@ -68,7 +68,7 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
         show_default=option.default_in_words if option.shown or default is False else True,
         rich_help_panel=option.panel,
     )
-    annotation = Annotated[kind | None if default is None else kind, details]
+    annotation: Any = Annotated[kind | None if default is None else kind, details]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )

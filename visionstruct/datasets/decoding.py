@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import DataError
@@ -27,31 +28,69 @@ _TURNS = {
 _UNDOING = {6: 8, 8: 6}  # every other orientation undoes itself
 
 
+_REMEDIES = {
+    "HEIC": "export it as JPEG or PNG, for example with `heif-convert`",
+    "DICOM": "convert it to 16-bit TIFF or PNG, for example with ImageJ or `dcmj2pnm +on2`",
+}
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+_START_BYTES = 132  # as far as DICOM's signature
+
+# Editors write XMP blocks of many megabytes, and Pillow's own limit is one.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+
+
 @contextmanager
-def opened(content: Path | bytes, name: object) -> Iterator[Image.Image]:
-    """Open a picture. Any failure to decode it inside the block becomes an UnusableFile."""
-    source = io.BytesIO(content) if isinstance(content, bytes) else content
+def decoding(name: object) -> Iterator[None]:
+    """Any failure to decode inside the block becomes an UnusableFile."""
     try:
-        with warnings.catch_warnings():
-            # Pillow warns of damaged EXIF, which means no rotation, and of sizes within our limit.
-            warnings.filterwarnings("ignore", module=r"PIL\.")
-            Image.init()
-            with Image.open(source, formats=[f for f in _FORMATS if f in Image.OPEN]) as picture:
-                if picture.width * picture.height > MAX_PIXELS:
-                    raise UnusableFile(name, _TOO_LARGE)
-                yield picture
-    except DataError:
+        yield
+    except (DataError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise UnusableFile(name, _TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        empty = not (content.stat().st_size if isinstance(content, Path) else content)
-        cause = "is empty" if empty else "is not an image in a supported format"
-        raise UnusableFile(name, cause) from error
-    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+    except Exception as error:  # decoders raise many kinds on damaged files
         reason = getattr(error, "strerror", None)
         cause = f"cannot be read: {reason}" if reason else f"is truncated or damaged ({error})"
         raise UnusableFile(name, cause) from error
+
+
+@contextmanager
+def opened(content: Path | bytes, name: object) -> Iterator[Image.Image]:
+    """Open a picture, to be decoded inside the block."""
+    # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+    with decoding(name), warnings.catch_warnings(), _stream(content) as source:
+        # Pillow warns of damaged EXIF, which means no rotation, and of sizes within our limit.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        Image.init()
+        try:
+            picture = Image.open(source, formats=[f for f in _FORMATS if f in Image.OPEN])
+        except UnidentifiedImageError as error:
+            raise UnusableFile(name, _why_no_image(read_start(content, name))) from error
+        with picture:
+            check_pixels(picture.width, picture.height, name)
+            yield picture
+
+
+def check_pixels(width: int, height: int, name: object) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnusableFile(name, _TOO_LARGE)
+
+
+def read_start(content: Path | bytes, name: object) -> bytes:
+    """The bytes that tell a file's format."""
+    with decoding(name), _stream(content) as source:
+        return source.read(_START_BYTES)
+
+
+def _stream(content: Path | bytes) -> BinaryIO:
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def _why_no_image(start: bytes) -> str:
+    heic = start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS
+    if kind := "HEIC" if heic else "DICOM" if start[128:] == b"DICM" else None:
+        return f"is {kind}, which is not read; {_REMEDIES[kind]}"
+    return "is not an image in a supported format" if start else "is empty"
 
 
 def orientation(picture: Image.Image) -> int:

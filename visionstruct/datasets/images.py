@@ -1,24 +1,39 @@
-"""Images of any common kind, as 8-bit RGB arrays."""
+"""Images of any common kind: photographs as 8-bit RGB, and other data at its full depth."""
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.decoding import MAX_PIXELS, loaded, opened, orientation
+from visionstruct.datasets.bands import PHOTO, Bands, measure, photo_bands
+from visionstruct.datasets.decoding import MAX_PIXELS, decoding, loaded, opened, orientation
+from visionstruct.datasets.intensities import Intensities, as_three
 from visionstruct.datasets.options import Exif
+from visionstruct.datasets.rasters import (
+    eight_bit,
+    is_deep,
+    picture_array,
+    read_raster,
+    scaled_by_type,
+    turned,
+)
 from visionstruct.datasets.text import UnusableFile, read_bytes
 from visionstruct.errors import DataError
 
 Size: TypeAlias = tuple[int, int]  # width, height
+_Decoded = TypeVar("_Decoded")
 
 # A JPEG larger than this is decoded at a fraction of its size when a small picture is asked for.
 _DRAFT_PIXELS = 4_000_000
+_FILTER = Image.Resampling.BICUBIC  # saved models depend on it
+
+_last: list[tuple[object, object]] = []  # the file decoded last, for its next window
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +45,41 @@ class ImageSource:
     size: tuple[int, int]  # width and height of what `read` returns at full size
     upright: bool = True  # whether the EXIF rotation is applied
     crop: tuple[int, int, int, int] | None = None
+    bands: Bands = PHOTO
+    stack: str | None = None  # what becomes of a file's several planes
+    intensities: Intensities | None = None  # None: it is read as a photograph
 
     def read(self, size: tuple[int, int] | None = None) -> np.ndarray:
         """The picture as (height, width, 3) uint8, resampled to `size` (width, height) if given."""
         size = size or self.size
-        if isinstance(self.content, np.ndarray):
-            return self._resampled(Image.fromarray(self.content), size)
-        with opened(self.content, self.name) as picture:
-            if self.crop is None and picture.width * picture.height > _DRAFT_PIXELS:
-                scale = 2 * max(size[0] / self.size[0], size[1] / self.size[1])
-                picture.draft(None, (int(picture.width * scale), int(picture.height * scale)))
-            return self._resampled(loaded(picture, self.upright), size)
+        if self.intensities:
+            return np.rint(as_three(self.channels(size))).astype(np.uint8)
+        return np.array(self._photo(size).resize(size, _FILTER).convert("RGB"))
 
-    def _resampled(self, picture: Image.Image, size: Size) -> np.ndarray:
-        picture = _eight_bit(picture, self.name)
-        if self.crop:
-            picture = picture.crop(self.crop)
-        # Saved models depend on this filter.
-        return np.array(picture.resize(size, Image.Resampling.BICUBIC).convert("RGB"))
+    def channels(self, size: tuple[int, int] | None = None) -> np.ndarray:
+        """(height, width, channels) float32, from about 0 to 1. A photograph has three."""
+        if not self.intensities:
+            return self.read(size) / np.float32(255)
+        size, values = size or self.size, _window(self._values(), self.crop)
+        channels = np.empty((size[1], size[0], len(self.intensities.picks)), np.float32)
+        for place in range(channels.shape[2]):
+            plane = Image.fromarray(self.intensities.scaled(values, self.bands, place))
+            channels[..., place] = np.asarray(plane.resize(size, _FILTER))
+        return channels
+
+    def read_as(self, intensities: Intensities | None) -> "ImageSource":
+        """The same image, to be read with these channels and ranges, or as a photograph."""
+        content = self.content
+        if not intensities and isinstance(content, np.ndarray) and not self.bands.names[0]:
+            picture = scaled_by_type(content, self.name, from_file=False)
+            bands = photo_bands(picture.mode != "L")
+            return replace(self, content=np.asarray(picture), bands=bands, intensities=None)
+        if intensities == self.intensities:
+            return self
+        image = replace(self, intensities=intensities)
+        if "digest" in vars(self):
+            vars(image)["digest"] = self.digest
+        return image
 
     @cached_property
     def digest(self) -> str:
@@ -55,8 +87,12 @@ class ImageSource:
         content = self.portable().content
         data = content.tobytes() if isinstance(content, np.ndarray) else content
         assert isinstance(data, bytes)
-        view = repr((self.size, self.upright, self.crop)).encode()
-        return hashlib.sha256(view + data).hexdigest()[:24]
+        view = repr((self.size, self.upright, self.crop)) + (self.stack or "")
+        if isinstance(content, np.ndarray) and content.dtype != np.uint8:
+            view += content.dtype.name
+        digest = hashlib.sha256(view.encode())
+        digest.update(data)
+        return digest.hexdigest()[:24]
 
     def cropped(self, box: tuple[int, int, int, int]) -> "ImageSource":
         left, top = self.crop[:2] if self.crop else (0, 0)
@@ -70,58 +106,164 @@ class ImageSource:
             return replace(self, content=read_bytes(self.content))
         return self
 
+    def _photo(self, size: Size) -> Image.Image:
+        """The crop, in 8 bits and at no less than `size`."""
+        content = self.content
+        if isinstance(content, np.ndarray):
+            window = _window(np.atleast_3d(content), self.crop)
+            return scaled_by_type(window, self.name, from_file=False)
+        if self.crop:
+            return self._kept("photo", lambda: self._decoded_photo(content, None)).crop(self.crop)
+        return self._decoded_photo(content, size)
+
+    def _decoded_photo(self, content: Path | bytes, size: Size | None) -> Image.Image:
+        if not self.bands.is_photo or is_deep(content, self.name):
+            return scaled_by_type(self._values(), self.name, from_file=True)
+        with opened(content, self.name) as picture:
+            if size and picture.width * picture.height > _DRAFT_PIXELS:
+                scale = 2 * max(size[0] / self.size[0], size[1] / self.size[1])
+                picture.draft(None, (int(picture.width * scale), int(picture.height * scale)))
+            return eight_bit(loaded(picture, self.upright))
+
+    def _values(self) -> np.ndarray:
+        content = self.content
+        if isinstance(content, np.ndarray):
+            return np.atleast_3d(content)
+
+        def decode() -> np.ndarray:
+            raster = read_raster(content, self.name, self.stack)
+            return turned(raster.values, raster.orientation if self.upright else 1)
+
+        return self._kept("values", decode)
+
+    def _kept(self, form: str, decode: Callable[[], _Decoded]) -> _Decoded:
+        file: object = self.content
+        if isinstance(file, Path):
+            with decoding(self.name):
+                status = file.stat()
+            file = file, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+        key = form, file, self.upright, self.stack
+        for known, decoded in _last[:]:
+            if known == key:
+                return cast(_Decoded, decoded)
+        decoded = None
+        _last.clear()  # first, so that two large images are never held at once
+        fresh = decode()
+        _last[:] = [(key, fresh)]
+        return fresh
+
+
+def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.ndarray:
+    """What lies beyond the image is zero, as in Pillow's crops."""
+    if crop is None:
+        return values
+    (x0, y0, x1, y1), (height, width) = crop, values.shape[:2]
+    inside = values[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
+    margins = [(max(-y0, 0), max(y1 - height, 0)), (max(-x0, 0), max(x1 - width, 0)), (0, 0)]
+    return np.pad(inside, margins) if np.any(margins) else inside
+
 
 ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
 
 def as_image(image: ImageLike) -> ImageSource:
-    """Take a path, an array or a Pillow image.
-
-    An array is (height, width) or has 1 to 4 channels last. Floats run from 0 to 1, uint16 from 0
-    to 65535, and other integers from 0 to 255.
-    """
+    """Take a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
     if isinstance(image, ImageSource):
         return image
     if isinstance(image, str | os.PathLike):
         return open_image(Path(image), Path(image).name)
+    name, given = "array", cast(object, image)
     if isinstance(image, Image.Image):
         name = Path(str(getattr(image, "filename", ""))).name or "image"
         try:
             picture = loaded(image, upright=True)
         except (OSError, ValueError) as error:
             raise UnusableFile(name, f"cannot be decoded ({error})") from error
-    else:
-        name, picture = "array", _from_array(image)
-    if not 0 < picture.width * picture.height <= MAX_PIXELS:
-        raise DataError(f"an image needs 1 to {MAX_PIXELS:,} pixels; got the size {picture.size}")
-    return ImageSource(name, np.asarray(_eight_bit(picture, name)), picture.size)
+        given = _deep_picture(picture) if _is_deep_mode(picture) else eight_bit(picture)
+    values = _checked_array(given)
+    size = values.shape[1], values.shape[0]
+    if values.dtype == np.uint8 and values.shape[2] in (1, 3):
+        colour = values.shape[2] == 3
+        content = np.array(values if colour else values[..., 0], order="C")
+        return ImageSource(name, content, size, bands=photo_bands(colour))
+    return ImageSource(name, values, size, bands=measure(values, may_be_alpha=True, photo=True))
+
+
+def _is_deep_mode(picture: Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))
+
+
+def _deep_picture(picture: Image.Image) -> np.ndarray:
+    """Pillow's mode I mostly holds 16 bits, and its mode F an 8-bit picture's levels."""
+    values = picture_array(picture)
+    if picture.mode == "I" and 0 <= values.min() <= values.max() <= 65535:
+        return values.astype(np.uint16)
+    return (
+        values / np.float32(255) if picture.mode == "F" and 1.001 < values.max() < 256 else values
+    )
+
+
+def _checked_array(array: object) -> np.ndarray:
+    try:
+        values = np.asarray(array)
+    except ValueError as error:
+        raise DataError(f"an image array needs rows of one length: {error}") from error
+    shape = values.shape
+    channels_first = len(shape) == 3 and shape[2] > 4 and shape[0] < min(shape[1:]) / 2
+    if values.dtype.kind not in "buif" or len(shape) not in (2, 3) or channels_first or 0 in shape:
+        raise DataError(
+            "an image is a path, a Pillow image or an array of numbers shaped (height, width) or "
+            f"(height, width, channels); got {values.dtype} shaped {shape}"
+        )
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise DataError(f"an image needs 1 to {MAX_PIXELS:,} pixels; got the shape {shape}")
+    if values.dtype.kind == "f" and not np.isfinite(values).any():
+        raise DataError("an image array holds only nan or infinity")
+    values = values * np.uint8(255) if values.dtype == bool else values
+    return np.atleast_3d(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
 def open_image(
-    path: Path, name: str, exif: Exif = "auto", labelled_size: Size | None = None
+    path: Path,
+    name: str,
+    exif: Exif = "auto",
+    labelled_size: Size | None = None,
+    stack: str | int | None = None,
 ) -> ImageSource:
-    """Check that a file decodes, and settle its rotation.
+    """Check that a file decodes, measure its channels, and settle its rotation.
 
     Under "auto" the rotation is applied unless `labelled_size`, the size that its mask or
     annotation has, fits only the stored pixels.
     """
-    with opened(path, path) as picture:
-        width, height = picture.size
-        if picture.format == "TIFF":  # Pillow reports its upright size
-            sideways = orientation(picture) > 4
-            stored = (height, width) if sideways else (width, height)
-            picture.load()
-        else:
-            picture.draft(None, (1, 1))  # still reads a JPEG to its end
-            picture.load()
-            sideways, stored = orientation(picture) > 4, (width, height)
-        if picture.mode in ("I", "F"):
-            _eight_bit(picture, path)
-    turned = (stored[1], stored[0]) if sideways else stored
+    planes = None if stack is None else str(stack)
+    found = None if is_deep(path, path) else _open_photo(path)
+    if found:
+        (stored, turn, bands), planes = found, None
+    else:
+        values, names, turn, may_be_alpha, photo = read_raster(path, path, planes)
+        stored = values.shape[1], values.shape[0]
+        bands = measure(values, names, may_be_alpha=may_be_alpha, photo=photo and may_be_alpha)
+    turned_size = (stored[1], stored[0]) if turn > 4 else stored
     upright = exif != "ignore"
     if exif == "auto" and labelled_size:
-        upright = same_aspect(labelled_size, turned) or not same_aspect(labelled_size, stored)
-    return ImageSource(name, path, turned if upright else stored, upright)
+        upright = same_aspect(labelled_size, turned_size) or not same_aspect(labelled_size, stored)
+    return ImageSource(name, path, turned_size if upright else stored, upright, None, bands, planes)
+
+
+def _open_photo(path: Path) -> tuple[Size, int, Bands] | None:
+    """Its stored size, its orientation and its channels; None if it has more than 8 bits."""
+    with opened(path, path) as picture:
+        if _is_deep_mode(picture):
+            return None
+        width, height = picture.size
+        bands = photo_bands(picture.mode not in ("L", "LA"), picture.mode in ("LA", "RGBA"))
+        if picture.format == "TIFF":  # Pillow reports its upright size
+            turn = orientation(picture)
+            picture.load()
+            return (height, width) if turn > 4 else (width, height), turn, bands
+        picture.draft(None, (1, 1))  # still reads a JPEG to its end
+        picture.load()
+        return (width, height), orientation(picture), bands
 
 
 def same_aspect(first: Size, second: Size) -> bool:
@@ -129,42 +271,3 @@ def same_aspect(first: Size, second: Size) -> bool:
     small, large = sorted((first, second), key=lambda size: size[0] * size[1])
     ratio = (small[0] * large[1]) / (small[1] * large[0])
     return abs(ratio - 1) <= max(0.01, min(0.05, 1 / min(small)))
-
-
-def _eight_bit(picture: Image.Image, name: object) -> Image.Image:
-    """Any mode as L or RGB, with transparency laid on white as a viewer shows it."""
-    if picture.mode.startswith(("I", "F")):
-        values = np.asarray(picture)
-        white = 65535 if picture.mode != "F" else 1 if values.max() <= 1.001 else 255
-        return Image.fromarray(_scaled(values, white, name))
-    if picture.has_transparency_data:
-        paper = Image.new("RGBA", picture.size, "white")
-        return Image.alpha_composite(paper, picture.convert("RGBA")).convert("RGB")
-    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
-
-
-def _scaled(values: np.ndarray, white: int, name: object) -> np.ndarray:
-    low, high = values.min(), values.max()
-    if not -0.001 * white <= low <= high <= 1.001 * white:
-        raise UnusableFile(name, f"has values from {low:g} to {high:g}; scale them to 0 to {white}")
-    return np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
-
-
-def _from_array(array: object) -> Image.Image:
-    try:
-        values = np.asarray(array)
-    except ValueError as error:
-        raise DataError(f"an image array needs rows of one length: {error}") from error
-    if values.ndim == 3 and values.shape[2] == 1:
-        values = values[..., 0]
-    shaped = values.ndim == 2 or (values.ndim == 3 and values.shape[2] <= 4)
-    if values.dtype.kind not in "buif" or not shaped or not values.size:
-        raise DataError(
-            "an image is a path, a Pillow image or an array of numbers shaped (height, width) or "
-            f"(height, width, 1 to 4 channels); got {values.dtype} shaped {values.shape}"
-        )
-    if values.dtype != np.uint8:
-        sixteen_bit = values.dtype.kind == "u" and values.dtype.itemsize == 2
-        white = 1 if values.dtype.kind in "bf" else 65535 if sixteen_bit else 255
-        values = _scaled(values, white, f"{values.dtype} image array")
-    return Image.fromarray(values)

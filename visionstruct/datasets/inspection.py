@@ -7,7 +7,9 @@ from pathlib import Path
 
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.ranges import conformed, learn_intensities
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
+from visionstruct.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +23,13 @@ class Inspection:
     unusable: tuple[Unusable, ...]
     duplicates: dict[tuple[str, str], int]  # files of the second split that the first holds too
     missing_classes: dict[str, tuple[str, ...]]  # by split: classes that only other splits hold
+    channels: str  # in words
+    range: str
 
     def lines(self) -> list[str]:
         """The findings as plain text for the terminal."""
-        lines = [f"Data: {self.name}", f"Layout: {self.layout}"]
+        lines = [f"Data: {self.name}", f"Format: {self.layout}"]
+        lines += [f"Channels: {self.channels}", f"Range: {self.range}"]
         if self.mask_convention:
             lines.append(f"Masks: {self.mask_convention}")
         for dataset in self.datasets:
@@ -67,6 +72,7 @@ def inspect_data(
     """Check every split. Unusable files are listed, not raised."""
     data = open_data(task, root, options)
     datasets = [data.check(split) for split in data.splits] or [data.check(None)]
+    datasets, channels, ranges = _with_intensities(datasets)
     classes = {label for dataset in datasets for label in dataset.classes}
     lacking = {str(d.split): tuple(sorted(classes - set(d.classes))) for d in datasets}
     shared = {
@@ -88,4 +94,21 @@ def inspect_data(
         unusable=tuple(dict.fromkeys(item for d in datasets for item in d.unusable)),
         duplicates={pair: count for pair, count in shared.items() if count},
         missing_classes={split: names for split, names in lacking.items() if names},
+        channels=channels,
+        range=ranges,
     )
+
+
+def _with_intensities(datasets: list[Dataset]) -> tuple[list[Dataset], str, str]:
+    """The splits as a model of the first would read them, with its channels and range in words."""
+    known = next((dataset.images for dataset in datasets if dataset.samples), [])
+    try:
+        found = learn_intensities(known)
+        datasets = [data.with_images(conformed(data.images, found)) for data in datasets]
+    except DataError as error:
+        return datasets, f"they differ, which training refuses: {error}", "none"
+    if found is None:
+        colour = any(image.bands.opaque > 1 for image in known)
+        return datasets, f"{'3 (RGB)' if colour else '1 (grey)'}, 8 bits", "0 to 255"
+    names = f" ({', '.join(found.names)})" if all(found.names) else ""
+    return datasets, f"{len(found.names)}{names}, {found.dtype}", found.describe()

@@ -192,7 +192,8 @@ class Data:
         return Sample(self._image(entry, None, oddities), label=entry.label)
 
     def _image(self, entry: Entry, labelled_size: Size | None, oddities: Oddities) -> ImageSource:
-        image = open_image(entry.image.path, entry.image.name, self._options.exif, labelled_size)
+        file, options = entry.image, self._options
+        image = open_image(file.path, file.name, options.exif, labelled_size, options.stack)
         if not image.upright and self._options.exif == "auto":
             kind = "images read without their EXIF rotation to fit their labels (see --exif)"
             oddities.add(kind, image.name)

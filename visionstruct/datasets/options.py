@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
+from visionstruct.checks import check_count
 from visionstruct.errors import OptionError
 from visionstruct.options import option, validate
 
@@ -20,6 +21,15 @@ class ImageOptions:
     """How a file becomes a picture, with or without labels."""
 
     exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
+    stack: str | int | None = _data(
+        None,
+        "Of a TIFF z-stack or time series: one plane, from 1; a projection; or all as channels.",
+        choices=("max", "mean", "channels"),
+        takes=int,
+        check=check_count,
+        metavar="N",
+        shown="stop",
+    )
 
     def __post_init__(self) -> None:
         validate(self)

@@ -4,7 +4,8 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 0 (background), 1 (foreground) and VOID.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
@@ -132,3 +133,7 @@ class Dataset:
     @property
     def images(self) -> list[ImageSource]:
         return [sample.image for sample in self.samples]
+
+    def with_images(self, images: Sequence[ImageSource]) -> "Dataset":
+        pairs = zip(self.samples, images, strict=True)
+        return replace(self, samples=tuple(replace(sample, image=image) for sample, image in pairs))

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from visionstruct.errors import DataError
 
-# HEIC cannot be decoded. It is listed so that such photos are reported and not passed over.
+# HEIC and DICOM cannot be decoded. They are listed so as to be reported and not passed over.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".gif", ".webp"}
-    | {".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"}
+    | {".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dcm", ".dicom"}
 )
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin"}
 _SPLIT_WORDS = {

@@ -11,7 +11,7 @@ from visionstruct.datasets.tree import File, images_among, list_files, shared_de
 
 
 def find_images(
-    paths: Sequence[Path], exif: Exif = "auto"
+    paths: Sequence[Path], exif: Exif = "auto", stack: str | int | None = None
 ) -> tuple[list[ImageSource], list[Unusable]]:
     """The images among files and below folders, each named relative to the folder given.
 
@@ -33,7 +33,7 @@ def find_images(
     images = []
     for file, name in zip(found.values(), names, strict=True):
         try:
-            images.append(open_image(file.path, name, exif))
+            images.append(open_image(file.path, name, exif, stack=stack))
         except UnusableFile as fault:
             unusable.append(Unusable(fault.file, fault.cause))
     return images, unusable

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from visionstruct.datasets.images import ImageSource, Size, as_image
+from visionstruct.datasets.intensities import as_three
 from visionstruct.features.cache import Stored
-from visionstruct.features.grids import Shape
+from visionstruct.features.grids import Shape, resample
 from visionstruct.persistence.archive import fingerprint
 
 Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in the image's pixels, before any mirroring
@@ -34,6 +35,8 @@ class View:
         """Identifies the pixels, whatever the image is called."""
         whole = self.window is None and self.scale == 1
         digest = self.image.digest
+        if self.image.intensities:
+            digest = fingerprint((digest, self.image.intensities))
         framed = digest if whole else fingerprint((digest, self.window, self.scale))
         return framed + "m" * self.mirrored
 
@@ -42,6 +45,16 @@ class View:
         """The window's width and height, scaled."""
         width, height = (max(round(n * self.scale), 1) for n in self._framed().size)
         return width, height
+
+    @property
+    def is_photo(self) -> bool:
+        """Whether it is read as 8-bit grey or RGB, and not by ranges that a model has learned."""
+        return self.image.intensities is None
+
+    def only(self, places: tuple[int, ...]) -> "View":
+        """Some of its channels, by their places in `channels()`. Not for a photograph."""
+        assert self.image.intensities and self.image.digest  # computed once, for the copies too
+        return replace(self, image=self.image.read_as(self.image.intensities.only(places)))
 
     def mirror(self) -> "View":
         return replace(self, mirrored=not self.mirrored)
@@ -53,16 +66,39 @@ class View:
         return height, width
 
     def pixels(self, shape: Shape | None = None) -> np.ndarray:
-        """The picture, resampled to `shape` or else to the view's own size."""
+        """Three channels from 0 to 255, resampled to `shape` or else to the view's own size.
+
+        They are uint8 for a photograph, and otherwise float32, mapped by `as_three`.
+        """
+        if not self.is_photo:
+            return as_three(self.channels(shape))
         rows, columns = shape or self.size[::-1]
-        image = self._framed()
-        large = image.size[0] * image.size[1] > _LARGE_IMAGE_PIXELS
-        if large and max(rows, columns) <= _WORKING_SIDE:
-            key = fingerprint(("working-copy/1", _WORKING_SIDE))
-            plain = View(self.image, window=self.window)
-            image = as_image(np.asarray(Stored(_working_copy, key, plain)))
-        pixels = image.read((columns, rows))
-        return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+        copy = self._small_copy(rows, columns)
+        image = self._framed() if copy is None else as_image(copy)
+        return self._facing(image.read((columns, rows)))
+
+    def channels(self, shape: Shape | None = None) -> np.ndarray:
+        """(rows, columns, channels) float32 at full depth, from about 0 to 1.
+
+        A photograph has three, even if it is grey.
+        """
+        if self.is_photo:
+            return self.pixels(shape) / np.float32(255)
+        rows, columns = shape or self.size[::-1]
+        copy = self._small_copy(rows, columns)
+        if copy is None:
+            return self._facing(self._framed().channels((columns, rows)))
+        return self._facing(resample(copy, (rows, columns)))
+
+    def _facing(self, values: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(values[:, ::-1]) if self.mirrored else values
+
+    def _small_copy(self, rows: int, columns: int) -> np.ndarray | None:
+        width, height = self._framed().size
+        if width * height <= _LARGE_IMAGE_PIXELS or max(rows, columns) > _WORKING_SIDE:
+            return None
+        key = fingerprint(("working-copy/1", _WORKING_SIDE))
+        return np.asarray(Stored(_working_copy, key, View(self.image, window=self.window)))
 
     def _framed(self) -> ImageSource:
         return self.image.cropped(self.window) if self.window else self.image
@@ -74,4 +110,5 @@ GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along 
 
 def _working_copy(view: View) -> np.ndarray:
     rows, columns = view.grid(_WORKING_SIDE)
-    return view._framed().read((columns, rows))
+    image = view._framed()
+    return image.read((columns, rows)) if view.is_photo else image.channels((columns, rows))

@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.tokens import Tokens, fit_tokens
-from visionstruct.features.classic.colour import has_colour, lab
+from visionstruct.features.classic.colour import colours_of, has_colour
 from visionstruct.features.classic.gradients import Gradients, root_sift
 from visionstruct.features.encoders import Vocabulary, fit_vocabulary
 from visionstruct.features.grids import Shape
@@ -25,11 +25,7 @@ def _textures(tokens: Tokens | None, view: View, shape: Shape) -> np.ndarray:
     if tokens:
         return tokens(view, shape)
     rows, columns = shape[0] + 3, shape[1] + 3  # a descriptor spans four cells, each of 4 pixels
-    return root_sift(Gradients(view.pixels((4 * rows, 4 * columns))).cells((rows, columns), 8))
-
-
-def _colours(view: View, shape: Shape) -> np.ndarray:
-    return lab(view.pixels(shape))
+    return root_sift(Gradients.of(view, (4 * rows, 4 * columns)).cells((rows, columns), 8))
 
 
 @storable("words/2")
@@ -47,7 +43,7 @@ class Words:
         fine = self.per_side * rows, self.per_side * columns
         sources = [(self.textures, _textures(self.tokens, view, fine))]
         if self.colours:
-            sources.append((self.colours, _colours(view, fine)))
+            sources.append((self.colours, colours_of(view, fine)))
         hits = [np.eye(len(v), dtype=np.float32)[v.words(values)] for v, values in sources]
         return (
             np.concatenate(hits, axis=2)
@@ -63,7 +59,7 @@ def fit_words(backbone: Backbone | None, size: int, grid: int, sampler: Sampler[
         rows = sampler.rows(partial(_on_grid, describe, PER_SIDE * grid), SAMPLES_PER_WORD * words)
         return fit_vocabulary(rows, words, sampler.seed)
 
-    colours = vocabulary(partial(_colours), COLOUR_WORDS) if has_colour(sampler.items) else None
+    colours = vocabulary(partial(colours_of), COLOUR_WORDS) if has_colour(sampler.items) else None
     return Words(tokens, vocabulary(partial(_textures, tokens), size), colours, PER_SIDE)
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from visionstruct.checks import check_choice
 from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.ranges import conformed, learn_intensities, range_warning
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import ModelError, OptionError
 from visionstruct.features.backbones.backbone import Backbone
@@ -26,6 +27,7 @@ from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model
 from visionstruct.learning.options import TrainOptions
+from visionstruct.learning.progress import Progress
 from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import open_workspace
 from visionstruct.metrics.baselines import Baseline
@@ -34,7 +36,10 @@ from visionstruct.persistence.archive import fingerprint, write_archive
 from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.workers import Workers
 from visionstruct.summary import Fit, Status, Training
+
+BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
 
 _Answer = TypeVar("_Answer")
 
@@ -64,6 +69,14 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def name_data(self, title: str) -> None:
         """Say what the model was trained on, for its reports."""
         self._fitted = replace(self._model, training=replace(self.training_, data=title))
+
+    def conformed(self, images: Sequence[ImageSource]) -> list[ImageSource]:
+        """For the commands: the images with the model's channels and ranges."""
+        return conformed(images, self._model.intensities)
+
+    def range_warning(self, images: Sequence[ImageSource]) -> str | None:
+        """For the commands: what to say of images far outside the model's ranges."""
+        return range_warning(images, self._model.intensities)
 
     @classmethod
     def from_record(cls, model: Model[Predictor]) -> Self:
@@ -120,6 +133,12 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _fit(self, images: list[ImageSource], truths: list[Truth], truth_key: object) -> Self:
         """`truth_key` is any storable value that changes when the truths do."""
         started, settings = time.monotonic(), self._settings()
+        intensities = learn_intensities(images, self.channels)
+        images = conformed(images, intensities)
+        if intensities and self.progress:
+            self.progress.note(
+                f"{intensities.dtype} channels, with ranges {intensities.describe()}"
+            )
         options = self._learned_options(settings, images[0])
         digests = tuple(image.digest for image in images)
         identity = options | {"solver": settings.solver, "images": digests, "labels": truth_key}
@@ -149,7 +168,9 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
             tuple(tuner.warnings),
             digests,
         )
-        self._fitted = Model(self.task, options, backbone, predictor, baseline, training)
+        self._fitted = Model(
+            self.task, options, backbone, predictor, baseline, training, intensities
+        )
         self.stopped_: Status | None = tuner.stopped
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=3)
@@ -158,6 +179,8 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _learned_options(self, settings: Settings, image: ImageSource) -> dict[str, Any]:
         names = [name for name, option in declared(type(self)).items() if option.panel == "Model"]
         options = {name: getattr(self, name) for name in names}
+        if self.channels is not None:
+            options["channels"] = ",".join(map(str, np.ravel(self.channels)))
         if callable(self.features):
             options["features"] = Supplied.extractor(self.features, image.size)
         return options | {"weights": os.fspath(self.weights), "seed": settings.seed}
@@ -180,10 +203,23 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _answers(
         self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
     ) -> list[_Answer]:
-        backbone = self._model.backbone
+        return list(self._stream(answer, images, here))
+
+    def _stream(
+        self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
+    ) -> Iterator[_Answer]:
+        """Each image's answer in turn. Work runs at most a batch ahead of the caller."""
+        backbone, given, images = self._model.backbone, images, self.conformed(images)
+        if warning := self.range_warning(given):
+            warnings.warn(warning, stacklevel=3)
         with open_workspace(len(images), backbone, self.jobs, None, self.progress) as workspace:
-            views = workspace.prepared([View(image) for image in images])
-            return workspace.map("predicting", answer, views, here=here)
+            quiet = replace(workspace, progress=Progress())
+            workers = Workers() if here else workspace.workers
+            for start in range(0, len(images), BATCH):
+                views = quiet.prepared([View(image) for image in images[start : start + BATCH]])
+                for done, result in enumerate(workers.map(answer, views), start + 1):
+                    workspace.progress.count("predicting", done, len(images))
+                    yield result
 
 
 class _NotFitted(ModelError, NotFittedError):

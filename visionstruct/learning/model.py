@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Generic
 
+from visionstruct.datasets.intensities import Intensities
 from visionstruct.datasets.records import TaskName
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.learning.learner import Predictor
@@ -11,7 +12,7 @@ from visionstruct.persistence.archive import is_storable, storable
 from visionstruct.summary import Training
 
 
-@storable("model/1")
+@storable("model/2")
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Predictor]):
     task: TaskName
@@ -20,6 +21,7 @@ class Model(Generic[Predictor]):
     predictor: Predictor
     baseline: Baseline
     training: Training
+    intensities: Intensities | None  # None: it reads photographs, and scales other types by depth
 
     def relocated(self, weights: str) -> "Model[Predictor]":
         """The same model, whose backbone reads its weights from another place."""

@@ -1,6 +1,6 @@
 """The options of training that the three apps share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -46,6 +46,14 @@ class TrainOptions(WorkerOptions):
         "DINOv2's name on the hub, or its folder.",
         takes=str,
         metavar="NAME",
+    )
+    channels: "str | Sequence[int | str] | None" = option(
+        None,
+        "The channels to read, by number from 1 (2,3) or by name; all includes transparency.",
+        takes=str,
+        metavar="LIST",
+        shown="every channel",
+        python="a list of numbers or names",
     )
     histograms: bool = option(
         False, "Use histogram features, with any kernel.", shown="only if the kernel needs them"

@@ -1,6 +1,6 @@
 """`Localizer`: scored boxes, with one model per class."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Self
 
@@ -85,8 +85,11 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
 
     def predict(self, images: Iterable[ImageLike]) -> list[Detections]:
         """Each image's boxes, best first. A score above zero beats "no object"."""
-        sources = as_images(images)
-        return self._answers(partial(detect_all, self._model.predictor), sources)
+        return list(self.lazy_detections(as_images(images)))
+
+    def lazy_detections(self, images: Sequence[ImageSource]) -> Iterator[Detections]:
+        """For the commands: each image's boxes, as soon as they are found."""
+        return self._stream(partial(detect_all, self._model.predictor), images)
 
     def score(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> float:
         """The mean AP, at an overlap of 0.5."""
@@ -97,7 +100,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
         """What the model of one class responds to, as a signed value per cell."""
         check_choice("label", label, self.classes_)
         predictor = self._model.predictor[self.classes_.index(label)]
-        return predictor.heat_map(extract(predictor.extractor, View(as_image(image))))
+        [source] = self.conformed([as_image(image)])
+        return predictor.heat_map(extract(predictor.extractor, View(source)))
 
     @property
     def _histograms(self) -> bool:

@@ -48,6 +48,7 @@ UPGRADES = {
             "compactness": 0.1,
         },
     ),
+    "model/1": Upgrade("model/2", {"intensities": None}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
 }

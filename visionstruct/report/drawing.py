@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.datasets.ranges import displayable
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.detection import match_detections
 from visionstruct.report import overlays
@@ -63,7 +64,7 @@ def draw_boxes(
 
 
 def _paint(image: ImageSource, view: Overlay) -> Image.Image:
-    picture = Image.fromarray(image.read())
+    picture = Image.fromarray(displayable(image).read())
     if view.grey:
         picture = picture.convert("L").convert("RGB")
     if view.layer:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.ranges import displayable
 from visionstruct.report.overlays import Overlay
 from visionstruct.report.page import TEMPLATES, counted, write_page
 from visionstruct.report.palette import Key
@@ -79,7 +80,7 @@ def build_gallery(
     aspects, views, size = [], 1, 0
     for rank in islice(_by_priority(len(ranked), order), MOST_CARDS):
         card = card_of(int(ranked[rank]))
-        photo = Image.fromarray(card.image.read(photo_size(card.image)))
+        photo = Image.fromarray(displayable(card.image).read(photo_size(card.image)))
         html = template.render(card=card, photo=photo)
         size += len(html.encode(errors="replace"))
         if size > MOST_BYTES:

@@ -17,7 +17,10 @@ from visionstruct.persistence.supplied import Supplied
 @storable("own-extractor/1")
 @dataclass(frozen=True)
 class OwnExtractor:
-    """Wraps `function(pixels)`, which takes an RGB uint8 array (height, width, 3)."""
+    """Wraps `function(pixels)`, which takes an RGB uint8 array (height, width, 3).
+
+    Of images with two channels, or four or more, it takes `View.channels`.
+    """
 
     function: Supplied
     # We cannot tell when the function changes, so no two fits share cached features.
@@ -38,7 +41,12 @@ class OwnExtractor:
         return self
 
     def _call(self, view: View, axes: int, wanted: str) -> np.ndarray:
-        values = np.asarray(self.function(view.pixels()), np.float32)
+        intensities = view.image.intensities
+        if intensities and len(intensities.picks) not in (1, 3):
+            image = view.channels()
+        else:
+            image = view.pixels() if view.is_photo else np.rint(view.pixels()).astype(np.uint8)
+        values = np.asarray(self.function(image), np.float32)
         source = f"{self.function.name} on {view.name}"
         if values.ndim != axes or not values.size:
             raise DataError(f"{source} must return {wanted}; got shape {values.shape}")

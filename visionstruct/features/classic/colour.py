@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 
-from visionstruct.features.grids import positions, resample
+from visionstruct.features.grids import Shape, positions, resample
 from visionstruct.features.views import View
 
 _BINS = 16
@@ -23,7 +23,15 @@ def lab(pixels: np.ndarray) -> np.ndarray:
     return ((converted - (50, 0, 0)) / (50, 40, 40)).astype(np.float32)
 
 
+def colours_of(view: View, shape: Shape) -> np.ndarray:
+    """Lab for a photograph, and otherwise every channel, on the same scale."""
+    return lab(view.pixels(shape)) if view.is_photo else 2 * view.channels(shape) - 1
+
+
 def has_colour(views: Sequence[View]) -> bool:
+    """A measured intensity counts as a colour, since no lighting has changed it."""
+    if not views[0].is_photo:
+        return True
     spreads = [
         np.ptp(view.pixels((16, 16)), axis=2).mean()
         for view in views[:: len(views) // CHECKED_VIEWS + 1]

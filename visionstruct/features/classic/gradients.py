@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from visionstruct.features.grids import Shape
+from visionstruct.features.views import View
 
 
 class Gradients:
@@ -13,6 +14,10 @@ class Gradients:
         dy, dx = _strongest(pixels)
         self.magnitude = np.sqrt(dx * dx + dy * dy) / np.float32(255)
         self.turns = np.arctan2(dy, dx) / np.float32(2 * np.pi) + np.float32(1)
+
+    @classmethod
+    def of(cls, view: View, shape: Shape) -> "Gradients":
+        return cls(view.pixels(shape) if view.is_photo else view.channels(shape) * np.float32(255))
 
     def cells(self, shape: Shape, bins: int) -> np.ndarray:
         """(rows, columns, bins) mean magnitudes, shared linearly between neighbours."""
