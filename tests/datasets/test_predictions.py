@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.outputs import LEDGER
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.predictions.masks import read_masks, write_masks
@@ -134,7 +135,7 @@ def test_voc_xml_keeps_confident_boxes_and_never_replaces_a_correction(tmp_path)
     found = [Detections(np.array([[1.0, 2, 9, 9]] * 2), ("<a&b>", "b"), np.array([0.6, 0.4]))]
     write_detections(tmp_path, images, found, "voc-xml")
     folder = write_detections(tmp_path, images, found, "voc-xml", threshold=0.5)
-    assert load("localize", tmp_path).classes == ("<a&b>",)
+    assert load("localize", tmp_path, annotations=folder).classes == ("<a&b>",)
     put(folder / "a.xml", "<annotation/>")
     with pytest.raises(DataError, match="not an earlier prediction"):
         write_detections(tmp_path, images, found, "voc-xml")
@@ -173,6 +174,6 @@ def test_no_name_leads_outside_the_output_folder(tmp_path):
     write_masks(out, images, [blob()] * len(names))
     for format in ("voc", "voc-xml"):
         write_detections(out, images, found, format)
-    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    files = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != LEDGER]
     assert len({str(path).lower() for path in files}) == 2 * len(names) + 1
     assert all(path.is_relative_to(out) for path in files)

@@ -31,6 +31,7 @@ class Annotation:
     boxes: Sequence[LabelledBox]
     size: Size | None = None  # the image's, as the file states it
     relative: bool = False  # whether coordinates are fractions of the image's size
+    oddities: Sequence[str] = ()  # the kind of each, as `Oddities` takes it
 
 
 def stated_size(width: object, height: object) -> Size | None:

@@ -2,10 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
 from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.ranges import conformed, learn_intensities
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
@@ -55,15 +59,19 @@ def _counted(count: int, one: str, several: str) -> str:
     return f"{count:,} {one if count == 1 else several}"
 
 
+@lru_cache(maxsize=4)  # the lines and the page both ask, and masks take time to read
 def class_counts(dataset: Dataset) -> dict[str, int]:
-    """Images of each class or, for data with boxes, objects of each class."""
+    """Images that hold each class or, for data with boxes, objects of each class."""
     counts: Counter[str] = Counter()
     for sample in dataset.samples:
         if sample.label is not None:
             counts[sample.label] += 1
         elif sample.objects is not None:
             counts.update(sample.objects.labels)
-    return dict(sorted(counts.items()))
+        elif dataset.classes and isinstance(sample.mask, Mask):
+            legend, values = sample.mask.legend, np.unique(sample.mask.labels()).tolist()
+            counts.update(legend[value] for value in values if value in legend)
+    return {name: counts[name] for name in dataset.classes if counts[name]}
 
 
 def inspect_data(
@@ -74,7 +82,7 @@ def inspect_data(
     datasets = [data.check(split) for split in data.splits] or [data.check(None)]
     datasets, channels, ranges = _with_intensities(datasets)
     classes = {label for dataset in datasets for label in dataset.classes}
-    lacking = {str(d.split): tuple(sorted(classes - set(d.classes))) for d in datasets}
+    lacking = {str(d.split): tuple(sorted(classes - set(class_counts(d)))) for d in datasets}
     shared = {
         pair: data.count_shared(*pair)
         for pair in combinations(data.splits, 2)

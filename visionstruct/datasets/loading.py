@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from visionstruct.datasets.boxes import checked_objects
@@ -10,8 +10,7 @@ from visionstruct.datasets.formats.listing import Entry
 from visionstruct.datasets.formats.registry import find_listing
 from visionstruct.datasets.formats.sources import gather
 from visionstruct.datasets.images import ImageSource, Size, open_image
-from visionstruct.datasets.mask_convention import MaskConvention, decide, parse_values
-from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size
+from visionstruct.datasets.mask_sets import DrawnMasks, PictureMasks
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import CocoIds, Dataset, Sample, TaskName, Unusable
@@ -38,7 +37,7 @@ class Data:
         self._options = options
         self._listing = find_listing(task, sources)
         self._entries, split_notes = assign_splits(task, self._listing, sources.everything)
-        self._listing.notes += split_notes
+        self._listing.notes += split_notes + sources.notes
         self._checked: dict[str | None, tuple[Dataset, list[str]]] = {}
         self.task = task
         self.name = sources.folder.resolve().name
@@ -84,22 +83,14 @@ class Data:
     @cached_property
     def notes(self) -> list[str]:
         """What was inferred about the data as a whole."""
-        notes = list(self._listing.notes)
-        if self.task == "segment" and not self._options.foreground:
-            survey = self._mask_files.survey
-            if survey.pixels.keys() == {0, 255} and survey.frame[255] > 4 * survey.frame[0]:
-                notes.append("the masks' borders are white; for black objects use --foreground 0")
-        return notes
+        return self._listing.notes + (self._masks.notes if self.task == "segment" else [])
 
     @property
     def mask_convention(self) -> str | None:
         if self.task != "segment":
             return None
-        if self._drawn:
-            chosen = ", ".join(self._options.foreground) or "every class"
-            return f"foreground is {chosen}; {', '.join(('crowds', *self._options.void))} are void"
-        meaning = self._convention.describe(self._listing.class_values)
-        return f"{meaning} (the masks hold {self._mask_files.survey.listing() or 'nothing'})"
+        numbered = "they number" if self._masks.convention.numbered else "they do not number"
+        return f"{self._masks.describe()}; {numbered} objects"
 
     def _load_default(self, split: str | None, defaults: tuple[str, ...]) -> Dataset:
         if split is not None or not self.splits:
@@ -120,25 +111,10 @@ class Data:
         return list(dict.fromkeys(e for entries in self._entries.values() for e in entries))
 
     @cached_property
-    def _drawn(self) -> bool:
-        """Whether the masks are drawn from shapes, and not read from pictures."""
-        return any(entry.shapes for entry in self._listing.entries)
-
-    @cached_property
-    def _mask_files(self) -> MaskFiles:
-        paths = [entry.mask for entry in self._all_entries if entry.mask]
-        return MaskFiles(paths, upright=self._options.exif != "ignore")
-
-    @cached_property
-    def _convention(self) -> MaskConvention:
-        foreground, void = self._options.foreground, self._options.void
-        classes = self._listing.class_values
-        if not self._drawn:
-            return decide(self._mask_files.survey, foreground, void, classes)
-        # Ids differ between the files of one data set, so only names can choose.
-        chosen = parse_values("--foreground", foreground, classes, names_only=True)
-        ignored = parse_values("--void", void, classes, names_only=True)
-        return MaskConvention(chosen or None, ignored)
+    def _masks(self) -> DrawnMasks | PictureMasks:
+        drawn = any(entry.drawing for entry in self._listing.entries)
+        kind = DrawnMasks if drawn else PictureMasks
+        return kind(self._listing, self._all_entries, self._options)
 
     def _check(self, split: str | None) -> tuple[Dataset, list[str]]:
         if split is not None and split not in self.splits:
@@ -168,30 +144,21 @@ class Data:
     def _sample(self, entry: Entry, oddities: Oddities) -> Sample:
         if entry.fault:
             raise UnusableFile(entry.image.path, entry.fault)
-        if entry.mask:
-            size = self._mask_files.size(entry.mask)
-            image = self._image(entry, size, oddities)
-            check_mask_size(entry.mask, size, image.size, oddities)
-            upright = self._options.exif != "ignore"
-            return Sample(image, mask=FileMask(entry.mask, self._convention, upright))
-        if entry.shapes:
-            stated = entry.shapes.size
-            image = self._image(entry, stated, oddities)
-            size = stated or image.size
-            check_mask_size(entry.image.path, size, image.size, oddities)
-            classes = self._listing.class_values
-            return Sample(image, mask=entry.shapes.mask(size, self._convention, classes))
+        if self.task == "segment":
+            return self._masks.sample(entry, partial(self._image, entry, oddities), oddities)
         if entry.annotation:
             annotation = entry.annotation()
-            image = self._image(entry, annotation.size, oddities)
+            image = self._image(entry, oddities, annotation.size)
             objects = checked_objects(annotation, image.size, oddities)
+            for kind in annotation.oddities:
+                oddities.add(kind, entry.image.name)
             if annotation.size not in (None, image.size):
                 kind = "annotations that state another size than their image, whose own is used"
                 oddities.add(kind, entry.image.name)
             return Sample(image, objects=objects)
-        return Sample(self._image(entry, None, oddities), label=entry.label)
+        return Sample(self._image(entry, oddities, None), label=entry.label)
 
-    def _image(self, entry: Entry, labelled_size: Size | None, oddities: Oddities) -> ImageSource:
+    def _image(self, entry: Entry, oddities: Oddities, labelled_size: Size | None) -> ImageSource:
         file, options = entry.image, self._options
         image = open_image(file.path, file.name, options.exif, labelled_size, options.stack)
         if not image.upright and self._options.exif == "auto":

@@ -47,10 +47,20 @@ class ReadOptions(ImageOptions):
     foreground: tuple[str, ...] = _values(
         "The mask values (1,2), colours (#ff0000) or classes (person) to segment."
     )
+    classes: tuple[str, ...] = _data(
+        (),
+        "Keep classes apart: all, or these names or values, with the rest as background.",
+        takes=tuple,
+        metavar="all|NAME,…",
+        shown="figure and ground",
+        tasks=("segment",),
+    )
     void: tuple[str, ...] = _values("Those to leave out of the loss and the metrics, or none.")
     skip_bad: bool = _data(False, "Go on without the unusable files.", shown="stop")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.classes and self.foreground:
+            raise OptionError("give --foreground or --classes, not both")
         if self.masks and self.annotations:
             raise OptionError("give --masks or --annotations, not both")

@@ -21,7 +21,7 @@ class Pairing:
 
 def pair(images: Sequence[File], others: Sequence[File], *, loosely: bool = False) -> Pairing:
     """Pair by stem or, if `loosely`, by the rule that pairs the most files one to one."""
-    scope = _scope(images, others)
+    scope = scope_of(images, others)
     rules: list[tuple[str | None, _Key, _Key]] = [(None, _stem, _inner_stem)]
     if loosely:
         rules += _loose_rules(images, others)
@@ -49,7 +49,7 @@ def _inner_stem(file: File) -> str:
     return without_image_suffix(file.stem)
 
 
-def _scope(images: Sequence[File], others: Sequence[File]) -> _Key:
+def scope_of(images: Sequence[File], others: Sequence[File]) -> _Key:
     """The folders that both sides have, such as splits and classes, must agree within a pair."""
 
     def folders(file: File) -> list[str]:

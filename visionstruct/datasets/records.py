@@ -121,7 +121,7 @@ class Dataset:
     layout: str  # in words: "a folder per class", "VOC"
     split: str | None  # None: the data has no splits and is used whole
     samples: tuple[Sample, ...]
-    classes: tuple[str, ...]  # sorted; empty for segment
+    classes: tuple[str, ...]  # sorted; for segment, in the data's order, and only with --classes
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None

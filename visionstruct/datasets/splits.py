@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.errors import DataError, OptionError
 
@@ -20,7 +21,9 @@ def _labels(sample: Sample) -> tuple[str, ...]:
     return sample.objects.labels if sample.objects else ()
 
 
-def classes_of(samples: Iterable[Sample]) -> tuple[str, ...]:
+def classes_of(samples: Sequence[Sample]) -> tuple[str, ...]:
+    if samples and isinstance(mask := samples[0].mask, Mask):
+        return tuple((mask.convention.legend or {}).values())
     return tuple(sorted({label for sample in samples for label in _labels(sample)}))
 
 

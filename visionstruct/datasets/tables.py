@@ -1,31 +1,47 @@
 """CSV files that survive a spreadsheet."""
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from visionstruct.datasets.outputs import GrowingFile, Outputs, write_output
 from visionstruct.datasets.text import UnusableFile, read_text
-from visionstruct.files import atomic_write
 
 # What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
 _NEEDS_GUARD = re.compile(r"[=+\-@'\s].*|.*\s|0\d+|\d{12,}|\d+[eE]\d+|\d+([-/:]\d+)+", re.DOTALL)
-_HEADER_SEARCH_ROWS = 20
+HEADER_SEARCH_ROWS = 20
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table. Strings are names and stay text, so pass numbers as numbers."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(map(_guarded, header))
-    writer.writerows(map(_guarded, row) for row in rows)
-    text = buffer.getvalue()
-    with atomic_write(path) as stream:
-        # Excel needs the byte-order mark to read anything but ASCII.
-        stream.write(text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
+    content = _encoded([header, *rows])
+    write_output(path, content if content.isascii() else codecs.BOM_UTF8 + content)
+
+
+class GrowingTable:
+    """A table that keeps the rows added so far. `names` are all that its cells may come to hold."""
+
+    def __init__(self, path: Path, header: Sequence[str], names: Iterable[str]) -> None:
+        mark = b"" if all(map(str.isascii, chain(header, names))) else codecs.BOM_UTF8
+        self._file = GrowingFile(Outputs(path.parent), path.name, mark + _encoded([header]))
+
+    def add(self, rows: Iterable[Sequence[object]]) -> None:
+        self._file.add(_encoded(rows))
+
+
+def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
+    """UTF-8. Excel needs a byte-order mark before it, unless it is all ASCII."""
+    csv.writer(buffer := io.StringIO()).writerows(map(_guarded, row) for row in rows)
+    return buffer.getvalue().encode(errors="backslashreplace")
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[-_\s]", "", heading.lower())
 
 
 def _guarded(cell: object) -> object:
@@ -43,10 +59,10 @@ class Sheet:
     rows: list[tuple[int, list[str]]]  # each with its line number, as long as the header
     decimal_comma: bool
 
-    def column(self, name: str) -> int | None:
-        """The first column with this heading, in any case."""
-        headings = [heading.lower() for heading in self.header]
-        return headings.index(name) if name in headings else None
+    def column(self, *names: str) -> int | None:
+        """The first column with the first of these headings that it has, however it is spelled."""
+        headings = [_plain(heading) for heading in self.header]
+        return next((headings.index(n) for n in map(_plain, names) if n in headings), None)
 
     def numeral(self, cell: str) -> str:
         """A cell of a numeric column, as `float` reads it."""
@@ -59,24 +75,46 @@ class Sheet:
 
 def read_csv(path: Path, required: Sequence[str]) -> Sheet:
     """Read the table whose header holds the `required` columns, below any title rows."""
-    text, fewest_missing = read_text(path), list(required)
-    try:
-        for delimiter in ",;\t":
-            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-            for cells in islice(reader, _HEADER_SEARCH_ROWS):
-                header = [_unguarded(cell) for cell in cells]
-                missing = [name for name in required if name not in map(str.lower, header)]
-                fewest_missing = min(fewest_missing, missing, key=len)
-                if not missing:
-                    rows = [(reader.line_num, [_unguarded(c) for c in row]) for row in reader]
-                    return _table(path, header, rows, delimiter)
-    except csv.Error as error:
-        raise UnusableFile(path, f"is not a CSV table: {error}") from error
-    cause = f"has no header row with the columns {', '.join(required)}"
-    raise UnusableFile(path, f"{cause}: it lacks {', '.join(fewest_missing)}")
+    table, missing = _search(path, [[name] for name in required])
+    if table is None:
+        cause = f"has no header row with the columns {', '.join(required)}"
+        raise UnusableFile(path, f"{cause}: it lacks {', '.join(missing)}")
+    return table
 
 
-def _table(
+def find_table(path: Path, required: Sequence[Sequence[str]]) -> Sheet | None:
+    """As `read_csv`, where each column has several names; None if no row has them all."""
+    return _search(path, required)[0]
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
+    """Each delimiter that the file may have, and the numbered rows that it gives."""
+    text = read_text(path)
+
+    def rows(delimiter: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        try:
+            for cells in reader:
+                yield reader.line_num, [_unguarded(cell) for cell in cells]
+        except csv.Error as error:
+            raise UnusableFile(path, f"is not a CSV table: {error}") from error
+
+    return ((delimiter, rows(delimiter)) for delimiter in ",;\t")
+
+
+def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None, list[str]]:
+    fewest_missing = [names[0] for names in required]
+    for delimiter, rows in read_rows(path):
+        for _, header in islice(rows, HEADER_SEARCH_ROWS):
+            headings = set(map(_plain, header))
+            missing = [names[0] for names in required if not headings & set(map(_plain, names))]
+            fewest_missing = min(fewest_missing, missing, key=len)
+            if not missing:
+                return sheet(path, header, list(rows), delimiter), []
+    return None, fewest_missing
+
+
+def sheet(
     path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str
 ) -> Sheet:
     width = max(place for place, heading in enumerate(header) if heading) + 1

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from visionstruct.datasets.outputs import LEDGER, Outputs
 from visionstruct.errors import DataError
 
 # HEIC and DICOM cannot be decoded. They are listed so as to be reported and not passed over.
@@ -56,6 +57,19 @@ def name_parts(name: str) -> tuple[str, ...]:
     """A path from any system as its parts, with accents in one form (macOS uses another)."""
     parts = re.split(r"[\\/]", unicodedata.normalize("NFC", name))
     return tuple(part for part in parts if part not in ("", ".", ".."))
+
+
+def list_inputs(root: Path) -> tuple[list[File], list[File]]:
+    """The files below `root`, and apart from them our own outputs that nobody has touched."""
+    files = list_files(root)
+    ours: set[File] = set()
+    folders = {file.name.rpartition("/")[0] for file in files}
+    for folder in {parent for name in folders for parent in (Path(name), *Path(name).parents)}:
+        if os.path.isfile(root / folder / LEDGER):  # noqa: PTH113
+            outputs, prefix = Outputs(root / folder), "".join(f"{part}/" for part in folder.parts)
+            inside = (file for file in files if file.name.startswith(prefix))
+            ours.update(f for f in inside if outputs.is_untouched(f.name.removeprefix(prefix)))
+    return [f for f in files if f not in ours], [f for f in files if f in ours]
 
 
 def list_files(root: Path) -> list[File]:

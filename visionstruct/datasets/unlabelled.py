@@ -7,7 +7,7 @@ from visionstruct.datasets.images import ImageSource, open_image
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File, images_among, list_files, shared_depth
+from visionstruct.datasets.tree import File, images_among, list_inputs, shared_depth
 
 
 def find_images(
@@ -20,7 +20,7 @@ def find_images(
     found: dict[Path, File] = {}
     unusable = []
     for path in map(Path, paths):
-        files = images_among(list_files(path)) if path.is_dir() else [File(path, path.name)]
+        files = images_among(list_inputs(path)[0]) if path.is_dir() else [File(path, path.name)]
         if not files:
             unusable.append(Unusable(str(path), "holds no images"))
         base = (path if path.is_dir() else path.parent).resolve()

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from visionstruct.datasets.outputs import write_output
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.tables import write_csv
-from visionstruct.files import atomic_write
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.report.charts import new_axes
 from visionstruct.report.gallery import Gallery
@@ -83,8 +83,9 @@ def write_report(
         "notes": notes,
         "unusable": [asdict(file) for file in dataset.unusable],
     }
-    with atomic_write(out / "metrics.json", durable=False) as stream:
-        stream.write(f"{json.dumps(metrics, indent=2, allow_nan=False)}\n".encode())
+    write_output(
+        out / "metrics.json", f"{json.dumps(metrics, indent=2, allow_nan=False)}\n".encode()
+    )
     rows = evaluation.results
     write_csv(out / "results.csv", list(rows[0]), [list(row.values()) for row in rows])
     write_page(

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
 from visionstruct.datasets.inspection import Inspection, class_counts
+from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.records import Sample
 from visionstruct.report import palette
 from visionstruct.report.gallery import Card, build_gallery, photo_size
@@ -12,8 +15,10 @@ from visionstruct.report.overlays import (
     Overlay,
     class_keys,
     class_legend,
+    class_overlay,
     mask_overlay,
     object_marks,
+    region_keys,
 )
 from visionstruct.report.page import Table, counted, percent, write_page
 from visionstruct.report.palette import Key
@@ -30,7 +35,9 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
     keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
     legend = []
     if inspection.mask_convention:
-        legend = [palette.FOREGROUND, palette.VOID_PIXELS]
+        mask = samples[0][0].mask if samples else None
+        tints = region_keys(mask.legend).values() if keys and isinstance(mask, Mask) else None
+        legend = [*(tints or [palette.FOREGROUND]), palette.VOID_PIXELS]
     elif any(sample.objects for sample, _ in samples):
         legend = [*class_legend(keys), palette.DIFFICULT]
     caption = "Check that the labels shown are the ones you meant."
@@ -49,7 +56,12 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
 
 def _card(sample: Sample, splits: list[str], keys: Mapping[str, Key]) -> Card:
     views, verdict, classes = [Overlay()], sample.label or "", {sample.label or ""}
-    if sample.mask:
+    if isinstance(sample.mask, Mask) and keys:
+        labels, names = sample.mask.labels(), sample.mask.legend
+        tinted = class_overlay(labels, region_keys(names), photo_size(sample.image), "Mask")
+        held = [names[value] for value in np.unique(labels).tolist() if value in names]
+        views, verdict, classes = [Overlay("Image"), tinted], ", ".join(held), set(held)
+    elif sample.mask:
         mask = sample.mask.read()
         views = [Overlay("Image"), mask_overlay(mask, photo_size(sample.image), "Mask")]
         verdict = f"{percent((mask == 1).mean())} foreground"
@@ -65,6 +77,6 @@ def _card(sample: Sample, splits: list[str], keys: Mapping[str, Key]) -> Card:
 def _class_table(inspection: Inspection, classes: list[str]) -> Table:
     counts = {data.split or "Count": class_counts(data) for data in inspection.datasets}
     rows = [(name, *(f"{each.get(name, 0):,}" for each in counts.values())) for name in classes]
-    labelled = any(sample.label for data in inspection.datasets for sample in data.samples)
+    labelled = any(not sample.objects for data in inspection.datasets for sample in data.samples)
     caption = f"{'Images' if labelled else 'Objects'} of each class."
     return Table("Classes", caption, ["Class", *counts], rows)

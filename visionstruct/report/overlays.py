@@ -1,6 +1,7 @@
 """What is shown over a photo. Pages stack a view in HTML, and `drawing` paints it with Pillow."""
 
 from collections.abc import Mapping, Sequence
+from colorsys import hsv_to_rgb
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from visionstruct.metrics.segmentation import resize_mask
 from visionstruct.report import palette
 from visionstruct.report.palette import Key
 
+_MOST_REGIONS = 127  # each takes two of a palette's 256 entries
 _DETECTION_KEYS = {
     Outcome.HIT: palette.HIT,
     Outcome.DUPLICATE: palette.DUPLICATE,
@@ -51,6 +53,29 @@ def mask_overlay(mask: np.ndarray, size: tuple[int, int], title: str = "") -> Ov
     mask = resize_mask(mask, size)
     regions = {palette.FOREGROUND: mask == 1, palette.VOID_PIXELS: mask == VOID}
     return Overlay(title, _region_layer(regions), grey=True)
+
+
+def region_keys(legend: Mapping[int, str]) -> dict[int, Key]:
+    """A tint for each class of a mask. Past the palette's colours, hues are spread evenly."""
+    colours: Sequence[str] = palette.ON_PHOTOS
+    if len(legend) > len(colours):
+        shades = [
+            (n / len(legend), (1, 0.55)[n % 3 == 1], (1, 0.6)[n % 3 == 2])
+            for n in range(len(legend))
+        ]
+        colours = ["#" + bytes(round(255 * v) for v in hsv_to_rgb(*hsv)).hex() for hsv in shades]
+    return {value: Key(name, colours[n]) for n, (value, name) in enumerate(legend.items())}
+
+
+def class_overlay(
+    labels: np.ndarray, keys: Mapping[int, Key], size: tuple[int, int], title: str = ""
+) -> Overlay:
+    """A mask of class values, with -1 for void, at `size` (width, height)."""
+    picture = Image.fromarray(labels.astype(np.int32)).resize(size, Image.Resampling.NEAREST)
+    small, tints = np.asarray(picture), {**keys, -1: palette.VOID_PIXELS}
+    shown = [value for value in np.unique(small).tolist() if value in tints][:_MOST_REGIONS]
+    regions = {tints[value]: small == value for value in shown}
+    return Overlay(title, _region_layer(regions) if regions else None, grey=True)
 
 
 def error_overlay(

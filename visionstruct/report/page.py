@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from visionstruct.files import atomic_write
+from visionstruct.datasets.outputs import write_output
 from visionstruct.metrics.ranking import Ranking
 
 
@@ -49,8 +49,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def write_page(path: Path, template: str, **values: object) -> None:
     html = TEMPLATES.get_template(template).render(**values)
-    with atomic_write(path, durable=False) as stream:
-        stream.write(html.encode(errors="replace"))  # a file name need not be valid Unicode
+    write_output(path, html.encode(errors="replace"))  # a file name need not be valid Unicode
 
 
 def _data_uri(kind: str, content: io.BytesIO) -> str:

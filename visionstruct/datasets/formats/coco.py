@@ -39,9 +39,20 @@ def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
     listed = {entry.image for entry in entries}
     unlisted = [image for image in images if image not in listed]
     notes = spare_notes("images that no COCO file lists", unlisted)
-    names = sorted({n for e in entries if e.coco for n in e.coco.categories.values()})
-    class_values = {name: value for value, name in enumerate(names, start=1)}
-    return Listing("COCO", entries + broken, notes, class_values)
+    return Listing("COCO", entries + broken, notes, _class_values(entries))
+
+
+def _class_values(entries: Sequence[Entry]) -> dict[str, int]:
+    """The categories' own ids, where all the files agree and none that is used is 0."""
+    items = [entry.coco for entry in entries if entry.coco]
+    files = {item.file: item.categories for item in items}
+    pairs = list(dict.fromkeys(pair for some in files.values() for pair in some.items()))
+    if not any(str(a.get("category_id")) == "0" for item in items for a in item.annotations):
+        pairs = [pair for pair in pairs if pair[0] != 0]
+    ids = {name: key for key, name in pairs if isinstance(key, int) and 0 < key < 255}
+    if len(set(ids.values())) == len(pairs):
+        return ids
+    return {name: n for n, name in enumerate(dict.fromkeys(name for _, name in pairs), start=1)}
 
 
 def coco_id(value: object, what: str) -> int | str:

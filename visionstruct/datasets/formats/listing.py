@@ -1,16 +1,15 @@
 """What a format finds, before any image is opened."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from visionstruct.datasets.boxes import Annotation
-from visionstruct.datasets.images import Size
-from visionstruct.datasets.mask_convention import MaskConvention
+from visionstruct.datasets.class_lists import ClassList
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.pairing import Pairing
-from visionstruct.datasets.records import MaskSource
+from visionstruct.datasets.shapes import Drawing
 from visionstruct.datasets.tree import File, split_of
 
 
@@ -22,18 +21,6 @@ class CocoImage:
     categories: dict[int | str, str]  # names by id
 
 
-class Shapes(Protocol):
-    """Regions of named classes, which a format draws as a mask."""
-
-    @property
-    def size(self) -> Size | None:
-        """The image's, as the file states it."""
-
-    def mask(
-        self, size: Size, convention: MaskConvention, class_values: Mapping[str, int]
-    ) -> MaskSource: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Entry:
     """An image and where its truth is."""
@@ -41,9 +28,10 @@ class Entry:
     image: File
     split: str | None  # as its folder or its annotation file says
     label: str | None = None
-    mask: Path | None = None
+    masks: tuple[Path, ...] = ()
+    objects: Path | None = None  # a further mask, which numbers the objects
     annotation: Callable[[], Annotation] | None = None
-    shapes: Shapes | None = None
+    drawing: Callable[[], Drawing] | None = None
     coco: CocoImage | None = None  # for the ids that COCO results use
     fault: str | None = None  # why it is unusable, where the names alone show that
 
@@ -53,7 +41,9 @@ class Listing:
     name: str
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)
-    class_values: dict[str, int] = field(default_factory=dict)  # what --foreground can name
+    class_values: dict[str, int] = field(default_factory=dict)  # of drawn classes, from 1
+    class_list: ClassList | None = None  # what names the values of mask files
+    numbered: bool = False  # whether the format says that its masks number objects
 
 
 def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:

@@ -5,13 +5,18 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from itertools import combinations
+from pathlib import Path
 
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.class_lists import FILE_NAMES, ClassList, NamedClass, find_class_list
+from visionstruct.datasets.formats.listing import Listing, spare_notes
+from visionstruct.datasets.formats.mask_pairing import mask_entries, two_mask_folders
 from visionstruct.datasets.formats.sources import Sources, photographs
 from visionstruct.datasets.mask_values import flatness
 from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
+from visionstruct.datasets.text import UnusableFile
 from visionstruct.datasets.tree import (
+    IMAGE_WORDS,
     MASK_WORDS,
     File,
     images_among,
@@ -19,7 +24,6 @@ from visionstruct.datasets.tree import (
     shared_depth,
     split_mentioned,
     split_named,
-    split_of,
     words,
 )
 
@@ -28,7 +32,10 @@ VOC_CLASSES = (
     *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
     *("sheep", "sofa", "train", "tvmonitor"),
 )
-_VOC_FOLDERS = ("SegmentationClass", "SegmentationObject")
+# labelme puts its pictures in the folders that end in PNG, and arrays or overlays in the others.
+_CLASS_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")
+_OBJECT_FOLDERS = ("SegmentationObjectPNG", "SegmentationObject")
+_MOST_KINDS = 8  # of folders; with more, they are classes or cases and not kinds of picture
 
 
 def find_by_name(sources: Sources) -> Listing | None:
@@ -37,25 +44,47 @@ def find_by_name(sources: Sources) -> Listing | None:
     if given or options.images:
         masks = images_among(list_files(given) if given else sources.labels)
         if not given:
-            masks = (_by_name(masks) or ([], []))[1]
+            masks = (masks_by_name(masks) or ([], []))[1]
         paths = {mask.path.resolve() for mask in masks}
         images = photographs([p for p in pictures if p.path.resolve() not in paths])
         if masks and images:
-            return _paired(images, masks, sources.everything)
-    found = None if given else _by_name(pictures)
-    return _paired(*found, sources.everything) if found else None
+            return _paired(images, masks, sources)
+    if given or not (found := masks_by_name(pictures)):
+        return None
+    _refuse_rivals(*found, pictures)
+    return _paired(*found, sources)
+
+
+def _refuse_rivals(images: Sequence[File], masks: Sequence[File], pictures: Sequence[File]) -> None:
+    """Such as a field of view beside the labels, where only one has a folder named for masks."""
+    kinds: dict[str, list[File]] = defaultdict(list)
+    for picture in pictures:
+        kinds[next((f for f in picture.folders[::-1] if not split_named(f)), "")].append(picture)
+    if not 2 < len(kinds) <= _MOST_KINDS or any(k.startswith("Segmentation") for k in kinds):
+        return
+    known = set(masks)
+    flat = [
+        files
+        for kind, files in kinds.items()
+        if files[0] in known or (kind.lower() not in IMAGE_WORDS and holds_few_levels(files))
+    ]
+    scenes = sorted(set(images).difference(*flat), key=lambda image: image.name)
+    for first, second in combinations([pair(scenes, f, loosely=True).partners for f in flat], 2):
+        both = [image for image in first if image in second]
+        if 2 * len(both) > min(len(first), len(second)):
+            raise two_mask_folders(both[0], first[both[0]], second[both[0]])
 
 
 def find_by_content(sources: Sources) -> Listing | None:
     given = sources.options.masks or sources.options.annotations
     if given or not (found := _by_content(sources.pictures)):
         return None
-    listing = _paired(*found, sources.everything)
+    listing = _paired(*found, sources)
     listing.notes.append(f"files like {found[1][0].name} hold few levels, so they are the masks")
     return listing
 
 
-def _by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
+def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
     """Images and masks, where the name of a folder or of the files says which are which."""
     depth = shared_depth([picture.folders for picture in pictures])
 
@@ -67,10 +96,9 @@ def _by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
         found = words(file.stem)
         return bool(MASK_WORDS & {*found[:1], *found[-1:]})
 
-    for folder in _VOC_FOLDERS:
-        if masks := [picture for picture in pictures if folder in picture.folders]:
-            images = [p for p in pictures if not set(_VOC_FOLDERS) & set(p.folders)]
-            return (photographs(images), masks) if images else None
+    if masks := _inside(pictures, _CLASS_FOLDERS + _OBJECT_FOLDERS):
+        images = [p for p in pictures if not any(f.startswith("Segmentation") for f in p.folders)]
+        return (photographs(images), masks) if images else None
     for is_mask in (in_mask_folder, has_mask_affix):
         masks = [picture for picture in pictures if is_mask(picture)]
         if 0 < len(masks) < len(pictures):
@@ -93,13 +121,13 @@ def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | Non
             groups[grouping(picture)].append(picture)
         if len(groups) == 2:
             first, second = groups.values()
-            flat = _holds_few_levels(first), _holds_few_levels(second)
+            flat = holds_few_levels(first), holds_few_levels(second)
             if flat[0] != flat[1]:
                 return (second, first) if flat[0] else (first, second)
     return None
 
 
-def _holds_few_levels(files: Sequence[File]) -> bool:
+def holds_few_levels(files: Sequence[File]) -> bool:
     shares = []
     for file in files[:: max(1, len(files) // 8)]:
         with suppress(UnusableFile):  # listed when the data is checked
@@ -107,33 +135,31 @@ def _holds_few_levels(files: Sequence[File]) -> bool:
     return bool(shares) and statistics.median(shares) > 0.8
 
 
-def _paired(images: Sequence[File], masks: Sequence[File], files: Sequence[File]) -> Listing:
-    pairing = pair(images, masks, loosely=True)
-    notes = spare_notes("masks without an image", pairing.spare)
-    if pairing.rule:
-        image, mask = next(iter(pairing.partners.items()))
-        notes.append(f"images and masks pair by {pairing.rule}: {image.name} with {mask.name}")
-    entries = [
-        Entry(image, split_of(image.folders + partner.folders), mask=partner.path)
-        if (partner := pairing.partners.get(image))
-        else unpaired_entry(image, pairing, "mask")
-        for image in images
-    ]
-    folders = {folder for mask in masks[:1] for folder in mask.path.parts}
-    if not folders & set(_VOC_FOLDERS):
-        return Listing("images with masks", entries, notes)
+def _inside(pictures: Sequence[File], folders: Sequence[str]) -> list[File]:
+    """Those in the first of these folders that has any."""
+    return next(filter(None, ([p for p in pictures if f in p.folders] for f in folders)), [])
+
+
+def _paired(images: Sequence[File], masks: Sequence[File], sources: Sources) -> Listing:
+    files, folders = sources.everything, set(masks[0].path.parts)
+    of_classes = bool(folders & set(_CLASS_FOLDERS))
+    objects = _inside(sources.pictures, _OBJECT_FOLDERS) if of_classes else []
+    entries, notes = mask_entries(images, masks, objects)
+    if folders & set(_OBJECT_FOLDERS):
+        listing = Listing("VOC segmentation", entries, notes, numbered=True)
+    else:
+        beside = _lists_beside(sources.options.masks) if sources.options.masks else []
+        names = find_class_list(beside) or find_class_list(files)
+        if not of_classes:
+            return Listing("images with masks", entries, notes, class_list=names)
+        names = names or ClassList("VOC's own list", [*map(NamedClass, VOC_CLASSES)])
+        listing = Listing("VOC segmentation", entries, notes, class_list=names)
     if not any("ImageSets" in file.folders for file in files):  # VOC segments only some images
         notes += spare_notes("images without a mask", [e.image for e in entries if e.fault])
-        entries = [entry for entry in entries if not entry.fault]
-    classes = _class_values(files) if _VOC_FOLDERS[0] in folders else {}
-    return Listing("VOC segmentation", entries, notes, classes)
+        listing.entries = [entry for entry in entries if not entry.fault]
+    return listing
 
 
-def _class_values(files: Sequence[File]) -> dict[str, int]:
-    """The class of each palette index, as CVAT or labelme lists them, or else VOC's own."""
-    names: Sequence[str] = VOC_CLASSES
-    for file in files:
-        if file.path.name in ("labelmap.txt", "class_names.txt"):
-            lines = read_lines(file.path, MAX_SMALL_FILE_BYTES)
-            names = [line.partition(":")[0] for _, line in lines if not line.startswith("#")]
-    return {name: index for index, name in enumerate(names)}
+def _lists_beside(masks: Path) -> list[File]:
+    paths = [folder / name for folder in (masks, masks.parent) for name in FILE_NAMES]
+    return [File(path, path.name) for path in paths if path.is_file()]

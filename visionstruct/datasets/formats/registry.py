@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from visionstruct.datasets.formats import class_folders, coco, coco_masks, mask_folders, voc, yolo
+from visionstruct.datasets.formats import (
+    cityscapes,
+    class_folders,
+    coco,
+    coco_masks,
+    mask_folders,
+    voc,
+    yolo,
+)
 from visionstruct.datasets.formats.listing import Listing
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
@@ -25,6 +33,7 @@ FORMATS = (
     Format("COCO JSON", coco.find, _BOXES),
     Format("YOLO labels", yolo.find, _BOXES),
     Format("class folders", class_folders.find_one, ("classify",), last_resort=True),
+    Format("masks", cityscapes.find, ("segment",)),
     Format("masks", mask_folders.find_by_name, ("segment",)),
     Format("COCO JSON", coco_masks.find, ("segment",)),
     Format("masks", mask_folders.find_by_content, ("segment",), last_resort=True),
@@ -48,5 +57,5 @@ def find_listing(task: TaskName, sources: Sources) -> Listing:
     flag = "--masks" if task == "segment" else "--annotations"
     raise DataError(
         f"{place} holds no {', '.join(names)} or {last} for these images; "
-        f"--images and {flag} say where each are"
+        f"--images and {flag} say where each are{''.join(f'; {n}' for n in sources.notes)}"
     )

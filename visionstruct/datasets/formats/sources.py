@@ -6,7 +6,15 @@ from functools import cached_property
 from pathlib import Path
 
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.tree import IMAGE_WORDS, File, images_among, list_files, shared_depth
+from visionstruct.datasets.outputs import LEDGER
+from visionstruct.datasets.tree import (
+    IMAGE_WORDS,
+    File,
+    images_among,
+    list_files,
+    list_inputs,
+    shared_depth,
+)
 from visionstruct.errors import DataError, OptionError
 
 YOLO_SETTINGS = (".yaml", ".yml", ".names")
@@ -19,6 +27,7 @@ class Sources:
     labels: list[File]  # where to look for annotations
     everything: list[File]  # where to look for split lists
     options: ReadOptions
+    notes: list[str]
 
     @cached_property
     def photographs(self) -> list[File]:
@@ -33,15 +42,26 @@ def gather(root: Path | None, options: ReadOptions) -> Sources:
         raise DataError(
             f"{folder} is a file; give the data's folder, or --images DIR --annotations FILE"
         )
-    inside = list_files(folder)
-    pictures = images_among(list_files(options.images) if root and options.images else inside)
+    inside, outputs = list_inputs(folder)
+    pictures = images_among(list_inputs(options.images)[0] if root and options.images else inside)
     if not pictures:
         raise DataError(f"{options.images or folder} holds no images; --images names their folder")
     annotations = options.annotations
     labels = list_files(annotations) if annotations else inside
     if annotations and annotations.is_file() and annotations.suffix in YOLO_SETTINGS:
         labels += [file for file in list_files(annotations.parent) if file.suffix == ".txt"]
-    return Sources(folder, pictures, labels, inside + labels if annotations else inside, options)
+    everything = inside + labels if annotations else inside
+    return Sources(folder, pictures, labels, everything, options, _left_out(outputs))
+
+
+def _left_out(outputs: Sequence[File]) -> list[str]:
+    predictions = [file for file in outputs if file.suffix != ".html"]
+    if not predictions:
+        return []
+    return [
+        f"untouched predictions, left out: {len(predictions)} (first: {predictions[0].name}); to "
+        f"accept them as truth, copy them to the labels' folder or delete {LEDGER} from their --out"
+    ]
 
 
 def photographs(pictures: Sequence[File]) -> list[File]:

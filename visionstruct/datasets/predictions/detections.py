@@ -11,12 +11,12 @@ from visionstruct.datasets.boxes import to_voc
 from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.predictions.coco_results import read_coco_results, write_coco_results
 from visionstruct.datasets.predictions.naming import (
     check_labels,
     match_names,
     output_stems,
-    refuse_to_overwrite,
 )
 from visionstruct.datasets.predictions.rows import (
     Row,
@@ -27,7 +27,7 @@ from visionstruct.datasets.predictions.rows import (
     read_voc_results,
     write_voc_result,
 )
-from visionstruct.datasets.predictions.voc_xml import is_untouched, write_voc_xml
+from visionstruct.datasets.predictions.voc_xml import voc_xml
 from visionstruct.datasets.records import CocoIds, Dataset, Detections
 from visionstruct.datasets.tables import read_csv, write_csv
 from visionstruct.datasets.text import UnusableFile
@@ -82,12 +82,14 @@ def write_detections(
 def _write_annotations(
     folder: Path, images: Sequence[ImageSource], detections: Sequence[Detections], threshold: float
 ) -> None:
-    paths = [folder / f"{stem}.xml" for stem in output_stems(images)]
-    refuse_to_overwrite(paths, is_untouched)
-    for path, image, found in zip(paths, images, detections, strict=True):
+    outputs, names = (
+        Outputs(folder.parent),
+        [f"{folder.name}/{s}.xml" for s in output_stems(images)],
+    )
+    outputs.check(names)
+    for name, image, found in zip(names, images, detections, strict=True):
         kept = found.scores >= threshold
-        labels = list(compress(found.labels, kept))
-        write_voc_xml(path, image, labels, found.boxes[kept], predicted=True)
+        outputs.write(name, voc_xml(image, list(compress(found.labels, kept)), found.boxes[kept]))
 
 
 def read_detections(

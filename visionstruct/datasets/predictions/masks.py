@@ -1,60 +1,90 @@
 """Predicted masks, as a folder of PNG files."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
-from visionstruct.datasets.decoding import opened
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.mask_convention import decide
-from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size
+from visionstruct.datasets.mask_convention import MaskConvention, decide
+from visionstruct.datasets.mask_survey import Survey
+from visionstruct.datasets.mask_values import COLOUR, value_name
+from visionstruct.datasets.masks import FileMask, Mask, MaskFiles, check_mask_size
 from visionstruct.datasets.names import without_image_suffix
 from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.pairing import pair
 from visionstruct.datasets.predictions.naming import (
-    MAKER,
     match_names,
     output_stems,
-    refuse_to_overwrite,
     require_every_image,
     sample_index,
 )
-from visionstruct.datasets.records import Dataset, MaskSource
+from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.datasets.tree import File, images_among, list_files
 from visionstruct.errors import DataError
-from visionstruct.files import atomic_write
 
 FOLDER_NAME = "masks"
 
 
+class PngFolder:
+    """A PNG for each image, written one by one. Opening it refuses to replace a user's files."""
+
+    def __init__(self, out: Path, name: str, images: Sequence[ImageSource]) -> None:
+        self.path, self._outputs = out / name, Outputs(out)
+        self._names = [f"{name}/{stem}.png" for stem in output_stems(images)]
+        self._outputs.check(self._names)
+
+    def write(self, place: int, pixels: np.ndarray) -> Path:
+        """For `images[place]`: uint8 grey or RGB, or uint16 grey."""
+        Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
+        return self._outputs.write(self._names[place], content.getvalue())
+
+
+def figure_pixels(mask: np.ndarray) -> np.ndarray:
+    return (mask != 0) * np.uint8(255)
+
+
+def class_pixels(labels: np.ndarray, legend: Collection[int]) -> np.ndarray:
+    """Class values in the form that the data has them: colours, 16 bits or 8."""
+    if max(legend) < COLOUR:
+        return labels.astype(np.uint8 if max(legend) < 256 else np.uint16)
+    rgb = np.where(labels >= COLOUR, labels - COLOUR, labels.astype(np.int32) * 0x010101)
+    return np.stack([(rgb >> shift & 0xFF).astype(np.uint8) for shift in (16, 8, 0)], axis=2)
+
+
+def write_pngs(
+    out: Path, name: str, images: Sequence[ImageSource], pictures: Iterable[np.ndarray]
+) -> Path:
+    """Write each picture as it comes, and return their folder."""
+    folder = PngFolder(out, name, images)
+    for place, pixels in zip(range(len(images)), pictures, strict=True):
+        folder.write(place, pixels)
+    return folder.path
+
+
 def write_masks(out: Path, images: Sequence[ImageSource], masks: Iterable[np.ndarray]) -> Path:
-    """Write each mask as 0 and 255, and return their folder."""
-    paths = [out / FOLDER_NAME / f"{stem}.png" for stem in output_stems(images)]
-    refuse_to_overwrite(paths, _is_ours)
-    mark = PngInfo()
-    mark.add_text("Software", MAKER)
-    for path, mask in zip(paths, masks, strict=True):
-        with atomic_write(path, durable=False) as stream:
-            Image.fromarray((mask != 0) * np.uint8(255)).save(stream, "PNG", pnginfo=mark)
-    return out / FOLDER_NAME
+    """As 0 and 255."""
+    return write_pngs(out, FOLDER_NAME, images, map(figure_pixels, masks))
 
 
-def _is_ours(path: Path) -> bool:
-    try:
-        with opened(path, path) as picture:
-            return picture.info.get("Software") == MAKER
-    except UnusableFile:
-        return True  # nothing is lost with a broken file
+def write_class_masks(
+    out: Path, images: Sequence[ImageSource], labels: Iterable[np.ndarray], legend: Collection[int]
+) -> Path:
+    return write_pngs(out, FOLDER_NAME, images, (class_pixels(one, legend) for one in labels))
 
 
-def read_masks(path: Path, dataset: Dataset, notes: list[str] | None = None) -> list[MaskSource]:
-    """A mask for each of the data's images. What was ignored is added to `notes`."""
+def read_masks(path: Path, dataset: Dataset, notes: list[str] | None = None) -> list[Mask]:
+    """A mask for each of the data's images, with the data's classes if it was read with them.
+
+    What was ignored is added to `notes`.
+    """
     folder = path / FOLDER_NAME if (path / FOLDER_NAME).is_dir() else path
-    oddities = Oddities()
+    oddities, notes = Oddities(), [] if notes is None else notes
     by_sample = _match(images_among(list_files(folder)), dataset, folder, oddities)
     require_every_image(by_sample, dataset, folder)
     paths = [by_sample[place].path for place in range(len(dataset.samples))]
@@ -66,16 +96,46 @@ def read_masks(path: Path, dataset: Dataset, notes: list[str] | None = None) -> 
             faults.append(f"\n  {fault}")
     if faults:
         raise DataError(f"{folder} has unusable masks:{''.join(faults)}")
-    try:
-        convention = decide(files.survey, void=["none"])
-    except DataError as error:
-        cause = f"its masks hold {files.survey.listing()}, but the background must be 0"
-        raise UnusableFile(folder, cause) from error
-    if notes is not None:
-        notes += oddities.notes()
-        if len(files.survey.pixels) > 2:
-            notes.append(f"predicted masks: {convention.describe({})}")
-    return [FileMask(file, convention) for file in paths]
+    notes += oddities.notes()
+    truth = dataset.samples[0].mask
+    known = truth.convention if isinstance(truth, Mask) else MaskConvention()
+    choose = _with_classes if known.legend else _with_figure
+    convention = choose(files.survey, known, folder, notes)
+    return [FileMask((file,), convention) for file in paths]
+
+
+def _with_figure(
+    survey: Survey, truth: MaskConvention, folder: Path, notes: list[str]
+) -> MaskConvention:
+    values = survey.pixels.keys()
+    binary = survey.soft or values <= {0, 255} or values <= {0, 1} or values == {0, 1, 255}
+    if truth.foreground and not binary and (len(values) > 2 or truth.foreground != (0,)):
+        convention = MaskConvention(truth.foreground)
+    else:
+        try:
+            convention = decide(survey, void=["none"])
+        except DataError as error:
+            cause = f"its masks hold {survey.listing()}, but the background must be 0"
+            raise UnusableFile(folder, cause) from error
+    if len(values) > 2 or convention.foreground:
+        notes.append(f"predicted masks: {convention.describe({})}")
+    return convention
+
+
+def _with_classes(
+    survey: Survey, truth: MaskConvention, folder: Path, notes: list[str]
+) -> MaskConvention:
+    legend, values = truth.legend or {}, survey.pixels.keys() - {0}
+    if values and not values & legend.keys() and (truth.rest is None or values == {255}):
+        known = ", ".join(map(value_name, list(legend)[:12]))
+        raise UnusableFile(
+            folder, f"its masks hold {survey.listing()}, but the classes are {known}"
+        )
+    unknown = sorted(survey.pixels.keys() - legend.keys())
+    if unknown and truth.rest is None and not survey.soft:
+        listed = ", ".join(map(value_name, unknown[:12]))
+        notes.append(f"predicted values that are no class of the data: {listed}")
+    return replace(truth, soft=survey.soft, numbered=False)
 
 
 def _match(

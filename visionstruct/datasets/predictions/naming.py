@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from visionstruct.datasets.images import ImageSource
@@ -11,9 +11,6 @@ from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.datasets.tree import name_parts
-from visionstruct.errors import DataError
-
-MAKER = "visionstruct"  # marks the masks and annotations that a later run may replace
 
 
 def output_stems(images: Sequence[ImageSource]) -> list[str]:
@@ -31,13 +28,6 @@ def output_stems(images: Sequence[ImageSource]) -> list[str]:
         taken[stem.casefold()] += 1
         stems.append(stem)
     return stems
-
-
-def refuse_to_overwrite(paths: Iterable[Path], is_ours: Callable[[Path], bool]) -> None:
-    """True masks and corrected annotations have the very names that predictions get."""
-    for path in paths:
-        if path.exists() and not is_ours(path):
-            raise DataError(f"{path} exists and is not an earlier prediction; choose another --out")
 
 
 def sample_index(dataset: Dataset) -> NameIndex:

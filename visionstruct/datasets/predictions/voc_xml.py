@@ -8,23 +8,13 @@ import numpy as np
 
 from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.predictions.naming import MAKER
 from visionstruct.files import atomic_write
 
 
-def write_voc_xml(
-    path: Path,
-    image: ImageSource,
-    labels: Sequence[str],
-    boxes: np.ndarray,
-    *,
-    predicted: bool = False,
-) -> None:
+def voc_xml(image: ImageSource, labels: Sequence[str], boxes: np.ndarray) -> bytes:
     """Corners are whole pixels, since some tools read nothing else."""
     root = Element("annotation")
     _add(root, filename=Path(image.name).name)
-    if predicted:
-        _add(SubElement(root, "source"), annotation=MAKER)
     _add(SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3)
     for label, box in zip(labels, np.rint(boxes).astype(int).tolist(), strict=True):
         item = SubElement(root, "object")
@@ -33,13 +23,13 @@ def write_voc_xml(
         corners = (*first, *np.clip(box[2:], first, image.size))
         _add(SubElement(item, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
     indent(root)
+    return tostring(root, encoding="utf-8") + b"\n"
+
+
+def write_voc_xml(path: Path, image: ImageSource, labels: Sequence[str], boxes: np.ndarray) -> None:
+    """True boxes, of data that is made here."""
     with atomic_write(path, durable=False) as stream:
-        stream.write(tostring(root, encoding="utf-8") + b"\n")
-
-
-def is_untouched(path: Path) -> bool:
-    """Whether this is a prediction as we wrote it. Labelling tools write <source> anew."""
-    return f"<annotation>{MAKER}</annotation>".encode() in path.read_bytes()
+        stream.write(voc_xml(image, labels, boxes))
 
 
 def _add(parent: Element, /, **children: object) -> None:

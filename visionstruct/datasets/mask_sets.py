@@ -1,0 +1,118 @@
+"""All the masks of a data set, read by one convention."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.images import ImageSource, Size, same_aspect
+from visionstruct.datasets.mask_convention import (
+    MaskConvention,
+    decide,
+    is_all,
+    parse_values,
+    with_classes,
+)
+from visionstruct.datasets.masks import FileMask, MaskFiles, check_mask_size, empty_mask
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.records import Sample
+from visionstruct.datasets.shapes import Drawing
+from visionstruct.datasets.text import UnusableFile
+
+OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
+
+_SEVERAL = "the masks hold several classes, read as one figure; --classes all keeps them apart"
+_STROKES = "masks of strokes (0 unpainted, 1 ground, 2 figure) are misread without --strokes"
+_UNPAINTED_SHARE = 0.5  # strokes cover far less of an image
+
+
+class PictureMasks:
+    """Masks that are image files."""
+
+    def __init__(self, listing: Listing, entries: Sequence[Entry], options: ReadOptions) -> None:
+        self._options, self._upright = options, options.exif != "ignore"
+        paths = [path for entry in entries for path in entry.masks]
+        self._files = MaskFiles(paths, self._upright, options.stack)
+        self._objects = MaskFiles([e.objects for e in entries if e.objects], self._upright)
+        survey, names = self._files.survey, listing.class_list
+        self._values = names.values(survey) if names else {}
+        self.notes = [f"class names are from {names.source}"] if names else []
+        found = decide(survey, options.foreground, options.void, self._values, options.classes)
+        by_file = listing.numbered or any(entry.masks[1:] or entry.objects for entry in entries)
+        self.convention = replace(found, numbered=True) if by_file else found
+        if not (options.foreground or options.classes or found.numbered or listing.numbered):
+            self.notes += self._hints()
+
+    def describe(self) -> str:
+        meaning = self.convention.describe(self._values)
+        return f"{meaning} (the masks hold {self._files.survey.listing() or 'nothing'})"
+
+    def sample(self, entry: Entry, open_image: OpenImage, oddities: Oddities) -> Sample:
+        sizes = {path: self._files.size(path) for path in entry.masks}
+        painted = tuple(path for path in entry.masks if path not in self._files.empty)
+        path = (painted or entry.masks)[0]
+        image = open_image(sizes[path])
+        if not painted and not same_aspect(sizes[path], image.size):
+            oddities.add("empty masks of another size than their image, read as all ground", path)
+            return Sample(image, mask=empty_mask(image.size, self.convention))
+        check_mask_size(path, sizes[path], image.size, oddities)
+        others = {other: sizes[other] for other in painted}
+        others |= {entry.objects: self._objects.size(entry.objects)} if entry.objects else {}
+        for other, size in others.items():
+            if size != sizes[path]:
+                raise UnusableFile(other, f"has another size than {path.name}, of the same image")
+        stack, paths = self._options.stack, painted or (path,)
+        mask = FileMask(paths, self.convention, self._upright, stack, entry.objects)
+        return Sample(image, mask=mask)
+
+    def _hints(self) -> list[str]:
+        survey, convention = self._files.survey, self.convention
+        values = survey.pixels.keys() - set(convention.void)
+        if values == {0, 255} and survey.frame[255] > 4 * survey.frame[0]:
+            return ["the masks' borders are white; for black objects use --foreground 0"]
+        if convention.soft or len(values) <= 2 or values == {0, 1, 255}:
+            return []
+        sparse = survey.pixels[0] > _UNPAINTED_SHARE * survey.pixels.total()
+        return [f"{_SEVERAL}; {_STROKES}" if sparse and values == {0, 1, 2} else _SEVERAL]
+
+
+class DrawnMasks:
+    """Masks that are drawn from shapes. Ids differ between files, so only names choose classes."""
+
+    def __init__(self, listing: Listing, entries: Sequence[Entry], options: ReadOptions) -> None:
+        self._options = options
+        self._drawings: dict[Entry, Drawing] = {}
+        for entry in entries:
+            with suppress(UnusableFile):  # raised again when its split is checked
+                self._drawings |= {entry: entry.drawing()} if entry.drawing else {}
+        used = {shape.label for drawing in self._drawings.values() for shape in drawing.shapes}
+        self._values = values = {"background": 0} | listing.class_values
+        for name in sorted(used - values.keys()):
+            values[name] = 0 if name == "_background_" else max(values.values()) + 1
+        classes = options.classes
+        option, words = ("--classes", classes) if classes else ("--foreground", options.foreground)
+        chosen = () if is_all(classes) else parse_values(option, words, values, names_only=True)
+        void = options.void or tuple(used & {"__ignore__"})  # labelme's name for it
+        ignored = parse_values("--void", void, values, names_only=True)
+        self.convention = MaskConvention(chosen or None, ignored, numbered=True)
+        present = {0, *(values[name] for name in used)}
+        if classes:
+            self.convention = with_classes(self.convention, present, values)
+        self.notes = [_SEVERAL] if not words and len(present - set(ignored)) > 2 else []
+
+    def describe(self) -> str:
+        if self.convention.legend:
+            return f"{self.convention.describe(self._values)}, but for crowds"
+        chosen = ", ".join(self._options.foreground) or "every class"
+        return f"foreground is {chosen}; {', '.join(('crowds', *self._options.void))} are void"
+
+    def sample(self, entry: Entry, open_image: OpenImage, oddities: Oddities) -> Sample:
+        assert entry.drawing
+        drawing = self._drawings.get(entry) or entry.drawing()
+        image = open_image(drawing.size)
+        size = drawing.size or image.size
+        check_mask_size(entry.image.path, size, image.size, oddities)
+        for kind in drawing.oddities:
+            oddities.add(kind, entry.image.name)
+        return Sample(image, mask=drawing.mask(size, self.convention, self._values))
