@@ -4,7 +4,8 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 0 (background), 1 (foreground) and VOID.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
@@ -120,7 +121,7 @@ class Dataset:
     layout: str  # in words: "a folder per class", "VOC"
     split: str | None  # None: the data has no splits and is used whole
     samples: tuple[Sample, ...]
-    classes: tuple[str, ...]  # sorted; empty for segment
+    classes: tuple[str, ...]  # sorted; for segment, in the data's order, and only with --classes
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None
@@ -132,3 +133,7 @@ class Dataset:
     @property
     def images(self) -> list[ImageSource]:
         return [sample.image for sample in self.samples]
+
+    def with_images(self, images: Sequence[ImageSource]) -> "Dataset":
+        pairs = zip(self.samples, images, strict=True)
+        return replace(self, samples=tuple(replace(sample, image=image) for sample, image in pairs))

@@ -7,11 +7,11 @@ from visionstruct.datasets.images import ImageSource, open_image
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File, images_among, list_files, shared_depth
+from visionstruct.datasets.tree import File, images_among, list_inputs, shared_depth
 
 
 def find_images(
-    paths: Sequence[Path], exif: Exif = "auto"
+    paths: Sequence[Path], exif: Exif = "auto", stack: str | int | None = None
 ) -> tuple[list[ImageSource], list[Unusable]]:
     """The images among files and below folders, each named relative to the folder given.
 
@@ -20,7 +20,7 @@ def find_images(
     found: dict[Path, File] = {}
     unusable = []
     for path in map(Path, paths):
-        files = images_among(list_files(path)) if path.is_dir() else [File(path, path.name)]
+        files = images_among(list_inputs(path)[0]) if path.is_dir() else [File(path, path.name)]
         if not files:
             unusable.append(Unusable(str(path), "holds no images"))
         base = (path if path.is_dir() else path.parent).resolve()
@@ -33,7 +33,7 @@ def find_images(
     images = []
     for file, name in zip(found.values(), names, strict=True):
         try:
-            images.append(open_image(file.path, name, exif))
+            images.append(open_image(file.path, name, exif, stack=stack))
         except UnusableFile as fault:
             unusable.append(Unusable(fault.file, fault.cause))
     return images, unusable
