@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
-from visionstruct.classify.features import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
@@ -18,6 +17,7 @@ from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError
 from visionstruct.features.cache import extract
+from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.estimator import BATCH, ImageEstimator
