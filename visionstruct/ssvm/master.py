@@ -18,7 +18,6 @@ State = dict[str, np.ndarray]
 # The step from the best point grows after a success and shrinks after a failure, by about the same
 # factor. A shorter step than this yields a plane that says little that is new.
 STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
-QP_SHARE = 0.1  # of the current gap, that a QP may leave; more precision is lost on the next planes
 
 
 class Incumbent:

@@ -6,15 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from visionstruct.ssvm import qp, row_qp
-from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.shard import Risk, penalty
+from visionstruct.ssvm.shard import Constraints, Risk, penalty
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Matrix, Rows
 
-IDLE_PASSES = (
-    5  # a constraint unused for this long seldom returns, and the oracle can find it again
-)
+QP_SHARE = 0.3  # of the current gap, that a QP may leave; a tenth costs twice as much, to no gain
+IDLE_PASSES = 3  # a constraint unused for this long seldom returns, and can be found again
 MAX_SWEEPS = 200  # past this, new constraints help more than a better QP does
 SKIPPED_SHARE = 0.05  # of the tolerance, that constraints passed over may together take up
 WORTH_COMPACTING = 0.9  # dropping rows copies the rest, so wait until only this share is in use
@@ -50,7 +49,7 @@ class NSlack(CuttingPlanes):
         self._drop_idle()
         squared = self.settings.squared
         epsilon = SKIPPED_SHARE * self.settings.tol * risk.working
-        for constraints in shards:
+        for constraints in _merged(shards):
             news = penalty(constraints.slacks, squared) - penalty(
                 known[constraints.examples], squared
             )
@@ -136,6 +135,28 @@ class NSlack(CuttingPlanes):
         kept = np.flatnonzero(self.idle < self.idle_passes)
         if len(kept) < WORTH_COMPACTING * len(self.idle):
             self.keep(kept)
+
+
+def _merged(shards: list[Constraints]) -> list[Constraints]:
+    """Sparse rows are cheaper to select from all at once. Dense ones are too large to copy."""
+    examples, offsets, rows, slacks, risks = zip(*shards, strict=True)
+    if len(shards) == 1 or not all(map(sparse.issparse, rows)):
+        return shards
+    starts = np.append(0, np.cumsum(np.concatenate([np.diff(part.indptr) for part in rows])))
+    values, columns = (
+        np.concatenate([getattr(part, name) for part in rows]) for name in ("data", "indices")
+    )
+    shape = len(starts) - 1, max(part.shape[1] for part in rows)
+    matrix = sparse.csr_array((values, columns, starts), shape=shape)
+    return [
+        Constraints(
+            np.concatenate(examples),
+            np.concatenate(offsets),
+            matrix,
+            np.concatenate(slacks),
+            risks[0],
+        )
+    ]
 
 
 class GramNSlack(NSlack):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from visionstruct.ssvm import qp
-from visionstruct.ssvm.master import QP_SHARE, CuttingPlanes, Incumbent, State
+from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.training_set import TrainingSet
@@ -11,6 +11,7 @@ from visionstruct.ssvm.vectors import widen
 
 IDLE_PASSES = 30  # a plane costs a whole pass to find again, so it is kept for long
 MAX_CACHED_PASSES = 100  # together they cost about as much as a pass of a slow oracle
+QP_SHARE = 0.1  # of the current gap, that a QP may leave; more precision is lost on the next plane
 CACHED_SHARE = 0.3  # the cache is spent once its own gap is this share of the true one
 MAX_SWEEPS = 2000  # a sweep is a few steps in one small block
 
