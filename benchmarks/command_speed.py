@@ -69,11 +69,16 @@ def detector(data: Path, dlib: Path | None) -> Iterator[Row]:
 
 
 def jobs(data: Path) -> Iterator[Row]:
-    for task, name in (("segment", "horses"), ("localize", "cars"), ("localize", "bccd")):
+    for task, name in (
+        ("classify", "scenes15"),
+        ("segment", "horses"),
+        ("localize", "cars"),
+        ("localize", "bccd"),
+    ):
         two, one = (train(task, data / name, "--jobs", count) for count in (2, 1))
         work = f"`{task} train --jobs 2` on `{name}`"
-        yield compared(work, "`--jobs 1`", two[0].seconds, one[0].seconds, "1.6×")
-        yield compared("The same, its final solve alone", "`--jobs 1`", two[1], one[1], "1.6×")
+        yield compared(work, "`--jobs 1`", two[0].seconds, one[0].seconds, "1.7×")
+        yield compared("The same, its final solve alone", "`--jobs 1`", two[1], one[1], "1.7×")
 
 
 def scale() -> Iterator[Row]:

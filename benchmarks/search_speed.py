@@ -14,7 +14,7 @@ from solver_speed import Row, compared
 from visionstruct import Localizer
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
-from visionstruct.localize.learner import BoxTraining
+from visionstruct.localize.learner import BoxLearner
 from visionstruct.localize.predictor import MAX_DETECTIONS, SCORE_FLOOR, SUPPRESSION_OVERLAP
 from visionstruct.problems.box import BoxProblem, detect
 
@@ -41,7 +41,7 @@ def training_maps(samples: Any, **options: Any) -> tuple[Localizer, list[Any]]:
         seen.append((problem.layout, np.array(xs[0]), w, list(goals.values())))
         return oracle(problem, xs, ys, w)
 
-    skip_scoring = patch.object(BoxTraining, "_score", lambda _, predictor, images: bool(predictor))
+    skip_scoring = patch.multiple(BoxLearner, score=lambda *_: 1.0, baseline_score=lambda *_: 0.0)
     with patch.object(BoxProblem, "batch_loss_augmented_inference", spy), skip_scoring:
         model = Localizer(jobs=1, **options)
         model.fit([sample.image for sample in samples], [sample.objects for sample in samples])

@@ -58,9 +58,11 @@ def time_to(estimator: Any, X: Any, y: Any, target: float) -> float:
     return min(seconds)
 
 
-def peer_times(python: Path, script: str, *arguments: object) -> list[float | None]:
+def peer_times(
+    python: Path, script: str, *arguments: object, repeats: int = REPEATS
+) -> list[float | None]:
     """For each target, the peer's best time, or None if no run reached it."""
-    runs = [peer(python, script, *arguments) for _ in range(REPEATS)]
+    runs = [peer(python, script, *arguments) for _ in range(repeats)]
     return [min(filter(None, times), default=None) for times in zip(*runs, strict=True)]
 
 
@@ -87,7 +89,7 @@ def targets_for(X: np.ndarray, y: np.ndarray, C: float) -> list[float]:
 
 
 def crammer_singer() -> Iterator[Row]:
-    for name, (X, y), goal in (("big", big(), "2×"), ("digits", digits(), "1×")):
+    for name, (X, y), goal in (("big", big(), "5×"), ("digits", digits(), "2×")):
         for c in (0.1, 10):
             targets = targets_for(X, y, c * len(y))
             for share, target, theirs in zip(

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 import command_speed
+import model_speed
 import search_speed
 import solver_speed
 from harness import print_table, scratch
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds horses, cars and bccd")
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--dlib", type=Path, help="a Python interpreter that has dlib")
     parser.add_argument("--pystruct", type=Path, help="a Python interpreter that has pystruct")
     parser.add_argument("--only", nargs="+", metavar="GROUP", help="run just these groups of rows")
@@ -23,6 +24,9 @@ def main() -> None:
         "classes": solver_speed.crammer_singer(),
         "one-slack": solver_speed.one_slack({"dlib": given.dlib, "pystruct": given.pystruct}),
         "segmentation": solver_speed.segmentation(given.data, given.pystruct),
+        "chains": model_speed.chains(given.data, given.pystruct),
+        "tags": model_speed.tags(given.data),
+        "potts": model_speed.potts(),
         "search": search_speed.box_search(given.data),
         "detector": command_speed.detector(given.data, given.dlib),
         "jobs": command_speed.jobs(given.data),
