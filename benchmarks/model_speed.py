@@ -179,4 +179,4 @@ def potts() -> Iterator[Row]:
             )
             call()  # compiles
             work = f"`{solver.__name__}`, 100 × 100, 21 states, {name}"
-            yield work, "", f"{1e3 * best_time(call):.2g} ms", "", ""
+            yield work, "", f"{1e3 * best_time(call):.0f} ms", "", ""

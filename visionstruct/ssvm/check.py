@@ -59,6 +59,11 @@ def _beats(value: float, claimed: float) -> bool:
     return value > claimed + _ROUNDING * (1 + abs(value))
 
 
+def _compact(feature: np.ndarray) -> vectors.SparseVector:
+    columns = np.flatnonzero(feature)
+    return vectors.SparseVector(columns, feature[columns], len(feature))
+
+
 def _same(a: Any, b: Any) -> bool:
     """Outputs may be arrays, or tuples that hold them."""
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
@@ -106,18 +111,22 @@ class _Checker:
         pairs = list(zip(self.xs, self.ys, strict=True))
         return KernelWeights(self.problem, w, pairs, size * random.standard_normal(len(pairs)))
 
+    def judge(self, oracle: str, example: int, ys: list[Any]) -> Callable[[Any], np.ndarray]:
+        """From the weights, what `oracle` is meant to maximise, at each of these labellings."""
+        x, listed = self.xs[example], [*ys, self.ys[example]]
+        features = vectors.stack([_compact(self.feature(example, y)) for y in listed])
+        losses = np.array([self.loss(example, y) for y in ys])
+
+        def values(w: Any) -> np.ndarray:
+            scores = np.array([w(x, y) for y in listed]) if callable(w) else features @ w
+            if oracle == "slack_rescaled_inference":
+                return losses * (1 + scores[:-1] - scores[-1])
+            return scores[:-1] + losses * (oracle == "loss_augmented_inference")
+
+        return values
+
     def value(self, oracle: str, example: int, y: Any, w: Any) -> float:
-        """What `oracle` is meant to maximise, at the labelling y."""
-
-        def score(labelling: Any) -> float:
-            feature = self.feature(example, labelling)
-            return w(self.xs[example], labelling) if callable(w) else float(w @ feature)
-
-        if oracle == "inference":
-            return score(y)
-        if oracle == "loss_augmented_inference":
-            return self.loss(example, y) + score(y)
-        return self.loss(example, y) * (1 + score(y) - score(self.ys[example]))
+        return float(self.judge(oracle, example, [y])(w)[0])
 
     def check_oracles(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
         x, y = self.xs[example], self.ys[example]
@@ -136,10 +145,14 @@ class _Checker:
             for name in _ORACLES:
                 truth = None if name == "inference" else y
                 fields[name] = [self.problem.comparable(rival, truth) for rival in rivals]
+        asked = {name for name, _, _ in answers}
+        judges = {
+            name: self.judge(name, example, fields[name]) for name in _ORACLES if name in asked
+        }
         for oracle, w, answer in answers:
             rivals = fields[oracle]
             claimed = self._claim(oracle, example, answer, w)
-            values = [self.value(oracle, example, rival, w) for rival in rivals]
+            values = judges[oracle](w)
             best = int(np.argmax(values))
             if _beats(values[best], claimed):
                 kind = "bounds its maximum by" if isinstance(answer, Bracket) else "reaches"
