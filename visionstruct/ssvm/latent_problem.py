@@ -50,7 +50,7 @@ class LatentProblem:
     ...         return int(w @ self.joint_feature(x, 1, h) + bonus > 0), h
     ...     def loss_augmented_inference(self, x, y_true, w):
     ...         return self.inference(x, w, bonus=1 - 2 * y_true)
-    >>> X = [[[5], [0]], [[4], [1]], [[0], [5]], [[0], [1]]]
+    >>> X = [[[5], [0]], [[4], [1]], [[2], [5]], [[0], [1]]]
     >>> LatentSVM(Bags(), C=100).fit(np.array(X), [1, 1, 1, 0]).latent_[:3]
     [0, 0, 1]
     """
