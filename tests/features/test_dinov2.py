@@ -61,3 +61,40 @@ def test_a_local_folder_must_hold_the_same_weights(transformers, tmp_path, monke
     assert outputs(load(tmp_path / "model", weights=tmp_path / "moved"), images) == pytest.approx(
         expected
     )
+
+
+def tiny_network(transformers, folder, kind="Dinov2", **settings):
+    size = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
+    config = getattr(transformers, f"{kind}Config")(**size, **settings)
+    getattr(transformers, f"{kind}Model")(config).save_pretrained(folder)
+    return str(folder)
+
+
+def test_other_checkpoints_run_or_are_refused_with_the_cause(transformers, tmp_path):
+    view = View(as_image(examples("segment")[0][0]))
+    other = tiny_network(transformers, tmp_path / "16", patch_size=16, use_swiglu_ffn=True)
+    assert dinov2.open_dinov2(other, 4).grid(view).shape == (3, 4, 16)
+    with pytest.raises(ModelError, match="register tokens"):
+        dinov2.open_dinov2(tiny_network(transformers, tmp_path / "r", "Dinov2WithRegisters"), 4)
+    cut = tiny_network(transformers, tmp_path / "cut")
+    file = tmp_path / "cut/model.safetensors"
+    file.write_bytes(file.read_bytes()[:-500])
+    with pytest.raises(ModelError, match="cannot load the DINOv2 weights"):
+        dinov2.open_dinov2(cut, 4)
+
+
+def test_swiglu_weights_have_the_same_digests_whole_or_in_halves():
+    values = np.arange(12.0).reshape(4, 3)
+    halves = {"mlp.gate_proj.weight": values[:2], "mlp.up_proj.weight": values[2:]}
+    assert dinov2._digests({"mlp.weights_in.weight": values}) == dinov2._digests(halves)
+    assert dinov2._digests({"a": values})[0] == dinov2._digests(halves)[0]
+    assert dinov2._digests({"a": values[:2], "b": values[2:]})[0] == dinov2._digests(halves)[1]
+
+
+def test_the_default_weights_are_asked_for_by_revision(transformers, monkeypatch):
+    def refuse(name, revision, **_):
+        raise OSError(revision)
+
+    monkeypatch.setattr(transformers.Dinov2Model, "from_pretrained", refuse)
+    with pytest.raises(ModelError, match=r": [0-9a-f]{40}$"):
+        dinov2._network.__wrapped__(WEIGHTS)

@@ -1,14 +1,16 @@
 """What `classify` does in each command."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from visionstruct.classify import report
 from visionstruct.classify.options import LossFiles, ScoreFiles
 from visionstruct.datasets.class_files import read_class_costs, read_class_tree
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
+from visionstruct.datasets.predictions.classes import read_class_scores, stream_class_scores
 from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.datasets.splits import object_crops
 from visionstruct.errors import DataError, OptionError
@@ -48,15 +50,23 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
     def predict(
         self, model: "Classifier", images: Sequence[ImageSource], out: Path, flags: ScoreFiles
     ) -> Path:
-        scores = _class_scores(model, images)
-        written = write_class_scores(out, images, scores, flags.format)
-        report.write_classification_gallery(out, images, scores)
+        classes, rows = tuple(map(str, model.classes_)), []
+
+        def answers() -> Iterator[tuple[str, np.ndarray]]:
+            for row in model.lazy_scores(images):
+                rows.append(row)
+                yield classes[row.argmax()], row
+
+        written = stream_class_scores(out, images, classes, answers(), flags.format)
+        report.write_classification_gallery(out, images, _named(model, np.array(rows)))
         return written
 
     def evaluate(
         self, model: "Classifier", dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
-        return self.score(_class_scores(model, dataset.images), dataset, out, context)
+        return self.score(
+            _named(model, model.decision_function(dataset.images)), dataset, out, context
+        )
 
     def read_predictions(self, path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:
         return read_class_scores(path, dataset, notes)
@@ -72,6 +82,6 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         return commonest_class(labels or [""])
 
 
-def _class_scores(model: "Classifier", images: Sequence[ImageSource]) -> ClassScores:
-    classes, scores = tuple(map(str, model.classes_)), model.decision_function(images)
+def _named(model: "Classifier", scores: np.ndarray) -> ClassScores:
+    classes = tuple(map(str, model.classes_))
     return ClassScores(classes, scores, tuple(classes[best] for best in scores.argmax(axis=1)))

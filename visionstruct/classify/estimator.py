@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
+from visionstruct.batches import in_batches
 from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
@@ -20,7 +20,7 @@ from visionstruct.features.cache import extract
 from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
-from visionstruct.learning.estimator import BATCH, ImageEstimator
+from visionstruct.learning.estimator import ImageEstimator
 from visionstruct.learning.examples import Example, views_of, with_mirrors
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
@@ -98,7 +98,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
         """For the commands: each image's scores, a batch after its descriptor is made."""
         predictor = self._model.predictor
         vectors = self._stream(partial(extract, predictor.extractor), images)
-        while batch := list(islice(vectors, BATCH)):
+        for batch in in_batches(vectors):
             with single_threaded():
                 scores = predictor.scores(np.array(batch))
             yield from scores

@@ -10,9 +10,11 @@ from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.tree import split_mentioned
 from visionstruct.datasets.unlabelled import find_images
+from visionstruct.datasets.zips import unpacked
 from visionstruct.errors import DataError, ModelError
-from visionstruct.report.evaluation import Metrics, ReportContext
+from visionstruct.report.evaluation import REPORT_FILES, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 from visionstruct.task import Task
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:  # `inspect` and `score` need no solver
 def inspect(task: Task, root: Path | None, reading: ReadOptions, out: Path | None) -> None:
     check_source(root, reading)
     if out:
-        check_writable(out)
+        check_writable(out, ["inspect.html"])
     inspection = inspect_data(task.name, root, reading)
     say("\n".join(inspection.lines()))
     if out:
@@ -43,7 +45,7 @@ def predict(
     running: ModelOptions,
 ) -> None:
     model = _open_model(task, path, running)
-    check_writable(out)
+    check_writable(out, ["gallery.html"])
     images, unusable = find_images(given, reading.exif, reading.stack)
     if images:
         with watching() as model.progress:
@@ -64,7 +66,7 @@ def evaluate(
 ) -> None:
     data = open_source(task, root, reading)
     model = _open_model(task, path, running)
-    check_writable(out)
+    check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     report_on(task, model, dataset, out, _leak_notes(data, dataset))
 
@@ -78,10 +80,10 @@ def score(
     reading: ReadOptions,
 ) -> None:
     data, commands = open_source(task, root, reading), task.commands()
-    check_writable(out)
+    check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
-    notes = _leak_notes(data, dataset)
-    predicted = commands.read_predictions(predictions, dataset, notes)
+    notes = _leak_notes(data, dataset) + _other_split_notes(predictions, data, dataset)
+    predicted = commands.read_predictions(unpacked(predictions), dataset, notes)
     for text in notes:
         note(text)
     known, source = dataset, "the evaluated images themselves"
@@ -128,6 +130,21 @@ def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimato
 def _leak_notes(data: Data, dataset: Dataset) -> list[str]:
     shared = data.count_shared("train", dataset.split) if dataset.split != "train" else 0
     return [f"files of {dataset.split} that are also in train: {shared}"] if shared else []
+
+
+def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[str]:
+    """Splits often use the same names, so another split's predictions may fit this one's images."""
+    path = predictions.absolute()
+    # Our own result files all say `test`, whatever they were made on.
+    results = {file.stem.split("_")[2] for file in path.glob("comp*_*_*_*.txt")} - {"test"}
+    mentioned = {split_mentioned(name) for name in (path.name, path.parent.name, *results)}
+    others = sorted(split for split in data.splits if split in mentioned)
+    if not others or dataset.split in others:
+        return []
+    return [
+        f"the path of the predictions names the split {others[0]}, but they are scored against "
+        f"{dataset.split}; if they were made on {others[0]}, give --split {others[0]}"
+    ]
 
 
 def _summarise(task: Task, metrics: Metrics, out: Path) -> None:

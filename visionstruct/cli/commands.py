@@ -12,7 +12,7 @@ from visionstruct.learning.options import TrainOptions, WorkerOptions
 from visionstruct.options import option
 from visionstruct.task import Task
 
-DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder.")]
+DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder or zip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 

@@ -1,11 +1,13 @@
 """Opening the data and the output folder that a command names."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from visionstruct.cli.terminal import note
 from visionstruct.datasets.loading import Data, list_unusable, open_data
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.records import Dataset
 from visionstruct.errors import OptionError, VisionStructError
 from visionstruct.task import Task
@@ -25,12 +27,14 @@ def announced(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def check_writable(folder: Path) -> None:
+def check_writable(folder: Path, names: Sequence[str] = ()) -> None:
+    """Before any long work. `names` are files that will be written, and must not be the user's."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise VisionStructError(f"cannot write in {folder}: {error.strerror}") from None
+    Outputs(folder).check(names)
 
 
 def check_source(root: Path | None, reading: ReadOptions) -> None:

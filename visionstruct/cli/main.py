@@ -1,5 +1,6 @@
 """The `visionstruct` command. Exit status: 0 done, 1 bad data or model, 2 bad usage."""
 
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,6 +68,11 @@ for _task in TASKS.values():
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # a name may be in a script that its encoding lacks
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="visionstruct")
     except VisionStructError as error:

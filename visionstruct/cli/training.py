@@ -14,6 +14,7 @@ from visionstruct.errors import OptionError, VisionStructError
 from visionstruct.learning.estimator import ImageEstimator
 from visionstruct.learning.options import TrainOptions
 from visionstruct.persistence.archive import is_archive
+from visionstruct.report.evaluation import REPORT_FILES
 from visionstruct.task import Task
 
 INTERRUPTED = 130
@@ -38,7 +39,7 @@ def train(
     model = task.estimator()(**vars(replace(options, checkpoint=checkpoint)))
     commands.check_training(model, flags)
     if out:
-        inputs.check_writable(out)
+        inputs.check_writable(out, REPORT_FILES)
     if model.resume and not checkpoint.exists():
         note(f"there is no checkpoint {checkpoint}, so training starts afresh")
         model.resume = False

@@ -1,7 +1,7 @@
 """Boxes from any source, checked against their image and put in the one convention."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from visionstruct.datasets.text import UnusableFile, class_name, to_coordinate
 from visionstruct.errors import DataError
 
 Box = tuple[float, float, float, float]
+ROTATED = "rotated boxes, whose upright hull is their box"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class LabelledBox:
     box: Box  # 0-based and half-open, not yet checked
     place: str  # where the file has it: "object 2", "line 7"
     difficult: bool = False
+    crowd: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,9 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
         if np.abs(boxes[row] - box).max() > 0.01:  # less is the rounding of fractions
             oddities.add("boxes clipped to their image", annotation.file)
     labels = tuple(class_name(item.label) for item in annotation.boxes)
-    return Objects(boxes, labels, np.array([item.difficult for item in annotation.boxes], bool))
+    difficult = np.array([item.difficult for item in annotation.boxes], bool)
+    crowd = np.array([item.crowd for item in annotation.boxes], bool)
+    return Objects(boxes, labels, difficult, crowd if crowd.any() else None)
 
 
 ObjectsLike = Objects | Iterable[Any]  # boxes, or (label, box) pairs
@@ -115,4 +119,5 @@ def as_objects(objects: ObjectsLike, size: Size) -> Objects:
         LabelledBox(str(label), tuple(boxes[row]), f"box {row}", bool(difficult))
         for row, (label, _, difficult) in enumerate(rows)
     ]
-    return checked_objects(Annotation("boxes", items), size, Oddities())
+    checked = checked_objects(Annotation("boxes", items), size, Oddities())
+    return replace(checked, crowd=objects.crowd) if isinstance(objects, Objects) else checked

@@ -76,10 +76,10 @@ def check_pixels(width: int, height: int, name: object) -> None:
         raise UnusableFile(name, _TOO_LARGE)
 
 
-def read_start(content: Path | bytes, name: object) -> bytes:
+def read_start(content: Path | bytes, name: object, count: int = _START_BYTES) -> bytes:
     """The bytes that tell a file's format."""
     with decoding(name), _stream(content) as source:
-        return source.read(_START_BYTES)
+        return source.read(count)
 
 
 def _stream(content: Path | bytes) -> BinaryIO:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from visionstruct.datasets.boxes import checked_objects
+from visionstruct.datasets.formats.coco import ids_of
 from visionstruct.datasets.formats.listing import Entry
 from visionstruct.datasets.formats.registry import find_listing
 from visionstruct.datasets.formats.sources import gather
@@ -13,7 +14,8 @@ from visionstruct.datasets.images import ImageSource, Size, open_image
 from visionstruct.datasets.mask_sets import DrawnMasks, PictureMasks
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.records import CocoIds, Dataset, Sample, TaskName, Unusable
+from visionstruct.datasets.records import Dataset, Sample, TaskName, Unusable
+from visionstruct.datasets.shapes import Drawing
 from visionstruct.datasets.split_lists import assign_splits
 from visionstruct.datasets.splits import classes_of, count_shared_files
 from visionstruct.datasets.text import UnusableFile
@@ -137,7 +139,8 @@ class Data:
             classes=classes_of(samples),
             notes=(*notes, *oddities.notes()),
             unusable=tuple(unusable),
-            coco_ids=_coco_ids(entries),
+            coco_ids=ids_of(entries),
+            class_numbers=self._listing.class_numbers or None,
         )
         return dataset, oddities.notes()
 
@@ -146,8 +149,9 @@ class Data:
             raise UnusableFile(entry.image.path, entry.fault)
         if self.task == "segment":
             return self._masks.sample(entry, partial(self._image, entry, oddities), oddities)
-        if entry.annotation:
-            annotation = entry.annotation()
+        if read := entry.annotation or entry.drawing:
+            found = read()
+            annotation = found.annotation() if isinstance(found, Drawing) else found
             image = self._image(entry, oddities, annotation.size)
             objects = checked_objects(annotation, image.size, oddities)
             for kind in annotation.oddities:
@@ -165,15 +169,3 @@ class Data:
             kind = "images read without their EXIF rotation to fit their labels (see --exif)"
             oddities.add(kind, image.name)
         return image
-
-
-def _coco_ids(entries: Sequence[Entry]) -> CocoIds | None:
-    """None unless one COCO file labels the entries, since each file has ids of its own."""
-    items = {entry.image.name: entry.coco for entry in entries if entry.coco}
-    if len({item.file for item in items.values()}) != 1:
-        return None
-    categories = next(iter(items.values())).categories
-    return CocoIds(
-        {name: item.image["id"] for name, item in items.items()},
-        {name: key for key, name in categories.items()},
-    )

@@ -33,11 +33,12 @@ class NameIndex:
     def find(self, name: str) -> tuple[list[int], tuple[int, bool]]:
         """The places of the images that fit `name` best, and how closely; larger is closer."""
         parts = name_parts(name)
+        elsewhere: set[int] = set()  # a shorter ending must not undo what a longer one showed
         for depth in range(len(parts), 0, -1):
             for last in dict.fromkeys((parts[-1], without_image_suffix(parts[-1]))):
                 places = self._by_ending.get((*parts[-depth:-1], last), [])
-                places = [p for p in places if not self._contradicts(parts, depth, p)]
-                if places:
+                elsewhere.update(p for p in places if self._contradicts(parts, depth, p))
+                if places := [place for place in places if place not in elsewhere]:
                     whole = [place for place in places if len(self._names[place]) == depth]
                     return whole or places, (depth, last == parts[-1])
         return [], (0, False)

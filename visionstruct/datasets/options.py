@@ -42,7 +42,8 @@ class ReadOptions(ImageOptions):
     )
     masks: Path | None = _place("Where the masks are.", tasks=("segment",))
     annotations: Path | None = _place(
-        "A folder of XML or YOLO files, a COCO file, or a YOLO YAML file.", metavar="PATH"
+        "A folder of label files, a COCO or CVAT file, a table, or a YOLO YAML file.",
+        metavar="PATH",
     )
     foreground: tuple[str, ...] = _values(
         "The mask values (1,2), colours (#ff0000) or classes (person) to segment."

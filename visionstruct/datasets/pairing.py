@@ -3,9 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from visionstruct.datasets.names import without_image_suffix
+from visionstruct.datasets.names import NameIndex, without_image_suffix
+from visionstruct.datasets.text import UnusableFile
 from visionstruct.datasets.tree import MASK_WORDS, File, name_parts, split_named
 
 _Key = Callable[[File], Hashable]
@@ -38,6 +41,20 @@ def pair(images: Sequence[File], others: Sequence[File], *, loosely: bool = Fals
             break  # a looser rule could only add accidents
     assert best is not None
     return best
+
+
+def pair_by_stated_name(
+    images: Sequence[File], pairing: Pairing, stated: Callable[[Path], str]
+) -> None:
+    """The name in a file is often stale, so it counts only for those that their own leave over."""
+    single = [image for image in images if image not in pairing.partners]
+    index = NameIndex((image.name, image.path) for image in single)
+    for file in list(pairing.spare) if single else []:
+        with suppress(UnusableFile):
+            places, _ = index.find(stated(file.path))
+            if len(places) == 1 and single[places[0]] not in pairing.partners:
+                pairing.partners[single[places[0]]] = file
+                pairing.spare.remove(file)
 
 
 def _stem(file: File) -> str:

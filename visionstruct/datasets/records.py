@@ -37,6 +37,8 @@ class Objects:
         The class of each.
     difficult : boolean array of shape (n,)
         A difficult object is neither a target nor, when found, a false positive.
+    crowd : boolean array of shape (n,), optional
+        Which of the difficult boxes are COCO's crowds, in which any detection is ignored.
 
     Examples
     --------
@@ -48,6 +50,7 @@ class Objects:
     boxes: np.ndarray
     labels: tuple[str, ...]
     difficult: np.ndarray
+    crowd: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +128,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None
+    class_numbers: dict[int, str] | None = None  # in YOLO data
 
     @property
     def title(self) -> str:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,11 @@ class Drawing:
 
     def annotation(self) -> Annotation:
         boxes = []
-        for parts in _objects(self.shapes):
-            corners = np.array([part.box for part in parts], float)
-            (x0, y0), (x1, y1) = corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)
-            boxes.append(LabelledBox(parts[0].label, (x0, y0, x1, y1), parts[0].place))
-        return Annotation(self.file, boxes, self.size, oddities=self.oddities)
+        for parts in _objects([shape for shape in self.shapes if shape.box]):
+            box = hull(np.array([part.box for part in parts]).reshape(-1, 2))
+            boxes.append(LabelledBox(parts[0].label, box, parts[0].place))
+        points = ["points, which have no box, left out" for shape in self.shapes if not shape.box]
+        return Annotation(self.file, boxes, self.size, oddities=[*self.oddities, *points])
 
     def mask(
         self, size: Size, convention: MaskConvention, values: Mapping[str, int]
@@ -109,8 +110,12 @@ def polygon_region(outlines: Sequence[Sequence[float]], place: str, size: Size) 
 def polygon(label: str, place: str, points: np.ndarray, group: Hashable = None) -> Shape:
     """From (corners, 2)."""
     outlines = [points.ravel().tolist()]
-    box = (*points.min(axis=0).tolist(), *points.max(axis=0).tolist())
-    return Shape(label, place, lambda size: polygon_region(outlines, place, size), box, group=group)
+    return Shape(label, place, partial(polygon_region, outlines, place), hull(points), group=group)
+
+
+def hull(points: np.ndarray) -> Box:
+    (x0, y0), (x1, y1) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    return x0, y0, x1, y1
 
 
 def patch(label: str, place: str, bits: np.ndarray, at: Size, group: Hashable = None) -> Shape:

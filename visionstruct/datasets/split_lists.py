@@ -9,7 +9,7 @@ from visionstruct.datasets.names import NameIndex
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import TaskName
 from visionstruct.datasets.text import UnusableFile, read_lines
-from visionstruct.datasets.tree import File, shared_depth, split_mentioned, split_named
+from visionstruct.datasets.tree import File, shared_depth, split_mentioned, split_named, split_of
 
 _ORDER = {"train": 0, "val": 1, "trainval": 2, "test": 3}
 
@@ -22,14 +22,18 @@ def assign_splits(
     for entry in listing.entries:
         splits[entry.split].append(entry)
     oddities = Oddities()
-    lists = _find_lists(task, files, listing.entries)
-    if lists:
+    stated = listing.split_lists
+    lists = {split: [file] for split, file in _find_lists(task, files, listing.entries).items()}
+    lists = {s: found for s, found in lists.items() if not any(stated.values())} | stated
+    if any(lists.values()):
         index = NameIndex((entry.image.name, entry.image.path) for entry in listing.entries)
-        listed: dict[str | None, list[Entry]] = {
-            split: _read_list(file, split, listing.entries, index, oddities)
-            for split, file in lists.items()
-        }
-        splits.update(listed)
+        for split, found in lists.items():
+            listed = [
+                e for f in found for e in _read_list(f, split, listing.entries, index, oddities)
+            ]
+            splits[split] = list(
+                dict.fromkeys(splits[split] + listed if split in stated else listed)
+            )
     if splits.keys() == {None}:
         return dict(splits), []
     splits.pop(None, None)
@@ -82,6 +86,8 @@ def _read_list(
         places = next(filter(None, (index.find(reading)[0] for reading in readings)), [])
         found = [entries[place] for place in places]
         found = [entry for entry in found if entry.split == split] or found
+        found = [entry for entry in found if split_of(entry.image.folders) == split] or found
+        found = [e for e in found if e.image.path.is_relative_to(file.path.parent)] or found
         if len(found) == 1:
             if found[0] in chosen:
                 oddities.add("repeated lines in split lists, read once", f"{file.name}: {line}")

@@ -117,7 +117,7 @@ def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None
 def sheet(
     path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str
 ) -> Sheet:
-    width = max(place for place, heading in enumerate(header) if heading) + 1
+    width = max((place + 1 for place, name in enumerate(header) if name), default=len(header))
     rows = [(line, row) for line, row in rows if any(row) and row != header]
     for line, row in rows:
         if any(row[width:]):

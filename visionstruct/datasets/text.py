@@ -5,6 +5,9 @@ import math
 import unicodedata
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
 
 from visionstruct.errors import DataError
 
@@ -52,6 +55,16 @@ def read_json(path: Path) -> Any:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
         raise UnusableFile(path, f"is not valid JSON: {error}") from error
+
+
+def read_xml(path: Path, limit: int) -> Element:
+    content = read_bytes(path, limit)
+    try:
+        return ElementTree.fromstring(content.lstrip())
+    except DefusedXmlException as error:
+        raise UnusableFile(path, "declares XML entities, which are refused") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise UnusableFile(path, f"is not valid XML: {error}") from error
 
 
 def class_name(text: str) -> str:

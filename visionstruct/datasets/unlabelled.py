@@ -8,6 +8,7 @@ from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.datasets.tree import File, images_among, list_inputs, shared_depth
+from visionstruct.datasets.zips import unpacked
 
 
 def find_images(
@@ -19,7 +20,7 @@ def find_images(
     """
     found: dict[Path, File] = {}
     unusable = []
-    for path in map(Path, paths):
+    for path in map(unpacked, map(Path, paths)):
         files = images_among(list_inputs(path)[0]) if path.is_dir() else [File(path, path.name)]
         if not files:
             unusable.append(Unusable(str(path), "holds no images"))

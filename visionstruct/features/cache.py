@@ -58,7 +58,7 @@ def cached_files() -> list[tuple[Path, os.stat_result]]:
     """Only files that we wrote, since the folder may be one that the user shares."""
     found = []
     for path in cache_folder().glob("*"):
-        with suppress(FileNotFoundError):  # another process may be trimming too
+        with suppress(OSError):  # another process may be trimming too
             if _OWN_FILE.fullmatch(path.name):
                 found.append((path, path.stat()))
     return found
@@ -107,6 +107,10 @@ class Stored(Generic[_Source]):
         self.extractor, self.view = extractor, view
         self.name = f"{extractor_key}-{view.key}.features"
         self._checked: tuple[Path, np.dtype, tuple[int, ...], int] | None = None
+
+    @property
+    def is_cached(self) -> bool:
+        return os.path.exists(cache_folder() / self.name)  # noqa: PTH110 (it must not raise)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_checked": None}

@@ -10,7 +10,14 @@ import numpy as np
 
 from visionstruct.datasets.images import ImageSource
 from visionstruct.features.backbones.backbone import Backbone
-from visionstruct.features.cache import Stored, cache_cap, cache_key, fit_once, trim_cache
+from visionstruct.features.cache import (
+    Stored,
+    cache_cap,
+    cache_folder,
+    cache_key,
+    fit_once,
+    trim_cache,
+)
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.progress import Progress
@@ -28,6 +35,7 @@ class Workspace:
     workers: Workers
     progress: Progress
     backbone: Backbone | None
+    cache_failed: bool = False
 
     def map(
         self,
@@ -75,6 +83,12 @@ class Workspace:
         stored = [Stored(extractor, key, view) for view in views]
         if not self.workers.remote:
             self.map("extracting features", _make, stored)
+            if not self.cache_failed and not all(features.is_cached for features in stored):
+                self.cache_failed = True
+                self.progress.note(
+                    f"features cannot be cached in {cache_folder()}, so training is several times "
+                    "slower; VISIONSTRUCT_CACHE names another folder"
+                )
         return stored
 
 

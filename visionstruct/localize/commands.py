@@ -1,10 +1,11 @@
 """What `localize` does in each command."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.predictions.coco_ids import find_coco_ids
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.records import Dataset, Detections, Objects
 from visionstruct.localize import report
@@ -27,11 +28,27 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
     def predict(
         self, model: "Localizer", images: Sequence[ImageSource], out: Path, flags: BoxFiles
     ) -> Path:
-        found = model.predict(images)
+        ids, shown = None, []
+        if flags.format == "coco":
+            ids, note = find_coco_ids(images, flags.annotations)
+            if model.progress:
+                model.progress.note(note)
+
+        def answers() -> Iterator[Detections]:
+            for found in model.lazy_detections(images):
+                shown.append(report.drawn_boxes(found))
+                yield found
+
         written = write_detections(
-            out, images, found, flags.format, threshold=flags.threshold, classes=model.classes_
+            out,
+            images,
+            answers(),
+            flags.format,
+            threshold=flags.threshold,
+            classes=model.classes_,
+            coco_ids=ids,
         )
-        report.write_localization_gallery(out, images, found)
+        report.write_localization_gallery(out, images, shown)
         return written
 
     def evaluate(

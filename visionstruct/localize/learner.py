@@ -212,4 +212,5 @@ def _of_class(objects: Objects, label: str) -> Objects:
         boxes=objects.boxes[own],
         labels=(label,) * int(own.sum()),
         difficult=objects.difficult[own],
+        crowd=None if objects.crowd is None else objects.crowd[own],
     )

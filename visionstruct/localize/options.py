@@ -1,6 +1,7 @@
 """The options that only `localize` has."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from visionstruct.learning.options import TrainOptions, count_option
@@ -33,4 +34,12 @@ class BoxFiles:
     )
     threshold: float = option(
         0.0, "The lowest score that voc-xml keeps.", takes=float, metavar="SCORE", panel="Output"
+    )
+    annotations: Path | None = option(
+        None,
+        "The COCO file whose ids --format coco uses.",
+        takes=Path,
+        metavar="FILE",
+        shown="one near the images",
+        panel="Output",
     )

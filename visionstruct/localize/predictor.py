@@ -42,6 +42,9 @@ class BoxPredictor:
         found = detect(search, limit=self.limit, floor=self.floor, overlap=self.overlap)
         corners = [search.blend(one, self.temperature) if parts else one.box for one in found]
         boxes = np.clip(np.array(corners) / np.tile(cells.shape[1::-1], 2), 0, 1) * np.tile(size, 2)
+        # In an image of a few pixels, a box of cells may be less than one, or lie in the margin.
+        boxes[:, :2] = np.minimum(boxes[:, :2], np.subtract(size, 1))
+        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1)
         return Detections(boxes, (self.label,) * len(found), np.array([one.value for one in found]))
 
     def heat_map(self, cells: np.ndarray) -> np.ndarray:

@@ -98,6 +98,12 @@ def write_localization_report(
     return write_report(out, dataset, context, evaluation)
 
 
+def drawn_boxes(found: Detections) -> Detections:
+    """Those of an image's boxes, best first, that its card in gallery.html needs."""
+    kept = max(1, int(np.count_nonzero(found.scores >= 0)))
+    return Detections(found.boxes[:kept].copy(), found.labels[:kept], found.scores[:kept].copy())
+
+
 def write_localization_gallery(
     out: Path, images: Sequence[ImageSource], detections: Sequence[Detections]
 ) -> None:

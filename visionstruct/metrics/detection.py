@@ -15,7 +15,7 @@ class Outcome(IntEnum):
     HIT = 0
     DUPLICATE = 1  # its true box went to a better detection
     FALSE = 2
-    IGNORED = 3  # it lies on a difficult box
+    IGNORED = 3  # it lies on a difficult box, or inside a crowd
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Matches:
     targets: np.ndarray  # index among the image's true boxes; -1 if it has none of this class
     overlaps: np.ndarray
     difficult: np.ndarray  # whether the target is
+    crowded: np.ndarray  # the largest share of the detection that a crowd of its class covers
     positives: np.ndarray  # (images,) true boxes of this class that are not difficult
 
     def outcomes(self, overlap: float = 0.5) -> np.ndarray:
@@ -42,6 +43,8 @@ class Matches:
         outcomes[claims] = Outcome.DUPLICATE
         claimed = self.targets[claims] * len(self.positives) + self.images[claims]
         outcomes[claims[np.unique(claimed, return_index=True)[1]]] = Outcome.HIT
+        in_crowd = (self.crowded >= overlap) & (self.crowded > 0)
+        outcomes[in_crowd & (outcomes != Outcome.HIT)] = Outcome.IGNORED
         return outcomes
 
     def ranking(self, overlap: float = 0.5) -> Ranking:
@@ -70,11 +73,22 @@ class Matches:
 
 def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of every pair from (n, 4) and (m, 4) boxes, as (n, m)."""
+    both, own, other = _areas(first, second)
+    either = own + other - both
+    return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
+
+
+def _covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    both, own, _ = _areas(first, second)
+    return np.divide(both, own, out=np.zeros_like(both), where=own > 0)
+
+
+def _areas(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of each pair's intersection, its first box and its second."""
     a, b = np.asarray(first, float).reshape(-1, 1, 4), np.asarray(second, float).reshape(1, -1, 4)
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     both = sides.clip(min=0).prod(axis=2)
-    either = (a[..., 2:] - a[..., :2]).prod(axis=2) + (b[..., 2:] - b[..., :2]).prod(axis=2) - both
-    return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
+    return both, (a[..., 2:] - a[..., :2]).prod(axis=2), (b[..., 2:] - b[..., :2]).prod(axis=2)
 
 
 def match_detections(
@@ -86,13 +100,19 @@ def match_detections(
     for image, (truth, found) in enumerate(zip(truths, detections, strict=True)):
         true_labels, found_labels = np.array(truth.labels, str), np.array(found.labels, str)
         difficult = np.asarray(truth.difficult, bool)
-        # A row per detection: score, place in the file, image, row, target, overlap, difficult.
-        table = np.zeros((len(found_labels), 7))
+        # A row a detection: score, place in the file, and then the fields of `Matches`.
+        table = np.zeros((len(found_labels), 8))
         table[:, 0], table[:, 2], table[:, 3] = found.scores, image, np.arange(len(table))
         table[:, 1] = 0 if found.order is None else found.order
         table[:, 4] = -1
         if len(true_labels):
             same_class = found_labels[:, None] == true_labels
+            if truth.crowd is not None:
+                crowd = np.asarray(truth.crowd, bool)
+                table[:, 7] = (_covered(found.boxes, truth.boxes) * (same_class & crowd)).max(
+                    axis=1
+                )
+                same_class &= ~crowd
             overlaps = np.where(same_class, box_overlaps(found.boxes, truth.boxes), -1)
             best = overlaps.argmax(axis=1)
             table[:, 4] = np.where(same_class.any(axis=1), best, -1)
@@ -106,7 +126,9 @@ def match_detections(
 def _ranked(table: np.ndarray, positives: np.ndarray) -> Matches:
     table = table[np.lexsort((table[:, 1], -table[:, 0]))]
     images, rows, targets = table[:, 2:5].T.astype(int)
-    return Matches(table[:, 0], images, rows, targets, table[:, 5], table[:, 6] > 0, positives)
+    return Matches(
+        table[:, 0], images, rows, targets, table[:, 5], table[:, 6] > 0, table[:, 7], positives
+    )
 
 
 def scored_classes(matches: dict[str, Matches]) -> dict[str, Matches]:

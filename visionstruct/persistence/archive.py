@@ -24,6 +24,7 @@ from visionstruct.persistence.upgrades import upgraded
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_RECORD_BYTES = 256 * 2**20
+_HEADER_BYTES = 1024  # more than any array's header takes
 _RECORD = "record.json"
 _T = TypeVar("_T", bound=type)
 _classes: dict[str, type] = {}
@@ -64,9 +65,14 @@ def write_archive(path: Path, kind: str, record: object, *, compress: bool = Tru
         "version": FORMAT_VERSION,
         "record": _pack(record, arrays),
     }
-    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    text = json.dumps(tree, allow_nan=False)
+    if len(text) > MAX_RECORD_BYTES:
+        raise ModelError(f"{path} was not written: its record is too large ever to be read again")
+    # The limit is on what a file grows to, so one that is past it is stored as it is.
+    size = len(text) + sum(array.nbytes + _HEADER_BYTES for array in arrays)
+    method = zipfile.ZIP_DEFLATED if compress and size <= MAX_UNPACKED_BYTES else zipfile.ZIP_STORED
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w", method) as archive:
-        archive.writestr(_RECORD, json.dumps(tree, allow_nan=False))
+        archive.writestr(_RECORD, text)
         for number, array in enumerate(arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -108,7 +114,8 @@ def _newer(path: Path, what: str) -> ModelError:
 
 def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
     total = sum(member.file_size for member in archive.infolist())
-    if total > MAX_UNPACKED_BYTES or archive.getinfo(_RECORD).file_size > MAX_RECORD_BYTES:
+    limit = max(MAX_UNPACKED_BYTES, path.stat().st_size)
+    if total > limit or archive.getinfo(_RECORD).file_size > MAX_RECORD_BYTES:
         raise ModelError(f"{path} would unpack to {total / 2**20:.0f} MiB, which is over the limit")
 
 

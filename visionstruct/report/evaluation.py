@@ -18,6 +18,7 @@ from visionstruct.report.training import training_plots
 from visionstruct.summary import Fit, Training
 
 Metrics = dict[str, Any]  # what metrics.json holds
+REPORT_FILES = ("metrics.json", "results.csv", "report.html")
 _STOPS = {
     "converged": "converged",
     "approximate": "converged on an approximate oracle",

@@ -1,25 +1,79 @@
 """A folder per class."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.image_tables import table_files
+from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
+from visionstruct.datasets.formats.mask_folders import holds_few_levels
 from visionstruct.datasets.formats.sources import Sources
+from visionstruct.datasets.pairing import pair
 from visionstruct.datasets.text import class_name
-from visionstruct.datasets.tree import IMAGE_WORDS, File, shared_depth, split_named, split_of
+from visionstruct.datasets.tree import (
+    IMAGE_WORDS,
+    MASK_WORDS,
+    File,
+    shared_depth,
+    split_named,
+    split_of,
+    words,
+)
+
+_MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these are more often classes
+_FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other levels
 
 
 def find(sources: Sources) -> Listing | None:
     if sources.options.annotations:
         return None
-    classes = {entry.label for entry in _listing(sources.photographs).entries} - {None}
-    return _listing(sources.pictures) if len(classes) > 1 else None
+    masks = _masks(sources.pictures)
+    photos = [picture for picture in sources.photographs if picture not in masks]
+    if len({entry.label for entry in _listing(photos).entries} - {None}) < 2:
+        return None
+    listing = _without(masks, sources.pictures)
+    if tables := table_files(sources):
+        listing.notes.append(
+            f"classes are the folders' names; for a table's, give --annotations {tables[0].name}"
+        )
+    return listing
 
 
 def find_one(sources: Sources) -> Listing | None:
     """A single class is too few to train on, but enough to evaluate on."""
-    listing = _listing(sources.pictures)
+    listing = _without(_masks(sources.pictures), sources.pictures)
     usable = any(not entry.fault for entry in listing.entries)
     return listing if usable and not sources.options.annotations else None
+
+
+def _without(masks: set[File], pictures: Sequence[File]) -> Listing:
+    listing = _listing([picture for picture in pictures if picture not in masks])
+    listing.notes += spare_notes("masks", [picture for picture in pictures if picture in masks])
+    return listing
+
+
+def _masks(pictures: Sequence[File]) -> set[File]:
+    """A class may be called `mask`, so masks must also be flat, and pair with other images."""
+    depth = shared_depth([picture.folders for picture in pictures])
+    by_word: dict[str, list[File]] = defaultdict(list)
+    for picture in pictures:
+        for kind, names in (("/", picture.folders[depth:]), ("", [picture.stem])):
+            for word in _MASK_WORDS.intersection(words(" ".join(names))):
+                by_word[word + kind].append(picture)
+    masks: set[File] = set()
+    for group in by_word.values():
+        inside = set(group)
+        others = [picture for picture in pictures if picture not in inside]
+        if others and holds_few_levels(group):
+            partners = pair(others, group, loosely=True).partners or _by_stem(others, group)
+            if 4 * len(partners) > len(group) and not holds_few_levels(list(partners), _FLAT):
+                masks |= inside
+    return masks
+
+
+def _by_stem(images: Sequence[File], masks: Sequence[File]) -> dict[File, File]:
+    """For `cat/` beside `cat_masks/`, where every class has the same names."""
+    stems = {mask.stem: mask for mask in masks}
+    return {image: stems[image.stem] for image in images if image.stem in stems}
 
 
 def _listing(images: Sequence[File]) -> Listing:

@@ -2,13 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from visionstruct.datasets.boxes import Annotation, Box, LabelledBox, from_coco, stated_size
-from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing, spare_notes
+from visionstruct.datasets.boxes import (
+    ROTATED,
+    Annotation,
+    Box,
+    LabelledBox,
+    from_coco,
+    stated_size,
+)
+from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing
+from visionstruct.datasets.formats.named_images import NamedImages
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.names import NameIndex
+from visionstruct.datasets.records import CocoIds
+from visionstruct.datasets.shapes import hull, rectangle_corners
 from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
 from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
@@ -22,13 +32,13 @@ def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
     candidates = [file for file in files if file.suffix == ".json"]
     # COCO's own folder also holds captions and keypoints of the same images.
     candidates = [file for file in candidates if file.stem.startswith("instances")] or candidates
-    index = NameIndex((image.name, image.path) for image in images)
+    named = NamedImages(images)
     entries: list[Entry] = []
     broken: list[Entry] = []
     for file in candidates:
         split = split_mentioned(file.stem) or split_of(file.folders)
         try:
-            entries += [_entry(item, file, split, images, index) for item in _read(file)]
+            entries += [_entry(item, file, named) for item in _read(file)]
         except UnusableFile as fault:
             broken.append(Entry(file, split, fault=fault.cause))
     if not entries:
@@ -36,9 +46,7 @@ def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
             raise UnusableFile(broken[0].image.path, str(broken[0].fault))
         return None
     _refuse_repeats(entries)
-    listed = {entry.image for entry in entries}
-    unlisted = [image for image in images if image not in listed]
-    notes = spare_notes("images that no COCO file lists", unlisted)
+    notes = named.unlisted(entries, "COCO file")
     return Listing("COCO", entries + broken, notes, _class_values(entries))
 
 
@@ -125,18 +133,11 @@ def _name(record: dict[str, Any], key: str) -> str:
     return str(value).strip()
 
 
-def _entry(
-    item: CocoImage, file: File, split: str | None, images: Sequence[File], index: NameIndex
-) -> Entry:
-    name = item.image["file_name"]
-    found = [images[place] for place in index.find(name)[0]]
-    found = [image for image in found if image.path.is_relative_to(file.path.parent)] or found
-    found = [image for image in found if split_of(image.folders) == split] or found
-    if len(found) != 1:
-        fault = f"fits {len(found)} images" if found else "is not among the images (see --images)"
-        return Entry(File(file.path, file.name), split, fault=f"its image {name} {fault}")
-    split = split or split_of(found[0].folders)
-    return Entry(found[0], split, annotation=partial(_annotation, item), coco=item)
+def _entry(item: CocoImage, file: File, images: NamedImages) -> Entry:
+    entry = images.entry(item.image["file_name"], file)
+    return (
+        entry if entry.fault else replace(entry, annotation=partial(_annotation, item), coco=item)
+    )
 
 
 def _refuse_repeats(entries: Sequence[Entry]) -> None:
@@ -166,12 +167,36 @@ def label_of(annotation: dict[str, Any], item: CocoImage) -> str:
 
 
 def _annotation(item: CocoImage) -> Annotation:
-    boxes = []
+    boxes, oddities = [], []
     try:
         for annotation in item.annotations:
             place = place_of(annotation, item)
             box = coco_box(annotation.get("bbox"), place)
-            boxes.append(LabelledBox(label_of(annotation, item), box, place, is_crowd(annotation)))
+            if turn := _rotation(annotation, place):
+                box = hull(rectangle_corners(box, turn))
+                oddities.append(ROTATED)
+            crowd = is_crowd(annotation)
+            boxes.append(LabelledBox(label_of(annotation, item), box, place, crowd, crowd))
     except ValueError as error:
         raise UnusableFile(item.file, str(error)) from error
-    return Annotation(item.file, boxes, stated_size(*map(item.image.get, ("width", "height"))))
+    size = stated_size(*map(item.image.get, ("width", "height")))
+    return Annotation(item.file, boxes, size, oddities=oddities)
+
+
+def _rotation(annotation: dict[str, Any], place: str) -> float:
+    """CVAT writes a turned box as the upright one and an angle."""
+    attributes = annotation.get("attributes")
+    turn = attributes.get("rotation") if isinstance(attributes, dict) else None
+    return to_coordinate(turn, f"the rotation of {place}") % 360 if turn else 0
+
+
+def ids_of(entries: Sequence[Entry]) -> CocoIds | None:
+    """None unless one COCO file labels the entries, since each file has ids of its own."""
+    items = {entry.image.name: entry.coco for entry in entries if entry.coco}
+    if len({item.file for item in items.values()}) != 1:
+        return None
+    categories = next(iter(items.values())).categories
+    return CocoIds(
+        {name: item.image["id"] for name, item in items.items()},
+        {name: key for key, name in categories.items()},
+    )

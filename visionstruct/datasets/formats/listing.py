@@ -44,6 +44,8 @@ class Listing:
     class_values: dict[str, int] = field(default_factory=dict)  # of drawn classes, from 1
     class_list: ClassList | None = None  # what names the values of mask files
     numbered: bool = False  # whether the format says that its masks number objects
+    split_lists: dict[str, list[File]] = field(default_factory=dict)  # of the splits that it states
+    class_numbers: dict[int, str] = field(default_factory=dict)  # what YOLO's predictions mean
 
 
 def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:

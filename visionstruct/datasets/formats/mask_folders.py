@@ -127,12 +127,12 @@ def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | Non
     return None
 
 
-def holds_few_levels(files: Sequence[File]) -> bool:
+def holds_few_levels(files: Sequence[File], share: float = 0.8) -> bool:
     shares = []
     for file in files[:: max(1, len(files) // 8)]:
         with suppress(UnusableFile):  # listed when the data is checked
             shares.append(flatness(file.path))
-    return bool(shares) and statistics.median(shares) > 0.8
+    return bool(shares) and statistics.median(shares) > share
 
 
 def _inside(pictures: Sequence[File], folders: Sequence[str]) -> list[File]:

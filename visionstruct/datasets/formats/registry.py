@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from visionstruct.datasets.formats import (
+    box_table,
     cityscapes,
     class_folders,
     coco,
     coco_masks,
+    cvat,
+    label_table,
+    labelme,
     mask_folders,
     voc,
     yolo,
@@ -31,12 +35,20 @@ FORMATS = (
     Format("class folders", class_folders.find, ("classify",)),
     Format("VOC XML", voc.find, _BOXES),
     Format("COCO JSON", coco.find, _BOXES),
+    Format("CVAT XML", cvat.find, ("localize",)),
+    Format("CVAT XML", cvat.find_tags, ("classify",)),
+    Format("labelme JSON", labelme.find, _BOXES),
     Format("YOLO labels", yolo.find, _BOXES),
+    Format("table", box_table.find, _BOXES),
+    Format("table", label_table.find, ("classify",)),
     Format("class folders", class_folders.find_one, ("classify",), last_resort=True),
     Format("masks", cityscapes.find, ("segment",)),
     Format("masks", mask_folders.find_by_name, ("segment",)),
     Format("COCO JSON", coco_masks.find, ("segment",)),
+    Format("CVAT XML", cvat.find, ("segment",)),
+    Format("labelme JSON", labelme.find, ("segment",)),
     Format("masks", mask_folders.find_by_content, ("segment",), last_resort=True),
+    Format("YOLO polygons", yolo.find_polygons, ("segment",), last_resort=True),
 )
 
 

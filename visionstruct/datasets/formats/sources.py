@@ -1,7 +1,7 @@
 """The files that DATA and the options point to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from visionstruct.datasets.tree import (
     list_inputs,
     shared_depth,
 )
+from visionstruct.datasets.zips import unpacked
 from visionstruct.errors import DataError, OptionError
 
 YOLO_SETTINGS = (".yaml", ".yml", ".names")
@@ -35,18 +36,20 @@ class Sources:
 
 
 def gather(root: Path | None, options: ReadOptions) -> Sources:
-    folder = root or options.images
+    given = options.images, options.masks, options.annotations
+    images, masks, annotations = (unpacked(path) if path else None for path in given)
+    options = replace(options, images=images, masks=masks, annotations=annotations)
+    folder = unpacked(root) if root else options.images
     if folder is None:
         raise OptionError("give the data's folder, or --images with --masks or --annotations")
     if folder.is_file():
         raise DataError(
-            f"{folder} is a file; give the data's folder, or --images DIR --annotations FILE"
+            f"{folder} is a file; give the data's folder or zip, or --images DIR --annotations FILE"
         )
     inside, outputs = list_inputs(folder)
     pictures = images_among(list_inputs(options.images)[0] if root and options.images else inside)
     if not pictures:
         raise DataError(f"{options.images or folder} holds no images; --images names their folder")
-    annotations = options.annotations
     labels = list_files(annotations) if annotations else inside
     if annotations and annotations.is_file() and annotations.suffix in YOLO_SETTINGS:
         labels += [file for file in list_files(annotations.parent) if file.suffix == ".txt"]

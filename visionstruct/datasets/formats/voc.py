@@ -1,25 +1,20 @@
 """PASCAL VOC's XML, one file an image."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from visionstruct.datasets.boxes import Annotation, LabelledBox, from_voc, stated_size
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
-from visionstruct.datasets.names import NameIndex
-from visionstruct.datasets.pairing import Pairing, pair
+from visionstruct.datasets.pairing import pair, pair_by_stated_name
 from visionstruct.datasets.text import (
     MAX_SMALL_FILE_BYTES,
     UnusableFile,
-    read_bytes,
+    read_xml,
     to_coordinate,
 )
-from visionstruct.datasets.tree import File, split_of
+from visionstruct.datasets.tree import split_of
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DIFFICULT = dict.fromkeys(("", "0", "false", "no", "unspecified"), False)
@@ -29,7 +24,7 @@ _DIFFICULT |= dict.fromkeys(("1", "true", "yes"), True)
 def find(sources: Sources) -> Listing | None:
     images, files = sources.photographs, sources.labels
     pairing = pair(images, [file for file in files if file.suffix == ".xml"])
-    _pair_by_stated_name(images, pairing)
+    pair_by_stated_name(images, pairing, lambda path: _text(_parse(path), "filename"))
     if not pairing.partners and not pairing.ambiguous:
         return None
     entries = [
@@ -44,18 +39,6 @@ def find(sources: Sources) -> Listing | None:
     return Listing("VOC", entries, notes)
 
 
-def _pair_by_stated_name(images: Sequence[File], pairing: Pairing) -> None:
-    """<filename> is often stale, so it counts only for files that their own names leave over."""
-    single = [image for image in images if image not in pairing.partners]
-    index = NameIndex((image.name, image.path) for image in single)
-    for xml in list(pairing.spare) if single else []:
-        with suppress(UnusableFile):
-            places, _ = index.find(_text(_parse(xml.path), "filename"))
-            if len(places) == 1 and single[places[0]] not in pairing.partners:
-                pairing.partners[single[places[0]]] = xml
-                pairing.spare.remove(xml)
-
-
 def read_voc(path: Path) -> Annotation:
     root = _parse(path)
     try:
@@ -67,13 +50,7 @@ def read_voc(path: Path) -> Annotation:
 
 
 def _parse(path: Path) -> Element:
-    content = read_bytes(path, MAX_SMALL_FILE_BYTES)
-    try:
-        root = ElementTree.fromstring(content.lstrip())
-    except DefusedXmlException as error:
-        raise UnusableFile(path, "declares XML entities, which are refused") from error
-    except (ParseError, ValueError, LookupError) as error:
-        raise UnusableFile(path, f"is not valid XML: {error}") from error
+    root = read_xml(path, MAX_SMALL_FILE_BYTES)
     if root.tag.rpartition("}")[2] != "annotation":
         raise UnusableFile(path, f"is not VOC XML: it starts with <{root.tag}>, not <annotation>")
     return root

@@ -1,30 +1,31 @@
 """A classifier's scores, as predictions.csv or as VOC result files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from visionstruct.batches import in_batches
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.naming import (
     check_labels,
     match_names,
-    output_stems,
     require_every_image,
+    voc_ids,
 )
 from visionstruct.datasets.predictions.rows import (
     Row,
+    VocResults,
     choose_files,
     is_voc_result,
     make_row,
     numerals,
     read_voc_results,
-    write_voc_result,
 )
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.tables import read_csv, write_csv
+from visionstruct.datasets.tables import GrowingTable, read_csv
 from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.errors import OptionError
 
@@ -38,20 +39,33 @@ def write_class_scores(
     format: Literal["csv", "voc"] = "csv",
 ) -> Path:
     """Returns the file written, or `out` for VOC's file a class."""
-    values = scores.scores.tolist()
+    answers = zip(scores.labels, scores.scores, strict=True)
+    return stream_class_scores(out, images, scores.classes, answers, format)
+
+
+def stream_class_scores(
+    out: Path,
+    images: Sequence[ImageSource],
+    classes: Sequence[str],
+    answers: Iterable[tuple[str, np.ndarray]],
+    format: Literal["csv", "voc"] = "csv",
+) -> Path:
+    """The same from each image's label and scores, which are kept as they come."""
     if format == "voc":
-        stems = output_stems(images)
-        for column, label in enumerate(scores.classes):
-            lines = ((stem, row[column]) for stem, row in zip(stems, values, strict=True))
-            write_voc_result(out, "comp1_cls_test", label, lines)
+        files = VocResults(out, "comp1_cls_test", classes)
+        for batch in in_batches(zip(voc_ids(images), answers, strict=True)):
+            scored = [(name, zip(classes, row.tolist(), strict=True)) for name, (_, row) in batch]
+            files.add([(label, (name, score)) for name, pairs in scored for label, score in pairs])
         return out
     if format != "csv":
         raise OptionError(f"class scores are written as csv or voc, not {format!r}")
-    rows = (
-        [image.name, label, row[scores.classes.index(label)], *row]
-        for image, label, row in zip(images, scores.labels, values, strict=True)
-    )
-    write_csv(out / FILE_NAME, ["image", "label", "score", *scores.classes], rows)
+    names = [image.name for image in images]
+    table = GrowingTable(out / FILE_NAME, ["image", "label", "score", *classes], names)
+    for batch in in_batches(zip(names, answers, strict=True)):
+        table.add(
+            [name, label, float(row[classes.index(label)]), *row.tolist()]
+            for name, (label, row) in batch
+        )
     return out / FILE_NAME
 
 

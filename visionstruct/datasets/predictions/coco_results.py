@@ -7,33 +7,41 @@ from typing import Any
 
 from visionstruct.datasets.boxes import to_coco
 from visionstruct.datasets.formats.coco import coco_box, coco_id
+from visionstruct.datasets.outputs import GrowingFile, Outputs
 from visionstruct.datasets.predictions.rows import Row, unreversed
 from visionstruct.datasets.records import CocoIds, Dataset
 from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_number
-from visionstruct.files import atomic_write
 
 
-def write_coco_results(
-    path: Path, rows: Sequence[Row], classes: Sequence[str], ids: CocoIds | None
-) -> None:
-    """Without `ids`, an image's id is its stem, as in COCO itself, and classes count from 1."""
-    images = ids.images if ids else {}
-    categories = ids.categories if ids else {label: n for n, label in enumerate(classes, start=1)}
-    results = []
-    for row in rows:
+class CocoResults:
+    """A result file that is valid JSON after each `add`.
+
+    Without `ids`, an image's id is its stem, as in COCO itself. Classes without one get the next.
+    """
+
+    def __init__(self, path: Path, classes: Sequence[str], ids: CocoIds | None) -> None:
+        self._file = GrowingFile(Outputs(path.parent), path.name, b"[", b"]\n")
+        self._images, self._categories = (ids.images, dict(ids.categories)) if ids else ({}, {})
+        last = max((key for key in self._categories.values() if isinstance(key, int)), default=0)
+        others = [label for label in classes if label not in self._categories]
+        self._categories |= {label: n for n, label in enumerate(others, start=last + 1)}
+        self._started = False
+
+    def add(self, rows: Sequence[Row]) -> None:
+        records = [""] * self._started + [json.dumps(self._record(row)) for row in rows]
+        self._file.add(",\n".join(records).encode())
+        self._started |= bool(rows)
+
+    def _record(self, row: Row) -> dict[str, object]:
         stem = Path(row.image).stem
-        results.append(
-            {
-                "image_id": images.get(row.image, int(stem) if stem.isdecimal() else stem),
-                "category_id": categories.get(row.label),
-                "bbox": to_coco(row.box or ()),
-                "score": row.score,
-                "file_name": row.image,
-                "category_name": row.label,
-            }
-        )
-    with atomic_write(path) as stream:
-        stream.write(("[" + ",\n".join(map(json.dumps, results)) + "]\n").encode())
+        return {
+            "image_id": self._images.get(row.image, int(stem) if stem.isdecimal() else stem),
+            "category_id": self._categories[row.label],
+            "bbox": to_coco(row.box or ()),
+            "score": row.score,
+            "file_name": row.image,
+            "category_name": row.label,
+        }
 
 
 def read_coco_results(path: Path, dataset: Dataset) -> list[Row]:

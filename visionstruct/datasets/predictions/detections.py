@@ -1,35 +1,38 @@
 """Scored boxes, as detections.csv, VOC result files, COCO result JSON or VOC XML."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from visionstruct.batches import in_batches
 from visionstruct.datasets.boxes import to_voc
 from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.outputs import Outputs
-from visionstruct.datasets.predictions.coco_results import read_coco_results, write_coco_results
+from visionstruct.datasets.predictions.coco_results import CocoResults, read_coco_results
 from visionstruct.datasets.predictions.naming import (
     check_labels,
     match_names,
     output_stems,
+    voc_ids,
 )
 from visionstruct.datasets.predictions.rows import (
     Row,
+    VocResults,
     choose_files,
     is_voc_result,
     make_row,
     numerals,
     read_voc_results,
-    write_voc_result,
 )
 from visionstruct.datasets.predictions.voc_xml import voc_xml
+from visionstruct.datasets.predictions.yolo_results import read_yolo_results, yolo_files
 from visionstruct.datasets.records import CocoIds, Dataset, Detections
-from visionstruct.datasets.tables import read_csv, write_csv
+from visionstruct.datasets.tables import GrowingTable, read_csv
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import OptionError
 
@@ -40,14 +43,14 @@ _COLUMNS = ("image", "label", "score", *CORNERS)
 def write_detections(
     out: Path,
     images: Sequence[ImageSource],
-    detections: Sequence[Detections],
+    detections: Iterable[Detections],
     format: Literal["csv", "voc", "coco", "voc-xml"] = "csv",
     *,
     threshold: float = 0.0,
     classes: Sequence[str] = (),
     coco_ids: CocoIds | None = None,
 ) -> Path:
-    """Returns the file or folder written.
+    """Keeps each image's boxes as they come, and returns the file or folder written.
 
     VOC XML has no scores, so it alone keeps only the boxes that reach `threshold`. `classes`, the
     model's, gives VOC a file and COCO a stable id for each, whether or not it was found.
@@ -55,32 +58,44 @@ def write_detections(
     if format == "voc-xml":
         _write_annotations(out / XML_FOLDER, images, detections, threshold)
         return out / XML_FOLDER
-    names = output_stems(images) if format == "voc" else [image.name for image in images]
-    rows = [
-        Row(name, label, score, tuple(box))
-        for name, found in zip(names, detections, strict=True)
-        for label, score, box in zip(
-            found.labels, found.scores.tolist(), found.boxes.tolist(), strict=True
+    if not classes or isinstance(detections, Sequence):
+        detections = list(detections)
+        classes = [*classes, *(label for found in detections for label in found.labels)]
+    names = voc_ids(images) if format == "voc" else [image.name for image in images]
+    path, add = _open(out, format, names, sorted(set(classes)), coco_ids)
+    for batch in in_batches(zip(names, detections, strict=True)):
+        add(
+            [
+                Row(name, label, score, tuple(box))
+                for name, found in batch
+                for label, score, box in zip(
+                    found.labels, found.scores.tolist(), found.boxes.tolist(), strict=True
+                )
+            ]
         )
-    ]
-    classes = sorted({*classes, *(row.label for row in rows)})
+    return path
+
+
+def _open(
+    out: Path, format: str, names: Sequence[str], classes: Sequence[str], ids: CocoIds | None
+) -> tuple[Path, Callable[[Sequence[Row]], None]]:
     if format == "csv":
-        cells = ([row.image, row.label, row.score, *to_voc(row.box or ())] for row in rows)
-        write_csv(out / CSV_NAME, _COLUMNS, cells)
-        return out / CSV_NAME
+        table = GrowingTable(out / CSV_NAME, _COLUMNS, [*names, *classes])
+        return out / CSV_NAME, lambda rows: table.add(
+            [row.image, row.label, row.score, *to_voc(row.box or ())] for row in rows
+        )
     if format == "coco":
-        write_coco_results(out / JSON_NAME, rows, classes, coco_ids)
-        return out / JSON_NAME
+        return out / JSON_NAME, CocoResults(out / JSON_NAME, classes, ids).add
     if format != "voc":
         raise OptionError(f"boxes are written as csv, voc, coco or voc-xml, not {format!r}")
-    for label in classes:
-        lines = ([r.image, r.score, *to_voc(r.box or ())] for r in rows if r.label == label)
-        write_voc_result(out, "comp3_det_test", label, lines)
-    return out
+    files = VocResults(out, "comp3_det_test", classes)
+    return out, lambda rows: files.add(
+        [(row.label, [row.image, row.score, *to_voc(row.box or ())]) for row in rows]
+    )
 
 
 def _write_annotations(
-    folder: Path, images: Sequence[ImageSource], detections: Sequence[Detections], threshold: float
+    folder: Path, images: Sequence[ImageSource], detections: Iterable[Detections], threshold: float
 ) -> None:
     outputs, names = (
         Outputs(folder.parent),
@@ -96,14 +111,8 @@ def read_detections(
     path: Path, dataset: Dataset, notes: list[str] | None = None
 ) -> list[Detections]:
     """The boxes of each of the data's images, unclipped. What was ignored is added to `notes`."""
-    files = choose_files(path, [CSV_NAME, JSON_NAME], "det", dataset.split)
-    if is_voc_result(files[0]):
-        rows = read_voc_results(files, boxes=True)
-    elif files[0].suffix.lower() == ".json":
-        rows = read_coco_results(files[0], dataset)
-    else:
-        rows = _read_table(files[0])
     oddities = Oddities()
+    rows = _read_rows(path, dataset, oddities)
     places = match_names((row.image for row in rows), dataset, path, oddities)
     orders: list[list[int]] = [[] for _ in dataset.samples]
     for order, row in enumerate(rows):
@@ -121,6 +130,17 @@ def read_detections(
         )
         for order in orders
     ]
+
+
+def _read_rows(path: Path, dataset: Dataset, oddities: Oddities) -> list[Row]:
+    if texts := yolo_files(path, [CSV_NAME, JSON_NAME]) if path.is_dir() else []:
+        return read_yolo_results(texts, dataset, path, oddities)
+    files = choose_files(path, [CSV_NAME, JSON_NAME], "det", dataset.split)
+    if is_voc_result(files[0]):
+        return read_voc_results(files, boxes=True)
+    if files[0].suffix.lower() == ".json":
+        return read_coco_results(files[0], dataset)
+    return _read_table(files[0])
 
 
 def _read_table(path: Path) -> list[Row]:

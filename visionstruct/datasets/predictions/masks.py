@@ -25,7 +25,7 @@ from visionstruct.datasets.predictions.naming import (
 )
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File, images_among, list_files
+from visionstruct.datasets.tree import File, images_among, list_files, split_of
 from visionstruct.errors import DataError
 
 FOLDER_NAME = "masks"
@@ -143,7 +143,9 @@ def _match(
 ) -> dict[int, File]:
     by_name = {without_image_suffix(mask.name): mask for mask in masks}
     index = sample_index(dataset)
-    if masks and not any(index.find(name)[0] for name in by_name):
+    theirs = {split_of(mask.folders) for mask in masks}
+    other_split = dataset.split and not theirs & {None, dataset.split}
+    if masks and not other_split and not any(index.find(name)[0] for name in by_name):
         # Another tool may name them as true masks are named: a_mask.png, mask-7.png.
         images = [File(Path(sample.image.name), sample.image.name) for sample in dataset.samples]
         partners = pair(images, masks, loosely=True).partners

@@ -10,7 +10,7 @@ from visionstruct.datasets.names import NameIndex, without_image_suffix
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import name_parts
+from visionstruct.datasets.tree import name_parts, split_of
 
 
 def output_stems(images: Sequence[ImageSource]) -> list[str]:
@@ -28,6 +28,13 @@ def output_stems(images: Sequence[ImageSource]) -> list[str]:
         taken[stem.casefold()] += 1
         stems.append(stem)
     return stems
+
+
+def voc_ids(images: Sequence[ImageSource]) -> list[str]:
+    """Bare stems, as VOC's tools take them, unless only their folders tell two apart."""
+    stems = output_stems(images)
+    bare = [stem.rpartition("/")[2] for stem in stems]
+    return bare if len(set(bare)) == len(bare) else stems
 
 
 def sample_index(dataset: Dataset) -> NameIndex:
@@ -59,10 +66,12 @@ def match_names(
             raise UnusableFile(source, f"both {owners[places[0]]} and {name} may be {first}")
         matches[name] = places[0]
     if fits and not matches:
+        theirs = split_of(name_parts(next(iter(fits)))[-2::-1])
+        hint = f"they are of the split {theirs}; " if theirs not in (None, dataset.split) else ""
         raise UnusableFile(
             source,
             f"none of its images, such as {next(iter(fits))}, is in {_describe(dataset)}, "
-            f"whose images have names like {dataset.samples[0].image.name}; see --split",
+            f"whose images have names like {dataset.samples[0].image.name}; {hint}see --split",
         )
     return matches
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from visionstruct.datasets.boxes import Box, from_voc
+from visionstruct.datasets.outputs import GrowingFile, Outputs
 from visionstruct.datasets.tables import Sheet
 from visionstruct.datasets.text import (
     UnusableFile,
@@ -17,7 +18,6 @@ from visionstruct.datasets.text import (
 )
 from visionstruct.datasets.tree import list_files
 from visionstruct.errors import DataError
-from visionstruct.files import atomic_write
 
 _VOC_NAME = re.compile(r"comp\d+_(?:[^_]+_)??(?:cls|det)_(?P<split>[^_]+)_(?P<label>.+)\.txt")
 
@@ -103,8 +103,19 @@ def read_voc_results(paths: Sequence[Path], *, boxes: bool) -> list[Row]:
     return rows
 
 
-def write_voc_result(out: Path, prefix: str, label: str, lines: Iterable[Sequence[object]]) -> None:
-    safe = re.sub(r'[\0-\x1f/\\:*?"<>|%]', lambda found: quote(found[0], safe=""), label)
-    with atomic_write(out / f"{prefix}_{safe}.txt") as stream:
-        for line in lines:
-            stream.write(f"{' '.join(map(str, line))}\n".encode(errors="backslashreplace"))
+class VocResults:
+    """A result file for each class, which keeps the lines added so far."""
+
+    def __init__(self, out: Path, prefix: str, classes: Sequence[str]) -> None:
+        outputs = Outputs(out)
+        self._files = {c: GrowingFile(outputs, f"{prefix}_{_file_safe(c)}.txt") for c in classes}
+
+    def add(self, lines: Sequence[tuple[str, Sequence[object]]]) -> None:
+        """Each line follows its class."""
+        for label, file in self._files.items():
+            text = "".join(f"{' '.join(map(str, line))}\n" for own, line in lines if own == label)
+            file.add(text.encode(errors="backslashreplace"))
+
+
+def _file_safe(label: str) -> str:
+    return re.sub(r'[\0-\x1f/\\:*?"<>|%]', lambda found: quote(found[0], safe=""), label)

@@ -1,7 +1,7 @@
 """DINOv2, through transformers."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.util import find_spec
@@ -17,8 +17,10 @@ from visionstruct.features.encoders import unit
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import fingerprint, storable
 
+# A name on the hub may come to mean other weights, and no stored model could use those.
+_REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+
 # As the published weights were trained.
-PATCH = 14
 IMAGENET_MEAN = 0.485, 0.456, 0.406
 IMAGENET_DEVIATION = 0.229, 0.224, 0.225
 
@@ -59,8 +61,8 @@ class Dinov2:
         self.tokens(view)
 
     def _run(self, view: View) -> np.ndarray:
-        network, digest = _network(self.weights)
-        if digest != self.digest:
+        network, digests = _network(self.weights)
+        if self.digest not in digests:
             raise ModelError(f"{self.weights} holds other weights than the model was trained with")
         import torch
 
@@ -75,11 +77,21 @@ class Dinov2:
 def open_dinov2(weights: str, patches: int) -> Dinov2:
     if Path(weights).is_dir():
         weights = str(Path(weights).resolve())
-    return Dinov2(weights, _network(weights)[1], patches, PATCH, IMAGENET_MEAN, IMAGENET_DEVIATION)
+    network, digests = _network(weights)
+    if getattr(network.config, "num_register_tokens", 0):
+        raise ModelError(
+            f"{weights} has register tokens, which are not supported; use the same size without "
+            "them, such as facebook/dinov2-small"
+        )
+    patch = network.config.patch_size
+    if not isinstance(patch, int):
+        raise ModelError(f"{weights} has patches of {patch} pixels; only one number is supported")
+    return Dinov2(weights, digests[0], patches, patch, IMAGENET_MEAN, IMAGENET_DEVIATION)
 
 
 @lru_cache(maxsize=1)
-def _network(weights: str) -> tuple[Any, str]:
+def _network(weights: str) -> tuple[Any, tuple[str, str]]:
+    """With its digests, of which new models store the first."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise ModelError(
             'dinov2 needs torch and transformers: pip install ".[deep]" in the source folder'
@@ -90,16 +102,36 @@ def _network(weights: str) -> tuple[Any, str]:
     transformers.logging.disable_progress_bar()
     try:
         network, report = transformers.Dinov2Model.from_pretrained(
-            weights, use_safetensors=True, output_loading_info=True
+            weights,
+            revision=_REVISIONS.get(weights, "main"),
+            use_safetensors=True,
+            output_loading_info=True,
         )
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
+    except Exception as error:  # the hub, safetensors and torch each have their own kinds
+        cause = (str(error) or type(error).__name__).splitlines()[0]
         raise ModelError(f"cannot load the DINOv2 weights {weights}: {cause}") from None
     if report["missing_keys"]:
         raise ModelError(f"{weights} does not hold a DINOv2 model")
-    # Sorted by value: transformers may rename or reorder the parameters.
-    parts = sorted(
-        hashlib.sha256(p.detach().numpy().tobytes()).digest() for p in network.float().parameters()
-    )
+    values = {name: p.detach().numpy() for name, p in network.float().named_parameters()}
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    return network.eval().to(device), hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+    return network.eval().to(device), _digests(values)
+
+
+def _digests(parameters: Mapping[str, np.ndarray]) -> tuple[str, str]:
+    """Some versions of transformers hold SwiGLU's input layer whole, and others in two halves. A
+    model may have been stored under either, so there is a digest of each."""
+    whole, halves = [], []
+    for name, values in parameters.items():
+        if ".gate_proj." in name:
+            values = np.concatenate([values, parameters[name.replace(".gate_", ".up_")]])
+        if ".up_proj." not in name:
+            whole.append(_hash(values))
+            halved = ".gate_proj." in name or ".weights_in." in name
+            halves += map(_hash, np.split(values, 2)) if halved else whole[-1:]
+    # Sorted by value: transformers may rename or reorder the parameters.
+    first, second = (hashlib.sha256(b"".join(sorted(parts))) for parts in (whole, halves))
+    return first.hexdigest()[:32], second.hexdigest()[:32]
+
+
+def _hash(values: np.ndarray) -> bytes:
+    return hashlib.sha256(values.tobytes()).digest()

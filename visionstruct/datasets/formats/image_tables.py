@@ -1,0 +1,113 @@
+"""Tables whose rows name images, with or without a header."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from visionstruct.datasets.formats.named_images import NamedImages
+from visionstruct.datasets.formats.sources import Sources
+from visionstruct.datasets.names import without_image_suffix
+from visionstruct.datasets.tables import HEADER_SEARCH_ROWS, Sheet, read_rows, sheet
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.tree import File, split_named
+
+IMAGE_COLUMNS = (
+    *("file name", "image", "image name", "image path", "image file", "image filename", "file"),
+    *("file path", "path", "image id", "img", "img name", "img path", "id code", "id", "name"),
+)
+LABEL_COLUMNS = (
+    *("label", "class", "class name", "label name", "labels", "category", "category name"),
+    *("diagnosis", "dx", "species", "breed", "target", "class id", "label id", "category id"),
+)
+_SPLIT_COLUMNS = ("split", "set", "subset", "data set")
+_SAMPLED_ROWS = 200  # enough to tell which column names the images
+
+Rows = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    file: File
+    sheet: Sheet  # its headings are all empty if it has none
+    image: int  # the column that names the images
+
+    @property
+    def split_column(self) -> int | None:
+        column = self.sheet.column(*_SPLIT_COLUMNS)
+        cells = set() if column is None else {row[column] for _, row in self.sheet.rows}
+        return column if any(map(split_named, cells)) else None
+
+    def named_rows(self) -> Iterator[tuple[int, list[str], str, str | None]]:
+        """Each row with its line before it, and its image's name and its split after it."""
+        column = self.split_column
+        for line, row in self.sheet.rows:
+            if not row[self.image]:
+                raise UnusableFile(self.file.path, f"line {line} names no image")
+            split = "" if column is None else row[column]
+            yield line, row, row[self.image], split_named(split) or split or None
+
+
+def table_files(sources: Sources) -> list[File]:
+    """A competition's sample submission has the form of labels, but holds none."""
+    given = sources.options.annotations
+    if given and given.is_file() and given.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return sources.labels
+    files = [file for file in sources.labels if file.suffix in (".csv", ".tsv")]
+    return [file for file in files if "submission" not in file.stem.lower()]
+
+
+def read_image_table(file: File, images: NamedImages) -> ImageTable | None:
+    """None unless some column names images of the data, and there is another column."""
+    for delimiter, lines in read_rows(file.path):
+        rows = list(islice(((n, row) for n, row in lines if any(row)), _SAMPLED_ROWS))
+        wide = [(line, row) for line, row in rows if len(row) > 1]
+        header = next((r for r in wide[:HEADER_SEARCH_ROWS] if _names_columns(r[1], images)), None)
+        body = [(line, row) for line, row in wide if not header or line > header[0]]
+        column = _image_column(header[1] if header else [], body, images)
+        if column is None:
+            continue
+        header = header or _unknown_header(body, column, images)
+        first = header[0] + 1 if header else _first_data(body, column, images)
+        rows = [(line, row) for line, row in [*rows, *lines] if line >= first]
+        width = max(n for _, row in rows for n, cell in enumerate(row) if cell) + 1
+        return ImageTable(
+            file, sheet(file.path, header[1] if header else [""] * width, rows, delimiter), column
+        )
+    return None
+
+
+def _names_columns(row: list[str], images: NamedImages) -> bool:
+    known = Sheet(row, [], False).column(*IMAGE_COLUMNS) is not None
+    return known and sum(map(bool, row)) > 1 and not any(map(images.fitting, row))
+
+
+def _image_column(header: list[str], rows: Rows, images: NamedImages) -> int | None:
+    """A column of row numbers or class numbers may also fit images that are named by numbers."""
+    fits = [
+        {row[column] for _, row in rows if column < len(row) and images.fitting(row[column])}
+        for column in range(max((len(row) for _, row in rows), default=0))
+    ]
+    for name in IMAGE_COLUMNS:
+        column = Sheet(header, [], False).column(name)
+        if column is not None and column < len(fits) and fits[column]:
+            return column
+    ranks = [(any(not cell.isdecimal() for cell in some), len(some)) for some in fits]
+    return ranks.index(max(ranks)) if any(fits) else None
+
+
+def _first_data(rows: Rows, column: int, images: NamedImages) -> int:
+    """The line of the first row that is data, though its image may be missing."""
+    place = next(n for n, (_, row) in enumerate(rows) if any(map(images.fitting, row[column:][:1])))
+    later = {(n, cell) for _, row in rows[place:] for n, cell in enumerate(row) if cell}
+    while place and (name := "".join(rows[place - 1][1][column:][:1])):
+        file_like = without_image_suffix(name) != name or name.isdecimal()
+        if not file_like and later.isdisjoint(enumerate(rows[place - 1][1])):
+            break
+        place -= 1
+    return rows[place][0]
+
+
+def _unknown_header(rows: Rows, column: int, images: NamedImages) -> tuple[int, list[str]] | None:
+    first = _first_data(rows, column, images)
+    above = [(line, row) for line, row in rows if line < first]
+    return above[-1] if above and any(above[-1][1][1:]) else None

@@ -1,0 +1,53 @@
+"""For the formats in which one file names many images."""
+
+from collections.abc import Sequence
+
+from visionstruct.datasets.formats.listing import Entry, spare_notes
+from visionstruct.datasets.names import NameIndex
+from visionstruct.datasets.tree import File, split_mentioned, split_of
+from visionstruct.errors import DataError
+
+
+class NamedImages:
+    def __init__(self, images: Sequence[File]) -> None:
+        self._images = images
+        self._index = NameIndex((image.name, image.path) for image in images)
+        self._numbered: dict[int, list[File]] = {}
+        for image in images:
+            if image.stem.isdecimal():
+                self._numbered.setdefault(int(image.stem), []).append(image)
+
+    def fitting(self, name: str) -> list[File]:
+        found = [self._images[place] for place in self._index.find(name)[0]]
+        number = name.partition(".")[0]  # a spreadsheet turns 007 into 7, and pandas into 7.0
+        whole = number.isdecimal() and len(number) < 20 and not name[len(number) :].strip(".0")
+        return found or (self._numbered.get(int(number), []) if whole else [])
+
+    def entry(self, name: str, file: File, split: str | None = None) -> Entry:
+        """The image that `file` means by `name`, as yet without its truth; or else a fault."""
+        split = split or split_mentioned(file.stem) or split_of(file.folders)
+        found = self.fitting(name)
+        found = [image for image in found if image.path.is_relative_to(file.path.parent)] or found
+        found = [image for image in found if split_of(image.folders) == split] or found
+        if len(found) == 1:
+            return Entry(found[0], split or split_of(found[0].folders))
+        fault = f"fits {len(found)} images" if found else "is not among the images (see --images)"
+        return Entry(file, split, fault=f"its image {name} {fault}")
+
+    def unlisted(self, entries: Sequence[Entry], kind: str) -> list[str]:
+        listed = {entry.image for entry in entries}
+        spare = [image for image in self._images if image not in listed]
+        return spare_notes(f"images that no {kind} lists", spare)
+
+
+def merged(by_file: dict[File, list[Entry]]) -> list[Entry]:
+    """The entries of all the files, of which only one may label an image in a split."""
+    owners: dict[tuple[File, str | None], File] = {}
+    for file, entries in by_file.items():
+        for entry in entries:
+            if not entry.fault and owners.setdefault((entry.image, entry.split), file) != file:
+                raise DataError(
+                    f"{owners[entry.image, entry.split].path} and {file.path} both label "
+                    f"{entry.image.name}; choose one with --annotations"
+                )
+    return [entry for entries in by_file.values() for entry in entries]

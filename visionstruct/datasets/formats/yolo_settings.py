@@ -1,0 +1,152 @@
+"""YOLO's data.yaml and lists of classes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from visionstruct.datasets.text import (
+    MAX_SMALL_FILE_BYTES,
+    UnusableFile,
+    class_name,
+    read_bytes,
+    read_lines,
+)
+from visionstruct.datasets.tree import File, name_parts
+
+_NAME_FILES = ("data.yaml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
+_SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_ABOVE = 2  # folders above the data in which a list with a usual name still counts
+
+
+@dataclass
+class Settings:
+    """What holds for the label files of one folder."""
+
+    names: dict[int, str] | None = None  # None: classes are named by their numbers
+    source: Path | None = None  # of the names
+    keypoint_values: int = 0  # on each row, after the box
+    yaml: Path | None = None  # if it lies inside the data
+    stated: dict[str, Any] = field(default_factory=dict)  # what that file holds
+
+
+def nearest_settings(labels: File, listed: set[Path]) -> Settings:
+    """The nearest list of classes and the nearest YAML file. `listed` are the data's files."""
+    settings, seen_yaml, count = Settings(), False, None
+    for path, inside in _candidates(labels, listed):
+        if path.suffix not in (".yaml", ".yml"):
+            if settings.names is None:
+                lines = read_lines(path, MAX_SMALL_FILE_BYTES)
+                settings.names = dict(enumerate(class_name(name) for _, name in lines))
+                settings.source = path
+        elif not seen_yaml and (inside or settings.names is None):
+            stated = _read_yaml(path)
+            if not ({"names", "nc", "kpt_shape"} & stated.keys() or path.stem == "data"):
+                continue
+            seen_yaml, count = True, stated.get("nc")
+            settings.keypoint_values = _keypoint_values(path, stated.get("kpt_shape"))
+            settings.yaml, settings.stated = (path, stated) if inside else (None, {})
+            if settings.names is None and "names" in stated:
+                settings.names, settings.source = _yaml_names(path, stated["names"]), path
+    if settings.names is None and re.fullmatch("[0-9]{1,5}", str(count)):
+        settings.names = {number: str(number) for number in range(int(str(count)))}
+    return settings
+
+
+def _candidates(labels: File, listed: set[Path]) -> Iterator[tuple[Path, bool]]:
+    folders = labels.path.absolute().parents[: len(labels.folders) + 1 + _ABOVE]
+    for height, folder in enumerate(folders):
+        inside = height <= len(labels.folders)
+        for pattern in _NAME_FILES:
+            for path in sorted(folder.glob(pattern)):
+                if path in listed if inside else path.name == pattern:
+                    yield path, inside
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        # This loader builds only strings, lists and dicts, so a class called `no` stays a name.
+        settings = yaml.load(read_bytes(path, MAX_SMALL_FILE_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UnusableFile(path, f"is not valid YAML: {' '.join(str(error).split())}") from error
+    return settings if isinstance(settings, dict) else {}
+
+
+def _yaml_names(path: Path, names: object) -> dict[int, str]:
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(
+        re.fullmatch(r"[0-9]{1,9}", number) and isinstance(name, str) and name.strip()
+        for number, name in names.items()
+    ):
+        raise UnusableFile(path, "needs `names`: a list of classes, or classes by their numbers")
+    return {int(number): class_name(name) for number, name in names.items()}
+
+
+def _keypoint_values(path: Path, shape: object) -> int:
+    if shape is None:
+        return 0
+    if not isinstance(shape, list) or not re.fullmatch(
+        "[0-9]{1,4} [23]", " ".join(map(str, shape))
+    ):
+        raise UnusableFile(path, "needs `kpt_shape` as [keypoints, 2 or 3]")
+    return int(shape[0]) * int(shape[1])
+
+
+@dataclass
+class StatedSplits:
+    by_image: dict[File, str] = field(default_factory=dict)  # from folders
+    lists: dict[str, list[File]] = field(default_factory=dict)  # for every split that is stated
+    notes: list[str] = field(default_factory=list)
+
+
+def stated_splits(
+    all_settings: Sequence[Settings], images: Sequence[File], files: Sequence[File]
+) -> StatedSplits:
+    """The folders and the lists that the YAML files name, wherever those were written."""
+    splits, folders = StatedSplits(), []
+    for path, stated in {s.yaml: s.stated for s in all_settings if s.yaml}.items():
+        for key, split in _SPLIT_KEYS.items():
+            values = stated.get(key)
+            for value in values if isinstance(values, list) else [values]:
+                if not isinstance(value, str) or value in ("", "null", "~"):
+                    continue
+                parts = name_parts(f"{stated.get('path', '')}/{value}")
+                if not value.lower().endswith(".txt"):
+                    inside = _below(images, path.parent, parts, name_parts(value))
+                    folders.append((inside, split, f"{key}: {value}"))
+                elif found := _below(files, path.parent, parts, name_parts(value)):
+                    splits.lists.setdefault(split, []).append(found[0])
+                else:
+                    missing = File(path.parent / value, value)  # unusable once its split is read
+                    splits.lists.setdefault(split, []).append(missing)
+    # A folder that lies inside another split's keeps its own images.
+    for inside, split, line in sorted(folders, key=lambda folder: len(folder[0])):
+        if own := [image for image in inside if image not in splits.by_image]:
+            splits.by_image |= dict.fromkeys(own, split)
+            splits.lists.setdefault(split, [])
+        else:
+            splits.notes.append(f"`{line}` names no folder with images of its own, ignored")
+    return splits
+
+
+def _below(
+    files: Sequence[File], home: Path, parts: tuple[str, ...], given: tuple[str, ...]
+) -> list[File]:
+    """The files at or below a path, of which only the end may hold on this machine."""
+    paths = [name_parts(str(file.path.absolute())) for file in files]
+
+    def anchored(depth: int) -> list[File]:
+        start = name_parts(str(home)) + parts[len(parts) - depth :]
+        return [f for f, path in zip(files, paths, strict=True) if path[: len(start)] == start]
+
+    def anywhere() -> list[File]:
+        wanted = f"/{'/'.join(given)}/"
+        return [file for file in files if wanted in f"/{'/'.join(name_parts(file.name))}/"]
+
+    whole = (anchored(depth) for depth in range(len(parts), len(given) - 1, -1))
+    ends = (anchored(depth) for depth in range(len(given) - 1, 0, -1))
+    return next(filter(None, whole), None) or anywhere() or next(filter(None, ends), [])
