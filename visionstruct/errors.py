@@ -19,3 +19,7 @@ class OptionError(VisionStructError):
 
 class ProblemError(VisionStructError):
     """A structured problem that breaks the protocol."""
+
+
+class WorkerLost(VisionStructError):
+    """A worker process or a cluster that went away in the middle of the work."""

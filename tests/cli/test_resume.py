@@ -80,3 +80,27 @@ def test_max_time_saves_a_model_and_each_resume_builds_on_the_last(
     resumed = certificate(tmp_path / "m")
     command(*train)
     assert resumed.primal == pytest.approx(certificate(tmp_path / "m").primal, rel=0.01)
+
+
+def test_a_killed_worker_ends_in_one_line_and_the_fit_resumes(
+    command, folders, tmp_path, monkeypatch
+):
+    from visionstruct.cli.terminal import TerminalProgress
+    from visionstruct.ssvm.workers import Processes
+
+    pools, start = [], Processes.__init__
+
+    def kill(self, title, certificate):
+        pools[-1].executors[0].submit(os._exit, 1).exception()
+
+    train = "classify", "train", folders["classify"], "--model", tmp_path / "m", "-C", 300
+    train += "--solver", "one-slack", "--no-mirror", "--jobs"
+    with monkeypatch.context() as patch:
+        patch.setattr(Processes, "__init__", lambda pool, n: pools.append(pool) or start(pool, n))
+        patch.setattr(TerminalProgress, "bounds", kill)
+        patch.setattr("visionstruct.learning.checkpoint.SECONDS_BETWEEN_SAVES", 0)
+        stopped = command(*train, 2)
+    assert stopped.status == 1
+    assert "worker process died" in stopped.err and "--resume" in stopped.err.splitlines()[-1]
+    assert (tmp_path / "m.checkpoint").exists()
+    assert command(*train, 1, "--resume").status == 0

@@ -179,7 +179,9 @@ def test_kitti_labels_name_the_format_and_a_remedy(tmp_path):
 
 
 def test_yolo_predictions_are_scored(tmp_path):
-    dataset = load("localize", yolo(tmp_path / "data", "names: [cat, dog]", "a", "b"))
+    dataset = load(
+        "localize", yolo(tmp_path / "data", "names: [cat, dog]", "a", "b", row="1 .5 .5 1 1")
+    )
     put(tmp_path / "run/labels/a.txt", "1 .5 .5 .5 .333333333 0.75\n")
     first, second = read_detections(tmp_path / "run", dataset)
     np.testing.assert_allclose(first.boxes, [BLOB])

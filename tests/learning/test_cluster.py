@@ -1,13 +1,15 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 from tiny_data import TASKS, estimator, examples, trained
 
 from visionstruct.errors import VisionStructError
 from visionstruct.learning.progress import Progress
-from visionstruct.ssvm import workers
+from visionstruct.ssvm import cluster as clusters
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +60,53 @@ def test_killing_a_worker_mid_fit_loses_nothing(client):
 
 def test_an_unreachable_scheduler_is_a_clear_error(require, monkeypatch):
     require("distributed")
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 1)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(VisionStructError, match="cannot reach the scheduler"):
             trained("segment", scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+@pytest.fixture
+def own_cluster(require, tmp_path):
+    """A scheduler and one worker, each a process that a test may kill."""
+    distributed, file = require("distributed"), str(tmp_path / "scheduler.json")
+    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
+    shared += ["--dashboard-address", "127.0.0.1:0"]
+    roles = {"scheduler": ["--port", "0"], "worker": ["--no-nanny", "--nthreads", "1"]}
+    processes = {
+        role: subprocess.Popen(
+            [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *own],
+            stderr=subprocess.DEVNULL,
+        )
+        for role, own in roles.items()
+    }
+    try:
+        with distributed.Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+            address = client.scheduler.address
+        yield address, processes
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.wait()
+
+
+@pytest.mark.parametrize("role", ["scheduler", "worker"])
+def test_a_lost_cluster_ends_the_fit_and_it_resumes(
+    role, own_cluster, tmp_path, monkeypatch, capfd
+):
+    address, processes = own_cluster
+
+    class Killer(Progress):
+        def bounds(self, title, certificate):
+            if certificate.passes == 2:
+                processes[role].kill()
+
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr("visionstruct.learning.checkpoint.SECONDS_BETWEEN_SAVES", 0)
+    options = {"solver": "one-slack", "checkpoint": tmp_path / "checkpoint", "mirror": False}
+    with pytest.raises(VisionStructError, match=f"{role} (died|was lost)"):
+        trained("classify", scheduler=address, progress=Killer(), **options)
+    assert "Traceback" not in capfd.readouterr().err
+    assert trained("classify", resume=True, **options).training_.fits[0].certificate.gap <= 0.01

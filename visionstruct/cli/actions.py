@@ -136,14 +136,14 @@ def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[
     """Splits often use the same names, so another split's predictions may fit this one's images."""
     path = predictions.absolute()
     # Our own result files all say `test`, whatever they were made on.
-    results = {file.stem.split("_")[2] for file in path.glob("comp*_*_*_*.txt")} - {"test"}
-    mentioned = {split_mentioned(name) for name in (path.name, path.parent.name, *results)}
-    others = sorted(split for split in data.splits if split in mentioned)
-    if not others or dataset.split in others:
+    results = {file.stem.split("_")[2] for file in path.glob("comp*_*_*_*.txt")}
+    own = () if results & {"test", dataset.split} else sorted(results)
+    theirs = next(filter(None, map(split_mentioned, (*own, path.name, path.parent.name))), None)
+    if theirs not in data.splits or theirs == dataset.split:
         return []
     return [
-        f"the path of the predictions names the split {others[0]}, but they are scored against "
-        f"{dataset.split}; if they were made on {others[0]}, give --split {others[0]}"
+        f"the path of the predictions names the split {theirs}, but they are scored against "
+        f"{dataset.split}; if they were made on {theirs}, give --split {theirs}"
     ]
 
 

@@ -10,7 +10,7 @@ from visionstruct.cli.actions import report_on
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets import splits
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.errors import OptionError, VisionStructError, WorkerLost
 from visionstruct.learning.estimator import ImageEstimator
 from visionstruct.learning.options import TrainOptions
 from visionstruct.persistence.archive import is_archive
@@ -50,7 +50,10 @@ def train(
         dataset, held_out = splits.holdout(dataset, holdout, options.seed)
     dataset = commands.learnable(dataset, note)
     with watching() as model.progress:
-        commands.train(model, dataset, flags)
+        try:
+            commands.train(model, dataset, flags)
+        except WorkerLost as error:
+            raise WorkerLost(f"{error}; the same command with --resume continues") from None
         model.name_data(title)
         _save(model, path, checkpoint)
     if model.stopped_ == "interrupted":

@@ -17,14 +17,14 @@ from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
 
-from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.errors import WorkerLost
 from visionstruct.ssvm.settings import check_count
 
 Builder = Callable[[], Any]
 Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object
-CONNECT_SECONDS = 10  # enough for a busy scheduler, and a mistyped address still fails soon
 CHUNKS_PER_WORKER, MAX_CHUNK = 8, 16  # small enough to share work evenly and show progress
 MAX_AUTOMATIC_JOBS = 8  # each process costs memory, and few data sets keep more busy
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -41,8 +41,8 @@ class Workers:
 
     @contextmanager
     def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
-        objects = _build(builders)
-        yield lambda method, *arguments: _call(objects, method, arguments)
+        objects = build_all(builders)
+        yield lambda method, *arguments: call_each(objects, method, arguments)
 
 
 class Processes(Workers):
@@ -58,8 +58,8 @@ class Processes(Workers):
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         count = len(self.executors)
         futures = [
-            self.executors[index % count].submit(_apply, function, chunk)
-            for index, chunk in enumerate(_chunks(items, count))
+            self.executors[index % count].submit(apply_to_each, function, chunk)
+            for index, chunk in enumerate(in_chunks(items, count))
         ]
         return _results(futures)
 
@@ -67,13 +67,13 @@ class Processes(Workers):
     def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
         key = uuid.uuid4().hex
         executors = self.executors[: len(builders)]
-        groups = _deal(builders, len(executors))
+        groups = deal(builders, len(executors))
         for future in [e.submit(_keep, key, g) for e, g in zip(executors, groups, strict=True)]:
             future.result()
 
         def broadcast(method: str, *arguments: Any) -> list[Any]:
             futures = [e.submit(_call_kept, key, method, arguments) for e in executors]
-            return _collect([future.result() for future in futures])
+            return collect([future.result() for future in futures])
 
         yield broadcast
         for executor in executors:
@@ -84,66 +84,25 @@ class Processes(Workers):
             executor.shutdown(wait=False)
 
 
-class Cluster(Workers):
-    remote = True
-
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise VisionStructError("the scheduler has no workers; start `dask worker`") from None
-
-    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-        chunks = _chunks(items, len(self.client.nthreads()))
-        futures = [self.client.submit(_apply, function, _Opaque(c), pure=False) for c in chunks]
-        return _results(futures)
-
-    @contextmanager
-    def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
-        homes = sorted(self.client.nthreads())[: len(builders)]
-
-        def submit(home: str, *task: Any) -> Any:
-            return self.client.submit(*task, workers=[home], allow_other_workers=True, pure=False)
-
-        # Built by a task, not scattered, so that the scheduler rebuilds what a dead worker held.
-        dealt = _deal(builders, len(homes))
-        groups = [submit(h, _build, _Opaque(g)) for h, g in zip(homes, dealt, strict=True)]
-
-        def broadcast(method: str, *arguments: Any) -> list[Any]:
-            futures = [
-                submit(home, _call, group, method, _Opaque(arguments))
-                for home, group in zip(homes, groups, strict=True)
-            ]
-            return _collect(self.client.gather(futures))
-
-        yield broadcast
-
-
-class _Opaque:
-    """Items that Dask passes on without searching them for tasks."""
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self.items = items
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.items)
-
-
 @contextmanager
 def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
     """`jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`."""
     count = min(cpu_count(), MAX_AUTOMATIC_JOBS) if jobs == -1 else 1 if jobs is None else jobs
     check_count("jobs", count)
     with ExitStack() as stack:
-        if isinstance(scheduler, str):
-            scheduler = stack.enter_context(_connect(scheduler))
         if scheduler is not None:
-            yield Cluster(scheduler)
+            from visionstruct.ssvm.cluster import open_cluster
+
+            yield stack.enter_context(open_cluster(scheduler))
         elif count > 1:
             processes = Processes(count)
             stack.callback(processes.close)
-            yield processes
+            try:
+                yield processes
+            except TerminatedWorkerError:
+                raise WorkerLost(
+                    "a worker process died, perhaps killed for lack of memory; try fewer --jobs"
+                ) from None
         else:
             yield Workers()
 
@@ -159,17 +118,6 @@ def _thread_pools(imported_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _connect(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise OptionError('a scheduler needs Dask: pip install ".[cluster]"') from None
-    try:
-        return Client(address, timeout=CONNECT_SECONDS / 2, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise VisionStructError(f"cannot reach the scheduler at {address}: {error}") from None
-
-
 def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -183,7 +131,7 @@ def _serve(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _chunks(items: Sequence[Any], workers: int) -> list[Sequence[Any]]:
+def in_chunks(items: Sequence[Any], workers: int) -> list[Sequence[Any]]:
     size = min(max(len(items) // (CHUNKS_PER_WORKER * workers), 1), MAX_CHUNK)
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -197,32 +145,32 @@ def _results(futures: Sequence[Any]) -> Iterator[Any]:
             future.cancel()
 
 
-def _deal(items: Sequence[Any], hands: int) -> list[Sequence[Any]]:
+def deal(items: Sequence[Any], hands: int) -> list[Sequence[Any]]:
     return [items[hand::hands] for hand in range(hands)]
 
 
-def _collect(hands: Sequence[Sequence[Any]]) -> list[Any]:
+def collect(hands: Sequence[Sequence[Any]]) -> list[Any]:
     return [hands[i % len(hands)][i // len(hands)] for i in range(sum(map(len, hands)))]
 
 
-def _apply(function: Callable[[Any], Any], items: Any) -> list[Any]:
+def apply_to_each(function: Callable[[Any], Any], items: Any) -> list[Any]:
     return [function(item) for item in items]
 
 
-def _build(builders: Any) -> list[Any]:
+def build_all(builders: Any) -> list[Any]:
     return [build() for build in builders]
 
 
-def _call(objects: Sequence[Any], method: str, arguments: Any) -> list[Any]:
+def call_each(objects: Sequence[Any], method: str, arguments: Any) -> list[Any]:
     return [getattr(item, method)(*arguments) for item in objects]
 
 
 def _keep(key: str, builders: Sequence[Builder]) -> None:
-    _hosted[key] = _build(builders)
+    _hosted[key] = build_all(builders)
 
 
 def _call_kept(key: str, method: str, arguments: Any) -> list[Any]:
-    return _call(_hosted[key], method, arguments)
+    return call_each(_hosted[key], method, arguments)
 
 
 def _forget(key: str) -> None:

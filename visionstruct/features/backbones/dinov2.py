@@ -120,7 +120,7 @@ def _network(weights: str) -> tuple[Any, tuple[str, str]]:
 def _digests(parameters: Mapping[str, np.ndarray]) -> tuple[str, str]:
     """Some versions of transformers hold SwiGLU's input layer whole, and others in two halves. A
     model may have been stored under either, so there is a digest of each."""
-    whole, halves = [], []
+    whole, halves = list[bytes](), list[bytes]()
     for name, values in parameters.items():
         if ".gate_proj." in name:
             values = np.concatenate([values, parameters[name.replace(".gate_", ".up_")]])

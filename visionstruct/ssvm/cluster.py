@@ -1,0 +1,146 @@
+"""Workers on a Dask cluster, and noticing when they are gone."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from visionstruct.errors import OptionError, VisionStructError, WorkerLost
+from visionstruct.ssvm.workers import (
+    Broadcast,
+    Builder,
+    Workers,
+    apply_to_each,
+    build_all,
+    call_each,
+    collect,
+    deal,
+    in_chunks,
+)
+
+CONNECT_SECONDS = 10  # enough for a busy scheduler or a restarted worker, and a fault shows soon
+POLL_SECONDS = 2  # between looks at the cluster, while a result is awaited
+
+
+class Cluster(Workers):
+    remote = True
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise VisionStructError("the scheduler has no workers; start `dask worker`") from None
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        chunks = in_chunks(items, len(self._living()))
+        futures = [
+            self.client.submit(apply_to_each, function, _Opaque(c), pure=False) for c in chunks
+        ]
+        # Dask cancels the rest once nothing refers to them.
+        return (item for future in futures for item in self._result(future))
+
+    @contextmanager
+    def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
+        homes = self._living()[: len(builders)]
+
+        def submit(home: str, *task: Any) -> Any:
+            return self.client.submit(*task, workers=[home], allow_other_workers=True, pure=False)
+
+        # Built by a task, not scattered, so that the scheduler rebuilds what a dead worker held.
+        dealt = deal(builders, len(homes))
+        groups = [submit(h, build_all, _Opaque(g)) for h, g in zip(homes, dealt, strict=True)]
+
+        def broadcast(method: str, *arguments: Any) -> list[Any]:
+            futures = [
+                submit(home, call_each, group, method, _Opaque(arguments))
+                for home, group in zip(homes, groups, strict=True)
+            ]
+            return collect([self._result(future) for future in futures])
+
+        yield broadcast
+
+    def _result(self, future: Any) -> Any:
+        """Dask itself would wait for a new worker for ever."""
+        while True:
+            try:
+                return future.result(timeout=POLL_SECONDS)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+            self._living()
+            if future.status == "finished":  # its transfer may take longer than a poll
+                return future.result(timeout=60 * CONNECT_SECONDS)
+
+    def _living(self) -> list[str]:
+        try:
+            if not (workers := self.client.nthreads(callback_timeout=6 * CONNECT_SECONDS)):
+                try:
+                    self.client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+                except TimeoutError:
+                    raise WorkerLost(
+                        "the cluster's last worker died; start `dask worker`"
+                    ) from None
+                workers = self.client.nthreads()
+        except OSError:
+            raise _scheduler_lost() from None
+        return sorted(workers)
+
+
+class _Opaque:
+    """Items that Dask passes on without searching them for tasks."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
+@contextmanager
+def open_cluster(scheduler: Any) -> Iterator[Cluster]:
+    """`scheduler` is an address or a `distributed.Client`."""
+    try:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+    except ImportError:
+        raise OptionError('a scheduler needs Dask: pip install ".[cluster]"') from None
+    with ExitStack() as stack:
+        client = (
+            stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
+        )
+        try:
+            yield Cluster(client)
+        except KilledWorker:
+            raise WorkerLost(
+                "each worker that ran a step died, perhaps for lack of memory"
+            ) from None
+        except Exception as error:
+            cut_off = isinstance(error, CancelledError | CommClosedError)
+            if cut_off or (client.status != "running" and not isinstance(error, VisionStructError)):
+                raise _scheduler_lost() from None
+            raise
+
+
+def _scheduler_lost() -> WorkerLost:
+    return WorkerLost("the connection to the scheduler was lost")
+
+
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS / 2, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise VisionStructError(f"cannot reach the scheduler at {address}: {error}") from None
+    # Our own client would log a traceback for each failure that we then name in one line.
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield client
+    finally:
+        client.close()
+        log.setLevel(level)
