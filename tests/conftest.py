@@ -3,14 +3,21 @@ import importlib.util
 import os
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+from tiny_data import TASKS, write_folder
+
+from visionstruct.cli.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_feature_cache(tmp_path_factory):
+    """One for the whole run, so that the test processes share their fitted features."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VISIONSTRUCT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VISIONSTRUCT_CACHE", str(root / "cache"))
         yield
 
 
@@ -34,3 +41,24 @@ def require():
         return found if program else importlib.import_module(module)
 
     return find
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    return {task: write_folder(task, tmp_path_factory.mktemp(task)) for task in TASKS}

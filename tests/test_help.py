@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import visionstruct
-from visionstruct.datasets.records import Detections, Objects
+from visionstruct.datasets.records import Detections, Instances, Objects
 from visionstruct.tasks.progress import Progress
 
 DOCS = Path(__file__).parents[1] / "docs"
 TOP = [getattr(visionstruct, name) for name in visionstruct.__all__]
-CLASSES = [*filter(inspect.isclass, TOP), Objects, Detections, Progress]
+CLASSES = [*filter(inspect.isclass, TOP), Objects, Detections, Instances, Progress]
 
 
 @pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from visionstruct.datasets.options import ReadOptions
 from visionstruct.learning.options import TrainOptions
 from visionstruct.options import NoOptions
 
@@ -29,6 +30,10 @@ class Commands(ABC, Generic[Estimator, Predictions]):
         """The data as a model is trained and evaluated on it."""
         return dataset
 
+    def reading_for(self, model: Estimator, reading: ReadOptions) -> ReadOptions:
+        """How to read data to evaluate this model on."""
+        return reading
+
     def check_training(self, model: Estimator, flags: Any) -> None:
         """Refuse bad options before any data is read. `flags` are the task's `train_flags`."""
         model.check_options()
@@ -44,7 +49,7 @@ class Commands(ABC, Generic[Estimator, Predictions]):
 
     @abstractmethod
     def evaluate(
-        self, model: Estimator, dataset: "Dataset", out: Path, context: "ReportContext"
+        self, model: Estimator, dataset: "Dataset", out: Path, context: "ReportContext", flags: Any
     ) -> "Metrics": ...
 
     @abstractmethod
@@ -70,3 +75,4 @@ class Task:
     options: type[TrainOptions]  # the estimator's arguments
     train_flags: type = NoOptions  # what else `train` takes
     predict_flags: type = NoOptions
+    evaluate_flags: type = NoOptions

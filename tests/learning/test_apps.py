@@ -65,7 +65,7 @@ def test_each_option_trains_and_survives_the_model_file(task, options, floor, tm
 @EACH_TASK
 def test_a_linear_joint_kernel_gives_the_explicit_models_scores(task):
     options = {"histograms": True, "tol": 1e-6, "mirror": False, "solver": "n-slack", "C": 100.0}
-    options |= {"C": 1e4} if task == "segment" else {}
+    options |= {"C": 1e4, "loss": "hamming"} if task == "segment" else {}
     options |= {} if task == "classify" else {"grid": 8}
     notes = Notes()
     explicit, dual = (
@@ -77,10 +77,10 @@ def test_a_linear_joint_kernel_gives_the_explicit_models_scores(task):
         assert first.certificate.primal == pytest.approx(second.certificate.primal, rel=1e-5)
     images = examples(task, 1)[0][:4]
     if task == "segment":
-        predictor = dual._model.predictor
+        predictor = dual._model.predictor.model
         collapsed = predictor.unaries.points.T @ predictor.unaries.coefficients[:, 0]
         assert np.append(predictor.w, collapsed) == pytest.approx(
-            explicit._model.predictor.w, abs=0.02
+            explicit._model.predictor.model.w, abs=0.02
         )
         assert np.mean(outputs(dual, images) == outputs(explicit, images)) > 0.995
     elif task == "localize":

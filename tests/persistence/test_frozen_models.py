@@ -19,7 +19,10 @@ from visionstruct.persistence.archive import stored_kinds
 from visionstruct.persistence.upgrades import UPGRADES
 
 MODELS = sorted(FOLDER.glob("*.model"))
-TUNED = re.compile(r"visionstruct\.(features|classify|segment|localize|learning)\.")
+TUNED = re.compile(
+    r"visionstruct\.(features|classify|segment|localize|learning|.*\.box_layouts|.*\.graph_cut)"
+)
+STRUCTURAL = "VOID", "NO_", "GRID_STEPS"  # these are names of things, and not tuned
 
 
 @pytest.fixture(params=MODELS, ids=lambda path: path.stem)
@@ -58,7 +61,7 @@ def test_no_tuned_constant_reaches_a_stored_model(path, monkeypatch):
     model = load(path, *OWN)
     for module in [m for name, m in sys.modules.items() if TUNED.match(name)]:
         for name, value in vars(module).items():
-            if re.fullmatch("[A-Z][A-Z_]+", name) and not name.startswith(("VOID", "NO_")):
+            if re.fullmatch("[A-Z][A-Z_]+", name) and not name.startswith(STRUCTURAL):
                 monkeypatch.setattr(module, name, retuned(value))
     assert_predicts_as_recorded(model, path)
 

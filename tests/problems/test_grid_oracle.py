@@ -98,3 +98,26 @@ def test_features_and_losses_of_a_grid_worked_by_hand():
 def test_bad_scores_never_reach_the_cut(gain, cost):
     with pytest.raises(ValueError, match="graph cut"):
         graph_cut.best_labels(np.full((1, 2), gain, float), np.array([cost], float))
+
+
+@pytest.mark.parametrize("options", [{"ratio": 3}, {"layers": 1}, {"pairwise": "any"}], ids=str)
+def test_eight_neighbours_match_enumeration(options):
+    problem = GridProblem(1, neighbours=8, **options)
+    for seed in range(16):
+        x, y, w = random_case(problem, seed)
+        answer = problem.loss_augmented_inference(x, y, w)
+        found, *others = (
+            problem.loss(y, z) + w @ problem.joint_feature(x, z)
+            for z in [getattr(answer, "labelling", answer), *grid_labellings(x, y)]
+        )
+        if isinstance(answer, Bracket):
+            assert answer.relaxed_loss + w @ answer.relaxed_feature >= max(others) - 1e-9
+        else:
+            assert found == pytest.approx(max(others), abs=1e-9)
+
+
+def test_diagonal_edges_and_a_cost_ratio_worked_by_hand():
+    x = np.append([1.0, 10, 100, 1000], 0)[:, None, None] * np.ones((2, 2))
+    y, problem = np.array([[0, 1], [0, 0]], np.int8), GridProblem(1, neighbours=8, ratio=3)
+    assert 4 * problem.joint_feature(x, y)[2:4] == pytest.approx([-3, -1011])
+    assert (problem.loss(y, 0 * y), problem.loss(0 * y, y)) == (3 / 4, 1 / 4)

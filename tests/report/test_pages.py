@@ -8,13 +8,26 @@ import pytest
 
 from visionstruct.classify.report import write_classification_gallery
 from visionstruct.datasets.inspection import Inspection
+from visionstruct.datasets.predictions.masks import write_masks
 from visionstruct.localize.report import write_localization_gallery
 from visionstruct.report.inspection import write_inspection_page
-from visionstruct.segment.report import write_segmentation_gallery
+from visionstruct.segment.gallery import Summary, write_segmentation_gallery
+from visionstruct.segment.segmentation import Packed, Segmentation
+
+
+def write_mask_gallery(out, images, masks):
+    """As `predict` does, from the files that it has written."""
+    folders = [write_masks(out / str(n), images[:1], [mask.read()]) for n, mask in enumerate(masks)]
+    summaries = [
+        Summary.of(next(folder.iterdir()), Segmentation(Packed(mask.read())), 2)
+        for folder, mask in zip(folders, masks, strict=True)
+    ]
+    write_segmentation_gallery(out, images, summaries, {})
+
 
 GALLERY_WRITERS = {
     "classified": write_classification_gallery,
-    "segmented": write_segmentation_gallery,
+    "segmented": write_mask_gallery,
     "localized": write_localization_gallery,
 }
 

@@ -15,6 +15,7 @@ from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.datasets.splits import object_crops
 from visionstruct.errors import DataError, OptionError
 from visionstruct.metrics.baselines import Baseline, commonest_class
+from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
 from visionstruct.task import Commands
 
@@ -62,7 +63,12 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         return written
 
     def evaluate(
-        self, model: "Classifier", dataset: Dataset, out: Path, context: ReportContext
+        self,
+        model: "Classifier",
+        dataset: Dataset,
+        out: Path,
+        context: ReportContext,
+        flags: NoOptions,
     ) -> Metrics:
         return self.score(
             _named(model, model.decision_function(dataset.images)), dataset, out, context

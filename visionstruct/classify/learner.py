@@ -12,7 +12,7 @@ from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import open_classes
 from visionstruct.errors import DataError
 from visionstruct.features.views import Extractor, View
-from visionstruct.learning.examples import Example, hold_out, views_of, with_mirrors
+from visionstruct.learning.examples import Example, hold_out, views_of, weights_of, with_mirrors
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import ROUGH_TOLERANCE, Tuner
 from visionstruct.learning.workspace import Workspace
@@ -76,7 +76,8 @@ class ClassLearner:
             support = np.array([example.group for example in examples])[weights.any(axis=1)]
             return ClassPredictor(extractor, self.classes, gram.expansion(weights), support)
 
-        with open_classes(gram or vectors, _labels(examples), self.costs, self.workers) as solve:
+        posing = _labels(examples), self.costs, self.workers, weights_of(examples)
+        with open_classes(gram or vectors, *posing) as solve:
             yield Posed(solve, predictor, USUAL_C_PER_EXAMPLE * len(vectors) / norm, not gram)
 
     def score(self, predictor: ClassPredictor, examples: Sequence[Example[int]]) -> float:

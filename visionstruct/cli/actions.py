@@ -61,14 +61,16 @@ def evaluate(
     root: Path | None,
     out: Path,
     split: str | None,
+    flags: object,
     reading: ReadOptions,
     running: ModelOptions,
 ) -> None:
-    data = open_source(task, root, reading)
+    check_source(root, reading)
     model = _open_model(task, path, running)
+    data = open_source(task, root, task.commands().reading_for(model, reading))
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
-    report_on(task, model, dataset, out, _leak_notes(data, dataset))
+    report_on(task, model, dataset, out, flags, _leak_notes(data, dataset))
 
 
 def score(
@@ -94,7 +96,12 @@ def score(
 
 
 def report_on(
-    task: Task, model: "ImageEstimator", dataset: Dataset, out: Path, notes: list[str]
+    task: Task,
+    model: "ImageEstimator",
+    dataset: Dataset,
+    out: Path,
+    flags: object,
+    notes: list[str],
 ) -> None:
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
@@ -111,7 +118,7 @@ def report_on(
         notes.append(warning)
     context = ReportContext(model.training_, model.baseline_, "the training images", tuple(notes))
     with watching() as model.progress:
-        metrics = commands.evaluate(model, dataset, out, context)
+        metrics = commands.evaluate(model, dataset, out, context, flags)
     _summarise(task, metrics, out)
 
 

@@ -44,7 +44,7 @@ def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
         inspect: {"reading": ReadOptions},
         train: {"reading": ReadOptions, "options": task.options, "flags": task.train_flags},
         predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
-        evaluate: {"reading": ReadOptions, "running": ModelOptions},
+        evaluate: {"flags": task.evaluate_flags, "reading": ReadOptions, "running": ModelOptions},
         score: {"reading": ReadOptions},
     }
 
@@ -124,13 +124,14 @@ def evaluate(
     data: DataFolder = None,
     out: Out,
     split: TestSplit = None,
+    flags: object,
     reading: ReadOptions,
     running: ModelOptions,
 ) -> None:
     """Write a PASCAL-style report on a model."""
     from visionstruct.cli import actions
 
-    actions.evaluate(task, model, data, out, split, reading, running)
+    actions.evaluate(task, model, data, out, split, flags, reading, running)
 
 
 def score(

@@ -22,7 +22,16 @@ def run_demo(out: Path) -> None:
         note(f"\n$ visionstruct {name} train {folder} --model {model}")
         training.train(task, folder, model, ReadOptions(), task.options(), task.train_flags())
         note(f"$ visionstruct {name} evaluate {model} {folder} --out {out / name}")
-        actions.evaluate(task, model, folder, out / name, None, ReadOptions(), ModelOptions())
+        actions.evaluate(
+            task,
+            model,
+            folder,
+            out / name,
+            None,
+            task.evaluate_flags(),
+            ReadOptions(),
+            ModelOptions(),
+        )
     say("\nOpen these reports in a browser:")
     for name in folders:
         say(f"  {(out / name / 'report.html').resolve()}")

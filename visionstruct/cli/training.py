@@ -36,7 +36,9 @@ def train(
         raise OptionError("--holdout and --out go together")
     _check_model_path(path)
     commands, checkpoint = task.commands(), path.with_name(f"{path.name}.checkpoint")
-    model = task.estimator()(**vars(replace(options, checkpoint=checkpoint)))
+    # An option of both groups, such as --classes, says how to read and what to learn.
+    shared = {name: v for name, v in vars(reading).items() if v and hasattr(options, name)}
+    model = task.estimator()(**vars(replace(options, checkpoint=checkpoint, **shared)))
     commands.check_training(model, flags)
     if out:
         inputs.check_writable(out, REPORT_FILES)
@@ -59,7 +61,7 @@ def train(
     if model.stopped_ == "interrupted":
         raise Exit(INTERRUPTED)
     if held_out and out:
-        report_on(task, model, held_out, out, [])
+        report_on(task, model, held_out, out, task.evaluate_flags(), [])
 
 
 def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> None:

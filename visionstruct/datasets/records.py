@@ -83,6 +83,37 @@ class Detections:
 
 
 @dataclass(frozen=True, eq=False)
+class Instances:
+    """The objects in one image's mask. Lengths are in pixels, times the pixel size if given.
+
+    Parameters
+    ----------
+    numbers : int32 array of shape (height, width)
+        The object of each pixel, from 1, and 0 for none. Object n has row n − 1 of the others.
+    labels : tuple of str
+        The class of each.
+    areas : array of shape (n,)
+    centres : array of shape (n, 2)
+        x and y of each centroid, from the image's top left corner.
+    boxes : array of shape (n, 4)
+        x0, y0, x1, y1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> where = np.array([[1.5, 0.5]]), np.array([[1, 0, 2, 1]])
+    >>> len(Instances(np.array([[0, 1]]), ("foreground",), np.ones(1), *where).labels)
+    1
+    """
+
+    numbers: np.ndarray
+    labels: tuple[str, ...]
+    areas: np.ndarray
+    centres: np.ndarray
+    boxes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class ClassScores:
     """A classifier's answers for a list of images."""
 

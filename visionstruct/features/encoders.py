@@ -105,40 +105,6 @@ def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Mixture:
     )
 
 
-@storable("network/1")
-@dataclass(frozen=True, eq=False)
-class Network:
-    """One hidden layer, trained to tell figure from ground."""
-
-    hidden: Affine
-    output: Affine
-
-    def features(self, values: np.ndarray) -> np.ndarray:
-        return np.maximum(self.hidden(values), 0)
-
-    def probability(self, features: np.ndarray) -> np.ndarray:
-        return (1 + np.tanh(self.output(features) / 2)) / 2
-
-
-def fit_network(rows: np.ndarray, labels: np.ndarray, size: int, seed: int) -> Network:
-    from sklearn.neural_network import MLPClassifier
-
-    mean, deviation = rows.mean(axis=0), rows.std(axis=0) + np.float32(0.01)
-    network = MLPClassifier(
-        [size],
-        alpha=0.1,
-        batch_size=min(256, len(rows)),
-        learning_rate_init=2e-3,
-        max_iter=max(4, min(200_000 // len(rows), 30)),
-        random_state=seed,
-    )
-    with _quiet():
-        network.fit((rows - mean) / deviation, labels)
-    weights = network.coefs_[0] / deviation[:, None]
-    hidden = affine(weights, network.intercepts_[0] - mean @ weights)
-    return Network(hidden, affine(network.coefs_[1], network.intercepts_[1]))
-
-
 def softmax(scores: np.ndarray) -> np.ndarray:
     # The floor keeps denormal numbers, which are very slow, out of later products.
     shares = np.exp(np.maximum(scores - scores.max(axis=-1, keepdims=True), -30))
@@ -160,8 +126,4 @@ def _quiet() -> Iterator[None]:
         np.errstate(invalid="ignore", divide="ignore"),
     ):
         warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            yield
-        except UserWarning as warning:  # the network's trainer would swallow Ctrl-C
-            raise (warning.__context__ or warning) from None
+        yield

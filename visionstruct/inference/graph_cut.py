@@ -13,7 +13,7 @@ import numpy as np
 from visionstruct.inference import graphs
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
-ROUNDING_SWEEPS = 10  # local search settles within a few
+_ROUNDING_SWEEPS = 5  # local search settles within a few
 
 
 class Cliques(NamedTuple):
@@ -21,20 +21,27 @@ class Cliques(NamedTuple):
 
     segments: np.ndarray  # each site's segment, or -1
     weight: float
+    truncation: float = TRUNCATION
 
 
-@lru_cache(maxsize=64)
-def edge_ends(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The two flat site numbers of every edge: all horizontal edges, then all vertical ones."""
-    first, second = np.ascontiguousarray(graphs.grid_edges(shape).T, np.int32)
+@lru_cache(maxsize=4)
+def edge_ends(shape: tuple[int, ...], neighbours: int = 4) -> tuple[np.ndarray, np.ndarray]:
+    """The two flat site numbers of every edge, in the order of `grid_edges`."""
+    first, second = np.ascontiguousarray(graphs.grid_edges(shape, neighbours).T, np.int32)
     return first, second
 
 
-def clique_cost(segments: np.ndarray, labels: np.ndarray) -> float:
-    """Σ min(size, minority / TRUNCATION) over the segments."""
+def _ends_of(shape: tuple[int, ...], costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The number of costs tells whether the diagonals have edges."""
+    straight = 2 * shape[0] * shape[1] - shape[0] - shape[1]
+    return edge_ends(shape, 4 if len(costs) == straight else 8)
+
+
+def clique_cost(segments: np.ndarray, labels: np.ndarray, truncation: float = TRUNCATION) -> float:
+    """Σ min(size, minority / truncation) over the segments."""
     inside = segments >= 0
     sizes, ones = np.bincount(segments[inside]), np.bincount(segments[inside], labels[inside])
-    return float(np.minimum(sizes, np.minimum(ones, sizes - ones) / TRUNCATION).sum())
+    return float(np.minimum(sizes, np.minimum(ones, sizes - ones) / truncation).sum())
 
 
 def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] = ()) -> np.ndarray:
@@ -42,7 +49,7 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
     _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
     if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
-    graph, sites = _graph(gain.ravel(), *edge_ends(gain.shape), costs)
+    graph, sites = _graph(gain.ravel(), *_ends_of(gain.shape, costs), costs)
     for term in cliques:
         _add_cliques(graph, term)
     graph.maxflow()
@@ -66,7 +73,7 @@ def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
     neighbour's twin, where it attracts.
     """
     _check_finite(gain, costs)
-    first, second = edge_ends(gain.shape)
+    first, second = _ends_of(gain.shape, costs)
     size, repulsive = gain.size, costs < 0
     graph, sites = _graph(
         np.concatenate([gain.ravel(), -gain.ravel()]),
@@ -81,21 +88,23 @@ def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 def relaxed_disagreement(labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The edge marginals that go with half-labels: as small or as large as the costs would like."""
-    a, b = (labels.ravel()[end] for end in edge_ends(labels.shape))
+    a, b = (labels.ravel()[end] for end in _ends_of(labels.shape, costs))
     return np.where(costs < 0, np.minimum(a + b, 2 - a - b), np.abs(a - b))
 
 
 def round_labels(labels: np.ndarray, gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Settle the half-labels by local search. The others are optimal as they stand."""
-    first, second = edge_ends(gain.shape)
+    first, second = _ends_of(gain.shape, costs)
     current, free = labels.ravel().copy(), labels.ravel() == 0.5
-    # Sites of one chessboard colour share no edge, so they can all move at once.
-    colour = np.indices(gain.shape).sum(axis=0).ravel() % 2
-    for sweep in range(ROUNDING_SWEEPS if free.any() else 0):
+    # Sites of one colour share no edge, so they can all move at once.
+    y, x = np.indices(gain.shape).reshape(2, -1)
+    diagonal = (np.abs(y[first] - y[second]) + np.abs(x[first] - x[second]) > 1).any()
+    colour, colours = (y % 2 * 2 + x % 2, 4) if diagonal else ((y + x) % 2, 2)
+    for sweep in range(_ROUNDING_SWEEPS * colours if free.any() else 0):
         spins = 2 * current - 1
         pull = np.bincount(first, costs * spins[second], gain.size)
         pull += np.bincount(second, costs * spins[first], gain.size)
-        moving = free & (colour == sweep % 2)
+        moving = free & (colour == sweep % colours)
         current[moving] = (gain.ravel() + pull)[moving] > 0
     return current.reshape(gain.shape) > 0.5
 
@@ -126,7 +135,7 @@ def _add_cliques(graph: Any, term: Cliques) -> None:
         return
     segment = term.segments.ravel()[members]
     caps = term.weight * np.bincount(segment)
-    slopes, nothing = np.full(len(members), term.weight / TRUNCATION), np.zeros(len(members))
+    slopes, nothing = np.full(len(members), term.weight / term.truncation), np.zeros(len(members))
     many_ones, few_zeros = graph.add_nodes(len(caps)), graph.add_nodes(len(caps))
     graph.add_grid_tedges(many_ones, caps, np.zeros(len(caps)))
     graph.add_edges(many_ones[segment], members, slopes, nothing)

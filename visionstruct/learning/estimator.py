@@ -230,5 +230,5 @@ def _in_words(value: object) -> str:
     if isinstance(value, dict):
         return "a class tree"
     if isinstance(value, np.ndarray | list | tuple):
-        return "a cost matrix"
+        return "a cost matrix" if np.ndim(value) > 1 else ", ".join(map(str, value))
     return name_of(value) if callable(value) else str(value)

@@ -21,6 +21,8 @@ class Posed(Generic[Predictor]):
     predictor: Callable[[np.ndarray], Predictor]  # from a solution's weights
     usual_C: float  # the middle of the useful range, given the features' scale
     transferable: bool  # whether its weights mean the same on other examples
+    variant: str = ""  # names any setting besides C that differs from one posing to the next
+    start: np.ndarray | None = None  # good weights to begin from
 
 
 class Learner(Protocol[Truth, Predictor]):

@@ -34,6 +34,8 @@ TIE_BREAK = 1e-4  # towards the usual C
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 CHECKED_IMAGES = 60  # training images compared with the baseline when none are held out
 
+_FINAL = "all images"
+
 
 @dataclass(frozen=True, eq=False)
 class _Candidate(Generic[Predictor]):
@@ -69,8 +71,8 @@ class Tuner:
             C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
             if self.choose_C and not chosen:
                 self.workspace.progress.note(f"too few images to choose C; using {C:g}")
-            warm = {"w": chosen.w} if chosen and posed.transferable else None
-            final = self._solve(name, posed, replace(self.settings, C=C), warm, final=True)[0]
+            warm = _from(chosen.w if chosen and posed.transferable else posed.start)
+            final = self._solve(name, posed, replace(self.settings, C=C), warm, _FINAL)[0]
         if chosen and self.stopped and final.fit.certificate.working_gap > ROUGH_TOLERANCE:
             return self._conclude(chosen, partial=True)
         if chosen:
@@ -86,6 +88,12 @@ class Tuner:
                 f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
             )
         return self._conclude(final)
+
+    def trial(self, name: str, step: str, posed: Posed[Predictor]) -> np.ndarray:
+        """Rough weights at the given or else the usual C, by which to judge another setting."""
+        C = posed.usual_C if self.choose_C else self.settings.C
+        settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
+        return self._solve(name, posed, settings, _from(posed.start), step)[0].w
 
     def kernel(self, kernel: str | Kernel, points: np.ndarray) -> Kernel:
         """The function that the option stands for on these points."""
@@ -128,10 +136,10 @@ class Tuner:
     ) -> _Candidate[Predictor]:
         candidates: list[_Candidate[Predictor]] = []
         scores: list[float] = []
-        warm = None
+        warm = _from(posed.start)
         for C in _path(posed.usual_C):
             settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
-            candidate, warm = self._solve(name, posed, settings, warm, final=False)
+            candidate, warm = self._solve(name, posed, settings, warm, "choosing C")
             candidates.append(candidate)
             scores.append(score(candidate.predictor))
             # Larger values cost ever more, so stop once the last two have brought nothing.
@@ -151,12 +159,12 @@ class Tuner:
         posed: Posed[Predictor],
         settings: Settings,
         warm: State | None,
-        *,
-        final: bool,
+        step: str,
     ) -> tuple[_Candidate[Predictor], State]:
         """Only the final fit resumes midway. A step of the search starts over, since a slightly
         different model there could lead to another C. `warm` is used up."""
-        stage = f"{name}, {'all images' if final else 'choosing C'}, C = {settings.C:g}"
+        stage = ", ".join(filter(None, [name, posed.variant, step, f"C = {settings.C:g}"]))
+        final = step == _FINAL
 
         def observe(certificate: Certificate, state: Callable[[], State]) -> Status | None:
             if warm:  # the solver has its own copy by now, and this one is as large
@@ -184,6 +192,10 @@ class Tuner:
         if self.workspace.progress.interrupted:
             return "interrupted"
         return "max_time" if time.monotonic() >= self.deadline else None
+
+
+def _from(w: np.ndarray | None) -> State | None:
+    return None if w is None else {"w": w}
 
 
 def _path(usual_C: float) -> Iterator[float]:

@@ -52,6 +52,11 @@ class Workspace:
             self.progress.count(title, len(results), len(items))
         return results
 
+    @property
+    def cores(self) -> int:
+        """How many of this machine's it may keep busy."""
+        return len(getattr(self.workers, "executors", [None]))
+
     def view(self, image: ImageSource) -> View:
         """The whole image, in a form that these workers can read."""
         return View(image.portable() if self.workers.remote else image)
@@ -78,9 +83,11 @@ class Workspace:
         return fit_once(recipe, lambda: fit(self.backbone, *settings, self.sampler(items, seed)))
 
     def store(self, extractor: Extractor, views: Sequence[View]) -> list[Stored[View]]:
-        """On a cluster, each worker makes the features of its own shards, on first use."""
         key = cache_key(extractor)
-        stored = [Stored(extractor, key, view) for view in views]
+        return self.made([Stored(extractor, key, view) for view in views])
+
+    def made(self, stored: list[Stored[View]]) -> list[Stored[View]]:
+        """On a cluster, each worker makes the features of its own shards, on first use."""
         if not self.workers.remote:
             self.map("extracting features", _make, stored)
             if not self.cache_failed and not all(features.is_cached for features in stored):

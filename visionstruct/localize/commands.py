@@ -52,7 +52,12 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         return written
 
     def evaluate(
-        self, model: "Localizer", dataset: Dataset, out: Path, context: ReportContext
+        self,
+        model: "Localizer",
+        dataset: Dataset,
+        out: Path,
+        context: ReportContext,
+        flags: NoOptions,
     ) -> Metrics:
         found = model.predict(dataset.images)
         return report.write_localization_report(out, dataset, found, context, model.heat_map)

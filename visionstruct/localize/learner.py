@@ -14,7 +14,7 @@ from visionstruct.features.cache import Stored
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import GridExtractor, View
 from visionstruct.inference.boxes.goal import make_goal
-from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.examples import Example, views_of, weights_of, with_mirrors
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.features import OnGrid
@@ -111,7 +111,8 @@ class BoxLearner:
             metric = BlockMetric(Gram(self.layout.points(), self.kernel), bins, explicit=1)
             searches = 2 * len(examples) * _search_seconds(self.layout, np.asarray(inputs[0]))
             self.tuner.announce_cost(metric.gram, bins, len(targets), searches)
-        with open_training_set(problem, inputs, targets, workers, metric) as training_set:
+        weights = weights_of([example for example, _ in pairs])
+        with open_training_set(problem, inputs, targets, workers, metric, weights) as training_set:
             yield Posed(partial(solve, training_set), self._predictor, self.usual_C, True)
 
     def score(self, predictor: BoxPredictor, examples: Sequence[Example[GridBoxes]]) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from visionstruct.metrics.ranking import Ranking
-from visionstruct.metrics.segmentation import class_iou
+from visionstruct.metrics.segmentation import class_figures, class_iou
 
 RESAMPLES = 1000
 _BATCH = 250  # resamples held in memory at once
@@ -21,6 +21,16 @@ def foreground_iou_interval(confusions: np.ndarray, seed: int = 0) -> tuple[floa
     return _interval(
         lambda copies: class_iou(np.tensordot(copies.T, confusions, 1), 1), len(confusions), seed
     )
+
+
+def mean_iou_interval(confusions: np.ndarray, seed: int = 0) -> tuple[float, float]:
+    """From each image's `class_confusion`. A class counts in the resamples that hold it."""
+
+    def mean_iou(copies: np.ndarray) -> np.ndarray:
+        ious = class_figures(np.tensordot(copies.T.astype(float), confusions, 1))[1]
+        return np.ma.masked_invalid(ious).mean(axis=1).filled(1.0)
+
+    return _interval(mean_iou, len(confusions), seed)
 
 
 def mean_ap_interval(rankings: Collection[Ranking], seed: int = 0) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Pixel accuracy and intersection over union (IoU) of figure-ground masks."""
+"""Pixel accuracy and intersection over union (IoU) of masks."""
 
 from collections.abc import Iterable
 
@@ -49,4 +49,33 @@ def segmentation_metrics(confusion: np.ndarray) -> dict[str, float]:
         "pixel_accuracy": float(confusion.trace() / confusion.sum()) if confusion.any() else 1.0,
         "foreground_iou": foreground,
         "mean_iou": (background + foreground) / 2,
+    }
+
+
+def class_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Pixel counts by true class (rows) and predicted class (columns), from class numbers.
+
+    A negative truth is void. A negative prediction is no class, and counts in a last column.
+    """
+    known = truth >= 0
+    pairs = truth[known].astype(np.int32) * (classes + 1) + predicted[known] % np.int32(classes + 1)
+    return np.bincount(pairs, minlength=classes * (classes + 1)).reshape(classes, -1)
+
+
+def class_figures(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's accuracy and IoU in each `class_confusion`; NaN for one with no true pixel."""
+    right, true = np.diagonal(counts, 0, -2, -1), counts.sum(axis=-1)
+    true = np.where(true > 0, true, np.nan)
+    return right / true, right / (true + counts.sum(axis=-2)[..., : true.shape[-1]] - right)
+
+
+def class_metrics(counts: np.ndarray) -> dict[str, float]:
+    """`pixel_accuracy`, and `mean_class_accuracy` and `mean_iou` over the classes that occur."""
+    if not counts.any():
+        return dict.fromkeys(("pixel_accuracy", "mean_class_accuracy", "mean_iou"), 1.0)
+    accuracies, ious = class_figures(counts)
+    return {
+        "pixel_accuracy": float(counts.trace() / counts.sum()),
+        "mean_class_accuracy": float(np.nanmean(accuracies)),
+        "mean_iou": float(np.nanmean(ious)),
     }

@@ -77,7 +77,7 @@ class CountLayout(WholeLayout):
         return cells @ ((table[np.arange(len(table)), reach] - table[:, 0]) / np.maximum(reach, 1))
 
 
-@storable("parts-layout/1")
+@storable("parts-layout/2")
 @dataclass(frozen=True, eq=False)
 class PartsLayout:
     """Bins over the box and a ring of context, divided by √area, on a lattice of sizes."""
@@ -85,6 +85,7 @@ class PartsLayout:
     down: int  # bins, the ring included
     across: int
     sizes: np.ndarray  # (count, 2): width and height in cells
+    overhang: float = SIZE_STEP  # a size up to this many times a grid's is cut to fit it
 
     def __post_init__(self) -> None:
         # These may come from a file, and the compiled search does not check its indices.
@@ -117,7 +118,7 @@ class PartsLayout:
     def sizes_for(self, shape: tuple[int, ...]) -> np.ndarray:
         """The sizes that fit a grid. Those that nearly fit, or all if none does, are cut to it."""
         limit = np.array([shape[1], shape[0]])
-        fitting = (self.sizes <= limit * SIZE_STEP).all(axis=1)
+        fitting = (self.sizes <= limit * self.overhang).all(axis=1)
         return np.minimum(self.sizes[fitting] if fitting.any() else self.sizes, limit)
 
     def snap(self, box: np.ndarray, shape: tuple[int, ...]) -> Box:

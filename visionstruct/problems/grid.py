@@ -1,7 +1,7 @@
 """Figure-ground labelling of a grid, with Hamming loss and one graph cut as the oracle.
 
-An input is one array (channels, rows, columns): the contrasts with the right neighbour, those with
-the neighbour below, the superpixel numbers, then the unary features. A labelling holds 0, 1 or
+An input is one array (channels, rows, columns): the contrasts with the neighbour in each direction
+of `GRID_STEPS`, the superpixel numbers, then the unary features. A labelling holds 0, 1 or
 VOID_SITE. With spins s = ±1, φ is the mean over sites of, in order:
 
     ½ Σ s_p and ½ Σ s_q over edges (p, q)     the 2×2 table's two linear components
@@ -27,18 +27,30 @@ _HALF_ROOT = 0.5**0.5
 
 
 class GridProblem(Problem):
-    """`pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none"."""
+    """`pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none".
+
+    A missed site of the figure costs `ratio` times as much as a false one.
+    """
 
     shard_size = 8  # cuts take milliseconds, so small shards still outweigh their messages
 
     def __init__(
-        self, contrasts: int, layers: int = 0, pairwise: str = "attractive", balanced: bool = False
+        self,
+        contrasts: int,
+        layers: int = 0,
+        pairwise: str = "attractive",
+        balanced: bool = False,
+        *,
+        neighbours: int = 4,
+        ratio: float = 1.0,
+        truncation: float = graph_cut.TRUNCATION,
     ) -> None:
-        self.contrasts, self.layers = contrasts, layers
-        self.pairwise, self.balanced = pairwise, balanced
+        self.contrasts, self.layers, self.truncation = contrasts, layers, truncation
+        self.pairwise, self.balanced, self.ratio = pairwise, balanced, ratio
+        self.directions = neighbours // 2
         self._recent = RecentInput()
         self.explicit = 3 + contrasts + layers
-        self.first_unary = 2 * contrasts + layers
+        self.first_unary = self.directions * contrasts + layers
         self.nonnegative = () if pairwise == "any" else range(2, self.explicit)
 
     def loss(self, y_true: np.ndarray, y: np.ndarray) -> float:
@@ -72,7 +84,7 @@ class GridProblem(Problem):
         channels = self._channels(x)
         gain = valid * (2 * _HALF_ROOT * self._site_scores(x, channels, w) + reward)
         edge_weights = w[: 3 + self.contrasts] * (self.pairwise != "none")
-        costs = grid_sums.edge_terms(channels, self.contrasts, edge_weights, valid, gain)
+        costs = grid_sums.edge_terms(self._contrasts(channels), edge_weights, valid, gain)
         relaxation = None
         if self.pairwise == "any":
             halves = np.where(valid, graph_cut.roof_dual(gain, costs), VOID_SITE)
@@ -81,28 +93,37 @@ class GridProblem(Problem):
                 relaxation = halves, graph_cut.relaxed_disagreement(halves, costs)
         else:
             layers = zip(self._segments(channels, valid), w[3 + self.contrasts :], strict=False)
-            labels = graph_cut.best_labels(gain, costs, [Cliques(*layer) for layer in layers])
+            cliques = [Cliques(*layer, self.truncation) for layer in layers]
+            labels = graph_cut.best_labels(gain, costs, cliques)
         return np.where(valid, labels, VOID_SITE).astype(np.int8), relaxation
 
     def _feature(self, x: Any, labels: np.ndarray, disagreement: np.ndarray | None) -> Vector:
         channels, valid = self._channels(x), labels != VOID_SITE
         edges = np.zeros(3 + self.contrasts)
         if self.pairwise != "none":
-            edges = grid_sums.edge_features(channels, self.contrasts, labels, disagreement)
-        cliques = [-graph_cut.clique_cost(s, labels) for s in self._segments(channels, valid)]
+            edges = grid_sums.edge_features(self._contrasts(channels), labels, disagreement)
+        cliques = [
+            -graph_cut.clique_cost(s, labels, self.truncation)
+            for s in self._segments(channels, valid)
+        ]
         sites = int(np.count_nonzero(valid)) or 1
         spins = valid * (2 * labels - 1) * (_HALF_ROOT / sites)
         return self._with_unaries(x, channels, np.append(edges, cliques) / sites, spins.ravel())
 
+    def _contrasts(self, channels: np.ndarray) -> np.ndarray:
+        form = self.directions, self.contrasts
+        return channels[: form[0] * form[1]].reshape(*form, *channels.shape[1:])
+
     def _segments(self, channels: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
-        layers = channels[2 * self.contrasts : self.first_unary]
+        layers = channels[self.directions * self.contrasts : self.first_unary]
         return [np.where(valid, layer, -1).astype(np.int64) for layer in layers]
 
     def _prices(self, y_true: np.ndarray) -> np.ndarray:
-        """What a mistake costs at a site of each true label. Over all sites, they sum to one."""
+        """What a mistake costs at a site of each true label."""
         counts = np.array([np.count_nonzero(y_true == label) for label in (0, 1)])
-        balance = self.balanced and counts.all()
-        return 1 / (2 * counts if balance else np.full(2, max(counts.sum(), 1)))
+        if self.balanced and counts.all():
+            return 1 / (2 * counts)
+        return np.array([1, self.ratio]) / max(counts.sum(), 1)
 
     def _channels(self, x: Any) -> np.ndarray:
         """An oracle call and the joint feature of its answer share one mapping of the file."""
@@ -125,8 +146,8 @@ class KernelGridProblem(GridProblem):
     An input is (channels, the number of its first site), and `sites` counts those of all inputs.
     """
 
-    def __init__(self, sites: int, *grid: Any) -> None:
-        super().__init__(*grid)
+    def __init__(self, sites: int, *grid: Any, **more: Any) -> None:
+        super().__init__(*grid, **more)
         self.sites = sites
 
     def _channels(self, x: Any) -> np.ndarray:

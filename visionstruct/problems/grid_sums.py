@@ -6,6 +6,8 @@ Edges come in the order of `edge_ends`, and a negative label marks a void site.
 import numpy as np
 from numba import njit
 
+from visionstruct.inference.graphs import GRID_STEPS
+
 _FAST = {"reassoc", "contract"}
 
 
@@ -39,47 +41,53 @@ def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=_FAST)
 def edge_terms(
-    channels: np.ndarray, contrasts: int, w: np.ndarray, valid: np.ndarray, gain: np.ndarray
+    planes: np.ndarray, w: np.ndarray, valid: np.ndarray, gain: np.ndarray
 ) -> np.ndarray:
-    """Each edge's cost. Adds the table's linear components to `gain`."""
-    height, width = valid.shape
-    costs, edge = np.empty(2 * height * width - height - width), 0
-    for down in range(2):
-        planes = channels[down * contrasts : (down + 1) * contrasts].reshape(contrasts, -1)
-        plane = weighted_rows(planes, w[3:]).reshape(height, width)
-        length = width - 1 + down
+    """Each edge's cost. Adds the table's linear components to `gain`.
+
+    `planes` is (directions, contrasts, rows, columns), and holds an edge at its first end.
+    """
+    (directions, contrasts), (height, width) = planes.shape[:2], valid.shape
+    costs, edge = np.empty(directions * height * width), 0
+    for direction in range(directions):
+        down, across = GRID_STEPS[direction]
+        rows = planes[direction].reshape(contrasts, height * width)
+        plane = weighted_rows(rows, w[3:]).reshape(height, width)
+        start, length = max(-across, 0), width - abs(across)
         for y in range(height - down):
-            both = valid[y, :length] & valid[y + down, 1 - down :]
-            own, other, out = gain[y], gain[y + down, 1 - down :], costs[edge:]
+            here, there = valid[y, start:], valid[y + down, start + across :]
+            own, other = gain[y, start:], gain[y + down, start + across :]
+            strength, out = plane[y, start:], costs[edge:]
             for x in range(length):
-                out[x] = both[x] * (w[2] + plane[y, x])
-                own[x] += both[x] * w[0]
+                out[x] = (here[x] & there[x]) * (w[2] + strength[x])
+                own[x] += (here[x] & there[x]) * w[0]
             for x in range(length):
-                other[x] += both[x] * w[1]
+                other[x] += (here[x] & there[x]) * w[1]
             edge += length
-    return costs
+    return costs[:edge]
 
 
 @njit(cache=True, nogil=True)
 def edge_features(
-    channels: np.ndarray, contrasts: int, labels: np.ndarray, disagreement: np.ndarray | None
+    planes: np.ndarray, labels: np.ndarray, disagreement: np.ndarray | None
 ) -> np.ndarray:
-    features, edge = np.zeros(3 + contrasts), 0
+    """Half-labels come with a `disagreement`. The first two sums suit two labels only."""
+    features, edge = np.zeros(3 + planes.shape[1]), 0
     first = second = 0.0
-    for down in range(2):
+    for direction in range(len(planes)):
+        down, across = GRID_STEPS[direction]
+        start, length = max(-across, 0), labels.shape[1] - abs(across)
         for y in range(len(labels) - down):
-            own, other = labels[y], labels[y + down, 1 - down :]
-            for x in range(len(other)):
+            own, other = labels[y, start:], labels[y + down, start + across :]
+            for x in range(length):
                 if own[x] >= 0 and other[x] >= 0:
                     first += own[x] - 0.5
                     second += other[x] - 0.5
-                    apart = (
-                        abs(own[x] - other[x]) if disagreement is None else disagreement[edge + x]
-                    )
+                    apart = own[x] != other[x] if disagreement is None else disagreement[edge + x]
                     if apart > 0:
                         features[2] -= apart
-                        for c in range(contrasts):
-                            features[3 + c] -= apart * channels[down * contrasts + c, y, x]
-            edge += len(other)
+                        for c in range(planes.shape[1]):
+                            features[3 + c] -= apart * planes[direction, c, y, start + x]
+            edge += length
     features[0], features[1] = first, second
     return features

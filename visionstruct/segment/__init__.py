@@ -1,1 +1,1 @@
-"""Figure against ground, for every pixel."""
+"""Figure against ground, or one of several classes, for every pixel."""

@@ -1,51 +1,139 @@
 """What `segment` does in each command."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.predictions.masks import read_masks, write_masks
-from visionstruct.datasets.records import Dataset, MaskSource
+from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.predictions.masks import (
+    FOLDER_NAME,
+    PngFolder,
+    class_pixels,
+    figure_pixels,
+    read_masks,
+)
+from visionstruct.datasets.records import Dataset
+from visionstruct.errors import OptionError
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
-from visionstruct.report.evaluation import Metrics, ReportContext
-from visionstruct.segment import report
+from visionstruct.report.evaluation import Metrics, ReportContext, write_report
+from visionstruct.segment import class_report, object_report, report
+from visionstruct.segment.comparison import ClassMask, is_ground, matched_objects
+from visionstruct.segment.gallery import Summary, write_segmentation_gallery
+from visionstruct.segment.options import ObjectFiles, PredictionFiles
+from visionstruct.segment.segmentation import Wanted
 from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
 
 
-class SegmentCommands(Commands["Segmenter", Sequence[MaskSource]]):
-    figures = report.FIGURES
+class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
+    figures = class_report.FIGURES | report.FIGURES | object_report.FIGURES
+
+    def reading_for(self, model: "Segmenter", reading: ReadOptions) -> ReadOptions:
+        if not model.classes:
+            if reading.classes:
+                raise OptionError("this model tells a figure from its ground; leave out --classes")
+            return reading
+        words = [model.classes] if isinstance(model.classes, str) else model.classes
+        return replace(reading, classes=reading.classes or tuple(map(str, words)))
 
     def train(self, model: "Segmenter", dataset: Dataset, flags: NoOptions) -> None:
-        model.fit(dataset.images, [sample.mask for sample in dataset.samples if sample.mask])
+        model.fit(dataset.images, _masks(dataset))
 
     def predict(
-        self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: NoOptions
+        self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: PredictionFiles
     ) -> Path:
-        masks = [own[0] for own in model.lazy_masks(images)]
-        written = write_masks(out, images, (mask.read() for mask in masks))
-        report.write_segmentation_gallery(out, images, masks)
-        return written
+        legend = _legend(model)
+        answers = model.segmentations(images, Wanted(False, flags.confidence, flags.objects))
+        masks = PngFolder(out, FOLDER_NAME, images)
+        confidences = PngFolder(out, "confidence", images) if flags.confidence else None
+        objects = _object_writer(model, images, out) if flags.objects else None
+        summaries = []
+        for place, found in enumerate(answers):
+            labels = found.labels.read()
+            if legend:
+                values = np.array(list(legend), np.min_scalar_type(max(legend)))
+                path = masks.write(place, class_pixels(values[labels], legend))
+            else:
+                path = masks.write(place, figure_pixels(labels))
+            if confidences and found.confidence:
+                confidences.write(place, found.confidence.read())
+            if objects:
+                objects.add(place, model.instances(found, flags.pixel_size or 1))
+            summaries.append(Summary.of(path, found, len(legend) or 2))
+        write_segmentation_gallery(out, images, summaries, legend)
+        return masks.path
 
     def evaluate(
-        self, model: "Segmenter", dataset: Dataset, out: Path, context: ReportContext
+        self,
+        model: "Segmenter",
+        dataset: Dataset,
+        out: Path,
+        context: ReportContext,
+        flags: ObjectFiles,
     ) -> Metrics:
-        masks, unary = zip(*model.lazy_masks(dataset.images, with_ablation=True), strict=True)
-        return report.write_segmentation_report(out, dataset, masks, context, unary)
+        truths, legend = _masks(dataset), _legend(model)
+        objects = _object_writer(model, dataset.images, out) if flags.objects else None
+        labels, unary, counts = [], [], []
+        answers = model.segmentations(dataset.images, Wanted(True, False, flags.objects))
+        for place, found in enumerate(answers):
+            labels.append(found.labels)
+            unary.append(found.without_pairwise or found.labels)
+            if objects:
+                objects.add(place, instances := model.instances(found, flags.pixel_size or 1))
+                counts.append(matched_objects(truths[place], instances))
+        if legend:
+            named = [[ClassMask(m, legend, truths[0].legend) for m in ms] for ms in (labels, unary)]
+            commonest = str(context.baseline)
+            evaluation = class_report.evaluate_classes(dataset, named[0], commonest, named[1])
+        else:
+            evaluation = report.evaluate_figures(dataset, labels, context, unary)
+        if objects:
+            evaluation = object_report.with_objects(
+                evaluation, counts, truths[0].convention.numbered
+            )
+        return write_report(out, dataset, context, evaluation)
 
-    def read_predictions(
-        self, path: Path, dataset: Dataset, notes: list[str]
-    ) -> Sequence[MaskSource]:
+    def read_predictions(self, path: Path, dataset: Dataset, notes: list[str]) -> Sequence[Mask]:
         return read_masks(path, dataset, notes)
 
     def score(
-        self, predictions: Sequence[MaskSource], dataset: Dataset, out: Path, context: ReportContext
+        self, predictions: Sequence[Mask], dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
-        return report.write_segmentation_report(out, dataset, predictions, context)
+        if not dataset.classes:
+            return report.write_segmentation_report(out, dataset, predictions, context)
+        evaluation = class_report.evaluate_classes(dataset, predictions, str(context.baseline))
+        return write_report(out, dataset, context, evaluation)
 
     def baseline(self, dataset: Dataset) -> Baseline:
-        return mean_mask(sample.mask.read() for sample in dataset.samples if sample.mask)
+        masks = _masks(dataset)
+        if not dataset.classes:
+            return mean_mask(mask.read() for mask in masks)
+        pixels: Counter[int] = Counter()
+        for mask in masks:
+            pixels.update(dict(zip(*np.unique(mask.labels(), return_counts=True), strict=True)))
+        return masks[0].legend[max(masks[0].legend, key=pixels.__getitem__)]
+
+
+def _masks(dataset: Dataset) -> list[Mask]:
+    return [sample.mask for sample in dataset.samples if isinstance(sample.mask, Mask)]
+
+
+def _legend(model: "Segmenter") -> dict[int, str]:
+    """Empty for a figure and its ground."""
+    return dict(zip(model.class_values_, model.classes_, strict=True)) if model.classes else {}
+
+
+def _object_writer(
+    model: "Segmenter", images: Sequence[ImageSource], out: Path
+) -> object_report.ObjectWriter:
+    labels = [name for name in _legend(model).values() if not is_ground(name)] or ["foreground"]
+    return object_report.ObjectWriter(out, images, labels)

@@ -1,39 +1,38 @@
-"""`Segmenter`: figure against ground, for every pixel."""
+"""`Segmenter`: figure against ground, or one of several classes, for every pixel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
+from visionstruct.checks import check_positive
 from visionstruct.datasets.images import ImageLike, ImageSource
-from visionstruct.datasets.masks import MaskLike, as_mask
-from visionstruct.datasets.records import TaskName
-from visionstruct.errors import DataError, OptionError
+from visionstruct.datasets.masks import Mask, MaskLike, as_class_masks, as_masks
+from visionstruct.datasets.records import Instances, TaskName
+from visionstruct.errors import ModelError, OptionError
 from visionstruct.learning.estimator import ImageEstimator
 from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
-from visionstruct.metrics.baselines import Baseline, mean_mask
-from visionstruct.metrics.segmentation import pooled_iou
+from visionstruct.metrics.baselines import Baseline
+from visionstruct.metrics.objects import object_metrics
+from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
-from visionstruct.segment.learner import MaskLearner, site_labels
+from visionstruct.segment.comparison import ClassMask, class_counts, matched_objects
+from visionstruct.segment.objects import measured
 from visionstruct.segment.options import SegmentOptions
-from visionstruct.segment.predictor import GridMask, MaskPredictor
-from visionstruct.ssvm.kernels import intersection
+from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
+from visionstruct.segment.segmentation import Segmentation, Wanted
+from visionstruct.segment.training import train
+from visionstruct.segment.truth import MaskTruth, checked_truths
 from visionstruct.ssvm.settings import Settings
 from visionstruct.summary import Fit
 
-GRID = 96  # finer grids gain little on objects that fill much of the image
-HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
-COARSEST_KERNEL_GRID = 8
-DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
-USUAL_ASPECT = 0.75
-
 
 @with_parameters
-class Segmenter(SegmentOptions, ImageEstimator[np.ndarray, MaskPredictor]):
-    """A grid model with learned unary and contrast-sensitive pairwise weights.
+class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
+    """A grid model with learned unary and pairwise weights, over a cross-fitted site classifier.
 
     An image is a path, an array or a Pillow image.
 
@@ -43,10 +42,14 @@ class Segmenter(SegmentOptions, ImageEstimator[np.ndarray, MaskPredictor]):
 
     Attributes
     ----------
+    classes_ : tuple of str
+        With `classes` only: the names of those that the training masks hold.
+    class_values_ : tuple of int
+        With `classes` only: the value that stands for each in a mask.
     training_ : Training
         Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
     baseline_ : object
-        The mean mask: what reports compare the model with.
+        The mean mask, or the commonest class: what reports compare the model with.
     stopped_ : str or None
         After `fit`, why training ended early: "max_time" or "interrupted".
 
@@ -61,66 +64,123 @@ class Segmenter(SegmentOptions, ImageEstimator[np.ndarray, MaskPredictor]):
     """
 
     task: ClassVar[TaskName] = "segment"
-    _validation_metric = "foreground IoU"
+    _validation_metric = "IoU"
     _patches = 32  # 448 pixels: finer tokens cost far more time
 
     def fit(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> Self:
-        """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void."""
+        """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void.
+
+        It may number its objects instead or, with `classes`, hold a class value for each pixel.
+        """
         sources, given = as_labelled(images, masks)
         self._settings()
-        grid = self._grid(len(sources))
-        sites = [
-            site_labels(image, as_mask(mask), grid)
-            for image, mask in zip(sources, given, strict=True)
-        ]
-        for label, name in enumerate(("background", "foreground")):
-            if not any((labels == label).any() for labels in sites):
-                raise DataError(
-                    f"the masks hold one class: no {name} shows on a grid of {grid} sites"
-                )
-        return self._fit(sources, sites, sites)
+        truths, self._legend = checked_truths(sources, self._masks(given), bool(self.classes))
+        return self._fit(sources, truths, ([truth.digest for truth in truths], self._legend))
+
+    @property
+    def classes_(self) -> tuple[str, ...]:
+        return tuple(self._fitted_legend.values())
+
+    @property
+    def class_values_(self) -> tuple[int, ...]:
+        return tuple(self._fitted_legend)
 
     def predict(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
-        """A boolean mask per image, at the image's size."""
-        return [masks[0].read().astype(bool) for masks in self.lazy_masks(as_images(images))]
+        """A mask per image, at the image's size: boolean or, with `classes`, of class values."""
+        found = (one.labels.read() for one in self.segmentations(as_images(images), Wanted()))
+        if not hasattr(self, "classes_"):
+            return [labels.astype(bool) for labels in found]
+        values = np.array(self.class_values_, np.min_scalar_type(max(self.class_values_)))
+        return [values[labels] for labels in found]
+
+    def predict_confidence(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
+        """For each pixel of `predict`, the chance from 0 to 1 that its label is right."""
+        found = self.segmentations(as_images(images), Wanted(confidence=True))
+        return [one.confidence.read() / np.float32(255) for one in found if one.confidence]
+
+    def predict_objects(
+        self, images: Iterable[ImageLike], pixel_size: float = 1.0
+    ) -> list[Instances]:
+        """Each image's objects. Those that touch are split if the training masks numbered them."""
+        check_positive("pixel_size", pixel_size)
+        found = self.segmentations(as_images(images), Wanted(objects=True))
+        return [self.instances(one, pixel_size) for one in found]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
-        """The foreground's IoU, over all pixels."""
+        """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
         sources, given = as_labelled(images, masks)
-        predicted = (masks[0].read() for masks in self.lazy_masks(sources))
-        return pooled_iou((as_mask(mask).read() for mask in given), predicted)
+        truths, found = self._masks(given), self.segmentations(sources, Wanted())
+        if not hasattr(self, "classes_"):
+            return pooled_iou(
+                (mask.read() for mask in truths), (one.labels.read() for one in found)
+            )
+        predicted = (ClassMask(one.labels, self._fitted_legend, truths[0].legend) for one in found)
+        counts = [class_counts(*pair) for pair in zip(truths, predicted, strict=True)]
+        return class_metrics(np.sum(counts, axis=0))["mean_iou"]
 
-    def lazy_masks(
-        self, images: Sequence[ImageSource], with_ablation: bool = False
-    ) -> list[list[GridMask]]:
-        """For the commands: each image's cut and, if asked, that without the pairwise terms."""
+    def score_objects(
+        self, images: Iterable[ImageLike], masks: Iterable[MaskLike]
+    ) -> dict[str, float]:
+        """`object_f1` at an IoU of 0.5, `count_error` an image, and `relative_count_error`."""
+        sources, given = as_labelled(images, masks)
+        found = map(self.instances, self.segmentations(sources, Wanted(objects=True)))
+        pairs = zip(self._masks(given), found, strict=True)
+        return object_metrics([matched_objects(*pair) for pair in pairs])
+
+    def segmentations(
+        self, images: Sequence[ImageSource], wanted: Wanted
+    ) -> Iterator[Segmentation]:
+        """For the commands: each image's answer in turn."""
         predictor = self._model.predictor
-        cut = partial(predictor.masks, with_ablation)
-        return self._answers(cut, images, here=bool(predictor.unaries))
+        current = predictor if isinstance(predictor, MaskPredictor) else None
+        if wanted.confidence and not (current and current.calibration):
+            cause = "has histogram features" if current else "is from an earlier release"
+            raise ModelError(f"this model {cause}, and so gives no confidence; train it again")
+        large = bool(current.model.unaries if current else getattr(predictor, "unaries", None))
+        return self._stream(partial(segment, predictor, wanted), images, here=large)
+
+    def instances(self, found: Segmentation, pixel_size: float = 1.0) -> Instances:
+        """For the commands: the objects of an answer that has them."""
+        assert found.objects
+        names = getattr(self, "classes_", ("background", "foreground"))
+        labels = [names[number] for number in found.object_classes]
+        return measured(found.objects.read().copy(), labels, pixel_size)
+
+    @property
+    def _fitted_legend(self) -> dict[int, str]:
+        if legend := getattr(self._model.predictor, "legend", None):
+            return legend
+        raise AttributeError("only a model that was trained with `classes` has them")
+
+    def _masks(self, given: list[MaskLike]) -> list[Mask]:
+        return as_class_masks(given, self.classes) if self.classes else as_masks(given)
 
     def _choose_solver(self, settings: Settings) -> str:
+        kernel, cluster = self._exact_kernel, self.scheduler is not None
         if settings.rescaling == "slack":
             raise OptionError("slack rescaling has no exact graph cut; use margin rescaling")
         if self.higher_order and self.pairwise == "any":
             raise OptionError("higher-order terms need an exact cut; use attractive pairwise terms")
-        kernel, cluster = self._exact_kernel, self.scheduler is not None
+        if self.grid == "full" and (kernel or self._histograms):
+            raise OptionError(
+                "histogram features and exact kernels take in a whole image on a coarse grid, so "
+                "they cannot work with the grid full; give a number of sites, or map the kernel rbf"
+            )
+        if self.classes and (self.higher_order or self.pairwise == "any"):
+            raise OptionError(
+                "several classes need alpha-expansion, which takes attractive pairwise terms only"
+            )
+        if self.classes and (self.kernel != "linear" or self.histograms):
+            raise OptionError(
+                "several classes are weighed by the site classifier's scores, which leaves no "
+                "place for a kernel or histograms; segment one class at a time with --foreground"
+            )
         return settings.choose_solver(
             kernel=kernel, cluster=cluster, preferred="one-slack" if kernel else "n-slack"
         )
 
-    def _grid(self, images: int) -> int:
-        if self.grid:
-            return self.grid
-        if self._exact_kernel and self.kernel not in ("intersection", intersection):
-            views = 2 * images if self.mirror else images
-            fitting = int(np.sqrt(DENSE_KERNEL_SITES / (USUAL_ASPECT * views)))
-            return min(max(fitting, COARSEST_KERNEL_GRID), HISTOGRAM_GRID)
-        return HISTOGRAM_GRID if self._histograms else GRID
-
     def _train(
-        self, tuner: Tuner, examples: list[Example[np.ndarray]]
-    ) -> tuple[MaskPredictor, Baseline, Sequence[Fit]]:
-        mean = mean_mask(example.truth.astype(np.uint8) for example in examples)
-        learner = MaskLearner(tuner, self, self._grid(len(examples)), self._histograms, mean)
-        predictor, fit = tuner.fit("the segmenter", learner, examples)
-        return predictor, mean, [fit]
+        self, tuner: Tuner, examples: list[Example[MaskTruth]]
+    ) -> tuple[AnyPredictor, Baseline, Sequence[Fit]]:
+        predictor, baseline, fit = train(tuner, self, examples, self._legend, self._histograms)
+        return predictor, baseline, [fit]

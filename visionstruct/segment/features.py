@@ -1,123 +1,84 @@
-"""Unary features for segmentation.
+"""From the training images to what the structured model reads of them."""
 
-A small network guesses the figure from local evidence. The guess gives each site context: the
-shape around it, and colour models fitted to this one image. A second network refines the guess,
-and the structured SVM weighs its hidden layer and the refined context.
-"""
-
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from visionstruct.features.backbones.backbone import Backbone
-from visionstruct.features.backbones.tokens import Tokens, fit_tokens
-from visionstruct.features.classic.colour import ColourModel, colour_cells, lab
-from visionstruct.features.classic.gradients import Gradients
-from visionstruct.features.encoders import Network, fit_network
-from visionstruct.features.grids import blur, positions, shifted
-from visionstruct.features.sampling import Sampler
-from visionstruct.features.views import View
-from visionstruct.persistence.archive import storable
+from visionstruct.errors import DataError
+from visionstruct.features.cache import fit_once
+from visionstruct.features.kernel_map import fit_kernel_map
+from visionstruct.features.words import fit_words
+from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.tuner import Tuner
+from visionstruct.segment.classifier.cascade import Cascade
+from visionstruct.segment.classifier.cross_fitting import CrossFitting
+from visionstruct.segment.histograms import HistogramDescriber, SiteHistograms
+from visionstruct.segment.learner import class_shares
+from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.pieces import Describer, Piece, Pieces
+from visionstruct.segment.resolution import LARGEST_FRAME, Resolution
+from visionstruct.segment.sites import Sites
+from visionstruct.segment.terms import SUPERPIXEL_SITES, Terms, usual_step
+from visionstruct.segment.truth import MaskTruth
+from visionstruct.segment.windows import training_windows
 
-HIDDEN_UNITS = (64, 48)
-TRAINING_SITES = 200_000
-_SCALE = 0.25  # brings a site's features to a length of about one
+WORDS = 64  # a site sees only 36 of them
+MEASURED_WINDOWS = 24  # enough to know the usual contrast, and to find a kernel map's landmarks
+SQUARED_SCALE = 2.5  # of the features, over the figure's share: errors are about as rare as it is
 
 
-@storable("site-features/1")
-@dataclass(frozen=True, eq=False)
-class SiteFeatures:
-    tokens: Tokens | None
-    networks: tuple[Network, ...]
-
-    def __call__(self, view: View, grid: int) -> np.ndarray:
-        _, hidden, context = self.run(view, grid)
-        return _SCALE * np.concatenate(
-            [*hidden, *context, np.ones_like(context[0][..., :1])], axis=2
+def fit_pieces(
+    tuner: Tuner,
+    options: SegmentOptions,
+    examples: Sequence[Example[MaskTruth]],
+    resolution: Resolution,
+    classes: int,
+    histograms: bool,
+) -> Pieces:
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    windows = training_windows(examples, resolution, classes, seed)
+    if np.count_nonzero(sum(window.truth.counts(classes) for window in windows)) < 2:
+        raise DataError(f"the masks hold one class with {resolution.describe()}; see --grid")
+    framed = bool(resolution.grid and resolution.grid <= LARGEST_FRAME)
+    if options.mirror and (framed or histograms):  # the filters alone see no difference
+        windows = with_mirrors(windows, Sites.flipped)
+    views = workspace.prepared(views_of(windows))
+    describer: Describer
+    scores: Sequence[np.ndarray | None] = [None] * len(windows)
+    if histograms:
+        words = workspace.fit_features(fit_words, (WORDS, resolution.grid), views, seed)
+        describer = HistogramDescriber(SiteHistograms(words))
+    else:
+        known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.marks) for w in windows]
+        recipe = "cascade", workspace.backbone, known, classes, framed, seed
+        describer, scores = fit_once(
+            recipe, CrossFitting(workspace, windows, classes, framed, seed).fit
         )
-
-    def run(self, view: View, grid: int) -> tuple[list[np.ndarray], ...]:
-        """The local evidence, and the last network's hidden layer and context, each in parts."""
-        rows, columns = view.grid(grid)
-        pixels = view.pixels((2 * rows, 2 * columns))
-        cells = colour_cells(lab(pixels), (rows, columns))
-        colours = cells[..., :3]
-        model = ColourModel(colours)
-        evidence = _colour_evidence(cells, model) + _edge_evidence(pixels, far=not self.tokens)
-        if self.tokens:
-            evidence.append(self.tokens(view, (rows, columns)))
-        hidden: list[np.ndarray] = []
-        context: list[np.ndarray] = []
-        for network in self.networks:
-            hidden = [network.features(np.concatenate(evidence + context, axis=2))]
-            context = _context(network.probability(hidden[0]), colours, model)
-        return evidence, hidden, context
-
-
-def fit_site_features(
-    backbone: Backbone | None, grid: int, sampler: Sampler[tuple[View, np.ndarray]]
-) -> SiteFeatures:
-    """The sampler's items are (view, labels on the grid), with −1 for void."""
-    views = Sampler([view for view, _ in sampler.items], sampler.run, sampler.seed)
-    features = SiteFeatures(fit_tokens(backbone, 96, views), ())
-    for units in HIDDEN_UNITS:
-        rows = sampler.rows(partial(_labelled_inputs, features, grid), TRAINING_SITES)
-        network = fit_network(rows[:, 1:], rows[:, 0], units, sampler.seed)
-        features = replace(features, networks=(*features.networks, network))
-    return features
-
-
-def _labelled_inputs(
-    features: SiteFeatures, grid: int, item: tuple[View, np.ndarray]
-) -> np.ndarray:
-    view, labels = item
-    evidence, _, context = features.run(view, grid)
-    return np.concatenate([labels[..., None], *evidence, *context], axis=2)[labels >= 0]
-
-
-def _ring(values: np.ndarray, radius: int, count: int = 8) -> list[np.ndarray]:
-    angles = 2 * np.pi * np.arange(count) / count
-    return [shifted(values, round(radius * np.sin(a)), round(radius * np.cos(a))) for a in angles]
-
-
-def _colour_evidence(cells: np.ndarray, model: ColourModel) -> list[np.ndarray]:
-    colours, place, central = cells[..., :3], positions(cells.shape), model.centrality()
-    near, wide = blur(central[..., :1], 1.5), blur(central[..., :1], 4)
-    contrast = [colours - blur(colours, 8), np.abs(colours - colours.mean(axis=(0, 1)))]
-    around = [central, near, wide, *_ring(near, 3), *_ring(wide, 9)]
-    return [cells, blur(cells, 2), *contrast, place, place**2, *around]
-
-
-def _edge_evidence(pixels: np.ndarray, far: bool) -> list[np.ndarray]:
-    signed = Gradients(pixels).cells((len(pixels) // 2, pixels.shape[1] // 2), 12)
-    edges = signed[..., :6] + signed[..., 6:]
-    edges = np.maximum(edges, 0) / (blur(edges.sum(axis=2, keepdims=True), 6) + 0.03)
-    fine, middle, coarse = (np.sqrt(blur(edges, sigma)) for sigma in (1, 2, 4))
-    rings = [*_ring(middle, 4, 6), *_ring(coarse, 10, 6)] if far else []
-    return [np.sqrt(edges), fine, middle, coarse, *rings]
-
-
-def _context(guess: np.ndarray, colours: np.ndarray, model: ColourModel) -> list[np.ndarray]:
-    sides = np.concatenate([guess, 1 - guess], axis=2) ** 2 + 1e-4
-    likelihood = model.log_ratio(sides[..., 0], sides[..., 1])[..., None]
-    parts = [guess, likelihood, blur(likelihood, 1)]
-    weighted = np.concatenate([sides, sides[..., :1] * colours, sides[..., 1:] * colours], axis=2)
-    for sigma in (3, 8):  # distances to the mean colours of the figure and the ground nearby
-        sums = blur(weighted, sigma)
-        figure = np.linalg.norm(colours - sums[..., 2:5] / sums[..., :1], axis=2, keepdims=True)
-        ground = np.linalg.norm(colours - sums[..., 5:] / sums[..., 1:2], axis=2, keepdims=True)
-        parts += [figure, ground, (ground - figure) / (ground + figure + 0.05)]
-    fine, middle, coarse = (blur(guess, sigma) for sigma in (1, 2.5, 5))
-    parts += [
-        fine,
-        middle,
-        coarse,
-        *_ring(fine, 2),
-        *_ring(middle, 5),
-        *_ring(coarse, 10),
-        *_ring(coarse, 20),
+    pieces = [
+        Example(w.view, Piece(w.truth, own), w.weight, w.group)
+        for w, own in zip(windows, scores, strict=True)
     ]
-    mass, place = sides[..., :1] / sides[..., 0].sum(), positions(guess.shape)
-    offset = place - (mass * place).sum(axis=(0, 1))
-    return [*parts, offset / (np.sqrt((mass * offset**2).sum(axis=(0, 1))) + 0.1) / 2]
+    return Pieces(pieces, resolution, describer, classes, seed)
+
+
+def fit_terms(tuner: Tuner, options: SegmentOptions, pieces: Pieces) -> Terms:
+    some = pieces.windows[:: len(pieces.windows) // MEASURED_WINDOWS + 1]
+    described = [pieces.described(window) for window in some]
+    guessed = isinstance(pieces.describer, Cascade)
+    rarity = 1 / class_shares(pieces).min() if pieces.classes == 2 else 4
+    terms = Terms(
+        usual_step([picture for picture, _ in described]),
+        float(np.sqrt(SQUARED_SCALE * rarity)) if guessed else 1.0,
+        guessed,
+        SUPERPIXEL_SITES if options.higher_order else (),
+    )
+    if not (size := options.kernel_map):
+        return terms
+    random, rows = np.random.default_rng(pieces.seed), []
+    for picture, evidence in described:
+        unaries = terms.unaries(picture, evidence)
+        rows.append(random.permutation(unaries.reshape(len(unaries), -1).T)[:size])
+    points = np.concatenate(rows)
+    kernel = tuner.kernel(options.kernel, points)
+    return replace(terms, kernel_map=fit_kernel_map(points, kernel, size, pieces.seed))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from visionstruct.features.classic.colour import ColourModel, lab
-from visionstruct.features.grids import positions
+from visionstruct.features.grids import Shape, positions
 from visionstruct.features.views import View
 from visionstruct.features.words import Words
 from visionstruct.persistence.archive import storable
@@ -32,3 +32,17 @@ class SiteHistograms:
         central = (1 + np.tanh(2 * colours.centrality())) / 2
         parts = [2 * nearby / nearby.sum(axis=2, keepdims=True), where, central, 1 - central]
         return np.concatenate(parts, axis=2, dtype=np.float32) / 5
+
+
+@storable("histogram-describer/1")
+@dataclass(frozen=True, eq=False)
+class HistogramDescriber:
+    """Stands where the site classifier would, and needs no masks."""
+
+    histograms: SiteHistograms
+
+    def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+        """The view's picture and its features, each as a stack."""
+        parts = view.channels(shape), self.histograms(view, max(shape))
+        picture, features = (np.moveaxis(part, 2, 0) for part in parts)
+        return picture, features

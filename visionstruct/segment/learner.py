@@ -1,132 +1,175 @@
-"""Posing and scoring a grid model on some images."""
+"""Posing and scoring the structured model, and choosing what a rare class's errors cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from PIL import Image
 
-from visionstruct.datasets.images import ImageSource, same_aspect
-from visionstruct.datasets.records import VOID, MaskSource
-from visionstruct.errors import DataError
 from visionstruct.features.cache import Stored
-from visionstruct.features.grids import Shape
-from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
-from visionstruct.features.views import GridExtractor, View
-from visionstruct.features.words import fit_words
-from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example, hold_out, weights_of
 from visionstruct.learning.learner import Posed
-from visionstruct.learning.tuner import Tuner
+from visionstruct.learning.tuner import MIN_HELD_OUT, NO_GAIN, Tuner
 from visionstruct.metrics.baselines import baseline_mask
-from visionstruct.metrics.segmentation import pooled_iou
-from visionstruct.problems.grid import VOID_SITE, GridProblem, KernelGridProblem
-from visionstruct.segment.features import fit_site_features
-from visionstruct.segment.grid_input import GridInput
-from visionstruct.segment.histograms import SiteHistograms
+from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
+from visionstruct.segment.grid_model import GridModel, site_rows
 from visionstruct.segment.options import SegmentOptions
-from visionstruct.segment.predictor import MaskPredictor, site_rows
+from visionstruct.segment.pieces import Piece, Pieces
+from visionstruct.segment.terms import Terms
+from visionstruct.segment.truth import MaskTruth
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.metric import BlockMetric
-from visionstruct.ssvm.solve import solve
+from visionstruct.ssvm.solve import Solve, solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
-WORDS = 64  # a site sees only 36 of them
+NAME = "the segmenter"
 USUAL_C = 1000.0
 USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
-SAMPLES_PER_LANDMARK = 4
+# The model has a few dozen weights, so many small pieces serve it better than a few whole images.
+FITTED_SIDE, FITTED_SITES = 128, 1_200_000
+JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
+CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
+RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
+POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
+
+Images = Sequence[Example[MaskTruth]]
+_Judged = tuple[list[Example[Piece]], list[Stored[View]]]
 
 
-@dataclass
 class MaskLearner:
-    """A truth is an image's labels on the grid."""
+    def __init__(
+        self, tuner: Tuner, options: SegmentOptions, pieces: Pieces, terms: Terms, mean: np.ndarray
+    ) -> None:
+        self.tuner, self.options, self.pieces, self.mean = tuner, options, pieces, mean
+        self.blank = GridModel(terms, pieces.classes, options.pairwise, np.zeros(0))
+        self.shares = class_shares(pieces)
+        self.ladder = RATIOS if pieces.classes == 2 else POWERS
+        self.emphasis: float = 1 if options.loss == "balanced" else self.ladder[0]
+        self.start = None if pieces.classes == 2 else self.blank.trusting_weights()
+        self._exact_kernel = options.kernel != "linear" and not options.kernel_map
+        self._judged: dict[frozenset[int], _Judged] = {}
 
-    tuner: Tuner
-    options: SegmentOptions
-    grid: int
-    histograms: bool
-    mean: np.ndarray
-    _judged: dict[GridInput, list[Stored[View]]] = field(default_factory=dict)
+    def stratum(self, truth: MaskTruth) -> int:
+        return min(truth.present, key=lambda number: self.shares[number], default=-1)
 
-    def stratum(self, truth: np.ndarray) -> bool:
-        return bool((truth == 1).any())
+    def choose_emphasis(self, examples: Images) -> None:
+        """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
+        kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
+        if len(held) < MIN_HELD_OUT:  # the classifier's guesses are held out all the same
+            kept = held = list(examples)
+        best, chosen, misses = -1.0, (self.emphasis, self.start), 0
+        for emphasis in self.ladder:
+            self.emphasis = emphasis
+            if self.tuner.should_stop():
+                break
+            with self.pose(kept) as posed:
+                w = self.tuner.trial(NAME, "choosing the loss", posed)
+                score = self.score(posed.predictor(w), held)
+            self.start = w if posed.transferable else None
+            if score > best + NO_GAIN:
+                best, chosen, misses = score, (self.emphasis, self.start), 0
+            # A model that finds nothing at all says nothing of the next ratio.
+            elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
+                break
+        self.emphasis, self.start = chosen
+        self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
 
     @contextmanager
-    def pose(self, examples: Sequence[Example[np.ndarray]]) -> Iterator[Posed[MaskPredictor]]:
-        options, workspace = self.options, self.tuner.workspace
-        if options.mirror:
-            examples = with_mirrors(examples, lambda sites: np.ascontiguousarray(sites[:, ::-1]))
-        views, sites = workspace.prepared(views_of(examples)), [e.truth for e in examples]
-        extractor = self._fit_extractor(views, sites)
-        stored = workspace.store(extractor, views)
-        inputs: Sequence[object] = stored
-        contrasts, balanced = len(extractor.contrast_scales), options.loss == "balanced"
-        form = contrasts, extractor.layers, options.pairwise, balanced
-        problem, workers, gram, metric = GridProblem(*form), workspace.workers, None, None
-        if options.kernel != "linear" and not options.kernel_map:
-            points = np.concatenate([site_rows(np.array(x), problem) for x in stored])
-            gram = Gram(points, self.tuner.kernel(options.kernel, points))
-            self.tuner.announce_cost(gram, 1, len(views))
-            edges = [np.asarray(x)[: problem.first_unary].copy() for x in stored]
-            inputs = list(zip(edges, np.cumsum([0] + [y.size for y in sites]), strict=False))
-            metric = BlockMetric(gram, explicit=problem.explicit)
-            # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
-            problem, workers = KernelGridProblem(len(points), *form), Workers()
+    def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
+        guessed = self.blank.terms.guessed
+        pieces, inputs = self._inputs(examples, FITTED_SIDE, FITTED_SITES if guessed else np.inf)
+        labels = [np.ascontiguousarray(piece.truth.sites.labels) for piece in pieces]
+        opened = self._with_kernel if self._exact_kernel else self._linear
+        with opened(inputs, labels, weights_of(pieces)) as (run, predictor):
+            usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
+            variant = self._variant if self.options.loss == "weighted" else ""
+            yield Posed(run, predictor, usual_C, not self._exact_kernel, variant, self.start)
 
-        def predictor(w: np.ndarray) -> MaskPredictor:
-            if gram is None:
-                return MaskPredictor(extractor, options.pairwise, w)
-            head, coefficients = w[: problem.explicit], w[problem.explicit :, None]
-            return MaskPredictor(extractor, options.pairwise, head, gram.expansion(coefficients))
+    def score(self, predictor: GridModel, examples: Images) -> float:
+        return self._score(*self.labelled(predictor, examples))
 
-        usual_C = USUAL_HISTOGRAM_C if self.histograms else USUAL_C
-        with open_training_set(problem, inputs, sites, workers, metric) as training_set:
-            yield Posed(partial(solve, training_set), predictor, usual_C, False)
+    def baseline_score(self, examples: Images) -> float:
+        pieces = self._judged_on(examples)[0]
+        shapes = [piece.truth.sites.shape for piece in pieces]
+        if self.pieces.classes == 2 and self.pieces.resolution.grid:
+            return self._score(pieces, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
+        return self._score(pieces, [np.full(shape, self.shares.argmax()) for shape in shapes])
 
-    def score(self, predictor: MaskPredictor, examples: Sequence[Example[np.ndarray]]) -> float:
-        workspace, extractor = self.tuner.workspace, predictor.extractor
-        if extractor not in self._judged:
-            views = workspace.prepared(views_of(examples))
-            self._judged[extractor] = workspace.store(extractor, views)
-        inputs = self._judged[extractor]
-        cuts = workspace.map("validating", predictor.cut, inputs, here=bool(predictor.unaries))
-        return pooled_iou((e.truth.astype(np.uint8) for e in examples), cuts)
+    def labelled(
+        self, model: GridModel, examples: Images
+    ) -> tuple[list[Example[Piece]], list[np.ndarray]]:
+        pieces, inputs = self._judged_on(examples)
+        workspace = self.tuner.workspace
+        return pieces, workspace.map("validating", model.label, inputs, here=bool(model.unaries))
 
-    def baseline_score(self, examples: Sequence[Example[np.ndarray]]) -> float:
-        guesses = (baseline_mask(self.mean, e.truth.shape[::-1]) for e in examples)
-        return pooled_iou((e.truth.astype(np.uint8) for e in examples), guesses)
+    @property
+    def _variant(self) -> str:
+        if self.pieces.classes == 2:
+            return f"a miss costing {self.emphasis:g}"
+        return f"class costs as rarity^{self.emphasis:g}"
 
-    def _fit_extractor(self, views: list[View], sites: list[np.ndarray]) -> GridInput:
-        workspace, options, seed = self.tuner.workspace, self.options, self.tuner.settings.seed
-        unaries: GridExtractor
-        if self.histograms:
-            words = workspace.fit_features(fit_words, (WORDS, self.grid), views, seed)
-            unaries = SiteHistograms(words)
-        else:
-            labelled = list(zip(views, sites, strict=True))
-            unaries = workspace.fit_features(fit_site_features, (self.grid,), labelled, seed)
-        if size := options.kernel_map:
-            describe = GridInput(unaries, self.grid, False).site_features
-            rows = workspace.sampler(views, seed).rows(describe, SAMPLES_PER_LANDMARK * size)
-            kernel = self.tuner.kernel(options.kernel, rows)
-            unaries = KernelMap(unaries, fit_kernel_map(rows, kernel, size, seed))
-        return GridInput(unaries, self.grid, options.higher_order)
-
-
-def site_labels(image: ImageSource, source: MaskSource, grid: int) -> np.ndarray:
-    """Each site takes the label of most of its pixels."""
-    mask = source.read()
-    if not same_aspect(mask.shape[::-1], image.size):
-        raise DataError(
-            f"{image.name} is {image.size[0]}×{image.size[1]}, "
-            f"but its mask is {mask.shape[1]}×{mask.shape[0]}"
+    def _score(self, pieces: Sequence[Example[Piece]], found: Sequence[np.ndarray]) -> float:
+        counts = np.zeros((self.pieces.classes, self.pieces.classes + 1))
+        for piece, labels in zip(pieces, found, strict=True):
+            own = class_confusion(piece.truth.sites.labels, labels, self.pieces.classes)
+            counts += piece.weight * own / own.sum()
+        return (
+            float(class_iou(counts, 1)) if len(counts) == 2 else class_metrics(counts)["mean_iou"]
         )
-    figure, void = (_share(mask == value, View(image).grid(grid)) for value in (1, VOID))
-    return np.where(void > 0.5, VOID_SITE, figure > (1 - void) / 2).astype(np.int8)
+
+    def _judged_on(self, examples: Images) -> _Judged:
+        groups = frozenset(example.group for example in examples)
+        if groups not in self._judged:
+            self._judged[groups] = self._inputs(examples, JUDGED_SIDE, JUDGED_SITES)
+        return self._judged[groups]
+
+    def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
+        budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
+        # On very large data, the windows that were kept may all lie in other images.
+        for groups in ({e.group for e in some} for some in (examples, self.pieces.windows)):
+            if pieces := self.pieces.some(groups, side, budget):
+                break
+        return pieces, self.pieces.inputs(self.tuner.workspace, self.blank.terms, pieces)
+
+    @contextmanager
+    def _linear(
+        self, inputs: list[Stored[View]], labels: list[np.ndarray], weights: np.ndarray
+    ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
+        prices = self.shares**-self.emphasis
+        problem = (
+            self.blank.figure_problem(self.options.loss == "balanced", self.emphasis)
+            if self.pieces.classes == 2
+            else self.blank.class_problem(prices / (prices @ self.shares))
+        )
+        workers = self.tuner.workspace.workers
+        with open_training_set(problem, inputs, labels, workers, weights=weights) as training_set:
+            yield partial(solve, training_set), lambda w: replace(self.blank, w=w)
+
+    @contextmanager
+    def _with_kernel(
+        self, inputs: list[Stored[View]], labels: list[np.ndarray], weights: np.ndarray
+    ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
+        firsts = np.cumsum([0, *(own.size for own in labels)])
+        balanced = self.options.loss == "balanced"
+        problem = self.blank.figure_problem(balanced, self.emphasis, int(firsts[-1]))
+        points = np.concatenate([site_rows(np.array(x), problem) for x in inputs])
+        gram = Gram(points, self.tuner.kernel(self.options.kernel, points))
+        self.tuner.announce_cost(gram, 1, len(inputs))
+        edges = [np.asarray(x)[: problem.first_unary].copy() for x in inputs]
+
+        def predictor(w: np.ndarray) -> GridModel:
+            unaries = gram.expansion(w[problem.explicit :, None])
+            return replace(self.blank, w=w[: problem.explicit], unaries=unaries)
+
+        xs, metric = list(zip(edges, firsts, strict=False)), BlockMetric(gram, 1, problem.explicit)
+        # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
+        with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
+            yield partial(solve, training_set), predictor
 
 
-def _share(pixels: np.ndarray, shape: Shape) -> np.ndarray:
-    picture = Image.fromarray(pixels.view(np.uint8) * 255)
-    return np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR)) / 255
+def class_shares(pieces: Pieces) -> np.ndarray:
+    counts = 1 + sum(w.weight * w.truth.sites.counts(pieces.classes) for w in pieces.windows)
+    return counts / np.sum(counts)

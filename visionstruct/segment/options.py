@@ -1,23 +1,45 @@
 """The options that only `segment` has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 
-from visionstruct.checks import check_count
+from visionstruct.checks import check_positive
+from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
 from visionstruct.options import option
+
+_output = partial(option, panel="Output")
+
+
+def _check_grid(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= 2):
+        raise OptionError(f"{name} must be auto, full or a whole number, at least 2; got {value!r}")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SegmentOptions(TrainOptions):
-    grid: int | None = count_option(
+    grid: int | str | None = count_option(
+        "auto",
+        "Sites along an image's longer side; full is a site a pixel, and auto is the coarsest grid "
+        "that keeps the training masks.",
+        choices=("auto", "full"),
+        check=_check_grid,
+    )
+    classes: str | Sequence[int | str] | None = option(
         None,
-        "Sites along an image's longer side.",
-        check=partial(check_count, least=2),
-        shown="96; coarser for kernels",
+        "Keep the masks' classes apart: all of them, or those listed, with the rest as background.",
+        choices=("all",),
+        shown="figure and ground",
+        python="a list of mask values",
+        flag=False,  # the flag of that name, which also says how the data is read, sets it
     )
     loss: str = option(
-        "hamming", "balanced weighs figure and ground alike.", choices=("hamming", "balanced")
+        "weighted",
+        "weighted chooses the cost of a rare class's errors on held-out images; hamming counts all "
+        "alike; balanced weighs the classes alike.",
+        choices=("weighted", "hamming", "balanced"),
     )
     pairwise: str = option(
         "attractive",
@@ -25,3 +47,26 @@ class SegmentOptions(TrainOptions):
         choices=("attractive", "any", "none"),
     )
     higher_order: bool = option(False, "Add robust Potts terms over superpixels.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectFiles:
+    objects: bool = _output(False, "Number, measure and count the objects in each mask.")
+    pixel_size: float | None = _output(
+        None,
+        "A pixel's width, in the unit that --objects should use.",
+        takes=float,
+        metavar="LENGTH",
+        shown="pixels",
+    )
+
+    def __post_init__(self) -> None:
+        if self.pixel_size is not None:
+            check_positive("--pixel-size", self.pixel_size)
+            if not self.objects:
+                raise OptionError("--pixel-size needs --objects")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionFiles(ObjectFiles):
+    confidence: bool = _output(False, "Also write each pixel's chance of being labelled right.")

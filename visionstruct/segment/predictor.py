@@ -1,56 +1,98 @@
-"""A grid model, applied to an image."""
+"""A trained segmenter, applied to an image one tile at a time."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
-from visionstruct.features.cache import extract
+from visionstruct.datasets.images import Size
+from visionstruct.errors import DataError
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
-from visionstruct.problems.grid import GridProblem, KernelGridProblem
-from visionstruct.segment.grid_input import GridInput
-from visionstruct.ssvm.gram import Expansion
+from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
+from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.confidence import Calibration
+from visionstruct.segment.grid_model import GridModel
+from visionstruct.segment.objects import Splitter, number_objects
+from visionstruct.segment.pieces import Describer
+from visionstruct.segment.resolution import Resolution
+from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 
 
-@storable("mask-predictor/1")
+@storable("mask-predictor/2")
 @dataclass(frozen=True, eq=False)
 class MaskPredictor:
-    extractor: GridInput
-    pairwise: str
-    w: np.ndarray  # with a kernel, the explicit part only
-    unaries: Expansion | None = None
+    resolution: Resolution
+    describer: Describer
+    model: GridModel
+    legend: dict[int, str] | None  # each class's value and name, in order; None for a figure
+    things: tuple[int, ...]  # the classes whose regions are objects
+    calibration: Calibration | None
+    splitter: Splitter | None
 
-    def cut(self, x: ArrayLike, pairwise: bool = True) -> np.ndarray:
-        x, w = np.asarray(x), self.w.copy()
-        form = len(self.extractor.contrast_scales), self.extractor.layers, self.pairwise
-        problem = GridProblem(*form)
-        if not pairwise:
-            w[2 : problem.explicit] = 0
-        if self.unaries is None:
-            return problem.inference(x, w)
-        scores = self.unaries(site_rows(x, problem)).ravel()
-        return KernelGridProblem(len(scores), *form).inference((x, 0), np.append(w, scores))
+    def segment(self, wanted: Wanted, view: View) -> Segmentation:
+        whole: dict[str, np.ndarray] = {}
+        for tile in self.resolution.tiles(view):
+            x0, y0, x1, y1 = tile.view.window or (0, 0, *view.size)
+            for name, values in self._tile(wanted, tile.view, (x1 - x0, y1 - y0)).items():
+                if name not in whole:
+                    whole[name] = np.empty(view.size[::-1], values.dtype)
+                whole[name][tile.pixels] = values[tile.own_pixels]
+        return _finished(whole, wanted, self.things, self.splitter)
 
-    def masks(self, with_ablation: bool, view: View) -> list["GridMask"]:
-        x = extract(self.extractor, view)
-        return [GridMask(self.cut(x, on), view.size) for on in (True, False)[: 1 + with_ablation]]
+    def _tile(self, wanted: Wanted, view: View, size: Size) -> dict[str, np.ndarray]:
+        picture, evidence = self.describer(view, self.resolution.shape(view))
+        guess = evidence if isinstance(evidence, Guess) else None
+        x = self.model.terms(picture, evidence)
+        if not np.isfinite(x).all():
+            raise DataError(f"the features of {view.name} are NaN or infinite")
+        labels = self.model.label(x)
+        maps = {"labels": self._enlarged(labels, guess, size)}
+        if wanted.without_pairwise:
+            maps["without_pairwise"] = self._enlarged(self.model.label(x, False), guess, size)
+        if wanted.confidence and guess and self.calibration:
+            maps["confidence"] = _resized(np.rint(255 * self.calibration(guess, labels)), size)
+        if wanted.objects and guess and self.splitter:
+            maps["interiors"] = _resized(self.splitter.interiors(guess.marks), size)
+        return maps
+
+    def _enlarged(self, labels: np.ndarray, guess: Guess | None, size: Size) -> np.ndarray:
+        """Each site keeps its label, and the guess places the boundary between two sites."""
+        kind = np.min_scalar_type(self.model.classes - 1)
+        if labels.shape == size[::-1]:
+            return labels.astype(kind)
+        shares = guess.of_each_class() if guess else None
+        best, most = np.zeros(size[::-1], kind), np.zeros(size[::-1], np.uint8)
+        for label in np.flatnonzero(np.bincount(labels.ravel())):
+            own = labels == label
+            support = _resized(128 * own + 127 * (own if shares is None else shares[label]), size)
+            best[support > most] = label
+            np.maximum(most, support, out=most)
+        return best
 
 
-@dataclass(frozen=True, eq=False)
-class GridMask:
-    """A cut, which is enlarged to its image's size only when read."""
-
-    labels: np.ndarray
-    size: tuple[int, int]
-
-    def read(self) -> np.ndarray:
-        picture = Image.fromarray(self.labels.astype(np.uint8) * 255)
-        return (np.asarray(picture.resize(self.size, Image.Resampling.BILINEAR)) > 127).view(
-            np.uint8
-        )
+AnyPredictor = MaskPredictor | FirstMaskPredictor
 
 
-def site_rows(x: np.ndarray, problem: GridProblem) -> np.ndarray:
-    return x[problem.first_unary :].reshape(-1, x[0].size).T
+def segment(predictor: AnyPredictor, wanted: Wanted, view: View) -> Segmentation:
+    if isinstance(predictor, MaskPredictor):
+        return predictor.segment(wanted, view)
+    whole = {"labels": predictor.figure(view)}
+    if wanted.without_pairwise:
+        whole["without_pairwise"] = predictor.figure(view, False)
+    return _finished(whole, wanted, (1,), None)
+
+
+def _finished(
+    whole: dict[str, np.ndarray], wanted: Wanted, things: tuple[int, ...], splitter: Splitter | None
+) -> Segmentation:
+    classes, interiors = list[int](), whole.pop("interiors", None)
+    if wanted.objects:
+        whole["objects"], classes = number_objects(whole["labels"], things, splitter, interiors)
+    packed = {name: Packed(values) for name, values in whole.items()}
+    return Segmentation(**packed, object_classes=tuple(classes))
+
+
+def _resized(values: np.ndarray, size: Size) -> np.ndarray:
+    picture = Image.fromarray(values.astype(np.uint8))
+    return np.asarray(picture.resize(size, Image.Resampling.BILINEAR))

@@ -1,4 +1,4 @@
-"""The report and the gallery of `segment`."""
+"""The report on figures and their ground."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.records import Dataset, MaskSource, Sample
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.bootstrap import foreground_iou_interval
@@ -17,10 +16,8 @@ from visionstruct.report.gallery import (
     WORST_FIRST,
     Card,
     Gallery,
-    Order,
     build_gallery,
     photo_size,
-    write_gallery,
 )
 from visionstruct.report.overlays import Overlay, error_overlay, mask_overlay
 from visionstruct.report.page import Plot, Table, percent
@@ -45,13 +42,24 @@ def write_segmentation_report(
     without_pairwise: Sequence[MaskSource] | None = None,
 ) -> Metrics:
     """Write report.html, results.csv and metrics.json, and return what the last holds."""
+    return write_report(
+        out, dataset, context, evaluate_figures(dataset, masks, context, without_pairwise)
+    )
+
+
+def evaluate_figures(
+    dataset: Dataset,
+    masks: Sequence[MaskSource],
+    context: ReportContext,
+    without_pairwise: Sequence[MaskSource] | None = None,
+) -> Evaluation:
     assert isinstance(context.baseline, np.ndarray)
     predictors = {_MODEL: masks} | ({_UNARY: without_pairwise} if without_pairwise else {})
     counts = _confusions(dataset, predictors, context.baseline)
     pooled = {name: segmentation_metrics(each.sum(axis=0)) for name, each in counts.items()}
     ious = {name: class_iou(each, 1) for name, each in counts.items()}
     total = counts[_MODEL].sum(axis=0)
-    evaluation = Evaluation(
+    return Evaluation(
         headline="foreground_iou",
         figures=pooled[_MODEL],
         wording=FIGURES,
@@ -80,26 +88,6 @@ def write_segmentation_report(
             for n, sample in enumerate(dataset.samples)
         ],
     )
-    return write_report(out, dataset, context, evaluation)
-
-
-def write_segmentation_gallery(
-    out: Path, images: Sequence[ImageSource], masks: Sequence[MaskSource]
-) -> None:
-    """Write gallery.html: each image beside its predicted mask."""
-    shares = [float(np.mean(mask.read() == 1)) for mask in masks]
-
-    def card_of(n: int) -> Card:
-        return Card(
-            images[n],
-            [Overlay("Image"), mask_overlay(masks[n].read(), photo_size(images[n]), "Prediction")],
-            verdict=f"{percent(shares[n])} foreground",
-            tags=[("", "some foreground" if shares[n] else "no foreground")],
-        )
-
-    ranked = np.argsort(shares, kind="stable")
-    gallery = build_gallery(ranked, card_of, Order("emptiest", "fullest"), "", [palette.FOREGROUND])
-    write_gallery(out, "segment", gallery, len(images), "masks/")
 
 
 def _true_mask(sample: Sample) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.options import ObjectFiles, PredictionFiles, SegmentOptions
 from visionstruct.task import Task
 
 if TYPE_CHECKING:
@@ -23,5 +23,11 @@ def _commands() -> "SegmentCommands":
 
 
 TASK = Task(
-    "segment", "Figure against ground, for every pixel.", _estimator, _commands, SegmentOptions
+    "segment",
+    "Figure against ground, or one of several classes, for every pixel.",
+    _estimator,
+    _commands,
+    SegmentOptions,
+    predict_flags=PredictionFiles,
+    evaluate_flags=ObjectFiles,
 )

@@ -36,8 +36,8 @@ class Incumbent:
         return (1 - self.step) * widen(self.w, len(target)) + self.step * target
 
     def offer(self, w: np.ndarray, value: float, upper: float) -> None:
-        if upper > value * (1 + 1e-9):
-            # The value is only an underestimate, so it cannot rank one point above another.
+        if upper > value * (1 + 1e-9) and value < self.upper and upper >= self.value:
+            # The bounds on the two points overlap, so neither can be ranked above the other.
             self.w, self.value, self.upper, self.step = w, value, upper, 1.0
         elif value < self.value:
             self.w, self.value, self.upper = w, value, upper

@@ -1,0 +1,1 @@
+"""The site classifier, whose guesses are the features of the structured model."""

@@ -1,0 +1,135 @@
+"""Multiscale filters that answer alike to a turned or mirrored picture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from visionstruct.features.grids import Shape
+from visionstruct.features.views import View
+from visionstruct.persistence.archive import storable
+from visionstruct.segment.classifier.pyramid import Pyramid, enlarged, halvings, padded, smooth
+
+LEVELS = 5  # the coarsest has a cell for 16 × 16 sites, and sees about 100 sites across
+LINE_REACH = 4  # cells each way; longer lines leave a winding crack
+CONTRAST_FLOOR = 0.005  # a camera's noise, which must not be raised to look like texture
+MOST_DETAILED = 4  # channels; of more, only their mean gets the full set of filters
+
+_DIRECTIONS = 8
+
+
+@storable("filter-bank/1")
+@dataclass(frozen=True)
+class FilterBank:
+    colour: bool  # whether photographs give their two colour differences beside their brightness
+    levels: int = LEVELS
+    line_reach: int = LINE_REACH
+    contrast_floor: float = CONTRAST_FLOOR
+    most_detailed: int = MOST_DETAILED
+
+    def picture(self, view: View, shape: Shape) -> np.ndarray:
+        """A stack of values from about 0 to 1, in which the most telling planes come first."""
+        stack = np.ascontiguousarray(np.moveaxis(view.channels(shape), 2, 0))
+        if not view.is_photo:
+            many = len(stack) > self.most_detailed
+            return np.concatenate([stack.mean(axis=0, keepdims=True), stack]) if many else stack
+        red, green, blue = np.broadcast_to(stack, (3, *shape))
+        brightness = (red + green + blue) / 3
+        differences = [red - green, (red + green) / 2 - blue] if self.colour else []
+        return np.stack([brightness, *differences])
+
+    def __call__(self, picture: np.ndarray, is_photo: bool) -> Pyramid:
+        detailed = 1 if is_photo or len(picture) > self.most_detailed else len(picture)
+        levels = halvings(picture, self.levels)
+        planes = [[*smooth(level), *_rooted(shape_of(smooth(level, 2)))] for level in levels]
+        for channel in range(detailed):
+            for own, more in zip(planes, self._detail([p[channel] for p in levels]), strict=True):
+                own += more
+        return [np.stack(own) for own in planes]
+
+    def _detail(self, levels: list[np.ndarray]) -> list[list[np.ndarray]]:
+        """Each level beside its surroundings, so that dim and bright pictures look alike."""
+        planes = []
+        for number, level in enumerate(levels):
+            wider = levels[min(number + 1, len(levels) - 1)]
+            around = _surroundings(wider)
+            if wider is not level:
+                around = enlarged(around, level.shape)
+            mean, spread, low, high = around
+            gain = 1 / (spread + np.float32(self.contrast_floor))
+            light = smooth(level)
+            own = [
+                np.log(spread + np.float32(self.contrast_floor / 4)),
+                (level - mean) * gain,
+                *(shape_of(light[None]) * gain),
+            ]
+            own.append((light - low) / (high - low + np.float32(self.contrast_floor)))
+            if number < len(levels) - 2:
+                own += list(lines_of(level - mean, self.line_reach) * gain)
+            planes.append(own)
+        return planes
+
+
+def shape_of(stack: np.ndarray) -> np.ndarray:
+    """For each plane: the gradient's length, then the Hessian's eigenvalues, which show ridges."""
+    return _shapes(padded(stack, 1)).reshape(-1, *stack.shape[1:])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _shapes(wide: np.ndarray) -> np.ndarray:
+    count, height, width = len(wide), wide.shape[1] - 2, wide.shape[2] - 2
+    shapes = np.empty((3, count, height, width), np.float32)
+    for n in range(count):
+        for y in range(height):
+            above, own, below = wide[n, y], wide[n, y + 1], wide[n, y + 2]
+            slope, high, low = shapes[0, n, y], shapes[1, n, y], shapes[2, n, y]
+            for x in range(width):
+                slope[x] = np.sqrt((below[x + 1] - above[x + 1]) ** 2 + (own[x + 2] - own[x]) ** 2)
+            for x in range(width):
+                down, across = below[x + 1] + above[x + 1], own[x + 2] + own[x]
+                twist = (below[x + 2] - below[x] - above[x + 2] + above[x]) * np.float32(0.5)
+                mean = down + across - np.float32(4) * own[x + 1]
+                spread = np.sqrt((across - down) * (across - down) + twist * twist)
+                high[x], low[x] = mean + spread, mean - spread
+    return shapes
+
+
+def lines_of(plane: np.ndarray, reach: int) -> np.ndarray:
+    """The greatest and the least mean along a straight line through each cell."""
+    angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
+    steps = np.multiply.outer([np.sin(angles), np.cos(angles)], np.arange(-reach, reach + 1))
+    return _extreme_sums(padded(plane, reach), reach + np.rint(steps).astype(int)) / (2 * reach + 1)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _extreme_sums(wide: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    _, lines, length = offsets.shape
+    height, width = len(wide) - length + 1, wide.shape[1] - length + 1
+    extremes, total = np.empty((2, height, width), np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        high, low = extremes[0, y], extremes[1, y]
+        for line in range(lines):
+            total[:] = 0
+            for step in range(length):
+                row = wide[y + offsets[0, line, step], offsets[1, line, step] :]
+                for x in range(width):
+                    total[x] += row[x]
+            for x in range(width):
+                high[x] = max(high[x], total[x]) if line else total[x]
+                low[x] = min(low[x], total[x]) if line else total[x]
+    return extremes
+
+
+def _surroundings(plane: np.ndarray) -> np.ndarray:
+    """The mean, the standard deviation, the least and the greatest value nearby."""
+    mean, square = smooth(np.stack([plane, plane * plane]), 6)
+    extremes = padded(np.stack([-plane, plane]), 3)
+    for _ in range(6):
+        extremes = np.maximum(extremes[:, 1:], extremes[:, :-1])
+        extremes = np.maximum(extremes[..., 1:], extremes[..., :-1])
+    return np.stack([mean, np.sqrt(np.maximum(square - mean * mean, 0)), -extremes[0], extremes[1]])
+
+
+def _rooted(values: np.ndarray) -> np.ndarray:
+    """Evens out faint and strong responses."""
+    return values / np.sqrt(np.abs(values) + np.float32(0.002))

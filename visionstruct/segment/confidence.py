@@ -1,0 +1,59 @@
+"""How often a site's label is right, given what the classifier thought of that label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.persistence.archive import storable
+from visionstruct.problems.grid import VOID_SITE
+from visionstruct.segment.classifier.guess import Guess
+
+STEPS = 40  # over the classifier's probability
+PRIOR_SITES = 50  # at each step, on which the classifier is taken at its word
+
+
+@storable("calibration/1")
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Curves of (probability, share right). A figure's is not its ground's; classes share one."""
+
+    curves: tuple[np.ndarray, ...]
+
+    def __call__(self, guess: Guess, labels: np.ndarray) -> np.ndarray:
+        belief, confidence = _belief(guess, labels), np.empty(labels.shape, np.float32)
+        for number, curve in enumerate(self.curves):
+            own = labels % len(self.curves) == number
+            confidence[own] = np.interp(belief[own], *curve)
+        return confidence
+
+
+def fit_calibration(
+    guesses: Sequence[Guess],
+    found: Sequence[np.ndarray],
+    truths: Sequence[np.ndarray],
+    site_weights: Sequence[float],
+) -> Calibration:
+    from sklearn.isotonic import isotonic_regression
+
+    count = 2 if guesses[0].classes == 2 else 1
+    centres = (np.arange(STEPS) + 0.5) / STEPS
+    sums = PRIOR_SITES * np.tile([np.ones(STEPS), centres, centres], count)
+    for guess, labels, truth, weight in zip(guesses, found, truths, site_weights, strict=True):
+        known = truth != VOID_SITE
+        belief = _belief(guess, labels)[known]
+        steps = STEPS * (labels[known] % count).astype(int) + (belief * STEPS).astype(int).clip(
+            max=STEPS - 1
+        )
+        for total, values in zip(sums, (None, belief, (labels == truth)[known]), strict=True):
+            total += weight * np.bincount(steps, values, count * STEPS)
+    return Calibration(
+        tuple(
+            np.stack([belief / mass, isotonic_regression(right / mass, sample_weight=mass)])
+            for mass, belief, right in np.split(sums, count, axis=1)
+        )
+    )
+
+
+def _belief(guess: Guess, labels: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(guess.of_each_class(), labels[None], 0)[0]

@@ -1,0 +1,105 @@
+"""Telling a mask's objects apart, and measuring them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from visionstruct.datasets.records import Instances
+from visionstruct.metrics.objects import object_counts, object_metrics
+from visionstruct.persistence.archive import storable
+from visionstruct.problems.grid import VOID_SITE
+from visionstruct.segment.sites import Sites
+
+RIM_WEIGHTS = (0.0, 0.5, 1.0)
+LEVELS = (0.5, 0.65, 0.8, 0.9)
+SMALLEST_SEED = 0.03  # of its region's largest; a smaller one is noise, and not a second object
+
+_EIGHT = np.ones((3, 3), bool)
+
+
+@storable("splitter/1")
+@dataclass(frozen=True)
+class Splitter:
+    """Objects grow from their interiors, which are neither rims nor contacts."""
+
+    rim_weight: float
+    level: float  # from which a site is an interior
+    smallest_seed: float = SMALLEST_SEED
+
+    def interiors(self, marks: np.ndarray) -> np.ndarray:
+        """From 0 to 255."""
+        rim, contact = marks
+        return (255 * (1 - self.rim_weight * rim) * (1 - contact)).astype(np.uint8)
+
+    def split(self, region: np.ndarray, interiors: np.ndarray) -> np.ndarray | None:
+        """The objects of one connected region, from 1; None if it is one object."""
+        from skimage.segmentation import watershed
+
+        seeds, count = ndimage.label(region & (interiors >= 255 * self.level))
+        if count < 2:
+            return None
+        areas = np.bincount(seeds.ravel())[1:]
+        kept = np.append(False, areas >= self.smallest_seed * areas.max())
+        seeds = (np.cumsum(kept, dtype=np.int32) * kept)[seeds]
+        return watershed(255 - interiors, seeds, connectivity=2, mask=region)
+
+
+def number_objects(
+    labels: np.ndarray,
+    things: Sequence[int],
+    splitter: Splitter | None = None,
+    interiors: np.ndarray | None = None,
+) -> tuple[np.ndarray, list[int]]:
+    """A number from 1 for each object of the classes `things`, and the class of each."""
+    numbers, classes = np.zeros(labels.shape, np.int32), list[int]()
+    for thing in things:
+        regions, count = ndimage.label(labels == thing, _EIGHT)
+        for region, box in enumerate(ndimage.find_objects(regions, count) if count else (), 1):
+            own = regions[box] == region
+            parts = (
+                splitter.split(own, interiors[box]) if splitter and interiors is not None else None
+            )
+            numbers[box][own] = len(classes) + (1 if parts is None else parts[own])
+            classes += [thing] * (1 if parts is None else int(parts.max()))
+    return numbers, classes
+
+
+def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> Instances:
+    areas, centres, boxes = np.zeros(len(labels)), *(np.zeros((len(labels), n)) for n in (2, 4))
+    for row, (down, across) in enumerate(ndimage.find_objects(numbers) if labels else ()):
+        own = numbers[down, across] == row + 1
+        areas[row] = np.count_nonzero(own)
+        for axis, span in enumerate((across, down)):
+            centres[row, axis] = (
+                own.sum(axis) @ (np.arange(span.start, span.stop) + 0.5) / areas[row]
+            )
+        boxes[row] = across.start, down.start, across.stop, down.stop
+    return Instances(
+        numbers, tuple(labels), areas * pixel_size**2, centres * pixel_size, boxes * pixel_size
+    )
+
+
+Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the guessed marks
+
+
+def choose_splitter(
+    cases: Sequence[Case], things: Sequence[int], note: Callable[[str], None]
+) -> Splitter | None:
+    """The one with the best object F1, or None if splitting gains nothing."""
+
+    def f1(splitter: Splitter | None) -> float:
+        counts = []
+        for sites, labels, marks in cases:
+            assert sites.instances is not None
+            interiors = splitter.interiors(marks) if splitter else None
+            found = number_objects(labels, things, splitter, interiors)
+            counts.append(object_counts(sites.instances, found[0], sites.labels == VOID_SITE))
+        return object_metrics(counts)["object_f1"]
+
+    candidates = [None, *(Splitter(*pair) for pair in product(RIM_WEIGHTS, LEVELS))]
+    scores = list(map(f1, candidates))
+    note(f"splitting objects takes the held-out F1 from {scores[0]:.3f} to {max(scores):.3f}")
+    return candidates[np.argmax(scores)]

@@ -1,0 +1,72 @@
+"""The truth of a window, on its grid of sites."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import maximum_filter, minimum_filter
+
+from visionstruct.features.grids import Shape
+from visionstruct.problems.grid import VOID_SITE
+
+CONTACT_REACH = 2  # sites; objects this close are apt to merge in a prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    labels: np.ndarray  # class numbers, or VOID_SITE
+    marks: np.ndarray  # a boolean stack: the rims and, for numbered objects, where they touch
+    instances: np.ndarray | None
+
+    @classmethod
+    def of(cls, labels: np.ndarray, instances: np.ndarray | None) -> "Sites":
+        marks = [_varies(labels, labels != VOID_SITE, 1)]
+        if instances is not None:
+            instances = instances.copy()  # a window must not keep its whole image in memory
+            marks[0] |= _varies(instances, labels != VOID_SITE, 1)
+            marks.append(_varies(instances, instances > 0, CONTACT_REACH))
+        return cls(labels.copy(), np.stack(marks), instances)
+
+    @property
+    def shape(self) -> Shape:
+        return self.labels.shape
+
+    def counts(self, classes: int) -> np.ndarray:
+        return np.bincount(self.labels[self.labels != VOID_SITE], minlength=classes)
+
+    def part(self, place: tuple[slice, slice]) -> "Sites":
+        instances = None if self.instances is None else self.instances[place]
+        return Sites(self.labels[place], self.marks[:, *place], instances)
+
+    def flipped(self) -> "Sites":
+        instances = None if self.instances is None else self.instances[:, ::-1]
+        return Sites(self.labels[:, ::-1].copy(), self.marks[..., ::-1], instances)
+
+
+def shrunk(labels: np.ndarray, shape: Shape) -> np.ndarray:
+    """Each cell takes the label of most of its pixels. This enlarges too, with smooth outlines."""
+    if labels.shape == shape:
+        return labels.astype(np.int16)
+    best, most = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
+    for label in np.flatnonzero(np.bincount(labels.ravel() - VOID_SITE)) + VOID_SITE:
+        picture = Image.fromarray((labels == label).view(np.uint8) * 255)
+        share = np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR))
+        best[share > most] = label
+        np.maximum(most, share, out=most)
+    return best
+
+
+def nearest(values: np.ndarray, shape: Shape) -> np.ndarray:
+    if values.shape == shape:
+        return values
+    centres = [
+        (2 * np.arange(n) + 1) * old // (2 * n) for n, old in zip(shape, values.shape, strict=True)
+    ]
+    return values[np.ix_(*centres)]
+
+
+def _varies(values: np.ndarray, counted: np.ndarray, reach: int) -> np.ndarray:
+    """Where two counted sites within reach differ."""
+    side, top = 2 * reach + 1, np.iinfo(values.dtype).max
+    highest = maximum_filter(np.where(counted, values, -1), side)
+    return highest > minimum_filter(np.where(counted, values, top), side)

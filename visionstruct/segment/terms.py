@@ -1,0 +1,111 @@
+"""Everything that the structured model reads of a grid, as one array."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.inference.graphs import GRID_STEPS
+from visionstruct.persistence.archive import storable
+from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.pyramid import padded, smooth
+from visionstruct.ssvm.gram import Expansion
+
+CONTRAST_SCALES = (0.3, 2.0)  # times the usual squared difference between neighbours
+SUPERPIXEL_SITES = (16, 64)  # the size of a superpixel in each layer
+COMPACTNESS = 0.05  # low, so that superpixels follow colour rather than the grid
+
+
+@storable("grid-terms/1")
+@dataclass(frozen=True, eq=False)
+class Terms:
+    usual_step: float  # the mean squared difference between neighbours in the training pictures
+    scale: float  # of every feature, so that the useful range of C is the same for any data
+    guessed: bool  # whether there is a site classifier
+    superpixel_sites: tuple[int, ...]
+    kernel_map: Expansion | None = None
+    contrast_scales: tuple[float, ...] = CONTRAST_SCALES
+    compactness: float = COMPACTNESS
+
+    @property
+    def contrasts(self) -> int:
+        return len(self.contrast_scales) + 3 * self.guessed
+
+    def __call__(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
+        """`evidence` is the classifier's guess, or a stack of histogram features."""
+        ties = self._ties(picture, evidence)
+        layers = [_superpixels(picture, size, self.compactness) for size in self.superpixel_sites]
+        unaries = _unaries(evidence, ties)
+        if self.kernel_map:
+            mapped = self.kernel_map(unaries.reshape(len(unaries), -1).T)
+            unaries = mapped.T.reshape(-1, *unaries.shape[1:])
+        ties *= np.float32(self.scale)
+        parts = ties.reshape(-1, *picture.shape[1:]), *layers, unaries * np.float32(self.scale)
+        return np.concatenate(parts, dtype=np.float32)
+
+    def unaries(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
+        """What a kernel map is fitted to."""
+        return _unaries(evidence, self._ties(picture, evidence))
+
+    def _ties(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
+        """(directions, kinds, rows, columns): reasons, from 0 to 1, for a pair to agree."""
+        ties = np.empty((len(GRID_STEPS), self.contrasts, *picture.shape[1:]), np.float32)
+        wide, guess = padded(picture, 1), evidence if isinstance(evidence, Guess) else None
+        if guess:
+            inside, shares = padded(1 - guess.marks[0], 1), padded(guess.shares, 1)
+            ridges = _ridges(guess.shares)
+        for own, (down, across) in zip(ties, GRID_STEPS, strict=True):
+            step = ((picture - _moved(wide, down, across)) ** 2).sum(axis=0) / self.usual_step
+            for tie, scale in zip(own, self.contrast_scales, strict=False):
+                np.exp(np.maximum(step * np.float32(-1 / scale), -20), out=tie)
+            if guess:
+                change = np.abs(guess.shares - _moved(shares, down, across)).max(axis=0)
+                own[-3] = np.maximum(_moved(inside, 0, 0), _moved(inside, down, across))
+                own[-2] = np.exp(-8 * change)
+                own[-1] = _along(ridges, down, across)
+            own /= np.hypot(down, across)
+        return ties
+
+
+def _unaries(evidence: Guess | np.ndarray, ties: np.ndarray) -> np.ndarray:
+    if not isinstance(evidence, Guess):
+        return evidence
+    if evidence.classes > 2:
+        return np.concatenate([evidence.odds / 4, evidence.shares])
+    # Rewards for figure-figure and ground-ground pairs are a Potts cost of their mean, plus
+    # half their difference at each end. So each kind of tie also sums over a site's edges.
+    summed = ties.sum(axis=0)
+    for own, (down, across) in zip(ties, GRID_STEPS, strict=True):
+        summed += _moved(padded(own, 1), -down, -across)
+    own = evidence.odds / 4, 2 * evidence.shares - 1, evidence.marks[:1]
+    return np.concatenate([np.ones_like(own[0]), *own, summed / 8])
+
+
+def usual_step(pictures: Sequence[np.ndarray]) -> float:
+    steps = [(picture - _moved(padded(picture, 1), 0, 1)) ** 2 for picture in pictures]
+    return float(np.mean([step.sum(axis=0).mean() for step in steps])) + 1e-8
+
+
+def _moved(wide: np.ndarray, down: int, across: int) -> np.ndarray:
+    """Each site's neighbour, from planes that are padded by one."""
+    return wide[..., 1 + down : wide.shape[-2] - 1 + down, 1 + across : wide.shape[-1] - 1 + across]
+
+
+def _ridges(shares: np.ndarray) -> np.ndarray:
+    """The guess's Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
+    wide = padded(smooth(shares.max(axis=0), 2), 2)
+    along = _moved(wide, 0, 1) + _moved(wide, 0, -1) - _moved(wide, 1, 0) - _moved(wide, -1, 0)
+    twist = _moved(wide, 1, 1) + _moved(wide, -1, -1) - _moved(wide, 1, -1) - _moved(wide, -1, 1)
+    return np.stack([along, twist / 2])
+
+
+def _along(ridges: np.ndarray, down: int, across: int) -> np.ndarray:
+    bend = ridges[1] * (down * across) if down and across else ridges[0] * (across - down)
+    return np.clip(2 * (_moved(bend, 0, 0) + _moved(bend, down, across)), 0, 1)
+
+
+def _superpixels(picture: np.ndarray, size: int, compactness: float) -> np.ndarray:
+    from skimage.segmentation import slic
+
+    count = max(picture[0].size // size, 1)
+    return slic(picture, count, compactness, convert2lab=False, start_label=0, channel_axis=0)[None]

@@ -1,0 +1,87 @@
+"""Training a segmenter from start to end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.learning.examples import Example
+from visionstruct.learning.tuner import Tuner
+from visionstruct.metrics.baselines import Baseline, mean_mask
+from visionstruct.segment.comparison import is_ground
+from visionstruct.segment.confidence import fit_calibration
+from visionstruct.segment.features import fit_pieces, fit_terms
+from visionstruct.segment.learner import NAME, MaskLearner
+from visionstruct.segment.objects import choose_splitter
+from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.predictor import MaskPredictor
+from visionstruct.segment.resolution import SMALL_TILE, Resolution
+from visionstruct.segment.survey import choose_resolution
+from visionstruct.segment.truth import MaskTruth
+from visionstruct.ssvm.kernels import intersection
+from visionstruct.summary import Fit
+
+HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
+COARSEST_KERNEL_GRID = 8
+DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
+USUAL_ASPECT = 0.75
+
+
+def train(
+    tuner: Tuner,
+    options: SegmentOptions,
+    examples: Sequence[Example[MaskTruth]],
+    legend: dict[int, str],
+    histograms: bool,
+) -> tuple[MaskPredictor, Baseline, Fit]:
+    resolution = _resolution(tuner, options, examples, len(legend), histograms)
+    pieces = fit_pieces(tuner, options, examples, resolution, len(legend), histograms)
+    mean = mean_mask(example.truth.labels() for example in examples)
+    learner = MaskLearner(tuner, options, pieces, fit_terms(tuner, options, pieces), mean)
+    if options.loss == "weighted":
+        learner.choose_emphasis(examples)
+    model, fit = tuner.fit(NAME, learner, examples)
+
+    things = tuple(n for n, name in enumerate(legend.values()) if not is_ground(name))
+    calibration = splitter = None
+    if not histograms:
+        judged, found = learner.labelled(model, examples)
+        guesses, truths = list(map(pieces.guess, judged)), [piece.truth.sites for piece in judged]
+        weights = [piece.weight / piece.truth.sites.counts(len(legend)).sum() for piece in judged]
+        calibration = fit_calibration(guesses, found, [sites.labels for sites in truths], weights)
+        if truths[0].instances is not None:
+            cases = list(zip(truths, found, (guess.marks for guess in guesses), strict=True))
+            splitter = choose_splitter(cases, things, tuner.workspace.progress.note)
+    named = legend if options.classes else None
+    predictor = MaskPredictor(
+        resolution, pieces.describer, model, named, things, calibration, splitter
+    )
+    return predictor, list(legend.values())[learner.shares.argmax()] if named else mean, fit
+
+
+def _resolution(
+    tuner: Tuner,
+    options: SegmentOptions,
+    examples: Sequence[Example[MaskTruth]],
+    classes: int,
+    histograms: bool,
+) -> Resolution:
+    exact = options.kernel != "linear" and not options.kernel_map
+    if options.grid is not None and not isinstance(options.grid, str):
+        return Resolution(int(options.grid))
+    if exact and options.kernel not in ("intersection", intersection):
+        views = 2 * len(examples) if options.mirror else len(examples)
+        fitting = int(np.sqrt(DENSE_KERNEL_SITES / (USUAL_ASPECT * views)))
+        resolution = Resolution(min(max(fitting, COARSEST_KERNEL_GRID), HISTOGRAM_GRID))
+        reason = "which an exact kernel can afford"
+    elif histograms:
+        resolution, reason = Resolution(HISTOGRAM_GRID), "which suits histogram features"
+    elif options.grid == "full":
+        resolution, reason = Resolution(None), "as asked"
+    else:
+        resolution, reason = choose_resolution(examples, classes)
+    tuner.workspace.progress.note(f"grid: {resolution.describe()}, {reason}")
+    heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
+    return (
+        replace(resolution, tile=SMALL_TILE) if heavy or options.pairwise == "any" else resolution
+    )
