@@ -225,3 +225,9 @@ def test_real_classes_and_objects(real_data):
     assert first(real_data / "msrc21", split="val").instances() is None
     nuclei = load("segment", real_data / "nuclei", "test").samples
     assert all(np.array_equal(s.mask.instances(), s.mask.values()) for s in nuclei)
+
+
+def test_a_broken_line_of_a_label_map_is_named(tmp_path):
+    put(folder(tmp_path, bands(1, 2)) / "labelmap.txt", "a:0,0,0::\nb:1,,3::\nc:4,5,6::")
+    with pytest.raises(DataError, match=r"labelmap.txt: line 2 is 'b:1,,3::'"):
+        first(tmp_path)

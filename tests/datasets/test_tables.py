@@ -49,6 +49,7 @@ def test_splits_come_from_a_column_or_from_the_files_names(tmp_path):
     [
         ("image,age,site\n1,3,arm\n2,4,leg", "any of the columns age, site"),
         ("image,cat,dog\n1,1,1\n2,0,1", r"several classes \(cat, dog\) on line 2"),
+        ("image,label", "has no column that names these images"),
         ("image,label\n1,cat\n1,dog", "several classes"),
         ("image,label\n1,cat\n2,", "no class on line 3"),
         ("gone.png,cow\n1.png,cat\n2.png,dog", "line 1: its image gone.png is not among"),
@@ -108,3 +109,8 @@ def test_masks_among_class_folders_are_left_out(tmp_path, image, mask):
 def test_a_class_may_be_called_mask(tmp_path):
     photos(tmp_path, "mask/1.png", "no_mask/1.png", "other/1.png")
     assert load("classify", tmp_path).classes == ("mask", "no_mask", "other")
+
+
+def test_a_class_typed_in_two_ways_is_noted(tmp_path):
+    labels(tmp_path, "image,label\n1,dog\n2,Dog.")
+    assert noted(load("classify", tmp_path).notes, "look alike, kept apart: 1 (Dog. and dog)")

@@ -102,6 +102,9 @@ def _text_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
         found = [(n, match.groupdict()) for n, line in lines if (match := re.fullmatch(form, line))]
         if len(found) == len(lines):
             break
+        if _RGB in form and 2 * len(found) > len(lines):
+            number, line = next(pair for pair in lines if not re.fullmatch(form, pair[1]))
+            raise UnusableFile(path, f"line {number} is {line!r:.60}, not a name and its colour")
     return found
 
 

@@ -18,7 +18,7 @@ from visionstruct.datasets.records import Dataset, Sample, TaskName, Unusable
 from visionstruct.datasets.shapes import Drawing
 from visionstruct.datasets.split_lists import assign_splits
 from visionstruct.datasets.splits import classes_of, count_shared_files
-from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.text import UnusableFile, look_alikes
 from visionstruct.errors import DataError
 
 
@@ -130,6 +130,8 @@ class Data:
                 samples.append(self._sample(entry, oddities))
             except UnusableFile as fault:
                 unusable.append(Unusable(fault.file, fault.cause))
+        for first, second in look_alikes(classes_of(samples)):
+            oddities.add("classes whose names look alike, kept apart", f"{first} and {second}")
         dataset = Dataset(
             task=self.task,
             name=self.name,

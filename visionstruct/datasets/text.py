@@ -3,6 +3,7 @@
 import json
 import math
 import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -70,6 +71,15 @@ def read_xml(path: Path, limit: int) -> Element:
 def class_name(text: str) -> str:
     """One spelling for names that look alike: accents composed, spaces plain and trimmed."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Pairs that differ only in case, in the width of their letters or by a full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            yield first, name
 
 
 def to_number(value: object, what: str) -> float:

@@ -8,7 +8,7 @@ from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
 from visionstruct.datasets.formats.mask_folders import holds_few_levels
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.text import class_name
+from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.datasets.tree import (
     IMAGE_WORDS,
     MASK_WORDS,
@@ -41,6 +41,11 @@ def find(sources: Sources) -> Listing | None:
 def find_one(sources: Sources) -> Listing | None:
     """A single class is too few to train on, but enough to evaluate on."""
     listing = _without(_masks(sources.pictures), sources.pictures)
+    labels = {str(entry.label).lower() for entry in listing.entries}
+    if labels <= IMAGE_WORDS and (tables := table_files(sources)):
+        raise UnusableFile(
+            tables[0].path, "has no column that names these images and their classes"
+        )
     usable = any(not entry.fault for entry in listing.entries)
     return listing if usable and not sources.options.annotations else None
 
