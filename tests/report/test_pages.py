@@ -154,7 +154,8 @@ def test_inspection_shows_each_image_once(task, visit, shown, request, tmp_path)
     data = request.getfixturevalue(task).dataset
     splits = replace(data, split="train"), replace(data, split="test", samples=data.samples[:2])
     shared = {("train", "test"): 2}
-    inspection = Inspection(data.task, data.name, "VOC", splits, None, (), (), shared, {})
+    found = data.task, data.name, "VOC", splits, None, (), (), shared, {}
+    inspection = Inspection(*found, channels="3 (RGB), 8 bits", range="0 to 255")
     write_inspection_page(tmp_path, inspection)
     page = visit(tmp_path / "inspect.html")
     assert shown() == [0, 1, 2, 3]
