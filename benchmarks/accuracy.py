@@ -8,15 +8,15 @@ from harness import command, evaluate, print_table, scratch
 
 DATA = {
     "scenes15": ("classify", "accuracy"),
-    "horses": ("segment", "foreground_iou"),
+    "horses": ("segment", "foreground_iou"),  # segmentation.py has its main rows
     "cars": ("localize", "mean_ap"),
     "raccoon": ("localize", "mean_iou"),
     "bccd": ("localize", "mean_ap"),
 }
 TREE = Path(__file__).with_name("scenes15-tree.txt")
 TABLES = {
-    "classic": [(name, "") for name in DATA],
-    "dinov2": [(name, "--features dinov2") for name in DATA],
+    "classic": [(name, "") for name in DATA if name != "horses"],
+    "dinov2": [(name, "--features dinov2") for name in DATA if name != "horses"],
     "kernels": [
         ("scenes15", "--histograms"),
         ("scenes15", "--kernel chi2"),
@@ -28,7 +28,6 @@ TABLES = {
     ],
     "ablations": [
         ("scenes15", "--tree TREE"),
-        ("horses", "--pairwise none"),
         ("horses", "--higher-order"),
         ("cars", "--loss zero-one"),
         ("raccoon", "--loss zero-one"),

@@ -45,9 +45,9 @@ def command(*arguments: object, cache: Path) -> Usage:
     return Usage(time.perf_counter() - started, resident / 1e9, private / 1e9)
 
 
-def evaluate(task: str, model: Path, data: Path, cache: Path) -> dict[str, Any]:
+def evaluate(task: str, model: Path, data: Path, cache: Path, *flags: str) -> dict[str, Any]:
     with scratch() as out:
-        command(task, "evaluate", model, data, "--out", out, cache=cache)
+        command(task, "evaluate", model, data, "--out", out, *flags, cache=cache)
         return json.loads((out / "metrics.json").read_text())
 
 

@@ -68,7 +68,7 @@ class Cascade:
     def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, Guess]:
         """The view's picture, and the guess."""
         sight = Sight(self.evidence, view, shape, self.gist(view) if self.gist else None)
-        guess, blended = None, 0
+        guess, blended = None, np.zeros((), np.float32)
         for networks, weight in zip(self.stages, self.weights, strict=True):
             pyramid = sight.given(guess)
             scores = sum(network(pyramid) for network in networks) / np.float32(len(networks))

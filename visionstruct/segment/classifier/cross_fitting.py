@@ -38,7 +38,7 @@ SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
 EMPHASIS = 0.5  # a class weighs its share of the sites to the power of minus this
 # A scene's many features invite a network to learn its few images by heart, the more so with
 # many classes. A tile's network is narrow, as it runs on every pixel of large images.
-FIGURE_RECIPE = Recipe((128, 64), stages=3, sites=200_000, epochs=5, dropout=0.1, decay=0.4)
+FIGURE_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4)
 CLASSES_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0)
 TILE_RECIPE = Recipe((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
 BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
