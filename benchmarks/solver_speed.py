@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from visionstruct import CrammerSingerSVM, Segmenter, StructuredSVM
 from visionstruct.datasets.loading import open_data
+from visionstruct.inference.graphs import GRID_STEPS
 from visionstruct.segment import learner as mask_training
 
 SHARES = (0.01, 0.001)
@@ -134,19 +135,21 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
     with patch.object(
         mask_training, "open_training_set", wraps=mask_training.open_training_set
     ) as spy:
-        model = Segmenter(C=C, mirror=False, tol=2e-4)
+        model = Segmenter(C=C, grid=64, loss="hamming", mirror=False)
         model.fit([sample.image for sample in samples], [sample.mask for sample in samples])
     problem, stored, sites = spy.call_args.args[:3]
-    inputs, target = [np.array(x) for x in stored], 1.01 * model.training_.fits[0].certificate.dual
+    inputs = [np.array(x) for x in stored]
+    optimum = StructuredSVM(problem, C, tol=2e-4).fit(inputs, sites)
+    target = 1.01 * optimum.certificate_.dual
     with scratch() as folder:
         for n, (x, y) in enumerate(zip(inputs, sites, strict=True)):
             np.save(folder / f"x{n}", x)
             np.save(folder / f"y{n}", y)
         # pystruct cannot hold a weight at zero, so it is spared those that end there.
-        used = model._model.predictor.w > 1e-3
+        used = optimum.w_ > 1e-3
         used[:2] = used[problem.explicit :] = True
         shared = {"C": C, "targets": [target], "count": len(sites), "contrasts": problem.contrasts}
-        np.savez(folder / "problem.npz", used=used, **shared)
+        np.savez(folder / "problem.npz", used=used, steps=GRID_STEPS, **shared)
         (theirs,) = peer_times(pystruct, "pystruct_grid.py", folder)
     ours = time_to(StructuredSVM(problem, C, tol=0.009), inputs, sites, target)
     yield compared(work, "pystruct", ours, theirs, "3×")

@@ -15,21 +15,27 @@ from stopwatch import Stopwatch
 folder = Path(sys.argv[1])
 stored = np.load(str(folder / "problem.npz"))
 C, used, contrasts = float(stored["C"]), stored["used"], int(stored["contrasts"])
+STEPS = stored["steps"].tolist()
 
 
 class Grid:
     def __init__(self, channels: np.ndarray) -> None:
         sites = np.arange(channels[0].size).reshape(channels[0].shape)
-        self.first = np.append(sites[:, :-1], sites[:-1])
-        self.second = np.append(sites[:, 1:], sites[1:])
-        right, down = channels[:contrasts, :, :-1], channels[contrasts : 2 * contrasts, :-1]
-        steps = np.hstack([right.reshape(contrasts, -1), down.reshape(contrasts, -1)])
+        wide = np.pad(sites, 1, constant_values=-1)
+        rows, columns = sites.shape
+        ends = np.array([wide[1 + y :, 1 + x :][:rows, :columns].ravel() for y, x in STEPS])
+        direction, self.first = np.nonzero(ends >= 0)
+        self.second = ends[ends >= 0]
+        ties = channels[: len(STEPS) * contrasts].reshape(len(STEPS), contrasts, -1)
+        steps = ties[direction, :, self.first].T
         self.edges = np.vstack([np.ones(len(self.first)), steps])
         self.degrees = (
             np.array([np.bincount(end, minlength=sites.size) for end in (self.first, self.second)])
             / 2
         )
-        self.unaries = channels[2 * contrasts :].reshape(-1, sites.size) / np.float32(2**0.5)
+        self.unaries = channels[len(STEPS) * contrasts :].reshape(-1, sites.size) / np.float32(
+            2**0.5
+        )
 
 
 class Model(StructuredModel):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import maxflow
 import numpy as np
+from numba import njit
 
 from visionstruct.inference import graphs
 
@@ -49,11 +50,53 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
     _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
     if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
-    graph, sites = _graph(gain.ravel(), *_ends_of(gain.shape, costs), costs)
+    ends = _ends_of(gain.shape, costs)
+    if not cliques:
+        labels, undecided, *rest = _settled(
+            np.array(gain, float).ravel(), *ends, np.asarray(costs, float)
+        )
+        if len(undecided):
+            labels[undecided] = best_binary(*rest)
+        return labels.reshape(gain.shape)
+    graph, sites = _graph(gain.ravel(), *ends, costs)
     for term in cliques:
         _add_cliques(graph, term)
     graph.maxflow()
     return graph.get_grid_segments(sites).reshape(gain.shape)
+
+
+@njit(cache=True, nogil=True)
+def _settled(
+    gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Labels, the sites whose label is still open, and the graph of those. `gain` is used up.
+
+    A site whose gain outweighs all its edges keeps its own label. Most sites of a large image do,
+    and building their graph would take longer than cutting it.
+    """
+    reach = np.zeros(len(gain))
+    for edge, cost in enumerate(costs):
+        reach[first[edge]] += cost
+        reach[second[edge]] += cost
+    labels, is_open = gain > 0, np.abs(gain) <= reach
+    kept = np.zeros(len(costs), np.bool_)
+    for edge, cost in enumerate(costs):
+        p, q = first[edge], second[edge]
+        if is_open[p] and is_open[q]:
+            kept[edge] = True
+        elif is_open[p]:
+            gain[p] += cost if labels[q] else -cost
+        elif is_open[q]:
+            gain[q] += cost if labels[p] else -cost
+    number, undecided = np.cumsum(is_open) - 1, np.flatnonzero(is_open)
+    return (
+        labels,
+        undecided,
+        gain[undecided],
+        number[first[kept]],
+        number[second[kept]],
+        costs[kept],
+    )
 
 
 def best_binary(

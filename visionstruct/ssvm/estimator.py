@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from visionstruct.checks import check_positive
 from visionstruct.errors import DataError, ModelError
 from visionstruct.persistence.archive import is_storable, write_archive
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
@@ -21,7 +22,7 @@ from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.problem import for_each_example, labelling_of, provides, require
 from visionstruct.ssvm.saved import SavedSVM
-from visionstruct.ssvm.settings import Settings, check_positive
+from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
 from visionstruct.ssvm.training_set import (
     check_examples,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from visionstruct.checks import check_choice, check_positive
 from visionstruct.errors import DataError
 from visionstruct.persistence.archive import storable
-from visionstruct.ssvm.settings import check_choice, check_positive
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 KERNEL_NAMES = ("linear", "chi2", "intersection", "rbf")

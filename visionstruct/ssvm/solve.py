@@ -91,6 +91,8 @@ def minimise(
     relaxed = bool(warm.get("relaxed", False))
     if "C" in warm:
         master.restore(warm, min(settings.C / float(warm["C"]), 1.0))
+    # A resumed fit's first pass only finds its place again, so stopping there would gain nothing.
+    least_passes = 2 if warm.get("C") == settings.C else 1
     best = Incumbent(w, smooth=master.smooth)
     if warm and "C" not in warm:  # good weights, but a model that knows nothing yet
         best.step = best.shortest
@@ -124,7 +126,7 @@ def minimise(
             dual = max(dual, bound)
         certificate = certify(risk)
         reason = observe(certificate, state) if observe else None
-        if reason and certificate.status == "running":
+        if reason and certificate.status == "running" and certificate.passes >= least_passes:
             certificate = replace(certificate, status=reason)
         history.append(certificate)
         if certificate.status != "running":
