@@ -116,3 +116,15 @@ class Training:
     warnings: tuple[str, ...] = ()
     image_digests: tuple[str, ...] = field(default=(), repr=False)
     data: str = ""
+
+
+@storable("doubt/1")
+@dataclass(frozen=True)
+class Doubt:
+    """A training label that a prediction, made without its image, disagrees with."""
+
+    image: str
+    digest: str
+    strength: float
+    reason: str
+    box: tuple[float, ...] = ()

@@ -5,7 +5,7 @@ from tiny_data import TASKS, estimator, examples, outputs
 from visionstruct import load
 from visionstruct.datasets.images import as_image
 from visionstruct.errors import ModelError
-from visionstruct.features.backbones import dinov2
+from visionstruct.features.backbones import dinov2, networks
 from visionstruct.features.views import View
 
 WEIGHTS = "facebook/dinov2-small"
@@ -18,7 +18,7 @@ def transformers(require):
 
 
 def test_without_the_extra_the_message_gives_the_command(monkeypatch):
-    monkeypatch.setattr(dinov2, "find_spec", lambda name: None)
+    monkeypatch.setattr(networks, "find_spec", lambda name: None)
     with pytest.raises(ModelError, match=r'pip install "\.\[deep\]"'):
         estimator("classify", features="dinov2", weights="anything").fit(*examples("classify"))
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from visionstruct.datasets.images import as_image
 from visionstruct.features.encoders import affine
+from visionstruct.features.ridge import fit_regression
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import open_workspace
@@ -83,7 +84,7 @@ def test_gradients_match_finite_differences():
 def test_the_gist_of_a_left_out_group_is_that_of_a_ridge_without_it(monkeypatch):
     monkeypatch.setattr(gist, "RIDGES", (0.3,))
     vectors, targets, groups = noise(12, 20), noise(12, 3, seed=1), np.arange(12) // 2
-    regression, left_out = gist.fit_regression(vectors, targets, groups.tolist())
+    regression, left_out = fit_regression(vectors, targets, groups.tolist())
     wide, peer = np.column_stack([vectors, np.ones(12)]), Ridge(0.3, fit_intercept=False)
     assert regression(vectors) == pytest.approx(peer.fit(wide, targets).predict(wide), abs=1e-4)
     assert left_out[:2] == pytest.approx(

@@ -1,4 +1,4 @@
-"""`Classifier`: one class per image."""
+"""`Classifier`: one class, or several tags, for each image."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,34 +9,38 @@ import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
 from visionstruct.batches import in_batches
+from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import class_solver, support_pairs
+from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
 from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
-from visionstruct.errors import DataError
+from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
 from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
-from visionstruct.learning.estimator import ImageEstimator
-from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.learning.estimator import ImageEstimator, Trained
+from visionstruct.learning.examples import Example, hold_out, views_of, with_mirrors
 from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.probabilities import fit_softmax
 from visionstruct.learning.tuner import Tuner
-from visionstruct.metrics.baselines import Baseline, commonest_class
+from visionstruct.metrics.baselines import commonest_class
 from visionstruct.options import with_parameters
 from visionstruct.problems.class_costs import cost_matrix
 from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.joint_kernel import SupportPair
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import single_threaded
-from visionstruct.summary import Fit
 
 
 @with_parameters
-class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
-    """A Crammer-Singer model of whole images. An image is a path, an array or a Pillow image.
+class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredictor]):
+    """A Crammer-Singer model of whole images or, with `tags`, a multi-label one.
+
+    An image is a path, an array or a Pillow image.
 
     Parameters
     ----------
@@ -52,6 +56,8 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
         Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
     baseline_ : object
         The commonest class: what reports compare the model with.
+    doubts_ : tuple
+        The training labels that held-out predictions most disagree with: `image` and `reason`.
     stopped_ : str or None
         After `fit`, why training ended early: "max_time" or "interrupted".
 
@@ -65,12 +71,17 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
     """
 
     task: ClassVar[TaskName] = "classify"
-    _validation_metric = "accuracy"
     _patches = 16  # 224 pixels, as DINOv2 was trained
 
-    def fit(self, images: Iterable[ImageLike], labels: Iterable[Label]) -> Self:
-        """Learn from a label for each image: strings, or integers."""
+    def fit(self, images: Iterable[ImageLike], labels: Iterable[Label | Iterable[Label]]) -> Self:
+        """Each image has a label, a string or an integer; with `tags`, a list of them."""
         sources, given = as_labelled(images, labels)
+        if self.tags:
+            tags = as_tags(given)
+            usable_tags(tags, [])
+            return self._fit(sources, tags, tags)
+        if any(isinstance(label, list | tuple | set) for label in given):
+            raise DataError("an image has a list of labels; give one, or set tags=True")
         names = np.asarray(given).tolist()
         if len(set(names)) < 2:
             raise DataError(f"training needs two classes or more; got one class, {names[0]!r}")
@@ -84,7 +95,11 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
     @property
     def support_(self) -> list[SupportPair]:
         predictor = self._model.predictor
-        if predictor.sources is None or not isinstance(predictor.weights, Expansion):
+        if (
+            isinstance(predictor, TagPredictor)
+            or predictor.sources is None
+            or not isinstance(predictor.weights, Expansion)
+        ):
             raise AttributeError("only a model with an exact kernel has support pairs")
         pairs = support_pairs(predictor.weights.coefficients.T, predictor.classes)
         return [pair._replace(example=int(predictor.sources[pair.example])) for pair in pairs]
@@ -104,36 +119,73 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
             yield from scores
 
     def predict(self, images: Iterable[ImageLike]) -> list[Any]:
-        """The class of each image."""
-        return [self.classes_[best] for best in self.decision_function(images).argmax(axis=1)]
+        """The class of each image or, with `tags`, a tuple of its tags."""
+        return [self.answer(row) for row in self.decision_function(images)]
 
-    def score(self, images: Iterable[ImageLike], labels: Iterable[Label]) -> float:
-        """The accuracy."""
+    def predict_proba(self, images: Iterable[ImageLike]) -> np.ndarray:
+        """The chance of each class or tag, as (images, classes), calibrated on held-out images."""
+        self.check_probabilities()
+        return self.probabilities(self.decision_function(images))
+
+    def answer(self, scores: np.ndarray) -> Any:
+        """For the commands: what `predict` gives for one image's scores."""
+        if self.tags:
+            return tuple(self.classes_[k] for k in np.flatnonzero(scores > 0))
+        return self.classes_[scores.argmax()]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """For the commands: what `predict_proba` gives for these scores."""
+        return self._calibration("probabilities")(scores)
+
+    def score(
+        self, images: Iterable[ImageLike], labels: Iterable[Label | Iterable[Label]]
+    ) -> float:
+        """The accuracy: with `tags`, the share of images that get exactly theirs."""
         sources, given = as_labelled(images, labels)
-        return float(np.mean([a == b for a, b in zip(self.predict(sources), given, strict=True)]))
+        truths = as_tags(given) if self.tags else given
+        return float(np.mean([a == b for a, b in zip(self.predict(sources), truths, strict=True)]))
 
     def __sklearn_tags__(self) -> Tags:
         """With these, scikit-learn's folds hold every class."""
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        if not self.tags:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
 
     def _choose_solver(self, settings: Settings) -> str:
-        return class_solver(settings, kernel=self._exact_kernel, cluster=self.scheduler is not None)
+        cluster = self.scheduler is not None
+        if not self.tags:
+            return class_solver(settings, kernel=self._exact_kernel, cluster=cluster)
+        if self._exact_kernel:
+            raise OptionError("tags have no exact kernel; use a kernel map")
+        if (
+            not (isinstance(self.loss, str) and self.loss == "zero-one")
+            or self.rescaling == "slack"
+        ):
+            raise OptionError("tags are trained with the Hamming loss and margin rescaling only")
+        return settings.choose_solver(kernel=False, cluster=False, preferred="n-slack")
 
-    def _train(
-        self, tuner: Tuner, examples: list[Example[Label]]
-    ) -> tuple[ClassPredictor, Baseline, Sequence[Fit]]:
+    @property
+    def _dense(self) -> bool:
+        return self._histograms
+
+    @property
+    def _validation_metric(self) -> str:
+        return "micro F1" if self.tags else "accuracy"
+
+    def _train(self, tuner: Tuner, examples: list[Example[Any]]) -> Trained[Any]:
+        workspace = tuner.workspace
+        seen = with_mirrors(examples, lambda same: same) if self.mirror else examples
+        views = workspace.prepared(views_of(seen))
+        descriptors = Descriptors(workspace, self._fit_extractor(tuner, views), views)
+        if self.tags:
+            return train_tagger(tuner, descriptors, examples, self.mirror)
         classes = tuple(sorted({example.truth for example in examples}))
         numbers = {label: number for number, label in enumerate(classes)}
         numbered = [Example(e.view, numbers[e.truth], e.weight, e.group) for e in examples]
-        workspace = tuner.workspace
-        views = workspace.prepared(
-            views_of(with_mirrors(numbered, int) if self.mirror else numbered)
-        )
         learner = ClassLearner(
             tuner,
-            Descriptors(workspace, self._fit_extractor(tuner, views), views),
+            descriptors,
             classes,
             commonest=int(np.bincount([example.truth for example in numbered]).argmax()),
             costs=cost_matrix(self.loss, classes),
@@ -143,8 +195,18 @@ class Classifier(ClassifyOptions, ImageEstimator[Label, ClassPredictor]):
         )
         if self.mirror and not learner.mirror_helps(numbered):
             learner = replace(learner, mirror=False)
-        predictor, fit = tuner.fit("the classifier", learner, numbered)
-        return predictor, commonest_class(str(example.truth) for example in examples), [fit]
+        held = hold_out(numbered, learner.stratum, tuner.settings.seed)[1]
+        groups = {example.group for example in held}
+        predictor, fit, rehearsed = tuner.tune(
+            "the classifier", learner, numbered, groups, rehearse=True
+        )
+        calibration = None
+        if rehearsed:
+            scores = rehearsed.scores(descriptors.of(views_of(held)))
+            calibration = fit_softmax(scores, np.array([example.truth for example in held]))
+        baseline = commonest_class(str(example.truth) for example in examples)
+        doubts = doubted_labels(numbered, descriptors.of(views_of(numbered)), classes)
+        return Trained(predictor, baseline, [fit], calibration, doubts)
 
     def _fit_extractor(self, tuner: Tuner, views: list[View]) -> Extractor:
         workspace, seed = tuner.workspace, tuner.settings.seed

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions
 from visionstruct.options import option
 
@@ -24,6 +25,8 @@ class ClassifyOptions(TrainOptions):
         python="a tree as `{child: parent}`, or a matrix `costs[true, predicted]` over the sorted "
         "classes",
     )
+    # The flag of that name, which also says how the data is read, sets it.
+    tags: bool = option(False, "Learn any number of labels for each image.", flag=False)
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,10 @@ class ScoreFiles:
     format: Literal["csv", "voc"] = option(
         "csv", "voc writes VOC's result files.", choices=("csv", "voc"), panel="Output"
     )
+    probabilities: bool = option(
+        False, "Add the chance that each answer is right, to csv.", panel="Output"
+    )
+
+    def __post_init__(self) -> None:
+        if self.probabilities and self.format != "csv":
+            raise OptionError(f"{self.format} has no place for a probability; use csv")

@@ -8,27 +8,34 @@ import numpy as np
 
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.records import ClassScores, Dataset
+from visionstruct.datasets.tags import tags_in
 from visionstruct.metrics.baselines import baseline_scores
 from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers
+from visionstruct.report.confusion import confusion_table
 from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     WORST_FIRST,
     Card,
+    Filters,
     Gallery,
+    Predicted,
+    Tag,
     build_gallery,
     write_gallery,
 )
-from visionstruct.report.page import Plot, Table, number, percent
-from visionstruct.report.plots import MOST_CONFUSED, plot_confusion, plot_precision_recall
+from visionstruct.report.page import Cell, Link, Plot, Table, number, percent
+from visionstruct.report.plots import plot_precision_recall
 
 FIGURES = {
     "accuracy": Measure("Accuracy", "Share of images given a right class."),
     "mean_class_accuracy": Measure(
         "Mean class accuracy", "The same, with every class weighing alike."
     ),
-    "mean_ap": Measure("Mean AP", "How well each class's score ranks its images first."),
+    "mean_ap": Measure(
+        "Mean AP", "Average precision: how well each class's score ranks its images first."
+    ),
 }
 _SEVERAL_CLASSES = (
     "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
@@ -61,7 +68,11 @@ def write_classification_report(
             "confusion": answers.confusion().tolist(),
         },
         plots=_plots(answers),
-        table=_class_table(answers, per_class),
+        by_class=answers.class_accuracies(),
+        tables=[
+            confusion_table(answers.confusion(), answers.classes, "Counts of images."),
+            _class_table(answers, per_class),
+        ],
         gallery=_answer_gallery(dataset, scores, truths, correct),
         results=[
             {
@@ -79,18 +90,24 @@ def write_classification_report(
 
 
 def write_classification_gallery(
-    out: Path, images: Sequence[ImageSource], scores: ClassScores
+    out: Path,
+    images: Sequence[ImageSource],
+    scores: ClassScores,
+    about: Predicted,
+    tags: bool = False,
 ) -> None:
-    """Write gallery.html: each image with its predicted class."""
+    """Write gallery.html: each image with its predicted class, or its tags."""
 
     def card_of(n: int) -> Card:
-        label = scores.labels[n]
-        return Card(images[n], verdict=label, detail=_best_scores(scores, n), tags=[(label, "")])
+        labels = tags_in(scores.labels[n]) if tags else [scores.labels[n]]
+        verdict, detail = ", ".join(labels) or "no tags", _best_scores(scores, n)
+        return Card(images[n], verdict=verdict, detail=detail, tags=[*map(Tag, labels)])
 
-    ranked = np.argsort(_confidence(scores), kind="stable")
-    caption = "Each image has its predicted class and its two highest scores."
-    gallery = build_gallery(ranked, card_of, LEAST_CONFIDENT_FIRST, caption)
-    write_gallery(out, "classify", gallery, len(images), "predictions.csv")
+    confidence = np.abs(scores.scores).min(axis=1) if tags else _confidence(scores)
+    cards = [card_of(n) for n in np.argsort(confidence, kind="stable")]
+    caption = "Each image has its answer and its two highest scores."
+    filters = Filters("Predicted tag" if tags else "Predicted class")
+    write_gallery(out, about, build_gallery(cards, LEAST_CONFIDENT_FIRST, caption, filters=filters))
 
 
 def _confidence(scores: ClassScores) -> np.ndarray:
@@ -118,12 +135,8 @@ def _per_class(answers: Answers) -> dict[str, dict[str, Any]]:
 
 
 def _plots(answers: Answers) -> list[Plot]:
-    caption = "Counts of images. Off the diagonal are the mistakes."
-    if len(answers.classes) > MOST_CONFUSED:
-        caption += f" These are the {MOST_CONFUSED} most confused classes; metrics.json has all."
     curves = {name: ranking.curve() for name, ranking in answers.rankings.items()}
     return [
-        Plot("Confusion matrix", caption, plot_confusion(answers.confusion(), answers.classes)),
         Plot(
             "Precision and recall",
             "Images ranked by each class's score. Of many, the weakest are in colour.",
@@ -135,13 +148,14 @@ def _plots(answers: Answers) -> list[Plot]:
 def _class_table(answers: Answers, per_class: dict[str, dict[str, Any]]) -> Table:
     mistakes = answers.confusion()
     np.fill_diagonal(mistakes, 0)
-    taken_for = {
-        name: f"{answers.classes[row.argmax()]} ({row.max():,})" if row.any() else "–"
+    taken_for: dict[str, Cell] = {
+        name: Link(f"{other} ({row.max():,})", name, other=other) if row.any() else "–"
         for name, row in zip(answers.classes, mistakes, strict=True)
+        for other in [answers.classes[row.argmax()]]
     }
     rows = [
         (
-            name,
+            Link(name, name),
             percent(figures["accuracy"]),
             percent(figures["ap"]),
             answers.rankings[name],
@@ -165,10 +179,12 @@ def _answer_gallery(
             verdict=label if right else f"{truth}, taken for {label}",
             detail=_best_scores(scores, n),
             wrong=not right,
-            tags=[(name, "right" if right else "wrong") for name in (*truths[n], label)],
+            tags=[Tag(name, "right" if right else "wrong", label) for name in truths[n] or [""]],
         )
 
     confidence = _confidence(scores)
     ranked = np.lexsort((np.where(correct, confidence, -confidence), correct))
     caption = "The most confident mistakes come first. Each image has its two highest scores."
-    return build_gallery(ranked, card_of, WORST_FIRST, caption)
+    return build_gallery(
+        [*map(card_of, ranked)], WORST_FIRST, caption, filters=Filters("True class")
+    )

@@ -24,7 +24,7 @@ def _commands() -> "ClassifyCommands":
 
 TASK = Task(
     "classify",
-    "One class per image.",
+    "One class, or several tags, for each image.",
     _estimator,
     _commands,
     ClassifyOptions,

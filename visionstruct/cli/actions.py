@@ -1,15 +1,16 @@
 """Running `inspect`, `predict`, `evaluate` and `score`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from visionstruct.cli.commands import ModelOptions
-from visionstruct.cli.inputs import announced, check_source, check_writable, open_source
+from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
-from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.datasets.tree import split_mentioned
 from visionstruct.datasets.unlabelled import find_images
 from visionstruct.datasets.zips import unpacked
@@ -67,10 +68,11 @@ def evaluate(
 ) -> None:
     check_source(root, reading)
     model = _open_model(task, path, running)
-    data = open_source(task, root, task.commands().reading_for(model, reading))
+    data = open_truth(task, root, task.commands().reading_for(model, reading))
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
-    report_on(task, model, dataset, out, flags, _leak_notes(data, dataset))
+    doubted = data.named({doubt.image for doubt in model.doubts_})
+    report_on(task, model, dataset, out, flags, _leak_notes(data, dataset), doubted)
 
 
 def score(
@@ -81,7 +83,7 @@ def score(
     split: str | None,
     reading: ReadOptions,
 ) -> None:
-    data, commands = open_source(task, root, reading), task.commands()
+    data, commands = open_truth(task, root, reading), task.commands()
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     notes = _leak_notes(data, dataset) + _other_split_notes(predictions, data, dataset)
@@ -102,7 +104,9 @@ def report_on(
     out: Path,
     flags: object,
     notes: list[str],
+    training: Sequence[Sample],
 ) -> None:
+    """`training` holds whichever of the model's training images are at hand."""
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
     dataset = dataset.with_images(model.conformed(dataset.images))
@@ -116,7 +120,17 @@ def report_on(
         note(text)
     if warning := model.range_warning(dataset.images):  # prediction prints it
         notes.append(warning)
-    context = ReportContext(model.training_, model.baseline_, "the training images", tuple(notes))
+    names = {doubt.image for doubt in model.doubts_}
+    context = ReportContext(
+        model.training_,
+        model.baseline_,
+        "the training images",
+        tuple(notes),
+        Path(model.file_name).name,
+        model.is_calibrated,
+        model.doubts_,
+        [sample for sample in training if sample.image.name in names],
+    )
     with watching() as model.progress:
         metrics = commands.evaluate(model, dataset, out, context, flags)
     _summarise(task, metrics, out)
@@ -130,7 +144,7 @@ def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimato
         raise ModelError(f"{path} holds a StructuredSVM, for use in Python with visionstruct.load")
     if model.task != task.name:
         raise ModelError(f"{path} is a {model.task} model; use `visionstruct {model.task}`")
-    model.jobs = running.jobs
+    model.jobs, model.file_name = running.jobs, str(path)
     return model
 
 

@@ -31,7 +31,7 @@ class ModelOptions(WorkerOptions):
 
     weights: str | None = option(
         None,
-        "Another place that holds the model's DINOv2 weights.",
+        "Another place that holds the weights of the model's network.",
         takes=str,
         metavar="DIR",
         shown="as trained",

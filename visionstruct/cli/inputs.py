@@ -18,6 +18,13 @@ def open_source(task: Task, root: Path | None, reading: ReadOptions) -> Data:
     return open_data(task.name, root, reading)
 
 
+def open_truth(task: Task, root: Path | None, reading: ReadOptions) -> Data:
+    """Data to score predictions against."""
+    if reading.from_boxes:
+        raise OptionError("--from-boxes is for training; masks are scored against true masks")
+    return open_source(task, root, reading)
+
+
 def announced(dataset: Dataset) -> Dataset:
     note(f"{dataset.title}: {len(dataset.samples):,} images; {dataset.layout}")
     for text in dataset.notes:

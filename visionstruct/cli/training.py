@@ -34,6 +34,8 @@ def train(
 ) -> None:
     if (holdout is None) != (out is None):
         raise OptionError("--holdout and --out go together")
+    if out and reading.from_boxes:
+        raise OptionError("--holdout needs true masks to score; `evaluate` the model on a few")
     _check_model_path(path)
     commands, checkpoint = task.commands(), path.with_name(f"{path.name}.checkpoint")
     # An option of both groups, such as --classes, says how to read and what to learn.
@@ -61,11 +63,12 @@ def train(
     if model.stopped_ == "interrupted":
         raise Exit(INTERRUPTED)
     if held_out and out:
-        report_on(task, model, held_out, out, task.evaluate_flags(), [])
+        report_on(task, model, held_out, out, task.evaluate_flags(), [], dataset.samples)
 
 
 def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> None:
     model.save(path)
+    model.file_name = str(path)
     say(f"Model: {path} (trained in {model.training_.seconds:.0f} s)")
     if model.stopped_:
         note("this is the best model so far; the same command with --resume continues")

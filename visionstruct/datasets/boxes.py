@@ -13,6 +13,7 @@ from visionstruct.datasets.text import UnusableFile, class_name, to_coordinate
 from visionstruct.errors import DataError
 
 Box = tuple[float, float, float, float]
+TINY_SIDE = 2  # pixels; mostly a stray click
 ROTATED = "rotated boxes, whose upright hull is their box"
 
 
@@ -88,6 +89,8 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
         if (boxes[row, 2:] <= boxes[row, :2]).any():
             cause = f"{subject} lies wholly outside the {size[0]}×{size[1]} image"
             raise UnusableFile(annotation.file, cause)
+        if not flat.any() and (box[2:] - box[:2]).min() <= TINY_SIDE:
+            oddities.add("boxes only a pixel or two wide or high", annotation.file)
         if np.abs(boxes[row] - box).max() > 0.01:  # less is the rounding of fractions
             oddities.add("boxes clipped to their image", annotation.file)
     labels = tuple(class_name(item.label) for item in annotation.boxes)

@@ -1,7 +1,7 @@
 """What was understood of a data set, before any training."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
@@ -14,6 +14,9 @@ from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.ranges import conformed, learn_intensities
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
 from visionstruct.errors import DataError
+
+_SHARED = "files in both {} and {}"
+_NAMED = 6  # of those, in the terminal
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class Inspection:
     missing_classes: dict[str, tuple[str, ...]]  # by split: classes that only other splits hold
     channels: str  # in words
     range: str
+    oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the images of each kind
 
     def lines(self) -> list[str]:
         """The findings as plain text for the terminal."""
@@ -40,7 +44,7 @@ class Inspection:
             counts = class_counts(dataset)
             title = f"Split {dataset.split}" if dataset.split else "No splits"
             summary = f"{title}: {_counted(len(dataset.samples), 'image', 'images')}"
-            if any(sample.objects is not None for sample in dataset.samples):
+            if any(sample.objects and sample.tags is None for sample in dataset.samples):
                 summary += f", {_counted(sum(counts.values()), 'object', 'objects')}"
             if counts:
                 summary += f", {_counted(len(counts), 'class', 'classes')}"
@@ -50,6 +54,8 @@ class Inspection:
             lines.append(f"Split {split} lacks these classes: {', '.join(classes)}")
         for (first, second), count in self.duplicates.items():
             lines.append(f"Files of {second} that are also in {first}: {count}")
+            names = self.oddities.get(_SHARED.format(first, second), ())
+            lines += [f"  {name}" for name in names[:_NAMED]] + ["  …"] * bool(names[_NAMED:])
         lines += [f"Note: {note}" for note in self.notes]
         lines.append(f"Unusable files: {len(self.unusable) or 'none'}")
         return lines + [f"  {item.file}: {item.cause}" for item in self.unusable]
@@ -64,7 +70,9 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
     """Images that hold each class or, for data with boxes, objects of each class."""
     counts: Counter[str] = Counter()
     for sample in dataset.samples:
-        if sample.label is not None:
+        if sample.tags is not None:
+            counts.update(sample.tags)
+        elif sample.label is not None:
             counts[sample.label] += 1
         elif sample.objects is not None:
             counts.update(sample.objects.labels)
@@ -84,14 +92,19 @@ def inspect_data(
     classes = {label for dataset in datasets for label in dataset.classes}
     lacking = {str(d.split): tuple(sorted(classes - set(class_counts(d)))) for d in datasets}
     shared = {
-        pair: data.count_shared(*pair)
+        pair: data.shared(*pair)
         for pair in combinations(data.splits, 2)
         if not ("trainval" in pair and {"train", "val"} & set(pair))  # they overlap by design
     }
-    notes = list(data.notes)
+    notes, odd = list(data.notes), defaultdict[str, dict[str, None]](dict)
     for dataset in datasets:
         prefix = f"{dataset.split}: " if dataset.split else ""
-        notes += [prefix + note for note in data.oddities(dataset.split)]
+        notes += [prefix + note for note in data.oddities(dataset.split).notes()]
+        for kind, names in data.oddities(dataset.split).images.items():
+            odd[kind] |= names
+    for pair, files in shared.items():
+        for copies, name in files:
+            odd[_SHARED.format(*pair)] |= dict.fromkeys([*copies, name])
     return Inspection(
         task=task,
         name=data.name,
@@ -100,10 +113,11 @@ def inspect_data(
         mask_convention=data.mask_convention,
         notes=tuple(notes),
         unusable=tuple(dict.fromkeys(item for d in datasets for item in d.unusable)),
-        duplicates={pair: count for pair, count in shared.items() if count},
+        duplicates={pair: len(files) for pair, files in shared.items() if files},
         missing_classes={split: names for split, names in lacking.items() if names},
         channels=channels,
         range=ranges,
+        oddities={kind: tuple(names) for kind, names in odd.items()},
     )
 
 

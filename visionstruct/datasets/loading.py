@@ -1,6 +1,7 @@
 """Opening a data set of any format, and checking a split before any long work."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,16 +9,18 @@ from pathlib import Path
 from visionstruct.datasets.boxes import checked_objects
 from visionstruct.datasets.formats.coco import ids_of
 from visionstruct.datasets.formats.listing import Entry
-from visionstruct.datasets.formats.registry import find_listing
+from visionstruct.datasets.formats.registry import Job, find_listing
 from visionstruct.datasets.formats.sources import gather
 from visionstruct.datasets.images import ImageSource, Size, open_image
 from visionstruct.datasets.mask_sets import DrawnMasks, PictureMasks
+from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Dataset, Sample, TaskName, Unusable
 from visionstruct.datasets.shapes import Drawing
 from visionstruct.datasets.split_lists import assign_splits
-from visionstruct.datasets.splits import classes_of, count_shared_files
+from visionstruct.datasets.splits import classes_of, shared_files
+from visionstruct.datasets.tags import tags_of_mask
 from visionstruct.datasets.text import UnusableFile, look_alikes
 from visionstruct.errors import DataError
 
@@ -36,11 +39,18 @@ class Data:
 
     def __init__(self, task: TaskName, root: Path | None, options: ReadOptions) -> None:
         sources = gather(root, options)
-        self._options = options
-        self._listing = find_listing(task, sources)
-        self._entries, split_notes = assign_splits(task, self._listing, sources.everything)
+        job: Job = "tags" if options.tags else "localize" if options.from_boxes else task
+        self._listing = find_listing(job, sources)
+        self._has_masks = job == "segment" or any(entry.masks for entry in self._listing.entries)
+        self._options = replace(options, classes=("all",)) if job == "tags" else options
+        lists: TaskName = (
+            "segment" if self._has_masks else "localize" if job == "localize" else task
+        )
+        self._entries, split_notes = assign_splits(lists, self._listing, sources.everything)
+        if options.strokes:
+            split_notes += self._leave_out_unpainted()
         self._listing.notes += split_notes + sources.notes
-        self._checked: dict[str | None, tuple[Dataset, list[str]]] = {}
+        self._checked: dict[str | None, tuple[Dataset, Oddities]] = {}
         self.task = task
         self.name = sources.folder.resolve().name
         self.layout = self._listing.name
@@ -69,30 +79,49 @@ class Data:
             self._checked[split] = self._check(split)
         return self._checked[split][0]
 
-    def oddities(self, split: str | None) -> list[str]:
-        """The notes that concern this split alone."""
+    def oddities(self, split: str | None) -> Oddities:
+        """Those of this split alone."""
         self.check(split)
         return self._checked[split][1]
 
     def count_shared(self, first: str | None, second: str | None) -> int:
         """How many files of `second` are in `first` too, by content. An unknown split has none."""
-        paths = [
-            [entry.image.path for entry in self._entries.get(split, []) if not entry.fault]
+        return len(self.shared(first, second))
+
+    def shared(self, first: str | None, second: str | None) -> list[tuple[list[str], str]]:
+        """Each of those files by name, after its copies in `first`."""
+        names = [
+            {e.image.path: e.image.name for e in self._entries.get(split, []) if not e.fault}
             for split in (first, second)
         ]
-        return count_shared_files(*paths)
+        pairs = shared_files(list(names[0]), list(names[1]))
+        return [([names[0][copy] for copy in copies], names[1][path]) for copies, path in pairs]
+
+    def named(self, names: Collection[str]) -> list[Sample]:
+        """The usable images with these names, of any split, without checking the others."""
+        samples = []
+        for entry in (entry for entry in self._all_entries if entry.image.name in names):
+            with suppress(UnusableFile):
+                samples.append(self._sample(entry, Oddities()))
+        return samples
 
     @cached_property
     def notes(self) -> list[str]:
         """What was inferred about the data as a whole."""
-        return self._listing.notes + (self._masks.notes if self.task == "segment" else [])
+        return self._listing.notes + (self._masks.notes if self._has_masks else [])
 
     @property
     def mask_convention(self) -> str | None:
-        if self.task != "segment":
+        if not self._has_masks or self._options.tags:
             return None
         numbered = "they number" if self._masks.convention.numbered else "they do not number"
         return f"{self._masks.describe()}; {numbered} objects"
+
+    def _leave_out_unpainted(self) -> list[str]:
+        count = sum(entry.unlabelled for entry in self._listing.entries)
+        for split, entries in self._entries.items():
+            self._entries[split] = [entry for entry in entries if not entry.unlabelled]
+        return [f"images without strokes, left out: {count:,}"] if count else []
 
     def _load_default(self, split: str | None, defaults: tuple[str, ...]) -> Dataset:
         if split is not None or not self.splits:
@@ -118,7 +147,7 @@ class Data:
         kind = DrawnMasks if drawn else PictureMasks
         return kind(self._listing, self._all_entries, self._options)
 
-    def _check(self, split: str | None) -> tuple[Dataset, list[str]]:
+    def _check(self, split: str | None) -> tuple[Dataset, Oddities]:
         if split is not None and split not in self.splits:
             raise self._no_such_split(split)
         convention = self.mask_convention
@@ -126,10 +155,13 @@ class Data:
         entries = self._all_entries if split is None else self._entries[split]
         samples, unusable, oddities = [], [], Oddities()
         for entry in entries:
+            oddities.image = entry.image.name
             try:
-                samples.append(self._sample(entry, oddities))
+                sample = self._sample(entry, oddities)
+                samples.append(_tagged(sample) if self._options.tags else sample)
             except UnusableFile as fault:
                 unusable.append(Unusable(fault.file, fault.cause))
+        oddities.image = None
         for first, second in look_alikes(classes_of(samples)):
             oddities.add("classes whose names look alike, kept apart", f"{first} and {second}")
         dataset = Dataset(
@@ -144,12 +176,12 @@ class Data:
             coco_ids=ids_of(entries),
             class_numbers=self._listing.class_numbers or None,
         )
-        return dataset, oddities.notes()
+        return dataset, oddities
 
     def _sample(self, entry: Entry, oddities: Oddities) -> Sample:
         if entry.fault:
             raise UnusableFile(entry.image.path, entry.fault)
-        if self.task == "segment":
+        if self._has_masks:
             return self._masks.sample(entry, partial(self._image, entry, oddities), oddities)
         if read := entry.annotation or entry.drawing:
             found = read()
@@ -161,8 +193,10 @@ class Data:
             if annotation.size not in (None, image.size):
                 kind = "annotations that state another size than their image, whose own is used"
                 oddities.add(kind, entry.image.name)
+            if self._options.from_boxes and self._options.foreground:
+                objects = objects.of_classes(",".join(self._options.foreground).split(","))
             return Sample(image, objects=objects)
-        return Sample(self._image(entry, oddities, None), label=entry.label)
+        return Sample(self._image(entry, oddities, None), label=entry.label, tags=entry.tags)
 
     def _image(self, entry: Entry, oddities: Oddities, labelled_size: Size | None) -> ImageSource:
         file, options = entry.image, self._options
@@ -171,3 +205,15 @@ class Data:
             kind = "images read without their EXIF rotation to fit their labels (see --exif)"
             oddities.add(kind, image.name)
         return image
+
+
+def _tagged(sample: Sample) -> Sample:
+    """Boxes stay beside their tags, since a difficult one is scored neither way."""
+    tags = sample.tags or ()
+    if isinstance(sample.mask, Mask):
+        tags = tags_of_mask(sample.mask)
+    elif sample.objects:
+        tags = tuple(sorted(set(sample.objects.labels)))
+    elif sample.label is not None:
+        tags = (sample.label,)
+    return Sample(sample.image, objects=sample.objects, tags=tags)

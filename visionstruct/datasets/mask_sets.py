@@ -18,6 +18,12 @@ from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample
 from visionstruct.datasets.shapes import Drawing
+from visionstruct.datasets.strokes import (
+    check_stroke_size,
+    drawn_strokes,
+    stroke_convention,
+    stroke_names,
+)
 from visionstruct.datasets.text import UnusableFile
 
 OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
@@ -36,8 +42,13 @@ class PictureMasks:
         self._files = MaskFiles(paths, self._upright, options.stack)
         self._objects = MaskFiles([e.objects for e in entries if e.objects], self._upright)
         survey, names = self._files.survey, listing.class_list
-        self._values = names.values(survey) if names else {}
         self.notes = [f"class names are from {names.source}"] if names else []
+        if options.strokes:
+            self._values = stroke_names(names, survey.pixels.keys() - {0})
+            words = options.foreground, options.void, self._values, options.classes
+            self.convention = stroke_convention(survey, *words)
+            return
+        self._values = names.values(survey) if names else {}
         found = decide(survey, options.foreground, options.void, self._values, options.classes)
         by_file = listing.numbered or any(entry.masks[1:] or entry.objects for entry in entries)
         self.convention = replace(found, numbered=True) if by_file else found
@@ -53,6 +64,8 @@ class PictureMasks:
         painted = tuple(path for path in entry.masks if path not in self._files.empty)
         path = (painted or entry.masks)[0]
         image = open_image(sizes[path])
+        if self._options.strokes:
+            check_stroke_size(path, sizes[path], image.size)
         if not painted and not same_aspect(sizes[path], image.size):
             oddities.add("empty masks of another size than their image, read as all ground", path)
             return Sample(image, mask=empty_mask(image.size, self.convention))
@@ -87,6 +100,10 @@ class DrawnMasks:
             with suppress(UnusableFile):  # raised again when its split is checked
                 self._drawings |= {entry: entry.drawing()} if entry.drawing else {}
         used = {shape.label for drawing in self._drawings.values() for shape in drawing.shapes}
+        if options.strokes:
+            self._values, self.convention = drawn_strokes(used, options)
+            self.notes = list[str]()
+            return
         self._values = values = {"background": 0} | listing.class_values
         for name in sorted(used - values.keys()):
             values[name] = 0 if name == "_background_" else max(values.values()) + 1
@@ -102,6 +119,8 @@ class DrawnMasks:
         self.notes = [_SEVERAL] if not words and len(present - set(ignored)) > 2 else []
 
     def describe(self) -> str:
+        if self._options.strokes:
+            return self.convention.describe({"unpainted": 0} | self._values)
         if self.convention.legend:
             return f"{self.convention.describe(self._values)}, but for crowds"
         chosen = ", ".join(self._options.foreground) or "every class"
@@ -112,6 +131,8 @@ class DrawnMasks:
         drawing = self._drawings.get(entry) or entry.drawing()
         image = open_image(drawing.size)
         size = drawing.size or image.size
+        if self._options.strokes:
+            check_stroke_size(drawing.file, size, image.size)
         check_mask_size(entry.image.path, size, image.size, oddities)
         for kind in drawing.oddities:
             oddities.add(kind, entry.image.name)

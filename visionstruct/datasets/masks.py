@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -182,6 +182,17 @@ def as_class_masks(masks: Iterable[MaskLike], classes: str | Sequence[int | str]
     survey = _survey(given)
     arrays = any(isinstance(mask, ArrayMask) for mask in given)
     convention = decide(survey, void=["255"] if arrays else [], classes=words)
+    return [_decided(mask, convention) for mask in given]
+
+
+def decided_together(
+    masks: Iterable[MaskLike], rule: Callable[[Survey], MaskConvention]
+) -> list[Mask]:
+    """The masks, of which those that no data set has read get their convention by a rule."""
+    given = [_undecided(mask, negative=True) for mask in masks]
+    if all(mask.convention is not _UNDECIDED for mask in given):
+        return given
+    convention = rule(_survey(given))
     return [_decided(mask, convention) for mask in given]
 
 

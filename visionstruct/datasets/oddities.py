@@ -8,10 +8,14 @@ class Oddities:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, object] = {}
+        self.image: str | None = None  # the one being checked
+        self.images: dict[str, dict[str, None]] = {}  # those that have each kind
 
     def add(self, kind: str, example: object) -> None:
         """`kind` is a plural phrase, such as "boxes clipped to their image"."""
         self._counts[kind] += 1
+        if self.image is not None:
+            self.images.setdefault(kind, {})[self.image] = None
         self._examples.setdefault(kind, example.name if isinstance(example, Path) else example)
 
     def notes(self) -> list[str]:

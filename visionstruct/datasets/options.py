@@ -57,11 +57,24 @@ class ReadOptions(ImageOptions):
         tasks=("segment",),
     )
     void: tuple[str, ...] = _values("Those to leave out of the loss and the metrics, or none.")
+    strokes: bool = _data(
+        False,
+        "Masks are strokes: 0 is unpainted, 1 ground, 2 figure. Unpainted images are left out.",
+        tasks=("segment",),
+    )
+    from_boxes: bool = _data(
+        False, "Learn masks from boxes, in any format that localize reads.", tasks=("segment",)
+    )
+    tags: bool = _data(False, "An image may have several labels, or none.", tasks=("classify",))
     skip_bad: bool = _data(False, "Go on without the unusable files.", shown="stop")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.classes and self.foreground:
             raise OptionError("give --foreground or --classes, not both")
+        if self.from_boxes and (self.strokes or self.masks or self.void):
+            raise OptionError(
+                "--from-boxes reads no masks; leave out --strokes, --masks and --void"
+            )
         if self.masks and self.annotations:
             raise OptionError("give --masks or --annotations, not both")

@@ -4,7 +4,7 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 0 (background), 1 (foreground) and VOID.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, runtime_checkable
 
@@ -52,6 +52,13 @@ class Objects:
     difficult: np.ndarray
     crowd: np.ndarray | None = None
 
+    def of_classes(self, names: Collection[str]) -> "Objects":
+        rows = np.flatnonzero([label in names for label in self.labels])
+        crowd = None if self.crowd is None else self.crowd[rows]
+        return Objects(
+            self.boxes[rows], tuple(self.labels[n] for n in rows), self.difficult[rows], crowd
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:
@@ -67,6 +74,8 @@ class Detections:
         Greater is surer.
     order : array of shape (n,), optional
         Each box's place in the file that it came from, which breaks ties of score.
+    probabilities : array of shape (n,), optional
+        The chance that each box is right, from a model that was calibrated.
 
     Examples
     --------
@@ -80,6 +89,18 @@ class Detections:
     labels: tuple[str, ...]
     scores: np.ndarray
     order: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+
+    def above(self, thresholds: Mapping[str, float]) -> "Detections":
+        """The boxes that score at least their class's threshold."""
+        return self.only(self.scores >= np.array([thresholds[label] for label in self.labels]))
+
+    def only(self, kept: np.ndarray) -> "Detections":
+        """The boxes that a boolean array, or an array of rows, picks."""
+        rows = np.arange(len(self.scores))[kept]
+        order, chances = (a if a is None else a[rows] for a in (self.order, self.probabilities))
+        labels = tuple(self.labels[row] for row in rows)
+        return Detections(self.boxes[rows], labels, self.scores[rows], order, chances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +151,7 @@ class Sample:
     label: str | None = None
     mask: MaskSource | None = None
     objects: Objects | None = None
+    tags: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,8 @@ class Drawing:
         try:
             for shape in self.shapes:
                 value = values[shape.label]
-                if value == 0 or convention.apply(np.array([value]))[0]:
+                painting = 0 in convention.void  # strokes of the ground are drawn too
+                if value == 0 or painting or convention.apply(np.array([value]))[0]:
                     void = shape.crowd or value in convention.void
                     layers.append((-1 if void else value, numbers[shape], shape.region(size)))
         except ValueError as error:

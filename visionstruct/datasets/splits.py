@@ -16,6 +16,8 @@ from visionstruct.errors import DataError, OptionError
 
 
 def _labels(sample: Sample) -> tuple[str, ...]:
+    if sample.tags is not None:
+        return sample.tags
     if sample.label is not None:
         return (sample.label,)
     return sample.objects.labels if sample.objects else ()
@@ -79,21 +81,26 @@ def count_shared(first: Dataset, second: Dataset) -> int:
     return sum(sample.image.digest in known for sample in second.samples) if known else 0
 
 
-def count_shared_files(first: Sequence[Path], second: Sequence[Path]) -> int:
-    """The same for files. Only those of equal length are read, and unreadable ones never count."""
+def shared_files(first: Sequence[Path], second: Sequence[Path]) -> list[tuple[list[Path], Path]]:
+    """Each file of `second` that `first` holds too, after its copies there.
+
+    Only files of equal length are read, and unreadable ones never count.
+    """
     lengths: list[dict[int, list[Path]]] = [defaultdict(list), defaultdict(list)]
     for by_length, paths in zip(lengths, (first, second), strict=True):
         for path in paths:
             with suppress(OSError):
                 by_length[path.stat().st_size].append(path)
-    shared = 0
-    for length in (lengths[0].keys() & lengths[1].keys()) - {0}:
-        known = set(_digests(lengths[0][length]))
-        shared += sum(digest in known for digest in _digests(lengths[1][length]))
+    shared = []
+    for length in sorted((lengths[0].keys() & lengths[1].keys()) - {0}):
+        known = defaultdict(list)
+        for path, digest in _digests(lengths[0][length]):
+            known[digest].append(path)
+        shared += [(known[d], path) for path, d in _digests(lengths[1][length]) if d in known]
     return shared
 
 
-def _digests(paths: Iterable[Path]) -> Iterable[bytes]:
+def _digests(paths: Iterable[Path]) -> Iterable[tuple[Path, bytes]]:
     for path in paths:
         with suppress(OSError), path.open("rb") as stream:
-            yield hashlib.file_digest(stream, "sha256").digest()
+            yield path, hashlib.file_digest(stream, "sha256").digest()

@@ -4,10 +4,10 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,8 +21,10 @@ from visionstruct.errors import ModelError, OptionError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.dinov2 import open_dinov2
 from visionstruct.features.backbones.own import OwnExtractor
+from visionstruct.features.backbones.pretrained import open_backbone
 from visionstruct.features.views import View
 from visionstruct.learning.checkpoint import Checkpoint
+from visionstruct.learning.doubts import strongest
 from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model
@@ -37,18 +39,26 @@ from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import Workers
-from visionstruct.summary import Fit, Status, Training
+from visionstruct.summary import Doubt, Fit, Status, Training
 
 BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
 
 _Answer = TypeVar("_Answer")
 
 
+class Trained(NamedTuple, Generic[Predictor]):
+    predictor: Predictor
+    baseline: Baseline
+    fits: Sequence[Fit]
+    calibration: object = None
+    doubts: Iterable[Doubt] = ()
+
+
 class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     task: ClassVar[TaskName]
-    _validation_metric: ClassVar[str]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
     _fitted: Model[Predictor]
+    file_name = ""  # for the commands: where it was read from, or written to
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything that prediction needs."""
@@ -61,6 +71,22 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     @property
     def baseline_(self) -> Baseline:
         return self._model.baseline
+
+    @property
+    def doubts_(self) -> tuple[Doubt, ...]:
+        return self._model.doubts
+
+    @property
+    def is_calibrated(self) -> bool:
+        """For the commands: whether it has probabilities."""
+        return self._model.calibration is not None
+
+    def describe(self) -> str:
+        """For the commands: which model this is, in words."""
+        training, name = self.training_, Path(self.file_name).name or "a model"
+        data = f" of {training.data}" if training.data else ""
+        features = training.settings["features"]
+        return f"{name}, trained on {training.images:,} images{data} with {features} features"
 
     def check_options(self) -> None:
         """Refuse what cannot be trained, without looking at any data. `fit` does so too."""
@@ -78,6 +104,10 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         """For the commands: what to say of images far outside the model's ranges."""
         return range_warning(images, self._model.intensities)
 
+    def check_probabilities(self) -> None:
+        """For the commands: refuse a model that has none."""
+        self._calibration("probabilities")
+
     @classmethod
     def from_record(cls, model: Model[Predictor]) -> Self:
         """For `visionstruct.load`."""
@@ -91,13 +121,15 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
+    @property
+    def _validation_metric(self) -> str:
+        raise NotImplementedError
+
     def _choose_solver(self, settings: Settings) -> str:
         """Refuse the task's own options where they do not go together, and settle "auto"."""
         raise NotImplementedError
 
-    def _train(
-        self, tuner: Tuner, examples: list[Example[Truth]]
-    ) -> tuple[Predictor, Baseline, Sequence[Fit]]:
+    def _train(self, tuner: Tuner, examples: list[Example[Truth]]) -> Trained[Predictor]:
         raise NotImplementedError
 
     @property
@@ -105,6 +137,14 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         if not self.__sklearn_is_fitted__():
             raise _NotFitted(f"this {type(self).__name__} is not fitted; call fit first")
         return self._fitted
+
+    def _calibration(self, wanted: str) -> Any:
+        if self._model.calibration is None:
+            raise ModelError(
+                f"this model has no {wanted}, which are fitted on held-out training images: it is "
+                "from an earlier release, had too few images, or was stopped early; train it again"
+            )
+        return self._model.calibration
 
     @property
     def _exact_kernel(self) -> bool:
@@ -116,9 +156,8 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
 
     def _settings(self) -> Settings:
         validate(self)
-        for name in ("features", "kernel"):
-            if not callable(value := getattr(self, name)):
-                check_choice(name, value, declared(type(self))[name].choices)
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, declared(type(self))["kernel"].choices)
         if self.kernel_map is not None and self.kernel == "linear":
             raise OptionError("a kernel map needs a kernel to approximate, such as chi2 or rbf")
         if self.resume and not self.checkpoint:
@@ -157,7 +196,8 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
                 Example(workspace.view(image), truth, 1.0, number)
                 for number, (image, truth) in enumerate(zip(images, truths, strict=True))
             ]
-            predictor, baseline, fits = self._train(tuner, examples)
+            predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
+            doubts = strongest(doubts)
         options["kernel"] = tuner.own_kernel or self.kernel
         training = Training(
             len(images),
@@ -169,7 +209,15 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
             digests,
         )
         self._fitted = Model(
-            self.task, options, backbone, predictor, baseline, training, intensities
+            self.task,
+            options,
+            backbone,
+            predictor,
+            baseline,
+            training,
+            intensities,
+            calibration,
+            doubts,
         )
         self.stopped_: Status | None = tuner.stopped
         for message in tuner.warnings:
@@ -181,16 +229,25 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         options = {name: getattr(self, name) for name in names}
         if self.channels is not None:
             options["channels"] = ",".join(map(str, np.ravel(self.channels)))
-        if callable(self.features):
-            options["features"] = Supplied.extractor(self.features, image.size)
+        own = self.features
+        options["features"] = (
+            Supplied.extractor(own, image.size) if callable(own) else os.fspath(own)
+        )
         return options | {"weights": os.fspath(self.weights), "seed": settings.seed}
 
     def _open_backbone(self, features: str | Supplied) -> Backbone | None:
         if isinstance(features, Supplied):
             return OwnExtractor(features)
+        if features == "dinov2":
+            return open_dinov2(os.fspath(self.weights), self._patches)
         return (
-            None if features == "classic" else open_dinov2(os.fspath(self.weights), self._patches)
+            None if features == "classic" else open_backbone(features, self._patches, self._dense)
         )
+
+    @property
+    def _dense(self) -> bool:
+        """Whether it reads a backbone's grid, and not only its vector."""
+        return True
 
     def _described(self, options: dict[str, Any], settings: Settings) -> dict[str, str]:
         """The main choices, and any other that is not the default."""
@@ -199,6 +256,9 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         shown["solver"] = "dual coordinate" if settings.solver == "auto" else settings.solver
         always = ("features", "kernel", "solver")
         return {k: v for k, v in shown.items() if k in always or v != defaults[k]}
+
+    def _shown_to_backbone(self, views: list[View]) -> list[View]:
+        return views
 
     def _answers(
         self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
@@ -216,7 +276,8 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
             quiet = replace(workspace, progress=Progress())
             workers = Workers() if here else workspace.workers
             for start in range(0, len(images), BATCH):
-                views = quiet.prepared([View(image) for image in images[start : start + BATCH]])
+                views = [View(image) for image in images[start : start + BATCH]]
+                quiet.prepared(self._shown_to_backbone(views))
                 for done, result in enumerate(workers.map(answer, views), start + 1):
                     workspace.progress.count("predicting", done, len(images))
                     yield result

@@ -1,5 +1,6 @@
 """What an app gives the tuner: a way to pose its problem on some examples, and to score."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ class Posed(Generic[Predictor]):
     transferable: bool  # whether its weights mean the same on other examples
     variant: str = ""  # names any setting besides C that differs from one posing to the next
     start: np.ndarray | None = None  # good weights to begin from
+    largest_C: float = math.inf  # worth trying
+    key: str = ""  # changes with the examples, where they depend on how far earlier fits got
 
 
 class Learner(Protocol[Truth, Predictor]):

@@ -9,7 +9,7 @@ from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.learning.learner import Predictor
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.persistence.archive import is_storable, storable
-from visionstruct.summary import Training
+from visionstruct.summary import Doubt, Training
 
 
 @storable("model/2")
@@ -22,6 +22,8 @@ class Model(Generic[Predictor]):
     baseline: Baseline
     training: Training
     intensities: Intensities | None  # None: it reads photographs, and scales other types by depth
+    calibration: Any = None  # the app's own account of what a score means, if it has one
+    doubts: tuple[Doubt, ...] = ()
 
     def relocated(self, weights: str) -> "Model[Predictor]":
         """The same model, whose backbone reads its weights from another place."""

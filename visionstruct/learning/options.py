@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from visionstruct.checks import check_count, check_positive
+from visionstruct.errors import OptionError
 from visionstruct.learning.progress import Progress
 from visionstruct.options import option
 from visionstruct.ssvm.settings import RESCALINGS, SLACKS, SOLVERS
@@ -21,6 +23,17 @@ if TYPE_CHECKING:  # `--help` reads this module, and must start fast
 count_option = partial(option, takes=int, check=check_count, metavar="N")
 _running = partial(option, panel="Running")
 _check_seed = partial(check_count, least=0)
+_FEATURES = "classic", "dinov2", "dinov2-base", "resnet18"
+
+
+def _check_features(name: str, value: object) -> None:
+    """A bare word is a slip, and must not be looked for on the hub."""
+    text = fspath(value) if isinstance(value, str | PathLike) else ""
+    if not (callable(value) or "/" in text or "." in text or (text and Path(text).is_dir())):
+        raise OptionError(
+            f"{name} must be one of {', '.join(_FEATURES)}, a folder, or a full name such as "
+            f"timm/resnet50.a1_in1k; got {value!r}"
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -37,13 +50,17 @@ class WorkerOptions:
 class TrainOptions(WorkerOptions):
     features: "str | Callable[[ndarray], ArrayLike]" = option(
         "classic",
-        "What describes an image; dinov2 needs the extra `deep`.",
-        choices=("classic", "dinov2"),
+        "What describes an image: classic, or a network, which needs the extra `deep`. NAME is one "
+        "of timm or Hugging Face, or a folder.",
+        choices=_FEATURES,
+        takes=str,
+        check=_check_features,
+        metavar="NAME",
         python="your own extractor, a function of an image array",
     )
     weights: str | PathLike[str] = option(
         "facebook/dinov2-small",
-        "DINOv2's name on the hub, or its folder.",
+        "For the features dinov2: its name on the hub, or its folder.",
         takes=str,
         metavar="NAME",
     )

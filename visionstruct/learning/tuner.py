@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class _Candidate(Generic[Predictor]):
     w: np.ndarray
 
 
+class Tuned(NamedTuple, Generic[Predictor]):
+    predictor: Predictor
+    fit: Fit
+    rehearsed: Predictor | None  # fitted in the same way, but without the held-out images
+
+
 @dataclass
 class Tuner:
     """Takes learners to their fitted predictors, within one deadline and one checkpoint."""
@@ -60,21 +66,38 @@ class Tuner:
     def fit(
         self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
     ) -> tuple[Predictor, Fit]:
-        kept, held = hold_out(examples, learner.stratum, self.settings.seed)
-        chosen = None
-        if self.choose_C and len(held) >= MIN_HELD_OUT:
+        held = hold_out(examples, learner.stratum, self.settings.seed)[1]
+        return self.tune(name, learner, examples, {example.group for example in held})[:2]
+
+    def tune(
+        self,
+        name: str,
+        learner: Learner[Truth, Predictor],
+        examples: Sequence[Example[Truth]],
+        held_groups: set[int],
+        *,
+        rehearse: bool = False,
+    ) -> Tuned[Predictor]:
+        """`rehearse` fits a model without the held groups even if C is given."""
+        kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
+        chosen = rehearsal = None
+        if self.choose_C and len(held_groups) >= MIN_HELD_OUT and held:
             with learner.pose(kept) as posed:
                 chosen = self._choose(name, posed, lambda predictor: learner.score(predictor, held))
-        if chosen and self.should_stop():
-            return self._conclude(chosen, partial=True)
+        elif rehearse and len(held_groups) >= MIN_HELD_OUT and not self.should_stop():
+            with learner.pose(kept) as posed:
+                rehearsal = self._rough(name, "without the held-out images", posed)
+        rehearsal = chosen or rehearsal
+        if rehearsal and self.should_stop():
+            return self._conclude(rehearsal, None, partial=True)
         with learner.pose(examples) as posed:
             C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
             if self.choose_C and not chosen:
                 self.workspace.progress.note(f"too few images to choose C; using {C:g}")
-            warm = _from(chosen.w if chosen and posed.transferable else posed.start)
+            warm = _from(rehearsal.w if rehearsal and posed.transferable else posed.start)
             final = self._solve(name, posed, replace(self.settings, C=C), warm, _FINAL)[0]
         if chosen and self.stopped and final.fit.certificate.working_gap > ROUGH_TOLERANCE:
-            return self._conclude(chosen, partial=True)
+            return self._conclude(chosen, None, partial=True)
         if chosen:
             final = replace(final, fit=replace(final.fit, validation=chosen.fit.validation))
             reached, judged = dict(chosen.fit.validation)[C], held
@@ -87,13 +110,11 @@ class Tuner:
                 f"{name} is no better than the baseline that ignores the image ({reached:.3f} "
                 f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
             )
-        return self._conclude(final)
+        return self._conclude(final, rehearsal)
 
     def trial(self, name: str, step: str, posed: Posed[Predictor]) -> np.ndarray:
         """Rough weights at the given or else the usual C, by which to judge another setting."""
-        C = posed.usual_C if self.choose_C else self.settings.C
-        settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
-        return self._solve(name, posed, settings, _from(posed.start), step)[0].w
+        return self._rough(name, step, posed).w
 
     def kernel(self, kernel: str | Kernel, points: np.ndarray) -> Kernel:
         """The function that the option stands for on these points."""
@@ -119,9 +140,18 @@ class Tuner:
             f"{cost.megabytes + 8 * numbers / 2**20:,.0f} MB, and {seconds:,.0f} s for a value of C"
         )
 
+    def _rough(self, name: str, step: str, posed: Posed[Predictor]) -> _Candidate[Predictor]:
+        C = posed.usual_C if self.choose_C else self.settings.C
+        settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
+        return self._solve(name, posed, settings, _from(posed.start), step)[0]
+
     def _conclude(
-        self, result: _Candidate[Predictor], *, partial: bool = False
-    ) -> tuple[Predictor, Fit]:
+        self,
+        result: _Candidate[Predictor],
+        rehearsal: _Candidate[Predictor] | None,
+        *,
+        partial: bool = False,
+    ) -> Tuned[Predictor]:
         if partial:
             self.warnings.append(
                 f"{result.fit.name}: training was stopped early, so this is the best model from "
@@ -129,7 +159,7 @@ class Tuner:
             )
         if message := shortfall(result.fit.certificate):
             self.warnings.append(f"{result.fit.name}: {message}")
-        return result.predictor, result.fit
+        return Tuned(result.predictor, result.fit, rehearsal.predictor if rehearsal else None)
 
     def _choose(
         self, name: str, posed: Posed[Predictor], score: Callable[[Predictor], float]
@@ -144,7 +174,7 @@ class Tuner:
             scores.append(score(candidate.predictor))
             # Larger values cost ever more, so stop once the last two have brought nothing.
             past_peak = len(scores) > 2 and max(scores[-2:]) <= max(scores[:-2]) + NO_GAIN
-            if self.should_stop() or (past_peak and 2 * posed.usual_C < C):
+            if self.should_stop() or (past_peak and 2 * posed.usual_C < C) or posed.largest_C <= C:
                 break
         smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
         values = np.array([candidate.fit.C for candidate in candidates])
@@ -163,15 +193,15 @@ class Tuner:
     ) -> tuple[_Candidate[Predictor], State]:
         """Only the final fit resumes midway. A step of the search starts over, since a slightly
         different model there could lead to another C. `warm` is used up."""
-        stage = ", ".join(filter(None, [name, posed.variant, step, f"C = {settings.C:g}"]))
-        final = step == _FINAL
+        title = ", ".join(filter(None, [name, posed.variant, step, f"C = {settings.C:g}"]))
+        stage, final = title + posed.key, step == _FINAL
 
         def observe(certificate: Certificate, state: Callable[[], State]) -> Status | None:
             if warm:  # the solver has its own copy by now, and this one is as large
                 warm.clear()
             if final:
                 self.checkpoint.offer(stage, state)
-            self.workspace.progress.bounds(stage, certificate)
+            self.workspace.progress.bounds(title, certificate)
             return self._reason_to_stop()
 
         solution = self.checkpoint.solved(stage)

@@ -21,7 +21,7 @@ from visionstruct.features.cache import (
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.progress import Progress
-from visionstruct.ssvm.workers import Workers, open_workers, single_threaded
+from visionstruct.ssvm.workers import Threads, Workers, job_count, open_workers, single_threaded
 
 FEW_IMAGES = 32  # fewer than this take less time than starting the workers
 
@@ -35,6 +35,7 @@ class Workspace:
     workers: Workers
     progress: Progress
     backbone: Backbone | None
+    cores: int = 1  # of this machine, that it may keep busy
     cache_failed: bool = False
 
     def map(
@@ -46,16 +47,26 @@ class Workspace:
         here: bool = False,
     ) -> list[_Result]:
         """`here` is for a function that is too large to send to the workers."""
+        return self._run(Workers() if here else self.workers, title, function, items)
+
+    def threaded(
+        self, title: str, function: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """For a function that releases the GIL."""
+        return self._run(Threads(self.cores), title, function, items)
+
+    def _run(
+        self,
+        workers: Workers,
+        title: str,
+        function: Callable[[_Item], _Result],
+        items: Sequence[_Item],
+    ) -> list[_Result]:
         results = []
-        for result in (Workers() if here else self.workers).map(function, items):
+        for result in workers.map(function, items):
             results.append(result)
             self.progress.count(title, len(results), len(items))
         return results
-
-    @property
-    def cores(self) -> int:
-        """How many of this machine's it may keep busy."""
-        return len(getattr(self.workers, "executors", [None]))
 
     def view(self, image: ImageSource) -> View:
         """The whole image, in a form that these workers can read."""
@@ -64,7 +75,7 @@ class Workspace:
     def prepared(self, views: Sequence[View]) -> list[View]:
         """The views, once the backbone has done its share of the work on them."""
         if self.backbone and not self.workers.remote:
-            self.backbone.prepare(views, self.map)
+            self.backbone.prepare(views, self.threaded)
         return list(views)
 
     def sampler(self, items: Sequence[_Item], seed: int) -> Sampler[_Item]:
@@ -107,7 +118,7 @@ def open_workspace(
     alone = (backbone and not backbone.sendable) or (jobs == -1 and images < FEW_IMAGES)
     try:
         with open_workers(1 if alone else jobs, scheduler) as workers, single_threaded():
-            yield Workspace(workers, progress or Progress(), backbone)
+            yield Workspace(workers, progress or Progress(), backbone, job_count(jobs))
     finally:
         trim_cache(cap)
 

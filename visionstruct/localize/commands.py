@@ -1,18 +1,21 @@
 """What `localize` does in each command."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.predictions.coco_ids import find_coco_ids
-from visionstruct.datasets.predictions.detections import read_detections, write_detections
+from visionstruct.datasets.predictions.detections import counting, read_detections, write_detections
 from visionstruct.datasets.records import Dataset, Detections, Objects
 from visionstruct.localize import report
+from visionstruct.localize.gallery import drawn_boxes, write_localization_gallery
 from visionstruct.localize.options import BoxFiles
 from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
+from visionstruct.report.gallery import Predicted
 from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
@@ -28,7 +31,11 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
     def predict(
         self, model: "Localizer", images: Sequence[ImageSource], out: Path, flags: BoxFiles
     ) -> Path:
-        ids, shown = None, []
+        if flags.probabilities:
+            model.check_probabilities()
+        thresholds, ids, shown = model.thresholds(**flags.cut), None, []
+        # Without a cut, files with scores hold every box, and the rest those that beat "no object".
+        counted = thresholds if flags.cut else model.thresholds(threshold=0)
         if flags.format == "coco":
             ids, note = find_coco_ids(images, flags.annotations)
             if model.progress:
@@ -36,19 +43,21 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
         def answers() -> Iterator[Detections]:
             for found in model.lazy_detections(images):
-                shown.append(report.drawn_boxes(found))
-                yield found
+                shown.append(drawn_boxes(found, counted))
+                yield found.above(counted if flags.format == "voc-xml" else thresholds)
 
         written = write_detections(
             out,
             images,
-            answers(),
+            counting(out, images, answers(), counted),
             flags.format,
-            threshold=flags.threshold,
+            threshold=-math.inf,
             classes=model.classes_,
             coco_ids=ids,
+            probabilities=flags.probabilities,
         )
-        report.write_localization_gallery(out, images, shown)
+        about = Predicted("localize", model.describe(), written.relative_to(out).as_posix())
+        write_localization_gallery(out, images, shown, counted, about)
         return written
 
     def evaluate(

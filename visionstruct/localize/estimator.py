@@ -1,5 +1,6 @@
-"""`Localizer`: scored boxes, with one model per class."""
+"""`Localizer`: scored boxes of each class."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Self
@@ -12,30 +13,30 @@ from visionstruct.datasets.images import ImageLike, ImageSource, as_image
 from visionstruct.datasets.records import Detections, Objects, TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
-from visionstruct.features.views import GridExtractor, View
-from visionstruct.features.words import fit_words
-from visionstruct.learning.estimator import ImageEstimator
-from visionstruct.learning.examples import Example, views_of, with_mirrors
+from visionstruct.features.views import View
+from visionstruct.learning.estimator import ImageEstimator, Trained
+from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
-from visionstruct.localize.features import fit_cell_features
-from visionstruct.localize.learner import BoxLearner
-from visionstruct.localize.options import LocalizeOptions
+from visionstruct.localize.calibration import BoxCalibration, calibrate
+from visionstruct.localize.cells import backbone_views
+from visionstruct.localize.detector import Detector
+from visionstruct.localize.doubts import doubted_boxes
+from visionstruct.localize.options import CutOff, LocalizeOptions
 from visionstruct.localize.predictor import BoxPredictor, detect_all
-from visionstruct.metrics.baselines import Baseline, mean_boxes
+from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
+from visionstruct.localize.whole_learner import train_whole
+from visionstruct.metrics.baselines import mean_boxes
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.options import with_parameters
 from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
-from visionstruct.summary import Fit
 
-# The cost of a kernel's search grows with both.
-WORDS = 96
-HISTOGRAM_GRID = 24
+Predictor = Detector | tuple[BoxPredictor, ...]  # the second has a grid for each class
 
 
 @with_parameters
-class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...]]):
+class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     """Boxes found by branch-and-bound, and trained with the area-overlap loss.
 
     An image is a path, an array or a Pillow image. A box is (x0, y0, x1, y1) in pixels, 0-based
@@ -53,6 +54,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
         Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
     baseline_ : object
         Each class's mean box: what reports compare the model with.
+    doubts_ : tuple
+        The training labels that held-out predictions most disagree with: `image` and `reason`.
     stopped_ : str or None
         After `fit`, why training ended early: "max_time" or "interrupted".
 
@@ -69,8 +72,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
     """
 
     task: ClassVar[TaskName] = "localize"
-    _validation_metric = "AP, overlaps 0.5–0.8"
-    _patches = 32  # 448 pixels: finer tokens cost far more time
+    _validation_metric = "AP"
+    _patches = BACKBONE_TOKENS
 
     def fit(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> Self:
         """An image's objects are a list of boxes, or of (label, box) pairs, or `Objects`."""
@@ -81,15 +84,65 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
 
     @property
     def classes_(self) -> tuple[str, ...]:
-        return tuple(predictor.label for predictor in self._model.predictor)
+        predictor = self._model.predictor
+        if isinstance(predictor, Detector):
+            return predictor.labels
+        return tuple(one.label for one in predictor)
 
-    def predict(self, images: Iterable[ImageLike]) -> list[Detections]:
-        """Each image's boxes, best first. A score above zero beats "no object"."""
-        return list(self.lazy_detections(as_images(images)))
+    def predict(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        threshold: float | None = None,
+    ) -> list[Detections]:
+        """Each image's boxes, best first. A score above zero beats "no object".
+
+        Any one of the arguments of `thresholds` keeps only the boxes that reach their class's.
+        """
+        cuts = self.thresholds(precision=precision, recall=recall, threshold=threshold)
+        return [found.above(cuts) for found in self.lazy_detections(as_images(images))]
+
+    def thresholds(
+        self,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        threshold: float | None = None,
+    ) -> dict[str, float]:
+        """Each class's lowest score for this precision or recall on held-out training images.
+
+        A class that cannot reach it gets a warning, and the score that comes nearest.
+        """
+        CutOff(precision=precision, recall=recall, threshold=threshold)
+        wanted = precision or recall
+        if not wanted:
+            return dict.fromkeys(self.classes_, -np.inf if threshold is None else threshold)
+        calibration: BoxCalibration = self._calibration("thresholds for a precision or a recall")
+        name, cuts = "precision" if precision else "recall", {}
+        for label, curve in zip(calibration.labels, calibration.curves, strict=True):
+            point = curve.at_precision(wanted) if precision else curve.at_recall(wanted)
+            cuts[label] = point.threshold
+            reached = f"precision {point.precision:.3f} and recall {point.recall:.3f}"
+            if getattr(point, name) < wanted:
+                warnings.warn(
+                    f"{label} cannot reach a {name} of {wanted:g}: on held-out images it comes "
+                    f"nearest at a score of {point.threshold:.3f}, with {reached}",
+                    stacklevel=2,
+                )
+            elif self.progress:
+                self.progress.note(
+                    f"{label}: from a score of {point.threshold:.3f}, held-out {reached}"
+                )
+        return cuts
 
     def lazy_detections(self, images: Sequence[ImageSource]) -> Iterator[Detections]:
         """For the commands: each image's boxes, as soon as they are found."""
-        return self._stream(partial(detect_all, self._model.predictor), images)
+        predictor, calibration = self._model.predictor, self._model.calibration
+        detect = predictor if isinstance(predictor, Detector) else partial(detect_all, predictor)
+        found = self._stream(detect, images)
+        return map(calibration.with_probabilities, found) if calibration else found
 
     def score(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> float:
         """The mean AP, at an overlap of 0.5."""
@@ -99,9 +152,20 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
     def heat_map(self, image: ImageLike, label: str) -> np.ndarray:
         """What the model of one class responds to, as a signed value per cell."""
         check_choice("label", label, self.classes_)
-        predictor = self._model.predictor[self.classes_.index(label)]
-        [source] = self.conformed([as_image(image)])
-        return predictor.heat_map(extract(predictor.extractor, View(source)))
+        predictor, view = self._model.predictor, View(self.conformed([as_image(image)])[0])
+        if isinstance(predictor, Detector):
+            return predictor.heat_map(view, label)
+        own = predictor[self.classes_.index(label)]
+        return own.heat_map(extract(own.extractor, view))
+
+    @property
+    def _whole(self) -> bool:
+        return self.layout == "whole" or (self.layout == "auto" and self._histograms)
+
+    def _shown_to_backbone(self, views: list[View]) -> list[View]:
+        predictor = self._model.predictor
+        tile = predictor.cells.token_tile if isinstance(predictor, Detector) else None
+        return backbone_views(views, tile)
 
     @property
     def _histograms(self) -> bool:
@@ -118,42 +182,28 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, tuple[BoxPredictor, ...
             )
         if self._exact_kernel and self.layout == "parts":
             raise OptionError("a kernel compares whole regions; use the layout whole")
+        if self._whole and self.components not in ("auto", 1):
+            raise OptionError(
+                "one summed bin has no shape or pose; components need the layout parts"
+            )
         cluster = self.scheduler is not None
         return settings.choose_solver(
             kernel=self._exact_kernel, cluster=cluster, preferred="n-slack"
         )
 
-    def _train(
-        self, tuner: Tuner, examples: list[Example[Objects]]
-    ) -> tuple[tuple[BoxPredictor, ...], Baseline, Sequence[Fit]]:
+    def _train(self, tuner: Tuner, examples: list[Example[Objects]]) -> Trained[Predictor]:
         mean = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])
-        grid = self.grid or (HISTOGRAM_GRID if self._histograms else None)
-        whole = self.layout == "whole" or (self.layout == "auto" and self._histograms)
-        kernel = kernels.resolve_kernel(self.kernel, np.zeros(0)) if self._exact_kernel else None
-        learners = [
-            BoxLearner(tuner, self, label, examples, grid=grid, whole=whole, kernel=kernel)
-            for label in mean
-        ]
-        cells, results = self._fit_cells(tuner, examples, grid), []
-        for learner in learners:
-            if tuner.stopped:
-                tuner.warnings.append(
-                    f"training was stopped before {learner.label}, which the model lacks"
-                )
-            else:
-                results.append(learner.fit(cells))
-        predictors, fits = zip(*results, strict=True)
-        return predictors, mean, fits
-
-    def _fit_cells(
-        self, tuner: Tuner, examples: list[Example[Objects]], grid: int | None
-    ) -> GridExtractor:
-        workspace, seed = tuner.workspace, tuner.settings.seed
-        seen = with_mirrors(examples, lambda unused: unused) if self.mirror else examples
-        views = workspace.prepared(views_of(seen))
-        if self._histograms:
-            return workspace.fit_features(fit_words, (WORDS, grid), views, seed)
-        return workspace.fit_features(fit_cell_features, (), views, seed)
+        predictor: Predictor
+        if self._whole:
+            kernel = (
+                kernels.resolve_kernel(self.kernel, np.zeros(0)) if self._exact_kernel else None
+            )
+            predictor, fits, answers = train_whole(tuner, self, examples, self._histograms, kernel)
+        else:
+            predictor, fits, answers = train_parts(tuner, self, examples, list(mean))
+        calibration = calibrate(tuple(mean), answers)
+        doubts = doubted_boxes(answers, calibration) if calibration else ()
+        return Trained(predictor, mean, fits, calibration, doubts)
 
 
 def _boxed(

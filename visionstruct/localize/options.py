@@ -1,11 +1,15 @@
 """The options that only `localize` has."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Literal
 
+from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
-from visionstruct.options import option
+from visionstruct.options import declared, option, validate
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -16,7 +20,13 @@ class LocalizeOptions(TrainOptions):
         choices=("auto", "parts", "whole"),
     )
     grid: int | None = count_option(
-        None, "Cells along an image's longer side.", shown="to suit each class"
+        None, "Cells along an image's longer side, at the finest.", shown="to suit the boxes"
+    )
+    components: int | str = count_option(
+        "auto", "Templates for each class, one for each shape or pose.", choices=("auto",)
+    )
+    review: bool = option(
+        True, "Let a small network rescore and refine the boxes, if held-out images gain by it."
     )
     loss: str = option("overlap", "The loss between two boxes.", choices=("overlap", "zero-one"))
     node_budget: int | None = count_option(
@@ -24,16 +34,57 @@ class LocalizeOptions(TrainOptions):
     )
 
 
-@dataclass(frozen=True)
-class BoxFiles:
+def _check_share(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < value <= 1):
+        raise OptionError(f"{name} must be above 0 and at most 1, such as 0.9; got {value!r}")
+
+
+def _check_score(name: str, value: float) -> None:
+    if not isinstance(value, Real) or math.isnan(value):
+        raise OptionError(f"{name} must be a number; got {value!r}")
+
+
+_cut = partial(option, None, takes=float, panel="Output", shown="every box")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutOff:
+    precision: float | None = _cut(
+        "Keep as many boxes as had this precision on held-out images.",
+        check=_check_share,
+        metavar="P",
+    )
+    recall: float | None = _cut(
+        "Keep as few boxes as had this recall on held-out images.", check=_check_share, metavar="R"
+    )
+    threshold: float | None = _cut(
+        "The lowest score to keep.",
+        check=_check_score,
+        metavar="SCORE",
+        shown="every box, or 0 for voc-xml and counts",
+    )
+
+    def __post_init__(self) -> None:
+        validate(self)
+        if len(self.cut) > 1:
+            raise OptionError(f"give only one of {' and '.join(self.cut)}")
+
+    @property
+    def cut(self) -> dict[str, float]:
+        """Whichever is given."""
+        return {k: getattr(self, k) for k in declared(CutOff) if getattr(self, k) is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoxFiles(CutOff):
     format: Literal["csv", "voc", "coco", "voc-xml"] = option(
         "csv",
         "voc and coco are result files; voc-xml is for a labelling tool.",
         choices=("csv", "voc", "coco", "voc-xml"),
         panel="Output",
     )
-    threshold: float = option(
-        0.0, "The lowest score that voc-xml keeps.", takes=float, metavar="SCORE", panel="Output"
+    probabilities: bool = option(
+        False, "Add each box's chance of being right, to csv and coco.", panel="Output"
     )
     annotations: Path | None = option(
         None,
@@ -43,3 +94,8 @@ class BoxFiles:
         shown="one near the images",
         panel="Output",
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.probabilities and self.format not in ("csv", "coco"):
+            raise OptionError(f"{self.format} has no place for a probability; use csv or coco")

@@ -1,4 +1,4 @@
-"""One class's box model, applied to an image."""
+"""One class's model on a single grid: the layout `whole`, and the `parts` of release 0.1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +15,7 @@ from visionstruct.problems.box import detect
 from visionstruct.problems.box_layouts import CountLayout, Layout, PartsLayout
 from visionstruct.ssvm.kernels import Kernel
 
-MAX_DETECTIONS = 100  # per image and class
-MAX_WHOLE_DETECTIONS = 25  # there each one is a search from scratch
+MAX_DETECTIONS = 25  # per image and class; each one is a search from scratch
 BLEND_TEMPERATURE = 0.04  # near-best boxes refine a corner beyond the lattice's step
 SCORE_FLOOR = -1.25  # training pushes the background below −1
 SUPPRESSION_OVERLAP = 0.3  # well under the 0.5 of a hit, so that duplicates are rare

@@ -61,9 +61,18 @@ def classification_metrics(samples: Sequence[Sample], scores: ClassScores) -> di
 
 def mark_answers(samples: Sequence[Sample], scores: ClassScores) -> Answers:
     """Set each answer beside its sample's label or, without one, its objects."""
+    classes, held, positive, rankings = mark_truths(samples, scores, scores.labels)
+    predicted = np.array([classes.index(label) for label in scores.labels], int)
+    return Answers(classes, predicted, held, positive, rankings)
+
+
+def mark_truths(
+    samples: Sequence[Sample], scores: ClassScores, more_classes: Sequence[str]
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, dict[str, Ranking]]:
+    """The fields of `Answers`, but for the predicted class."""
     truths = [_labels_and_difficulty(sample) for sample in samples]
     true_classes = {label for truth in truths for label, _ in truth}
-    classes = tuple(sorted({*true_classes, *scores.classes, *scores.labels}))
+    classes = tuple(sorted({*true_classes, *scores.classes, *more_classes}))
     column = {name: k for k, name in enumerate(classes)}
     held, positive = np.zeros((2, len(samples), len(classes)), bool)
     for image, truth in enumerate(truths):
@@ -80,12 +89,12 @@ def mark_answers(samples: Sequence[Sample], scores: ClassScores) -> Answers:
             ranked = np.argsort(-scores.scores[:, scores.classes.index(name)], kind="stable")
             ranked = ranked[held[ranked, k] == positive[ranked, k]]
         rankings[name] = Ranking(positive[ranked, k], ranked, positive[:, k].astype(int))
-    predicted = np.array([column[label] for label in scores.labels], int)
-    return Answers(classes, predicted, held, positive, rankings)
+    return classes, held, positive, rankings
 
 
 def _labels_and_difficulty(sample: Sample) -> list[tuple[str, bool]]:
     if sample.label is not None:
         return [(sample.label, False)]
-    assert sample.objects is not None
+    if sample.objects is None:
+        return [(tag, False) for tag in sample.tags or ()]
     return list(zip(sample.objects.labels, sample.objects.difficult.tolist(), strict=True))

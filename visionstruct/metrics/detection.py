@@ -10,6 +10,8 @@ import numpy as np
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 
+VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8
+
 
 class Outcome(IntEnum):
     HIT = 0
@@ -52,6 +54,12 @@ class Matches:
         counted = outcomes != Outcome.IGNORED
         return Ranking(outcomes[counted] == Outcome.HIT, self.images[counted], self.positives)
 
+    def counted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The scores of the detections that are not ignored, and which of them are hits."""
+        outcomes = self.outcomes()
+        counted = outcomes != Outcome.IGNORED
+        return self.scores[counted], outcomes[counted] == Outcome.HIT
+
     def top_overlaps(self) -> np.ndarray:
         """The overlap of each image's best-scoring detection; 0 where it has none."""
         answered, best = np.unique(self.images, return_index=True)
@@ -78,7 +86,7 @@ def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
 
 
-def _covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     both, own, _ = _areas(first, second)
     return np.divide(both, own, out=np.zeros_like(both), where=own > 0)
 
@@ -109,9 +117,7 @@ def match_detections(
             same_class = found_labels[:, None] == true_labels
             if truth.crowd is not None:
                 crowd = np.asarray(truth.crowd, bool)
-                table[:, 7] = (_covered(found.boxes, truth.boxes) * (same_class & crowd)).max(
-                    axis=1
-                )
+                table[:, 7] = (covered(found.boxes, truth.boxes) * (same_class & crowd)).max(axis=1)
                 same_class &= ~crowd
             overlaps = np.where(same_class, box_overlaps(found.boxes, truth.boxes), -1)
             best = overlaps.argmax(axis=1)
@@ -152,3 +158,9 @@ def detection_metrics(
 ) -> dict[str, float]:
     """`mean_ap`, `mean_ap_11point`, `corloc` and `mean_iou`, from one record of each an image."""
     return mean_metrics(match_detections(truths, detections), overlap)
+
+
+def ap_over_overlaps(truths: Sequence[Objects], detections: Sequence[Detections]) -> float:
+    """What settings are chosen by: AP at 0.5 alone is too often the same for all of them."""
+    matches = scored_classes(match_detections(truths, detections)).values()
+    return mean_over_classes(m.ranking(t).ap() for m in matches for t in VALIDATION_OVERLAPS)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from visionstruct.report.fonts import families
 from visionstruct.report.palette import GREY, INK, LIGHT_GREY, ON_WHITE
 
 WIDTH, HEIGHT = 4.4, 3.3  # inches; legible when a phone shows it whole
@@ -69,7 +70,7 @@ def add_legend(axes: Axes, styles: Mapping[str, dict[str, Any]]) -> None:
         columnspacing=1.2,
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+        text.set(text=name, parse_math=False, family=families(name))
 
 
 def shorten(name: str, limit: int = 20) -> str:

@@ -1,8 +1,5 @@
 """The pictures of the galleries, as Pillow images."""
 
-from pathlib import Path
-
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,6 +8,7 @@ from visionstruct.datasets.ranges import displayable
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.detection import match_detections
 from visionstruct.report import overlays
+from visionstruct.report.fonts import font_for, spelled
 from visionstruct.report.overlays import Mark, Overlay
 from visionstruct.report.palette import INK
 
@@ -73,15 +71,14 @@ def _paint(image: ImageSource, view: Overlay) -> Image.Image:
     pen, width = ImageDraw.Draw(picture), max(2, max(picture.size) // 250)
     for mark in view.marks:
         _outline(pen, mark, width)
-    font_file = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-    font = ImageFont.truetype(font_file, 5.5 * width)
     for mark in view.marks:
-        if mark.caption:
+        if (caption := spelled(mark.caption)) and (face := font_for(caption)):
+            font = ImageFont.truetype(face.fname, 5.5 * width)
             corner = max(mark.box[0], 0) + width, max(mark.box[1] - 7 * width, 0)
-            left, top, right, bottom = pen.textbbox(corner, mark.caption, font)
+            left, top, right, bottom = pen.textbbox(corner, caption, font)
             plate = left - width, top - width, right + width, bottom + width
             pen.rectangle(plate, mark.key.colour)
-            pen.text(corner, mark.caption, INK, font)
+            pen.text(corner, caption, INK, font)
     return picture
 
 

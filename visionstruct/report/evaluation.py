@@ -3,21 +3,24 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from visionstruct.datasets.outputs import write_output
-from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.datasets.tables import write_csv
 from visionstruct.metrics.baselines import Baseline
+from visionstruct.report.advice import next_step, verdict
 from visionstruct.report.charts import new_axes
 from visionstruct.report.gallery import Gallery
+from visionstruct.report.labels import doubt_cards
 from visionstruct.report.page import Plot, Table, number, write_page
 from visionstruct.report.training import training_plots
-from visionstruct.summary import Fit, Training
+from visionstruct.summary import Doubt, Fit, Training
 
 Metrics = dict[str, Any]  # what metrics.json holds
+Points = list[tuple[str, float, float]]  # a threshold as text, its precision and its recall
 REPORT_FILES = ("metrics.json", "results.csv", "report.html")
 _STOPS = {
     "converged": "converged",
@@ -34,6 +37,7 @@ class Measure(NamedTuple):
 
     name: str
     meaning: str  # in a few words
+    in_full: str = ""  # its name within a sentence, where that spells something out
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,10 @@ class ReportContext:
     baseline: Baseline
     baseline_source: str  # what the baseline was computed from, in words
     notes: tuple[str, ...] = ()
+    model: str = ""  # its file
+    calibrated: bool = False
+    doubts: Sequence[Doubt] = ()
+    doubted: Sequence[Sample] = ()  # those of their training images that are at hand
 
 
 @dataclass(frozen=True)
@@ -58,10 +66,12 @@ class Evaluation:
     baseline_rule: str  # what the baseline answers, in words
     details: dict[str, Any]  # more entries of metrics.json
     plots: Sequence[Plot]
-    table: Table
+    tables: Sequence[Table]
     gallery: Gallery
     results: Sequence[dict[str, Any]]  # a row of results.csv for each image
     notes: tuple[str, ...] = ()
+    by_class: Mapping[str, float] = field(default_factory=dict)  # the headline figure of each
+    thresholds: Sequence[tuple[str, Points]] = ()
 
 
 def write_report(
@@ -98,10 +108,23 @@ def write_report(
         evaluation=evaluation,
         gallery=evaluation.gallery,
         notes=notes,
+        opening=_opening(evaluation, len(dataset.samples), training),
+        doubts=doubt_cards(context.doubts, context.doubted),
         training_plots=_training_plots(training) if training else (),
         fits=_fit_table(training) if training else None,
     )
     return metrics
+
+
+def _opening(evaluation: Evaluation, images: int, training: Training | None) -> str:
+    key, interval = evaluation.headline, evaluation.interval
+    measure, value, baseline = (
+        evaluation.wording[key],
+        evaluation.figures[key],
+        evaluation.baseline[key],
+    )
+    judged = verdict(measure.in_full or measure.name.lower(), value, interval[0], baseline)
+    return f"{judged} {next_step(value, interval, baseline, images, evaluation.by_class, training)}"
 
 
 def _fit_record(fit: Fit) -> dict[str, Any]:

@@ -1,24 +1,49 @@
-"""A gallery of bounded size: which images it shows, and their cards."""
+"""A gallery of bounded size: every image has a card, and as many as fit have their pictures."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images import ImageSource, Size
 from visionstruct.datasets.ranges import displayable
 from visionstruct.report.overlays import Overlay
-from visionstruct.report.page import TEMPLATES, counted, write_page
+from visionstruct.report.page import TEMPLATES, Plot, counted, write_page
 from visionstruct.report.palette import Key
 
-PHOTO_SIDE = 512
-MOST_CARDS = 600
-MOST_BYTES = 20_000_000  # of cards; it leaves the rest of a page 5 MB
+MOST_CARDS = 600  # with pictures
+MOST_BYTES = 20_000_000  # of those; it leaves the rest of a page 5 MB
+# The first few pictures may be large, and the others share some pixels.
+LARGE_CARDS, LARGE_PIXELS = 10, 4_000_000
+SHARED_PIXELS, FEWEST_PIXELS = 50_000_000, 150_000
 _FIRST_PER_RANDOM = 3
+
+Views = Callable[[Size], Sequence[Overlay]]  # for a photo of that size
+
+
+class Tag(NamedTuple):
+    """What the three filters look for. One tag must meet them all, and any part may be empty."""
+
+    label: str = ""
+    outcome: str = ""
+    other: str = ""
+
+
+class Filters(NamedTuple):
+    """What a page calls each part of a `Tag`."""
+
+    label: str = "Class"
+    outcome: str = "Outcome"
+    other: str = "Predicted class"
+
+
+def plain_views(size: Size) -> Sequence[Overlay]:
+    return [Overlay()]
 
 
 @dataclass(frozen=True)
@@ -26,15 +51,16 @@ class Card:
     """One image of a gallery."""
 
     image: ImageSource
-    views: Sequence[Overlay] = (Overlay(),)
+    views: Views = plain_views
     verdict: str = ""
     detail: str = ""
     wrong: bool | None = None  # None: neither right nor wrong
-    tags: Collection[tuple[str, str]] = ()  # (class, outcome) for the filters; either may be ""
+    tags: Collection[Tag] = ()
+    # When one class is chosen: a number by which the card sorts, lowest first, and its verdict.
+    by_class: Mapping[str, tuple[float, str]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     """The words for the two ends of a gallery's order."""
 
     first: str
@@ -43,94 +69,116 @@ class Order:
 
 WORST_FIRST = Order("worst", "best")
 LEAST_CONFIDENT_FIRST = Order("least confident", "most confident")
+_PLAIN_FILTERS = Filters()
 
 
 @dataclass(frozen=True)
 class Gallery:
-    cards: list[Markup]
+    cards: list[Markup]  # those with pictures, in order
+    index: list[dict[str, Any]]  # what the script knows of every image, in order
     order: Order | None
-    selection: str  # which images are shown, in words
+    selection: str  # which images have pictures, in words
     caption: str
     legend: Sequence[Key]
-    classes: list[str]
-    outcomes: list[str]
+    filters: list[tuple[str, list[str]]]  # the name and the choices of each
     views: int  # the most that a card has
     aspect: float  # of the frame around each view
 
 
-def photo_size(image: ImageSource) -> tuple[int, int]:
-    scale = min(1, PHOTO_SIDE / max(image.size))
-    return max(1, round(image.size[0] * scale)), max(1, round(image.size[1] * scale))
-
-
 def build_gallery(
-    ranked: Sequence[int] | np.ndarray,
-    card_of: Callable[[int], Card],
+    cards: Sequence[Card],
     order: Order | None,
     caption: str = "",
     legend: Sequence[Key] = (),
+    filters: Filters = _PLAIN_FILTERS,
+    first: Collection[int] = (),
 ) -> Gallery:
-    """Show the images whose indices `ranked` lists, calling `card_of` only for those that fit.
+    """From the cards in their order. Views are made only for those that get pictures.
 
-    If not all fit, it favours the head of the list, unless there is no `order` to speak of.
+    If not all fit, it favours the places `first`, and then the head of the list, unless there is
+    no `order` to speak of.
     """
-    template = TEMPLATES.get_template("card.html")
-    cards: dict[int, Markup] = {}
-    tags: set[tuple[str, str]] = set()
-    aspects, views, size = [], 1, 0
-    for rank in islice(_by_priority(len(ranked), order), MOST_CARDS):
-        card = card_of(int(ranked[rank]))
-        photo = Image.fromarray(displayable(card.image).read(photo_size(card.image)))
-        html = template.render(card=card, photo=photo)
+    drawn: dict[int, Markup] = {}
+    usual = max(SHARED_PIXELS // max(min(len(cards), MOST_CARDS), 1), FEWEST_PIXELS)
+    views, size = 1, 0
+    for place in islice(_by_priority(len(cards), order, first), MOST_CARDS):
+        pixels = LARGE_PIXELS if len(drawn) < LARGE_CARDS else min(usual, LARGE_PIXELS)
+        html, count = draw_card(cards[place], pixels)
         size += len(html.encode(errors="replace"))
         if size > MOST_BYTES:
             break
-        cards[rank] = Markup(html)
-        tags.update(card.tags)
-        aspects.append(photo.width / photo.height)
-        views = max(views, len(card.views))
+        drawn[place], views = html, max(views, count)
+    tags = {tag for card in cards for tag in card.tags}
+    aspects = [np.divide(*cards[place].image.size) for place in drawn]
     return Gallery(
-        cards=[cards[rank] for rank in sorted(cards)],
+        cards=[drawn[place] for place in sorted(drawn)],
+        index=[_entry(card, place in drawn) for place, card in enumerate(cards)],
         order=order,
-        selection=_describe_selection(cards, len(ranked), order),
+        selection=_describe_selection(drawn, len(cards), order),
         caption=caption,
         legend=legend,
-        classes=sorted({name for name, _ in tags if name}),
-        outcomes=sorted({outcome for _, outcome in tags if outcome}),
+        filters=[(name, sorted({tag[n] for tag in tags} - {""})) for n, name in enumerate(filters)],
         views=views,
         aspect=float(np.clip(np.median(aspects or 1), 0.8, 2)),
     )
 
 
-def write_gallery(out: Path, task: str, gallery: Gallery, images: int, results: str) -> None:
-    """Write the page of `predict`, whose other output is called `results`."""
+def draw_card(card: Card, pixels: int) -> tuple[Markup, int]:
+    """The card with a photo of at most so many pixels, and its number of views."""
+    scale = min((pixels / np.prod(card.image.size, dtype=float)) ** 0.5, 1)
+    width, height = (max(round(side * scale), 1) for side in card.image.size)
+    photo = Image.fromarray(displayable(card.image).read((width, height)))
+    views = card.views((width, height))
+    html = TEMPLATES.get_template("card.html").render(card=card, views=views, photo=photo)
+    return Markup(html), len(views)
+
+
+class Predicted(NamedTuple):
+    """What the page of `predict` says besides its gallery."""
+
+    task: str
+    model: str  # in words
+    results: str  # the file or folder that holds them
+
+
+def write_gallery(
+    out: Path, about: Predicted, gallery: Gallery, plots: Sequence[Plot] = ()
+) -> None:
     write_page(
-        out / "gallery.html",
-        "predictions.html",
-        task=task,
-        gallery=gallery,
-        images=images,
-        results=results,
+        out / "gallery.html", "predictions.html", **about._asdict(), gallery=gallery, plots=plots
     )
 
 
-def _by_priority(total: int, order: Order | None) -> Iterator[int]:
-    """Every rank once, so that however early the gallery is full, it has a fair mix."""
+def _entry(card: Card, drawn: bool) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": card.image.name, "verdict": card.verdict, "tags": sorted(card.tags)}
+    # Pairs, since a class may bear the name of something that every object of the script has.
+    entry["byClass"] = [(name, (float(rank), text)) for name, (rank, text) in card.by_class.items()]
+    return entry | ({"drawn": True} if drawn else {"detail": card.detail})
+
+
+def _by_priority(total: int, order: Order | None, first: Collection[int]) -> Iterator[int]:
+    """Every place once, so that however early the gallery is full, it has a fair mix."""
     in_order, at_random = iter(range(total)), iter(np.random.default_rng(0).permutation(total))
-    taken: set[int] = set()
-    for turn in range(1, total + 1):
+    taken = set(first)
+    yield from first
+    for turn in range(1, total - len(taken) + 1):
         source = in_order if order and turn % (_FIRST_PER_RANDOM + 1) else at_random
-        rank = int(next(rank for rank in source if rank not in taken))
-        taken.add(rank)
-        yield rank
+        place = int(next(place for place in source if place not in taken))
+        taken.add(place)
+        yield place
 
 
-def _describe_selection(ranks: Collection[int], total: int, order: Order | None) -> str:
-    if len(ranks) == total:
+def _describe_selection(places: Collection[int], total: int, order: Order | None) -> str:
+    if len(places) == total:
         return ""
-    shown = f"To stay small, this page holds {len(ranks):,} of the {counted(total, 'image')}"
+    shown = (
+        f"To stay small, this page has pictures of {len(places):,} of the {counted(total, 'image')}"
+    )
+    others = "Filters and the search cover them all."
     if not order:
-        return f"{shown}, drawn at random."
-    head = next(rank for rank in range(total) if rank not in ranks)
-    rest = len(ranks) - head
-    return f"{shown}: the {head:,} {order.first}, and {rest:,} drawn at random from the rest."
+        return f"{shown}, drawn at random. {others}"
+    head = next(place for place in range(total) if place not in places)
+    rest = len(places) - head
+    return (
+        f"{shown}: the {head:,} {order.first}, and {rest:,} drawn at random from the rest. {others}"
+    )

@@ -1,7 +1,9 @@
 """The page of `inspect`: what was understood of a data set, and its images with their labels."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from itertools import product
+from functools import partial
+from itertools import product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +12,10 @@ from visionstruct.datasets.inspection import Inspection, class_counts
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.records import Sample
 from visionstruct.report import palette
-from visionstruct.report.gallery import Card, build_gallery, photo_size
-from visionstruct.report.overlays import (
-    Overlay,
-    class_keys,
-    class_legend,
-    class_overlay,
-    mask_overlay,
-    object_marks,
-    region_keys,
-)
-from visionstruct.report.page import Table, counted, percent, write_page
+from visionstruct.report.gallery import Card, Filters, Tag, build_gallery
+from visionstruct.report.labels import is_strokes, label_views, mask_keys
+from visionstruct.report.overlays import class_keys, class_legend
+from visionstruct.report.page import Cell, Link, Table, counted, percent, write_page
 from visionstruct.report.palette import Key
 
 
@@ -31,52 +26,61 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
         for sample in data.samples:
             _, splits = by_image.setdefault((sample.image.name, sample.image.crop), (sample, []))
             splits.append(data.split or "")
-    samples = list(by_image.values())
+    odd = defaultdict(list)
+    for kind, names in inspection.oddities.items():
+        for name in names:
+            odd[name].append(kind)
     keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
-    legend = []
-    if inspection.mask_convention:
-        mask = samples[0][0].mask if samples else None
-        tints = region_keys(mask.legend).values() if keys and isinstance(mask, Mask) else None
-        legend = [*(tints or [palette.FOREGROUND]), palette.VOID_PIXELS]
-    elif any(sample.objects for sample, _ in samples):
+    cards = [_card(one, splits, odd[one.image.name], keys) for one, splits in by_image.values()]
+    samples, legend = [sample for sample, _ in by_image.values()], []
+    if samples and isinstance(mask := samples[0].mask, Mask):
+        legend = [*mask_keys(mask).values(), *[palette.VOID_PIXELS] * (not is_strokes(mask))]
+    elif any(sample.objects and sample.tags is None for sample in samples):
         legend = [*class_legend(keys), palette.DIFFICULT]
     caption = "Check that the labels shown are the ones you meant."
+    # The images of a rare oddity get their pictures before those of a common one.
+    rarest = sorted(inspection.oddities.values(), key=len)
+    places = {card.image.name: place for place, card in enumerate(cards)}
+    first = dict.fromkeys(places[name] for names in rarest for name in names if name in places)
     write_page(
         out / "inspect.html",
         "inspection.html",
         task=inspection.task,
         inspection=inspection,
-        images=len(samples),
         classes=_class_table(inspection, list(keys)) if keys else None,
         gallery=build_gallery(
-            range(len(samples)), lambda n: _card(*samples[n], keys), None, caption, legend
+            cards, None, caption, legend, Filters("Class", "Split", "Oddity"), first
         ),
     )
 
 
-def _card(sample: Sample, splits: list[str], keys: Mapping[str, Key]) -> Card:
-    views, verdict, classes = [Overlay()], sample.label or "", {sample.label or ""}
-    if isinstance(sample.mask, Mask) and keys:
-        labels, names = sample.mask.labels(), sample.mask.legend
-        tinted = class_overlay(labels, region_keys(names), photo_size(sample.image), "Mask")
-        held = [names[value] for value in np.unique(labels).tolist() if value in names]
-        views, verdict, classes = [Overlay("Image"), tinted], ", ".join(held), set(held)
+def _card(sample: Sample, splits: list[str], odd: list[str], keys: Mapping[str, Key]) -> Card:
+    verdict, classes = sample.label or "", [sample.label or ""]
+    if sample.tags is not None:
+        verdict, classes = ", ".join(sample.tags) or "no tags", list(sample.tags)
+    elif isinstance(sample.mask, Mask) and keys:
+        names = sample.mask.legend
+        classes = [names[v] for v in np.unique(sample.mask.labels()).tolist() if v in names]
+        verdict = ", ".join(classes)
     elif sample.mask:
         mask = sample.mask.read()
-        views = [Overlay("Image"), mask_overlay(mask, photo_size(sample.image), "Mask")]
         verdict = f"{percent((mask == 1).mean())} foreground"
+        verdict += f", {percent((mask == 0).mean())} ground" if is_strokes(sample.mask) else ""
     elif sample.objects and sample.label is None:
-        views = [Overlay(marks=object_marks(sample.objects, keys))]
-        verdict = counted(len(sample.objects.labels), "object")
-        classes.update(sample.objects.labels)
-    size = "{} × {}".format(*sample.image.size)
-    detail = " · ".join(filter(None, [*splits, size]))
-    return Card(sample.image, views, verdict, detail, tags=list(product(classes, splits)))
+        verdict, classes = counted(len(sample.objects.labels), "object"), [*sample.objects.labels]
+    detail = " · ".join(filter(None, [*splits, "{} × {}".format(*sample.image.size), *odd]))
+    tags = set(starmap(Tag, product(classes or [""], splits, odd or [""])))
+    return Card(sample.image, partial(label_views, sample, keys), verdict, detail, tags=tags)
 
 
 def _class_table(inspection: Inspection, classes: list[str]) -> Table:
     counts = {data.split or "Count": class_counts(data) for data in inspection.datasets}
-    rows = [(name, *(f"{each.get(name, 0):,}" for each in counts.values())) for name in classes]
-    labelled = any(not sample.objects for data in inspection.datasets for sample in data.samples)
-    caption = f"{'Images' if labelled else 'Objects'} of each class."
-    return Table("Classes", caption, ["Class", *counts], rows)
+    rows: list[list[Cell]] = [
+        [Link(name, name), *(f"{each.get(name, 0):,}" for each in counts.values())]
+        for name in classes
+    ]
+    samples = [sample for data in inspection.datasets for sample in data.samples]
+    boxed = all(sample.objects and sample.tags is None for sample in samples)
+    return Table(
+        "Classes", f"{'Objects' if boxed else 'Images'} of each class.", ["Class", *counts], rows
+    )

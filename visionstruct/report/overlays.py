@@ -78,6 +78,12 @@ def class_overlay(
     return Overlay(title, _region_layer(regions) if regions else None, grey=True)
 
 
+def object_overlay(numbers: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
+    """Objects numbered from 1, with the colours taken in turn."""
+    keys = {n: Key(colour, colour) for n, colour in enumerate(palette.ON_PHOTOS, 1)}
+    return class_overlay(np.where(numbers > 0, numbers % len(keys) + 1, 0), keys, size, title)
+
+
 def error_overlay(
     truth: np.ndarray, predicted: np.ndarray, size: tuple[int, int], title: str = ""
 ) -> Overlay:

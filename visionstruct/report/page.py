@@ -3,10 +3,13 @@
 import base64
 import io
 import math
+import shlex
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlencode
 
 import jinja2
 import matplotlib
@@ -25,6 +28,25 @@ class Plot:
     figure: Figure
 
 
+class Link(NamedTuple):
+    """Text that leads to the gallery, filtered so."""
+
+    text: str
+    label: str = ""
+    outcome: str = ""
+    other: str = ""
+    search: str = ""
+    shade: float = 0.0  # from 0 to 1, in a matrix
+
+    @property
+    def address(self) -> str:
+        state = zip(("class", "outcome", "other", "search"), self[1:5], strict=True)
+        return f"#gallery?{urlencode([(k, v) for k, v in state if v], errors='replace')}"
+
+
+Cell = str | Link | Ranking
+
+
 @dataclass(frozen=True)
 class Table:
     """Its first column names the row. A cell that is a `Ranking` shows as a small curve."""
@@ -32,11 +54,13 @@ class Table:
     title: str
     caption: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | Ranking]]
+    rows: Sequence[Sequence[Cell]]
+    matrix: bool = False  # whether its columns are many and narrow
 
 
 def percent(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}%"
+    """Only a perfect share is 100%."""
+    return "–" if share is None else f"{100 * (min(share, 0.999) if share < 1 else share):.1f}%"
 
 
 def number(value: float, spec: str = ".2f") -> str:
@@ -90,8 +114,11 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters.update(
     percent=percent,
+    quoted=lambda text: text and shlex.quote(text),
     counted=counted,
     picture_uri=_picture_uri,
     figure_uri=_figure_uri,
     curve_points=_curve_points,
 )
+TEMPLATES.globals.update(Link=Link)
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

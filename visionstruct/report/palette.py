@@ -19,6 +19,7 @@ class Key(NamedTuple):
 
 
 FOREGROUND = Key("foreground", SKY)
+GROUND_STROKES = Key("ground", ORANGE)
 FOUND_PIXELS = Key("foreground found", SKY)
 FALSE_PIXELS = Key("false foreground", VERMILION)
 MISSED_PIXELS = Key("foreground missed", YELLOW)
@@ -31,6 +32,7 @@ MISS = Key("miss", YELLOW, "dashed")
 FOUND = Key("true box, found", WHITE, "thin")
 DIFFICULT = Key("difficult: not scored", GREY, "dotted")
 WEAK = Key("best box under the cut-off", WHITE, "dotted")
+DOUBTED = Key("in doubt", WHITE, "dashed")
 ERRORS = MISS, FALSE, DUPLICATE
 
 HEAT_FOR = Key("evidence for the class", ORANGE)

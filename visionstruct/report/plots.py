@@ -14,6 +14,7 @@ from visionstruct.report.charts import (
     shorten,
     show_shares,
 )
+from visionstruct.report.fonts import families
 from visionstruct.report.palette import BLUE, INK, LIGHT_GREY, WHITE
 
 MOST_CONFUSED = 30
@@ -26,8 +27,7 @@ def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     """
     counts = np.asarray(counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CONFUSED])
+    shown = most_confused(counts)
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [shorten(classes[k]) for k in shown]
 
@@ -48,14 +48,26 @@ def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
             in_layout=False,
         )
     centres = np.arange(len(names)) + 0.5
-    axes.set_yticks(centres, names, parse_math=False)
+    font = families("".join(names))
+    axes.set_yticks(centres, names, parse_math=False, family=font)
     axes.set_xticks(
-        centres, names, parse_math=False, rotation=45, ha="right", rotation_mode="anchor"
+        centres,
+        names,
+        parse_math=False,
+        family=font,
+        rotation=45,
+        ha="right",
+        rotation_mode="anchor",
     )
     axes.tick_params(length=0, labelsize=9, labelcolor=INK)
     axes.spines[:].set_visible(False)
     axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(names), 0))
     return figure
+
+
+def most_confused(counts: np.ndarray) -> np.ndarray:
+    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
+    return np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CONFUSED])
 
 
 def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:

@@ -99,6 +99,9 @@ def _draw_validation(axes: Axes, training: Training) -> None:
             axes.plot(tried[chosen], scores[chosen], "o", c=style["color"], ms=12, mfc="none")
     axes.set(xscale="log", xlabel="C")
     axes.margins(0.08, 0.12)
+    low, high = axes.get_ylim()
+    ticks = [tick for tick in axes.get_yticks() if max(low, 0) <= tick <= min(high, 1 + 1e-9)]
+    axes.set(yticks=ticks, ylim=(low, min(high, 1 + (1 - low) / 20)))
     axes.set_ylabel(f"Held-out {training.validation_metric}", parse_math=False)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())

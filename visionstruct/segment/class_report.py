@@ -1,29 +1,38 @@
 """The report on masks of several classes."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import starmap
 
 import numpy as np
 
+from visionstruct.datasets.images import Size
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.records import Dataset
 from visionstruct.metrics.bootstrap import mean_iou_interval
 from visionstruct.metrics.segmentation import class_figures, class_metrics
 from visionstruct.report import palette
+from visionstruct.report.confusion import confusion_table
 from visionstruct.report.evaluation import Evaluation, Measure
-from visionstruct.report.gallery import WORST_FIRST, Card, Gallery, build_gallery, photo_size
+from visionstruct.report.gallery import WORST_FIRST, Card, Filters, Gallery, Tag, build_gallery
+from visionstruct.report.labels import is_strokes
 from visionstruct.report.overlays import Overlay, class_overlay, region_keys
-from visionstruct.report.page import Plot, Table, percent
-from visionstruct.report.plots import plot_confusion
+from visionstruct.report.page import Cell, Link, Table, percent
 from visionstruct.segment.comparison import Labelled, class_counts
+from visionstruct.segment.report import ON_STROKES
 from visionstruct.segment.sites import nearest
 
 FIGURES = {
-    "mean_iou": Measure("Mean IoU", "Overlap of the true and the predicted pixels, by class."),
+    "mean_iou": Measure(
+        "Mean IoU",
+        "Intersection over union: the overlap of the true and the predicted pixels, by class.",
+        "mean overlap of the true and the predicted classes (intersection over union, IoU)",
+    ),
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
     "mean_class_accuracy": Measure("Mean class accuracy", "The same, with classes weighing alike."),
 }
 _WRONG = palette.Key("wrong class", palette.VERMILION)
-_FOUND_SHARE = 0.5  # of a class's pixels in an image
+_FOUND_SHARE, _TAKEN_SHARE = 0.5, 0.005  # of a class's pixels in an image
 
 
 def evaluate_classes(
@@ -46,7 +55,7 @@ def evaluate_classes(
         if row.any()
     }
     shares = np.rint(100 * total[:, :-1] / np.maximum(total.sum(axis=1, keepdims=True), 1))
-    caption = "Per cent of each true class's pixels. Off the diagonal are the mistakes."
+    caption = "Per cent of each true class's pixels."
     return Evaluation(
         headline="mean_iou",
         figures=class_metrics(total),
@@ -60,8 +69,13 @@ def evaluate_classes(
             "confusion": total[:, :-1].tolist(),
             "without_pairwise": plain,
         },
-        plots=[Plot("Confusion matrix", caption, plot_confusion(shares.astype(int), names))],
-        table=_class_table(names, total, per_class, plain),
+        plots=[],
+        notes=(ON_STROKES,) if is_strokes(truths[0]) else (),
+        by_class={name: figures["iou"] for name, figures in per_class.items()},
+        tables=[
+            confusion_table(shares.astype(int), names, caption),
+            _class_table(names, total, per_class, plain),
+        ],
         gallery=_error_gallery(dataset, truths, predicted, counts),
         results=[
             {"image": image.name, **class_metrics(own)}
@@ -76,13 +90,13 @@ def _class_table(
     per_class: dict[str, dict[str, float]],
     plain: dict[str, float] | None,
 ) -> Table:
-    rows = []
+    rows: list[Sequence[Cell]] = []
     for name, figures in sorted(per_class.items(), key=lambda item: item[1]["iou"]):
         mistakes = total[names.index(name)] * (np.arange(total.shape[1]) != names.index(name))
         other = [*names, "another class"][mistakes.argmax()]
         taken_for = f"{other} ({percent(mistakes.max() / figures['pixels'])})"
         shown = percent(figures["iou"]), percent(figures["accuracy"]), f"{figures['pixels']:,}"
-        rows.append((name, *shown, taken_for if mistakes.any() else "–"))
+        rows.append((Link(name, name), *shown, taken_for if mistakes.any() else "–"))
     caption = "Lowest IoU first."
     if plain:
         caption += f" With no pairwise terms, the mean IoU is {percent(plain['mean_iou'])}."
@@ -97,30 +111,32 @@ def _error_gallery(
     keys, names = region_keys(truths[0].legend), list(truths[0].legend.values())
     accuracies = [class_metrics(own)["pixel_accuracy"] for own in counts]
 
-    def card_of(n: int) -> Card:
-        image = dataset.samples[n].image
-        size = photo_size(image)
+    def views_of(n: int, size: Size) -> list[Overlay]:
         truth, found = (nearest(mask.labels(), size[::-1]) for mask in (truths[n], predicted[n]))
-        wrong = np.where(truth < 0, -1, truth != found)
-        views = [
+        return [
             Overlay("Image"),
             class_overlay(truth, keys, size, "Truth"),
             class_overlay(found, keys, size, "Prediction"),
-            class_overlay(wrong, {1: _WRONG}, size, "Errors"),
+            class_overlay(np.where(truth < 0, -1, truth != found), {1: _WRONG}, size, "Errors"),
         ]
-        held = [
-            (k, share)
-            for k, share in zip(names, class_figures(counts[n])[0], strict=True)
-            if share >= 0
-        ]
-        detail = " · ".join(f"{name} {percent(share)}" for name, share in held)
-        tags = [
-            (name, "found" if share >= _FOUND_SHARE else "mostly missed") for name, share in held
-        ]
-        return Card(image, views, f"{percent(accuracies[n])} of pixels right", detail, tags=tags)
+
+    def card_of(n: int) -> Card:
+        shares = counts[n, :, :-1] / np.maximum(counts[n].sum(axis=1, keepdims=True), 1)
+        held = {names[k]: shares[k, k] for k in np.flatnonzero(counts[n].any(axis=1))}
+        outcomes = {
+            a: "found" if own >= _FOUND_SHARE else "mostly missed" for a, own in held.items()
+        }
+        taken = [(names[true], names[found]) for true, found in np.argwhere(shares >= _TAKEN_SHARE)]
+        return Card(
+            dataset.samples[n].image,
+            partial(views_of, n),
+            f"{percent(accuracies[n])} of pixels right",
+            " · ".join(f"{name} {percent(share)}" for name, share in held.items()),
+            tags=[*starmap(Tag, outcomes.items()), *(Tag(a, outcomes[a], b) for a, b in taken)],
+            by_class={a: (share, f"{percent(share)} of {a} right") for a, share in held.items()},
+        )
 
     legend = [*keys.values(), palette.VOID_PIXELS]
     caption = "The last picture of each image tints the pixels of a wrong class."
-    return build_gallery(
-        np.argsort(accuracies, kind="stable"), card_of, WORST_FIRST, caption, legend
-    )
+    cards = [card_of(n) for n in np.argsort(accuracies, kind="stable")]
+    return build_gallery(cards, WORST_FIRST, caption, legend, Filters("True class"))

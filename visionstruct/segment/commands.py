@@ -11,6 +11,7 @@ import numpy as np
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.predictions.masks import (
     FOLDER_NAME,
     PngFolder,
@@ -19,12 +20,14 @@ from visionstruct.datasets.predictions.masks import (
     read_masks,
 )
 from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.tables import write_csv
 from visionstruct.errors import OptionError
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
+from visionstruct.report.gallery import Predicted
 from visionstruct.segment import class_report, object_report, report
-from visionstruct.segment.comparison import ClassMask, is_ground, matched_objects
+from visionstruct.segment.comparison import is_ground, matched_objects
 from visionstruct.segment.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.segmentation import Wanted
@@ -32,6 +35,8 @@ from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
+
+_RANKING = "confidence.csv"
 
 
 class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
@@ -46,16 +51,18 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         return replace(reading, classes=reading.classes or tuple(map(str, words)))
 
     def train(self, model: "Segmenter", dataset: Dataset, flags: NoOptions) -> None:
-        model.fit(dataset.images, _masks(dataset))
+        boxes = [sample.objects for sample in dataset.samples]
+        model.fit(dataset.images, boxes if model.from_boxes else _masks(dataset))
 
     def predict(
         self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: PredictionFiles
     ) -> Path:
         legend = _legend(model)
-        answers = model.segmentations(images, Wanted(False, flags.confidence, flags.objects))
+        answers = model.segmentations(images, Wanted(False, flags.confidence, flags.objects, True))
+        Outputs(out).check([_RANKING] * flags.confidence)
         masks = PngFolder(out, FOLDER_NAME, images)
         confidences = PngFolder(out, "confidence", images) if flags.confidence else None
-        objects = _object_writer(model, images, out) if flags.objects else None
+        objects = _object_writer(model, images, out, flags)
         summaries = []
         for place, found in enumerate(answers):
             labels = found.labels.read()
@@ -66,10 +73,21 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
                 path = masks.write(place, figure_pixels(labels))
             if confidences and found.confidence:
                 confidences.write(place, found.confidence.read())
-            if objects:
+            numbered = (
                 objects.add(place, model.instances(found, flags.pixel_size or 1))
-            summaries.append(Summary.of(path, found, len(legend) or 2))
-        write_segmentation_gallery(out, images, summaries, legend)
+                if objects
+                else None
+            )
+            summaries.append(Summary.of(path, found, len(legend) or 2, numbered))
+        if flags.confidence:
+            rows = sorted(
+                (one.confidence, image.name) for one, image in zip(summaries, images, strict=True)
+            )
+            write_csv(out / _RANKING, ("image", "confidence"), [row[::-1] for row in rows])
+        about = Predicted("segment", model.describe(), f"{FOLDER_NAME}/")
+        write_segmentation_gallery(
+            out, images, summaries, legend, about, [objects.size_plot()] if objects else []
+        )
         return masks.path
 
     def evaluate(
@@ -81,7 +99,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         flags: ObjectFiles,
     ) -> Metrics:
         truths, legend = _masks(dataset), _legend(model)
-        objects = _object_writer(model, dataset.images, out) if flags.objects else None
+        objects = _object_writer(model, dataset.images, out, flags)
         labels, unary, counts = [], [], []
         answers = model.segmentations(dataset.images, Wanted(True, False, flags.objects))
         for place, found in enumerate(answers):
@@ -91,14 +109,14 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
                 objects.add(place, instances := model.instances(found, flags.pixel_size or 1))
                 counts.append(matched_objects(truths[place], instances))
         if legend:
-            named = [[ClassMask(m, legend, truths[0].legend) for m in ms] for ms in (labels, unary)]
+            named = [[model.class_mask(m, truths[0]) for m in ms] for ms in (labels, unary)]
             commonest = str(context.baseline)
             evaluation = class_report.evaluate_classes(dataset, named[0], commonest, named[1])
         else:
             evaluation = report.evaluate_figures(dataset, labels, context, unary)
         if objects:
             evaluation = object_report.with_objects(
-                evaluation, counts, truths[0].convention.numbered
+                evaluation, counts, truths[0].convention.numbered, objects.size_plot()
             )
         return write_report(out, dataset, context, evaluation)
 
@@ -133,7 +151,10 @@ def _legend(model: "Segmenter") -> dict[int, str]:
 
 
 def _object_writer(
-    model: "Segmenter", images: Sequence[ImageSource], out: Path
-) -> object_report.ObjectWriter:
+    model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: ObjectFiles
+) -> object_report.ObjectWriter | None:
+    if not flags.objects:
+        return None
+    unit = "the unit of --pixel-size" if flags.pixel_size else "pixels"
     labels = [name for name in _legend(model).values() if not is_ground(name)] or ["foreground"]
-    return object_report.ObjectWriter(out, images, labels)
+    return object_report.ObjectWriter(out, images, labels, unit)

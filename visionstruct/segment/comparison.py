@@ -25,12 +25,16 @@ class ClassMask:
     """A model's class numbers as the data's values. Classes match by name, else by value."""
 
     def __init__(
-        self, numbers: MaskSource, model: Mapping[int, str], data: Mapping[int, str]
+        self, numbers: MaskSource, model: Mapping[int, str], data: Mapping[int, str], shift: int = 0
     ) -> None:
         by_name = {name: value for value, name in data.items()}
 
         def data_value(value: int, name: str) -> int:
-            unnamed = value_name(value) in (name, data.get(value))
+            unnamed = value_name(value) == name or value_name(value + shift) == data.get(
+                value + shift
+            )
+            if unnamed and shift:
+                return value + shift
             return by_name.get(name, value if unnamed else -1)
 
         self._numbers = numbers

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from visionstruct.checks import check_positive
+from visionstruct.datasets.boxes import ObjectsLike, as_objects
 from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.masks import Mask, MaskLike, as_class_masks, as_masks
-from visionstruct.datasets.records import Instances, TaskName
+from visionstruct.datasets.records import Instances, MaskSource, TaskName
+from visionstruct.datasets.strokes import as_strokes
 from visionstruct.errors import ModelError, OptionError
-from visionstruct.learning.estimator import ImageEstimator
+from visionstruct.features.views import View
+from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
-from visionstruct.metrics.baselines import Baseline
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
@@ -26,8 +28,8 @@ from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
 from visionstruct.segment.segmentation import Segmentation, Wanted
 from visionstruct.segment.training import train
 from visionstruct.segment.truth import MaskTruth, checked_truths
+from visionstruct.segment.weak_truth import boxed_masks
 from visionstruct.ssvm.settings import Settings
-from visionstruct.summary import Fit
 
 
 @with_parameters
@@ -50,6 +52,8 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         Its `fits` hold each solved problem's `C`, `certificate`, `history` and `validation` curve.
     baseline_ : object
         The mean mask, or the commonest class: what reports compare the model with.
+    doubts_ : tuple
+        The training labels that held-out predictions most disagree with: `image` and `reason`.
     stopped_ : str or None
         After `fit`, why training ended early: "max_time" or "interrupted".
 
@@ -67,15 +71,30 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     _validation_metric = "IoU"
     _patches = 32  # 448 pixels: finer tokens cost far more time
 
-    def fit(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> Self:
+    def fit(
+        self, images: Iterable[ImageLike], masks: Iterable[MaskLike | ObjectsLike | None]
+    ) -> Self:
         """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void.
 
         It may number its objects instead or, with `classes`, hold a class value for each pixel.
+        With `strokes` it is a label image, or None for an image without any. With `from_boxes`
+        each image has its boxes, as `Localizer.fit` takes them.
         """
+        given: list[Any]
         sources, given = as_labelled(images, masks)
         self._settings()
-        truths, self._legend = checked_truths(sources, self._masks(given), bool(self.classes))
-        return self._fit(sources, truths, ([truth.digest for truth in truths], self._legend))
+        drawn: object = None
+        if self.from_boxes:
+            sizes = [image.size for image in sources]
+            objects = list(map(as_objects, given, sizes))
+            read, drawn = boxed_masks(objects, sizes, self.classes), [one.boxes for one in objects]
+        elif self.strokes:
+            sources = [image for image, one in zip(sources, given, strict=True) if one is not None]
+            read = as_strokes([one for one in given if one is not None], sources, self.classes)
+        else:
+            read = self._masks(given)
+        truths, self._legend = checked_truths(sources, read, bool(self.classes))
+        return self._fit(sources, truths, ([truth.digest for truth in truths], self._legend, drawn))
 
     @property
     def classes_(self) -> tuple[str, ...]:
@@ -114,7 +133,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
             return pooled_iou(
                 (mask.read() for mask in truths), (one.labels.read() for one in found)
             )
-        predicted = (ClassMask(one.labels, self._fitted_legend, truths[0].legend) for one in found)
+        predicted = (self.class_mask(one.labels, truths[0]) for one in found)
         counts = [class_counts(*pair) for pair in zip(truths, predicted, strict=True)]
         return class_metrics(np.sum(counts, axis=0))["mean_iou"]
 
@@ -146,6 +165,18 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         labels = [names[number] for number in found.object_classes]
         return measured(found.objects.read().copy(), labels, pixel_size)
 
+    def class_mask(self, numbers: MaskSource, truth: Mask) -> ClassMask:
+        """For the commands: an answer in the values of the truth's data set."""
+        # Strokes count their classes from 1, where whole masks mostly count from 0.
+        shift = -1 if self.strokes and 0 in truth.legend else 0
+        return ClassMask(numbers, self._fitted_legend, truth.legend, shift)
+
+    def _shown_to_backbone(self, views: list[View]) -> list[View]:
+        predictor = self._model.predictor
+        if not isinstance(predictor, MaskPredictor):
+            return views
+        return [tile.view for view in views for tile in predictor.resolution.tiles(view)]
+
     @property
     def _fitted_legend(self) -> dict[int, str]:
         if legend := getattr(self._model.predictor, "legend", None):
@@ -157,6 +188,8 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
 
     def _choose_solver(self, settings: Settings) -> str:
         kernel, cluster = self._exact_kernel, self.scheduler is not None
+        if self.strokes and self.from_boxes:
+            raise OptionError("give strokes or from_boxes, not both")
         if settings.rescaling == "slack":
             raise OptionError("slack rescaling has no exact graph cut; use margin rescaling")
         if self.higher_order and self.pairwise == "any":
@@ -179,8 +212,5 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
             kernel=kernel, cluster=cluster, preferred="one-slack" if kernel else "n-slack"
         )
 
-    def _train(
-        self, tuner: Tuner, examples: list[Example[MaskTruth]]
-    ) -> tuple[AnyPredictor, Baseline, Sequence[Fit]]:
-        predictor, baseline, fit = train(tuner, self, examples, self._legend, self._histograms)
-        return predictor, baseline, [fit]
+    def _train(self, tuner: Tuner, examples: list[Example[MaskTruth]]) -> Trained[AnyPredictor]:
+        return train(tuner, self, examples, self._legend, self._histograms)

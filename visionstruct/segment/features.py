@@ -17,10 +17,11 @@ from visionstruct.segment.histograms import HistogramDescriber, SiteHistograms
 from visionstruct.segment.learner import class_shares
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pieces import Describer, Piece, Pieces
-from visionstruct.segment.resolution import LARGEST_FRAME, Resolution
+from visionstruct.segment.resolution import Resolution
 from visionstruct.segment.sites import Sites
 from visionstruct.segment.terms import SUPERPIXEL_SITES, Terms, usual_step
 from visionstruct.segment.truth import MaskTruth
+from visionstruct.segment.weak_training import completed
 from visionstruct.segment.windows import training_windows
 
 WORDS = 64  # a site sees only 36 of them
@@ -37,10 +38,12 @@ def fit_pieces(
     histograms: bool,
 ) -> Pieces:
     workspace, seed = tuner.workspace, tuner.settings.seed
-    windows = training_windows(examples, resolution, classes, seed)
+    windows = training_windows(examples, resolution, classes, seed, options.strokes)
     if np.count_nonzero(sum(window.truth.counts(classes) for window in windows)) < 2:
         raise DataError(f"the masks hold one class with {resolution.describe()}; see --grid")
-    framed = bool(resolution.grid and resolution.grid <= LARGEST_FRAME)
+    if options.strokes or options.from_boxes:
+        windows = completed(tuner, windows, examples, resolution, classes)
+    framed = resolution.framed
     if options.mirror and (framed or histograms):  # the filters alone see no difference
         windows = with_mirrors(windows, Sites.flipped)
     views = workspace.prepared(views_of(windows))
@@ -51,9 +54,9 @@ def fit_pieces(
         describer = HistogramDescriber(SiteHistograms(words))
     else:
         known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.marks) for w in windows]
-        recipe = "cascade", workspace.backbone, known, classes, framed, seed
+        recipe = "cascade", workspace.backbone, known, classes, framed, seed, options.strokes
         describer, scores = fit_once(
-            recipe, CrossFitting(workspace, windows, classes, framed, seed).fit
+            recipe, CrossFitting(workspace, windows, classes, framed, seed, options.strokes).fit
         )
     pieces = [
         Example(w.view, Piece(w.truth, own), w.weight, w.group)

@@ -1,24 +1,32 @@
 """The gallery of `segment predict`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images import ImageSource, Size
 from visionstruct.datasets.mask_values import read_values
 from visionstruct.report import palette
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     Card,
     Order,
+    Predicted,
+    Tag,
     build_gallery,
-    photo_size,
     write_gallery,
 )
-from visionstruct.report.overlays import Overlay, class_overlay, mask_overlay, region_keys
-from visionstruct.report.page import counted, percent
+from visionstruct.report.overlays import (
+    Overlay,
+    class_overlay,
+    mask_overlay,
+    object_overlay,
+    region_keys,
+)
+from visionstruct.report.page import Plot, counted, percent
 from visionstruct.segment.segmentation import Segmentation
 
 _NAMED_CLASSES = 3  # on a card
@@ -31,15 +39,19 @@ class Summary(NamedTuple):
     shares: np.ndarray  # of the pixels, by class number
     confidence: float | None = None
     objects: int | None = None
+    instances: Path | None = None
 
     @classmethod
-    def of(cls, mask: Path, found: Segmentation, classes: int) -> "Summary":
+    def of(
+        cls, mask: Path, found: Segmentation, classes: int, instances: Path | None = None
+    ) -> "Summary":
         labels = found.labels.read()
         return cls(
             mask,
             np.array([np.count_nonzero(labels == n) for n in range(classes)]) / labels.size,
-            float(found.confidence.read().mean() / 255) if found.confidence else None,
+            found.mean_confidence,
             len(found.object_classes) if found.objects else None,
+            instances,
         )
 
 
@@ -48,25 +60,35 @@ def write_segmentation_gallery(
     images: Sequence[ImageSource],
     summaries: Sequence[Summary],
     legend: Mapping[int, str],
+    about: Predicted,
+    plots: Sequence[Plot] = (),
 ) -> None:
     """Write gallery.html: each image beside its mask. `legend` is empty for a figure."""
     keys, names = region_keys(legend), list(legend.values())
 
+    def views_of(summary: Summary, size: Size) -> list[Overlay]:
+        if summary.instances and not legend:
+            return [
+                Overlay("Image"),
+                object_overlay(read_values(summary.instances).values, size, "Objects"),
+            ]
+        values = read_values(summary.mask).values
+        if legend:
+            return [Overlay("Image"), class_overlay(values, keys, size, "Prediction")]
+        return [Overlay("Image"), mask_overlay(values > 0, size, "Prediction")]
+
     def card_of(n: int) -> Card:
-        mask, shares, confidence, objects = summaries[n]
-        values, size = read_values(mask).values, photo_size(images[n])
+        _, shares, confidence, objects, _ = summaries[n]
         if legend:
             held = [k for k in np.argsort(-shares, kind="stable") if shares[k]]
-            overlay = class_overlay(values, keys, size, "Prediction")
             verdict = ", ".join(f"{percent(shares[k])} {names[k]}" for k in held[:_NAMED_CLASSES])
-            tags = [(names[k], "") for k in held]
+            tags = [Tag(names[k]) for k in held]
         else:
-            overlay = mask_overlay(values > 0, size, "Prediction")
             verdict = f"{percent(shares[1])} foreground"
-            tags = [("", "some foreground" if shares[1] else "no foreground")]
-        details = [] if objects is None else [counted(objects, "object")]
-        details += [] if confidence is None else [f"mean confidence {percent(confidence)}"]
-        return Card(images[n], [Overlay("Image"), overlay], verdict, " · ".join(details), tags=tags)
+            tags = [Tag("", "some foreground" if shares[1] else "no foreground")]
+        verdict = verdict if objects is None else f"{counted(objects, 'object')}; {verdict}"
+        detail = "" if confidence is None else f"mean confidence {percent(confidence)}"
+        return Card(images[n], partial(views_of, summaries[n]), verdict, detail, tags=tags)
 
     if summaries[0].confidence is not None:
         order, ranks = LEAST_CONFIDENT_FIRST, [one.confidence or 0 for one in summaries]
@@ -74,6 +96,9 @@ def write_segmentation_gallery(
         order, ranks = Order("most mixed", "plainest"), [one.shares.max() for one in summaries]
     else:
         order, ranks = Order("emptiest", "fullest"), [one.shares[1] for one in summaries]
-    shown = list(keys.values()) or [palette.FOREGROUND]
-    gallery = build_gallery(np.argsort(ranks, kind="stable"), card_of, order, "", shown)
-    write_gallery(out, "segment", gallery, len(images), "masks/")
+    shown = list(keys.values()) or [palette.FOREGROUND] * (not summaries[0].instances)
+    cards = [card_of(n) for n in np.argsort(ranks, kind="stable")]
+    caption = "The least confident images are those most worth labelling next." * (
+        order == LEAST_CONFIDENT_FIRST
+    )
+    write_gallery(out, about, build_gallery(cards, order, caption, shown), plots)

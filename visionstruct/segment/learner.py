@@ -32,6 +32,8 @@ USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
 FITTED_SIDE, FITTED_SITES = 128, 1_200_000
 JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
 CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
+STROKE_SHARE = 0.08  # and for strokes, where a user waits to paint more
+COMPLETED_SHARE = 0.1  # of C: completed masks came from a cut, which a large C would only copy
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
 POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
 
@@ -85,8 +87,12 @@ class MaskLearner:
         opened = self._with_kernel if self._exact_kernel else self._linear
         with opened(inputs, labels, weights_of(pieces)) as (run, predictor):
             usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
-            variant = self._variant if self.options.loss == "weighted" else ""
-            yield Posed(run, predictor, usual_C, not self._exact_kernel, variant, self.start)
+            variant = self._variant if self.options.loss == "weighted" and not self.options.strokes else ""
+            largest_C = np.inf
+            if self.options.strokes or self.options.from_boxes:
+                usual_C = largest_C = usual_C * COMPLETED_SHARE
+            transferable = not self._exact_kernel
+            yield Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
 
     def score(self, predictor: GridModel, examples: Images) -> float:
         return self._score(*self.labelled(predictor, examples))
@@ -128,6 +134,7 @@ class MaskLearner:
 
     def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
         budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
+        budget *= STROKE_SHARE if self.options.strokes else 1
         # On very large data, the windows that were kept may all lie in other images.
         for groups in ({e.group for e in some} for some in (examples, self.pieces.windows)):
             if pieces := self.pieces.some(groups, side, budget):

@@ -17,7 +17,7 @@ from visionstruct.errors import DataError
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.report.charts import new_axes
 from visionstruct.report.evaluation import Evaluation, Measure
-from visionstruct.report.page import Plot
+from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
 
 FIGURES = {
@@ -39,6 +39,7 @@ _COLUMNS = (
     "right",
     "bottom",
 )
+_SIZE_BINS = 30
 _MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
 _UNNUMBERED = (
     "The true masks number no objects, so each connected region counts as one, and objects that "
@@ -49,15 +50,20 @@ _UNNUMBERED = (
 class ObjectWriter:
     """instances/, objects.csv and counts.csv, which grow by an image at a time."""
 
-    def __init__(self, out: Path, images: Sequence[ImageSource], labels: Sequence[str]) -> None:
+    def __init__(
+        self, out: Path, images: Sequence[ImageSource], labels: Sequence[str], unit: str
+    ) -> None:
         self._names, self._labels = [image.name for image in images], labels
         self._folder, texts = PngFolder(out, "instances", images), [*self._names, *labels]
         self._objects = GrowingTable(out / "objects.csv", _COLUMNS, texts)
+        self._diameters: list[np.ndarray] = []
+        self._unit = unit
         self._counts = GrowingTable(out / "counts.csv", ("image", "label", "count", "area"), texts)
 
-    def add(self, place: int, found: Instances) -> None:
+    def add(self, place: int, found: Instances) -> Path:
         name = self._names[place]
         diameters = 2 * np.sqrt(found.areas / np.pi)  # of the circle with the same area
+        self._diameters.append(diameters.astype(np.float32))
         measures = np.column_stack([found.areas, found.centres, diameters, found.boxes])
         self._objects.add(
             [name, number, label, *map(_plain, row)]
@@ -73,11 +79,23 @@ class ObjectWriter:
                 f"{name} has {len(found.labels):,} objects, and a 16-bit PNG numbers at most "
                 f"{_MOST_OBJECTS:,}; its rows are in objects.csv, and smaller images will fit"
             )
-        self._folder.write(place, found.numbers.astype(np.uint16))
+        return self._folder.write(place, found.numbers.astype(np.uint16))
+
+    def size_plot(self) -> Plot:
+        diameters = np.concatenate(self._diameters)
+        figure, [axes] = new_axes()
+        axes.hist(diameters, _SIZE_BINS, color=BLUE)
+        axes.set(xlabel=f"Diameter, in {self._unit}", ylabel="Objects")
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        caption = (
+            f"{counted(len(diameters), 'object')} in {counted(len(self._diameters), 'image')}. "
+            "A diameter is that of the circle with the same area."
+        )
+        return Plot("Sizes", caption, figure)
 
 
 def with_objects(
-    evaluation: Evaluation, counts: Sequence[tuple[int, int, int]], numbered: bool
+    evaluation: Evaluation, counts: Sequence[tuple[int, int, int]], numbered: bool, sizes: Plot
 ) -> Evaluation:
     """`counts` holds each image's matched, true and predicted objects."""
     figures, keys = object_metrics(counts), ("matched_objects", "true_objects", "predicted_objects")
@@ -91,7 +109,7 @@ def with_objects(
         figures=evaluation.figures | {key: figures[key] for key in FIGURES},
         wording={**evaluation.wording, **FIGURES},
         details=evaluation.details | {"count_error": figures["count_error"], **totals},
-        plots=[*evaluation.plots, Plot("Counts", caption, _plot_counts(counts))],
+        plots=[*evaluation.plots, Plot("Counts", caption, _plot_counts(counts)), sizes],
         results=[
             row | dict(zip(keys, own, strict=True))
             for row, own in zip(evaluation.results, counts, strict=True)

@@ -35,6 +35,11 @@ class SegmentOptions(TrainOptions):
         python="a list of mask values",
         flag=False,  # the flag of that name, which also says how the data is read, sets it
     )
+    # The flags of these names, which also say how the data is read, set them.
+    strokes: bool = option(
+        False, "Learn from strokes: 0 is unpainted, 1 ground, and 2 and up figures.", flag=False
+    )
+    from_boxes: bool = option(False, "Learn masks from each image's boxes.", flag=False)
     loss: str = option(
         "weighted",
         "weighted chooses the cost of a rare class's errors on held-out images; hamming counts all "

@@ -50,7 +50,7 @@ class MaskPredictor:
         maps = {"labels": self._enlarged(labels, guess, size)}
         if wanted.without_pairwise:
             maps["without_pairwise"] = self._enlarged(self.model.label(x, False), guess, size)
-        if wanted.confidence and guess and self.calibration:
+        if (wanted.confidence or wanted.mean_confidence) and guess and self.calibration:
             maps["confidence"] = _resized(np.rint(255 * self.calibration(guess, labels)), size)
         if wanted.objects and guess and self.splitter:
             maps["interiors"] = _resized(self.splitter.interiors(guess.marks), size)
@@ -89,8 +89,11 @@ def _finished(
     classes, interiors = list[int](), whole.pop("interiors", None)
     if wanted.objects:
         whole["objects"], classes = number_objects(whole["labels"], things, splitter, interiors)
+    mean = float(whole["confidence"].mean() / 255) if "confidence" in whole else None
+    if not wanted.confidence:
+        whole.pop("confidence", None)
     packed = {name: Packed(values) for name, values in whole.items()}
-    return Segmentation(**packed, object_classes=tuple(classes))
+    return Segmentation(**packed, object_classes=tuple(classes), mean_confidence=mean)
 
 
 def _resized(values: np.ndarray, size: Size) -> np.ndarray:

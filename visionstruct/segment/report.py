@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.images import Size
 from visionstruct.datasets.records import Dataset, MaskSource, Sample
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.bootstrap import foreground_iou_interval
@@ -16,9 +19,10 @@ from visionstruct.report.gallery import (
     WORST_FIRST,
     Card,
     Gallery,
+    Tag,
     build_gallery,
-    photo_size,
 )
+from visionstruct.report.labels import is_strokes, label_views
 from visionstruct.report.overlays import Overlay, error_overlay, mask_overlay
 from visionstruct.report.page import Plot, Table, percent
 from visionstruct.report.plots import plot_iou
@@ -26,11 +30,15 @@ from visionstruct.report.plots import plot_iou
 _MODEL, _UNARY, _BASELINE = "prediction", "no pairwise terms", "baseline"
 FIGURES = {
     "foreground_iou": Measure(
-        "Foreground IoU", "Overlap of the true and the predicted foreground, over all pixels."
+        "Foreground IoU",
+        "Intersection over union: the pixels in both the true and the predicted foreground, as a "
+        "share of those in either.",
+        "overlap of the true and the predicted foreground (intersection over union, IoU)",
     ),
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
     "mean_iou": Measure("Mean IoU", "Mean of the foreground's and the background's IoU."),
 }
+ON_STROKES = "Only painted pixels are scored. Strokes avoid boundaries, so whole masks would score less."
 _POOR, _GOOD = 0.5, 0.8
 
 
@@ -74,8 +82,9 @@ def evaluate_figures(
             "confusion": total.tolist(),
             "without_pairwise": pooled.get(_UNARY),
         },
+        notes=(ON_STROKES,) if is_strokes(dataset.samples[0].mask) else (),
         plots=[Plot("IoU per image", "Each line is sorted on its own.", plot_iou(ious))],
-        table=_comparison(pooled, ious),
+        tables=[_comparison(pooled, ious)],
         gallery=_error_gallery(dataset, predictors, counts[_MODEL], ious),
         results=[
             {
@@ -134,23 +143,29 @@ def _error_gallery(
     counts: np.ndarray,
     ious: dict[str, np.ndarray],
 ) -> Gallery:
-    def card_of(n: int) -> Card:
-        sample, iou = dataset.samples[n], ious[_MODEL][n]
+    def views_of(n: int, size: Size) -> list[Overlay]:
+        sample = dataset.samples[n]
         truth, predicted = _true_mask(sample), predictors[_MODEL][n].read()
-        size = photo_size(sample.image)
+        painted = is_strokes(sample.mask)
         views = [
             Overlay("Image"),
-            mask_overlay(truth, size, "Truth"),
+            replace(label_views(sample, {}, size)[-1], title="Strokes" if painted else "Truth"),
             mask_overlay(predicted, size, "Prediction"),
             error_overlay(truth, predicted, size, "Errors"),
         ]
-        shares = counts[n] / max(counts[n].sum(), 1)
-        detail = f"{percent(shares[0, 1])} of pixels false, {percent(shares[1, 0])} missed"
         if _UNARY in predictors:
             views.append(mask_overlay(predictors[_UNARY][n].read(), size, _UNARY.capitalize()))
+        return views
+
+    def card_of(n: int) -> Card:
+        iou, shares = ious[_MODEL][n], counts[n] / max(counts[n].sum(), 1)
+        detail = f"{percent(shares[0, 1])} of pixels false, {percent(shares[1, 0])} missed"
+        if _UNARY in predictors:
             detail += f" · IoU {percent(ious[_UNARY][n])} with {_UNARY}"
         wrong = True if iou < _POOR else False if iou >= _GOOD else None
-        return Card(sample.image, views, f"IoU {percent(iou)}", detail, wrong, [("", _grade(iou))])
+        image, tags = dataset.samples[n].image, [Tag("", _grade(iou))]
+        return Card(image, partial(views_of, n), f"IoU {percent(iou)}", detail, wrong, tags)
 
     legend = palette.FOREGROUND, palette.FALSE_PIXELS, palette.MISSED_PIXELS, palette.VOID_PIXELS
-    return build_gallery(np.argsort(ious[_MODEL], kind="stable"), card_of, WORST_FIRST, "", legend)
+    cards = [card_of(n) for n in np.argsort(ious[_MODEL], kind="stable")]
+    return build_gallery(cards, WORST_FIRST, "", legend)

@@ -36,6 +36,11 @@ class Resolution:
     tile: int = TILE
     margin: int = MARGIN
 
+    @property
+    def framed(self) -> bool:
+        """Whether a picture is seen as one scene."""
+        return bool(self.grid and self.grid <= LARGEST_FRAME)
+
     def describe(self) -> str:
         if self.grid:
             return f"{self.grid} sites along the longer side"

@@ -41,8 +41,7 @@ def choose_resolution(
 
     longest = np.median([max(view.size) for view, _ in masks])
     candidates = [Resolution(None, n) for n in STRIDES if longest >= n * FEWEST_SITES]
-    few = np.median([_regions(labels, classes) for _, labels in masks]) < MANY_REGIONS
-    if few and kept(Resolution(ROUGH_GRID)) >= ROUGH_ENOUGH:
+    if fill_their_frame(masks, classes):
         candidates = [*map(Resolution, GRIDS), *candidates]
     candidates.append(Resolution(None))
     place = next(
@@ -52,6 +51,11 @@ def choose_resolution(
     reason = f"where the masks keep an IoU of {kept(chosen):.3f}"
     reason += "".join(f" ({kept(one):.3f} with {one.describe()})" for one in coarser)
     return chosen, reason
+
+
+def fill_their_frame(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:
+    few = np.median([_regions(labels, classes) for _, labels in masks]) < MANY_REGIONS
+    return bool(few) and _kept(masks, Resolution(ROUGH_GRID), classes) >= ROUGH_ENOUGH
 
 
 def _some_masks(examples: Sequence[Example[MaskTruth]]) -> list[tuple[View, np.ndarray]]:

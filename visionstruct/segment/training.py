@@ -5,21 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from visionstruct.learning.estimator import Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
-from visionstruct.metrics.baselines import Baseline, mean_mask
+from visionstruct.metrics.baselines import mean_mask
 from visionstruct.segment.comparison import is_ground
 from visionstruct.segment.confidence import fit_calibration
+from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.features import fit_pieces, fit_terms
 from visionstruct.segment.learner import NAME, MaskLearner
 from visionstruct.segment.objects import choose_splitter
 from visionstruct.segment.options import SegmentOptions
-from visionstruct.segment.predictor import MaskPredictor
+from visionstruct.segment.predictor import AnyPredictor, MaskPredictor
 from visionstruct.segment.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.survey import choose_resolution
 from visionstruct.segment.truth import MaskTruth
+from visionstruct.segment.weak_training import FRAMED_GRID, resolution_for_strokes
 from visionstruct.ssvm.kernels import intersection
-from visionstruct.summary import Fit
 
 HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
 COARSEST_KERNEL_GRID = 8
@@ -33,12 +35,13 @@ def train(
     examples: Sequence[Example[MaskTruth]],
     legend: dict[int, str],
     histograms: bool,
-) -> tuple[MaskPredictor, Baseline, Fit]:
+) -> Trained[AnyPredictor]:
+    examples = [example for example in examples if example.truth.present]
     resolution = _resolution(tuner, options, examples, len(legend), histograms)
     pieces = fit_pieces(tuner, options, examples, resolution, len(legend), histograms)
     mean = mean_mask(example.truth.labels() for example in examples)
     learner = MaskLearner(tuner, options, pieces, fit_terms(tuner, options, pieces), mean)
-    if options.loss == "weighted":
+    if options.loss == "weighted" and not options.strokes:  # strokes show no true IoU to choose by
         learner.choose_emphasis(examples)
     model, fit = tuner.fit(NAME, learner, examples)
 
@@ -56,7 +59,12 @@ def train(
     predictor = MaskPredictor(
         resolution, pieces.describer, model, named, things, calibration, splitter
     )
-    return predictor, list(legend.values())[learner.shares.argmax()] if named else mean, fit
+    names = list(legend.values())
+    drawn_whole = not (histograms or options.strokes or options.from_boxes)
+    doubts = doubted_masks(pieces, names) if drawn_whole else ()
+    return Trained(
+        predictor, names[learner.shares.argmax()] if named else mean, [fit], None, doubts
+    )
 
 
 def _resolution(
@@ -78,8 +86,12 @@ def _resolution(
         resolution, reason = Resolution(HISTOGRAM_GRID), "which suits histogram features"
     elif options.grid == "full":
         resolution, reason = Resolution(None), "as asked"
+    elif options.strokes:
+        resolution, reason = resolution_for_strokes(tuner, examples, classes)
     else:
         resolution, reason = choose_resolution(examples, classes)
+        if options.from_boxes and resolution.grid:  # an object has finer parts than its box
+            resolution, reason = Resolution(FRAMED_GRID), "since the boxes are few and large"
     tuner.workspace.progress.note(f"grid: {resolution.describe()}, {reason}")
     heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
     return (

@@ -9,14 +9,23 @@ from visionstruct.learning.examples import Example
 from visionstruct.segment.resolution import Resolution
 from visionstruct.segment.sites import Sites, nearest, shrunk
 from visionstruct.segment.truth import MaskTruth
+from visionstruct.segment.weak_truth import strokes_on_sites
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
 GUESSED_VALUES = 64_000_000  # the sites of all windows, times the scores that each gets
 
 
 def training_windows(
-    examples: Sequence[Example[MaskTruth]], resolution: Resolution, classes: int, seed: int
+    examples: Sequence[Example[MaskTruth]],
+    resolution: Resolution,
+    classes: int,
+    seed: int,
+    strokes: bool = False,
 ) -> list[Example[Sites]]:
+    def on_sites(example: Example[MaskTruth]) -> np.ndarray:
+        shape = resolution.shape(resolution.scaled(example.view))
+        return (strokes_on_sites if strokes else shrunk)(example.truth.labels(), shape)
+
     cutter = replace(resolution, tile=min(resolution.tile, WINDOW), margin=0)
     everything = [
         (example, tile.view, tile.place)
@@ -29,7 +38,7 @@ def training_windows(
         counts = [
             np.bincount(labels[tile.place].ravel() + 1, minlength=classes + 1)[1:]
             for example in examples
-            for labels in [_on_sites(example, cutter)]
+            for labels in [on_sites(example)]
             for tile in cutter.tiles(example.view)
         ]
         weights = thinning(np.array(counts), budget, seed)
@@ -40,7 +49,7 @@ def training_windows(
         if not weight:
             continue
         if example is not known:
-            known, labels = example, _on_sites(example, cutter)
+            known, labels = example, on_sites(example)
             instances = example.truth.mask.instances() if numbered else None
             instances = None if instances is None else nearest(instances, labels.shape)
         sites = Sites.of(labels[place], None if instances is None else instances[place])
@@ -72,7 +81,3 @@ def thinning(counts: np.ndarray, budget: float, seed: int) -> np.ndarray:
     weights = np.zeros(len(counts))
     weights[kept] = 1 / chances[kept]
     return weights
-
-
-def _on_sites(example: Example[MaskTruth], resolution: Resolution) -> np.ndarray:
-    return shrunk(example.truth.labels(), resolution.shape(resolution.scaled(example.view)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from visionstruct.errors import ProblemError
-from visionstruct.ssvm.problem import Bracket, Problem, require
+from visionstruct.ssvm.problem import Bracket, Problem, provides, require
 
 METHODS = (
     "joint_feature",
@@ -21,7 +21,8 @@ METHODS = (
 class LatentProblem:
     """An output space in which each output y has a hidden part h. Override the six methods below.
 
-    The training data hold no h: `LatentSVM` infers it.
+    The training data hold no h: `LatentSVM` infers it. `batch_loss_augmented_inference(xs, ys, w)`
+    is used when present.
 
     Attributes
     ----------
@@ -91,6 +92,8 @@ class Completed(Problem):
         self.latent = latent
         self.nonnegative = getattr(latent, "nonnegative", ())
         self.shard_size = getattr(latent, "shard_size", Problem.shard_size)
+        if provides(latent, "batch_loss_augmented_inference", LatentProblem):
+            self.batch_loss_augmented_inference = self._batch
 
     def joint_feature(self, x: Any, y: tuple[Any, Any]) -> Any:
         return self.latent.joint_feature(x, *y)
@@ -104,6 +107,10 @@ class Completed(Problem):
     def loss_augmented_inference(self, x: Any, y_true: tuple[Any, Any], w: np.ndarray) -> Any:
         answer = self.latent.loss_augmented_inference(x, y_true[0], w)
         return _checked("loss_augmented_inference", answer)
+
+    def _batch(self, xs: Sequence[Any], ys: Sequence[tuple[Any, Any]], w: np.ndarray) -> Any:
+        name = "batch_loss_augmented_inference"
+        return [_checked(name, a) for a in getattr(self.latent, name)(xs, [y for y, _ in ys], w)]
 
 
 def _checked(method: str, answer: Any) -> Any:

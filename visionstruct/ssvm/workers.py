@@ -11,6 +11,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
@@ -43,6 +44,17 @@ class Workers:
     def host(self, builders: Sequence[Builder]) -> Iterator[Broadcast]:
         objects = build_all(builders)
         yield lambda method, *arguments: call_each(objects, method, arguments)
+
+
+class Threads(Workers):
+    """For work that releases the GIL, and whose function is too large to copy to processes."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        with ThreadPoolExecutor(self.count) as pool:
+            yield from pool.map(function, items)
 
 
 class Processes(Workers):
@@ -84,11 +96,16 @@ class Processes(Workers):
             executor.shutdown(wait=False)
 
 
+def job_count(jobs: int | None) -> int:
+    count = min(cpu_count(), MAX_AUTOMATIC_JOBS) if jobs == -1 else 1 if jobs is None else jobs
+    check_count("jobs", count)
+    return count
+
+
 @contextmanager
 def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
     """`jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`."""
-    count = min(cpu_count(), MAX_AUTOMATIC_JOBS) if jobs == -1 else 1 if jobs is None else jobs
-    check_count("jobs", count)
+    count = job_count(jobs)
     with ExitStack() as stack:
         if scheduler is not None:
             from visionstruct.ssvm.cluster import open_cluster

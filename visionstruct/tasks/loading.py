@@ -28,7 +28,7 @@ def load(
     *own : callable
         The kernel and the extractor of your own that it was trained with, if any, in any order.
     weights : path, optional
-        Another place that holds the same DINOv2 weights.
+        Another place that holds the same weights of its network.
     """
     # Importing an estimator or a problem makes known the kinds that its files hold.
     estimators = {name: task.estimator() for name, task in TASKS.items()}

@@ -49,7 +49,7 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
         for item in root.iterfind("image"):
             entry = images.entry(item.get("name", ""), file, split_named(item.get("subset", "")))
             drawn = replace(entry, drawing=partial(_drawing, file.path, item))
-            entries.append(_tagged(entry, item) if by_tag else drawn)
+            entries.append(_tagged(entry, item, sources.options.tags) if by_tag else drawn)
     if not (entries := merged(by_file)):
         return None
     values = {name: value for value, name in enumerate(dict.fromkeys(names), start=1)}
@@ -64,11 +64,15 @@ def _is_cvat(path: Path) -> bool:
     return b"<annotations" in read_start(path, path, _START_BYTES).replace(b"\0", b"")
 
 
-def _tagged(entry: Entry, item: Element) -> Entry:
+def _tagged(entry: Entry, item: Element, several: bool) -> Entry:
     labels = sorted({class_name(tag.get("label", "")) for tag in item.iterfind("tag")})
+    if several:
+        return replace(entry, tags=tuple(labels))
     if len(labels) == 1:
         return replace(entry, label=labels[0])
-    return replace(entry, fault=entry.fault or f"has {len(labels)} tags, and a class is one")
+    return replace(
+        entry, fault=entry.fault or f"has {len(labels)} tags, and a class is one; see --tags"
+    )
 
 
 def _drawing(path: Path, image: Element) -> Drawing:

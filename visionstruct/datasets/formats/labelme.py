@@ -30,6 +30,7 @@ from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_c
 from visionstruct.datasets.tree import split_of
 
 _PEN_RADIUS = 5  # with which labelme's own export draws lines and points
+_STROKE_RADIUS = 1.5  # as strokes, they must stay inside a crack or a small cell
 
 
 def find(sources: Sources) -> Listing | None:
@@ -38,8 +39,11 @@ def find(sources: Sources) -> Listing | None:
         return None
     pairing = pair(images, files)
     pair_by_stated_name(images, pairing, lambda path: str(_document(path).get("imagePath")))
+    pen = _STROKE_RADIUS if sources.options.strokes else _PEN_RADIUS
     entries = [
-        Entry(image, split_of(image.folders + file.folders), drawing=partial(_drawing, file.path))
+        Entry(
+            image, split_of(image.folders + file.folders), drawing=partial(_drawing, file.path, pen)
+        )
         if (file := pairing.partners.get(image))
         else unpaired_entry(image, pairing, "labelme file")
         for image in images
@@ -60,16 +64,18 @@ def _document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _drawing(path: Path) -> Drawing:
+def _drawing(path: Path, pen: float) -> Drawing:
     document = _document(path)
     try:
-        shapes = [_shape(item, f"shape {n}") for n, item in enumerate(document["shapes"], start=1)]
+        shapes = [
+            _shape(item, f"shape {n}", pen) for n, item in enumerate(document["shapes"], start=1)
+        ]
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
     return Drawing(path, shapes, stated_size(*map(document.get, ("imageWidth", "imageHeight"))))
 
 
-def _shape(item: object, place: str) -> Shape:
+def _shape(item: object, place: str, pen: float) -> Shape:
     if not isinstance(item, dict) or item.get("label") is None or not str(item["label"]).strip():
         raise ValueError(f'{place} has no "label"')
     label, kind, given = class_name(str(item["label"])), item.get("shape_type"), item.get("points")
@@ -92,16 +98,18 @@ def _shape(item: object, place: str) -> Shape:
             bits = np.asarray(picture.convert("L")) > 0
         return patch(label, place, bits, (int(points[0, 0]), int(points[0, 1])), group)
     if kind in ("line", "linestrip", "point", "points"):
-        stroke = _stroke(label, place, points, group, joined=kind.startswith("line"))
+        stroke = _stroke(label, place, points, group, pen, joined=kind.startswith("line"))
         return replace(stroke, box=hull(points)) if "line" in kind else stroke
     raise ValueError(f"{place} is a {kind!r:.40} of {len(points)} points, which is not read")
 
 
-def _stroke(label: str, place: str, points: np.ndarray, group: Hashable, joined: bool) -> Shape:
-    outlines = [ellipse_corners(x, y, _PEN_RADIUS, _PEN_RADIUS) for x, y in points]
+def _stroke(
+    label: str, place: str, points: np.ndarray, group: Hashable, pen: float, joined: bool
+) -> Shape:
+    outlines = [ellipse_corners(x, y, pen, pen) for x, y in points]
     for start, end in pairwise(points if joined else ()):
         along = (end - start) / (np.linalg.norm(end - start) or 1)
-        side = _PEN_RADIUS * np.array([-along[1], along[0]])
+        side = pen * np.array([-along[1], along[0]])
         outlines.append(np.array([start + side, end + side, end - side, start - side]))
     region = partial(polygon_region, [outline.ravel().tolist() for outline in outlines], place)
     return Shape(label, place, region, group=group)

@@ -28,12 +28,14 @@ class Entry:
     image: File
     split: str | None  # as its folder or its annotation file says
     label: str | None = None
+    tags: tuple[str, ...] | None = None
     masks: tuple[Path, ...] = ()
     objects: Path | None = None  # a further mask, which numbers the objects
     annotation: Callable[[], Annotation] | None = None
     drawing: Callable[[], Drawing] | None = None
     coco: CocoImage | None = None  # for the ids that COCO results use
     fault: str | None = None  # why it is unusable, where the names alone show that
+    unlabelled: bool = False  # whether the fault is only that it has no truth
 
 
 @dataclass(eq=False)
@@ -50,7 +52,9 @@ class Listing:
 
 def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:
     fault = pairing.ambiguous.get(image, f"has no {missing}")
-    return Entry(image, split_of(image.folders), fault=fault)
+    return Entry(
+        image, split_of(image.folders), fault=fault, unlabelled=image not in pairing.ambiguous
+    )
 
 
 def spare_notes(kind: str, spare: Sequence[File]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from visionstruct.datasets.formats import (
     box_table,
@@ -21,40 +22,43 @@ from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError
 
+Job = TaskName | Literal["tags"]
+
 
 @dataclass(frozen=True)
 class Format:
     name: str  # as messages call it
     find: Callable[[Sources], Listing | None]  # None: the data is not in this format
-    tasks: tuple[TaskName, ...]
+    jobs: tuple[Job, ...]
     last_resort: bool = False  # whether it only guesses, and so must not hide another's fault
 
 
-_BOXES: tuple[TaskName, ...] = ("localize", "classify")
+_BOXES: tuple[Job, ...] = ("localize", "classify", "tags")
 FORMATS = (
     Format("class folders", class_folders.find, ("classify",)),
     Format("VOC XML", voc.find, _BOXES),
     Format("COCO JSON", coco.find, _BOXES),
     Format("CVAT XML", cvat.find, ("localize",)),
-    Format("CVAT XML", cvat.find_tags, ("classify",)),
+    Format("CVAT XML", cvat.find_tags, ("classify", "tags")),
     Format("labelme JSON", labelme.find, _BOXES),
     Format("YOLO labels", yolo.find, _BOXES),
     Format("table", box_table.find, _BOXES),
-    Format("table", label_table.find, ("classify",)),
+    Format("table", label_table.find, ("classify", "tags")),
     Format("class folders", class_folders.find_one, ("classify",), last_resort=True),
-    Format("masks", cityscapes.find, ("segment",)),
-    Format("masks", mask_folders.find_by_name, ("segment",)),
+    Format("masks", cityscapes.find, ("segment", "tags")),
+    Format("masks", mask_folders.find_by_name, ("segment", "tags")),
     Format("COCO JSON", coco_masks.find, ("segment",)),
     Format("CVAT XML", cvat.find, ("segment",)),
     Format("labelme JSON", labelme.find, ("segment",)),
     Format("masks", mask_folders.find_by_content, ("segment",), last_resort=True),
+    Format("class folders", class_folders.find, ("tags",), last_resort=True),
     Format("YOLO polygons", yolo.find_polygons, ("segment",), last_resort=True),
 )
 
 
-def find_listing(task: TaskName, sources: Sources) -> Listing:
+def find_listing(job: Job, sources: Sources) -> Listing:
     """A broken file of one format is no concern where a later format fits the data."""
-    formats = [format for format in FORMATS if task in format.tasks]
+    formats = [format for format in FORMATS if job in format.jobs]
     faults: list[DataError] = []
     for format in formats:
         try:
@@ -66,7 +70,7 @@ def find_listing(task: TaskName, sources: Sources) -> Listing:
         raise faults[0]
     place = sources.options.masks or sources.options.annotations or sources.folder
     *names, last = dict.fromkeys(format.name for format in formats)
-    flag = "--masks" if task == "segment" else "--annotations"
+    flag = "--masks" if job == "segment" else "--annotations"
     raise DataError(
         f"{place} holds no {', '.join(names)} or {last} for these images; "
         f"--images and {flag} say where each are{''.join(f'; {n}' for n in sources.notes)}"

@@ -1,8 +1,9 @@
 """A classifier's scores, as predictions.csv or as VOC result files."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,11 +26,18 @@ from visionstruct.datasets.predictions.rows import (
     read_voc_results,
 )
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.tables import GrowingTable, read_csv
+from visionstruct.datasets.tables import GrowingTable, Sheet, read_csv
 from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.errors import OptionError
 
 FILE_NAME = "predictions.csv"
+
+
+class Answer(NamedTuple):
+    label: str
+    score: float
+    scores: np.ndarray  # of every class
+    probability: float = math.nan
 
 
 def write_class_scores(
@@ -39,7 +47,8 @@ def write_class_scores(
     format: Literal["csv", "voc"] = "csv",
 ) -> Path:
     """Returns the file written, or `out` for VOC's file a class."""
-    answers = zip(scores.labels, scores.scores, strict=True)
+    pairs = zip(scores.labels, scores.scores, strict=True)
+    answers = (Answer(label, float(row[scores.classes.index(label)]), row) for label, row in pairs)
     return stream_class_scores(out, images, scores.classes, answers, format)
 
 
@@ -47,24 +56,26 @@ def stream_class_scores(
     out: Path,
     images: Sequence[ImageSource],
     classes: Sequence[str],
-    answers: Iterable[tuple[str, np.ndarray]],
+    answers: Iterable[Answer],
     format: Literal["csv", "voc"] = "csv",
+    probabilities: bool = False,
 ) -> Path:
     """The same from each image's label and scores, which are kept as they come."""
     if format == "voc":
         files = VocResults(out, "comp1_cls_test", classes)
         for batch in in_batches(zip(voc_ids(images), answers, strict=True)):
-            scored = [(name, zip(classes, row.tolist(), strict=True)) for name, (_, row) in batch]
+            scored = [(name, zip(classes, a.scores.tolist(), strict=True)) for name, a in batch]
             files.add([(label, (name, score)) for name, pairs in scored for label, score in pairs])
         return out
     if format != "csv":
         raise OptionError(f"class scores are written as csv or voc, not {format!r}")
     names = [image.name for image in images]
-    table = GrowingTable(out / FILE_NAME, ["image", "label", "score", *classes], names)
+    header = ["image", "label", "score", *["probability"] * probabilities, *classes]
+    table = GrowingTable(out / FILE_NAME, header, names)
     for batch in in_batches(zip(names, answers, strict=True)):
         table.add(
-            [name, label, float(row[classes.index(label)]), *row.tolist()]
-            for name, (label, row) in batch
+            [name, a.label, a.score, *[a.probability] * probabilities, *a.scores.tolist()]
+            for name, a in batch
         )
     return out / FILE_NAME
 
@@ -108,17 +119,7 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
     score = table.column("score")
     assert image is not None and label is not None
     known = {*dataset.classes, *(class_name(cells[label]) for _, cells in table.rows)} - {""}
-    spellings = {name.casefold(): name for name in sorted(known)}
-    spare = {
-        n: class_name(name) for n, name in enumerate(table.header) if n not in (image, label, score)
-    }
-    by_class = {
-        column: name if name in known else spellings[name.casefold()]
-        for column, name in spare.items()
-        if name.casefold() in spellings
-    }
-    if ignored := [name for column, name in spare.items() if name and column not in by_class]:
-        notes.append(f"columns that name no class of this split, ignored: {', '.join(ignored)}")
+    by_class = class_columns(table, known, notes)
     answers, others = [], []
     try:
         for line, cells in table.rows:
@@ -134,3 +135,20 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
     return answers, others
+
+
+def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dict[int, str]:
+    """The columns that hold a class's scores. A note names any others."""
+    spellings = {name.casefold(): name for name in sorted(known)}
+    own = [table.column(name) for name in ("image", "label", "score")]
+    if table.header.count("probability") > ("probability" in spellings):
+        own.append(table.header.index("probability"))
+    spare = {n: class_name(name) for n, name in enumerate(table.header) if n not in own}
+    by_class = {
+        column: name if name in known else spellings[name.casefold()]
+        for column, name in spare.items()
+        if name.casefold() in spellings
+    }
+    if ignored := [name for column, name in spare.items() if name and column not in by_class]:
+        notes.append(f"columns that name no class of this split, ignored: {', '.join(ignored)}")
+    return by_class

@@ -39,6 +39,7 @@ class CocoResults:
             "category_id": self._categories[row.label],
             "bbox": to_coco(row.box or ()),
             "score": row.score,
+            **({} if row.probability is None else {"probability": row.probability}),
             "file_name": row.image,
             "category_name": row.label,
         }

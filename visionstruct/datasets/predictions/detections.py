@@ -1,6 +1,7 @@
 """Scored boxes, as detections.csv, VOC result files, COCO result JSON or VOC XML."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Literal
@@ -37,6 +38,7 @@ from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import OptionError
 
 CSV_NAME, JSON_NAME, XML_FOLDER = "detections.csv", "detections.json", "annotations"
+COUNTS_NAME = "counts.csv"
 _COLUMNS = ("image", "label", "score", *CORNERS)
 
 
@@ -49,6 +51,7 @@ def write_detections(
     threshold: float = 0.0,
     classes: Sequence[str] = (),
     coco_ids: CocoIds | None = None,
+    probabilities: bool = False,
 ) -> Path:
     """Keeps each image's boxes as they come, and returns the file or folder written.
 
@@ -62,27 +65,58 @@ def write_detections(
         detections = list(detections)
         classes = [*classes, *(label for found in detections for label in found.labels)]
     names = voc_ids(images) if format == "voc" else [image.name for image in images]
-    path, add = _open(out, format, names, sorted(set(classes)), coco_ids)
+    path, add = _open(out, format, names, sorted(set(classes)), coco_ids, probabilities)
     for batch in in_batches(zip(names, detections, strict=True)):
-        add(
-            [
-                Row(name, label, score, tuple(box))
-                for name, found in batch
-                for label, score, box in zip(
-                    found.labels, found.scores.tolist(), found.boxes.tolist(), strict=True
-                )
-            ]
-        )
+        add([row for name, found in batch for row in _rows(name, found, probabilities)])
     return path
 
 
+def counting(
+    out: Path,
+    images: Sequence[ImageSource],
+    detections: Iterable[Detections],
+    thresholds: Mapping[str, float],
+) -> Iterator[Detections]:
+    """Passes the boxes on, and writes how many of each class reach its threshold in each image."""
+    names = [image.name for image in images]
+    table = GrowingTable(out / COUNTS_NAME, ("image", "label", "count"), [*names, *thresholds])
+
+    def passing() -> Iterator[Detections]:
+        for batch in in_batches(zip(names, detections, strict=True)):
+            counts = [(name, Counter(found.above(thresholds).labels)) for name, found in batch]
+            table.add((name, label, own[label]) for name, own in counts for label in thresholds)
+            yield from (found for _, found in batch)
+
+    return passing()
+
+
+def _rows(name: str, found: Detections, probabilities: bool) -> Iterator[Row]:
+    chances = found.probabilities if probabilities else None
+    for n, label in enumerate(found.labels):
+        chance = None if chances is None else float(chances[n])
+        yield Row(name, label, float(found.scores[n]), tuple(found.boxes[n].tolist()), chance)
+
+
 def _open(
-    out: Path, format: str, names: Sequence[str], classes: Sequence[str], ids: CocoIds | None
+    out: Path,
+    format: str,
+    names: Sequence[str],
+    classes: Sequence[str],
+    ids: CocoIds | None,
+    probabilities: bool,
 ) -> tuple[Path, Callable[[Sequence[Row]], None]]:
     if format == "csv":
-        table = GrowingTable(out / CSV_NAME, _COLUMNS, [*names, *classes])
+        header = [*_COLUMNS, *["probability"] * probabilities]
+        table = GrowingTable(out / CSV_NAME, header, [*names, *classes])
         return out / CSV_NAME, lambda rows: table.add(
-            [row.image, row.label, row.score, *to_voc(row.box or ())] for row in rows
+            [
+                row.image,
+                row.label,
+                row.score,
+                *to_voc(row.box or ()),
+                *[row.probability] * probabilities,
+            ]
+            for row in rows
         )
     if format == "coco":
         return out / JSON_NAME, CocoResults(out / JSON_NAME, classes, ids).add

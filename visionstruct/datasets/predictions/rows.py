@@ -28,6 +28,7 @@ class Row:
     label: str
     score: float
     box: Box | None = None
+    probability: float | None = None
 
 
 def make_row(image: str, label: str, score: str, corners: Sequence[str], place: str) -> Row:

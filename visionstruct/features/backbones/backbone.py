@@ -7,13 +7,8 @@ import numpy as np
 
 from visionstruct.features.views import View
 
-
-class ViewMap(Protocol):
-    """Runs a step over views, on the workers unless `here`, and shows its progress."""
-
-    def __call__(
-        self, title: str, function: Callable[[View], None], items: Sequence[View], *, here: bool
-    ) -> object: ...
+# Runs a step over views, on threads of this process, and shows its progress under a title.
+ViewMap = Callable[[str, Callable[[View], None], Sequence[View]], object]
 
 
 @runtime_checkable

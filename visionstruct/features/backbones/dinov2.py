@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,13 @@ import numpy as np
 
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import ViewMap
+from visionstruct.features.backbones.networks import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    loading,
+    one_torch_thread,
+    require_torch,
+)
 from visionstruct.features.cache import Stored
 from visionstruct.features.encoders import unit
 from visionstruct.features.views import View
@@ -19,10 +25,6 @@ from visionstruct.persistence.archive import fingerprint, storable
 
 # A name on the hub may come to mean other weights, and no stored model could use those.
 _REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
-
-# As the published weights were trained.
-IMAGENET_MEAN = 0.485, 0.456, 0.406
-IMAGENET_DEVIATION = 0.229, 0.224, 0.225
 
 
 @storable("dinov2/2")
@@ -34,6 +36,7 @@ class Dinov2:
     patch: int  # pixels along a patch's side
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
+    revision: str  # the hub's commit; empty for a folder, or for the one of `_REVISIONS`
 
     sendable: ClassVar[bool] = True
 
@@ -46,22 +49,27 @@ class Dinov2:
 
     def tokens(self, view: View) -> np.ndarray:
         """The class token, then the patches. They are cached, as several fitted parts read them."""
-        key = fingerprint(replace(self, weights=""))  # not `cache_key`: they are too dear to lose
-        return np.asarray(Stored(self._run, key, view), np.float32)
+        return np.asarray(self._stored(view), np.float32)
 
     def prepare(self, views: Sequence[View], run: ViewMap) -> None:
-        # One process owns the GPU; the others then find the tokens in the cache.
-        on_gpu = _network(self.weights)[0].device.type != "cpu"
-        run("running DINOv2", self._cache_tokens, views, here=on_gpu)
+        # One process holds the network; the others then find the tokens in the cache.
+        if missing := [view for view in views if not self._stored(view).is_cached]:
+            _network(self.weights, self.revision)
+            with one_torch_thread():
+                run("running DINOv2", self._cache_tokens, missing)
 
     def relocated(self, weights: str) -> Self:
         return replace(self, weights=weights)
+
+    def _stored(self, view: View) -> Stored[View]:
+        # Not `cache_key`: tokens are too dear to lose at each upgrade.
+        return Stored(self._run, fingerprint(replace(self, weights="", revision="")), view)
 
     def _cache_tokens(self, view: View) -> None:
         self.tokens(view)
 
     def _run(self, view: View) -> np.ndarray:
-        network, digests = _network(self.weights)
+        network, digests = _network(self.weights, self.revision)
         if self.digest not in digests:
             raise ModelError(f"{self.weights} holds other weights than the model was trained with")
         import torch
@@ -74,42 +82,36 @@ class Dinov2:
             return network(pixel_values=batch).last_hidden_state[0].half().cpu().numpy()
 
 
-def open_dinov2(weights: str, patches: int) -> Dinov2:
+def open_dinov2(weights: str, patches: int, revision: str = "") -> Dinov2:
     if Path(weights).is_dir():
         weights = str(Path(weights).resolve())
-    network, digests = _network(weights)
+    network, digests = _network(weights, revision)
     if getattr(network.config, "num_register_tokens", 0):
         raise ModelError(
-            f"{weights} has register tokens, which are not supported; use the same size without "
-            "them, such as facebook/dinov2-small"
+            f"{weights} has register tokens, which dinov2 does not expect; give it to --features "
+            "in place of --weights"
         )
     patch = network.config.patch_size
     if not isinstance(patch, int):
         raise ModelError(f"{weights} has patches of {patch} pixels; only one number is supported")
-    return Dinov2(weights, digests[0], patches, patch, IMAGENET_MEAN, IMAGENET_DEVIATION)
+    return Dinov2(weights, digests[0], patches, patch, IMAGENET_MEAN, IMAGENET_DEVIATION, revision)
 
 
 @lru_cache(maxsize=1)
-def _network(weights: str) -> tuple[Any, tuple[str, str]]:
+def _network(weights: str, revision: str) -> tuple[Any, tuple[str, str]]:
     """With its digests, of which new models store the first."""
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise ModelError(
-            'dinov2 needs torch and transformers: pip install ".[deep]" in the source folder'
-        )
+    require_torch("dinov2")
     import torch
     import transformers
 
     transformers.logging.disable_progress_bar()
-    try:
+    with loading(f"the DINOv2 weights {weights}"):
         network, report = transformers.Dinov2Model.from_pretrained(
             weights,
-            revision=_REVISIONS.get(weights, "main"),
+            revision=revision or _REVISIONS.get(weights, "main"),
             use_safetensors=True,
             output_loading_info=True,
         )
-    except Exception as error:  # the hub, safetensors and torch each have their own kinds
-        cause = (str(error) or type(error).__name__).splitlines()[0]
-        raise ModelError(f"cannot load the DINOv2 weights {weights}: {cause}") from None
     if report["missing_keys"]:
         raise ModelError(f"{weights} does not hold a DINOv2 model")
     values = {name: p.detach().numpy() for name, p in network.float().named_parameters()}

@@ -16,11 +16,12 @@ from visionstruct.features.backbones.tokens import fit_tokens
 from visionstruct.features.classic.colour import has_colour
 from visionstruct.features.descriptors import fit_descriptor
 from visionstruct.features.encoders import Affine
+from visionstruct.features.ridge import fit_regression
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
 from visionstruct.segment.classifier.cascade import Cascade, Evidence, Sight
 from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.gist import Gist, fit_regression
+from visionstruct.segment.classifier.gist import Gist
 from visionstruct.segment.classifier.guess import Guess
 from visionstruct.segment.classifier.network import (
     Recipe,
@@ -41,6 +42,7 @@ EMPHASIS = 0.5  # a class weighs its share of the sites to the power of minus th
 FIGURE_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4)
 CLASSES_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0)
 TILE_RECIPE = Recipe((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
+QUICK_SITES = 30_000  # masks that were completed from a few strokes teach no more
 BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
 TOKEN_FEATURES = 128
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
@@ -98,10 +100,14 @@ class CrossFitting:
         classes: int,
         framed: bool,
         seed: int,
+        quick: bool = False,
     ) -> None:
         self.framed, self.recipe = framed, TILE_RECIPE
         if framed:
             self.recipe = FIGURE_RECIPE if classes == 2 else CLASSES_RECIPE
+        if quick:
+            self.recipe = self.recipe._replace(stages=1, sites=QUICK_SITES, epochs=1)
+        self.quick = quick
         self.workspace, self.examples, self.classes, self.seed = workspace, examples, classes, seed
         self.counts = np.array([example.truth.counts(classes) for example in examples])
         self.shares = (self.counts.sum(axis=0) + 1) / (self.counts.sum() + classes)
@@ -147,11 +153,11 @@ class CrossFitting:
         sampler = self.workspace.sampler(views, self.seed)
         tokens = fit_tokens(self.workspace.backbone, TOKEN_FEATURES, sampler)
         plain = Evidence(FilterBank(has_colour(views)), None, tokens, 1)
-        if not self.framed:
+        if not self.framed or (self.quick and tokens):  # a few scenes would be learned by heart
             return plain
         scene = fit_scene_features(sampler)
         either = [replace(plain, scene=replace(scene, position=on)) for on in (False, True)]
-        if self.folds.max() == 0:
+        if self.folds.max() == 0 or self.quick:
             return either[0]
         plain_views = [n for n, view in enumerate(views) if not view.mirrored]
         some = plain_views[:: len(plain_views) // POSITION_VIEWS + 1]

@@ -1,19 +1,19 @@
 """A small network that classifies each site of a pyramid, and its training."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from visionstruct.features.encoders import Affine, affine, softmax
+from visionstruct.features.network import WARM_UP_STEPS, Descent, outputs_of
 from visionstruct.persistence.archive import storable
 from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 
 BATCH = 256
-LEARNING_RATE = 4e-3  # Adam's, at its peak; it then falls to zero along a cosine
-WARM_UP_STEPS = 30
+LEARNING_RATE = 4e-3  # at its peak
 FEWEST_STEPS, MOST_EPOCHS = 1000, 12  # little data needs more epochs, up to a point
 BAND_SITES = 8192  # whose hidden units fit in the processor's cache
 
@@ -42,9 +42,7 @@ class SiteNetwork:
     layers: tuple[Affine, ...]  # the last gives a score for each class, then one for each mark
 
     def on_rows(self, features: np.ndarray) -> np.ndarray:
-        for layer in self.layers[:-1]:
-            features = np.maximum(layer(features), 0)
-        return self.layers[-1](features)
+        return outputs_of(self.layers, features)
 
     def __call__(self, pyramid: Pyramid) -> np.ndarray:
         """The stack of scores."""
@@ -74,16 +72,12 @@ def _projected(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
 def fit_network(
     rows: Rows, chosen: np.ndarray, classes: int, recipe: Recipe, seed: int
 ) -> SiteNetwork:
-    """Minimise the weighted cross-entropy of the `chosen` rows, by AdamW."""
+    """Minimise the weighted cross-entropy of the `chosen` rows."""
     random = np.random.default_rng(seed)
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
     sizes = [len(mean), *recipe.hidden, classes + rows.marks.shape[1]]
-    flat, layers = _parameters(sizes)
-    slope, slopes = _parameters(sizes)
-    for weights, _ in layers:
-        weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
-    first, second = np.zeros_like(flat), np.zeros_like(flat)
+    descent = Descent(sizes, LEARNING_RATE, recipe.decay, random)
     # Drawing masks afresh would cost more than the rest of a step.
     masks = (random.random((2 * BATCH, len(mean))) >= recipe.dropout) * gain / (1 - recipe.dropout)
     masks = masks.astype(np.float32)
@@ -97,59 +91,26 @@ def fit_network(
         inputs = rows.features[batch]
         inputs -= mean
         inputs *= masks[random.integers(BATCH) :][:BATCH]
-        weights = rows.weights[batch] * scale
-        gradients(layers, inputs, rows.labels[batch], rows.marks[batch], weights, slopes)
-        rate = LEARNING_RATE * min(step / WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * step / steps)) / 2
-        first += np.float32(0.1) * (slope - first)
-        second += np.float32(0.01) * (slope * slope + np.float32(1e-16) - second)
-        flat *= np.float32(1 - rate * recipe.decay)
-        flat -= np.float32(rate * (1 - 0.99**step) ** 0.5) * first / np.sqrt(second)
-        if step % 100 == 0:  # those of dead units would sink to denormal numbers, which are slow
-            first[np.abs(first) < 1e-20] = 0
-    weights, offset = layers[0][0] * gain[:, None], layers[0][1]
-    return SiteNetwork(
-        (affine(weights, offset - mean @ weights), *(affine(*a) for a in layers[1:]))
-    )
+        truth = rows.labels[batch], rows.marks[batch], rows.weights[batch] * scale
+        descent.take(step, steps, inputs, partial(loss_slope, *truth))
+    (weights, offset), *later = descent.layers
+    weights = weights * gain[:, None]
+    return SiteNetwork((affine(weights, offset - mean @ weights), *(affine(*a) for a in later)))
 
 
-Layers = list[tuple[np.ndarray, np.ndarray]]
-
-
-def gradients(
-    layers: Layers,
-    inputs: np.ndarray,
-    labels: np.ndarray,
-    marks: np.ndarray,
-    weights: np.ndarray,
-    out: Layers,
-) -> None:
-    """Write to `out` the gradient of the weighted sum of `cross_entropies`."""
-    values = [inputs]
-    for matrix, offset in layers[:-1]:
-        values.append(np.maximum(values[-1] @ matrix + offset, 0))
-    error = values[-1] @ layers[-1][0] + layers[-1][1]
-    classes = error.shape[1] - marks.shape[1]
-    error[:, :classes] = softmax(error[:, :classes])
-    error[np.arange(len(labels)), labels] -= 1
-    error[:, classes:] = expit(np.maximum(error[:, classes:], -30)) - marks
-    error *= weights[:, None]
-    for number in reversed(range(len(layers))):
-        np.matmul(values[number].T, error, out=out[number][0])
-        error.sum(axis=0, out=out[number][1])
-        if number:
-            error = (error @ layers[number][0].T) * (values[number] > 0)
+def loss_slope(
+    labels: np.ndarray, marks: np.ndarray, weights: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """The gradient of the weighted sum of `cross_entropies`, in place of the scores."""
+    classes = scores.shape[1] - marks.shape[1]
+    scores[:, :classes] = softmax(scores[:, :classes])
+    scores[np.arange(len(labels)), labels] -= 1
+    scores[:, classes:] = expit(np.maximum(scores[:, classes:], -30)) - marks
+    scores *= weights[:, None]
+    return scores
 
 
 def cross_entropies(scores: np.ndarray, labels: np.ndarray, marks: np.ndarray) -> np.ndarray:
     classes = scores.shape[1] - marks.shape[1]
     of_marks = np.logaddexp(0, scores[:, classes:] * (1 - 2.0 * marks)).sum(axis=1)
     return of_marks - np.log(softmax(scores[:, :classes])[np.arange(len(labels)), labels])
-
-
-def _parameters(sizes: list[int]) -> tuple[np.ndarray, Layers]:
-    """One vector, so that a step is a few operations, and each layer's views of it."""
-    lengths = [(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)]
-    flat = np.zeros(sum(lengths), np.float32)
-    parts = np.split(flat, np.cumsum(lengths)[:-1])
-    blocks = [part.reshape(-1, size) for part, size in zip(parts, sizes[1:], strict=True)]
-    return flat, [(block[:-1], block[-1]) for block in blocks]

@@ -1,4 +1,4 @@
-"""Posing and scoring the box model of one class."""
+"""Posing and scoring the layout `whole`, which sums a box's cells on one grid a class."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -13,24 +13,20 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.features.cache import Stored
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import GridExtractor, View
+from visionstruct.features.words import fit_words
 from visionstruct.inference.boxes.goal import make_goal
 from visionstruct.learning.examples import Example, views_of, weights_of, with_mirrors
 from visionstruct.learning.learner import Posed
-from visionstruct.learning.tuner import Tuner
-from visionstruct.localize.features import OnGrid
+from visionstruct.learning.tuner import Tuned, Tuner
+from visionstruct.localize.calibration import Answers
+from visionstruct.localize.features import OnGrid, fit_cell_features
 from visionstruct.localize.options import LocalizeOptions
-from visionstruct.localize.predictor import MAX_DETECTIONS, MAX_WHOLE_DETECTIONS, BoxPredictor
+from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, detect_all
+from visionstruct.localize.sampling import split_images
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
-from visionstruct.metrics.detection import detection_metrics
+from visionstruct.metrics.detection import ap_over_overlaps
 from visionstruct.problems.box import BoxProblem, Target, targets_of
-from visionstruct.problems.box_layouts import (
-    CountLayout,
-    Layout,
-    PartsLayout,
-    WholeLayout,
-    overlaps,
-    parts_for,
-)
+from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel
 from visionstruct.ssvm.metric import BlockMetric
@@ -38,11 +34,13 @@ from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.summary import Fit
 
+# The cost of a kernel's search grows with both.
+WORDS = 96
+HISTOGRAM_GRID = 24
 GRIDS = (32, 48, 64, 80)  # few, so that classes often share their features
 SMALL_BOX_PERCENTILE = 10
 SMALL_BOX_CELLS = 9  # what the side of a class's smaller boxes should span
 HIT_OVERLAP = 0.5  # PASCAL's
-VALIDATION_OVERLAPS = (0.5, 0.6, 0.7, 0.8)  # AP at 0.5 alone is too often the same for every C
 USUAL_C = 1000.0  # for joint features of length one
 MEASURED_BOXES = 20  # enough to know a joint feature's usual length
 
@@ -66,6 +64,40 @@ class GridBoxes:
         return self.cells[~self.objects.difficult]
 
 
+def train_whole(
+    tuner: Tuner,
+    options: LocalizeOptions,
+    examples: list[Example[Objects]],
+    histograms: bool,
+    kernel: Kernel | None,
+) -> tuple[tuple[BoxPredictor, ...], list[Fit], Answers]:
+    """A predictor and a fit for each class, and the answers of like ones on held-out images."""
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    grid = options.grid or (HISTOGRAM_GRID if histograms else None)
+    labels = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])
+    learners = [BoxLearner(tuner, options, a, examples, grid=grid, kernel=kernel) for a in labels]
+    seen = with_mirrors(examples, lambda unused: unused) if options.mirror else examples
+    views = workspace.prepared(views_of(seen))
+    cells: GridExtractor
+    if histograms:
+        cells = workspace.fit_features(fit_words, (WORDS, grid), views, seed)
+    else:
+        cells = workspace.fit_features(fit_cell_features, (), views, seed)
+    held, tuned = split_images(examples, seed), []
+    for learner in learners:
+        if tuner.stopped:
+            tuner.warnings.append(
+                f"training was stopped before {learner.label}, which the model lacks"
+            )
+        else:
+            tuned.append(learner.fit(cells, held))
+    rehearsed = [one.rehearsed for one in tuned if one.rehearsed]
+    judged = [e for e in examples if e.group in held and len(rehearsed) == len(learners)]
+    found = workspace.map("validating", partial(detect_all, rehearsed), views_of(judged))
+    answers = list(zip(judged, found, strict=True))
+    return tuple(one.predictor for one in tuned), [one.fit for one in tuned], answers
+
+
 class BoxLearner:
     """Construction settles the search space, and says so if it cannot reach the true boxes."""
 
@@ -77,24 +109,22 @@ class BoxLearner:
         examples: Sequence[Example[Objects]],
         *,
         grid: int | None,
-        whole: bool,
         kernel: Kernel | None,
     ) -> None:
         self.tuner, self.options, self.label, self.kernel = tuner, options, label, kernel
-        own = [replace(example, truth=_of_class(example.truth, label)) for example in examples]
+        own = [replace(example, truth=example.truth.of_classes([label])) for example in examples]
         self.mean = mean_boxes([e.truth for e in own], [e.view.size for e in own])
         self.grid = grid or _suitable_grid(own)
         self.examples = [_on_grid(example, self.grid) for example in own]
-        easy = [box for example in self.examples for box in example.truth.easy]
-        self.layout: Layout = WholeLayout() if whole else parts_for(easy)
+        self.layout = WholeLayout()
         self._check_reach()
 
-    def fit(self, cells: GridExtractor) -> tuple[BoxPredictor, Fit]:
+    def fit(self, cells: GridExtractor, held: set[int]) -> Tuned[BoxPredictor]:
         self.extractor, examples = OnGrid(cells, self.grid), self._augmented(self.examples)
         stored = self.tuner.workspace.store(self.extractor, views_of(examples))
         self.inputs = {features.view: features for features in stored}
         self._calibrate(examples)
-        return self.tuner.fit(self.label, self, self.examples)
+        return self.tuner.tune(self.label, self, self.examples, held, rehearse=True)
 
     def stratum(self, truth: GridBoxes) -> bool:
         return len(truth.easy) > 0
@@ -113,7 +143,7 @@ class BoxLearner:
             self.tuner.announce_cost(metric.gram, bins, len(targets), searches)
         weights = weights_of([example for example, _ in pairs])
         with open_training_set(problem, inputs, targets, workers, metric, weights) as training_set:
-            yield Posed(partial(solve, training_set), self._predictor, self.usual_C, True)
+            yield Posed(partial(solve, training_set), self._predictor, USUAL_C, True)
 
     def score(self, predictor: BoxPredictor, examples: Sequence[Example[GridBoxes]]) -> float:
         jobs = [(self.inputs[view], view.size) for view in views_of(examples)]
@@ -127,8 +157,7 @@ class BoxLearner:
         return with_mirrors(examples, GridBoxes.flipped) if self.options.mirror else examples
 
     def _predictor(self, w: np.ndarray) -> BoxPredictor:
-        limit = MAX_DETECTIONS if isinstance(self.layout, PartsLayout) else MAX_WHOLE_DETECTIONS
-        return BoxPredictor(self.label, self.extractor, self.layout, w, self.kernel, limit)
+        return BoxPredictor(self.label, self.extractor, self.layout, w, self.kernel, MAX_DETECTIONS)
 
     def _targets(self, truth: GridBoxes) -> list[Target]:
         snapped = [self.layout.snap(box, truth.shape) for box in truth.cells]
@@ -150,7 +179,7 @@ class BoxLearner:
             )
 
     def _calibrate(self, examples: Sequence[Example[GridBoxes]]) -> None:
-        """Scale a summed bin to a length of about one, and place the search for C."""
+        """Scale a summed bin to a length of about one."""
         boxed = [example for example in examples if len(example.truth.easy)]
         pooled = np.array(
             [
@@ -161,12 +190,9 @@ class BoxLearner:
         kernel = self.kernel
         lengths = kernel(pooled, pooled).diagonal() if kernel else (pooled**2).sum(axis=1)
         norm = float(np.mean(lengths)) or 1
-        if not isinstance(self.layout, WholeLayout):
-            self.usual_C = USUAL_C / norm
-            return
         # The histogram kernels grow with the counts, and the dot product with their squares.
         scale = 1 / norm if kernel in HISTOGRAM_KERNELS else norm**-0.5
-        self.layout, self.usual_C = WholeLayout(scale), USUAL_C
+        self.layout = WholeLayout(scale)
         if kernel:
             largest = max(np.asarray(x).sum(axis=(0, 1)).max() for x in self.inputs.values())
             self.layout = CountLayout(scale, int(largest) + 1)
@@ -188,12 +214,10 @@ def _on_grid(example: Example[Objects], grid: int) -> Example[GridBoxes]:
 
 
 def _mean_ap(examples: Sequence[Example[GridBoxes]], found: Sequence[Detections]) -> float:
-    truths = [example.truth.objects for example in examples]
-    aps = [detection_metrics(truths, found, overlap)["mean_ap"] for overlap in VALIDATION_OVERLAPS]
-    return float(np.mean(aps))
+    return ap_over_overlaps([example.truth.objects for example in examples], found)
 
 
-def _search_seconds(layout: Layout, cells: np.ndarray) -> float:
+def _search_seconds(layout: WholeLayout, cells: np.ndarray) -> float:
     """One search at random weights, where little can be pruned."""
     search = layout.search(cells, np.random.default_rng(0).normal(size=layout.dimension(cells)))
     search.best(make_goal(budget=1))  # compiles
@@ -204,14 +228,3 @@ def _search_seconds(layout: Layout, cells: np.ndarray) -> float:
 
 def _detect(predictor: BoxPredictor, job: tuple[Stored[View], Size]) -> Detections:
     return predictor.detect(*job)
-
-
-def _of_class(objects: Objects, label: str) -> Objects:
-    own = np.array([name == label for name in objects.labels], bool)
-    return replace(
-        objects,
-        boxes=objects.boxes[own],
-        labels=(label,) * int(own.sum()),
-        difficult=objects.difficult[own],
-        crowd=None if objects.crowd is None else objects.crowd[own],
-    )

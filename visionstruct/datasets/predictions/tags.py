@@ -1,0 +1,76 @@
+"""Reading predicted tags, from a table or from VOC's result files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.predictions.classes import FILE_NAME, class_columns
+from visionstruct.datasets.predictions.naming import check_labels, match_names, require_every_image
+from visionstruct.datasets.predictions.rows import (
+    Row,
+    choose_files,
+    is_voc_result,
+    make_row,
+    numerals,
+    read_voc_results,
+)
+from visionstruct.datasets.records import ClassScores, Dataset
+from visionstruct.datasets.tables import read_csv
+from visionstruct.datasets.tags import joined, splitter
+from visionstruct.datasets.text import UnusableFile, class_name
+
+
+def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:
+    """Each label holds an image's tags, joined. A tag with no scores of its own scores 1 or 0."""
+    files = choose_files(path, [FILE_NAME], "cls", dataset.split)
+    if is_voc_result(files[0]):
+        rows = read_voc_results(files, boxes=False)
+        cut = 0.5 if all(0 <= row.score <= 1 for row in rows) else 0
+        notes.append(
+            f"result files hold only scores, so a tag is given where it scores above {cut}"
+        )
+        given: dict[str, set[str]] = {row.image: set() for row in rows}
+        for row in (row for row in rows if row.score > cut):
+            given[row.image].add(row.label)
+    else:
+        given, rows = _read_table(files[0], dataset, notes)
+    oddities = Oddities()
+    places = match_names(given, dataset, path, oddities)
+    require_every_image(places.values(), dataset, path)
+    named = sorted(
+        {*(row.label for row in rows), *(tag for tags in given.values() for tag in tags)}
+    )
+    notes += oddities.notes() + check_labels(named, dataset, path)
+    tags: list[set[str]] = [set() for _ in dataset.samples]
+    for image, place in places.items():
+        tags[place] |= given[image]
+    scores = np.array([[float(name in own) for name in named] for own in tags])
+    scores[:, np.isin(named, [row.label for row in rows])] = -np.inf
+    for row in (row for row in rows if row.image in places):
+        scores[places[row.image], named.index(row.label)] = row.score
+    return ClassScores(tuple(named), scores, tuple(joined(sorted(own)) for own in tags))
+
+
+def _read_table(
+    path: Path, dataset: Dataset, notes: list[str]
+) -> tuple[dict[str, set[str]], list[Row]]:
+    table = read_csv(path, ("image", "label"))
+    image, label = table.column("image") or 0, table.column("label") or 0
+    split = splitter([cells[label] for _, cells in table.rows], dataset.classes)[0]
+    given: dict[str, set[str]] = {}
+    for _, cells in table.rows:
+        given.setdefault(cells[image], set()).update(map(class_name, split(cells[label])))
+    columns, rows = class_columns(table, set(dataset.classes).union(*given.values()), notes), []
+    try:
+        for line, cells in table.rows:
+            filled = [column for column in columns if cells[column]]
+            texts = zip(
+                filled, numerals(table, (cells[column] for column in filled), line), strict=True
+            )
+            rows += [
+                make_row(cells[image], columns[n], text, (), f"line {line}") for n, text in texts
+            ]
+    except ValueError as error:
+        raise UnusableFile(path, str(error)) from error
+    return given, rows

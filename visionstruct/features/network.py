@@ -1,0 +1,66 @@
+"""Training a small network of rectified layers by AdamW, whatever its loss."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from visionstruct.features.encoders import Affine
+
+WARM_UP_STEPS = 30
+
+Layers = list[tuple[np.ndarray, np.ndarray]]  # each one's weights and offset
+Slope = Callable[[np.ndarray], np.ndarray]  # from the outputs to the loss's gradient in them
+
+
+def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
+    for layer in layers[:-1]:
+        inputs = np.maximum(layer(inputs), 0)
+    return layers[-1](inputs)
+
+
+class Descent:
+    """The learning rate rises to `rate`, and falls to zero along a cosine at the last step.
+    `decay` is that of the weights, for each unit of the rate."""
+
+    def __init__(self, sizes: list[int], rate: float, decay: float, random: np.random.Generator):
+        self.rate, self.decay = rate, decay
+        self._flat, self.layers = _parameters(sizes)
+        self._slope, self._slopes = _parameters(sizes)
+        for weights, _ in self.layers:
+            weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
+        self._first, self._second = np.zeros_like(self._flat), np.zeros_like(self._flat)
+
+    def take(self, step: int, steps: int, inputs: np.ndarray, loss: Slope) -> None:
+        """Step number `step`, from 1."""
+        backpropagate(self.layers, inputs, loss, self._slopes)
+        slope, first, second = self._slope, self._first, self._second
+        rate = self.rate * min(step / WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * step / steps)) / 2
+        first += np.float32(0.1) * (slope - first)
+        second += np.float32(0.01) * (slope * slope + np.float32(1e-16) - second)
+        self._flat *= np.float32(1 - rate * self.decay)
+        self._flat -= np.float32(rate * (1 - 0.99**step) ** 0.5) * first / np.sqrt(second)
+        if step % 100 == 0:  # those of dead units would sink to denormal numbers, which are slow
+            first[np.abs(first) < 1e-20] = 0
+
+
+def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) -> None:
+    """Write to `out` the gradient of the loss."""
+    values = [inputs]
+    for matrix, offset in layers[:-1]:
+        values.append(np.maximum(values[-1] @ matrix + offset, 0))
+    error = loss(values[-1] @ layers[-1][0] + layers[-1][1])
+    for number in reversed(range(len(layers))):
+        np.matmul(values[number].T, error, out=out[number][0])
+        error.sum(axis=0, out=out[number][1])
+        if number:
+            error = (error @ layers[number][0].T) * (values[number] > 0)
+
+
+def _parameters(sizes: list[int]) -> tuple[np.ndarray, Layers]:
+    """One vector, so that a step is a few operations, and each layer's views of it."""
+    lengths = [(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)]
+    flat = np.zeros(sum(lengths), np.float32)
+    parts = np.split(flat, np.cumsum(lengths)[:-1])
+    blocks = [part.reshape(-1, size) for part, size in zip(parts, sizes[1:], strict=True)]
+    return flat, [(block[:-1], block[-1]) for block in blocks]

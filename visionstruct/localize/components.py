@@ -1,0 +1,90 @@
+"""Grouping a class's objects by shape and pose, to start its components from."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.localize.windows import Window, with_first
+from visionstruct.problems.parts import Templates
+
+MOST_COMPONENTS = 3  # that "auto" tries; each costs as much time as the first
+FEWEST_MEMBERS = 30  # of a component that "auto" adds
+LEAST_GAIN = 0.025  # of the held-out objects' spread, that each further component must explain
+ASPECT_WEIGHT = 1.5  # of the log aspect, beside parts whose length is about three
+ASPECT_MARGIN = 1.1  # by which a component's sizes reach past its objects'
+RESTARTS, STEPS = 3, 10
+
+
+def split_components(
+    templates: Templates,
+    windows: Sequence[Window],
+    held: np.ndarray,
+    wanted: int | None,
+    seed: int,
+) -> tuple[Templates, list[Window]]:
+    """The templates with their components, and each object with its first pose.
+
+    Unless a number is `wanted`, components are added while they describe the `held` objects better.
+    """
+    views = np.array([_views(templates, window) for window in windows])
+    kept = views if held.all() else views[~held]
+    affordable = min(MOST_COMPONENTS, len(kept) // FEWEST_MEMBERS) if held.any() else 1
+    counts = [min(wanted, len(kept))] if wanted else range(1, max(affordable, 1) + 1)
+    centres = [_clustered(kept, count, np.random.default_rng(seed)) for count in counts]
+    spreads = np.array([_distances(views[held], own).min(axis=1).sum() for own in centres])
+    chosen = centres[np.argmin(spreads + LEAST_GAIN * spreads[0] * np.arange(len(centres)))]
+    clusters, flips = np.divmod(_distances(views, chosen).argmin(axis=1), templates.flips)
+    components = np.unique(clusters, return_inverse=True)[1]
+    firsts = [window.truth.first for window in windows if window.truth.first]
+    aspects = np.log(templates.sizes[:, 0] / templates.sizes[:, 1])
+    own = aspects[[first.size for first in firsts]]
+    margin = math.log(ASPECT_MARGIN) * np.array([-1, 1])
+    spans = [np.percentile(own[components == k], [0, 100]) for k in range(components.max() + 1)]
+    owned = tuple(
+        (int(a), int(b)) for a, b in (np.searchsorted(aspects, s + margin) for s in spans)
+    )
+    poses = (components * templates.flips + flips).tolist()
+    posed = [
+        with_first(window, first._replace(pose=pose))
+        for window, first, pose in zip(windows, firsts, poses, strict=True)
+    ]
+    return replace(templates, owned=owned), posed
+
+
+def _views(templates: Templates, window: Window) -> list[np.ndarray]:
+    """An object as a vector, plain and, where mirrors are hidden, mirrored."""
+    first = window.truth.first
+    assert first
+    width, height = templates.sizes[first.size]
+    aspect = np.float32(ASPECT_WEIGHT * math.log(width / height))
+    patch = window.patches[first.patch]
+    return [
+        np.append(templates.gain * templates.parts(patch, *first[2:], bool(flipped)), aspect)
+        for flipped in range(templates.flips)
+    ]
+
+
+def _distances(views: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Squared, from each object to each pose: (objects, centres × flips)."""
+    products = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(
+        *views.shape[:2], len(centres)
+    )
+    squared = (
+        (views[:, :1] ** 2).sum(axis=2, keepdims=True) - 2 * products + (centres**2).sum(axis=1)
+    )
+    return squared.swapaxes(1, 2).reshape(len(views), len(centres) * views.shape[1])
+
+
+def _clustered(views: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """The centres of k-means, in which each object takes the flip that suits it."""
+    tries = []
+    for _ in range(RESTARTS):
+        centres = views[random.choice(len(views), count, replace=False), 0]
+        for _ in range(STEPS):
+            clusters, flips = np.divmod(_distances(views, centres).argmin(axis=1), views.shape[1])
+            facing = views[np.arange(len(views)), flips]
+            centres = np.array([facing[clusters == k].mean(axis=0) for k in np.unique(clusters)])
+        tries.append((_distances(views, centres).min(axis=1).sum(), centres))
+    return min(tries, key=lambda one: one[0])[1]

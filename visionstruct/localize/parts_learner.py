@@ -1,0 +1,91 @@
+"""Posing and scoring the parts model of one class, on its windows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from visionstruct.learning.examples import Example, weights_of
+from visionstruct.learning.learner import Posed
+from visionstruct.learning.tuner import Tuner
+from visionstruct.localize.finder import ClassModel
+from visionstruct.localize.options import LocalizeOptions
+from visionstruct.localize.windows import Window, with_first
+from visionstruct.metrics.ranking import Ranking
+from visionstruct.persistence.archive import fingerprint
+from visionstruct.problems.parts import CompletedParts, PartsProblem
+from visionstruct.ssvm.solve import solve
+from visionstruct.ssvm.training_set import open_training_set
+
+USUAL_C = 300.0  # for placements whose cells have length one
+MEASURED_WINDOWS = 50  # enough to know their usual length
+HIT_OVERLAP = 0.5  # PASCAL's
+
+
+@dataclass
+class PartsLearner:
+    """`model` is the latest fit, from which each round of the concave-convex procedure starts."""
+
+    tuner: Tuner
+    options: LocalizeOptions
+    model: ClassModel
+    examples: list[Example[Window]] = field(default_factory=list)
+
+    @property
+    def problem(self) -> PartsProblem:
+        return PartsProblem(self.model.templates, self.options.loss, self.options.node_budget)
+
+    def stratum(self, truth: Window) -> bool:
+        return truth.truth.first is not None
+
+    def run_round(self, step: str, left_out: set[int]) -> None:
+        """Solve roughly without some groups, then give every object its best hidden values."""
+        with self.pose([e for e in self.examples if e.group not in left_out]) as posed:
+            self.model = posed.predictor(self.tuner.trial(self.model.label, step, posed))
+        problem, w = self.problem, self.model.w
+        self.examples = [
+            replace(e, truth=with_first(e.truth, problem.latent_inference(*e.truth, w)))
+            for e in self.examples
+        ]
+
+    @contextmanager
+    def pose(self, examples: Sequence[Example[Window]]) -> Iterator[Posed[ClassModel]]:
+        problem, model = CompletedParts(self.problem), self.model
+        inputs = [example.truth.patches for example in examples]
+        truths = [(e.truth.truth, e.truth.truth.first) for e in examples]
+        objects = [(x, h) for x, (_, h) in zip(inputs, truths, strict=True) if h]
+        sample = objects[:: len(objects) // MEASURED_WINDOWS + 1]
+        lengths = [
+            (model.templates.parts(x[h.patch], *h[2:], False) ** 2).sum(2) for x, h in sample
+        ]
+        workers, weights = self.tuner.workspace.workers, weights_of(examples)
+        with open_training_set(problem, inputs, truths, workers, None, weights) as hosted:
+            yield Posed(
+                partial(solve, hosted),
+                lambda w: replace(model, w=w),
+                float(f"{USUAL_C / (float(np.mean(lengths)) or 1):.2g}"),
+                transferable=True,
+                start=model.w if model.w.any() else None,
+                key=fingerprint((model.w, len(examples))),
+            )
+
+    def score(self, predictor: ClassModel, examples: Sequence[Example[Window]]) -> float:
+        """The AP among the windows, each of which answers with its best box."""
+        best = [self._best(predictor, example.truth) for example in examples]
+        order = np.argsort([-score for score, _ in best], kind="stable")
+        hits = np.array([overlap >= HIT_OVERLAP for _, overlap in best])
+        objects = np.array([self.stratum(example.truth) for example in examples])
+        return Ranking(hits[order], order, objects).ap() if objects.any() else 0.0
+
+    def baseline_score(self, examples: Sequence[Example[Window]]) -> float:
+        """The background windows are the hardest of many, so chance would find nothing."""
+        return 0.0
+
+    def _best(self, model: ClassModel, window: Window) -> tuple[float, float]:
+        """The score and the overlap of a window's best placement."""
+        costs = [np.where(each < 0, -np.inf, 0) for each in window.truth.overlaps]
+        place, score = self.problem.best(window.patches, model.w, costs)
+        return (score, window.truth.overlaps[place.patch][place[2:]]) if place else (-math.inf, 0)

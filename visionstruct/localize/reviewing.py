@@ -1,0 +1,92 @@
+"""Giving a detector a reviewer, as far as held-out images show that it helps."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from visionstruct.datasets.records import Detections, Objects
+from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.tuner import NO_GAIN, Tuner
+from visionstruct.localize.calibration import Answers
+from visionstruct.localize.detector import Detector
+from visionstruct.localize.reviewer import CROP_CELLS, Reviewer
+from visionstruct.localize.reviewer_training import Lessons, fit_reviewer, lessons_of
+from visionstruct.localize.sampling import within_budget
+from visionstruct.metrics.detection import ap_over_overlaps
+
+FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
+MOST_LESSONS, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
+SEARCHED_CELLS = 2_000_000  # of the finest level, in which boxes are found to learn from
+MOST_SHAKES, MOST_FOUND = 16, 80  # for each object, and from each image
+TRUSTS, STRIDES = (0.0, 0.35, 0.6, 0.8), (0.0, 0.5, 1.0)
+
+
+def add_reviewer(
+    tuner: Tuner,
+    final: Detector,
+    trial: Detector,
+    examples: Sequence[Example[Objects]],
+    held: set[int],
+    turns: int,
+    wanted: bool,
+) -> tuple[Detector, Answers]:
+    """`trial` has not seen the `held` groups. Its answers on them come back too."""
+    workspace, judged = tuner.workspace, [e for e in examples if e.group in held]
+    reviewer = None
+    if wanted and sum((~e.truth.difficult).sum() for e in examples) >= FEWEST_OBJECTS:
+        first, reviewer = _reviewers(tuner, trial, examples, held, turns)
+        trial = replace(trial, reviewer=first)
+    looks = workspace.map("validating", trial.look, views_of(judged))
+    truths = [example.truth for example in judged]
+
+    def answers(detector: Detector) -> list[Detections]:
+        return [detector.decide(*look, e.view.size) for look, e in zip(looks, judged, strict=True)]
+
+    if reviewer:
+        start = best = ap_over_overlaps(truths, answers(trial))
+        for name, values in (("trust", TRUSTS), ("stride", STRIDES)):
+            for value in values[1:]:
+                other = replace(trial, **{name: value})  # type: ignore[arg-type]
+                if (score := ap_over_overlaps(truths, answers(other))) > best + NO_GAIN:
+                    trial, best = other, score
+        if best > start:
+            final = replace(final, reviewer=reviewer, trust=trial.trust, stride=trial.stride)
+            workspace.progress.note(
+                f"a second look at each box raises the held-out AP from {start:.3f} to {best:.3f}"
+            )
+    return final, list(zip(judged, answers(trial), strict=True))
+
+
+def _reviewers(
+    tuner: Tuner, trial: Detector, examples: Sequence[Example[Objects]], held: set[int], turns: int
+) -> list[Reviewer]:
+    """One that has not seen the held groups, and one that has."""
+    workspace, seed, cells = tuner.workspace, tuner.settings.seed, trial.cells
+    half = min(MOST_LESSONS, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
+    counts = Counter(label for example in examples for label in example.truth.labels)
+    # Halfway between as many for each object and as many for each class.
+    rate = half / sum(math.sqrt(count) for count in counts.values())
+    searched = set(within_budget(examples, trial.finder.pyramid, SEARCHED_CELLS, seed))
+    random, jobs = np.random.default_rng(seed), []
+    for number, example in enumerate(examples):
+        truth = example.truth
+        shakes = np.minimum([rate / math.sqrt(counts[a]) for a in truth.labels], MOST_SHAKES)
+        shakes = (shakes + random.random(len(shakes))).astype(int) * ~truth.difficult
+        found = min(math.ceil(half / len(searched)), MOST_FOUND) * (example in searched)
+        jobs.append((example.view, truth, shakes, found, (seed, number)))
+    busy = [n for n, job in enumerate(jobs) if job[2].any() or job[3]]
+    collect = partial(lessons_of, cells, trial.finder)
+    parts = workspace.map("collecting boxes", collect, [jobs[n] for n in busy])
+    out = np.repeat(
+        [examples[n].group in held for n in busy], [len(part.classes) for part in parts]
+    )
+    lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
+    del parts
+    fit = partial(fit_reviewer, cells, len(trial.labels), turns, seed, lessons)
+    with ThreadPoolExecutor(workspace.cores) as threads:
+        return list(threads.map(fit, [np.flatnonzero(~out), np.arange(len(out))]))

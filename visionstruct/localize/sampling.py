@@ -1,0 +1,52 @@
+"""Choosing among images with boxes, so that no class is left out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.learning.examples import Example, hold_out
+from visionstruct.localize.pyramid import Pyramid
+
+Examples = Sequence[Example[Objects]]
+
+
+def some_images(examples: Examples, count: int, seed: int) -> list[Example[Objects]]:
+    """At most so many, in their order, taken in turn for each class and for the empty ones."""
+    strata: dict[str, list[int]] = {}
+    rarest = _Rarest(examples)
+    for index in np.random.default_rng(seed).permutation(len(examples)).tolist():
+        strata.setdefault(rarest(examples[index].truth), []).append(index)
+    turns = [index for row in zip_longest(*strata.values()) for index in row if index is not None]
+    return [examples[index] for index in sorted(turns[:count])]
+
+
+def within_budget(
+    examples: Examples, pyramid: Pyramid, cells: int, seed: int
+) -> list[Example[Objects]]:
+    """Some images, with about so many cells in their finest levels together."""
+    each = np.mean([np.prod(pyramid.level(example.view.size, 0).shape) for example in examples])
+    return some_images(examples, max(round(cells / each), 1), seed)
+
+
+def split_images(examples: Examples, seed: int) -> set[int]:
+    """The groups to hold out. Every class keeps an image to learn from."""
+    kept, held = hold_out(examples, _Rarest(examples), seed)
+    learned = {label for example in kept for label in _classes(example.truth)}
+    return {e.group for e in held} - {e.group for e in held if _classes(e.truth) - learned}
+
+
+def _classes(objects: Objects) -> set[str]:
+    return {name for name, hard in zip(objects.labels, objects.difficult, strict=True) if not hard}
+
+
+class _Rarest:
+    """Names an image's rarest class."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.counts = Counter(label for example in examples for label in _classes(example.truth))
+
+    def __call__(self, objects: Objects) -> str:
+        return min(_classes(objects), key=lambda label: (self.counts[label], label), default="")

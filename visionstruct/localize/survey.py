@@ -1,0 +1,175 @@
+"""What the training boxes say of the pyramid, the templates and how much objects overlap."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example
+from visionstruct.localize.pyramid import LEVELS_PER_OCTAVE, ClassScale, Pyramid
+from visionstruct.metrics.detection import box_overlaps
+from visionstruct.problems.parts import Templates
+
+PARTS = 6  # along the side of a square box
+SIDES = 6.0, 10.0  # cells along a box: a cell a part at the least, and more where that is cheap
+SHORTEST_SIDE = 3.0  # for objects of a few pixels
+CHEAP_CELLS = 2500  # in the finest level of a usual image
+FINEST_CELL = 2.0  # pixels
+RELATIVE_GRID = 64
+RELATIVE_GAIN = 0.8  # sizes follow the image's if that leaves this share of their spread
+PERCENTILES = 4, 50, 96  # so that a stray box does not multiply the search
+OVERLAP_MARGIN = 1.1
+LEVEL_REACH = 2 ** (0.5 / LEVELS_PER_OCTAVE)  # how far a level's sizes reach each way
+MOST_PARTS_ALONG = 10  # so that a long thin box still has parts across it
+FEATURE_LENGTH = 3.0  # of a placement whose cells have length one
+TOKENS_PER_OBJECT = 3  # along a small one
+MOST_TILES_ALONG = 2  # a backbone's windows along a usual training image
+PIECE_CELLS = 224  # a longer training image is cut up, so that sampling it can bound the time
+PIECE_OBJECTS = 5  # but a piece is at least so many of its largest objects long
+FEW_IMAGES = 12  # too few to hold out three
+KEPT_SHARE = 0.8  # of a box, for its part in a piece to count as an object
+OVERLAPS = {True: (0.3, 0.6), False: (0.5, 0.9)}  # the range of suppression, by sameness of class
+
+Examples = Sequence[Example[Objects]]
+
+
+def log_sides(examples: Examples, label: str, pyramid: Pyramid) -> np.ndarray:
+    """(boxes, 2): the log of the width and the height of a class's boxes, in cells of level 0."""
+    sides = [
+        np.maximum(boxes[:, 2:] - boxes[:, :2], 1) / pyramid.unit(example.view.size)
+        for example in examples
+        for boxes in [example.truth.boxes[easy_of(example.truth, label)]]
+    ]
+    return np.log(np.concatenate(sides))
+
+
+def easy_of(objects: Objects, label: str) -> np.ndarray:
+    return (np.array(objects.labels, str) == label) & ~objects.difficult
+
+
+def choose_pyramid(
+    examples: Examples, labels: Sequence[str], grid: int | None
+) -> tuple[Pyramid, list[ClassScale]]:
+    lengths = [max(example.view.size) for example in examples]
+    pyramid = Pyramid(grid, grid is not None, (min(lengths), max(lengths)))
+    relative = replace(pyramid, grid=grid or RELATIVE_GRID)
+    if _spread(examples, labels, relative) < RELATIVE_GAIN * _spread(examples, labels, pyramid):
+        pyramid = relative
+    small = [
+        np.percentile(log_sides(examples, a, pyramid).mean(axis=1), PERCENTILES[0]) for a in labels
+    ]
+    smallest = LEVEL_REACH * math.exp(min(small)) * 0.999  # so that it rounds up to level 0
+    units = np.median([np.prod(e.view.size) / pyramid.unit(e.view.size) ** 2 for e in examples])
+    side = float(np.clip(smallest * math.sqrt(CHEAP_CELLS / units), *SIDES))
+    if not grid:
+        usual_unit = float(np.median([pyramid.unit(example.view.size) for example in examples]))
+        pyramid = replace(pyramid, cell=max(smallest / side, FINEST_CELL / usual_unit))
+    scales = [_class_scale(log_sides(examples, label, pyramid), side) for label in labels]
+    pitch = min(scale.side for scale in scales) / PARTS
+    return replace(pyramid, smoothing=round(max(pitch - 1.1, 0) / 3, 2)), scales
+
+
+def _spread(examples: Examples, labels: Sequence[str], pyramid: Pyramid) -> float:
+    sizes = [log_sides(examples, label, pyramid).mean(axis=1) for label in labels]
+    return float(np.abs(np.concatenate([own - np.median(own) for own in sizes])).mean())
+
+
+def _class_scale(sides: np.ndarray, side: float) -> ClassScale:
+    sizes = np.percentile(sides.mean(axis=1), PERCENTILES)
+    side = float(np.clip(LEVEL_REACH * math.exp(sizes[0]), SHORTEST_SIDE, side))
+    first, _, last = (max(level_of(size, side), 0) for size in sizes)
+    aspect = np.percentile(np.abs(sides[:, 0] - sides[:, 1]), PERCENTILES[2])
+    return ClassScale(side, (first, last), (sizes[0], sizes[1], sizes[2]), float(aspect))
+
+
+def level_of(log_size: float, side: float) -> int:
+    return round(LEVELS_PER_OCTAVE * (log_size - math.log(side)) / math.log(2))
+
+
+def templates_for(side: float, aspects: np.ndarray, mirror: np.ndarray | None) -> Templates:
+    """One component, whose sizes cover these logs of width over height."""
+    low, high = np.percentile(aspects, PERCENTILES[::2])
+    shapes = np.linspace(low, high, 2 * round((high - low) * side / 4) + 1)  # a cell apart each way
+    count = round(side / 3)
+    scales = LEVEL_REACH ** ((2 * np.arange(count) + 1) / count - 1)
+    pairs = side * scales[:, None, None] * np.exp(shapes[:, None] * [0.5, -0.5])
+    stretch = np.exp(np.median(aspects) / 2 * np.array([1, -1]))
+    pairs = np.vstack([pairs.reshape(-1, 2), side * stretch])
+    sizes = np.unique(np.maximum(np.round(pairs), 1).astype(np.int64), axis=0)
+    sizes = sizes[np.argsort(sizes[:, 0] / sizes[:, 1], kind="stable")]
+    across, down = (
+        np.clip(np.round(min(PARTS, side) * stretch), 1, MOST_PARTS_ALONG).astype(int) + 2
+    )
+    gain = FEATURE_LENGTH / math.sqrt(down * across)
+    return Templates(int(down), int(across), sizes, ((0, len(sizes)),), mirror, gain)
+
+
+def token_tile(pyramid: Pyramid, scales: Sequence[ClassScale], tokens: int) -> float | None:
+    """The pixels along a backbone's window, if it makes so many tokens along one."""
+    if pyramid.grid:
+        return None
+    smallest = pyramid.cell * math.exp(min(scale.log_sizes[0] for scale in scales))
+    affordable = min(pyramid.lengths[1], _piece_side(pyramid, scales)) / MOST_TILES_ALONG
+    return max(tokens * smallest / TOKENS_PER_OBJECT, affordable)
+
+
+def usual_overlap(examples: Examples, same: bool) -> float:
+    """The overlap past which two boxes, of the same class or not, are taken for one object."""
+    nearest = []
+    for example in examples:
+        objects = example.truth
+        labels, boxes = np.array(objects.labels, str)[~objects.difficult], objects.boxes
+        overlaps = box_overlaps(boxes[~objects.difficult], boxes[~objects.difficult])
+        np.fill_diagonal(overlaps, 0)
+        nearest.append((overlaps * ((labels[:, None] == labels) == same)).max(axis=1, initial=0))
+    return float(
+        np.clip(OVERLAP_MARGIN * np.percentile(np.concatenate(nearest), 98), *OVERLAPS[same])
+    )
+
+
+def in_pieces(
+    examples: Examples, pyramid: Pyramid, scales: Sequence[ClassScale]
+) -> list[Example[Objects]]:
+    """The examples, with each large image cut into windows."""
+    if pyramid.grid:
+        return list(examples)
+    side, pieces, few = _piece_side(pyramid, scales), [], len(examples) < FEW_IMAGES
+    for example in examples:
+        xs, ys = (
+            np.linspace(0, n, max(round(n / side), 1) + 1).astype(int) for n in example.view.size
+        )
+        if len(xs) == len(ys) == 2:
+            pieces.append(example)
+            continue
+        for i, j in np.ndindex(len(ys) - 1, len(xs) - 1):
+            window = int(xs[j]), int(ys[i]), int(xs[j + 1]), int(ys[i + 1])
+            # Of a few large images, pieces are held out. A crop is told from its image by digest.
+            view = (
+                View(example.view.image.cropped(window))
+                if few
+                else replace(example.view, window=window)
+            )
+            pieces.append(replace(example, view=view, truth=_within(example.truth, window)))
+    return [replace(piece, group=n) for n, piece in enumerate(pieces)] if few else pieces
+
+
+def _piece_side(pyramid: Pyramid, scales: Sequence[ClassScale]) -> float:
+    largest = math.exp(max(scale.log_sizes[2] + scale.log_aspect / 2 for scale in scales))
+    return pyramid.cell * max(PIECE_CELLS, PIECE_OBJECTS * largest)
+
+
+def _within(objects: Objects, window: tuple[int, int, int, int]) -> Objects:
+    cut = np.clip(objects.boxes, window[:2] * 2, window[2:] * 2)
+    share = (cut[:, 2:] - cut[:, :2]).prod(axis=1) / np.maximum(
+        (objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(axis=1), 1e-9
+    )
+    seen = np.flatnonzero(share > 0)
+    return Objects(
+        cut[seen] - window[:2] * 2,
+        tuple(objects.labels[row] for row in seen),
+        (objects.difficult | (share < KEPT_SHARE))[seen],
+        None if objects.crowd is None else objects.crowd[seen],
+    )

@@ -1,0 +1,187 @@
+"""Training the parts models: objects and mined background, in rounds that settle the hidden
+values, with every class sharing each pass over the images."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.errors import DataError
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.tuner import Tuner
+from visionstruct.localize import survey
+from visionstruct.localize.calibration import Answers
+from visionstruct.localize.cells import Cells, backbone_views, fit_cells
+from visionstruct.localize.components import split_components
+from visionstruct.localize.detector import Detector
+from visionstruct.localize.finder import ClassModel, Finder
+from visionstruct.localize.options import LocalizeOptions
+from visionstruct.localize.parts_learner import HIT_OVERLAP, PartsLearner
+from visionstruct.localize.reviewing import add_reviewer
+from visionstruct.localize.sampling import some_images, split_images, within_budget
+from visionstruct.localize.turning import turns_are_natural
+from visionstruct.localize.windows import Cutter, Wanted, Window
+from visionstruct.summary import Fit
+
+BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost far more time
+MOST_IMAGES = 400  # that are searched in training; more add time, and little else
+MOST_OBJECTS = 400  # windows of a class, the turned ones included
+BACKGROUNDS = 150, 400  # the fewest and the most that a class gains in a round
+SEARCHED_CELLS = 300_000, 1_200_000  # in each round; the first model's mistakes are everywhere
+FEWEST_DOUBTFUL = 8  # boxes of a class, that are handed on from an image
+
+
+def train_parts(
+    tuner: Tuner,
+    options: LocalizeOptions,
+    images: Sequence[Example[Objects]],
+    labels: Sequence[str],
+) -> tuple[Detector, list[Fit], Answers]:
+    """The detector, its fits, and the answers of a like one on images that it was not shown."""
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    pyramid, scales = survey.choose_pyramid(images, labels, options.grid)
+    pieces = some_images(survey.in_pieces(images, pyramid, scales), MOST_IMAGES, seed)
+    held = split_images(pieces, seed)
+    tile = survey.token_tile(pyramid, scales, BACKBONE_TOKENS)
+    workspace.prepared(backbone_views(views_of(pieces), tile))
+    cells = workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
+    turns = (
+        1 if not options.mirror else 8 if turns_are_natural(workspace, cells, pieces, held) else 2
+    )
+    models = []
+    for label, scale in zip(labels, scales, strict=True):
+        aspects = survey.log_sides(images, label, pyramid) @ (1, -1)
+        aspects = np.append(aspects, -aspects) if turns > 2 else aspects
+        templates = survey.templates_for(scale.side, aspects, cells.mirror if turns > 1 else None)
+        counts = [survey.easy_of(piece.truth, label).sum() for piece in pieces]
+        doubtful = FEWEST_DOUBTFUL + math.ceil(np.percentile(counts, 95))
+        models.append(ClassModel(label, scale, templates, np.zeros(0), doubtful))
+    rounds = _Rounds(tuner, options, cells, Finder(pyramid, tuple(models)), pieces, held)
+    rounds.begin(turns)
+    for number, budget in enumerate(SEARCHED_CELLS, start=1):
+        if not tuner.should_stop():
+            rounds.run(f"round {number}", within_budget(pieces, pyramid, budget, seed + number))
+    tuned = [
+        tuner.tune(one.model.label, one, one.examples, held, rehearse=True)
+        for one in rounds.learners
+    ]
+    overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
+    final = Detector(cells, Finder(pyramid, tuple(one.predictor for one in tuned)), overlaps)
+    fits, rehearsed = (
+        [one.fit for one in tuned],
+        tuple(one.rehearsed or one.predictor for one in tuned),
+    )
+    if tuner.should_stop() or not any(one.rehearsed for one in tuned):
+        return final, fits, []
+    trial = replace(final, finder=Finder(pyramid, rehearsed))
+    final, answers = add_reviewer(tuner, final, trial, pieces, held, turns, options.review)
+    return final, fits, answers
+
+
+class _Rounds:
+    def __init__(
+        self,
+        tuner: Tuner,
+        options: LocalizeOptions,
+        cells: Cells,
+        finder: Finder,
+        pieces: Sequence[Example[Objects]],
+        held: set[int],
+    ) -> None:
+        self.workspace, self.seed, self.options = tuner.workspace, tuner.settings.seed, options
+        self.cells, self.finder, self.pieces, self.held = cells, finder, pieces, held
+        self.learners = [PartsLearner(tuner, options, model) for model in finder.models]
+
+    def begin(self, turns: int) -> None:
+        """Give each class its objects, its components, and some background."""
+        wanted: list[list[Wanted]] = [[] for _ in self.pieces]
+        for k, learner in enumerate(self.learners):
+            for number, row, turn in self._objects(learner.model.label, turns):
+                wanted[number].append(Wanted(k, row, turn))
+        count = math.ceil(BACKGROUNDS[0] / len(self.pieces))
+        jobs = [
+            (piece.view, piece.truth, own, count * (number < BACKGROUNDS[0]), (self.seed, number))
+            for number, (piece, own) in enumerate(zip(self.pieces, wanted, strict=True))
+        ]
+        cut = self.workspace.map("extracting features", self._cutter.first_windows, jobs)
+        for piece, windows in zip(self.pieces, cut, strict=True):
+            for k, window in windows:
+                self.learners[k].examples.append(_example(piece, window))
+        for learner in self.learners:
+            self._split(learner)
+
+    def run(self, step: str, searched: Sequence[Example[Objects]]) -> None:
+        for learner in self.learners:
+            learner.run_round(step, self.held)
+        count = math.ceil(3 * BACKGROUNDS[1] / len(searched))
+        jobs: list[tuple[View, Objects, int]] = [(e.view, e.truth, count) for e in searched]
+        found = self.workspace.map("finding mistakes", self._cutter.mistakes, jobs)
+        mistakes = [
+            (piece, *one) for piece, own in zip(searched, found, strict=True) for one in own
+        ]
+        mistakes.sort(key=lambda one: -one[2])
+        for k, learner in enumerate(self.learners):
+            objects = sum(learner.stratum(example.truth) for example in learner.examples)
+            own = [_example(piece, window) for piece, model, _, window in mistakes if model == k]
+            learner.examples += own[: np.clip(objects, *BACKGROUNDS)]
+
+    @property
+    def _cutter(self) -> Cutter:
+        models = tuple(learner.model for learner in self.learners)
+        return Cutter(self.cells, replace(self.finder, models=models))
+
+    def _objects(self, label: str, turns: int) -> list[tuple[int, int, int]]:
+        """(piece, row, turn). Every object is taken once before any is taken again."""
+        every = [
+            (number, int(row))
+            for number, piece in enumerate(self.pieces)
+            for row in np.flatnonzero(survey.easy_of(piece.truth, label))
+        ]
+        order = np.random.default_rng(self.seed).permutation(len(every))
+        distinct = range(0, turns, 2)  # mirrors are hidden values, not copies
+        return [
+            (every[index][0], every[index][1], distinct[(place + copy) % len(distinct)])
+            for copy in range(len(distinct))
+            for place, index in enumerate(order)
+        ][:MOST_OBJECTS]
+
+    def _split(self, learner: PartsLearner) -> None:
+        label = learner.model.label
+        objects = [example for example in learner.examples if learner.stratum(example.truth)]
+        if not objects:
+            raise DataError(f"no box of {label} lies whole in the images that were sampled")
+        reach = np.array([max(each.max() for each in e.truth.truth.overlaps) for e in objects])
+        if (missed := reach < HIT_OVERLAP).any():
+            self._note_unreached(label, reach[missed], len(reach))
+        objects = [e for e, out in zip(objects, missed, strict=True) if not out] or objects
+        wanted = None if self.options.components == "auto" else int(self.options.components)
+        held = np.array([example.group in self.held for example in objects])
+        templates, windows = split_components(
+            learner.model.templates, [example.truth for example in objects], held, wanted, self.seed
+        )
+        learner.model = replace(learner.model, templates=templates)
+        background = [e for e in learner.examples if not learner.stratum(e.truth)]
+        learner.examples = [*map(_example, objects, windows), *background]
+        sizes = Counter(
+            window.truth.first.pose // templates.flips for window in windows if window.truth.first
+        )
+        if len(sizes) > 1:
+            self.workspace.progress.note(f"{label}: {len(sizes)} components")
+
+    def _note_unreached(self, label: str, overlaps: np.ndarray, total: int) -> None:
+        grid = self.options.grid
+        advice = (
+            f"; a finer grid, such as --grid {2 * grid}, helps with small boxes" if grid else ""
+        )
+        self.workspace.progress.note(
+            f"{label}: {len(overlaps)} of {total} boxes are unlike the sizes searched, where their "
+            f"best overlap is {overlaps.mean():.2f} on average{advice}"
+        )
+
+
+def _example(source: Example[Objects] | Example[Window], window: Window) -> Example[Window]:
+    return Example(source.view, window, source.weight, source.group)

@@ -1,0 +1,53 @@
+"""Whether objects lie any way up, as they do from the air or under a microscope."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example
+from visionstruct.learning.workspace import Workspace
+from visionstruct.localize.cells import Cells, Scene
+from visionstruct.localize.reviewer import crops_of
+from visionstruct.localize.sampling import some_images
+
+IMAGES, OBJECTS_PER_IMAGE, FEWEST_HELD = 80, 8, 8
+TELLING = 0.8  # the share of held-out objects told from their turned copies; chance is a half
+UPSIDE_DOWN, TRANSPOSED = 2, 4
+
+
+def turns_are_natural(
+    workspace: Workspace, cells: Cells, examples: Sequence[Example[Objects]], held: set[int]
+) -> bool:
+    """Turned copies are as good as new objects, if a linear rule cannot tell the two apart."""
+    chosen = [e for e in some_images(examples, IMAGES, 0) if not e.truth.difficult.all()]
+    rows = [np.flatnonzero(~e.truth.difficult) for e in chosen]
+    rows = [own[:: (len(own) - 1) // OBJECTS_PER_IMAGE + 1] for own in rows]
+    jobs = [(e.view, e.truth.boxes[own]) for e, own in zip(chosen, rows, strict=True)]
+    pairs = [(e, row) for e, own in zip(chosen, rows, strict=True) for row in own]
+    labels = np.array([example.truth.labels[row] for example, row in pairs])
+    out = np.array([example.group in held for example, _ in pairs], bool)
+    if out.sum() < FEWEST_HELD:
+        return False
+    crops = np.concatenate(workspace.map("fitting the features", partial(_crops, cells), jobs))
+    crops += cells.turned(crops, 1)
+    shares = []
+    for turn in (UPSIDE_DOWN, TRANSPOSED):
+        changes = (crops - cells.turned(crops, turn)).reshape(len(crops), -1)
+        told = [
+            changes[out & (labels == label)] @ changes[~out & (labels == label)].sum(axis=0) > 0
+            for label in np.unique(labels)
+        ]
+        shares.append(np.concatenate(told).mean())
+    if natural := max(shares) < TELLING:
+        workspace.progress.note("held-out objects lie any way up, so training turns them too")
+    return bool(natural)
+
+
+def _crops(cells: Cells, job: tuple[View, np.ndarray]) -> np.ndarray:
+    view, boxes = job
+    return crops_of(
+        Scene(cells, view), np.hstack([boxes[:, :2], np.maximum(boxes[:, 2:], boxes[:, :2] + 1)])
+    )

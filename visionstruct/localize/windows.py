@@ -1,0 +1,156 @@
+"""Training windows: a few levels around each true box, and background that a model mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.features.views import View
+from visionstruct.inference.boxes.part_search import boxes_at
+from visionstruct.localize.cells import Cells, Scene
+from visionstruct.localize.finder import ClassModel, Finder, inside
+from visionstruct.localize.pyramid import Level, Pyramid
+from visionstruct.localize.survey import level_of
+from visionstruct.metrics.detection import box_overlaps, covered
+from visionstruct.problems.parts import RULED_OUT, Patch, Placement, Truth
+
+CLOSE_OVERLAP = 0.7  # from which a placement counts as the true box
+CLOSE_SHARE = 0.9  # of the best overlap, where the lattice fits a box less well
+BACKGROUND_OVERLAP = 0.3  # up to which it is background
+OBJECT_PLAY = 0.3  # of its side, by which the centres of a window stray from the object's
+FINE_SIDE = 8  # cells along a box, from which the neighbouring levels are worth their time
+
+
+class Window(NamedTuple):
+    """What the solver is given for one example."""
+
+    patches: tuple[Patch, ...]
+    truth: Truth
+
+
+class Wanted(NamedTuple):
+    """An object of an image, and a turn to see it under."""
+
+    model: int
+    row: int
+    turn: int
+
+
+@dataclass(frozen=True, eq=False)
+class Cutter:
+    """Cuts windows for each class. It runs on the workers."""
+
+    cells: Cells
+    finder: Finder
+
+    def first_windows(
+        self, job: tuple[View, Objects, Sequence[Wanted], int, Sequence[int]]
+    ) -> list[tuple[int, Window]]:
+        """The wanted objects, and for each class some background at random."""
+        view, objects, wanted, count, seed = job
+        scene, random = Scene(self.cells, view), np.random.default_rng(seed)
+        windows = [(one.model, self._around(scene, objects, one)) for one in wanted]
+        for k, model in enumerate(self.finder.models * count):
+            number = int(random.integers(*model.scale.levels, endpoint=True))
+            level = self._pyramid.level(scene.size, number)
+            place = level.number, *random.integers(level.shape)
+            windows.append(
+                (k % len(self.finder.models), self._background(scene, objects, model, place))
+            )
+        return windows
+
+    def mistakes(self, job: tuple[View, Objects, int]) -> list[tuple[int, float, Window]]:
+        """For each class, so many of the background boxes that score highest."""
+        view, objects, count = job
+        scene, windows = Scene(self.cells, view), []
+        found = self.finder.find(scene, finer=False)
+        for k, model in enumerate(self.finder.models):
+            wrong = (found.classes == k) & (found.scores > self.finder.floor)
+            wrong &= _is_background(found.boxes, objects, model.label)
+            for row in np.flatnonzero(wrong)[:count]:
+                window = self._background(scene, objects, model, found.places[row])
+                windows.append((k, float(found.scores[row]), window))
+        return windows
+
+    @property
+    def _pyramid(self) -> Pyramid:
+        return self.finder.pyramid
+
+    def _background(
+        self, scene: Scene, objects: Objects, model: ClassModel, place: Sequence[int]
+    ) -> Window:
+        level = self._pyramid.level(scene.size, place[0])
+        patch, boxes, seen = self._patch(scene, model, level, place[1:], 0, 0)
+        allowed = seen & _is_background(boxes, objects, model.label).reshape(seen.shape)
+        return Window((patch,), Truth((np.where(allowed, 0, RULED_OUT).astype(np.float32),)))
+
+    def _around(self, scene: Scene, objects: Objects, wanted: Wanted) -> Window:
+        model, box = self.finder.models[wanted.model], objects.boxes[wanted.row]
+        rivals = np.array(objects.labels, str) == model.label
+        sides = np.maximum(box[2:] - box[:2], 1) / self._pyramid.unit(scene.size)
+        own = np.clip(level_of(np.log(sides).mean(), model.scale.side), *model.scale.levels)
+        fine = model.scale.side >= FINE_SIDE
+        searched = self._pyramid.penalties(model.scale, scene.size) if fine else {}
+        patches, overlaps = [], []
+        for number in [own, *(other for other in (own - 1, own + 1) if other in searched)]:
+            level = self._pyramid.level(scene.size, int(number))
+            middle = ((box[:2] + box[2:]) / 2 / level.cell[:2]).astype(int)[::-1]
+            play = round(OBJECT_PLAY * model.scale.side)
+            patch, boxes, seen = self._patch(scene, model, level, middle, play, wanted.turn)
+            near = box_overlaps(box, boxes)[0]
+            # A box that suits a neighbour better is no mistake.
+            fair = near >= box_overlaps(objects.boxes[rivals], boxes).max(axis=0)
+            patches.append(patch)
+            overlaps.append(np.where(fair & seen.ravel(), near, RULED_OUT).reshape(seen.shape))
+        each = tuple(values.astype(np.float32) for values in overlaps)
+        number = int(np.argmax([values.max() for values in each]))
+        size, row, column = map(int, np.unravel_index(each[number].argmax(), each[number].shape))
+        close = min(CLOSE_OVERLAP, CLOSE_SHARE * float(each[number].max()))
+        return Window(tuple(patches), Truth(each, close, Placement(number, 0, size, row, column)))
+
+    def _patch(
+        self,
+        scene: Scene,
+        model: ClassModel,
+        level: Level,
+        middle: Sequence[int],
+        play: int,
+        turn: int,
+    ) -> tuple[Patch, np.ndarray, np.ndarray]:
+        """The patch, each placement's box in the image, and whether its centre lies inside."""
+        reach = np.add(model.templates.lattice.reach, play)[:: -1 if turn & 4 else 1]
+        (top, left), (bottom, right) = middle - reach, middle + reach + 1
+        cells = self._pyramid.describe(scene, level, (left, top, right, bottom))
+        steps = np.arange(-play, play + 1)
+        boxes = boxes_at(model.templates.sizes[:, None, None], steps[:, None], steps)
+        boxes = (_unturned(boxes - 0.5, turn) + 0.5 + np.tile(middle[::-1], 2)).reshape(-1, 4)
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        seen = ((centres >= 0) & (centres <= level.shape[::-1])).all(axis=1)
+        patch = model.patch(self.cells.turned(cells, turn), level.number)
+        return (
+            patch,
+            inside(boxes * level.cell, scene.size),
+            seen.reshape(-1, len(steps), len(steps)),
+        )
+
+
+def with_first(window: Window, first: Placement | None) -> Window:
+    return Window(window.patches, replace(window.truth, first=first))
+
+
+def _unturned(boxes: np.ndarray, turn: int) -> np.ndarray:
+    """Boxes about the origin of a turned picture, as they lie in the plain one."""
+    if turn & 1:
+        boxes = boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1)
+    if turn & 2:
+        boxes = boxes[..., [0, 3, 2, 1]] * (1, -1, 1, -1)
+    return boxes[..., [1, 0, 3, 2]] if turn & 4 else boxes
+
+
+def _is_background(boxes: np.ndarray, objects: Objects, label: str) -> np.ndarray:
+    own = np.array(objects.labels, str) == label
+    clear = box_overlaps(boxes, objects.boxes[own]).max(axis=1, initial=0) <= BACKGROUND_OVERLAP
+    unsure = objects.boxes[own & objects.difficult]  # crowds too, which hold many objects
+    return clear & (covered(boxes, unsure).max(axis=1, initial=0) <= BACKGROUND_OVERLAP)

@@ -1,0 +1,39 @@
+"""Finding a font for names in scripts that matplotlib's own lacks, such as Chinese."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+from matplotlib import font_manager
+from matplotlib.font_manager import FontEntry
+
+USUAL = "DejaVu Sans"
+
+
+def font_for(text: str) -> FontEntry | None:
+    """The usual font if it has all the letters, or else the first installed one that has."""
+    return _font_with(frozenset(text))
+
+
+def families(text: str) -> list[str]:
+    """For matplotlib, which takes each letter from the first family that has it."""
+    found = (font_for(letter) for letter in dict.fromkeys(text))
+    return list(dict.fromkeys([USUAL, *(font.name for font in found if font), "sans-serif"]))
+
+
+def spelled(text: str) -> str:
+    """With no font at all, code points still tell two names apart, as empty squares would not."""
+    return text if font_for(text) else text.encode("ascii", "backslashreplace").decode()
+
+
+@lru_cache(maxsize=1024)
+def _font_with(letters: frozenset[str]) -> FontEntry | None:
+    upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
+    for font in sorted(
+        upright, key=lambda font: (font.name != USUAL, font.weight != 400, font.name)
+    ):
+        with suppress(OSError, RuntimeError):  # matplotlib's list of fonts may be out of date
+            face = font_manager.get_font(font.fname)
+            # Its "Last Resort" font has a placeholder for every letter.
+            if "Last Resort" not in font.name and all(face.get_char_index(ord(c)) for c in letters):
+                return font
+    return None

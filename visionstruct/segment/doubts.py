@@ -1,0 +1,31 @@
+"""Masks that the site classifier, fitted without their image, does not believe."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from visionstruct.metrics.segmentation import class_confusion
+from visionstruct.segment.pieces import Pieces
+from visionstruct.summary import Doubt
+
+DOUBTED_SHARE = 0.25  # of the sites in question
+FEW_SITES = 50  # are added to those, so that a speck in an empty image is no strong doubt
+
+
+def doubted_masks(pieces: Pieces, names: Sequence[str]) -> Iterator[Doubt]:
+    counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((len(names), len(names))))
+    views = {window.group: window.view for window in pieces.windows}
+    for window in pieces.windows:
+        if not window.view.mirrored:
+            truth, found = window.truth.sites.labels, pieces.guess(window).labels
+            counts[window.group] += class_confusion(truth, found, len(names))[:, :-1]
+    for group, own in counts.items():
+        wrong = own - np.diag(own.diagonal())
+        in_question = own.sum() - own[0, 0] * (len(names) == 2)
+        true, found = np.unravel_index(wrong.argmax(), wrong.shape)
+        if (share := wrong.sum() / (in_question + FEW_SITES)) > DOUBTED_SHARE:
+            reason = (
+                f"{share:.0%} in doubt: most often {names[true]} that looks like {names[found]}"
+            )
+            yield Doubt(views[group].name, views[group].image.digest, float(share), reason)
