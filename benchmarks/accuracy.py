@@ -9,14 +9,11 @@ from harness import command, evaluate, print_table, scratch
 DATA = {
     "scenes15": ("classify", "accuracy"),
     "horses": ("segment", "foreground_iou"),  # segmentation.py has its main rows
-    "cars": ("localize", "mean_ap"),
-    "raccoon": ("localize", "mean_iou"),
-    "bccd": ("localize", "mean_ap"),
+    "cars": ("localize", "mean_ap"),  # and localization.py has these
 }
 TREE = Path(__file__).with_name("scenes15-tree.txt")
 TABLES = {
-    "classic": [(name, "") for name in DATA if name != "horses"],
-    "dinov2": [(name, "--features dinov2") for name in DATA if name != "horses"],
+    "scenes": [("scenes15", flags) for flags in ("", "--features dinov2", "--tree TREE")],
     "kernels": [
         ("scenes15", "--histograms"),
         ("scenes15", "--kernel chi2"),
@@ -25,12 +22,6 @@ TABLES = {
         ("horses", "--kernel intersection"),
         ("cars", "--histograms"),
         ("cars", "--kernel chi2"),
-    ],
-    "ablations": [
-        ("scenes15", "--tree TREE"),
-        ("horses", "--higher-order"),
-        ("cars", "--loss zero-one"),
-        ("raccoon", "--loss zero-one"),
     ],
 }
 

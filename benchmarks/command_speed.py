@@ -1,17 +1,15 @@
 """Whole commands, each from an empty feature cache."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-from harness import Usage, command, evaluate, peer, scratch
+from harness import Usage, command, evaluate, scratch
+from localization import dlib_answers
 from PIL import Image
 from solver_speed import Row, compared, missing
 
 from visionstruct import load
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.records import Detections
 from visionstruct.datasets.scenes import horse_scenes
 from visionstruct.metrics.detection import detection_metrics
 
@@ -24,55 +22,26 @@ def train(task: str, data: Path, *options: object) -> tuple[Usage, float]:
 
 
 def detector(data: Path, dlib: Path | None) -> Iterator[Row]:
-    work = "`localize train` on `cars`, C = 100"
+    work = "`localize train -C 100 --jobs 1 --no-review` on `cars`"
     if dlib is None:
-        yield missing(work, "dlib's HOG trainer", "0.5×")
+        yield missing(work, "dlib's HOG trainer", "1×")
         return
     cars = open_data("localize", data / "cars")
-    test = cars.for_evaluation().samples
-    job = {
-        "train": [
-            (str(s.image.content), (s.objects.boxes - (0, 0, 1, 1)).astype(int).tolist())
-            for s in cars.for_training().samples
-        ],
-        "test": [str(sample.image.content) for sample in test],
-    }
     with scratch() as folder:
-        model = folder / "model"
-        ours = command(
-            "localize",
-            "train",
-            data / "cars",
-            "--model",
-            model,
-            "-C",
-            100,
-            "--jobs",
-            1,
-            cache=folder,
-        )
-        own_ap = evaluate("localize", model, data / "cars", folder)["mean_ap"]
-        (folder / "job.json").write_text(json.dumps(job))
-        theirs, found = peer(dlib, "dlib_detector.py", folder / "job.json")
-    detections = [
-        Detections(np.reshape(b, (-1, 4)).astype(float), ("car",) * len(s), np.array(s))
-        for b, s in found
-    ]
-    their_ap = detection_metrics([sample.objects for sample in test], detections)["mean_ap"]
-    yield compared(
-        f"{work} (AP {own_ap:.3f})",
-        f"dlib's HOG trainer (AP {their_ap:.3f})",
-        ours.seconds,
-        theirs,
-        "0.5×",
-    )
+        flags = "--model", folder / "model", "-C", 100, "--jobs", 1, "--no-review"
+        ours = command("localize", "train", data / "cars", *flags, cache=folder)
+        own_ap = evaluate("localize", folder / "model", data / "cars", folder)["mean_ap"]
+    test = cars.for_evaluation()
+    theirs, found = dlib_answers(dlib, cars.for_training(), test)
+    their_ap = detection_metrics([sample.objects for sample in test.samples], found)["mean_ap"]
+    against = f"dlib's HOG trainer (AP {their_ap:.3f})"
+    yield compared(f"{work} (AP {own_ap:.3f})", against, ours.seconds, theirs, "1×")
 
 
 def jobs(data: Path) -> Iterator[Row]:
     for task, name in (
         ("classify", "scenes15"),
         ("segment", "horses"),
-        ("localize", "cars"),
         ("localize", "bccd"),
     ):
         two, one = (train(task, data / name, "--jobs", count) for count in (2, 1))

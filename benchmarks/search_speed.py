@@ -1,91 +1,52 @@
-"""Branch-and-bound against a compiled scan of the same boxes, on maps met in real training."""
+"""Branch-and-bound against a compiled table of the same boxes, on a model as users get it."""
 
-import time
-from collections.abc import Callable, Iterator
+import timeit
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from solver_speed import Row, compared
 
-from visionstruct import Localizer
+from visionstruct import Localizer, load
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
-from visionstruct.localize.learner import BoxLearner
-from visionstruct.localize.predictor import MAX_DETECTIONS, SCORE_FLOOR, SUPPRESSION_OVERLAP
-from visionstruct.problems.box import BoxProblem, detect
+from visionstruct.inference.boxes.part_search import PartSearch
+from visionstruct.localize.cells import Scene
+
+IMAGES = 8
 
 
-def best_time(work: Callable[[], Any]) -> float:
-    times = []
-    for _ in range(2):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+def seconds(work: partial) -> float:
+    return min(timeit.repeat(work, number=1, repeat=3))
 
 
-def training_maps(samples: Any, **options: Any) -> tuple[Localizer, list[Any]]:
-    """The first image of each shard, at every pass."""
-    oracle, seen = BoxProblem.batch_loss_augmented_inference, []
-
-    def spy(problem: BoxProblem, xs: Any, ys: Any, w: np.ndarray) -> Any:
-        goals = {
-            y.box == (0, 0, 0, 0): problem.goal(y)
-            for x, y in zip(xs, ys, strict=True)
-            if x is xs[0]
-        }
-        seen.append((problem.layout, np.array(xs[0]), w, list(goals.values())))
-        return oracle(problem, xs, ys, w)
-
-    skip_scoring = patch.multiple(BoxLearner, score=lambda *_: 1.0, baseline_score=lambda *_: 0.0)
-    with patch.object(BoxProblem, "batch_loss_augmented_inference", spy), skip_scoring:
-        model = Localizer(jobs=1, **options)
-        model.fit([sample.image for sample in samples], [sample.objects for sample in samples])
-    return model, seen[:: len(seen) // 100 + 1]
+def by_table(search: PartSearch) -> np.ndarray:
+    return search.table().max(axis=(0, 1))
 
 
-def search_times(maps: list[Any]) -> np.ndarray:
-    """Seconds per map for (branch-and-bound, scan), the making of its score tables included."""
-
-    def run(method: str, layout: Any, cells: np.ndarray, w: np.ndarray, goals: Any) -> list[float]:
-        search = layout.search(cells, w)
-        return [getattr(search, method)(goal).value for goal in goals]
-
-    for one in maps:
-        np.testing.assert_allclose(run("best", *one), run("scan", *one), atol=1e-6)
-    return np.array([[best_time(partial(run, m, *one)) for m in ("best", "scan")] for one in maps])
-
-
-def box_search(data: Path) -> Iterator[Row]:
-    cars = open_data("localize", data / "cars")
-    samples = cars.for_training().samples
-    times = search_times(training_maps(samples, histograms=True, grid=128, C=1000, mirror=False)[1])
-    work = f"Loss-augmented search, `whole`, 128 cells, {len(times)} maps"
-    yield compared(work, "a scan", *times.sum(axis=0), "10×")
-    yield compared(
-        "The same, its worst map", "a scan", *max(times, key=lambda t: t[0] / t[1]), "0.67×"
+def box_search(data: Path, model_file: Path | None = None) -> Iterator[Row]:
+    aerial = open_data("localize", data / "aerial")
+    training = aerial.for_training()
+    model = (
+        load(model_file)
+        if model_file
+        else Localizer().fit(training.images, [s.objects for s in training.samples])
     )
+    detector, peaks, times = model._model.predictor, PartSearch.peaks, []
 
-    model, maps = training_maps(samples, C=100)
-    yield compared(
-        "Loss-augmented search, `parts`", "a scan", *search_times(maps).sum(axis=0), "1×"
-    )
-    (predictor,) = model._model.predictor
-    grids = [predictor.extractor(View(sample.image)) for sample in cars.for_evaluation().samples]
+    def timed(search: PartSearch, *limits: float) -> tuple[np.ndarray, np.ndarray]:
+        scores, sizes = peaks(search, *limits)
+        found = np.isfinite(scores)
+        np.testing.assert_allclose(scores[found], by_table(search)[found], atol=1e-4)
+        times[-1] += seconds(partial(peaks, search, *limits)), seconds(partial(by_table, search))
+        return scores, sizes
 
-    def predict(scan: bool) -> None:
-        for cells in grids:
-            search = predictor.layout.search(cells, predictor.w)
-            chosen = SimpleNamespace(best=search.scan) if scan else search
-            detect(chosen, limit=MAX_DETECTIONS, floor=SCORE_FLOOR, overlap=SUPPRESSION_OVERLAP)
-
-    yield compared(
-        "Prediction, `parts`",
-        "a scan",
-        *(best_time(partial(predict, s)) for s in (False, True)),
-        "2×",
-    )
+    with patch.object(PartSearch, "peaks", timed):
+        for image in aerial.for_evaluation().images[::5][:IMAGES]:
+            times.append(np.zeros(2))
+            detector.finder.find(Scene(detector.cells, View(image)))
+    yield compared("Prediction on `aerial`, an image", "the table", *np.mean(times, axis=0), "5×")
+    worst = max(times, key=lambda pair: pair[0] / pair[1])
+    yield compared("The same, its least favourable image", "the table", *worst, "1×")

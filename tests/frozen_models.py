@@ -7,6 +7,8 @@ import numpy as np
 from segment_scenes import cells, fields
 from tiny_data import estimator, examples, outputs
 
+from visionstruct.datasets.scenes import table_scenes
+from visionstruct.localize import reviewer_training
 from visionstruct.segment.classifier import cross_fitting
 
 FOLDER = Path(__file__).with_name("models")
@@ -35,13 +37,21 @@ RECIPES = {
     "segment-tiles-2": {"grid": "full"},
     "localize-2": {"grid": 12},
     "localize-channels-2": {"grid": 12, "channels": "1,3"},
+    "localize-reviewed-2": {"grid": 16, "mirror": True, "components": 2},
+    "localize-whole-2": {"grid": 12, "layout": "whole", "channels": "1,3"},
+    "classify-tags-2": {"tags": True, "features": coarse_pixels},
+    "classify-resnet-2": {"features": "resnet18"},
 }
-SCENES = {"segment-classes-2": fields, "segment-tiles-2": cells}
+SCENES = {
+    "segment-classes-2": fields,
+    "segment-tiles-2": cells,
+    "localize-reviewed-2": partial(table_scenes, 40, (96, 72)),
+}
 
 
 def freeze(name, options):
     task = name.partition("-")[0]
-    model = estimator(task, mirror=False, **options)
+    model = estimator(task, **{"mirror": False, **options})
     model._patches = 4  # keeps DINOv2 quick
     scenes = SCENES.get(name, partial(examples, task))
     model.fit(*scenes(seed=0)).save(FOLDER / f"{name}.model")
@@ -52,6 +62,7 @@ def freeze(name, options):
 if __name__ == "__main__":
     # Narrow networks keep the files small.
     cross_fitting.CLASSES_RECIPE = cross_fitting.CLASSES_RECIPE._replace(hidden=(12,))
+    reviewer_training.HIDDEN = (12,)
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():
             freeze(name, options)

@@ -3,9 +3,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+from PIL import Image
+from segment_scenes import cells, cracks
 from tiny_data import write_folder
 
 from visionstruct.cli.main import main
+from visionstruct.datasets.cell_scenes import strokes_on as demo_strokes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
@@ -15,7 +18,21 @@ FOLDERS = {
     "photos": "segment",
     "new-photos": "classify",
     "tables": "localize",
+    "defects": "localize",
 }
+MASKED = {"cells": (cells,), "cracks": (cracks,), "painted": (cells, "labels", demo_strokes)}
+
+
+def write_masked(root, scenes, kind="masks", paint=None):
+    for seed, split in enumerate(("train", "test")):
+        for folder in "images", kind:
+            (root / split / folder).mkdir(parents=True, exist_ok=True)
+        for n, (image, mask) in enumerate(zip(*scenes(seed, 4), strict=True)):
+            Image.fromarray(image).save(root / split / f"images/{n}.png")
+            if not paint or n < 2:
+                Image.fromarray(paint(mask) if paint else mask).save(
+                    root / split / f"{kind}/{n}.tif"
+                )
 
 
 def blocks(page, language):
@@ -42,6 +59,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
         program, *arguments = shlex.split(line)
         for name in FOLDERS.keys() & arguments:
             write_folder(FOLDERS[name], tmp_path / name)
+        for name in MASKED.keys() & arguments:
+            write_masked(tmp_path / name, *MASKED[name])
         with pytest.raises(SystemExit) as stop:
             main(arguments)
         assert (program, stop.value.code) == ("visionstruct", 0), line

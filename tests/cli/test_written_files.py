@@ -13,12 +13,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tiny_data import examples, fitted
 
+from visionstruct.classify import estimator
 from visionstruct.cli.main import main
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.outputs import GrowingFile, Outputs
 from visionstruct.errors import DataError
-from visionstruct.features import cache
 from visionstruct.files import atomic_write
+from visionstruct.localize.detector import Detector
 
 
 @pytest.fixture
@@ -142,7 +143,8 @@ def test_a_file_of_the_users_is_kept(command, model, folders, tmp_path, action, 
 def test_a_stopped_predict_keeps_what_it_finished(
     command, model, folders, tmp_path, monkeypatch, task, format, name
 ):
-    real, done = cache.extract, set()
+    place = {"classify": (estimator, "extract"), "localize": (Detector, "__call__")}[task]
+    real, done = getattr(*place), set()
 
     def stopping(extractor, view):
         if len(seen := done | {view.name}) > 20:
@@ -163,8 +165,7 @@ def test_a_stopped_predict_keeps_what_it_finished(
         tmp_path,
     )
     with monkeypatch.context() as patch:
-        user = {"classify": "estimator", "localize": "predictor"}[task]
-        patch.setattr(f"visionstruct.{task}.{user}.extract", stopping)
+        patch.setattr(*place, stopping)
         assert command(*predict).status == 130
     text = (tmp_path / name).read_text()
     if task == "classify":

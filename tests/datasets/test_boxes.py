@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from visionstruct.datasets.boxes import as_objects
+from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import open_data
 from visionstruct.errors import DataError
 
@@ -59,7 +61,10 @@ def test_voc_edges(tmp_path):
     corners = [(0, 0, 10, 10), (30, 20, 50, 31), (7, 8, 7, 8), (1.5, 1, 40, 30)]
     dataset = voc(tmp_path, voc_xml(*map(voc_object, corners)))
     assert boxes(dataset) == [[0, 0, 10, 10], [29, 19, 40, 30], [6, 7, 7, 8], [0.5, 0, 40, 30]]
-    assert dataset.notes == ("boxes clipped to their image: 2 (first: a.xml)",)
+    assert dataset.notes == (
+        "boxes clipped to their image: 2 (first: a.xml)",
+        "boxes only a pixel or two wide or high: 1 (a.xml)",
+    )
 
 
 @pytest.mark.parametrize(
@@ -193,3 +198,20 @@ def test_as_objects():
     for given in (BOX, None, [[1, 2, 3]], [[1, 2]], [[9, 0, 5, 5]], [[0, 0, np.nan, 5]]):
         with pytest.raises(DataError, match="box"):
             as_objects(given, (40, 30))
+
+
+def test_inspect_names_every_image_of_an_oddity_and_both_copies_of_a_shared_file(tmp_path):
+    for split, name, corners in [
+        ("train", "a", (7, 8, 7, 8)),
+        ("train", "b", (3, 3, 4, 9)),
+        ("test", "c", (1, 1, 9, 9)),
+    ]:
+        (tmp_path / split).mkdir(exist_ok=True)
+        Image.new("L", (40, 30), name == "b").save(tmp_path / split / f"{name}.png")
+        (tmp_path / split / f"{name}.xml").write_text(voc_xml(voc_object(corners)))
+    found = inspect_data("localize", tmp_path)
+    assert found.oddities == {
+        "boxes only a pixel or two wide or high": ("train/a.png", "train/b.png"),
+        "files in both train and test": ("train/a.png", "test/c.png"),
+    }
+    assert "  test/c.png" in found.lines()

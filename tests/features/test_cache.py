@@ -27,7 +27,7 @@ def test_a_second_run_skips_extraction(folder, monkeypatch):
 
 
 def test_a_damaged_cache_is_rebuilt(folder):
-    first = trained("localize").training_.fits[0].certificate.primal
+    first = trained("localize", layout="whole").training_.fits[0].certificate.primal
     for n, path in enumerate(sorted(folder.iterdir())):
         content = path.read_bytes()
         path.write_bytes([b"", content[:200], content[:300] + b"\x7f" * 64 + content[364:]][n % 3])
@@ -80,10 +80,10 @@ def test_a_large_image_is_decoded_once(folder, tmp_path_factory):
 
 
 def test_changed_code_meets_no_stale_features(folder, monkeypatch):
-    first = trained("localize").training_.fits[0].certificate.primal
+    first = trained("localize", layout="whole").training_.fits[0].certificate.primal
     monkeypatch.setattr(cells, "hog", lambda counts, hog=cells.hog: hog(counts) ** 2)
     monkeypatch.setattr(cache, "_code_digest", lambda: "another release")
-    assert trained("localize").training_.fits[0].certificate.primal != first
+    assert trained("localize", layout="whole").training_.fits[0].certificate.primal != first
 
 
 def test_a_window_is_a_view_with_its_own_pixels_and_key():

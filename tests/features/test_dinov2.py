@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tiny_data import TASKS, estimator, examples, outputs
@@ -6,6 +9,7 @@ from visionstruct import load
 from visionstruct.datasets.images import as_image
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones import dinov2, networks
+from visionstruct.features.backbones.pretrained import open_backbone
 from visionstruct.features.views import View
 
 WEIGHTS = "facebook/dinov2-small"
@@ -97,4 +101,54 @@ def test_the_default_weights_are_asked_for_by_revision(transformers, monkeypatch
 
     monkeypatch.setattr(transformers.Dinov2Model, "from_pretrained", refuse)
     with pytest.raises(ModelError, match=r": [0-9a-f]{40}$"):
-        dinov2._network.__wrapped__(WEIGHTS)
+        dinov2._network.__wrapped__(WEIGHTS, "")
+
+
+def test_the_quick_network_has_finer_cells_and_pins_its_weights(transformers, tmp_path):
+    model = estimator("segment", features="resnet18", mirror=False)
+    model._patches = 8
+    model.fit(*examples("segment")).save(tmp_path / "model")
+    backbone, (images, masks) = load(tmp_path / "model")._model.backbone, examples("segment", 1)
+    assert (backbone.weights, len(backbone.revision)) == ("timm/resnet18.a1_in1k", 40)
+    assert backbone.grid(View(as_image(images[0]))).shape[:2] == (12, 16)
+    assert model.score(images, masks) > 0.6
+    with pytest.raises(ModelError, match="other weights"):
+        replace(backbone, digest="0").vector(View(as_image(images[0])))
+
+
+@pytest.mark.parametrize("layer", ["basic", "bottleneck"])
+def test_our_resnet_is_that_of_transformers(transformers, layer):
+    import torch
+
+    torch.manual_seed(0)
+    sizes = {"embedding_size": 8, "hidden_sizes": [16, 16, 32, 32], "depths": [1, 2, 1, 1]}
+    theirs = transformers.ResNetModel(transformers.ResNetConfig(layer_type=layer, **sizes)).eval()
+    renaming = {
+        r"embedder\.embedder\.convolution": "conv1",
+        r"embedder\.embedder\.normalization": "bn1",
+        r"encoder\.stages\.(\d)\.layers": lambda found: f"layer{int(found[1]) + 1}",
+        r"layer\.(\d)\.convolution": lambda found: f"conv{int(found[1]) + 1}",
+        r"layer\.(\d)\.normalization": lambda found: f"bn{int(found[1]) + 1}",
+        r"shortcut\.convolution": "downsample.0",
+        r"shortcut\.normalization": "downsample.1",
+    }
+    state = theirs.state_dict()
+    for old, new in renaming.items():
+        state = {re.sub(old, new, name): value for name, value in state.items()}
+    batch = torch.randn(1, 3, 64, 96)
+    expected = theirs(batch).last_hidden_state[0].detach().numpy()
+    assert networks._resnet(state, batch)[1][-1].numpy() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["ViT", "Dinov2WithRegisters", "Dinov2"])
+def test_a_folder_of_any_image_network_gives_features(transformers, kind, tmp_path):
+    folder = tiny_network(transformers, tmp_path, kind, patch_size=14)
+    backbone, view = open_backbone(folder, 4, True), View(as_image(examples("segment")[0][0]))
+    assert (backbone.grid(view).shape, backbone.vector(view).shape) == ((3, 4, 16), (32,))
+
+
+def test_what_is_no_image_network_is_refused_with_the_cause(transformers, tmp_path):
+    with pytest.raises(ModelError, match="cannot load the network"):
+        open_backbone(str(tmp_path), 4, True)
+    with pytest.raises(ModelError, match="whole image network"):
+        open_backbone(tiny_network(transformers, tmp_path, "Bert", vocab_size=9), 4, True)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from tiny_data import TASKS, estimator, examples, trained
+from tiny_data import TASKS, trained
 
 from visionstruct.errors import VisionStructError
 from visionstruct.learning.progress import Progress
@@ -50,8 +50,11 @@ def test_killing_a_worker_mid_fit_loses_nothing(client):
                 os.kill(self.victim, signal.SIGKILL)
 
     killer = Killer()
-    model = estimator("segment", scheduler=client, progress=killer).fit(*examples("segment"))
-    certificate, local = model.training_.fits[0].certificate, trained("segment", tol=1e-4)
+    model = trained("segment", scheduler=client, progress=killer, loss="hamming")  # so, one fit
+    certificate, local = (
+        model.training_.fits[0].certificate,
+        trained("segment", tol=1e-4, loss="hamming"),
+    )
     assert killer.victim not in client.run(os.getpid).values()
     assert certificate.status == "converged"
     assert certificate.passes > 2

@@ -1,7 +1,17 @@
+from collections import Counter
+from dataclasses import replace
+
 import numpy as np
+import pytest
+from frozen_models import FOLDER
+from PIL import Image, ImageDraw
 from tiny_data import Notes, estimator, examples
 
+from visionstruct import Localizer, load
 from visionstruct.datasets.records import Objects
+from visionstruct.errors import ModelError, OptionError
+from visionstruct.metrics.detection import box_overlaps
+from visionstruct.metrics.operating import curve_of
 
 
 def test_boxes_too_small_for_the_grid_are_announced():
@@ -10,3 +20,126 @@ def test_boxes_too_small_for_the_grid_are_announced():
     notes = Notes()
     estimator("localize", progress=notes).fit(images, [speck, *truths[1:]])
     assert any("best overlap is 0.0" in line and "--grid 40" in line for line in notes.lines)
+
+
+def specks(count, seed, size=(128, 96), scale=1.0):
+    """Rings, and bars that lie either way, of about 14 pixels on a noisy ground."""
+    random, images, truths = np.random.default_rng(seed), [], []
+    for _ in range(count):
+        picture, objects, step = Image.new("L", size, 100), [], round(32 * scale)
+        pen = ImageDraw.Draw(picture)
+        for corner in np.ndindex(size[0] // step, size[1] // step):
+            label, middle = (
+                random.choice(["ring", "bar", "", ""]),
+                step * (np.add(corner, random.uniform(0.4, 0.6, 2))),
+            )
+            half = scale * (np.array([7, 7]) if label == "ring" else random.permutation([10, 4]))
+            box = np.rint([*(middle - half), *(middle + half)])
+            if label:
+                draw = pen.ellipse if label == "ring" else pen.rectangle
+                draw(
+                    (box - (0, 0, 1, 1)).tolist(),
+                    220 if label == "bar" else None,
+                    220,
+                    round(2 * scale),
+                )
+                objects.append((str(label), box))
+        images.append(
+            (np.array(picture) + random.normal(0, 10, size[::-1])).clip(0, 255).astype(np.uint8)
+        )
+        truths.append(objects)
+    return images, truths
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Localizer(C=300, jobs=1, components=2, progress=Notes()).fit(*specks(16, 0))
+
+
+def test_small_objects_are_found_with_turned_views_and_components(model):
+    assert model.score(*specks(6, 1)) > 0.95
+    assert {
+        "bar: 2 components",
+        "held-out objects lie any way up, so training turns them too",
+    } <= set(model.progress.lines)
+
+
+def test_a_large_image_has_each_object_once_across_tiles_and_classes(model):
+    [image], [objects] = specks(1, 2, (704, 640))
+    [found] = model.predict([image], threshold=0)
+    overlaps = box_overlaps(np.array([box for _, box in objects]), found.boxes)
+    assert len(objects) > 200
+    assert (overlaps > 0.3).sum(axis=1).max() == 1
+    assert model.score([image], [objects]) > 0.95
+
+
+@pytest.mark.parametrize("scale", [0.7, 2])
+def test_sizes_that_were_not_shown_are_found(model, scale):
+    assert model.score(*specks(4, 3, scale=scale)) > 0.8
+
+
+def test_probabilities_rank_as_scores_and_thresholds_give_what_is_asked(model):
+    images, truths = specks(6, 1)
+    [found] = model.predict(images[:1])
+    own = found.only(np.array(found.labels) == "ring")
+    assert (np.diff(own.probabilities) <= 0).all()
+    assert own.probabilities[0] > 0.8
+    kept = sum(len(one.labels) for one in model.predict(images, recall=0.9))
+    assert 0.7 < kept / sum(map(len, truths)) < 1.1
+    with pytest.raises(OptionError, match="only one of precision and recall"):
+        model.predict(images, precision=0.9, recall=0.9)
+    with pytest.raises(OptionError, match="at most 1"):
+        model.predict(images, precision=90)
+
+
+def test_a_precision_out_of_reach_is_said_and_an_old_model_has_none(model):
+    poor = curve_of(np.array([2.0, 1]), np.array([False, True]), 4)
+    record = model._model
+    weak = Localizer.from_record(
+        replace(record, calibration=replace(record.calibration, curves=(poor, poor)))
+    )
+    with pytest.warns(UserWarning, match=r"cannot reach a precision of 0\.9.*precision 0\.500"):
+        assert weak.thresholds(precision=0.9) == {"bar": 1, "ring": 1}
+    with pytest.raises(ModelError, match="earlier release"):
+        load(FOLDER / "localize-1.model").thresholds(precision=0.9)
+
+
+@pytest.mark.parametrize("format", ["csv", "coco", "voc", "voc-xml"])
+def test_a_cut_applies_to_every_format_and_to_the_counts(model, format, command, tmp_path):
+    [image], [objects] = specks(1, 4)
+    Image.fromarray(image).save(tmp_path / "a.png")
+    model.save(tmp_path / "m")
+    flags = [
+        "--format",
+        format,
+        "--threshold",
+        0,
+        *["--probabilities"] * (format in ("csv", "coco")),
+    ]
+    out = tmp_path / "out"
+    assert (
+        command(
+            "localize", "predict", tmp_path / "m", tmp_path / "a.png", "--out", out, *flags
+        ).status
+        == 0
+    )
+    counts = Counter(label for label, _ in objects)
+    assert (out / "counts.csv").read_text().split() == [
+        "image,label,count",
+        *(f"a.png,{a},{counts[a]}" for a in ("bar", "ring")),
+    ]
+    [rings] = [
+        p
+        for p in out.rglob("*")
+        if p.match("detections.*") or p.name in ("a.xml", "comp3_det_test_ring.txt")
+    ]
+    text = rings.read_text()
+    assert text.count("\n" if format == "voc" else "ring") == counts["ring"]
+    assert ("probability" in text) == ("--probabilities" in flags)
+
+
+def test_a_large_training_image_is_cut_into_pieces_that_can_be_held_out(monkeypatch):
+    monkeypatch.setattr("visionstruct.localize.survey.PIECE_CELLS", 55)
+    model = Localizer(C=300, jobs=1, review=False).fit(*specks(2, 5, (384, 288)))
+    assert model.is_calibrated
+    assert model.score(*specks(3, 1)) > 0.9

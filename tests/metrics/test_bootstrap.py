@@ -34,5 +34,5 @@ def test_resampled_ap_is_the_ap_of_the_repeated_images(seed):
 def test_a_rare_class_counts_only_in_the_resamples_that_hold_it():
     rare = Ranking(np.array([True]), np.array([0]), np.array([1, 0, 0]))
     never_found = Ranking(np.array([False]), np.array([1]), np.array([1, 1, 1]))
-    assert bootstrap.mean_ap_interval([rare]) == (1, 1)
+    assert bootstrap.mean_ap_interval([rare]) == (0.025 ** (1 / 3), 1)  # as for any perfect score
     assert bootstrap.mean_ap_interval([rare, never_found]) == (0, 0.5)

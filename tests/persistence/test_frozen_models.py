@@ -27,7 +27,7 @@ STRUCTURAL = "VOID", "NO_", "GRID_STEPS"  # these are names of things, and not t
 
 @pytest.fixture(params=MODELS, ids=lambda path: path.stem)
 def path(request, require, tmp_path, monkeypatch):
-    if "dinov2" in request.param.stem:
+    if re.search("dinov2|resnet", request.param.stem):
         require("transformers")
     monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path / "cache"))
     return request.param

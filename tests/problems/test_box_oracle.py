@@ -4,7 +4,7 @@ from small_problems import PARTS, all_boxes, box_outputs, overlap
 
 from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, detect, targets_of
-from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps, parts_for
+from visionstruct.problems.box_layouts import CountLayout, PartsLayout, WholeLayout
 from visionstruct.ssvm.problem import Bracket, labelling_of
 from visionstruct.ssvm.vectors import dot
 
@@ -77,7 +77,9 @@ def test_detection_is_greedy_suppression(layout):
         assert max(left.values(), default=-1) <= -0.77
 
 
-@pytest.mark.parametrize("layout", [WholeLayout(0.01), parts_for([np.array([0, 0, 12, 9.0])])])
+@pytest.mark.parametrize(
+    "layout", [WholeLayout(0.01), PartsLayout(6, 7, np.array([[11, 8], [12, 9], [13, 10]]))]
+)
 def test_search_matches_the_scan_on_larger_maps(layout):
     problem = BoxProblem(layout)
     for seed in range(15):
@@ -113,17 +115,3 @@ def test_parts_of_a_box_worked_by_hand():
     cells = np.arange(12.0).reshape(3, 4, 1)
     bins = [[0, 0, 0, 0], [0, 0 + 4, 1 + 5, 2 + 6], [0, 8, 9, 10]]
     assert PARTS.feature(cells, (0, 0, 2, 2)) == pytest.approx([1, *np.ravel(bins) / 2])
-
-
-@pytest.mark.parametrize(("side", "bins"), [(2, 2), (10, 4), (16, 5), (60, 6)])
-def test_larger_boxes_get_more_bins_up_to_a_limit(side, bins):
-    layout = parts_for([np.array([0.0, 0, side, side])])
-    assert (layout.down, layout.across) == (bins + 2, bins + 2)
-
-
-def test_the_lattice_covers_its_training_boxes():
-    random = np.random.default_rng(0)
-    corners = random.uniform(0, 15, (60, 2))
-    boxes = np.hstack([corners, corners + random.uniform(8, 25, (60, 2))])
-    layout = parts_for(boxes)
-    assert min(overlaps(box, np.array([layout.snap(box, (40, 40))]))[0] for box in boxes) > 0.75

@@ -1,13 +1,18 @@
 import csv
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from visionstruct.datasets.records import Detections
 from visionstruct.localize.report import write_localization_report
+from visionstruct.metrics.bootstrap import accuracy_interval
+from visionstruct.metrics.operating import short_threshold
 from visionstruct.report import gallery
+from visionstruct.report.advice import next_step
 from visionstruct.report.evaluation import ReportContext
 
 
@@ -62,23 +67,54 @@ def test_a_report_needs_neither_objects_nor_detections(localized, tmp_path):
     assert (metrics["mean_ap"], metrics["interval"], metrics["per_class"]) == (0, [0, 0], {})
 
 
-def test_a_large_gallery_makes_cards_only_for_its_stated_selection(images, monkeypatch):
+def test_a_large_gallery_draws_only_its_stated_selection_and_lists_all(images, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_CARDS", 40)
     asked = []
 
-    def card_of(n):
+    def views(n, size):
         asked.append(n)
-        return gallery.Card(images[0])
+        return gallery.plain_views(size)
 
-    built = gallery.build_gallery(range(5000)[::-1], card_of, gallery.WORST_FIRST)
+    cards = [gallery.Card(images[0], partial(views, n)) for n in range(5000)[::-1]]
+    built = gallery.build_gallery(cards, gallery.WORST_FIRST)
     assert len(built.cards) == len(set(asked)) == len(asked) == 40
     assert set(asked) >= set(range(4970, 5000))
     assert min(asked) < 2500
+    assert len(built.index) == 5000
     assert "40 of the 5,000 images: the 30 worst, and 10 drawn at random" in built.selection
 
 
 def test_a_gallery_stops_at_its_size_limit(images, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_BYTES", 20_000)
-    built = gallery.build_gallery(range(100), lambda _: gallery.Card(images[0]), None)
+    built = gallery.build_gallery([gallery.Card(images[0])] * 100, None)
     assert 18_000 < sum(map(len, built.cards)) <= 20_000
     assert f"{len(built.cards)} of the 100 images, drawn at random" in built.selection
+
+
+def test_a_short_threshold_keeps_the_same_answers():
+    scores = np.array([0.9, 0.549, 0.5412, -0.301, -0.309])
+    assert [short_threshold(s, scores) for s in scores] == [
+        "0.90",
+        "0.549",
+        "0.54",
+        "-0.301",
+        "-0.31",
+    ]
+
+
+def test_a_perfect_score_has_an_interval_that_allows_for_luck():
+    low, high = accuracy_interval(np.ones(30, bool))
+    assert (low, high) == (pytest.approx(binomtest(30, 30).proportion_ci().low), 1)
+
+
+def test_the_advice_follows_what_is_most_amiss(training):
+    usual = {"value": 0.8, "interval": (0.75, 0.85), "baseline": 0.2, "images": 9, "by_class": {}}
+
+    def advice(training=None, **changes):
+        return next_step(**usual | changes, training=training)
+
+    assert "inspect" in advice(baseline=0.9)
+    assert "--resume" in advice(training)
+    assert "9 images" in advice(interval=(0.5, 0.95))
+    assert "“b”, at 40.0%" in advice(by_class={"a": 0.9, "b": 0.4})
+    assert "dinov2" in advice(replace(training, fits=(), settings={"features": "classic"}))

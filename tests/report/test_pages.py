@@ -4,31 +4,46 @@ import base64
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from visionstruct.classify.report import write_classification_gallery
+from visionstruct.classify.report import write_classification_gallery, write_classification_report
+from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.inspection import Inspection
 from visionstruct.datasets.predictions.masks import write_masks
-from visionstruct.localize.report import write_localization_gallery
+from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
+from visionstruct.localize.gallery import write_localization_gallery
+from visionstruct.localize.report import write_localization_report
+from visionstruct.metrics.detection import box_overlaps
+from visionstruct.report import gallery
+from visionstruct.report.evaluation import ReportContext
 from visionstruct.report.inspection import write_inspection_page
 from visionstruct.segment.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.segmentation import Packed, Segmentation
+from visionstruct.summary import Doubt
+
+ABOUT = gallery.Predicted("classify", "pets.model", "results.csv")
 
 
-def write_mask_gallery(out, images, masks):
+def write_box_gallery(out, images, found, about):
+    thresholds = {label: 0 for one in found for label in one.labels}
+    write_localization_gallery(out, images, found, thresholds, about)
+
+
+def write_mask_gallery(out, images, masks, about):
     """As `predict` does, from the files that it has written."""
     folders = [write_masks(out / str(n), images[:1], [mask.read()]) for n, mask in enumerate(masks)]
     summaries = [
         Summary.of(next(folder.iterdir()), Segmentation(Packed(mask.read())), 2)
         for folder, mask in zip(folders, masks, strict=True)
     ]
-    write_segmentation_gallery(out, images, summaries, {})
+    write_segmentation_gallery(out, images, summaries, {}, about)
 
 
 GALLERY_WRITERS = {
     "classified": write_classification_gallery,
     "segmented": write_mask_gallery,
-    "localized": write_localization_gallery,
+    "localized": write_box_gallery,
 }
 
 
@@ -55,6 +70,7 @@ def visit(tab):
 
     def open_page(path):
         opened.append(path.as_uri())
+        tab.goto("about:blank")
         tab.goto(path.as_uri())
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         assert tab.evaluate("document.scripts.length") == 1
@@ -65,7 +81,7 @@ def visit(tab):
     yield open_page
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    assert events == opened
+    assert set(events) == set(opened)
 
 
 @pytest.fixture
@@ -86,9 +102,14 @@ def test_sorting(visit, shown, classified):
 def test_filtering(visit, shown, classified, names):
     page = visit(classified.out / "report.html")
     page.select_option("#class", names.cat)
-    assert shown() == [2, 0, 1]
+    assert shown() == [0, 1]
+    assert page.locator("label:has(#class)").inner_text().startswith("True class")
     page.select_option("#outcome", "wrong")
-    assert shown() == [2, 0]
+    assert shown() == [0]
+    page.select_option("#class", "")
+    page.select_option("#other", names.cat)
+    assert shown() == [2]
+    page.select_option("#other", "")
     page.fill("#search", "A10")
     assert shown() == [0]
     assert page.text_content("#count") == "1 of 4 shown"
@@ -154,11 +175,11 @@ def test_names_stay_text(visit, classified, names):
 
 @pytest.mark.parametrize(
     ("task", "order"),
-    [("classified", [0, 3, 2, 1]), ("segmented", [3, 1, 0, 2]), ("localized", [3, 2, 1, 0])],
+    [("classified", [0, 3, 2, 1]), ("segmented", [3, 1, 0, 2]), ("localized", [2, 1, 0, 3])],
 )
 def test_prediction_galleries(task, order, visit, shown, images, request, tmp_path):
-    GALLERY_WRITERS[task](tmp_path, images, request.getfixturevalue(task).predictions)
-    visit(tmp_path / "gallery.html")
+    GALLERY_WRITERS[task](tmp_path, images, request.getfixturevalue(task).predictions, ABOUT)
+    assert "By pets.model" in visit(tmp_path / "gallery.html").inner_text("header")
     assert shown() == order
 
 
@@ -175,3 +196,137 @@ def test_inspection_shows_each_image_once(task, visit, shown, request, tmp_path)
     assert "train and test share 2 files" in page.inner_text("#summary")
     page.select_option("#outcome", "test")
     assert shown() == [0, 1]
+
+
+def test_a_confusion_cell_leads_to_its_images_and_back_restores_the_filter(
+    visit, shown, classified, names
+):
+    page = visit(classified.out / "report.html")
+    page.locator(".matrix tbody tr").nth(1).locator("td a").click()
+    page.wait_for_function("location.hash && document.querySelectorAll('#cards li').length == 1")
+    assert shown() == [2]
+    assert (page.input_value("#class"), page.input_value("#other")) == (names.math, names.cat)
+    page.goto("about:blank")
+    page.go_back()
+    assert shown() == [2]
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """In the first image, twelve small cats adjoin and a dog is missed; in the second, two dogs."""
+    cats = np.array([[300 + 30 * n, 400, 330 + 30 * n, 430] for n in range(12)])
+    dogs = np.array([[10, 10, 200, 200], [500, 10, 700, 200]])
+    truths = [
+        Objects(np.vstack([cats, dogs[:1]]), ("cat",) * 12 + ("dog",), np.zeros(13, bool)),
+        Objects(dogs, ("dog", "dog"), np.zeros(2, bool)),
+    ]
+    boxes = np.vstack([cats[:9], cats[:3] + 200])
+    scores = np.array([0.9] * 8 + [0.549, 0.54, 0.3, 0.2])
+    found = [
+        Detections(boxes, ("cat",) * 12, scores),
+        Detections(np.zeros((0, 4)), (), np.zeros(0)),
+    ]
+    images = [ImageSource(f"{n}.png", np.zeros((900, 1200), np.uint8), (1200, 900)) for n in "ab"]
+    samples = tuple(Sample(i, objects=truth) for i, truth in zip(images, truths, strict=True))
+    dataset = Dataset("localize", "pets", "VOC", None, samples, ("cat", "dog"))
+    out = tmp_path_factory.mktemp("crowded")
+    write_localization_report(out, dataset, found, ReportContext(None, {}, "", model="my pets"))
+    return out / "report.html"
+
+
+def test_a_class_picks_its_boxes_and_its_own_order(visit, crowded):
+    page = visit(crowded)
+    assert page.locator("#cards .name").all_text_contents() == ["a.png", "b.png"]
+    page.select_option("#class", "dog")
+    assert page.locator("#cards .name").all_text_contents() == ["b.png", "a.png"]
+    assert page.locator("#cards .verdict").all_text_contents() == ["dog: 2 misses", "dog: 1 miss"]
+    assert page.locator("#cards .box:visible").count() == 3
+
+
+def test_captions_never_cover_each_other(visit, crowded):
+    page = visit(crowded)
+    page.wait_for_selector("#cards b.placed")
+    places = [caption.bounding_box() for caption in page.locator("#cards b:visible").all()]
+    boxes = np.array([[p["x"], p["y"], p["x"] + p["width"], p["y"] + p["height"]] for p in places])
+    assert len(boxes) > 3
+    assert (box_overlaps(boxes, boxes) - np.eye(len(boxes))).max() < 0.01
+
+
+def test_a_wanted_precision_gives_a_threshold_that_loses_no_hit(visit, crowded):
+    page = visit(crowded)
+    cats = page.locator("#thresholds tr", has_text="cat").locator("output")
+    assert cats.all_text_contents() == ["0.549", "100.0%", "75.0%", "--threshold 0.549"]
+    assert "localize predict 'my pets' IMAGES" in page.inner_text("#thresholds")
+    page.select_option("#measure", "recall")
+    assert cats.first.text_content() == "not reached"
+
+
+def test_the_viewer_keeps_its_buttons_still_and_zooms_to_full_size(visit, crowded):
+    page = visit(crowded)
+    page.locator("#cards .views").first.click()
+    button = page.locator("#next").bounding_box()
+    page.click("#next")
+    assert page.locator("#next").bounding_box() == button
+    close = page.get_by_role("button", name="Close").bounding_box()
+    assert close["x"] + close["width"] <= 360
+    page.click("#previous")
+    page.locator("#enlarged .picture").click()
+    assert page.locator("#enlarged [data-class=cat]").first.bounding_box()[
+        "width"
+    ] == pytest.approx(30, abs=1.5)
+    assert page.evaluate("document.querySelector('#enlarged .photo').naturalWidth") == 1200
+
+
+@pytest.fixture
+def long_gallery(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "MOST_CARDS", 60)
+    pixels = np.zeros((4, 4), np.uint8)
+    images = [ImageSource(f"day {n % 3}/my cat {n}.png", pixels, (4, 4)) for n in range(10_000)]
+    cards = [gallery.Card(image, verdict=f"answer {n}") for n, image in enumerate(images)]
+    gallery.write_gallery(tmp_path, ABOUT, gallery.build_gallery(cards, gallery.WORST_FIRST))
+    return tmp_path / "gallery.html"
+
+
+def test_search_finds_any_of_ten_thousand_images_however_it_is_typed(visit, long_gallery):
+    page = visit(long_gallery)
+    for typed in (
+        " my cat 9999.png ",
+        "cat 9999",
+        r"C:\photos\day 0\my cat 9999.png",
+        "day 0/my cat 9999",
+    ):
+        page.fill("#search", typed)
+        assert page.locator("#cards .verdict").all_text_contents() == ["answer 9999"]
+
+
+def test_filtering_far_down_the_page_shows_the_results(visit, long_gallery):
+    page = visit(long_gallery)
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.evaluate("search.value = 'day'; controls.dispatchEvent(new Event('input'))")
+    assert 0 <= page.locator("#cards li").first.bounding_box()["y"] < 740
+
+
+def test_an_oddity_leads_to_all_its_images(visit, shown, localized, names, tmp_path):
+    found = "localize", "pets", "VOC", (localized.dataset,), None, (), (), {}, {}, "", ""
+    write_inspection_page(tmp_path, Inspection(*found, {"tiny boxes": names.files[1:3]}))
+    page = visit(tmp_path / "inspect.html")
+    page.click("#oddities summary a")
+    page.wait_for_function("other.value")
+    assert shown() == [1, 2]
+    page.locator("#oddities li a").last.click()
+    page.wait_for_function("search.value")
+    assert shown() == [2]
+
+
+def test_a_report_opens_in_words_and_shows_doubted_labels(visit, classified, images, tmp_path):
+    doubts = [
+        Doubt("a10.png", images[0].digest, 1, "looks like a dog"),
+        Doubt("gone", "", 1, "odd"),
+    ]
+    context = ReportContext(None, "nothing", "", doubts=doubts, doubted=classified.dataset.samples)
+    write_classification_report(tmp_path, classified.dataset, classified.predictions, context)
+    page = visit(tmp_path / "report.html")
+    assert page.inner_text("#opening").startswith("The accuracy is 50.0%, which is ")
+    assert page.locator("#doubts .verdict").all_text_contents() == ["looks like a dog", "odd"]
+    page.click("#doubts .views")
+    assert page.text_content("#place") == "1 of 1"

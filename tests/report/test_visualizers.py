@@ -2,12 +2,15 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import ImageColor
 
 from visionstruct import report
+from visionstruct.datasets.records import Objects
 from visionstruct.report import palette
 
 BLACK = np.zeros((40, 40, 3), np.uint8)
@@ -89,3 +92,17 @@ def test_the_documented_example_runs_without_pyplot(tmp_path):
         "errors.png",
     }
     assert all(f"`{name}(" in page for name in report.__all__)
+
+
+def test_no_share_is_ticked_past_100_per_cent(training):
+    fit = replace(training.fits[0], validation=((1, 0.5), (10, 1.0)))
+    axes = report.plot_training(replace(training, fits=(fit,))).axes[2]
+    assert max(axes.get_yticks()) == pytest.approx(1)
+
+
+def test_names_in_any_script_are_told_apart_in_a_picture():
+    def drawn(name):
+        truth = Objects(np.array([[5, 30, 150, 60]]), (name,), np.zeros(1, bool))
+        return report.draw_boxes(np.zeros((80, 200, 3), np.uint8), truth=truth).tobytes()
+
+    assert drawn("猫") != drawn("犬")

@@ -1,5 +1,7 @@
 """The site classifier's parts, each against something independent."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -8,11 +10,12 @@ from sklearn.linear_model import Ridge
 
 from visionstruct.datasets.images import as_image
 from visionstruct.features.encoders import affine
+from visionstruct.features.network import backpropagate
 from visionstruct.features.ridge import fit_regression
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import open_workspace
-from visionstruct.segment.classifier import filters, gist, network, pyramid
+from visionstruct.segment.classifier import filters, network, pyramid
 from visionstruct.segment.classifier.cross_fitting import CrossFitting
 from visionstruct.segment.classifier.guess import Guess
 from visionstruct.segment.sites import Sites
@@ -73,7 +76,7 @@ def test_gradients_match_finite_differences():
         return weights @ network.cross_entropies(scores, *truth)
 
     slopes = [tuple(map(np.zeros_like, layer)) for layer in layers]
-    network.gradients(layers, inputs, *truth, weights, slopes)
+    backpropagate(layers, inputs, partial(network.loss_slope, *truth, weights), slopes)
     for values, slope in zip(sum(layers, ()), sum(slopes, ()), strict=True):
         for place in np.ndindex(values.shape):
             before = loss()
@@ -82,7 +85,7 @@ def test_gradients_match_finite_differences():
 
 
 def test_the_gist_of_a_left_out_group_is_that_of_a_ridge_without_it(monkeypatch):
-    monkeypatch.setattr(gist, "RIDGES", (0.3,))
+    monkeypatch.setattr("visionstruct.features.ridge.RIDGES", (0.3,))
     vectors, targets, groups = noise(12, 20), noise(12, 3, seed=1), np.arange(12) // 2
     regression, left_out = fit_regression(vectors, targets, groups.tolist())
     wide, peer = np.column_stack([vectors, np.ones(12)]), Ridge(0.3, fit_intercept=False)

@@ -44,7 +44,8 @@ def test_the_fit_for_the_true_dual_can_be_stopped(reason):
         return reason if any(earlier.status != "running" for earlier in seen[:-1]) else None
 
     with open_training_set(case.problem, case.xs, case.ys, Workers()) as training_set:
-        stopped = solve(training_set, Settings(100, "one-slack"), None, stop_after_the_first_fit)
+        relaxed = {"relaxed": np.array(True)}  # whether the oracle meets a half-label is luck
+        stopped = solve(training_set, Settings(100, "one-slack"), relaxed, stop_after_the_first_fit)
     assert stopped.certificate.status == reason
     assert len(seen) == len(stopped.history) + 1
     assert seen[-1].seconds > seen[-2].seconds

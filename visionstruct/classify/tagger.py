@@ -38,7 +38,7 @@ from visionstruct.ssvm.workers import Workers
 NAME = "the tagger"
 USUAL_C_PER_EXAMPLE = 0.3
 SCORE_GAIN = 3.0  # on a regression's scores, so that the bias beside them is cheap
-LEAST_MARGIN = 1e-6  # by which a score stays on the side of zero that the structured model chose
+_LEAST_MARGIN = 1e-6  # by which a score stays on the side of zero that the structured model chose
 
 Tags = tuple[Label, ...]
 
@@ -60,7 +60,7 @@ class TagPredictor:
     def decided(self, alone: np.ndarray) -> np.ndarray:
         found = self.problem.batch_inference(list(self.inputs(alone)), self.w)
         given = np.array([labelling_of(answer) for answer in found], bool)
-        ranks = np.clip(alone, -1 + LEAST_MARGIN, 2 - LEAST_MARGIN).astype(float)
+        ranks = np.clip(alone, -1 + _LEAST_MARGIN, 2 - _LEAST_MARGIN).astype(float)
         return np.where(given, ranks + 1, ranks - 2) / 3
 
     def inputs(self, alone: np.ndarray) -> np.ndarray:

@@ -42,7 +42,11 @@ def demo(
     """Train and evaluate all three apps on small built-in data."""
     from visionstruct.cli.demo import run_demo
 
-    run_demo(out)
+    def run(arguments: list[str]) -> None:
+        if status := app(arguments, standalone_mode=False):  # Ctrl-C
+            raise Exit(status)
+
+    run_demo(out, run)
 
 
 @app.command()

@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from visionstruct.datasets.cell_scenes import cell_scenes, strokes_on
 from visionstruct.datasets.images import ImageSource, Size
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.datasets.records import TaskName
 from visionstruct.datasets.scenes import horse_scenes, table_scenes
 from visionstruct.errors import OptionError
 
-__all__ = ["digit_images", "horse_scenes", "table_scenes", "write_demo_data"]
+__all__ = ["cell_scenes", "digit_images", "horse_scenes", "table_scenes", "write_demo_data"]
 
 
 def digit_images(
@@ -49,6 +50,17 @@ def write_demo_data(out: Path, seed: int = 0) -> dict[TaskName, Path]:
         source = ImageSource(f"{name}.png", image, (image.shape[1], image.shape[0]))
         write_voc_xml(folder / "annotations" / f"{name}.xml", source, objects.labels, objects.boxes)
     return folders
+
+
+def write_cell_data(folder: Path, seed: int = 0) -> None:
+    """Numbered masks in both splits, and beside them the folder `strokes`, of two images."""
+    for n, (image, mask) in enumerate(zip(*cell_scenes(24, seed=seed), strict=True)):
+        name = f"cell-{n:02}.png"
+        _save(image, folder / _split(n, 16) / "images" / name)
+        _save(mask, folder / _split(n, 16) / "masks" / name)
+        if n < 2:
+            _save(image, folder.with_name("strokes") / "images" / name)
+            _save(strokes_on(mask), folder.with_name("strokes") / "labels" / name)
 
 
 def _split(place: int, training_count: int) -> str:

@@ -80,21 +80,17 @@ class Tuner:
     ) -> Tuned[Predictor]:
         """`rehearse` fits a model without the held groups even if C is given."""
         kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
-        chosen = rehearsal = None
-        if self.choose_C and len(held_groups) >= MIN_HELD_OUT and held:
+        chosen, enough = None, len(held_groups) >= MIN_HELD_OUT and bool(held)
+        if self.choose_C and enough:
             with learner.pose(kept) as posed:
                 chosen = self._choose(name, posed, lambda predictor: learner.score(predictor, held))
-        elif rehearse and len(held_groups) >= MIN_HELD_OUT and not self.should_stop():
-            with learner.pose(kept) as posed:
-                rehearsal = self._rough(name, "without the held-out images", posed)
-        rehearsal = chosen or rehearsal
-        if rehearsal and self.should_stop():
-            return self._conclude(rehearsal, None, partial=True)
+        if chosen and self.should_stop():
+            return self._conclude(chosen, None, partial=True)
         with learner.pose(examples) as posed:
             C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
             if self.choose_C and not chosen:
                 self.workspace.progress.note(f"too few images to choose C; using {C:g}")
-            warm = _from(rehearsal.w if rehearsal and posed.transferable else posed.start)
+            warm = _from(chosen.w if chosen and posed.transferable else posed.start)
             final = self._solve(name, posed, replace(self.settings, C=C), warm, _FINAL)[0]
         if chosen and self.stopped and final.fit.certificate.working_gap > ROUGH_TOLERANCE:
             return self._conclude(chosen, None, partial=True)
@@ -110,7 +106,11 @@ class Tuner:
                 f"{name} is no better than the baseline that ignores the image ({reached:.3f} "
                 f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
             )
-        return self._conclude(final, rehearsal)
+        if rehearse and enough and not chosen and not self.should_stop():
+            with learner.pose(kept) as posed:
+                chosen = self._rough(name, "without the held-out images", posed)
+            chosen = None if self.should_stop() else chosen
+        return self._conclude(final, chosen)
 
     def trial(self, name: str, step: str, posed: Posed[Predictor]) -> np.ndarray:
         """Rough weights at the given or else the usual C, by which to judge another setting."""
@@ -211,6 +211,7 @@ class Tuner:
                 self.checkpoint.finish(stage, solution)
             elif self.should_stop() and final:
                 self.checkpoint.save(stage, solution.state)
+                self.checkpoint.path = None  # later classes get only a stopgap, not worth resuming
         fit = Fit(name, float(settings.C), solution.certificate, solution.history)
         return _Candidate(posed.predictor(solution.w), fit, solution.w), solution.state
 

@@ -34,7 +34,7 @@ SAMPLED_IMAGES, SAMPLED_COLOURS, COLOUR_GRID = 48, 8_000, 48
 TOKEN_FEATURES = 48  # each is a weight in every part, so more cost memory for little gain
 TOKEN_WEIGHT = 2.0  # a backbone says more than gradients do
 INSIDE = 0.5  # a constant, by which a model can tell that its ring has left the image
-TILE_SLACK = 0.3  # a backbone's tile may be this much larger than asked, to save one
+_TILE_SLACK = 0.3  # a backbone's tile may be this much larger than asked, to save one
 
 
 @storable("pyramid-cells/1")
@@ -57,7 +57,7 @@ class Cells:
     def features(self) -> int:
         tokens = len(self.tokens.projection.offset) if self.tokens else 0
         colours = len(self.projection.offset) + len(self.vocabulary)
-        return oriented.FEATURES * (1 + len(self.groups)) + colours + tokens + 1
+        return oriented.feature_count * (1 + len(self.groups)) + colours + tokens + 1
 
     @cached_property
     def mirror(self) -> np.ndarray:
@@ -95,7 +95,7 @@ class Cells:
 
     def _symmetry(self, axis: int) -> np.ndarray:
         copies = 1 + len(self.groups)
-        rest = np.eye(self.features - copies * oriented.FEATURES, dtype=np.float32)
+        rest = np.eye(self.features - copies * oriented.feature_count, dtype=np.float32)
         return block_diag(*[oriented.symmetry(axis)] * copies, rest)
 
 
@@ -107,7 +107,7 @@ class Scene:
 
     def describe(self, boxes: np.ndarray, shape: Shape) -> np.ndarray:
         """(boxes, rows, columns, features), and zero where a cell lies outside the image."""
-        cells, side = self.cells, oriented.CELL_PIXELS
+        cells, side = self.cells, oriented.cell_pixels
         regions = [self.picture.region(box, (side * shape[0], side * shape[1])) for box in boxes]
         planes = np.stack(np.broadcast_arrays(*regions))
         parts = [oriented.oriented_cells(planes)]
@@ -146,7 +146,7 @@ class Scene:
 def token_tiles(view: View, side: float | None) -> list[list[View]]:
     """Rows of equal windows that cover a view."""
     left, top = view.window[:2] if view.window else (0, 0)
-    counts = [max(int(np.ceil(n / side - TILE_SLACK)), 1) if side else 1 for n in view.size]
+    counts = [max(int(np.ceil(n / side - _TILE_SLACK)), 1) if side else 1 for n in view.size]
     if counts == [1, 1]:
         return [[view]]
     xs, ys = (

@@ -13,14 +13,22 @@ from visionstruct.features.grids import Shape
 from visionstruct.localize.cells import Scene
 from visionstruct.persistence.archive import storable
 
-LEVELS_PER_OCTAVE = 2  # stored models depend on it
 FINER_LEVELS, COARSER_LEVELS = 1, 2  # searched past the training sizes; a finer one costs double
 UNSEEN_PENALTY = 0.15  # for each of those, since a false box is likelier there
 SMALLEST_CELL = 1.4  # pixels; enlarging further shows nothing new
-TILE = 128  # cells along a side
+_TILE = 128  # cells along a side
 _MARGIN = 2  # cells that normalising and smoothing read around a region
 
 Span = tuple[int, int, int, int]  # x0, y0, x1, y1 in a level's cells
+
+
+def cell_side(level: float) -> float:
+    """In cells of level 0. There are two levels to an octave."""
+    return 2 ** (level / 2)
+
+
+def level_with(side: float) -> float:
+    return 2 * math.log2(side)
 
 
 class Level(NamedTuple):
@@ -29,7 +37,7 @@ class Level(NamedTuple):
     cell: np.ndarray  # its width, height, width and height in pixels, to multiply a box by
 
     def tiles(self) -> Iterator[Span]:
-        ys, xs = (np.linspace(0, n, math.ceil(n / TILE) + 1).astype(int) for n in self.shape)
+        ys, xs = (np.linspace(0, n, math.ceil(n / _TILE) + 1).astype(int) for n in self.shape)
         for i in range(len(ys) - 1):
             for j in range(len(xs) - 1):
                 yield int(xs[j]), int(ys[i]), int(xs[j + 1]), int(ys[i + 1])
@@ -47,7 +55,7 @@ class ClassScale:
         """What a learned prior over sizes reads. Past the training boxes it stays flat."""
         low, usual, high = self.log_sizes
         logs = np.log(sizes)
-        size = np.clip(logs.mean(axis=1) + level * math.log(2) / LEVELS_PER_OCTAVE, low, high)
+        size = np.clip(logs.mean(axis=1) + math.log(cell_side(level)), low, high)
         size, aspect = size - usual, (logs[:, 0] - logs[:, 1]) / max(self.log_aspect, 1)
         terms = [np.full_like(size, 2), size, size**2, aspect, aspect**2]
         return np.stack(terms, axis=1, dtype=np.float32)
@@ -72,7 +80,7 @@ class Pyramid:
         return self.cell * (max(size) / self.grid if self.grid else 1)
 
     def level(self, size: Size, number: int) -> Level:
-        side = self.unit(size) * 2 ** (number / LEVELS_PER_OCTAVE)
+        side = self.unit(size) * cell_side(number)
         columns, rows = (max(round(n / side), 1) for n in size)
         return Level(number, (rows, columns), np.array([size[0] / columns, size[1] / rows] * 2))
 
@@ -83,12 +91,12 @@ class Pyramid:
         """
         first, last = scale.levels
         stretch = 1 if self.grid else max(size) / np.clip(max(size), *self.lengths)
-        shift = round(LEVELS_PER_OCTAVE * math.log2(stretch))
+        shift = round(level_with(stretch))
         lowest = first + min(shift, 0) - self.beyond[0] * finer
-        finest = LEVELS_PER_OCTAVE * math.log2(self.smallest_cell / self.unit(size))
+        finest = level_with(self.smallest_cell / self.unit(size))
         lowest = 0 if self.capped and lowest < 0 else min(max(lowest, math.ceil(finest)), first)
         # A box of up to twice the image's length may still be cut to a true one.
-        widest = LEVELS_PER_OCTAVE * math.log2(2 * max(size) / self.unit(size) / scale.side)
+        widest = level_with(2 * max(size) / self.unit(size) / scale.side)
         highest = max(min(last + max(shift, 0) + self.beyond[1], math.floor(widest)), lowest)
 
         def distance(number: int) -> int:

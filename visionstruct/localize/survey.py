@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
-from visionstruct.localize.pyramid import LEVELS_PER_OCTAVE, ClassScale, Pyramid
+from visionstruct.localize.pyramid import ClassScale, Pyramid, cell_side, level_with
 from visionstruct.metrics.detection import box_overlaps
 from visionstruct.problems.parts import Templates
 
@@ -22,7 +22,7 @@ RELATIVE_GRID = 64
 RELATIVE_GAIN = 0.8  # sizes follow the image's if that leaves this share of their spread
 PERCENTILES = 4, 50, 96  # so that a stray box does not multiply the search
 OVERLAP_MARGIN = 1.1
-LEVEL_REACH = 2 ** (0.5 / LEVELS_PER_OCTAVE)  # how far a level's sizes reach each way
+LEVEL_REACH = cell_side(0.5)  # how far a level's sizes reach each way
 MOST_PARTS_ALONG = 10  # so that a long thin box still has parts across it
 FEATURE_LENGTH = 3.0  # of a placement whose cells have length one
 TOKENS_PER_OBJECT = 3  # along a small one
@@ -86,7 +86,7 @@ def _class_scale(sides: np.ndarray, side: float) -> ClassScale:
 
 
 def level_of(log_size: float, side: float) -> int:
-    return round(LEVELS_PER_OCTAVE * (log_size - math.log(side)) / math.log(2))
+    return round(level_with(math.exp(log_size) / side))
 
 
 def templates_for(side: float, aspects: np.ndarray, mirror: np.ndarray | None) -> Templates:

@@ -45,7 +45,6 @@ UPGRADES = {
     "fisher-channel/1": Upgrade("fisher-channel/2", _fisher_channel),
     "fisher-vectors/1": Upgrade("fisher-vectors/2", {"bias": 0.25}),
     "model/1": Upgrade("model/2", {"intensities": None, "calibration": None, "doubts": ()}),
-    "parts-layout/1": Upgrade("parts-layout/2", {"overhang": 1.1}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
 }

@@ -1,6 +1,5 @@
 """How a box pools cell features, and which boxes are searched. φ starts with a bias."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +11,7 @@ from visionstruct.inference.boxes.strip_search import StripSearch
 from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.vectors import SparseVector, Vector
 
-INNER_BINS = 18, 36  # the fewest and the most; larger boxes can fill more
-BIN_CELLS = 10  # cells that a bin should pool, to be steady under small shifts
-MAX_BINS_ALONG = 9  # so that a long thin box still has bins across it
-SIZE_STEP = 1.1  # between neighbouring widths, or heights, of the lattice
-SIZE_MARGIN = 1.15  # how far the lattice reaches past the training boxes
-MAX_SIZES = 200  # a search tabulates every size, so its time grows with them
+_OVERHANG = 1.1  # a size up to this many times a grid's is cut to fit it
 
 
 @storable("whole-layout/1")
@@ -77,15 +71,14 @@ class CountLayout(WholeLayout):
         return cells @ ((table[np.arange(len(table)), reach] - table[:, 0]) / np.maximum(reach, 1))
 
 
-@storable("parts-layout/2")
+@storable("parts-layout/1")
 @dataclass(frozen=True, eq=False)
 class PartsLayout:
-    """Bins over the box and a ring of context, divided by √area, on a lattice of sizes."""
+    """For the files of release 0.1: bins over the box and a ring of context, divided by √area."""
 
     down: int  # bins, the ring included
     across: int
     sizes: np.ndarray  # (count, 2): width and height in cells
-    overhang: float = SIZE_STEP  # a size up to this many times a grid's is cut to fit it
 
     def __post_init__(self) -> None:
         # These may come from a file, and the compiled search does not check its indices.
@@ -118,7 +111,7 @@ class PartsLayout:
     def sizes_for(self, shape: tuple[int, ...]) -> np.ndarray:
         """The sizes that fit a grid. Those that nearly fit, or all if none does, are cut to it."""
         limit = np.array([shape[1], shape[0]])
-        fitting = (self.sizes <= limit * self.overhang).all(axis=1)
+        fitting = (self.sizes <= limit * _OVERHANG).all(axis=1)
         return np.minimum(self.sizes[fitting] if fitting.any() else self.sizes, limit)
 
     def snap(self, box: np.ndarray, shape: tuple[int, ...]) -> Box:
@@ -134,40 +127,12 @@ class PartsLayout:
 Layout = WholeLayout | PartsLayout
 
 
-def parts_for(boxes: Sequence[np.ndarray]) -> PartsLayout:
-    """The layout for these training boxes, given in cells."""
-    corners = np.array(boxes)
-    width, height = np.log(np.maximum(corners[:, 2:] - corners[:, :2], 1)).T
-    reach = np.log(SIZE_MARGIN)
-    # Percentiles, so that one stray box does not multiply the search space.
-    spans = [
-        np.percentile(v, [1, 99]) + np.array([-reach, reach])
-        for v in ((width + height) / 2, width - height)
-    ]
-    step = SIZE_STEP
-    while len(sizes := _lattice(step, *spans)) > MAX_SIZES:
-        step += 0.01
-    usual = np.exp([np.median(width), np.median(height)])
-    sizes = np.unique(np.vstack([sizes, np.round(usual)]).astype(np.int64), axis=0)
-    ideal = np.sqrt(np.clip(usual.prod() / BIN_CELLS, *INNER_BINS) * usual / usual[::-1])
-    across, down = np.clip(np.round(ideal), 1, np.minimum(np.round(usual), MAX_BINS_ALONG))
-    return PartsLayout(int(down) + 2, int(across) + 2, sizes)
-
-
 def overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = np.maximum(sides, 0).prod(axis=1)
     return shared / (
         (others[:, 2:] - others[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared
     )
-
-
-def _lattice(step: float, size_span: np.ndarray, aspect_span: np.ndarray) -> np.ndarray:
-    lengths = np.unique(np.round(step ** np.arange(np.log(1024) / np.log(step))))
-    pairs = np.stack(np.meshgrid(lengths, lengths), axis=-1).reshape(-1, 2)
-    size, aspect = np.log(pairs).mean(axis=1), np.log(pairs[:, 0] / pairs[:, 1])
-    within = (size_span[0] <= size) & (size <= size_span[1])
-    return pairs[within & (aspect_span[0] <= aspect) & (aspect <= aspect_span[1])]
 
 
 def _summed(cells: np.ndarray, box: Box) -> np.ndarray:

@@ -50,4 +50,6 @@ def next_step(
         )
     if training and training.settings.get("features") == "classic":
         return "Next try --features dinov2, which mostly does better on photographs."
-    return "Next look at the worst images below, correct any wrong labels, and label more like them."
+    return (
+        "Next look at the worst images below, correct any wrong labels, and label more like them."
+    )

@@ -150,7 +150,11 @@ def write_gallery(
 
 
 def _entry(card: Card, drawn: bool) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": card.image.name, "verdict": card.verdict, "tags": sorted(card.tags)}
+    entry: dict[str, Any] = {
+        "name": card.image.name,
+        "verdict": card.verdict,
+        "tags": sorted(card.tags),
+    }
     # Pairs, since a class may bear the name of something that every object of the script has.
     entry["byClass"] = [(name, (float(rank), text)) for name, (rank, text) in card.by_class.items()]
     return entry | ({"drawn": True} if drawn else {"detail": card.detail})

@@ -32,14 +32,15 @@ RECIPE = Recipe((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
 TOKEN_FEATURES = 48
 # Wide filters would let a stroke claim all that lies around it.
 LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
-TIES = {True: 6.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
-COLOUR_WEIGHT = 1.0  # of a framed picture's own colours, beside the classifier
+TIES = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
+COLOUR_WEIGHT = 2.0  # of a framed picture's own colours, beside the classifier
 SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
 # The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
 # odds say so: for a framed picture, and for each factor of e by which a figure is rare.
 FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.5, 0.8, 0.2, 0.02
-BOXED_DOUBT = 1.0
-ROUNDS = {"strokes": 2, "boxes": 3}
+TOKEN_SHARE = 1 / 3  # of the first, with a backbone, which knows more kinds of ground
+BOXED_DOUBT = 0.8  # the same within a box, whose corners are mostly ground
+ROUNDS = {"strokes": 2, "boxes": 5}
 CORE = 0.5  # of a box's sides: the ellipse that is figure at first
 LOOSENESS = 0.05  # of a box's side, that may be empty at each end
 HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
@@ -168,7 +169,8 @@ class Completion:
         if hints.boxes is not None:
             odds[0] += BOXED_DOUBT
         elif self.classes == 2:
-            odds[0] += FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
+            doubt = FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
+            odds[0] += doubt * (TOKEN_SHARE if self.framed and self.evidence.tokens else 1)
         if self.framed:
             colours = ColourModel(lab(view.pixels(shape)))
             likeliest = _constrained(odds.copy(), hints)[0].argmax(axis=0)

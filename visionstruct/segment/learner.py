@@ -87,7 +87,11 @@ class MaskLearner:
         opened = self._with_kernel if self._exact_kernel else self._linear
         with opened(inputs, labels, weights_of(pieces)) as (run, predictor):
             usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
-            variant = self._variant if self.options.loss == "weighted" and not self.options.strokes else ""
+            variant = (
+                self._variant
+                if self.options.loss == "weighted" and not self.options.strokes
+                else ""
+            )
             largest_C = np.inf
             if self.options.strokes or self.options.from_boxes:
                 usual_C = largest_C = usual_C * COMPLETED_SHARE

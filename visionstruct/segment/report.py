@@ -38,7 +38,9 @@ FIGURES = {
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
     "mean_iou": Measure("Mean IoU", "Mean of the foreground's and the background's IoU."),
 }
-ON_STROKES = "Only painted pixels are scored. Strokes avoid boundaries, so whole masks would score less."
+ON_STROKES = (
+    "Only painted pixels are scored. Strokes avoid boundaries, so whole masks would score less."
+)
 _POOR, _GOOD = 0.5, 0.8
 
 

@@ -3,15 +3,16 @@
 import numpy as np
 from numba import njit
 
-CELL_PIXELS = 4
-FEATURES = 18  # 8 orientations, 8 polarities, their total, and the contrast
+# These two are part of the formula, and not settings.
+cell_pixels = 4
+feature_count = 18  # 8 orientations, 8 polarities, their total, and the contrast
 _BINS = 16
 
 
 def symmetry(axis: int) -> np.ndarray:
     """The matrix that takes the features to those of an image reflected so that an angle of k
     sixteenths of a turn becomes `axis` − k: 8 mirrors it, and 4 transposes it."""
-    matrix = np.zeros((FEATURES, FEATURES), np.float32)
+    matrix = np.zeros((feature_count, feature_count), np.float32)
     for old in range(8):
         new = (axis - old) % _BINS
         matrix[old, new % 8], matrix[8 + old, 8 + new % 8] = 1, 1 if new < 8 else -1
@@ -25,8 +26,8 @@ def oriented_cells(planes: np.ndarray) -> np.ndarray:
 
     The histograms are normalised and clipped as in Felzenszwalb et al. 2010.
     """
-    rows, columns = planes.shape[2] // CELL_PIXELS, planes.shape[3] // CELL_PIXELS
-    cells = np.empty((len(planes), rows, columns, FEATURES), np.float32)
+    rows, columns = planes.shape[2] // cell_pixels, planes.shape[3] // cell_pixels
+    cells = np.empty((len(planes), rows, columns, feature_count), np.float32)
     for number in range(len(planes)):
         _normalise(_histograms(planes[number]), cells[number])
     return cells
@@ -65,19 +66,19 @@ def _polar_row(planes: np.ndarray, y: int, work: np.ndarray) -> None:
 def _histograms(planes: np.ndarray) -> np.ndarray:
     """Mean magnitudes, shared linearly between bins and cells, with a margin of one cell."""
     height, width = planes.shape[1:]
-    columns = width // CELL_PIXELS + 2
-    sums = np.zeros((height // CELL_PIXELS + 2, columns * _BINS), np.float32)
+    columns = width // cell_pixels + 2
+    sums = np.zeros((height // cell_pixels + 2, columns * _BINS), np.float32)
     work, line = np.empty((5, width), np.float32), np.empty(columns * _BINS, np.float32)
-    step = np.float32(1 / CELL_PIXELS)
+    step = np.float32(1 / cell_pixels)
     for y in range(height):
         _polar_row(planes, y, work)
         line[:] = 0
-        for phase in range(CELL_PIXELS):  # so that successive pixels never touch the same bin
-            shift, within = divmod(phase + CELL_PIXELS // 2, CELL_PIXELS)
+        for phase in range(cell_pixels):  # so that successive pixels never touch the same bin
+            shift, within = divmod(phase + cell_pixels // 2, cell_pixels)
             right = (np.float32(within) + np.float32(0.5)) * step
             left = np.float32(1) - right
             for j in range(columns - 2):
-                x = np.uint64(j * CELL_PIXELS + phase)
+                x = np.uint64(j * cell_pixels + phase)
                 k = int(work[1, x])
                 second = work[0, x] * (work[1, x] - np.float32(k))
                 first, base = work[0, x] - second, (j + shift) * _BINS
@@ -86,7 +87,7 @@ def _histograms(planes: np.ndarray) -> np.ndarray:
                 line[b] += second * left
                 line[a + np.uint64(_BINS)] += first * right
                 line[b + np.uint64(_BINS)] += second * right
-        i, within = divmod(y + CELL_PIXELS // 2, CELL_PIXELS)
+        i, within = divmod(y + cell_pixels // 2, cell_pixels)
         lower = (np.float32(within) + np.float32(0.5)) * step
         own, following = sums[i], sums[i + 1]
         for k in range(len(line)):

@@ -74,12 +74,12 @@ class PartSearch(NamedTuple):
 
         `costs` is (sizes, rows, columns), and −inf rules a placement out.
         """
-        return Best(*_best(self, costs, margin, floor, budget))
+        return Best(*_best(self, costs, margin, float(floor), budget))
 
     def peaks(self, floor: float, sure: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's best score and its size. It is exact for the best centre, for the `count`
         best that pass `floor`, and for all that pass `sure`. Other centres may get −inf."""
-        return _peaks(self, floor, sure, count)
+        return _peaks(self, float(floor), float(sure), count)
 
     def table(self) -> np.ndarray:
         """Every placement's score, as (poses, sizes, rows, columns)."""

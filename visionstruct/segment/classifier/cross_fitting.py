@@ -42,6 +42,8 @@ EMPHASIS = 0.5  # a class weighs its share of the sites to the power of minus th
 FIGURE_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4)
 CLASSES_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0)
 TILE_RECIPE = Recipe((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
+SPARE_RECIPE = Recipe((32,), stages=1, sites=0, epochs=1, dropout=0.3, decay=3.0)
+SPARE_TOKEN_FEATURES, SPARE_LEVELS = 32, 3
 QUICK_SITES = 30_000  # masks that were completed from a few strokes teach no more
 BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
 TOKEN_FEATURES = 128
@@ -105,6 +107,10 @@ class CrossFitting:
         self.framed, self.recipe = framed, TILE_RECIPE
         if framed:
             self.recipe = FIGURE_RECIPE if classes == 2 else CLASSES_RECIPE
+        # A network's descriptors of a few scenes say enough; the rest would be learned by heart.
+        self.spare = quick and framed and workspace.backbone is not None
+        if self.spare:
+            self.recipe = SPARE_RECIPE
         if quick:
             self.recipe = self.recipe._replace(stages=1, sites=QUICK_SITES, epochs=1)
         self.quick = quick
@@ -151,9 +157,11 @@ class CrossFitting:
     def _fit_evidence(self) -> Evidence:
         views = views_of(self.examples)
         sampler = self.workspace.sampler(views, self.seed)
-        tokens = fit_tokens(self.workspace.backbone, TOKEN_FEATURES, sampler)
-        plain = Evidence(FilterBank(has_colour(views)), None, tokens, 1)
-        if not self.framed or (self.quick and tokens):  # a few scenes would be learned by heart
+        size = SPARE_TOKEN_FEATURES if self.spare else TOKEN_FEATURES
+        tokens = fit_tokens(self.workspace.backbone, size, sampler)
+        filters = FilterBank(False, SPARE_LEVELS) if self.spare else FilterBank(has_colour(views))
+        plain = Evidence(filters, None, tokens, 1)
+        if not self.framed or self.spare:
             return plain
         scene = fit_scene_features(sampler)
         either = [replace(plain, scene=replace(scene, position=on)) for on in (False, True)]
