@@ -22,8 +22,8 @@ class Show(NamedTuple):
 
 SHOWS = (
     Show("classify", "One class an image", "classify", "digits"),
-    Show("tags", "Several tags an image", "classify", "tables", "--tags"),
-    Show("segment", "Outlines", "segment", "horses"),
+    Show("tags", "Several tags an image", "classify", "tables", "--tags --no-mirror"),
+    Show("segment", "Outlines", "segment", "horses", "--grid 48"),
     Show("cells", "Counts and sizes of touching cells", "segment", "cells", "", "--objects"),
     Show(
         "strokes",

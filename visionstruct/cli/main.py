@@ -39,7 +39,7 @@ def demo(
         "visionstruct-demo"
     ),
 ) -> None:
-    """Train and evaluate all three apps on small built-in data."""
+    """Train and evaluate each kind of model on small built-in data."""
     from visionstruct.cli.demo import run_demo
 
     def run(arguments: list[str]) -> None:

@@ -15,7 +15,7 @@ from visionstruct.localize.reviewer import Opinions, Reviewer, sides_of
 from visionstruct.persistence.archive import storable
 
 ODDS_PER_MARGIN = 4.0  # log odds that mean about as much as a score of one
-LOWEST_SCORE = -1.5
+LOWEST_SCORE = -2.0
 VOTE_TEMPERATURE = 0.2
 HEAT_SIDE = 256  # the most cells along a heat map
 

@@ -200,6 +200,10 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             )
             predictor, fits, answers = train_whole(tuner, self, examples, self._histograms, kernel)
         else:
+            if self.histograms:
+                tuner.workspace.progress.note(
+                    "the layout parts has its own cells, and no histograms"
+                )
             predictor, fits, answers = train_parts(tuner, self, examples, list(mean))
         calibration = calibrate(tuple(mean), answers)
         doubts = doubted_boxes(answers, calibration) if calibration else ()

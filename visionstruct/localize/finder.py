@@ -13,7 +13,7 @@ from visionstruct.localize.pyramid import ClassScale, Level, Pyramid, Span
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.parts import Patch, Templates
 
-SCORE_FLOOR = -1.1  # training pushes the background below −1
+SCORE_FLOOR = -1.5  # training pushes the background below −1, and hard objects with it
 SURE_SCORE = -0.3  # every box above it is kept, however many there are
 TILE_CENTRES = 100  # between the two, the best of each tile, level and class
 CANDIDATE_OVERLAP = 0.45  # loose, since a later step may prefer the second of two boxes

@@ -66,7 +66,7 @@ class PartsLearner:
             yield Posed(
                 partial(solve, hosted),
                 lambda w: replace(model, w=w),
-                float(f"{USUAL_C / (float(np.mean(lengths)) or 1):.2g}"),
+                float(f"{USUAL_C / (float(np.mean(lengths or 1)) or 1):.2g}"),
                 transferable=True,
                 start=model.w if model.w.any() else None,
                 key=fingerprint((model.w, len(examples))),

@@ -58,7 +58,7 @@ def train_parts(
         aspects = np.append(aspects, -aspects) if turns > 2 else aspects
         templates = survey.templates_for(scale.side, aspects, cells.mirror if turns > 1 else None)
         counts = [survey.easy_of(piece.truth, label).sum() for piece in pieces]
-        doubtful = FEWEST_DOUBTFUL + math.ceil(np.percentile(counts, 95))
+        doubtful = FEWEST_DOUBTFUL + math.ceil(2 * np.percentile(counts, 95))
         models.append(ClassModel(label, scale, templates, np.zeros(0), doubtful))
     rounds = _Rounds(tuner, options, cells, Finder(pyramid, tuple(models)), pieces, held)
     rounds.begin(turns)

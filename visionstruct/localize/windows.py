@@ -19,6 +19,7 @@ from visionstruct.problems.parts import RULED_OUT, Patch, Placement, Truth
 CLOSE_OVERLAP = 0.7  # from which a placement counts as the true box
 CLOSE_SHARE = 0.9  # of the best overlap, where the lattice fits a box less well
 BACKGROUND_OVERLAP = 0.3  # up to which it is background
+MISTAKEN_SCORE = -1.1  # background above −1 has slack, and that just below soon may
 OBJECT_PLAY = 0.3  # of its side, by which the centres of a window stray from the object's
 FINE_SIDE = 8  # cells along a box, from which the neighbouring levels are worth their time
 
@@ -67,7 +68,7 @@ class Cutter:
         scene, windows = Scene(self.cells, view), []
         found = self.finder.find(scene, finer=False)
         for k, model in enumerate(self.finder.models):
-            wrong = (found.classes == k) & (found.scores > self.finder.floor)
+            wrong = (found.classes == k) & (found.scores > MISTAKEN_SCORE)
             wrong &= _is_background(found.boxes, objects, model.label)
             for row in np.flatnonzero(wrong)[:count]:
                 window = self._background(scene, objects, model, found.places[row])

@@ -25,47 +25,25 @@ from visionstruct.segment.classifier.filters import FilterBank
 from visionstruct.segment.classifier.guess import Guess
 from visionstruct.segment.classifier.network import Recipe, Rows, SiteNetwork, fit_network
 from visionstruct.segment.classifier.pyramid import Pyramid, rows_at, smooth
+from visionstruct.segment.hints import Hints, constrained, owners_of
 from visionstruct.segment.sites import Sites
-from visionstruct.segment.weak_truth import distances, ellipses, spans
 
 RECIPE = Recipe((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
 TOKEN_FEATURES = 48
 # Wide filters would let a stroke claim all that lies around it.
 LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
 TIES = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
-COLOUR_WEIGHT = 2.0  # of a framed picture's own colours, beside the classifier
+# A framed picture's own colours are as good as the guess that they are fitted to.
+COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made that guess
 SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
 # The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
 # odds say so: for a framed picture, and for each factor of e by which a figure is rare.
 FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.5, 0.8, 0.2, 0.02
-TOKEN_SHARE = 1 / 3  # of the first, with a backbone, which knows more kinds of ground
+TOKEN_SHARE = 2 / 3  # of the first, with a backbone, which knows more kinds of ground
 BOXED_DOUBT = 0.8  # the same within a box, whose corners are mostly ground
 ROUNDS = {"strokes": 2, "boxes": 5}
-CORE = 0.5  # of a box's sides: the ellipse that is figure at first
-LOOSENESS = 0.05  # of a box's side, that may be empty at each end
 HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
 CLEAR_LOSS = 0.1  # in accuracy; held-out strokes avoid boundaries, where completing gains most
-_CERTAIN = 1000.0
-
-
-class Hints(NamedTuple):
-    """What was drawn on one window."""
-
-    labels: np.ndarray  # of the strokes, or the first guess at the boxes' insides
-    boxes: np.ndarray | None = None  # in sites
-    classes: np.ndarray | None = None
-
-
-def box_hints(shape: tuple[int, int], boxes: np.ndarray, classes: np.ndarray) -> Hints:
-    seen = (boxes[:, 2:] > 0).all(axis=1) & (boxes[:, :2] < np.subtract(shape[::-1], 0.5)).all(
-        axis=1
-    )
-    boxes, classes = boxes[seen], classes[seen]
-    labels = np.zeros(shape, np.int16)
-    for box in boxes:
-        labels[spans(box, shape)] = VOID_SITE
-    cores = ellipses(shape, boxes, classes, CORE)
-    return Hints(np.where(cores > 0, cores, labels), boxes, classes)
 
 
 class _Job(NamedTuple):
@@ -161,7 +139,7 @@ class Completion:
         labels = self._completed(job.view, sight, network(pyramid), job.hints)
         if job.hints.boxes is None or job.hints.classes is None:
             return Sites.of(labels, None)
-        return Sites.of(labels, _owners(labels, job.hints.boxes, job.hints.classes))
+        return Sites.of(labels, owners_of(labels, job.hints.boxes, job.hints.classes))
 
     def _completed(self, view: View, sight: Sight, scores: np.ndarray, hints: Hints) -> np.ndarray:
         shape = hints.labels.shape
@@ -173,10 +151,11 @@ class Completion:
             odds[0] += doubt * (TOKEN_SHARE if self.framed and self.evidence.tokens else 1)
         if self.framed:
             colours = ColourModel(lab(view.pixels(shape)))
-            likeliest = _constrained(odds.copy(), hints)[0].argmax(axis=0)
+            weight = COLOUR_WEIGHTS[self.evidence.tokens is not None]
+            likeliest = constrained(odds.copy(), hints)[0].argmax(axis=0)
             for k in np.unique(likeliest):
-                odds[k] += COLOUR_WEIGHT / 2 * colours.log_ratio(likeliest == k, likeliest != k)
-        odds, unknown = _constrained(odds, hints)
+                odds[k] += weight / 2 * colours.log_ratio(likeliest == k, likeliest != k)
+        odds, unknown = constrained(odds, hints)
         first, second = edge_ends(shape, 8)
         picture = (sight.picture if self.framed else smooth(sight.picture)).reshape(
             len(sight.picture), -1
@@ -194,44 +173,6 @@ class Completion:
 def _rarity_doubt(odds: np.ndarray) -> float:
     share = max(float(np.mean(odds[1] > odds[0])), RAREST)
     return RARITY_DOUBT * max(float(np.log(COMMON / share)), 0)
-
-
-def _constrained(odds: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
-    """The odds, changed in place so that the best labelling agrees with what was drawn, and the
-    sites that stay unknown. Each row and column of a tight box crosses its object."""
-    shape = hints.labels.shape
-    unknown = np.zeros(shape, bool)
-    if hints.boxes is None or hints.classes is None:
-        y, x = np.nonzero(hints.labels != VOID_SITE)
-        odds[hints.labels[y, x], y, x] += _CERTAIN
-        return odds, unknown
-    allowed, forced = np.zeros((2, *odds.shape), bool)
-    allowed[0] = True
-    for box, k in zip(hints.boxes, hints.classes, strict=True):
-        place = spans(box, shape)
-        if k == VOID_SITE:
-            unknown[place] = True
-            continue
-        allowed[k][place] = True
-        if (box[:2] > -1).all() and (box[2:] < np.add(shape[::-1], 1)).all():
-            lead = odds[k][place] - odds[0][place] - distances(box, place)
-            for own, values in ((forced[k][place], lead), (forced[k][place].T, lead.T)):
-                ends = int(LOOSENESS * len(values) + 0.5)
-                lines = np.arange(ends, len(values) - ends)
-                own[lines, values[lines].argmax(axis=1)] = True
-    odds += _CERTAIN * (forced.astype(np.float32) - ~allowed)
-    return odds, unknown
-
-
-def _owners(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each figure site's object: the box of its class whose middle is nearest."""
-    owners, nearest = np.zeros(labels.shape, np.int32), np.full(labels.shape, np.inf)
-    for number, (box, k) in enumerate(zip(boxes, classes, strict=True), 1):
-        place = spans(box, labels.shape)
-        distance = distances(box, place)
-        own = (labels[place] == k) & (k > 0) & (distance < nearest[place])
-        owners[place][own], nearest[place][own] = number, distance[own]
-    return owners
 
 
 def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.Generator) -> Rows:

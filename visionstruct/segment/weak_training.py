@@ -7,7 +7,8 @@ import numpy as np
 
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.tuner import Tuner
-from visionstruct.segment.completion import Completion, Hints, box_hints
+from visionstruct.segment.completion import Completion
+from visionstruct.segment.hints import Hints, box_hints
 from visionstruct.segment.resolution import Resolution
 from visionstruct.segment.sites import Sites
 from visionstruct.segment.survey import SURVEYED_MASKS, fill_their_frame
