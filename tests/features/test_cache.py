@@ -18,10 +18,10 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_second_run_skips_extraction(folder, monkeypatch):
-    first = trained("localize")
+    first = trained("localize", layout="whole")
     with monkeypatch.context() as patch:
         patch.setattr(cells, "hog", lambda *_: pytest.fail("features were extracted again"))
-        second = trained("localize")
+        second = trained("localize", layout="whole")
     images = examples("localize")[0][:2]
     assert np.array_equal(outputs(first, images), outputs(second, images))
 
@@ -31,7 +31,7 @@ def test_a_damaged_cache_is_rebuilt(folder):
     for n, path in enumerate(sorted(folder.iterdir())):
         content = path.read_bytes()
         path.write_bytes([b"", content[:200], content[:300] + b"\x7f" * 64 + content[364:]][n % 3])
-    assert trained("localize").training_.fits[0].certificate.primal == first
+    assert trained("localize", layout="whole").training_.fits[0].certificate.primal == first
 
 
 def test_features_are_keyed_by_content_view_and_settings(folder):
@@ -65,7 +65,7 @@ def test_trimming_drops_the_oldest_and_spares_other_files(folder):
 
 def test_a_fit_ends_within_the_cap(folder, monkeypatch):
     monkeypatch.setenv("VISIONSTRUCT_CACHE_GB", "0.0002")
-    trained("localize")
+    trained("localize", layout="whole")
     assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 200_000
 
 
