@@ -62,7 +62,10 @@ class BoxPredictor:
 def detect_all(predictors: Sequence[BoxPredictor], view: View) -> Detections:
     extractors = {predictor.extractor.grid: predictor.extractor for predictor in predictors}
     cells = {grid: extract(extractor, view) for grid, extractor in extractors.items()}
-    found = [p.detect(cells[p.extractor.grid], view.size) for p in predictors]
+    return best_first([p.detect(cells[p.extractor.grid], view.size) for p in predictors])
+
+
+def best_first(found: Sequence[Detections]) -> Detections:
     scores = np.concatenate([part.scores for part in found])
     labels = [label for part in found for label in part.labels]
     order = np.argsort(-scores, kind="stable")

@@ -21,7 +21,7 @@ from visionstruct.learning.tuner import Tuned, Tuner
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.features import OnGrid, fit_cell_features
 from visionstruct.localize.options import LocalizeOptions
-from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, detect_all
+from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, best_first
 from visionstruct.localize.sampling import split_images
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
 from visionstruct.metrics.detection import ap_over_overlaps
@@ -91,10 +91,14 @@ def train_whole(
             )
         else:
             tuned.append(learner.fit(cells, held))
-    rehearsed = [one.rehearsed for one in tuned if one.rehearsed]
-    judged = [e for e in examples if e.group in held and len(rehearsed) == len(learners)]
-    found = workspace.map("validating", partial(detect_all, rehearsed), views_of(judged))
-    answers = list(zip(judged, found, strict=True))
+    judged = [n for n, example in enumerate(examples) if example.group in held]
+    found = [
+        learner.detect(one.rehearsed, [learner.examples[n] for n in judged])
+        for learner, one in zip(learners, tuned, strict=False)
+        if one.rehearsed
+    ]
+    whole = zip(judged, *found, strict=True) if len(found) == len(learners) else ()
+    answers = [(examples[n], best_first(own)) for n, *own in whole]
     return tuple(one.predictor for one in tuned), [one.fit for one in tuned], answers
 
 
@@ -146,9 +150,13 @@ class BoxLearner:
             yield Posed(partial(solve, training_set), self._predictor, USUAL_C, True)
 
     def score(self, predictor: BoxPredictor, examples: Sequence[Example[GridBoxes]]) -> float:
+        return _mean_ap(examples, self.detect(predictor, examples))
+
+    def detect(
+        self, predictor: BoxPredictor, examples: Sequence[Example[GridBoxes]]
+    ) -> list[Detections]:
         jobs = [(self.inputs[view], view.size) for view in views_of(examples)]
-        found = self.tuner.workspace.map("validating", partial(_detect, predictor), jobs)
-        return _mean_ap(examples, found)
+        return self.tuner.workspace.map("validating", partial(_detect, predictor), jobs)
 
     def baseline_score(self, examples: Sequence[Example[GridBoxes]]) -> float:
         return _mean_ap(examples, [baseline_detections(self.mean, e.view.size) for e in examples])
