@@ -14,6 +14,7 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.errors import DataError
+from visionstruct.segment.hints import choices_of
 from visionstruct.segment.weak_truth import strokes_on_sites
 
 STROKES = ReadOptions(strokes=True)
@@ -104,6 +105,26 @@ def test_a_thin_stroke_survives_a_coarse_grid():
     labels = np.full((40, 40), -1, np.int16)
     labels[7], labels[30, 3] = 1, 0
     assert strokes_on_sites(labels, (2, 2)).tolist() == [[1, 1], [0, -1]]
+
+
+def test_what_boxes_fix_reaches_their_sides_and_leaves_the_rest_hidden():
+    labels = np.zeros((14, 16), np.int16)
+    labels[2:11, 3:12] = 2 * (np.hypot(*np.ogrid[-4:5, -4:5]) < 4.3)
+    choices = choices_of(labels, np.array([[3.0, 2, 12, 11]]), np.array([2]))
+    assert boxes_of((labels > 0) * (choices == 0) * 1) == [(3, 2, 12, 11)]
+    assert boxes_of(choices // 2) == [(3, 2, 12, 11)]
+    assert (choices == 2).sum() >= 81 - 18
+
+
+@pytest.mark.parametrize(
+    "options", [{"classes": "all"}, {"pairwise": "any"}, {"kernel": "intersection", "grid": 24}]
+)
+def test_boxes_go_with_the_other_options(options):
+    images, masks = cells()
+    model = estimator("segment", **{"from_boxes": True, "grid": "auto", **options})
+    model.fit(images, [[("cell", box) for box in boxes_of(mask)] for mask in masks])
+    found, true = np.array(model.predict(cells(1)[0])) > 0, np.array(cells(1)[1]) > 0
+    assert (found & true).sum() / (found | true).sum() > (0.5 if "kernel" in options else 0.85)
 
 
 def test_boxes_teach_masks_and_how_to_split_objects(command, tmp_path):

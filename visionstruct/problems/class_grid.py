@@ -51,12 +51,13 @@ class ClassGridProblem(Problem):
         return alpha_expansion(*self._graph(x, w, valid)).reshape(valid.shape).astype(np.int16)
 
     def loss_augmented_inference(
-        self, x: ArrayLike, y_true: np.ndarray, w: np.ndarray
+        self, x: ArrayLike, y_true: np.ndarray, w: np.ndarray, stakes: np.ndarray | float = 1.0
     ) -> np.ndarray | Bracket:
+        """`stakes` multiplies what a mistake costs at each site."""
         valid = y_true != VOID_SITE
         scores, edges, costs = self._graph(x, w, valid)
-        truth = y_true[valid]
-        scores += self.prices[truth, None] * (np.arange(len(self.prices)) != truth[:, None])
+        truth, prices = y_true[valid], (stakes * self.prices[y_true])[valid]
+        scores += prices[:, None] * (np.arange(len(self.prices)) != truth[:, None])
         found = np.full_like(y_true, VOID_SITE)
         if not len(truth):
             return found

@@ -65,17 +65,19 @@ class GridProblem(Problem):
         return self._maximise(x, w, valid, 0.0)[0]
 
     def loss_augmented_inference(
-        self, x: Any, y_true: np.ndarray, w: np.ndarray
+        self, x: Any, y_true: np.ndarray, w: np.ndarray, stakes: np.ndarray | float = 1.0
     ) -> np.ndarray | Bracket:
+        """`stakes` multiplies what a mistake costs at each site."""
         valid = y_true != VOID_SITE
         for_zero, for_one = self._prices(y_true) * np.count_nonzero(valid)
-        reward = np.where(y_true == 1, -for_one, for_zero)
+        reward = stakes * np.where(y_true == 1, -for_one, for_zero)
         labels, relaxation = self._maximise(x, w, valid, reward)
         if relaxation is None:
             return labels
         halves, disagreement = relaxation
         feature = self._feature(x, halves, disagreement)
-        return Bracket(labels, relaxed_loss=self.loss(y_true, halves), relaxed_feature=feature)
+        loss = self.loss(y_true, y_true + stakes * (halves - y_true))
+        return Bracket(labels, relaxed_loss=loss, relaxed_feature=feature)
 
     def _maximise(
         self, x: Any, w: np.ndarray, valid: np.ndarray, reward: np.ndarray | float

@@ -6,7 +6,7 @@ whose edges are cheap where the picture changes, so boundaries come from the ima
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from visionstruct.segment.classifier.filters import FilterBank
 from visionstruct.segment.classifier.guess import Guess
 from visionstruct.segment.classifier.network import Recipe, Rows, SiteNetwork, fit_network
 from visionstruct.segment.classifier.pyramid import Pyramid, rows_at, smooth
-from visionstruct.segment.hints import Hints, constrained, owners_of
+from visionstruct.segment.hints import Hints, choices_of, constrained, owners_of
 from visionstruct.segment.sites import Sites
 
 RECIPE = Recipe((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
@@ -139,7 +139,8 @@ class Completion:
         labels = self._completed(job.view, sight, network(pyramid), job.hints)
         if job.hints.boxes is None or job.hints.classes is None:
             return Sites.of(labels, None)
-        return Sites.of(labels, owners_of(labels, job.hints.boxes, job.hints.classes))
+        drawn = labels, job.hints.boxes, job.hints.classes
+        return replace(Sites.of(labels, owners_of(*drawn)), choices=choices_of(*drawn))
 
     def _completed(self, view: View, sight: Sight, scores: np.ndarray, hints: Hints) -> np.ndarray:
         shape = hints.labels.shape

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from visionstruct.problems.grid import VOID_SITE
 from visionstruct.segment.weak_truth import distances, ellipses, spans
@@ -49,14 +50,35 @@ def constrained(odds: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]
             unknown[place] = True
             continue
         allowed[k][place] = True
-        if (box[:2] > -1).all() and (box[2:] < np.add(shape[::-1], 1)).all():
-            lead = odds[k][place] - odds[0][place] - distances(box, place)
-            for own, values in ((forced[k][place], lead), (forced[k][place].T, lead.T)):
-                ends = int(LOOSENESS * len(values) + 0.5)
-                lines = np.arange(ends, len(values) - ends)
-                own[lines, values[lines].argmax(axis=1)] = True
+        forced[k][place] |= _anchors(odds[k][place] - odds[0][place], box, shape)
     odds += _CERTAIN * (forced.astype(np.float32) - ~allowed)
     return odds, unknown
+
+
+def choices_of(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The class of the box around each site whose label stays hidden, and 0 elsewhere.
+
+    Known are the ground outside the boxes, and enough figure to reach each box's four sides.
+    """
+    choices, known = np.zeros_like(labels), labels == VOID_SITE
+    for box, k in zip(boxes[classes > 0], classes[classes > 0], strict=True):
+        place = spans(box, labels.shape)
+        choices[place] = np.where(labels[place] > 0, labels[place], k)
+        depth = distance_transform_edt(np.pad(labels[place] == k, 1))[1:-1, 1:-1]
+        known[place] |= _anchors(depth, box, labels.shape) & (depth > 0)
+    return choices * ~known
+
+
+def _anchors(lead: np.ndarray, box: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The likeliest site in each row and column of a box, if the window holds all of it."""
+    anchors = np.zeros(lead.shape, bool)
+    if (box[:2] > -1).all() and (box[2:] < np.add(shape[::-1], 1)).all():
+        lead = lead - distances(box, spans(box, shape))
+        for own, values in ((anchors, lead), (anchors.T, lead.T)):
+            ends = int(LOOSENESS * len(values) + 0.5)
+            lines = np.arange(ends, len(values) - ends)
+            own[lines, values[lines].argmax(axis=1)] = True
+    return anchors
 
 
 def owners_of(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -14,11 +14,14 @@ from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import MIN_HELD_OUT, NO_GAIN, Tuner
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
+from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
 from visionstruct.segment.grid_model import GridModel, site_rows
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pieces import Piece, Pieces
+from visionstruct.segment.sites import Sites
 from visionstruct.segment.terms import Terms
 from visionstruct.segment.truth import MaskTruth
+from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.metric import BlockMetric
 from visionstruct.ssvm.solve import Solve, solve
@@ -34,6 +37,7 @@ JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
 CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
 STROKE_SHARE = 0.08  # and for strokes, where a user waits to paint more
 COMPLETED_SHARE = 0.1  # of C: completed masks came from a cut, which a large C would only copy
+LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
 POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
 
@@ -83,9 +87,9 @@ class MaskLearner:
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
         guessed = self.blank.terms.guessed
         pieces, inputs = self._inputs(examples, FITTED_SIDE, FITTED_SITES if guessed else np.inf)
-        labels = [np.ascontiguousarray(piece.truth.sites.labels) for piece in pieces]
+        sites = [piece.truth.sites for piece in pieces]
         opened = self._with_kernel if self._exact_kernel else self._linear
-        with opened(inputs, labels, weights_of(pieces)) as (run, predictor):
+        with opened(inputs, sites, weights_of(pieces)) as (run, predictor):
             usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
             variant = (
                 self._variant
@@ -147,7 +151,7 @@ class MaskLearner:
 
     @contextmanager
     def _linear(
-        self, inputs: list[Stored[View]], labels: list[np.ndarray], weights: np.ndarray
+        self, inputs: list[Stored[View]], sites: list[Sites], weights: np.ndarray
     ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
         prices = self.shares**-self.emphasis
         problem = (
@@ -155,14 +159,23 @@ class MaskLearner:
             if self.pieces.classes == 2
             else self.blank.class_problem(prices / (prices @ self.shares))
         )
-        workers = self.tuner.workspace.workers
+        workers, labels = self.tuner.workspace.workers, _labels_of(sites)
+
+        def predictor(w: np.ndarray) -> GridModel:
+            return replace(self.blank, w=w)
+
+        if truths := [PartlyKnown(s.labels, s.choices) for s in sites if s.choices is not None]:
+            latent = LatentSet(HiddenGridProblem(problem), inputs, truths, workers, weights)
+            yield partial(latent.solve, LATENT_ROUNDS), predictor
+            return
         with open_training_set(problem, inputs, labels, workers, weights=weights) as training_set:
-            yield partial(solve, training_set), lambda w: replace(self.blank, w=w)
+            yield partial(solve, training_set), predictor
 
     @contextmanager
     def _with_kernel(
-        self, inputs: list[Stored[View]], labels: list[np.ndarray], weights: np.ndarray
+        self, inputs: list[Stored[View]], sites: list[Sites], weights: np.ndarray
     ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
+        labels = _labels_of(sites)
         firsts = np.cumsum([0, *(own.size for own in labels)])
         balanced = self.options.loss == "balanced"
         problem = self.blank.figure_problem(balanced, self.emphasis, int(firsts[-1]))
@@ -179,6 +192,10 @@ class MaskLearner:
         # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
         with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
             yield partial(solve, training_set), predictor
+
+
+def _labels_of(sites: list[Sites]) -> list[np.ndarray]:
+    return [np.ascontiguousarray(own.labels) for own in sites]
 
 
 def class_shares(pieces: Pieces) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The truth of a window, on its grid of sites."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,7 @@ class Sites:
     labels: np.ndarray  # class numbers, or VOID_SITE
     marks: np.ndarray  # a boolean stack: the rims and, for numbered objects, where they touch
     instances: np.ndarray | None
+    choices: np.ndarray | None = None  # where boxes leave a label hidden, as in `PartlyKnown`
 
     @classmethod
     def of(cls, labels: np.ndarray, instances: np.ndarray | None) -> "Sites":
@@ -35,12 +36,12 @@ class Sites:
         return np.bincount(self.labels[self.labels != VOID_SITE], minlength=classes)
 
     def part(self, place: tuple[slice, slice]) -> "Sites":
-        instances = None if self.instances is None else self.instances[place]
-        return Sites(self.labels[place], self.marks[:, *place], instances)
+        instances, choices = (a if a is None else a[place] for a in (self.instances, self.choices))
+        return Sites(self.labels[place], self.marks[:, *place], instances, choices)
 
     def flipped(self) -> "Sites":
-        instances = None if self.instances is None else self.instances[:, ::-1]
-        return Sites(self.labels[:, ::-1].copy(), self.marks[..., ::-1], instances)
+        mirrored = self.part((slice(None), slice(None, None, -1)))
+        return replace(mirrored, labels=mirrored.labels.copy())
 
 
 def shrunk(labels: np.ndarray, shape: Shape) -> np.ndarray:

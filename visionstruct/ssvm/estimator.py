@@ -62,11 +62,11 @@ class SolverEstimator(BaseEstimator):
         for name in attributes:
             self.__dict__.pop(name, None)
 
-    def _observer(self, spent: float = 0.0) -> Observer:
+    def _observer(self) -> Observer:
         def observe(certificate: Certificate, state: object) -> Status | None:
             if self.callback:
                 self.callback(certificate)
-            late = self.max_time is not None and spent + certificate.seconds >= self.max_time
+            late = self.max_time is not None and certificate.seconds >= self.max_time
             return "max_time" if late else None
 
         return observe

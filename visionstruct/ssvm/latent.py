@@ -1,25 +1,20 @@
-"""`LatentSVM`: the concave-convex procedure of Yu and Joachims (2009)."""
+"""`LatentSVM`: the estimator for a problem with a hidden part."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from visionstruct.checks import check_count
-from visionstruct.ssvm import vectors
+from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.estimator import SolverEstimator, examples_of, mean_loss
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
-from visionstruct.ssvm.master import State
 from visionstruct.ssvm.problem import labelling_of
-from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import STOPPED, Solution, solve, warn_if_short, warn_unconverged
-from visionstruct.ssvm.training_set import check_examples, open_training_set
+from visionstruct.ssvm.solve import warn_if_short, warn_unconverged
+from visionstruct.ssvm.training_set import check_examples
 from visionstruct.ssvm.workers import open_workers, single_threaded
 from visionstruct.summary import Certificate
 
@@ -136,36 +131,18 @@ class LatentSVM(SolverEstimator):
             kernel=False, cluster=self.scheduler is not None, preferred="n-slack"
         )
         settings = replace(settings, solver=solver)
-        truths = [(y, self.problem.initial_latent(x, y)) for x, y in zip(X, Y, strict=True)]
         objectives: list[float] = []
-        warm: State | None = None
         with single_threaded(), open_workers(self.jobs, self.scheduler) as workers:
-            while True:
-                observe = self._observer(spent=time.perf_counter() - started)
-                with open_training_set(
-                    problem, X, truths, workers, None, sample_weight
-                ) as training_set:
-                    solution = solve(training_set, settings, warm, observe)
-                objectives.append(solution.certificate.primal)
+            examples = LatentSet(self.problem, X, Y, workers, sample_weight)
+            for latest in examples.rounds(settings, None, self._observer()):
+                objectives.append(latest.solution.certificate.primal)
                 late = self.max_time is not None and time.perf_counter() - started >= self.max_time
-                if solution.certificate.status in STOPPED:
-                    break
-                completing = partial(_complete, self.problem, solution.w)
-                better, changes = zip(
-                    *workers.map(completing, list(zip(X, truths, strict=True))), strict=True
-                )
-                if all(change is None for change in changes) or _has_settled(objectives, self.tol):
-                    break
-                if late or len(objectives) == self.max_rounds:
+                if not latest.is_last and (late or len(objectives) == self.max_rounds):
                     limit = "the time limit" if late else f"the limit of {self.max_rounds} rounds"
                     warn_unconverged(f"the latent variables were still changing at {limit}")
                     break
-                truths, warm = list(better), _warm_start(solution, changes, settings)
-        self.w_, self.latent_, self.objectives_ = (
-            solution.w,
-            [h for _, h in truths],
-            tuple(objectives),
-        )
+        solution = latest.solution
+        self.w_, self.latent_, self.objectives_ = solution.w, latest.hidden, tuple(objectives)
         self._set_certificate(tuple(StepCertificate(**vars(b)) for b in solution.history))
         warn_if_short(self.certificate_)
         return self
@@ -183,39 +160,3 @@ class LatentSVM(SolverEstimator):
     def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The negated mean loss, so that greater is better."""
         return -mean_loss(self.problem.loss, examples_of(Y), self.predict(X), sample_weight)
-
-
-def _has_settled(objectives: list[float], tol: float) -> bool:
-    return len(objectives) > 1 and objectives[-2] - objectives[-1] <= tol * objectives[-1] < np.inf
-
-
-def _complete(
-    problem: LatentProblem, w: np.ndarray, example: tuple[Any, tuple[Any, Any]]
-) -> tuple[tuple[Any, Any], vectors.Vector | None]:
-    """The truth with its best h, and the change in its joint feature. A tie keeps the old h."""
-    x, (y, old) = example
-    new = labelling_of(problem.latent_inference(x, y, w))
-    change = vectors.subtract(
-        *(vectors.as_vector(problem.joint_feature(x, y, h)) for h in (new, old))
-    )
-    return ((y, new), change) if vectors.dot(w, change) > 0 else ((y, old), None)
-
-
-def _warm_start(
-    solution: Solution, changes: tuple[vectors.Vector | None, ...], settings: Settings
-) -> State:
-    """A new h moves all of an example's constraints alike, so they and their multipliers carry
-    over. A one-slack plane mixes the examples, so there only the weights do."""
-    state, size = solution.state, len(solution.w)
-    if settings.solver == "one-slack" or not len(state["owners"]):
-        return {"w": solution.w}
-    nothing = vectors.SparseVector(np.zeros(0, np.int64), np.zeros(0), size)
-    moves = vectors.stack([nothing if change is None else change for change in changes])
-    if "starts" not in state:
-        moved = moves[state["owners"]]
-        moved = moved if isinstance(moved, np.ndarray) else moved.toarray()
-        return state | {"values": state["values"] + moved}
-    shape = len(state["owners"]), size
-    rows = sparse.csr_array((state["values"], state["columns"], state["starts"]), shape=shape)
-    rows = rows + sparse.csr_array(moves)[state["owners"]]
-    return state | {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
