@@ -71,6 +71,19 @@ def test_peaks_are_those_of_the_table(seed, floor, sure, count):
     assert np.array_equal(sizes[given], table.argmax(axis=0)[given])
 
 
+@pytest.mark.parametrize("centres", [(1, 1), (3, 32), (9, 33), (20, 64 - 6)])
+@pytest.mark.parametrize("parts", [(3, 3), (5, 9), (12, 4)])
+def test_the_sweep_scores_every_centre_whatever_the_shapes(centres, parts):
+    random, sizes = np.random.default_rng(0), np.array([[2, 21], [3, 4], [4, 4], [7, 2]])
+    templates = Templates(*parts, sizes, ((0, 2), (1, 4)), MIRROR, 0.5)
+    shape = *np.add(centres, 2 * np.array(templates.lattice.reach)), 3
+    patch = Patch(*(random.normal(size=s).astype(np.float32) for s in (shape, (4, 2))))
+    w = random.normal(size=2 * (2 + 3 * np.prod(parts)))
+    search = templates.search(patch, templates.posed(w, 2))
+    best = search.table().max(axis=(0, 1))
+    assert search.peaks(-999, -999, 1)[0] == pytest.approx(best, abs=1e-4)
+
+
 @SEEDS
 @pytest.mark.parametrize("is_object", [True, False])
 @pytest.mark.parametrize("loss", ["overlap", "zero-one"])

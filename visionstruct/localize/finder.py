@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.datasets.images import Size
-from visionstruct.inference.boxes.part_search import PartSearch, boxes_at
+from visionstruct.inference.boxes.part_lattice import boxes_at
+from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.inference.boxes.suppression import leaders_of, voted
 from visionstruct.localize.cells import Scene
 from visionstruct.localize.pyramid import ClassScale, Level, Pyramid, Span

@@ -8,7 +8,7 @@ import numpy as np
 
 from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
-from visionstruct.inference.boxes.part_search import boxes_at
+from visionstruct.inference.boxes.part_lattice import boxes_at
 from visionstruct.localize.cells import Cells, Scene
 from visionstruct.localize.finder import ClassModel, Finder, inside
 from visionstruct.localize.pyramid import Level, Pyramid

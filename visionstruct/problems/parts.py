@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.inference.boxes.goal import UNLIMITED
-from visionstruct.inference.boxes.part_search import Lattice, PartSearch, make_lattice
+from visionstruct.inference.boxes.part_lattice import Lattice, make_lattice
+from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.problem import Bracket

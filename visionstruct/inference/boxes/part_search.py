@@ -1,64 +1,26 @@
 """Branch-and-bound over the placements of a grid of parts.
 
 A placement is a centre cell and a size, which put each part on one cell. Over a group of like
-sizes a part stays within a small rectangle, so its best response there bounds it. A node is a
-group and a run of centres, and only the centres of a node whose bounds survive are scored.
+sizes a part stays within a small rectangle, so its best response there bounds it. The search here
+is for training: best first, in a small patch, with a loss. `part_sweep` has that of prediction.
 """
 
-import heapq
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-GROUP_SIZES = 16  # more share one bound, but loosen it
-RUN = 32  # centres in a node: two vector registers
+from visionstruct.inference.boxes.part_lattice import Lattice
+from visionstruct.inference.boxes.part_sweep import sweep
+
 CHUNK = 2048  # centres whose partial sums stay in the nearest cache
-
-
-class Lattice(NamedTuple):
-    sizes: np.ndarray  # (sizes, 2): width and height in cells
-    offsets: np.ndarray  # (sizes, parts, 2): each part's row and column, from a patch's corner
-    groups: np.ndarray  # (groups, 3): a component, its first size, and one past its last
-    spans: np.ndarray  # (groups, parts, 4): the first and last row, then column, of each part
-    reach: tuple[int, int]  # the rows and the columns that surround the centres
 
 
 class Best(NamedTuple):
     place: tuple[int, int, int, int]  # pose, size, row, column; all −1 if none beats the floor
     value: float
     upper: float  # above `value` only if the budget ran out
-
-
-def make_lattice(down: int, across: int, sizes: np.ndarray, owned: Sequence[range]) -> Lattice:
-    """`down` and `across` count the ring of context. Each component owns a range of the sizes."""
-    rows, columns = _spread(down, sizes[:, 1]), _spread(across, sizes[:, 0])
-    reach = int(np.abs(rows).max()), int(np.abs(columns).max())
-    both = np.broadcast_arrays(rows[:, :, None] + reach[0], columns[:, None, :] + reach[1])
-    offsets = np.stack(both, axis=-1).reshape(len(sizes), -1, 2)
-    groups = [
-        (component, some[0], some[-1] + 1)
-        for component, own in enumerate(owned)
-        for some in np.array_split(own, math.ceil(len(own) / GROUP_SIZES))
-    ]
-    spans = [
-        np.stack([offsets[first:end].min(axis=0), offsets[first:end].max(axis=0)], axis=-1)
-        for _, first, end in groups
-    ]
-    return Lattice(sizes, offsets, np.array(groups), np.reshape(spans, (len(groups), -1, 4)), reach)
-
-
-def _spread(parts: int, lengths: np.ndarray) -> np.ndarray:
-    middles = (np.arange(parts) - 0.5) / (parts - 2)
-    return np.floor(middles * lengths[:, None]).astype(np.int64) - lengths[:, None] // 2
-
-
-def boxes_at(sizes: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """x0, y0, x1, y1 in cells, along a new last axis. The arguments broadcast."""
-    x0, y0 = columns - sizes[..., 0] // 2, rows - sizes[..., 1] // 2
-    return np.stack(np.broadcast_arrays(x0, y0, x0 + sizes[..., 0], y0 + sizes[..., 1]), axis=-1)
 
 
 class PartSearch(NamedTuple):
@@ -79,7 +41,7 @@ class PartSearch(NamedTuple):
     def peaks(self, floor: float, sure: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's best score and its size. It is exact for the best centre, for the `count`
         best that pass `floor`, and for all that pass `sure`. Other centres may get −inf."""
-        return _peaks(self, float(floor), float(sure), count)
+        return sweep(*self, float(floor), float(sure), count)
 
     def table(self) -> np.ndarray:
         """Every placement's score, as (poses, sizes, rows, columns)."""
@@ -205,51 +167,6 @@ def _best(
                     if value > best:
                         place, best = (pose, size, y, x), value
     return place, best, max(best, upper)
-
-
-@njit(cache=True, nogil=True)
-def _peaks(
-    search: PartSearch, floor: float, sure: float, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    (rows, columns), width = _centres(search), search.cells.shape[1]
-    scores = np.full((rows, columns), -np.inf, np.float32)
-    chosen = np.zeros((rows, columns), np.int64)
-    starts, run, runs = _starts(search), np.empty(RUN, np.float32), (columns + RUN - 1) // RUN
-    # The first scores of the best centres: at least as many reach the least of them.
-    leaders, best, cut = [floor] * count, -np.inf, -np.inf
-    for pose in range(len(search.weights)):
-        responses = _responses(search, pose)
-        for group in _groups_of(search, pose):
-            bounds = _bounds(search, responses, pose, group)
-            ceilings = np.full(rows * runs, -np.inf, np.float32)
-            for y in range(rows):
-                for x in range(columns):
-                    node = y * runs + x // RUN
-                    ceilings[node] = max(ceilings[node], bounds[y * width + x])
-            for _ in range(len(ceilings)):
-                node = ceilings.argmax()
-                if ceilings[node] < cut:
-                    break
-                ceilings[node] = -np.inf
-                y, left = node // runs, node % runs * RUN
-                right = min(left + RUN, columns)
-                while bounds[y * width + left] < cut:
-                    left += 1
-                while bounds[y * width + right - 1] < cut:
-                    right -= 1
-                counted = scores[y, left:right] > floor
-                for size in range(search.lattice.groups[group, 1], search.lattice.groups[group, 2]):
-                    _score_run(responses, starts, size, y * width + left, right - left, run)
-                    for x in range(left, right):
-                        score = run[x - left] + search.priors[pose, size]
-                        if score > scores[y, x]:
-                            scores[y, x], chosen[y, x] = score, size
-                for x in range(left, right):
-                    best = max(best, scores[y, x])
-                    if scores[y, x] > leaders[0] and not counted[x - left]:
-                        heapq.heapreplace(leaders, np.float64(scores[y, x]))
-                cut = min(best, sure, leaders[0])
-    return np.where(scores >= cut, scores, np.float32(-np.inf)), chosen
 
 
 @njit(cache=True, nogil=True)
