@@ -18,6 +18,7 @@ from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
+from visionstruct.learning.workspace import FEW_IMAGES
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
@@ -25,11 +26,13 @@ from visionstruct.segment.comparison import ClassMask, class_counts, matched_obj
 from visionstruct.segment.objects import measured
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
+from visionstruct.segment.resolution import TILES_AT_ONCE
 from visionstruct.segment.segmentation import Segmentation, Wanted
 from visionstruct.segment.training import train
 from visionstruct.segment.truth import MaskTruth, checked_truths
 from visionstruct.segment.weak_truth import boxed_masks
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.workers import job_count
 
 
 @with_parameters
@@ -156,7 +159,10 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
             cause = "has histogram features" if current else "is from an earlier release"
             raise ModelError(f"this model {cause}, and so gives no confidence; train it again")
         large = bool(current.model.unaries if current else getattr(predictor, "unaries", None))
-        return self._stream(partial(segment, predictor, wanted), images, here=large)
+        # A few images start no workers, which leaves a core for a second tile.
+        spare = self.jobs == -1 and len(images) < FEW_IMAGES and not self._model.backbone
+        threads = min(job_count(self.jobs), TILES_AT_ONCE) if spare else 1
+        return self._stream(partial(segment, predictor, wanted, threads), images, here=large)
 
     def instances(self, found: Segmentation, pixel_size: float = 1.0) -> Instances:
         """For the commands: the objects of an answer that has them."""

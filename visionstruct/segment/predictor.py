@@ -1,6 +1,8 @@
 """A trained segmenter, applied to an image one tile at a time."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from PIL import Image
@@ -15,8 +17,9 @@ from visionstruct.segment.confidence import Calibration
 from visionstruct.segment.grid_model import GridModel
 from visionstruct.segment.objects import Splitter, number_objects
 from visionstruct.segment.pieces import Describer
-from visionstruct.segment.resolution import Resolution
+from visionstruct.segment.resolution import Resolution, Tile
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
+from visionstruct.ssvm.workers import Threads
 
 
 @storable("mask-predictor/2")
@@ -30,17 +33,22 @@ class MaskPredictor:
     calibration: Calibration | None
     splitter: Splitter | None
 
-    def segment(self, wanted: Wanted, view: View) -> Segmentation:
+    def segment(self, wanted: Wanted, view: View, threads: int = 1) -> Segmentation:
         whole: dict[str, np.ndarray] = {}
-        for tile in self.resolution.tiles(view):
-            x0, y0, x1, y1 = tile.view.window or (0, 0, *view.size)
-            for name, values in self._tile(wanted, tile.view, (x1 - x0, y1 - y0)).items():
+        tiles, label = list(self.resolution.tiles(view)), partial(self._tile, wanted, view.size)
+        # The first tile decodes the image for the rest.
+        for tile, maps in zip(
+            tiles, chain([label(tiles[0])], Threads(threads).map(label, tiles[1:])), strict=True
+        ):
+            for name, values in maps.items():
                 if name not in whole:
                     whole[name] = np.empty(view.size[::-1], values.dtype)
                 whole[name][tile.pixels] = values[tile.own_pixels]
         return _finished(whole, wanted, self.things, self.splitter)
 
-    def _tile(self, wanted: Wanted, view: View, size: Size) -> dict[str, np.ndarray]:
+    def _tile(self, wanted: Wanted, whole: Size, tile: Tile) -> dict[str, np.ndarray]:
+        x0, y0, x1, y1 = tile.view.window or (0, 0, *whole)
+        view, size = tile.view, (x1 - x0, y1 - y0)
         picture, evidence = self.describer(view, self.resolution.shape(view))
         guess = evidence if isinstance(evidence, Guess) else None
         x = self.model.terms(picture, evidence)
@@ -74,9 +82,9 @@ class MaskPredictor:
 AnyPredictor = MaskPredictor | FirstMaskPredictor
 
 
-def segment(predictor: AnyPredictor, wanted: Wanted, view: View) -> Segmentation:
+def segment(predictor: AnyPredictor, wanted: Wanted, threads: int, view: View) -> Segmentation:
     if isinstance(predictor, MaskPredictor):
-        return predictor.segment(wanted, view)
+        return predictor.segment(wanted, view, threads)
     whole = {"labels": predictor.figure(view)}
     if wanted.without_pairwise:
         whole["without_pairwise"] = predictor.figure(view, False)

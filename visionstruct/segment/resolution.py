@@ -9,7 +9,8 @@ from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-TILE = 1024  # sites along a side at most; its features take about 400 MB
+TILE = 768  # sites along a side at most; its features take about 400 MB
+TILES_AT_ONCE = 2  # on any number of cores, so as to bound the memory
 SMALL_TILE = 320  # for a backbone, whose tokens it makes finer, and for terms that need more memory
 MARGIN = 64  # sites that a tile sees beyond those that it labels
 LARGEST_FRAME = 192  # sites; the features of a whole scene cost too much on a finer grid
