@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from numba import njit
 
 from visionstruct.features.encoders import Affine
 
@@ -34,14 +35,27 @@ class Descent:
     def take(self, step: int, steps: int, inputs: np.ndarray, loss: Slope) -> None:
         """Step number `step`, from 1."""
         backpropagate(self.layers, inputs, loss, self._slopes)
-        slope, first, second = self._slope, self._first, self._second
         rate = self.rate * min(step / WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * step / steps)) / 2
-        first += np.float32(0.1) * (slope - first)
-        second += np.float32(0.01) * (slope * slope + np.float32(1e-16) - second)
-        self._flat *= np.float32(1 - rate * self.decay)
-        self._flat -= np.float32(rate * (1 - 0.99**step) ** 0.5) * first / np.sqrt(second)
-        if step % 100 == 0:  # those of dead units would sink to denormal numbers, which are slow
-            first[np.abs(first) < 1e-20] = 0
+        kept, stride = np.float32(1 - rate * self.decay), np.float32(rate * (1 - 0.99**step) ** 0.5)
+        _update(self._flat, self._slope, self._first, self._second, kept, stride)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _update(
+    weights: np.ndarray,
+    slope: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    kept: np.float32,
+    stride: np.float32,
+) -> None:
+    """In one pass over the memory, since NumPy's ten would cost as much as the gradient."""
+    for n in range(len(weights)):
+        mean = first[n] + np.float32(0.1) * (slope[n] - first[n])
+        # Those of dead units would sink to denormal numbers, which are slow.
+        first[n] = mean if abs(mean) > np.float32(1e-20) else np.float32(0)
+        second[n] += np.float32(0.01) * (slope[n] * slope[n] + np.float32(1e-16) - second[n])
+        weights[n] = weights[n] * kept - stride * mean / np.sqrt(second[n])
 
 
 def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) -> None:
