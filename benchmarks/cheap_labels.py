@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,13 +41,20 @@ def strokes_of(samples: Sequence[Sample]) -> list[np.ndarray]:
     return [simulated_strokes(sample.mask.labels(), n) for n, sample in enumerate(samples)]
 
 
-def iou(model: Segmenter, test: Sequence[Sample]) -> float:
-    return model.score([sample.image for sample in test], [sample.mask for sample in test])
+def ious(found: Iterable[np.ndarray], test: Sequence[Sample]) -> tuple[float, float]:
+    """Over all pixels, which one large image can rule, and that of the median image."""
+    pairs = list(zip((sample.mask.read() for sample in test), found, strict=True))
+    each = [pooled_iou([true], [mask]) for true, mask in pairs]
+    return round(pooled_iou(*zip(*pairs, strict=True)), 3), round(float(np.median(each)), 3)
 
 
-def peer_iou(answer, test: Sequence[Sample]) -> float:
+def own_ious(model: Segmenter, test: Sequence[Sample]) -> tuple[float, float]:
+    return ious(model.predict([sample.image for sample in test]), test)
+
+
+def peer_ious(answer, test: Sequence[Sample]) -> tuple[float, float]:
     with ThreadPoolExecutor(2) as pool:
-        return pooled_iou((sample.mask.read() for sample in test), pool.map(answer, test))
+        return ious(pool.map(answer, test), test)
 
 
 def from_strokes(data: Path, features: str) -> Row:
@@ -62,14 +69,14 @@ def from_strokes(data: Path, features: str) -> Row:
     seconds, rival = time.perf_counter() - started, ""
     if features == "classic":
         forest = Forest([image.read() for image in images], [s.astype(int) - 1 for s in strokes], 1)
-        rival = f"{peer_iou(lambda sample: forest(sample.image.read()), test):.3f}"
-    return data.name, features, f"{iou(model, test):.3f}", rival, f"{seconds:.0f} s"
+        rival = peer_ious(lambda sample: forest(sample.image.read()), test)
+    return data.name, features, own_ious(model, test), rival, f"{seconds:.0f} s"
 
 
 def strokes(root: Path) -> None:
     runs = ("horses", "classic"), ("nuclei", "classic"), ("cracks", "classic"), ("horses", "dinov2")
     rows = (from_strokes(root / name, features) for name, features in runs)
-    print_table(("Data", "Features", "IoU", "Forest", "Training again"), rows)
+    print_table(("Data", "Features", "IoU; median IoU", "Forest", "Training again"), rows)
 
 
 def box_of(sample: Sample) -> tuple[int, int, int, int]:
@@ -90,11 +97,8 @@ def boxes(root: Path) -> None:
     training, test = splits(root / "horses")
     model = Segmenter(from_boxes=True, features="dinov2")
     model.fit([sample.image for sample in training], [[box_of(sample)] for sample in training])
-    row = (
-        f"{iou(model, test):.3f}",
-        f"{model.training_.seconds:.0f} s",
-        f"{peer_iou(grab_cut, test):.3f}",
-    )
+    seconds = f"{model.training_.seconds:.0f} s"
+    row = own_ious(model, test)[0], seconds, peer_ious(grab_cut, test)[0]
     print_table(("IoU from boxes", "Training", "GrabCut, given each test image's box"), [row])
 
 
@@ -139,19 +143,24 @@ def curve_rows(data: Path) -> Iterator[Row]:
         images = [sample.image for sample in training[:count]]
         painted = Segmenter(strokes=True).fit(images, strokes_of(training[:count]))
         masked = Segmenter().fit(images, [sample.mask for sample in training[:count]])
-        yield count, round(iou(painted, test), 3), round(iou(masked, test), 3)
+        yield count, *own_ious(painted, test), *own_ious(masked, test)
 
 
 def curve(root: Path) -> None:
     rows = list(curve_rows(root / "nuclei"))
-    print_table(("Labelled images", "IoU from strokes", "IoU from masks"), rows)
-    figure = Figure((5, 3.2), layout="constrained")
+    names = [
+        f"{labels}, {over}"
+        for labels in ("Simulated strokes", "Whole masks")
+        for over in ("all pixels", "median image")
+    ]
+    print_table(("Labelled images", *names), rows)
+    figure = Figure((5, 3.6), layout="constrained")
     axes, (counts, *lines) = figure.subplots(), np.transpose(rows)
-    for line, name, marker in zip(lines, ("Simulated strokes", "Whole masks"), "os", strict=True):
-        axes.plot(counts, line, marker=marker, label=name)
+    for line, name, style in zip(lines, names, ("C0o-", "C0o:", "C1s-", "C1s:"), strict=True):
+        axes.plot(counts, line, style, label=name)
     axes.set(xscale="log", xlabel="Labelled images", ylabel="Test IoU on nuclei", ylim=(0, 1))
     axes.set_xticks(COUNTS, map(str, COUNTS))
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right", fontsize="small")
     figure.savefig(FIGURE, dpi=110)
 
 

@@ -14,6 +14,8 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.errors import DataError
+from visionstruct.features.classic.colour import has_colour, mostly_in_colour
+from visionstruct.features.views import View
 from visionstruct.segment.hints import choices_of
 from visionstruct.segment.weak_truth import strokes_on_sites
 
@@ -99,6 +101,13 @@ def test_strokes_of_one_class_or_another_size_get_a_message(command, tmp_path):
         assert (result.status, cause in result.err) == (1, True)
         with pytest.raises(DataError, match=cause[:14]):
             estimator("segment", strokes=True).fit(cells()[0][:1], [bad])
+
+
+def test_colour_counts_only_if_most_painted_images_have_it():
+    grey, red = (View(as_image(np.full((8, 8, 3), c, np.uint8))) for c in (90, (200, 0, 0)))
+    assert has_colour([grey, grey, red])
+    assert not mostly_in_colour([grey, grey, red])
+    assert mostly_in_colour([grey, red, red])
 
 
 def test_a_thin_stroke_survives_a_coarse_grid():

@@ -39,6 +39,11 @@ def has_colour(views: Sequence[View]) -> bool:
     return bool(np.mean(spreads) > GREY_SPREAD)
 
 
+def mostly_in_colour(views: Sequence[View]) -> bool:
+    checked = views[:: len(views) // CHECKED_VIEWS + 1]
+    return 2 * sum(has_colour([view]) for view in checked) >= len(checked)
+
+
 def colour_cells(colours: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """The mean and the standard deviation of each channel in each cell."""
     mean = resample(colours, shape)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.features.backbones.tokens import fit_tokens
-from visionstruct.features.classic.colour import has_colour
+from visionstruct.features.classic.colour import has_colour, mostly_in_colour
 from visionstruct.features.descriptors import fit_descriptor
 from visionstruct.features.encoders import Affine
 from visionstruct.features.ridge import fit_regression
@@ -159,7 +159,9 @@ class CrossFitting:
         sampler = self.workspace.sampler(views, self.seed)
         size = SPARE_TOKEN_FEATURES if self.spare else TOKEN_FEATURES
         tokens = fit_tokens(self.workspace.backbone, size, sampler)
-        filters = FilterBank(False, SPARE_LEVELS) if self.spare else FilterBank(has_colour(views))
+        # From a few images that are mostly grey, a network learns to tell their kinds by colour.
+        colour = mostly_in_colour(views) if self.quick else has_colour(views)
+        filters = FilterBank(False, SPARE_LEVELS) if self.spare else FilterBank(colour)
         plain = Evidence(filters, None, tokens, 1)
         if not self.framed or self.spare:
             return plain
