@@ -18,7 +18,11 @@ from visionstruct.metrics.detection import detection_metrics, match_detections, 
 from visionstruct.metrics.ranking import Ranking
 
 SETS = "pcb", "aerial", "bccd", "raccoon", "cars"
-ABLATIONS = {"The overlap loss": "--loss zero-one", "Components": "--components 1"}
+ABLATIONS = {
+    "The overlap loss": "--loss zero-one",
+    "Components": "--components 1",
+    "Mirrors and turns": "--no-mirror",
+}
 RESAMPLES = 1000
 
 

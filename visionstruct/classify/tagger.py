@@ -107,11 +107,13 @@ def train_tagger(
     regression, alone = fit_regression(
         descriptors.of(views_of(seen)), truths.astype(float), copies_of(seen)
     )
-    alone, truths = alone[:: 1 + mirror], truths[:: 1 + mirror]
+    plain = [not example.view.mirrored for example in seen]
+    alone, truths = alone[plain], truths[plain]
     edges = "full" if len(classes) <= MAX_LISTED_LABELS else "tree"
     problem = MultiLabel(len(classes), edges).fitted_to(list(alone), list(truths))
     blank = TagPredictor(descriptors.extractor, classes, regression, problem, np.zeros(0))
-    learner = _TagLearner(blank, dict(zip((e.group for e in marked), alone, strict=True)), truths)
+    by_group = dict(zip((e.group for e in marked), alone, strict=True))
+    learner = _TagLearner(blank, by_group, truths.mean(axis=0))
     predictor, fit = tuner.fit(NAME, learner, marked)
     sigmoids = fit_sigmoids(list(predictor.decided(alone).T), list(truths.T > 0))
     usual = commonest_class(joined(example.truth) for example in examples)
@@ -122,10 +124,10 @@ def train_tagger(
 class _TagLearner:
     blank: TagPredictor
     alone: dict[int, np.ndarray]  # the left-out scores of each group
-    truths: np.ndarray
+    shares: np.ndarray  # of the images that have each tag
 
     def stratum(self, truth: np.ndarray) -> int:
-        return int(np.where(truth, self.truths.sum(axis=0), np.inf).argmin()) if truth.any() else -1
+        return int(np.where(truth, self.shares, np.inf).argmin()) if truth.any() else -1
 
     @contextmanager
     def pose(self, examples: Sequence[Example[np.ndarray]]) -> Iterator[Posed[TagPredictor]]:
@@ -141,7 +143,7 @@ class _TagLearner:
         return _f1(examples, predictor.decided(self._alone(examples)) > 0)
 
     def baseline_score(self, examples: Sequence[Example[np.ndarray]]) -> float:
-        return _f1(examples, np.tile(self.truths.mean(axis=0) > 0.5, (len(examples), 1)))
+        return _f1(examples, np.tile(self.shares > 0.5, (len(examples), 1)))
 
     def _alone(self, examples: Sequence[Example[np.ndarray]]) -> np.ndarray:
         return np.array([self.alone[example.group] for example in examples])

@@ -121,3 +121,8 @@ def _table_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
         (line, {key: cells[column] for key, column in columns.items() if column is not None})
         for line, cells in table.rows
     ]
+
+
+def is_ground(name: str) -> bool:
+    """Whether a class's regions are no objects."""
+    return name == "0" or name.lower() in GROUND_NAMES

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
-from visionstruct.datasets.class_lists import GROUND_NAMES
+from visionstruct.datasets.class_lists import is_ground
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.text import class_name
 
@@ -49,4 +49,4 @@ def tags_in(text: str) -> tuple[str, ...]:
 def tags_of_mask(mask: Mask) -> tuple[str, ...]:
     """Its classes, but for a background."""
     names = [mask.legend[v] for v in np.unique(mask.labels()).tolist() if v in mask.legend]
-    return tuple(sorted(n for n in names if n != "0" and n.lower() not in GROUND_NAMES))
+    return tuple(sorted(name for name in names if not is_ground(name)))

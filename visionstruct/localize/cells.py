@@ -67,6 +67,10 @@ class Cells:
     def transposition(self) -> np.ndarray:
         return self._symmetry(4)
 
+    @cached_property
+    def inversion(self) -> np.ndarray:
+        return self._symmetry(0)
+
     def turned(self, cells: np.ndarray, turn: int) -> np.ndarray:
         """Cells (..., rows, columns, features) of a picture that is transposed if `turn` has the
         bit 4, then upside down if it has 2, and mirrored if it has 1."""
@@ -74,7 +78,7 @@ class Cells:
         if turn & 4:
             cells, matrix = cells.swapaxes(-3, -2), self.transposition
         if turn & 2:
-            cells, matrix = cells[..., ::-1, :, :], matrix @ self._symmetry(0)
+            cells, matrix = cells[..., ::-1, :, :], matrix @ self.inversion
         if turn & 1:
             cells, matrix = cells[..., ::-1, :], matrix @ self.mirror
         flat = np.ascontiguousarray(cells, np.float32).reshape(-1, self.features)

@@ -14,6 +14,7 @@ from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.finder import ClassModel
 from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.windows import Window, with_first
+from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.metrics.ranking import Ranking
 from visionstruct.persistence.archive import fingerprint
 from visionstruct.problems.parts import CompletedParts, PartsProblem
@@ -22,7 +23,6 @@ from visionstruct.ssvm.training_set import open_training_set
 
 USUAL_C = 300.0  # for placements whose cells have length one
 MEASURED_WINDOWS = 50  # enough to know their usual length
-HIT_OVERLAP = 0.5  # PASCAL's
 
 
 @dataclass

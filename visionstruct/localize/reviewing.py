@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -88,5 +87,5 @@ def _reviewers(
     lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
     fit = partial(fit_reviewer, cells, len(trial.labels), turns, seed, lessons)
-    with ThreadPoolExecutor(workspace.cores) as threads:
-        return list(threads.map(fit, [np.flatnonzero(~out), np.arange(len(out))]))
+    subsets = [np.flatnonzero(~out), np.arange(len(out))]
+    return workspace.threaded("training the second look", fit, subsets)

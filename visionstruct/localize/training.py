@@ -2,7 +2,6 @@
 values, with every class sharing each pass over the images."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,11 +19,12 @@ from visionstruct.localize.components import split_components
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.finder import ClassModel, Finder
 from visionstruct.localize.options import LocalizeOptions
-from visionstruct.localize.parts_learner import HIT_OVERLAP, PartsLearner
+from visionstruct.localize.parts_learner import PartsLearner
 from visionstruct.localize.reviewing import add_reviewer
 from visionstruct.localize.sampling import some_images, split_images, within_budget
 from visionstruct.localize.turning import turns_are_natural
 from visionstruct.localize.windows import Cutter, Wanted, Window
+from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.summary import Fit
 
 BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost far more time
@@ -69,6 +69,7 @@ def train_parts(
         tuner.tune(one.model.label, one, one.examples, held, rehearse=True)
         for one in rounds.learners
     ]
+    del rounds  # its windows take as much memory as the reviewer's lessons will
     overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
     final = Detector(cells, Finder(pyramid, tuple(one.predictor for one in tuned)), overlaps)
     fits, rehearsed = (
@@ -166,11 +167,8 @@ class _Rounds:
         learner.model = replace(learner.model, templates=templates)
         background = [e for e in learner.examples if not learner.stratum(e.truth)]
         learner.examples = [*map(_example, objects, windows), *background]
-        sizes = Counter(
-            window.truth.first.pose // templates.flips for window in windows if window.truth.first
-        )
-        if len(sizes) > 1:
-            self.workspace.progress.note(f"{label}: {len(sizes)} components")
+        if len(templates.owned) > 1:
+            self.workspace.progress.note(f"{label}: {len(templates.owned)} components")
 
     def _note_unreached(self, label: str, overlaps: np.ndarray, total: int) -> None:
         grid = self.options.grid

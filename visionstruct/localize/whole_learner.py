@@ -24,7 +24,7 @@ from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, best_first
 from visionstruct.localize.sampling import split_images
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
-from visionstruct.metrics.detection import ap_over_overlaps
+from visionstruct.metrics.detection import HIT_OVERLAP, ap_over_overlaps
 from visionstruct.problems.box import BoxProblem, Target, targets_of
 from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps
 from visionstruct.ssvm.gram import Gram
@@ -40,7 +40,6 @@ HISTOGRAM_GRID = 24
 GRIDS = (32, 48, 64, 80)  # few, so that classes often share their features
 SMALL_BOX_PERCENTILE = 10
 SMALL_BOX_CELLS = 9  # what the side of a class's smaller boxes should span
-HIT_OVERLAP = 0.5  # PASCAL's
 USUAL_C = 1000.0  # for joint features of length one
 MEASURED_BOXES = 20  # enough to know a joint feature's usual length
 

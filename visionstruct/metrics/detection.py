@@ -10,6 +10,7 @@ import numpy as np
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 
+HIT_OVERLAP = 0.5  # PASCAL's
 VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8
 
 

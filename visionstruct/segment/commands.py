@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from visionstruct.datasets.class_lists import is_ground
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.options import ReadOptions
@@ -27,7 +28,7 @@ from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
 from visionstruct.segment import class_report, object_report, report
-from visionstruct.segment.comparison import is_ground, matched_objects
+from visionstruct.segment.comparison import matched_objects
 from visionstruct.segment.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.segmentation import Wanted

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from visionstruct.datasets.mask_convention import GROUND_NAMES
+from visionstruct.datasets.class_lists import is_ground
 from visionstruct.datasets.mask_values import value_name
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.records import Instances, MaskSource
@@ -42,11 +42,6 @@ class ClassMask:
 
     def labels(self) -> np.ndarray:
         return self._values[self._numbers.read()]
-
-
-def is_ground(name: str) -> bool:
-    """Whether a class's regions are no objects."""
-    return name == "0" or name.lower() in GROUND_NAMES
 
 
 def class_counts(truth: Mask, predicted: Labelled) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from visionstruct.datasets.class_lists import is_ground
 from visionstruct.learning.estimator import Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import mean_mask
-from visionstruct.segment.comparison import is_ground
 from visionstruct.segment.confidence import fit_calibration
 from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.features import fit_pieces, fit_terms
