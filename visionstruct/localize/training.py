@@ -2,6 +2,7 @@
 values, with every class sharing each pass over the images."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ from visionstruct.localize.parts_learner import PartsLearner
 from visionstruct.localize.reviewing import add_reviewer
 from visionstruct.localize.sampling import some_images, split_images, within_budget
 from visionstruct.localize.turning import turns_are_natural
-from visionstruct.localize.windows import Cutter, Wanted, Window
+from visionstruct.localize.windows import Cutter, Mistake, Wanted, Window
 from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.summary import Fit
 
@@ -109,9 +110,7 @@ class _Rounds:
             for number, (piece, own) in enumerate(zip(self.pieces, wanted, strict=True))
         ]
         cut = self.workspace.map("extracting features", self._cutter.first_windows, jobs)
-        for piece, windows in zip(self.pieces, cut, strict=True):
-            for k, window in windows:
-                self.learners[k].examples.append(_example(piece, window))
+        self._add(self.pieces, cut)
         for learner in self.learners:
             self._split(learner)
 
@@ -121,14 +120,21 @@ class _Rounds:
         count = math.ceil(3 * BACKGROUNDS[1] / len(searched))
         jobs: list[tuple[View, Objects, int]] = [(e.view, e.truth, count) for e in searched]
         found = self.workspace.map("finding mistakes", self._cutter.mistakes, jobs)
-        mistakes = [
-            (piece, *one) for piece, own in zip(searched, found, strict=True) for one in own
-        ]
-        mistakes.sort(key=lambda one: -one[2])
+        worst: defaultdict[int, list[Mistake]] = defaultdict(list)
         for k, learner in enumerate(self.learners):
             objects = sum(learner.stratum(example.truth) for example in learner.examples)
-            own = [_example(piece, window) for piece, model, _, window in mistakes if model == k]
-            learner.examples += own[: np.clip(objects, *BACKGROUNDS)]
+            own = [(n, one) for n, some in enumerate(found) for one in some if one.model == k]
+            own.sort(key=lambda pair: -pair[1].score)
+            for number, mistake in own[: np.clip(objects, *BACKGROUNDS)]:
+                worst[number].append(mistake)
+        pieces = [searched[number] for number in worst]
+        cuts = [(e.view, e.truth, own) for e, own in zip(pieces, worst.values(), strict=True)]
+        self._add(pieces, self.workspace.map("extracting features", self._cutter.windows_at, cuts))
+
+    def _add(self, pieces: Sequence[Example[Objects]], cut: list[list[tuple[int, Window]]]) -> None:
+        for piece, windows in zip(pieces, cut, strict=True):
+            for k, window in windows:
+                self.learners[k].examples.append(_example(piece, window))
 
     @property
     def _cutter(self) -> Cutter:

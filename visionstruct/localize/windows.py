@@ -39,6 +39,12 @@ class Wanted(NamedTuple):
     turn: int
 
 
+class Mistake(NamedTuple):
+    model: int
+    score: float
+    place: Sequence[int]  # the level, and the row and the column of the centre
+
+
 @dataclass(frozen=True, eq=False)
 class Cutter:
     """Cuts windows for each class. It runs on the workers."""
@@ -62,18 +68,20 @@ class Cutter:
             )
         return windows
 
-    def mistakes(self, job: tuple[View, Objects, int]) -> list[tuple[int, float, Window]]:
+    def mistakes(self, job: tuple[View, Objects, int]) -> list[Mistake]:
         """For each class, so many of the background boxes that score highest."""
         view, objects, count = job
-        scene, windows = Scene(self.cells, view), []
-        found = self.finder.find(scene, finer=False)
+        found, rows = self.finder.find(Scene(self.cells, view), finer=False), list[int]()
         for k, model in enumerate(self.finder.models):
             wrong = (found.classes == k) & (found.scores > MISTAKEN_SCORE)
             wrong &= _is_background(found.boxes, objects, model.label)
-            for row in np.flatnonzero(wrong)[:count]:
-                window = self._background(scene, objects, model, found.places[row])
-                windows.append((k, float(found.scores[row]), window))
-        return windows
+            rows += np.flatnonzero(wrong)[:count].tolist()
+        return [Mistake(found.classes[n], found.scores[n], found.places[n]) for n in rows]
+
+    def windows_at(self, job: tuple[View, Objects, Sequence[Mistake]]) -> list[tuple[int, Window]]:
+        view, objects, mistakes = job
+        scene, models = Scene(self.cells, view), self.finder.models
+        return [(k, self._background(scene, objects, models[k], at)) for k, _, at in mistakes]
 
     @property
     def _pyramid(self) -> Pyramid:
