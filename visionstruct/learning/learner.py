@@ -26,6 +26,7 @@ class Posed(Generic[Predictor]):
     start: np.ndarray | None = None  # good weights to begin from
     largest_C: float = math.inf  # worth trying
     key: str = ""  # changes with the examples, where they depend on how far earlier fits got
+    cases: float = math.inf  # about how many a held-out score rests on, where they may be few
 
 
 class Learner(Protocol[Truth, Predictor]):

@@ -31,6 +31,7 @@ PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long befor
 NO_GAIN = 0.002  # in the held-out score
 NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy
 TIE_BREAK = 1e-4  # towards the usual C
+DOUBT = 0.25  # standard errors that the score must gain for each factor of e from the usual C
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 CHECKED_IMAGES = 60  # training images compared with the baseline when none are held out
 
@@ -176,9 +177,8 @@ class Tuner:
             past_peak = len(scores) > 2 and max(scores[-2:]) <= max(scores[:-2]) + NO_GAIN
             if self.should_stop() or (past_peak and 2 * posed.usual_C < C) or posed.largest_C <= C:
                 break
-        smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
         values = np.array([candidate.fit.C for candidate in candidates])
-        best = candidates[np.argmax(smoothed - TIE_BREAK * np.abs(np.log(values / posed.usual_C)))]
+        best = candidates[best_place(values / posed.usual_C, scores, posed.cases)]
         self.workspace.progress.note(f"{name}: chose C = {best.fit.C:g}")
         curve = tuple(zip(values.tolist(), scores, strict=True))
         return replace(best, fit=replace(best.fit, validation=curve))
@@ -223,6 +223,14 @@ class Tuner:
         if self.workspace.progress.interrupted:
             return "interrupted"
         return "max_time" if time.monotonic() >= self.deadline else None
+
+
+def best_place(factors: np.ndarray, scores: Sequence[float], cases: float) -> int:
+    """Which of these multiples of the usual C to take, by their scores on so many cases."""
+    smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
+    best = min(max(scores), 1)
+    pull = max(DOUBT * math.sqrt(best * (1 - best) / cases), TIE_BREAK)
+    return int(np.argmax(smoothed - pull * np.abs(np.log(factors))))
 
 
 def _from(w: np.ndarray | None) -> State | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +22,8 @@ FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
 MOST_LESSONS, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
 SEARCHED_CELLS = 2_000_000  # of the finest level, in which boxes are found to learn from
 MOST_SHAKES, MOST_FOUND = 16, 80  # for each object, and from each image
-TRUSTS, STRIDES = (0.0, 0.35, 0.6, 0.8), (0.0, 0.5, 1.0)
+TRUSTS, STRIDES = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
+LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better
 
 
 def add_reviewer(
@@ -47,18 +48,30 @@ def add_reviewer(
         return [detector.decide(*look, e.view.size) for look, e in zip(looks, judged, strict=True)]
 
     if reviewer:
-        start = best = ap_over_overlaps(truths, answers(trial))
-        for name, values in (("trust", TRUSTS), ("stride", STRIDES)):
-            for value in values[1:]:
-                other = replace(trial, **{name: value})  # type: ignore[arg-type]
-                if (score := ap_over_overlaps(truths, answers(other))) > best + NO_GAIN:
-                    trial, best = other, score
+        start = ap_over_overlaps(truths, answers(trial))
+        luck = LUCKY_OBJECTS / max(sum(len(truth.boxes) for truth in truths), 1)
+        reviewing, best = settled(trial, lambda one: ap_over_overlaps(truths, answers(one)), luck)
         if best > start:
+            trial = reviewing
             final = replace(final, reviewer=reviewer, trust=trial.trust, stride=trial.stride)
             workspace.progress.note(
                 f"a second look at each box raises the held-out AP from {start:.3f} to {best:.3f}"
             )
     return final, list(zip(judged, answers(trial), strict=True))
+
+
+def settled(
+    detector: Detector, score: Callable[[Detector], float], luck: float
+) -> tuple[Detector, float]:
+    """With the usual trust and stride, unless others gain more than luck would. And its score."""
+    detector = replace(detector, trust=TRUSTS[0], stride=STRIDES[0])
+    best = score(detector)
+    for name, values in (("trust", TRUSTS), ("stride", STRIDES)):
+        others = [replace(detector, **{name: value}) for value in values[1:]]  # type: ignore[arg-type]
+        reached, other = max(zip(map(score, others), others, strict=True), key=lambda pair: pair[0])
+        if reached > best + max(luck, NO_GAIN):
+            detector, best = other, reached
+    return detector, best
 
 
 def _reviewers(
