@@ -38,8 +38,7 @@ COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made that gues
 SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
 # The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
 # odds say so: for a framed picture, and for each factor of e by which a figure is rare.
-FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.5, 0.8, 0.2, 0.02
-TOKEN_SHARE = 2 / 3  # of the first, with a backbone, which knows more kinds of ground
+FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
 BOXED_DOUBT = 0.8  # the same within a box, whose corners are mostly ground
 ROUNDS = {"strokes": 2, "boxes": 5}
 HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
@@ -148,8 +147,7 @@ class Completion:
         if hints.boxes is not None:
             odds[0] += BOXED_DOUBT
         elif self.classes == 2:
-            doubt = FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
-            odds[0] += doubt * (TOKEN_SHARE if self.framed and self.evidence.tokens else 1)
+            odds[0] += FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
         if self.framed:
             colours = ColourModel(lab(view.pixels(shape)))
             weight = COLOUR_WEIGHTS[self.evidence.tokens is not None]

@@ -35,7 +35,10 @@ USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
 FITTED_SIDE, FITTED_SITES = 128, 1_200_000
 JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
 CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
-STROKE_SHARE = 0.08  # and for strokes, where a user waits to paint more
+# And for strokes, where a user waits to paint more. Whole pictures need more than tiles do, or one
+# that was guessed badly would rule.
+STROKE_SHARES = {True: 0.25, False: 0.08}
+COMPLETED_RATIO = 3.0  # completing a large figure from strokes loses its thin parts
 COMPLETED_SHARE = 0.1  # of C: completed masks came from a cut, which a large C would only copy
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
@@ -63,6 +66,10 @@ class MaskLearner:
 
     def choose_emphasis(self, examples: Images) -> None:
         """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
+        if self.options.strokes:  # they show no true IoU to choose by
+            if self.pieces.classes == 2 and self.pieces.resolution.framed:
+                self.emphasis = COMPLETED_RATIO
+            return
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if len(held) < MIN_HELD_OUT:  # the classifier's guesses are held out all the same
             kept = held = list(examples)
@@ -142,7 +149,7 @@ class MaskLearner:
 
     def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
         budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
-        budget *= STROKE_SHARE if self.options.strokes else 1
+        budget *= STROKE_SHARES[self.pieces.resolution.framed] if self.options.strokes else 1
         # On very large data, the windows that were kept may all lie in other images.
         for groups in ({e.group for e in some} for some in (examples, self.pieces.windows)):
             if pieces := self.pieces.some(groups, side, budget):

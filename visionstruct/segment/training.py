@@ -41,7 +41,7 @@ def train(
     pieces = fit_pieces(tuner, options, examples, resolution, len(legend), histograms)
     mean = mean_mask(example.truth.labels() for example in examples)
     learner = MaskLearner(tuner, options, pieces, fit_terms(tuner, options, pieces), mean)
-    if options.loss == "weighted" and not options.strokes:  # strokes show no true IoU to choose by
+    if options.loss == "weighted":
         learner.choose_emphasis(examples)
     model, fit = tuner.fit(NAME, learner, examples)
 

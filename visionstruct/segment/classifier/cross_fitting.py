@@ -42,7 +42,7 @@ EMPHASIS = 0.5  # a class weighs its share of the sites to the power of minus th
 FIGURE_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4)
 CLASSES_RECIPE = Recipe((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0)
 TILE_RECIPE = Recipe((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
-SPARE_RECIPE = Recipe((32,), stages=1, sites=0, epochs=1, dropout=0.3, decay=3.0)
+FEW_SCENES_RECIPE = Recipe((32,), stages=1, sites=0, epochs=1, dropout=0.15, decay=1.0)
 SPARE_TOKEN_FEATURES, SPARE_LEVELS = 32, 3
 QUICK_SITES = 30_000  # masks that were completed from a few strokes teach no more
 BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
@@ -109,10 +109,9 @@ class CrossFitting:
             self.recipe = FIGURE_RECIPE if classes == 2 else CLASSES_RECIPE
         # A network's descriptors of a few scenes say enough; the rest would be learned by heart.
         self.spare = quick and framed and workspace.backbone is not None
-        if self.spare:
-            self.recipe = SPARE_RECIPE
         if quick:
-            self.recipe = self.recipe._replace(stages=1, sites=QUICK_SITES, epochs=1)
+            recipe = FEW_SCENES_RECIPE if framed else TILE_RECIPE
+            self.recipe = recipe._replace(stages=1, sites=QUICK_SITES, epochs=1)
         self.quick = quick
         self.workspace, self.examples, self.classes, self.seed = workspace, examples, classes, seed
         self.counts = np.array([example.truth.counts(classes) for example in examples])
