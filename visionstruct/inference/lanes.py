@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.extending import intrinsic, models, register_model
 
-LANES = 32  # two of the widest registers, so that their sums overlap
+# Two of the widest registers, so that their sums overlap. With more, the sums spill to memory.
+LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
