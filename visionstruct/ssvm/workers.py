@@ -29,6 +29,9 @@ Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result 
 CHUNKS_PER_WORKER, MAX_CHUNK = 8, 16  # small enough to share work evenly and show progress
 MAX_AUTOMATIC_JOBS = 8  # each process costs memory, and few data sets keep more busy
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Or glibc gives each image's arrays back to the system, and a new worker spends a third of its time
+# on page faults. A process that has freed a large array reaches these values by itself.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _hosted: dict[str, list[Any]] = {}
 
 
@@ -61,9 +64,9 @@ class Processes(Workers):
     """Processes, since PyMaxflow holds the GIL; one executor each, so that shards stay put."""
 
     def __init__(self, count: int) -> None:
-        single_thread = dict.fromkeys(_THREAD_VARIABLES, "1")
+        variables = dict.fromkeys(_THREAD_VARIABLES, "1") | _KEEP_MEMORY
         self.executors = [
-            ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=single_thread)
+            ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=variables)
             for _ in range(count)
         ]
 
