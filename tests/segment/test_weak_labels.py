@@ -87,6 +87,8 @@ def test_labelme_lines_and_points_are_strokes(tmp_path):
     assert sample.mask.labels()[[5, 40, 9, 60], [10, 40, 10, 60]].tolist() == [0, 1, -1, -1]
     with pytest.raises(DataError, match="ground is unclear"):
         drawn("dish")
+    with pytest.raises(DataError, match=r"0\.json"):
+        drawn(None)
 
 
 def test_strokes_of_one_class_or_another_size_get_a_message(command, tmp_path):

@@ -1,7 +1,6 @@
 """All the masks of a data set, read by one convention."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from visionstruct.datasets.formats.listing import Entry, Listing
@@ -96,11 +95,16 @@ class DrawnMasks:
     def __init__(self, listing: Listing, entries: Sequence[Entry], options: ReadOptions) -> None:
         self._options = options
         self._drawings: dict[Entry, Drawing] = {}
+        unusable = []
         for entry in entries:
-            with suppress(UnusableFile):  # raised again when its split is checked
+            try:
                 self._drawings |= {entry: entry.drawing()} if entry.drawing else {}
+            except UnusableFile as error:  # raised again when its split is checked
+                unusable.append(error)
         used = {shape.label for drawing in self._drawings.values() for shape in drawing.shapes}
         if options.strokes:
+            if unusable and len(used) < 2:  # the missing paint may be in that file
+                raise unusable[0]
             self._values, self.convention = drawn_strokes(used, options)
             self.notes = list[str]()
             return
