@@ -1,4 +1,4 @@
-"""Branch-and-bound against a compiled table of the same boxes, on a model as users get it."""
+"""Branch-and-bound against a table of the same boxes, and against that of release 0.1."""
 
 import timeit
 from collections.abc import Iterator
@@ -7,13 +7,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from solver_speed import Row, compared
+from solver_speed import Row, compared, missing
 
 from visionstruct import Localizer, load
 from visionstruct.datasets.loading import open_data
+from visionstruct.features.cache import extract
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.localize.cells import Scene
+from visionstruct.localize.predictor import BoxPredictor
 
 IMAGES = 8
 
@@ -26,7 +28,12 @@ def by_table(search: PartSearch) -> np.ndarray:
     return search.table().max(axis=(0, 1))
 
 
-def box_search(data: Path, model_file: Path | None = None) -> Iterator[Row]:
+def single_grid_seconds(predictor: BoxPredictor, view: View) -> float:
+    cells = np.asarray(extract(predictor.extractor, view))
+    return seconds(partial(predictor.layout.search, cells, predictor.w))
+
+
+def box_search(data: Path, model_file: Path | None, old_file: Path | None) -> Iterator[Row]:
     aerial = open_data("localize", data / "aerial")
     training = aerial.for_training()
     model = (
@@ -43,10 +50,18 @@ def box_search(data: Path, model_file: Path | None = None) -> Iterator[Row]:
         times[-1] += seconds(partial(peaks, search, *limits)), seconds(partial(by_table, search))
         return scores, sizes
 
+    views = [View(image) for image in aerial.for_evaluation().images[::5][:IMAGES]]
     with patch.object(PartSearch, "peaks", timed):
-        for image in aerial.for_evaluation().images[::5][:IMAGES]:
+        for view in views:
             times.append(np.zeros(2))
-            detector.finder.find(Scene(detector.cells, View(image)))
-    yield compared("Prediction on `aerial`, an image", "the table", *np.mean(times, axis=0), "5×")
+            detector.finder.find(Scene(detector.cells, view))
+    work, (ours, table) = "Prediction on `aerial`, an image", np.mean(times, axis=0)
+    yield compared(work, "the table", ours, table, "5×")
     worst = max(times, key=lambda pair: pair[0] / pair[1])
     yield compared("The same, its least favourable image", "the table", *worst, "1×")
+    if old_file is None:
+        yield missing(work, "the table of 0.1", "5×")
+        return
+    predictors = load(old_file)._model.predictor
+    old = [sum(single_grid_seconds(one, view) for one in predictors) for view in views]
+    yield compared(work, "the table of 0.1", ours, np.mean(old), "5×")
