@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from segment_scenes import cells, fields
 from tiny_data import estimator, examples, outputs
 
@@ -26,6 +27,29 @@ def quadratic(a, b):
     return (a @ b.T + 1) ** 2
 
 
+def deep(scenes, seed):
+    """As a 12-bit camera with an offset and two channels would see them."""
+    images, truths = scenes(seed=seed)
+    return [np.atleast_3d(image)[..., [0, -1]] * np.uint16(12) + 300 for image in images], truths
+
+
+def deep_grey(scenes, seed):
+    images, truths = deep(scenes, seed)
+    return [image[..., 0] for image in images], truths
+
+
+def stroked_cells(seed):
+    images, masks = cells(seed)
+    rows = np.arange(len(masks[0]))[:, None] % 16 < 2
+    return images, [((mask > 0) + np.uint8(1)) * rows for mask in masks]
+
+
+def boxed_cells(seed):
+    images, masks = cells(seed)
+    found = map(ndimage.find_objects, masks)
+    return images, [[(x.start, y.start, x.stop, y.stop) for y, x in some] for some in found]
+
+
 OWN = coarse_pixels, colour_grid, quadratic
 RECIPES = {
     "classify-2": {},
@@ -41,11 +65,29 @@ RECIPES = {
     "localize-whole-2": {"grid": 12, "layout": "whole", "channels": "1,3"},
     "classify-tags-2": {"tags": True, "features": coarse_pixels},
     "classify-resnet-2": {"features": "resnet18"},
+    "segment-2": {"grid": "auto", "mirror": True, "C": "auto"},
+    "segment-deep-2": {"grid": "auto"},
+    "segment-channels-2": {"channels": "2"},
+    "segment-strokes-2": {"grid": "auto", "strokes": True},
+    "segment-boxes-2": {"grid": "auto", "from_boxes": True},
+    "segment-higher-order-2": {"higher_order": True},
+    "segment-dinov2-2": {"features": "dinov2"},
+    "segment-resnet-2": {"features": "resnet18"},
+    "classify-deep-2": {},
+    "localize-deep-2": {"grid": 12},
+    "localize-dinov2-2": {"grid": 12, "features": "dinov2"},
+    "localize-resnet-2": {"grid": 12, "features": "resnet18"},
 }
 SCENES = {
     "segment-classes-2": fields,
     "segment-tiles-2": cells,
     "localize-reviewed-2": partial(table_scenes, 40, (96, 72)),
+    "segment-deep-2": partial(deep_grey, cells),
+    "segment-channels-2": partial(deep, partial(examples, "segment")),
+    "segment-strokes-2": stroked_cells,
+    "segment-boxes-2": boxed_cells,
+    "classify-deep-2": partial(deep_grey, partial(examples, "classify")),
+    "localize-deep-2": partial(deep, partial(examples, "localize")),
 }
 
 
@@ -62,6 +104,7 @@ def freeze(name, options):
 if __name__ == "__main__":
     # Narrow networks keep the files small.
     cross_fitting.CLASSES_RECIPE = cross_fitting.CLASSES_RECIPE._replace(hidden=(12,))
+    cross_fitting.FIGURE_RECIPE = cross_fitting.FIGURE_RECIPE._replace(hidden=(12,))
     reviewer_training.HIDDEN = (12,)
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():
