@@ -99,7 +99,7 @@ def test_an_images_guess_comes_from_networks_that_never_saw_it():
     """Each image has a label of its own, which only a network that has seen it could know."""
     images = [as_image(np.full((32, 32), 40 * n, np.uint8)) for n in range(6)]
     examples = [
-        Example(View(image), Sites.of(np.full((32, 32), n, np.int16), None), 1.0, n)
+        Example(View(image), Sites.of(np.full((32, 32), n, np.int16), None), 1.0, n, n)
         for n, image in enumerate(images)
     ]
     with open_workspace(1, None, 1, None, None) as workspace:

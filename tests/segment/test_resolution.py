@@ -20,7 +20,7 @@ def whole(images, masks, enlargement=1):
     sources = list(map(as_image, images))
     truths = checked_truths(sources, as_masks(masks), False)[0]
     return [
-        Example(View(s), t, 1.0, n) for n, (s, t) in enumerate(zip(sources, truths, strict=True))
+        Example(View(s), t, 1.0, n, n) for n, (s, t) in enumerate(zip(sources, truths, strict=True))
     ]
 
 

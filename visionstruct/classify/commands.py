@@ -61,7 +61,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         elif flags.costs:
             model.loss = read_class_costs(flags.costs, dataset.classes)
         labels = [s.tags if s.tags is not None else str(s.label) for s in dataset.samples]
-        model.fit(dataset.images, labels)
+        model.fit(dataset.images, labels, dataset.groups)
 
     def predict(
         self, model: "Classifier", images: Sequence[ImageSource], out: Path, flags: ScoreFiles

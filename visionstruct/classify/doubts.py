@@ -15,7 +15,8 @@ def doubted_labels(
     examples: Sequence[Example[int]], vectors: np.ndarray, classes: Sequence[object]
 ) -> Iterator[Doubt]:
     truths = np.array([example.truth for example in examples])
-    scores = fit_regression(vectors, np.eye(len(classes))[truths], copies_of(examples))[1]
+    groups = [example.group for example in examples]
+    scores = fit_regression(vectors, np.eye(len(classes))[truths], groups)[1]
     for example, truth, own in zip(examples, truths, scores, strict=True):
         if (best := own.argmax()) != truth:
             reason = f"labelled {classes[truth]}, but looks like {classes[best]}"
@@ -32,12 +33,6 @@ def doubted_tags(
                 "has the tag {}, but shows none" if example.truth[worst] else "may lack the tag {}"
             )
             yield _doubt(example, errors[worst], reason.format(classes[worst]))
-
-
-def copies_of(examples: Sequence[Example]) -> list[int]:
-    """A number for each example, which it shares with every copy of its image."""
-    numbers = {example.view.image.digest: example.group for example in examples}
-    return [numbers[example.view.image.digest] for example in examples]
 
 
 def _doubt(example: Example, strength: float, reason: str) -> Doubt:

@@ -1,6 +1,6 @@
 """`Classifier`: one class, or several tags, for each image."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -24,7 +24,7 @@ from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example, hold_out, views_of, with_mirrors
-from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.inputs import as_groups, as_images, as_labelled
 from visionstruct.learning.probabilities import fit_softmax
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import commonest_class
@@ -73,20 +73,29 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
     task: ClassVar[TaskName] = "classify"
     _patches = 16  # 224 pixels, as DINOv2 was trained
 
-    def fit(self, images: Iterable[ImageLike], labels: Iterable[Label | Iterable[Label]]) -> Self:
-        """Each image has a label, a string or an integer; with `tags`, a list of them."""
+    def fit(
+        self,
+        images: Iterable[ImageLike],
+        labels: Iterable[Label | Iterable[Label]],
+        groups: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """Each image has a label, a string or an integer; with `tags`, a list of them.
+
+        Images with the same value in `groups`, such as a patient, are held out together.
+        """
         sources, given = as_labelled(images, labels)
+        named = as_groups(groups, len(sources))
         if self.tags:
             tags = as_tags(given)
             usable_tags(tags, [])
-            return self._fit(sources, tags, tags)
+            return self._fit(sources, tags, tags, named)
         if any(isinstance(label, list | tuple | set) for label in given):
             raise DataError("an image has a list of labels; give one, or set tags=True")
         names = np.asarray(given).tolist()
         if len(set(names)) < 2:
             raise DataError(f"training needs two classes or more; got one class, {names[0]!r}")
         cost_matrix(self.loss, sorted(set(names)))
-        return self._fit(sources, names, names)
+        return self._fit(sources, names, names, named)
 
     @property
     def classes_(self) -> tuple[Any, ...]:
@@ -165,6 +174,9 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
             raise OptionError("tags are trained with the Hamming loss and margin rescaling only")
         return settings.choose_solver(kernel=False, cluster=False, preferred="n-slack")
 
+    def _strata(self, truths: list[Any]) -> list[Any] | None:
+        return None if self.tags else truths
+
     @property
     def _dense(self) -> bool:
         return self._histograms
@@ -182,7 +194,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
             return train_tagger(tuner, descriptors, examples, self.mirror)
         classes = tuple(sorted({example.truth for example in examples}))
         numbers = {label: number for number, label in enumerate(classes)}
-        numbered = [Example(e.view, numbers[e.truth], e.weight, e.group) for e in examples]
+        numbered = [e.with_truth(numbers[e.truth]) for e in examples]
         learner = ClassLearner(
             tuner,
             descriptors,

@@ -73,7 +73,7 @@ class ClassLearner:
             weights = w.reshape(len(self.classes), -1).T
             if gram is None:
                 return ClassPredictor(extractor, self.classes, weights.astype(np.float32))
-            support = np.array([example.group for example in examples])[weights.any(axis=1)]
+            support = np.array([example.number for example in examples])[weights.any(axis=1)]
             return ClassPredictor(extractor, self.classes, gram.expansion(weights), support)
 
         posing = _labels(examples), self.costs, self.workers, weights_of(examples)

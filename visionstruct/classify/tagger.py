@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.classify.doubts import copies_of, doubted_tags
+from visionstruct.classify.doubts import doubted_tags
 from visionstruct.classify.learner import Descriptors
 from visionstruct.classify.predictor import Label
 from visionstruct.datasets.tags import joined, tags_in
@@ -98,22 +98,19 @@ def train_tagger(
     tuner: Tuner, descriptors: Descriptors, examples: Sequence[Example[Tags]], mirror: bool
 ) -> Trained[TagPredictor]:
     classes = usable_tags([example.truth for example in examples], tuner.warnings)
-    marked = [
-        Example(e.view, np.array([tag in e.truth for tag in classes], int), e.weight, e.group)
-        for e in examples
-    ]
+    marked = [e.with_truth(np.array([tag in e.truth for tag in classes], int)) for e in examples]
     seen = with_mirrors(marked, lambda same: same) if mirror else marked
     truths = np.array([example.truth for example in seen])
     regression, alone = fit_regression(
-        descriptors.of(views_of(seen)), truths.astype(float), copies_of(seen)
+        descriptors.of(views_of(seen)), truths.astype(float), [e.group for e in seen]
     )
     plain = [not example.view.mirrored for example in seen]
     alone, truths = alone[plain], truths[plain]
     edges = "full" if len(classes) <= MAX_LISTED_LABELS else "tree"
     problem = MultiLabel(len(classes), edges).fitted_to(list(alone), list(truths))
     blank = TagPredictor(descriptors.extractor, classes, regression, problem, np.zeros(0))
-    by_group = dict(zip((e.group for e in marked), alone, strict=True))
-    learner = _TagLearner(blank, by_group, truths.mean(axis=0))
+    by_image = dict(zip((e.number for e in marked), alone, strict=True))
+    learner = _TagLearner(blank, by_image, truths.mean(axis=0))
     predictor, fit = tuner.fit(NAME, learner, marked)
     sigmoids = fit_sigmoids(list(predictor.decided(alone).T), list(truths.T > 0))
     usual = commonest_class(joined(example.truth) for example in examples)
@@ -123,7 +120,7 @@ def train_tagger(
 @dataclass(frozen=True)
 class _TagLearner:
     blank: TagPredictor
-    alone: dict[int, np.ndarray]  # the left-out scores of each group
+    alone: dict[int, np.ndarray]  # the left-out scores of each image
     shares: np.ndarray  # of the images that have each tag
 
     def stratum(self, truth: np.ndarray) -> int:
@@ -146,7 +143,7 @@ class _TagLearner:
         return _f1(examples, np.tile(self.shares > 0.5, (len(examples), 1)))
 
     def _alone(self, examples: Sequence[Example[np.ndarray]]) -> np.ndarray:
-        return np.array([self.alone[example.group] for example in examples])
+        return np.array([self.alone[example.number] for example in examples])
 
 
 def _f1(examples: Sequence[Example[np.ndarray]], given: np.ndarray) -> float:

@@ -87,6 +87,15 @@ def train(
         Path | None,
         Option(metavar="DIR", help="The folder for the report of --holdout.", show_default="none"),
     ] = None,
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="REGEX|folder",
+            help="Hold images out together if this finds the same text in their paths, such as a "
+            "patient, or if they share a folder.",
+            show_default="only copies",
+        ),
+    ] = None,
     reading: ReadOptions,
     options: TrainOptions,
     flags: object,
@@ -95,7 +104,16 @@ def train(
     from visionstruct.cli import training
 
     training.train(
-        task, data, model, reading, options, flags, split=split, holdout=holdout, out=out
+        task,
+        data,
+        model,
+        reading,
+        options,
+        flags,
+        split=split,
+        holdout=holdout,
+        out=out,
+        group=group,
     )
 
 

@@ -31,6 +31,7 @@ def train(
     split: str | None = None,
     holdout: float | None = None,
     out: Path | None = None,
+    group: str | None = None,
 ) -> None:
     if (holdout is None) != (out is None):
         raise OptionError("--holdout and --out go together")
@@ -49,6 +50,8 @@ def train(
         model.resume = False
 
     dataset = inputs.announced(inputs.open_source(task, root, reading).for_training(split))
+    if group is not None:
+        dataset = splits.grouped(dataset, group)
     title, held_out = dataset.title, None
     if holdout is not None:
         dataset, held_out = splits.holdout(dataset, holdout, options.seed)

@@ -152,6 +152,7 @@ class Sample:
     mask: MaskSource | None = None
     objects: Objects | None = None
     tags: tuple[str, ...] | None = None
+    group: str | None = None  # from --group
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,10 @@ class Dataset:
     @property
     def images(self) -> list[ImageSource]:
         return [sample.image for sample in self.samples]
+
+    @property
+    def groups(self) -> list[str] | None:
+        return [sample.group for sample in self.samples if sample.group is not None] or None
 
     def with_images(self, images: Sequence[ImageSource]) -> "Dataset":
         pairs = zip(self.samples, images, strict=True)

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.groups import Splitter, find_groups, named_groups
 from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.ranges import displayable
 from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.errors import DataError, OptionError
 
@@ -29,30 +31,37 @@ def classes_of(samples: Sequence[Sample]) -> tuple[str, ...]:
     return tuple(sorted({label for sample in samples for label in _labels(sample)}))
 
 
+def grouped(dataset: Dataset, rule: str) -> Dataset:
+    groups = named_groups([image.name for image in dataset.images], rule)
+    pairs = zip(dataset.samples, groups, strict=True)
+    return replace(dataset, samples=tuple(replace(sample, group=group) for sample, group in pairs))
+
+
 def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, Dataset]:
     """Split off `fraction` of the images, evenly over the classes, each of which stays in training.
 
-    An image with boxes counts for its rarest class.
+    Groups and copies stay on one side. An image with boxes counts for its rarest class.
     """
     if not 0 < fraction < 1:
         raise OptionError(f"--holdout takes a fraction between 0 and 1, not {fraction}")
-    frequency = Counter(label for sample in dataset.samples for label in set(_labels(sample)))
-    strata = defaultdict(list)
-    for place, sample in enumerate(dataset.samples):
-        strata[min(sorted(_labels(sample)), key=frequency.__getitem__, default="")].append(place)
-    # Taking each stratum at an even pace shares any total out in proportion.
-    generator = np.random.default_rng(seed)
-    queue = sorted(
-        ((rank + 0.5) / len(places), generator.random(), place)
-        for _, places in sorted(strata.items())
-        for rank, place in enumerate(generator.permutation(places).tolist()[1:])
+    samples = dataset.samples
+    frequency = Counter(label for sample in samples for label in set(_labels(sample)))
+    strata = [min(sorted(_labels(s)), key=frequency.__getitem__, default="") for s in samples]
+    images = list(map(displayable, dataset.images))
+    groups = find_groups(images, dataset.groups, [sample.label for sample in samples])
+    held = Splitter(groups, strata, seed).held_out(fraction)
+    if not held:
+        raise DataError(
+            f"{dataset.name} has too few images to hold any out: a class needs two that are "
+            "neither copies nor of one --group"
+        )
+    kept, out = (
+        _with_samples(
+            dataset, [s for s, g in zip(samples, groups, strict=True) if (g in held) == o]
+        )
+        for o in (False, True)
     )
-    if not queue:
-        raise DataError(f"{dataset.name} has too few images to hold any out: a class needs two")
-    held = {place for *_, place in queue[: max(1, round(fraction * len(dataset.samples)))]}
-    kept = [sample for place, sample in enumerate(dataset.samples) if place not in held]
-    held_out = _with_samples(dataset, [dataset.samples[place] for place in sorted(held)])
-    return _with_samples(dataset, kept), replace(held_out, split="held out")
+    return kept, replace(out, split="held out")
 
 
 def object_crops(dataset: Dataset) -> Dataset:
@@ -66,7 +75,7 @@ def object_crops(dataset: Dataset) -> Dataset:
             x0, y0, x1, y1 = sample.objects.boxes[place]
             pixels = math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
             image = replace(sample.image.cropped(pixels), name=f"{sample.image.name}#{place + 1}")
-            crops.append(Sample(image, label=sample.objects.labels[place]))
+            crops.append(Sample(image, label=sample.objects.labels[place], group=sample.group))
     return _with_samples(dataset, crops)
 
 

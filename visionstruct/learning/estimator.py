@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -14,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from visionstruct.checks import check_choice
+from visionstruct.datasets.groups import describe_groups, find_groups
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.ranges import conformed, learn_intensities, range_warning
 from visionstruct.datasets.records import TaskName
@@ -132,6 +134,10 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _train(self, tuner: Tuner, examples: list[Example[Truth]]) -> Trained[Predictor]:
         raise NotImplementedError
 
+    def _strata(self, truths: list[Truth]) -> list[Any] | None:
+        """Each image's class, where it has just one."""
+        return None
+
     @property
     def _model(self) -> Model[Predictor]:
         if not self.__sklearn_is_fitted__():
@@ -169,7 +175,13 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         settings = Settings(C, self.solver, self.slack, self.rescaling, self.tol, seed=seed)
         return replace(settings, solver=self._choose_solver(settings))
 
-    def _fit(self, images: list[ImageSource], truths: list[Truth], truth_key: object) -> Self:
+    def _fit(
+        self,
+        images: list[ImageSource],
+        truths: list[Truth],
+        truth_key: object,
+        given_groups: list[str] | None,
+    ) -> Self:
         """`truth_key` is any storable value that changes when the truths do."""
         started, settings = time.monotonic(), self._settings()
         intensities = learn_intensities(images, self.channels)
@@ -181,6 +193,7 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         options = self._learned_options(settings, images[0])
         digests = tuple(image.digest for image in images)
         identity = options | {"solver": settings.solver, "images": digests, "labels": truth_key}
+        identity["groups"] = given_groups
         checkpoint = Checkpoint(
             Path(self.checkpoint) if self.checkpoint else None,
             {name: fingerprint(value) for name, value in identity.items()},
@@ -192,10 +205,12 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         ) as workspace:
             deadline = started + (self.max_time or math.inf)
             tuner = Tuner(workspace, settings, self.C == "auto", checkpoint, deadline)
-            examples = [
-                Example(workspace.view(image), truth, 1.0, number)
-                for number, (image, truth) in enumerate(zip(images, truths, strict=True))
-            ]
+            views = list(map(workspace.view, images))
+            compared = partial(workspace.map, "looking for copies", here=workspace.workers.remote)
+            groups = find_groups(images, given_groups, self._strata(truths), compared)
+            if (count := len(set(groups))) < len(images):
+                workspace.progress.note(describe_groups(len(images), count))
+            examples = [Example(views[n], t, 1.0, groups[n], n) for n, t in enumerate(truths)]
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
             doubts = strongest(doubts)
         options["kernel"] = tuner.own_kernel or self.kernel

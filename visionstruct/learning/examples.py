@@ -6,12 +6,14 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from visionstruct.datasets.groups import Splitter
 from visionstruct.features.views import View
 
 HELD_OUT_SHARE = 0.25
 MAX_HELD_OUT = 400  # images; more would cost time and hardly sharpen the choice
 
 Truth = TypeVar("Truth")
+_Other = TypeVar("_Other")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,11 @@ class Example(Generic[Truth]):
     view: View
     truth: Truth  # as the view shows it
     weight: float
-    group: int  # the number of its training image, which the image's other views share
+    group: int  # shared with what stays on its side of a hold-out: copies, frames, a patient
+    number: int  # of its training image, which the image's other views share
+
+    def with_truth(self, truth: _Other) -> "Example[_Other]":
+        return Example(self.view, truth, self.weight, self.group, self.number)
 
 
 def with_mirrors(
@@ -47,13 +53,24 @@ def weights_of(examples: Sequence[Example[Truth]]) -> np.ndarray:
 def hold_out(
     examples: Sequence[Example[Truth]], stratum: Callable[[Truth], Hashable], seed: int
 ) -> tuple[list[Example[Truth]], list[Example[Truth]]]:
-    """Examples to fit on, and examples to judge by. A group stays on one side, with any copies of
-    its image."""
-    firsts = list({example.group: example for example in reversed(examples)}.values())[::-1]
-    share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(firsts))
-    strata: dict[Hashable, dict[str, None]] = {}
-    for index in np.random.default_rng(seed).permutation(len(firsts)):
-        strata.setdefault(stratum(firsts[index].truth), {})[firsts[index].view.image.digest] = None
-    digests = {d for some in strata.values() for d in list(some)[: int(share * len(some) + 0.5)]}
-    held = {first.group for first in firsts if first.view.image.digest in digests}
+    """Examples to fit on, and examples to judge by."""
+    splitter = _splitter(examples, stratum, seed)
+    held = splitter.held_out(min(HELD_OUT_SHARE, MAX_HELD_OUT / splitter.total))
     return [e for e in examples if e.group not in held], [e for e in examples if e.group in held]
+
+
+def folds(
+    examples: Sequence[Example[Truth]], stratum: Callable[[Truth], Hashable], count: int, seed: int
+) -> list[set[int]]:
+    """The groups of each fold."""
+    return _splitter(examples, stratum, seed).folds(count)
+
+
+def _splitter(
+    examples: Sequence[Example[Truth]], stratum: Callable[[Truth], Hashable], seed: int
+) -> Splitter:
+    firsts: dict[int, Example[Truth]] = {}
+    for example in examples:
+        firsts.setdefault(example.number, example)
+    images = firsts.values()
+    return Splitter([e.group for e in images], [stratum(e.truth) for e in images], seed)

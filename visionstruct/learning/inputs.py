@@ -1,6 +1,6 @@
 """The lists that Python callers give to `fit` and `predict`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -27,3 +27,14 @@ def as_labelled(
     if len(sources) != len(truths):
         raise DataError(f"got {len(sources)} images, but the truth for {len(truths)}")
     return sources, truths
+
+
+def as_groups(groups: Iterable[Hashable] | None, count: int) -> list[str] | None:
+    if groups is None:
+        return None
+    given = [] if isinstance(groups, str) or not isinstance(groups, Iterable) else list(groups)
+    if len(given) != count:
+        raise DataError(f"groups needs a name or a number for each of the {count} images")
+    if blank := [n for n, group in enumerate(given) if group is None or group != group]:
+        raise DataError(f"{len(blank)} images have no group, such as that at index {blank[0]}")
+    return list(map(str, given))

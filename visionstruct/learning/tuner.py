@@ -81,7 +81,7 @@ class Tuner:
     ) -> Tuned[Predictor]:
         """`rehearse` fits a model without the held groups even if C is given."""
         kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
-        chosen, enough = None, len(held_groups) >= MIN_HELD_OUT and bool(held)
+        chosen, enough = None, len({e.number for e in held}) >= MIN_HELD_OUT
         if self.choose_C and enough:
             with learner.pose(kept) as posed:
                 chosen = self._choose(name, posed, lambda predictor: learner.score(predictor, held))

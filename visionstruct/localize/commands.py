@@ -26,7 +26,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
     figures = report.FIGURES
 
     def train(self, model: "Localizer", dataset: Dataset, flags: NoOptions) -> None:
-        model.fit(dataset.images, _objects(dataset))
+        model.fit(dataset.images, _objects(dataset), dataset.groups)
 
     def predict(
         self, model: "Localizer", images: Sequence[ImageSource], out: Path, flags: BoxFiles

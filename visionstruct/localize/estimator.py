@@ -1,7 +1,7 @@
 """`Localizer`: scored boxes of each class."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Self
 
@@ -16,7 +16,7 @@ from visionstruct.features.cache import extract
 from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
-from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.inputs import as_groups, as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import BoxCalibration, calibrate
 from visionstruct.localize.cells import backbone_views
@@ -75,12 +75,21 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     _validation_metric = "AP"
     _patches = BACKBONE_TOKENS
 
-    def fit(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> Self:
-        """An image's objects are a list of boxes, or of (label, box) pairs, or `Objects`."""
+    def fit(
+        self,
+        images: Iterable[ImageLike],
+        objects: Iterable[ObjectsLike],
+        groups: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """An image's objects are a list of boxes, or of (label, box) pairs, or `Objects`.
+
+        Images with the same value in `groups`, such as a patient, are held out together.
+        """
         sources, truths = _boxed(images, objects)
         if all(truth.difficult.all() for truth in truths):
             raise DataError("the training images hold no boxes, or only difficult ones")
-        return self._fit(sources, truths, [(t.boxes, t.labels, t.difficult) for t in truths])
+        key = [(t.boxes, t.labels, t.difficult) for t in truths]
+        return self._fit(sources, truths, key, as_groups(groups, len(sources)))
 
     @property
     def classes_(self) -> tuple[str, ...]:

@@ -188,4 +188,4 @@ class _Rounds:
 
 
 def _example(source: Example[Objects] | Example[Window], window: Window) -> Example[Window]:
-    return Example(source.view, window, source.weight, source.group)
+    return source.with_truth(window)

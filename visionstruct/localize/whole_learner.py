@@ -217,7 +217,9 @@ def _suitable_grid(examples: Sequence[Example[Objects]]) -> int:
 def _on_grid(example: Example[Objects], grid: int) -> Example[GridBoxes]:
     view, shape = example.view, example.view.grid(grid)
     cells = example.truth.boxes * np.tile(shape[::-1], 2) / np.tile(view.size, 2)
-    return Example(view, GridBoxes(example.truth, cells, shape), example.weight, example.group)
+    return Example(
+        view, GridBoxes(example.truth, cells, shape), example.weight, example.group, example.number
+    )
 
 
 def _mean_ap(examples: Sequence[Example[GridBoxes]], found: Sequence[Detections]) -> float:

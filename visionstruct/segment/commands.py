@@ -53,7 +53,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
 
     def train(self, model: "Segmenter", dataset: Dataset, flags: NoOptions) -> None:
         boxes = [sample.objects for sample in dataset.samples]
-        model.fit(dataset.images, boxes if model.from_boxes else _masks(dataset))
+        model.fit(dataset.images, boxes if model.from_boxes else _masks(dataset), dataset.groups)
 
     def predict(
         self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: PredictionFiles

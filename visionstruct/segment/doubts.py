@@ -15,12 +15,12 @@ FEW_SITES = 50  # are added to those, so that a speck in an empty image is no st
 
 def doubted_masks(pieces: Pieces, names: Sequence[str]) -> Iterator[Doubt]:
     counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((len(names), len(names))))
-    views = {window.group: window.view for window in pieces.windows}
+    views = {window.number: window.view for window in pieces.windows}
     for window in pieces.windows:
         if not window.view.mirrored:
             truth, found = window.truth.sites.labels, pieces.guess(window).labels
-            counts[window.group] += class_confusion(truth, found, len(names))[:, :-1]
-    for group, own in counts.items():
+            counts[window.number] += class_confusion(truth, found, len(names))[:, :-1]
+    for number, own in counts.items():
         wrong = own - np.diag(own.diagonal())
         in_question = own.sum() - own[0, 0] * (len(names) == 2)
         true, found = np.unravel_index(wrong.argmax(), wrong.shape)
@@ -28,4 +28,4 @@ def doubted_masks(pieces: Pieces, names: Sequence[str]) -> Iterator[Doubt]:
             reason = (
                 f"{share:.0%} in doubt: most often {names[true]} that looks like {names[found]}"
             )
-            yield Doubt(views[group].name, views[group].image.digest, float(share), reason)
+            yield Doubt(views[number].name, views[number].image.digest, float(share), reason)

@@ -1,6 +1,6 @@
 """`Segmenter`: figure against ground, or one of several classes, for every pixel."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from visionstruct.errors import ModelError, OptionError
 from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
-from visionstruct.learning.inputs import as_images, as_labelled
+from visionstruct.learning.inputs import as_groups, as_images, as_labelled
 from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import FEW_IMAGES
 from visionstruct.metrics.objects import object_metrics
@@ -75,16 +75,22 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     _patches = 32  # 448 pixels: finer tokens cost far more time
 
     def fit(
-        self, images: Iterable[ImageLike], masks: Iterable[MaskLike | ObjectsLike | None]
+        self,
+        images: Iterable[ImageLike],
+        masks: Iterable[MaskLike | ObjectsLike | None],
+        groups: Iterable[Hashable] | None = None,
     ) -> Self:
         """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void.
 
         It may number its objects instead or, with `classes`, hold a class value for each pixel.
         With `strokes` it is a label image, or None for an image without any. With `from_boxes`
         each image has its boxes, as `Localizer.fit` takes them.
+
+        Images with the same value in `groups`, such as a patient, are held out together.
         """
         given: list[Any]
         sources, given = as_labelled(images, masks)
+        named = as_groups(groups, len(sources))
         self._settings()
         drawn: object = None
         if self.from_boxes:
@@ -92,12 +98,14 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
             objects = list(map(as_objects, given, sizes))
             read, drawn = boxed_masks(objects, sizes, self.classes), [one.boxes for one in objects]
         elif self.strokes:
-            sources = [image for image, one in zip(sources, given, strict=True) if one is not None]
-            read = as_strokes([one for one in given if one is not None], sources, self.classes)
+            painted = [n for n, one in enumerate(given) if one is not None]
+            sources, named = [sources[n] for n in painted], named and [named[n] for n in painted]
+            read = as_strokes([given[n] for n in painted], sources, self.classes)
         else:
             read = self._masks(given)
         truths, self._legend = checked_truths(sources, read, bool(self.classes))
-        return self._fit(sources, truths, ([truth.digest for truth in truths], self._legend, drawn))
+        key = [truth.digest for truth in truths], self._legend, drawn
+        return self._fit(sources, truths, key, named)
 
     @property
     def classes_(self) -> tuple[str, ...]:

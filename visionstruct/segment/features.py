@@ -58,10 +58,7 @@ def fit_pieces(
         describer, scores = fit_once(
             recipe, CrossFitting(workspace, windows, classes, framed, seed, options.strokes).fit
         )
-    pieces = [
-        Example(w.view, Piece(w.truth, own), w.weight, w.group)
-        for w, own in zip(windows, scores, strict=True)
-    ]
+    pieces = [w.with_truth(Piece(w.truth, own)) for w, own in zip(windows, scores, strict=True)]
     return Pieces(pieces, resolution, describer, classes, seed)
 
 

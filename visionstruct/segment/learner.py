@@ -142,17 +142,17 @@ class MaskLearner:
         )
 
     def _judged_on(self, examples: Images) -> _Judged:
-        groups = frozenset(example.group for example in examples)
-        if groups not in self._judged:
-            self._judged[groups] = self._inputs(examples, JUDGED_SIDE, JUDGED_SITES)
-        return self._judged[groups]
+        images = frozenset(example.number for example in examples)
+        if images not in self._judged:
+            self._judged[images] = self._inputs(examples, JUDGED_SIDE, JUDGED_SITES)
+        return self._judged[images]
 
     def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
         budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
         budget *= STROKE_SHARES[self.pieces.resolution.framed] if self.options.strokes else 1
         # On very large data, the windows that were kept may all lie in other images.
-        for groups in ({e.group for e in some} for some in (examples, self.pieces.windows)):
-            if pieces := self.pieces.some(groups, side, budget):
+        for images in ({e.number for e in some} for some in (examples, self.pieces.windows)):
+            if pieces := self.pieces.some(images, side, budget):
                 break
         return pieces, self.pieces.inputs(self.tuner.workspace, self.blank.terms, pieces)
 

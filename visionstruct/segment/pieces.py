@@ -39,9 +39,9 @@ class Pieces:
     classes: int
     seed: int
 
-    def some(self, groups: set[int], side: int, budget: float) -> list[Example[Piece]]:
+    def some(self, images: set[int], side: int, budget: float) -> list[Example[Piece]]:
         """About `budget` sites of these images. A piece weighs as the sites that it stands for."""
-        own = [window for window in self.windows if window.group in groups]
+        own = [window for window in self.windows if window.number in images]
         if not self.resolution.grid:
             own = [piece for window in own for piece in self._cut(window, side)]
         counts = np.array([piece.truth.sites.counts(self.classes) for piece in own])

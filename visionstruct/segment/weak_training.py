@@ -26,12 +26,7 @@ def resolution_for_strokes(
     some = [example for example in examples if len(example.truth.present) > 1] or examples
     some = some[:: len(some) // SURVEYED_MASKS + 1]
     windows = [
-        Example(
-            e.view,
-            Hints(strokes_on_sites(e.truth.labels(), e.view.grid(FRAMED_GRID))),
-            1.0,
-            e.group,
-        )
+        e.with_truth(Hints(strokes_on_sites(e.truth.labels(), e.view.grid(FRAMED_GRID))))
         for e in some
     ]
     completion = Completion.of(
@@ -54,8 +49,8 @@ def completed(
     resolution: Resolution,
     classes: int,
 ) -> list[Example[Sites]]:
-    truths = {example.group: example.truth for example in examples}
-    hinted = [Example(w.view, _hints(w, truths[w.group]), w.weight, w.group) for w in windows]
+    truths = {example.number: example.truth for example in examples}
+    hinted = [w.with_truth(_hints(w, truths[w.number])) for w in windows]
     completion = Completion.of(
         tuner.workspace, views_of(windows), classes, resolution.framed, tuner.settings.seed
     )

@@ -54,7 +54,9 @@ def training_windows(
             instances = None if instances is None else nearest(instances, labels.shape)
         sites = Sites.of(labels[place], None if instances is None else instances[place])
         if sites.counts(classes).any():
-            windows.append(Example(view, sites, example.weight * weight, example.group))
+            windows.append(
+                replace(example.with_truth(sites), view=view, weight=example.weight * weight)
+            )
     return windows
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visionstruct.datasets.groups import Splitter
 from visionstruct.features.backbones.tokens import fit_tokens
 from visionstruct.features.classic.colour import has_colour, mostly_in_colour
 from visionstruct.features.descriptors import fit_descriptor
@@ -248,12 +249,13 @@ def _blend(earlier: np.ndarray, latest: np.ndarray, share: float) -> np.ndarray:
 
 
 def _folds(examples: Sequence[Example[Sites]], counts: np.ndarray, seed: int) -> np.ndarray:
-    """The fold of each example. An image's views and copies share one, and rare classes spread."""
-    rarest = np.where(counts > 0, (counts > 0).sum(axis=0), np.inf).argmin(axis=1)
-    shuffled = np.random.default_rng(seed).permutation(len(examples))
-    ordered = shuffled[np.argsort(rarest[shuffled], kind="stable")]
-    units: list[object] = [example.view.image.digest for example in examples]
-    if len(set(units)) < FOLDS:  # one large image must do with its windows
-        units = [(example.view.image.digest, example.view.window) for example in examples]
-    fold_of = {unit: n % FOLDS for n, unit in enumerate(dict.fromkeys(units[n] for n in ordered))}
+    """The fold of each example. Rare classes spread over them."""
+    rarest = np.where(counts > 0, (counts > 0).sum(axis=0), np.inf).argmin(axis=1).tolist()
+    units = [example.group for example in examples]
+    if len(set(units)) < 2 or len({example.number for example in examples}) < FOLDS:
+        # One large image must do with its windows.
+        windows = [(example.view.image.digest, example.view.window) for example in examples]
+        units = [windows.index(window) for window in windows]
+    folds = Splitter(units, rarest, seed).folds(FOLDS)
+    fold_of = {unit: number for number, fold in enumerate(folds) for unit in fold}
     return np.array([fold_of[unit] for unit in units])
