@@ -4,9 +4,11 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from visionstruct.datasets.text import UnusableFile
@@ -14,20 +16,11 @@ from visionstruct.errors import DataError
 
 MAX_PIXELS = 150_000_000
 
+_Pixels = TypeVar("_Pixels", np.ndarray, Image.Image)
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} million pixels"
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_STEPS = Image.Transpose.TRANSPOSE, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.FLIP_LEFT_RIGHT
 _UNDOING = {6: 8, 8: 6}  # every other orientation undoes itself
-
-
 _REMEDIES = {
     "HEIC": "export it as JPEG or PNG, for example with `heif-convert`",
     "DICOM": "convert it to 16-bit TIFF or PNG, for example with ImageJ or `dcmj2pnm +on2`",
@@ -99,16 +92,31 @@ def orientation(picture: Image.Image) -> int:
         value = picture.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # damaged EXIF leaves the pixels good
         return 1
-    return value if isinstance(value, int) and value in _TURNS else 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def turned(pixels: _Pixels, turn: int) -> _Pixels:
+    """Upright, for an EXIF orientation."""
+    swap, down, across = turn > 4, turn in (3, 4, 7, 8), turn in (2, 3, 6, 7)
+    if isinstance(pixels, np.ndarray):
+        values = pixels.swapaxes(0, 1) if swap else pixels
+        return values[:: -1 if down else 1, :: -1 if across else 1]
+    for step in compress(_STEPS, (swap, down, across)):
+        pixels = pixels.transpose(step)
+    return pixels
+
+
+def as_stored(picture: Image.Image) -> tuple[Image.Image, int]:
+    """The decoded pixels as the file holds them, and their EXIF orientation."""
+    if picture.format != "TIFF":
+        picture.load()
+        return picture, orientation(picture)
+    turn = orientation(picture)
+    picture.load()  # Pillow turns a TIFF itself, and forgets the tag
+    return turned(picture, _UNDOING.get(turn, turn)), turn
 
 
 def loaded(picture: Image.Image, upright: bool) -> Image.Image:
     """The decoded pixels, upright or as stored."""
-    if picture.format == "TIFF":  # Pillow turns these itself as it loads them
-        turn = 1 if upright else orientation(picture)
-        turn = _UNDOING.get(turn, turn)
-        picture.load()
-    else:
-        picture.load()
-        turn = orientation(picture) if upright else 1
-    return picture.transpose(_TURNS[turn]) if turn in _TURNS else picture
+    stored, turn = as_stored(picture)
+    return turned(stored, turn if upright else 1)

@@ -12,18 +12,27 @@ import numpy as np
 from PIL import Image
 
 from visionstruct.datasets.bands import PHOTO, Bands, measure, photo_bands
-from visionstruct.datasets.decoding import MAX_PIXELS, decoding, loaded, opened, orientation
+from visionstruct.datasets.decoding import (
+    MAX_PIXELS,
+    as_stored,
+    decoding,
+    loaded,
+    opened,
+    read_start,
+    turned,
+)
 from visionstruct.datasets.intensities import Intensities, as_three
 from visionstruct.datasets.options import Exif
+from visionstruct.datasets.planes import Raster
 from visionstruct.datasets.rasters import (
     eight_bit,
     is_deep,
     picture_array,
     read_raster,
     scaled_by_type,
-    turned,
 )
 from visionstruct.datasets.text import UnusableFile, read_bytes
+from visionstruct.datasets.tiff import is_tiff, read_pixel_size
 from visionstruct.errors import DataError
 
 Size: TypeAlias = tuple[int, int]  # width, height
@@ -48,6 +57,7 @@ class ImageSource:
     bands: Bands = PHOTO
     stack: str | None = None  # what becomes of a file's several planes
     intensities: Intensities | None = None  # None: it is read as a photograph
+    pixel_size: float | None = None  # in micrometres, where the file is calibrated
 
     def read(self, size: tuple[int, int] | None = None) -> np.ndarray:
         """The picture as (height, width, 3) uint8, resampled to `size` (width, height) if given."""
@@ -118,23 +128,25 @@ class ImageSource:
 
     def _decoded_photo(self, content: Path | bytes, size: Size | None) -> Image.Image:
         if not self.bands.is_photo or is_deep(content, self.name):
-            return scaled_by_type(self._values(), self.name, from_file=True)
+            return scaled_by_type(self._values(filled=True), self.name, from_file=True)
         with opened(content, self.name) as picture:
             if size and picture.width * picture.height > _DRAFT_PIXELS:
                 scale = 2 * max(size[0] / self.size[0], size[1] / self.size[1])
                 picture.draft(None, (int(picture.width * scale), int(picture.height * scale)))
             return eight_bit(loaded(picture, self.upright))
 
-    def _values(self) -> np.ndarray:
+    def _values(self, filled: bool = False) -> np.ndarray:
+        """Missing pixels are NaN or, if `filled`, zero."""
         content = self.content
         if isinstance(content, np.ndarray):
             return np.atleast_3d(content)
 
         def decode() -> np.ndarray:
             raster = read_raster(content, self.name, self.stack)
-            return turned(raster.values, raster.orientation if self.upright else 1)
+            values = raster.filled() if filled else raster.values
+            return turned(values, raster.orientation if self.upright else 1)
 
-        return self._kept("values", decode)
+        return self._kept("filled" if filled else "values", decode)
 
     def _kept(self, form: str, decode: Callable[[], _Decoded]) -> _Decoded:
         file: object = self.content
@@ -240,14 +252,26 @@ def open_image(
     if found:
         (stored, turn, bands), planes = found, None
     else:
-        values, names, turn, may_be_alpha, photo = read_raster(path, path, planes)
-        stored = values.shape[1], values.shape[0]
-        bands = measure(values, names, may_be_alpha=may_be_alpha, photo=photo and may_be_alpha)
+        raster = read_raster(path, path, planes)
+        stored = raster.values.shape[1], raster.values.shape[0]
+        turn, bands = raster.orientation, _bands(raster)
     turned_size = (stored[1], stored[0]) if turn > 4 else stored
     upright = exif != "ignore"
     if exif == "auto" and labelled_size:
         upright = same_aspect(labelled_size, turned_size) or not same_aspect(labelled_size, stored)
-    return ImageSource(name, path, turned_size if upright else stored, upright, None, bands, planes)
+    pixel_size = read_pixel_size(path, path) if is_tiff(read_start(path, path)) else None
+    size = turned_size if upright else stored
+    return ImageSource(name, path, size, upright, None, bands, planes, pixel_size=pixel_size)
+
+
+def _bands(raster: Raster) -> Bands:
+    bands = measure(
+        raster.filled(), raster.names, may_be_alpha=raster.may_be_alpha, photo=raster.photo
+    )
+    if raster.dtype is None:
+        return bands
+    known = measure(raster.values)  # missing pixels are no part of the range
+    return replace(bands, low=known.low, high=known.high)
 
 
 def _open_photo(path: Path) -> tuple[Size, int, Bands] | None:
@@ -255,15 +279,11 @@ def _open_photo(path: Path) -> tuple[Size, int, Bands] | None:
     with opened(path, path) as picture:
         if _is_deep_mode(picture):
             return None
-        width, height = picture.size
+        size = picture.size
         bands = photo_bands(picture.mode not in ("L", "LA"), picture.mode in ("LA", "RGBA"))
-        if picture.format == "TIFF":  # Pillow reports its upright size
-            turn = orientation(picture)
-            picture.load()
-            return (height, width) if turn > 4 else (width, height), turn, bands
-        picture.draft(None, (1, 1))  # still reads a JPEG to its end
-        picture.load()
-        return (width, height), orientation(picture), bands
+        drafted = picture.draft(None, (1, 1))  # still reads a JPEG to its end
+        stored, turn = as_stored(picture)
+        return size if drafted else stored.size, turn, bands
 
 
 def same_aspect(first: Size, second: Size) -> bool:

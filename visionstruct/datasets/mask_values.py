@@ -43,7 +43,7 @@ def brightness(values: np.ndarray) -> np.ndarray:
 def read_values(path: Path, upright: bool = True, stack: str | int | None = None) -> MaskValues:
     if is_deep(path, path):
         planes = str(stack) if isinstance(stack, int) else stack and "max"
-        raster = read_raster(path, path, planes)
+        raster = read_raster(path, path, planes, labels=True)
         if raster.values.shape[2] == 1:
             return _deep_values(turned(raster.values, raster.orientation if upright else 1)[..., 0])
     with opened(path, path) as picture:

@@ -23,7 +23,7 @@ class ImageOptions:
     exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
     stack: str | int | None = _data(
         None,
-        "Of a TIFF z-stack or time series: one plane, from 1; a projection; or all as channels.",
+        "Of a file with several planes or frames: one, from 1; a projection; or all as channels.",
         choices=("max", "mean", "channels"),
         takes=int,
         check=check_count,
