@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from visionstruct import compiled_cache
-
 if TYPE_CHECKING:
     from visionstruct.classify.crammer_singer import CrammerSingerSVM as CrammerSingerSVM
     from visionstruct.classify.estimator import Classifier as Classifier
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from visionstruct.tasks.loading import load as load
 
 __version__ = "0.1.0"
-
-compiled_cache.ensure_place()
 
 _HOMES = {
     "Bracket": "ssvm.problem",

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.features.encoders import Affine
 
 WARM_UP_STEPS = 30
@@ -40,7 +40,7 @@ class Descent:
         _update(self._flat, self._slope, self._first, self._second, kept, stride)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _update(
     weights: np.ndarray,
     slope: np.ndarray,

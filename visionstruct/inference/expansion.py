@@ -7,8 +7,8 @@ stay as they are, so the cut is made on the few that remain.
 """
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.graph_cut import best_binary
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
 
@@ -69,7 +69,7 @@ def alpha_expansion(
     return labels
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _movable(
     links: Adjacency,
     costs: np.ndarray,
@@ -111,7 +111,7 @@ def _movable(
     return movable
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _move(
     links: Adjacency,
     costs: np.ndarray,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import maxflow
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference import graphs
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
@@ -65,7 +65,7 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
     return graph.get_grid_segments(sites).reshape(gain.shape)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _settled(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.errors import OptionError
 
 # (down, across): right and below, then the two diagonals.
@@ -64,7 +64,7 @@ def checked_graph(scores: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np
     return scores, edges
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def adjacency(nodes: int, edges: np.ndarray) -> Adjacency:
     starts, later = np.zeros(nodes + 1, np.int64), np.zeros(nodes, np.int64)
     for e in range(len(edges)):
@@ -86,7 +86,7 @@ def adjacency(nodes: int, edges: np.ndarray) -> Adjacency:
     return Adjacency(starts, later, neighbours, own_edges)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def breadth_first(links: Adjacency) -> tuple[np.ndarray, int]:
     """Each node's rank in a breadth-first search, and the number of connected components."""
     nodes = len(links.later)

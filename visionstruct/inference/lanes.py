@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic, models, register_model
+
+from visionstruct.compiled_cache import njit
 
 # Two of the widest registers, so that their sums overlap. With more, the sums spill to memory.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
@@ -94,7 +96,7 @@ def reaches(_: Any, first: Any, second: Any) -> Any:
     return _typed(types.boolean, (first, second), emit)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def aligned_zeros(planes: int, rows: int, columns: int) -> np.ndarray:
     """They begin on a cache line, since a load across two takes twice as long."""
     size = planes * rows * columns

@@ -9,8 +9,8 @@ bound after any sweep and from any messages. Each edge keeps the last message se
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.expansion import checked_costs
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
 
@@ -92,7 +92,7 @@ def solve_forest(scores: np.ndarray, terms: Pairwise) -> Bounded:
     return Bounded(labels, score, score)
 
 
-@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
+@njit(nogil=True, fastmath=True, forceinline=True)
 def _entry(terms: Pairwise, e: int, p: int, own: int, other: int) -> float:
     """Edge e's score when its end p is in the state `own`."""
     row, column = (own, other) if terms.edges[e, 0] == p else (other, own)
@@ -102,7 +102,7 @@ def _entry(terms: Pairwise, e: int, p: int, own: int, other: int) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _sweep(
     scores: np.ndarray,
     terms: Pairwise,
@@ -163,7 +163,7 @@ def _sweep(
     return bound
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _decode(
     scores: np.ndarray, terms: Pairwise, links: Adjacency, messages: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -194,7 +194,7 @@ def _decode(
     return labels, score
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _polish(scores: np.ndarray, terms: Pairwise, links: Adjacency, labels: np.ndarray) -> float:
     """Give each node its best state beside its neighbours', in place. Returns the gain."""
     values, gain = np.empty(scores.shape[1]), 0.0

@@ -4,10 +4,11 @@ score(y) = Σ_t scores[t, y_t] + Σ_t transitions[y_t, y_t+1]
 """
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def viterbi(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """Many chains laid end to end: `linked[t]` says whether t follows t − 1 in its chain.
 

@@ -4,14 +4,14 @@ Edges come in the order of `edge_ends`, and a negative label marks a void site.
 """
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.graphs import GRID_STEPS
 
 _FAST = {"reassoc", "contract"}
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@njit(nogil=True, fastmath=_FAST)
 def weighted_rows(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """weights @ rows. Reading four rows at once keeps more memory requests in flight."""
     total = np.zeros(rows.shape[1])
@@ -27,7 +27,7 @@ def weighted_rows(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@njit(nogil=True, fastmath=_FAST)
 def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """rows @ vector, last rows first, since `weighted_rows` has just left those in the cache."""
     products = np.empty(len(rows))
@@ -39,7 +39,7 @@ def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return products
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@njit(nogil=True, fastmath=_FAST)
 def edge_terms(
     planes: np.ndarray, w: np.ndarray, valid: np.ndarray, gain: np.ndarray
 ) -> np.ndarray:
@@ -67,7 +67,7 @@ def edge_terms(
     return costs[:edge]
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def edge_features(
     planes: np.ndarray, labels: np.ndarray, disagreement: np.ndarray | None
 ) -> np.ndarray:

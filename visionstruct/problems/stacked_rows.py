@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from visionstruct.compiled_cache import njit
 from visionstruct.ssvm.factors import Factors
 from visionstruct.ssvm.vectors import Matrix, nonzero_entries
 
@@ -74,7 +74,7 @@ class StackedRows:
         return sparse.csr_array((amounts[order], columns[order], starts), shape=self.shape)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _scores(factors: Factors, w: np.ndarray) -> np.ndarray:
     values, places, starts, _, _, width = factors
     scores = np.zeros((len(starts) - 1, width))

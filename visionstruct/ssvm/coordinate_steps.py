@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from visionstruct.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 
 _CACHE_LINE = 64  # bytes
@@ -32,7 +33,7 @@ def _prefetch(typing_context: object, address: object) -> Any:
     return types.void(types.int64), emit
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _shrink(dual: Dual, n: int, gradient: np.ndarray, row: int, margin: float) -> None:
     """Keep the classes that hold mass, or nearly deserve some."""
     lowest, kept = np.inf, 0
@@ -45,7 +46,7 @@ def _shrink(dual: Dual, n: int, gradient: np.ndarray, row: int, margin: float) -
     dual.sizes[n] = kept
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def reopen(dual: Dual, gradient: np.ndarray, margin: float) -> None:
     """Choose each example's classes afresh."""
     for n in range(len(gradient)):
@@ -55,7 +56,7 @@ def reopen(dual: Dual, gradient: np.ndarray, margin: float) -> None:
         _shrink(dual, n, gradient, n, margin)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+@njit(nogil=True, error_model="numpy", forceinline=True)
 def _threshold(values: np.ndarray, size: int, mass: float) -> float:
     """The level t at which Σ max(values − t, 0) = mass."""
     level = -np.inf
@@ -69,7 +70,7 @@ def _threshold(values: np.ndarray, size: int, mass: float) -> float:
         level = (total - mass) / count
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@njit(nogil=True, fastmath=FAST, error_model="numpy")
 def epoch(
     X: np.ndarray,
     steps: np.ndarray,

@@ -4,8 +4,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.ssvm import qp, row_qp
 from visionstruct.ssvm.factors import Factors, add_term, joined, locate, term_dot
 from visionstruct.ssvm.n_slack import NSlack
@@ -76,7 +76,7 @@ class FactoredNSlack(NSlack):
         return self.layout
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _used_terms(
     factors: Factors, rows: FlatRows, blocks: Blocks, owners: np.ndarray, seen: np.ndarray
 ) -> _Used:
@@ -97,7 +97,7 @@ def _used_terms(
     return _Used(terms, starts)
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def _read(factors: Factors, used: _Used, b: int, w: np.ndarray, values: np.ndarray) -> None:
     """Set `values` to the block's terms' products with w."""
     terms = used.terms
@@ -105,13 +105,13 @@ def _read(factors: Factors, used: _Used, b: int, w: np.ndarray, values: np.ndarr
         values[terms[t, 0]] = term_dot(factors, terms[t, 1], terms[t, 2], terms[t, 3], w)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _clear(used: _Used, b: int, values: np.ndarray) -> None:
     for t in range(used.starts[b], used.starts[b + 1]):
         values[used.terms[t, 0]] = 0
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def _write(factors: Factors, used: _Used, b: int, amounts: np.ndarray, w: np.ndarray) -> None:
     """Add those amounts of the block's terms to w."""
     terms = used.terms
@@ -120,7 +120,7 @@ def _write(factors: Factors, used: _Used, b: int, amounts: np.ndarray, w: np.nda
             add_term(factors, terms[t, 1], terms[t, 2], terms[t, 3], amounts[terms[t, 0]], w)
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _margins(
     factors: Factors,
     rows: FlatRows,
@@ -137,7 +137,7 @@ def _margins(
     return products
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _add_planes(
     factors: Factors,
     rows: FlatRows,
@@ -154,7 +154,7 @@ def _add_planes(
         _write(factors, used, b, scratch, w)
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _fill_products(
     factors: Factors,
     rows: FlatRows,
@@ -183,7 +183,7 @@ def _fill_products(
                         zeros[factors.places[k] + np.uint64(terms[t, 3])] = 0
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _sweep(
     factors: Factors,
     rows: FlatRows,

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from visionstruct.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 from visionstruct.ssvm.vectors import FlatRows
 
@@ -59,7 +59,7 @@ def expanded(factors: Factors, rows: sparse.csr_array, size: int) -> sparse.csr_
     return sparse.csr_array(_expand(factors, flat(rows)), shape=(rows.shape[0], size))
 
 
-@njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+@njit(nogil=True, error_model="numpy", forceinline=True)
 def locate(factors: Factors, example: int, term: int) -> tuple[int, int, np.int64]:
     """The span of a term's features, and its column. A pairwise term has no features."""
     if term < factors.pairwise:
@@ -69,7 +69,7 @@ def locate(factors: Factors, example: int, term: int) -> tuple[int, int, np.int6
     return factors.starts[node], factors.starts[node + 1], np.int64(column)
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def term_dot(factors: Factors, start: int, end: int, column: np.int64, w: np.ndarray) -> float:
     total = w[column] if start == end else 0.0
     for k in range(np.uint64(start), np.uint64(end)):
@@ -77,7 +77,7 @@ def term_dot(factors: Factors, start: int, end: int, column: np.int64, w: np.nda
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def add_term(
     factors: Factors, start: int, end: int, column: np.int64, by: float, w: np.ndarray
 ) -> None:
@@ -87,7 +87,7 @@ def add_term(
         w[factors.places[k] + np.uint64(column)] += by * factors.values[k]
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def margins(factors: Factors, rows: FlatRows, w: np.ndarray) -> np.ndarray:
     """<w, ψ> for a row of terms for each example."""
     values, terms, starts = rows
@@ -99,7 +99,7 @@ def margins(factors: Factors, rows: FlatRows, w: np.ndarray) -> np.ndarray:
     return products
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _expand(factors: Factors, rows: FlatRows) -> FlatRows:
     amounts, terms, term_starts = rows
     starts = np.zeros(len(term_starts), np.int64)

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from visionstruct.compiled_cache import njit
 from visionstruct.errors import DataError
 from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
@@ -186,7 +186,7 @@ class _SortedPoints:
         return products.T
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _add_prefix_sums(points: Any, queries: Any, coefficients: np.ndarray, out: np.ndarray) -> None:
     starts, owners, values = points
     query_starts, query_owners, query_values, below = queries

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from visionstruct.checks import check_choice, check_positive
+from visionstruct.compiled_cache import njit
 from visionstruct.errors import DataError
 from visionstruct.persistence.archive import storable
 
@@ -155,7 +155,7 @@ def _doubles(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(points, dtype=float)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(nogil=True, fastmath=True, error_model="numpy")
 def _additive(a: np.ndarray, b: np.ndarray, harmonic: bool) -> np.ndarray:
     products = np.empty((len(a), len(b)))
     for i in range(len(a)):

@@ -10,7 +10,8 @@ one more plane, NULL, so that every step moves mass from one plane to another.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 NULL = -1
 _GRAM_STEPS = 8  # in a block before moving on, since its neighbours' steps undo finer work
@@ -35,7 +36,7 @@ def blocks_of(owners: np.ndarray, caps: np.ndarray, ridges: np.ndarray) -> Block
     return Blocks(members, np.append(firsts, len(owners)), caps[examples], ridges[examples])
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _survey(
     members: np.ndarray, alpha: np.ndarray, gradient: np.ndarray, cap: float, ridge: float
 ) -> tuple[float, float, int]:
@@ -52,7 +53,7 @@ def _survey(
     return charge - credit, mass, top if steepest > ridge * mass else NULL
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _move(alpha: np.ndarray, up: int, down: int, wanted: float, spare: float) -> float:
     step = min(wanted, spare if down == NULL else alpha[down])
     if up != NULL:
@@ -62,7 +63,7 @@ def _move(alpha: np.ndarray, up: int, down: int, wanted: float, spare: float) ->
     return step
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@njit(nogil=True, fastmath=FAST, error_model="numpy")
 def _gram_step(
     gram: np.ndarray,
     members: np.ndarray,
@@ -97,7 +98,7 @@ def _gram_step(
             gradient[j] += step * gram[down, j]
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def ascend_gram(
     gram: np.ndarray,
     offsets: np.ndarray,

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST, FLAT, Blocks
 from visionstruct.ssvm.vectors import FlatRows
 
@@ -36,7 +36,7 @@ class Products(NamedTuple):
     places: np.ndarray
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def row_dot(rows: FlatRows, i: int, w: np.ndarray) -> float:
     values, columns, starts = rows
     start, end, total = np.uint64(starts[i]), np.uint64(starts[i + 1]), 0.0
@@ -49,7 +49,7 @@ def row_dot(rows: FlatRows, i: int, w: np.ndarray) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, forceinline=True)
+@njit(nogil=True, fastmath=FAST, forceinline=True)
 def add_row(rows: FlatRows, i: int, factor: float, v: np.ndarray) -> None:
     values, columns, starts = rows
     start, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
@@ -61,7 +61,7 @@ def add_row(rows: FlatRows, i: int, factor: float, v: np.ndarray) -> None:
             v[k] += factor * values[start + k]
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def row_products(rows: FlatRows, chosen: np.ndarray, w: np.ndarray) -> np.ndarray:
     """The chosen rows' products with `w`, summed in float64 whatever the rows' type."""
     products = np.empty(len(chosen))
@@ -70,7 +70,7 @@ def row_products(rows: FlatRows, chosen: np.ndarray, w: np.ndarray) -> np.ndarra
     return products
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _clip(point: DualPoint) -> None:
     for c, j in enumerate(point.nonnegative):
         coordinate = point.w[j] - point.lift[c]
@@ -83,7 +83,7 @@ def dual_point(rows: FlatRows, alpha: np.ndarray, nonnegative: np.ndarray, size:
     return point
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _sum_rows(rows: FlatRows, point: DualPoint) -> None:
     for i, mass in enumerate(point.alpha):
         if mass > 0:
@@ -91,7 +91,7 @@ def _sum_rows(rows: FlatRows, point: DualPoint) -> None:
     _clip(point)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def carry_products(blocks: Blocks, known: Products) -> tuple[Products, np.ndarray]:
     """The known products, laid out for `blocks`, and which planes' products are unknown."""
     members, starts = blocks.members, blocks.starts
@@ -121,7 +121,7 @@ def fill_products(rows: FlatRows, blocks: Blocks, known: Products, zeros: np.nda
     return products
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def _fill_unknown(
     rows: FlatRows, blocks: Blocks, products: Products, unknown: np.ndarray, zeros: np.ndarray
 ) -> None:
@@ -138,7 +138,7 @@ def _fill_unknown(
                     zeros[columns[k] if len(columns) else k - starts[i]] = 0
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def work_for(blocks: Blocks) -> np.ndarray:
     """Room for `settle` on any of the blocks."""
     largest = 0
@@ -147,7 +147,7 @@ def work_for(blocks: Blocks) -> np.ndarray:
     return np.empty((2, largest + 1))
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy", forceinline=True)
+@njit(nogil=True, fastmath=FAST, error_model="numpy", forceinline=True)
 def settle(
     products: np.ndarray, first: int, count: int, work: np.ndarray, cap: float, ridge: float
 ) -> float:
@@ -194,7 +194,7 @@ def settle(
     return charge - credit
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@njit(nogil=True, fastmath=FAST)
 def sweep(
     rows: FlatRows,
     offsets: np.ndarray,

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from scipy import sparse
+
+from visionstruct.compiled_cache import njit
 
 
 class SparseVector(NamedTuple):
@@ -80,7 +81,7 @@ def thin(rows: Matrix) -> Matrix:
     return sparse.csr_array(entries, shape=rows.shape) if entries[2][-1] >= 0 else rows
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def nonzero_entries(rows: np.ndarray, limit: int) -> FlatRows:
     """The last start is -1 if there are more entries than `limit`."""
     values, columns = np.empty(limit + rows.shape[1]), np.empty(limit + rows.shape[1], np.int64)
@@ -147,7 +148,7 @@ class Rows:
         return self.values[:used].reshape(count, width)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _close_up(buffer: np.ndarray, sources: np.ndarray, starts: np.ndarray) -> None:
     for i in range(len(sources)):
         source, target = buffer[sources[i] :], buffer[starts[i] : starts[i + 1]]

@@ -1,8 +1,8 @@
 """Histograms of gradient orientation, and the descriptors made of them."""
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 
@@ -45,7 +45,7 @@ def hog(cells: np.ndarray) -> np.ndarray:
     return np.concatenate([np.add.reduce(clipped) / 2, *textures], axis=2)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _strongest(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     height, width, channels = pixels.shape
     dy, dx = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
@@ -61,7 +61,7 @@ def _strongest(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return dy, dx
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _binned(
     magnitude: np.ndarray, turns: np.ndarray, rows: int, columns: int, bins: int
 ) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Gradient cells that a mirror or a quarter turn changes only by a signed permutation."""
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 # These two are part of the formula, and not settings.
 cell_pixels = 4
@@ -20,7 +21,7 @@ def symmetry(axis: int) -> np.ndarray:
     return matrix
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def oriented_cells(planes: np.ndarray) -> np.ndarray:
     """From (pictures, channels, height, width) float32, 0 to 1, to (pictures, rows, columns, 18).
 
@@ -33,7 +34,7 @@ def oriented_cells(planes: np.ndarray) -> np.ndarray:
     return cells
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(nogil=True, fastmath=True, error_model="numpy")
 def _polar_row(planes: np.ndarray, y: int, work: np.ndarray) -> None:
     """Leaves each pixel's strongest gradient in `work[0]`, and its angle in bins in `work[1]`."""
     height, width = planes.shape[1:]
@@ -62,7 +63,7 @@ def _polar_row(planes: np.ndarray, y: int, work: np.ndarray) -> None:
         strength[x] = np.sqrt(strength[x])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _histograms(planes: np.ndarray) -> np.ndarray:
     """Mean magnitudes, shared linearly between bins and cells, with a margin of one cell."""
     height, width = planes.shape[1:]
@@ -96,7 +97,7 @@ def _histograms(planes: np.ndarray) -> np.ndarray:
     return sums.reshape(len(sums), columns, _BINS)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(nogil=True, fastmath=True, error_model="numpy")
 def _normalise(sums: np.ndarray, cells: np.ndarray) -> None:
     rows, columns = cells.shape[:2]
     energy = np.zeros((rows + 2, columns + 2), np.float32)
@@ -124,7 +125,7 @@ def _normalise(sums: np.ndarray, cells: np.ndarray) -> None:
             cells[i, j, 17] = np.sqrt(np.sqrt(energy[i + 1, j + 1]))
 
 
-@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
+@njit(nogil=True, fastmath=True, forceinline=True)
 def _clipped(value: np.float32, scales: tuple[np.float32, ...]) -> np.float32:
     cap = np.float32(0.2)
     first = min(value * scales[0], cap) + min(value * scales[1], cap)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 Box = tuple[int, int, int, int]
 NO_BOX: Box = (0, 0, 0, 0)
@@ -56,7 +57,7 @@ def make_goal(
     return Goal(loss, truth_rows, float(margin), avoid_rows, allowed_overlap, float(floor), limit)
 
 
-@njit(cache=True, nogil=True, forceinline=True, error_model="numpy")
+@njit(nogil=True, forceinline=True, error_model="numpy")
 def best_overlap(box: Box, others: np.ndarray) -> float:
     x0, y0, x1, y1 = box
     best = 0.0
@@ -69,7 +70,7 @@ def best_overlap(box: Box, others: np.ndarray) -> float:
     return best
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def combine(goal: Goal, score: float, overlap: float) -> float:
     """The value of a box with this score and this overlap with the truth."""
     if goal.loss == NO_LOSS:
@@ -78,14 +79,14 @@ def combine(goal: Goal, score: float, overlap: float) -> float:
     return score + loss if math.isnan(goal.margin) else loss * (goal.margin + score)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def ceiling(goal: Goal, score: float, overlap: float) -> float:
     """A bound on the value, from an upper bound on the score and a lower one on the overlap."""
     bound = combine(goal, score, overlap)
     return bound if math.isnan(goal.margin) else max(bound, 0.0)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def value_of(goal: Goal, score: float, box: Box) -> float:
     if best_overlap(box, goal.avoid) > goal.allowed_overlap:
         return -np.inf

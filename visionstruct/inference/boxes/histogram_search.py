@@ -7,8 +7,8 @@ in the smallest and the largest box.
 import heapq
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import NO_BOX, Box, BoxSearch, Found, Goal, ceiling, value_of
 
 _SCANNED_SET = 4  # boxes; a bound costs as much as two of them
@@ -35,7 +35,7 @@ class HistogramSearch(BoxSearch):
         return Found(*_branch_and_bound(self.integral, self.parts, self.bias, goal))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _score_bound(integral: np.ndarray, parts: np.ndarray, outer: Box, inner: Box) -> float:
     x0, y0, x1, y1 = outer
     u0, v0, u1, v1 = inner
@@ -50,7 +50,7 @@ def _score_bound(integral: np.ndarray, parts: np.ndarray, outer: Box, inner: Box
     return total
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _least_overlap(outer: Box, inner: Box, others: np.ndarray) -> float:
     """A lower bound on the best overlap with `others` of any box between the two."""
     least, area = 0.0, (outer[2] - outer[0]) * (outer[3] - outer[1])
@@ -65,7 +65,7 @@ def _least_overlap(outer: Box, inner: Box, others: np.ndarray) -> float:
     return least
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _with_edge(box: Box, edge: int, place: int) -> Box:
     return (
         place if edge == 0 else box[0],
@@ -75,7 +75,7 @@ def _with_edge(box: Box, edge: int, place: int) -> Box:
     )
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _scan(
     integral: np.ndarray,
     parts: np.ndarray,
@@ -97,7 +97,7 @@ def _scan(
     return box, best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _branch_and_bound(
     integral: np.ndarray, parts: np.ndarray, bias: float, goal: Goal
 ) -> tuple[Box, float, float]:

@@ -8,8 +8,8 @@ scores are tabulated, and the search branches on size and then row to spare the 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     Box,
@@ -63,7 +63,7 @@ class LatticeSearch(BoxSearch):
         return Found(*_scan_all(self.table, goal))
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def bin_edge(length: int, bins: int, index: int) -> int:
     """Edge `index` of `bins` bins along a side, the two of the ring included."""
     inner = bins - 2
@@ -73,7 +73,7 @@ def bin_edge(length: int, bins: int, index: int) -> int:
     return length + ring if index == bins else ((index - 1) * length + inner // 2) // inner
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def pool_bins(cells: np.ndarray, box: Box, down: int, across: int) -> np.ndarray:
     """Each bin's summed cells over √area. The ring is empty where it leaves the grid."""
     x0, y0, x1, y1 = box
@@ -89,7 +89,7 @@ def pool_bins(cells: np.ndarray, box: Box, down: int, across: int) -> np.ndarray
     return pooled / np.sqrt((x1 - x0) * (y1 - y0))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _integrate(response: np.ndarray, pad_y: int, pad_x: int, integral: np.ndarray) -> None:
     """The integral image of `response` surrounded by zeros."""
     height, width = response.shape
@@ -104,7 +104,7 @@ def _integrate(response: np.ndarray, pad_y: int, pad_x: int, integral: np.ndarra
             integral[y, x] = integral[pad_y + height, x]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _tabulate(responses: np.ndarray, bias: float, sizes: np.ndarray) -> ScoreTable:
     down, across = responses.shape[0] - 1, responses.shape[1] - 1
     height, width = responses.shape[2:]
@@ -144,7 +144,7 @@ def _tabulate(responses: np.ndarray, bias: float, sizes: np.ndarray) -> ScoreTab
     return ScoreTable(sizes, width, stride, first_rows, scores)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _row_maxima(table: ScoreTable) -> np.ndarray:
     maxima = np.empty(table.first_rows[-1])
     for s in range(len(table.sizes)):
@@ -157,12 +157,12 @@ def _row_maxima(table: ScoreTable) -> np.ndarray:
     return maxima
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _ceilings(goal: Goal, maxima: np.ndarray) -> np.ndarray:
     return np.array([ceiling(goal, score, 0.0) for score in maxima])
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _scan_row(table: ScoreTable, s: int, row: int, goal: Goal, best: float) -> tuple[Box, float]:
     """The row's best box, if it beats `best`."""
     box, top = NO_BOX, row - table.first_rows[s]
@@ -176,7 +176,7 @@ def _scan_row(table: ScoreTable, s: int, row: int, goal: Goal, best: float) -> t
     return box, best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _branch_and_bound(
     table: ScoreTable, goal: Goal, bounds: np.ndarray
 ) -> tuple[Box, float, float]:
@@ -200,7 +200,7 @@ def _branch_and_bound(
     return box, best, max(best, size_bounds.max())
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _scan_all(table: ScoreTable, goal: Goal) -> tuple[Box, float, float]:
     box, best = NO_BOX, goal.floor
     for s in range(len(table.sizes)):
@@ -211,7 +211,7 @@ def _scan_all(table: ScoreTable, goal: Goal) -> tuple[Box, float, float]:
     return box, best, best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _blend(
     table: ScoreTable, maxima: np.ndarray, centre: np.ndarray, best: float, temperature: float
 ) -> np.ndarray:

@@ -9,8 +9,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.inference.boxes.part_sweep import sweep
 
@@ -48,25 +48,25 @@ class PartSearch(NamedTuple):
         return _table(self)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _centres(search: PartSearch) -> tuple[int, int]:
     reach = search.lattice.reach
     return search.cells.shape[0] - 2 * reach[0], search.cells.shape[1] - 2 * reach[1]
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _groups_of(search: PartSearch, pose: int) -> np.ndarray:
     components = search.lattice.groups[:, 0]
     return np.flatnonzero(components == pose * (components[-1] + 1) // len(search.weights))
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _responses(search: PartSearch, pose: int) -> np.ndarray:
     """Each part's response to each cell, flat."""
     return np.dot(search.weights[pose], search.cells.reshape(-1, search.cells.shape[2]).T).ravel()
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _starts(search: PartSearch) -> np.ndarray:
     """Where each part of each size reads the responses, for the first centre."""
     offsets, (height, width) = search.lattice.offsets, search.cells.shape[:2]
@@ -78,7 +78,7 @@ def _starts(search: PartSearch) -> np.ndarray:
     return starts
 
 
-@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
+@njit(nogil=True, fastmath=True, forceinline=True)
 def _score_run(
     responses: np.ndarray, starts: np.ndarray, size: int, first: int, count: int, out: np.ndarray
 ) -> None:
@@ -97,7 +97,7 @@ def _score_run(
             out[k] += responses[a + k]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _bounds(search: PartSearch, responses: np.ndarray, pose: int, group: int) -> np.ndarray:
     """For each centre, by its flat position, a bound on the scores of a group's sizes."""
     (rows, columns), (height, width) = _centres(search), search.cells.shape[:2]
@@ -128,12 +128,12 @@ def _bounds(search: PartSearch, responses: np.ndarray, pose: int, group: int) ->
     return bounds
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _value(score: float, cost: float, margin: float) -> float:
     return score + cost if math.isnan(margin) or cost == -np.inf else cost * (margin + score)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _best(
     search: PartSearch, costs: np.ndarray, margin: float, floor: float, budget: int
 ) -> tuple[tuple[int, int, int, int], float, float]:
@@ -169,7 +169,7 @@ def _best(
     return place, best, max(best, upper)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _table(search: PartSearch) -> np.ndarray:
     (rows, columns), width = _centres(search), search.cells.shape[1]
     starts, total = _starts(search), (rows - 1) * width + columns

@@ -8,8 +8,8 @@ that those sizes put it on, and branches into its sizes only if that bound survi
 import heapq
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.inference.lanes import (
     LANES,
@@ -26,7 +26,7 @@ from visionstruct.inference.lanes import (
 ROUNDING = 1e-5  # by which a bound, summed in another order, may fall short of a score
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def sweep(
     cells: np.ndarray,
     weights: np.ndarray,
@@ -71,7 +71,7 @@ def sweep(
     return np.where(scores >= cut, scores, np.float32(-np.inf)), chosen
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _planes(cells: np.ndarray) -> np.ndarray:
     """(rows, features, columns), with the columns filled up to whole runs."""
     rows, columns, features = cells.shape
@@ -83,7 +83,7 @@ def _planes(cells: np.ndarray) -> np.ndarray:
     return planes
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _respond(
     planes: np.ndarray, weights: np.ndarray, lattice: Lattice, y: int, ring: np.ndarray
 ) -> None:
@@ -111,7 +111,7 @@ def _respond(
                     store(ring, s * depth * width + at, d)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _locate(reads: np.ndarray, y: int, ring: np.ndarray, starts: np.ndarray) -> None:
     """Where in the ring each read lies, for the first centre of row `y`."""
     depth, width = ring.shape[1:]
@@ -120,7 +120,7 @@ def _locate(reads: np.ndarray, y: int, ring: np.ndarray, starts: np.ndarray) -> 
         starts[n] = (parts[n] * depth + ((y + rows[n]) & (depth - 1))) * width + columns[n]
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _may_reach(
     ring: np.ndarray, starts: np.ndarray, stops: np.ndarray, group: int, left: int, cut: float
 ) -> bool:
@@ -134,7 +134,7 @@ def _may_reach(
     return reaches(total, spread(cut - ROUNDING))
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _scored(
     ring: np.ndarray,
     starts: np.ndarray,

@@ -8,8 +8,8 @@ import heapq
 import math
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
@@ -37,7 +37,7 @@ class StripSearch(BoxSearch):
         return Found(*_scan_all(self.sums, self.bias, goal))
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _column_sums(scores: np.ndarray) -> np.ndarray:
     """Running sums down each column, of the positive cells and of the negative ones."""
     sums = np.zeros((2, scores.shape[0] + 1, scores.shape[1]))
@@ -48,7 +48,7 @@ def _column_sums(scores: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndarray) -> None:
     """Each column's largest sum in any of the strips."""
     top_min, top_max, bottom_min, bottom_max = strips
@@ -62,7 +62,7 @@ def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndar
                 columns[goal.avoid[i, 0] : goal.avoid[i, 2]] = _FORBIDDEN
 
 
-@njit(cache=True, nogil=True, forceinline=True, error_model="numpy")
+@njit(nogil=True, forceinline=True, error_model="numpy")
 def _overlap_rates(
     strips: Strips, truths: np.ndarray, i: int, columns: int
 ) -> tuple[tuple[float, float], tuple[float, float]]:
@@ -84,7 +84,7 @@ def _overlap_rates(
     )
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(nogil=True, forceinline=True)
 def _reach(
     columns: np.ndarray, left: int, right: int, rates: tuple[float, float], reach: np.ndarray
 ) -> float:
@@ -98,7 +98,7 @@ def _reach(
     return best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _bound(
     sums: np.ndarray, bias: float, strips: Strips, goal: Goal, best: float, work: np.ndarray
 ) -> float:
@@ -116,7 +116,7 @@ def _bound(
     return bound
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _scan_strip(
     work: np.ndarray, bias: float, top: int, bottom: int, goal: Goal, box: Box, best: float
 ) -> tuple[Box, float]:
@@ -133,7 +133,7 @@ def _scan_strip(
     return box, best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _branch_and_bound(sums: np.ndarray, bias: float, goal: Goal) -> tuple[Box, float, float]:
     height = sums.shape[1] - 1
     work = np.empty((2, sums.shape[2]))
@@ -168,7 +168,7 @@ def _branch_and_bound(sums: np.ndarray, bias: float, goal: Goal) -> tuple[Box, f
     return box, best, best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _scan_all(sums: np.ndarray, bias: float, goal: Goal) -> tuple[Box, float, float]:
     work = np.full((2, sums.shape[2]), np.inf)
     box, best = NO_BOX, goal.floor

@@ -1,7 +1,8 @@
 """Greedy suppression of overlapping boxes."""
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 
 def leaders_of(
@@ -24,7 +25,7 @@ def voted(
     return sums[leaders, 1:] / sums[leaders, :1]
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _leaders(
     boxes: np.ndarray,
     classes: np.ndarray,

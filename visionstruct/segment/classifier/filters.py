@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from visionstruct.compiled_cache import njit
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
@@ -75,7 +75,7 @@ def shape_of(stack: np.ndarray) -> np.ndarray:
     return _shapes(padded(stack, 1)).reshape(-1, *stack.shape[1:])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _shapes(wide: np.ndarray) -> np.ndarray:
     count, height, width = len(wide), wide.shape[1] - 2, wide.shape[2] - 2
     shapes = np.empty((3, count, height, width), np.float32)
@@ -101,7 +101,7 @@ def lines_of(plane: np.ndarray, reach: int) -> np.ndarray:
     return _extreme_sums(padded(plane, reach), reach + np.rint(steps).astype(int)) / (2 * reach + 1)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _extreme_sums(wide: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     _, lines, length = offsets.shape
     height, width = len(wide) - length + 1, wide.shape[1] - length + 1

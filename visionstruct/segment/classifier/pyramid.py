@@ -7,7 +7,8 @@ each half as wide as the last.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
+
+from visionstruct.compiled_cache import njit
 
 Pyramid = list[np.ndarray]
 
@@ -35,7 +36,7 @@ def smooth(stack: np.ndarray, times: int = 1) -> np.ndarray:
     return planes.reshape(stack.shape)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def _smoothed(stack: np.ndarray) -> np.ndarray:
     count, height, width = stack.shape
     result, line = np.empty_like(stack), np.empty(width + 2, np.float32)
@@ -98,7 +99,7 @@ def _neighbours(fine: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     return fine // 2, np.clip(fine // 2 + 2 * (fine % 2) - 1, 0, length - 1)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(nogil=True, fastmath=True)
 def add_enlarged(coarse: np.ndarray, band: np.ndarray, top: int) -> None:
     """Add the bilinear enlargement of `coarse` to a band of the finer level from its row `top`."""
     height, width = coarse.shape[1:]
