@@ -9,6 +9,7 @@ from visionstruct.datasets.outputs import LEDGER
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.predictions.masks import read_masks, write_masks
+from visionstruct.datasets.predictions.tags import read_tag_scores
 from visionstruct.datasets.records import ClassScores, Detections
 from visionstruct.datasets.tables import read_csv, write_csv
 from visionstruct.datasets.unlabelled import find_images
@@ -177,3 +178,25 @@ def test_no_name_leads_outside_the_output_folder(tmp_path):
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != LEDGER]
     assert len({str(path).lower() for path in files}) == 2 * len(names) + 1
     assert all(path.is_relative_to(out) for path in files)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("image,label,score,xmin,ymin,xmax,ymax\na,cat,1,.1,.1,.5,.5", "fractions"),
+        ("image,label,score,xmin,ymin,xmax,ymax,angle\na,cat,1,1,1,5,5,30", "column angle"),
+    ],
+)
+def test_boxes_in_another_form_are_not_scored(tmp_path, boxed, text, cause):
+    with pytest.raises(DataError, match=cause):
+        read_detections(put(tmp_path / "d.csv", text), boxed)
+
+
+def test_a_row_for_each_class_is_judged_by_its_score(tmp_path):
+    photos(tmp_path / "data", "cat/1.png", "dog/2.png")
+    text = "image,label,confidence\n1,dog,0.2\n1,cat,0.8\n2,cat,0.1\n2,dog,0.9"
+    path, dataset = put(tmp_path / "p.csv", text), load("classify", tmp_path / "data")
+    assert read_class_scores(path, dataset).labels == ("cat", "dog")
+    assert read_tag_scores(path, dataset, []).labels == ("cat", "dog")
+    with pytest.raises(DataError, match="line 3 gives 1 a second class"):
+        read_class_scores(put(path, text.replace("confidence", "p")), dataset)

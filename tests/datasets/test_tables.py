@@ -49,7 +49,7 @@ def test_splits_come_from_a_column_or_from_the_files_names(tmp_path):
     [
         ("image,age,site\n1,3,arm\n2,4,leg", "any of the columns age, site"),
         ("image,cat,dog\n1,1,1\n2,0,1", r"several classes \(cat, dog\) on line 2"),
-        ("image,label", "has no column that names these images"),
+        ("image,label", "has a header and no rows"),
         ("image,label\n1,cat\n1,dog", "several classes"),
         ("image,label\n1,cat\n2,", "no class on line 3"),
         ("gone.png,cow\n1.png,cat\n2.png,dog", "line 1: its image gone.png is not among"),
@@ -114,3 +114,91 @@ def test_a_class_may_be_called_mask(tmp_path):
 def test_a_class_typed_in_two_ways_is_noted(tmp_path):
     labels(tmp_path, "image,label\n1,dog\n2,Dog.")
     assert noted(load("classify", tmp_path).notes, "look alike, kept apart: 1 (Dog. and dog)")
+
+
+def box_table(root, text, **options):
+    photos(root, "a.png")
+    put(root / "t.csv", text)
+    return load("localize", root, **options).samples[0].objects
+
+
+def test_a_class_column_with_its_own_heading_is_asked_for(tmp_path):
+    text = "image,cell_type,xmin,ymin,xmax,ymax\na,red,1,1,5,5\na,white,2,2,9,9"
+    with pytest.raises(DataError, match=r"column cell_type.*--label-column"):
+        box_table(tmp_path, text)
+    assert box_table(tmp_path, text, label_column="Cell type").labels == ("red", "white")
+    assert box_table(tmp_path, text, label_column="none").labels == ("object",) * 2
+
+
+def test_columns_that_flag_a_box(tmp_path):
+    text = "ImageID,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsGroupOf,difficult\n"
+    rows = ["a,cat,1,0,.5,0,.5,1,0,0", "a,cow,0,0,.5,0,.5,0,0,0", "a,cat,1,0,1,0,1,0,1,0"]
+    found = box_table(tmp_path, text + "\n".join([*rows, "a,cat,1,0,1,0,1,0,0,1"]))
+    assert (found.labels, found.boxes[0].tolist()) == (("cat",) * 3, [0, 0, 20, 15])
+    assert (found.crowd.tolist(), found.difficult.tolist()) == ([0, 1, 0], [0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("image,label,x,y,w,h,angle\na,cat,1,1,5,5,30", "column angle"),
+        ("image,label,x1,y1,x2,y2,x3,y3,x4,y4\na,cat,1,1,5,1,5,5,1,5", "column x3"),
+        ("image,label,x,y,w,h,deleted\na,cat,1,1,5,5,1\na,cat,2,2,5,5,0", "column deleted"),
+        ("image,label,x,y,w,h\na,cat,.8,.8,.4,.4", "x_center"),
+        ("a.png,0,1,2,8,9", "no header"),
+        ("image,label,west\na,cat,1", r"t.csv names the images.*\(it has image, label, west\)"),
+    ],
+)
+def test_a_box_table_with_two_readings_stops(tmp_path, text, cause):
+    with pytest.raises(DataError, match=cause):
+        box_table(tmp_path, text)
+
+
+def test_a_label_that_is_verified_absent_is_no_label(tmp_path):
+    text = "ImageID,Source,LabelName,Confidence\n1,v,cat,1\n1,v,dog,0\n2,v,cat,0.0\n2,v,dog,1"
+    assert labels(tmp_path, text) == {"1": "cat", "2": "dog"}
+    assert [s.tags for s in load("classify", tmp_path, tags=True).samples] == [("cat",), ("dog",)]
+    with pytest.raises(DataError, match="column Seen"):
+        labels(tmp_path, text.replace("Confidence", "Seen"), tags=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "labels.csv is empty"),
+        ("image,label\n1,\n2,", "column label is empty"),
+        ("image,label\nx.png,cat\ny.png,dog", "no column that names these images"),
+        ('image,label\n1,"[{""x"": 3}]"', "holds JSON"),
+        ("image,cat,dog,cow\n1,1,0,0\n2,0,0,1\n007,0,1,?", "line 4 has '\\?' for cow"),
+    ],
+)
+def test_a_table_that_gives_no_classes_says_why(tmp_path, text, cause):
+    with pytest.raises(DataError, match=cause):
+        labels(tmp_path, text)
+
+
+def test_folders_that_are_only_batches_are_no_classes(tmp_path):
+    photos(tmp_path, "day1/a.png", "day1/b.png", "day2/c.png")
+    table = put(tmp_path / "t.csv", "image,label\na,cat\nb,dog\nc,cat")
+    with pytest.raises(DataError, match="calls them cat and dog"):
+        load("classify", tmp_path)
+    assert load("classify", tmp_path, annotations=table).classes == ("cat", "dog")
+    assert load("classify", tmp_path, label_column="none").classes == ("day1", "day2")
+
+
+@pytest.mark.parametrize("task", ["classify", "segment", "localize"])
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("labels.xlsx", "PK", "a workbook"),
+        ("a.geojson", "{}", "map or QuPath outlines"),
+        ("RoiSet.zip", "PK", "ImageJ"),
+        ("ann/a.png.json", '{"objects": [{"geometryType": "bitmap"}]}', "Supervisely"),
+        ("mine.json", '{"a.png": "cat"}', "JSON of a layout that is not read"),
+    ],
+)
+def test_labels_that_no_format_takes_are_named(tmp_path, task, name, text, kind):
+    photos(tmp_path, "images/a.png")
+    put(tmp_path / name, text)
+    with pytest.raises(DataError, match=f"{name} seems to be {kind}"):
+        load(task, tmp_path)

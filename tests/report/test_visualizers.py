@@ -29,6 +29,13 @@ def test_a_mask_tints_only_its_foreground():
     assert not BLACK.any()
 
 
+def test_numbered_objects_and_white_are_foreground():
+    plain = report.draw_mask(BLACK, np.array([[1, 0, 1, 1]])).tobytes()
+    for mask in ([1, 0, 2, 3], [255, 0, 255, 255], [254, 0, 255, 256]):
+        assert report.draw_mask(BLACK, np.array([mask])).tobytes() == plain
+    assert report.draw_mask(BLACK, np.array([[1, 0, 255, 255]])).tobytes() != plain
+
+
 def test_mask_errors_have_a_colour_each():
     picture = report.draw_mask_errors(BLACK, np.array([[1, 0, 1, 255]]), np.array([[1, 1, 0, 0]]))
     keys = [palette.FOUND_PIXELS, palette.FALSE_PIXELS, palette.MISSED_PIXELS, palette.VOID_PIXELS]

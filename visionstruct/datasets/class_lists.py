@@ -8,14 +8,23 @@ from pathlib import Path
 from visionstruct.datasets.mask_survey import Survey
 from visionstruct.datasets.mask_values import COLOUR, colour_value, voc_colour
 from visionstruct.datasets.tables import find_table
-from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, class_name, read_lines
+from visionstruct.datasets.text import (
+    MAX_SMALL_FILE_BYTES,
+    UnusableFile,
+    class_name,
+    read_json,
+    read_lines,
+)
 from visionstruct.datasets.tree import File
 
 FILE_NAMES = (
     *("labelmap.txt", "_classes.csv", "class_dict.csv", "classes.csv"),
     *("class_names.txt", "classes.txt", "label_colors.txt", "label_names.txt"),
+    "obj_class_to_machine_color.json",  # Supervisely's
 )
 GROUND_NAMES = ("background", "_background_", "__background__", "bg")
+# Not "void", which is also a kind of defect.
+_IGNORED_NAME = re.compile(r"ignored?(region|area)?s?|dontcare")
 
 _RGB = r"(?P<r>\d{1,3})[,\s]\s*(?P<g>\d{1,3})[,\s]\s*(?P<b>\d{1,3})"
 _LINES = (
@@ -77,7 +86,7 @@ def find_class_list(files: Sequence[File]) -> ClassList | None:
 
 
 def _read(path: Path) -> list[NamedClass]:
-    rows = _table_rows(path) if path.suffix.lower() == ".csv" else _text_rows(path)
+    rows = {".csv": _table_rows, ".json": _json_rows}.get(path.suffix.lower(), _text_rows)(path)
     classes: dict[str, NamedClass] = {}
     for line, row in rows:
         numbers = {key: row[key] for key in ("value", "r", "g", "b") if row.get(key)}
@@ -108,6 +117,20 @@ def _text_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     return found
 
 
+def _json_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    colours = read_json(path)
+    if not isinstance(colours, dict) or not all(
+        isinstance(c, list) and len(c) == 3 for c in colours.values()
+    ):
+        raise UnusableFile(path, "does not give each class its red, green and blue")
+    if [0, 0, 0] not in colours.values() and "background" not in colours:
+        colours = {"background": [0, 0, 0]} | colours
+    return [
+        (n, {"name": name, **dict(zip("rgb", map(str, colour), strict=True))})
+        for n, (name, colour) in enumerate(colours.items(), 1)
+    ]
+
+
 def _table_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     table = find_table(path, [_NAME_COLUMNS])
     if table is None:
@@ -125,4 +148,13 @@ def _table_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 def is_ground(name: str) -> bool:
     """Whether a class's regions are no objects."""
-    return name == "0" or name.lower() in GROUND_NAMES
+    return name == "0" or names_ground(name)
+
+
+def names_ground(label: str) -> bool:
+    return label.lower() in GROUND_NAMES
+
+
+def names_void(label: str) -> bool:
+    """Whether it marks a region to leave out, as labelme's `__ignore__` does."""
+    return bool(_IGNORED_NAME.fullmatch(re.sub(r"[\W_]", "", label.lower())))

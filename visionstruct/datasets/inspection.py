@@ -75,7 +75,10 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
         elif sample.label is not None:
             counts[sample.label] += 1
         elif sample.objects is not None:
-            counts.update(sample.objects.labels)
+            crowd = sample.objects.crowd  # such a region is no object
+            counts.update(
+                a for n, a in enumerate(sample.objects.labels) if crowd is None or not crowd[n]
+            )
         elif dataset.classes and isinstance(sample.mask, Mask):
             legend, values = sample.mask.legend, np.unique(sample.mask.labels()).tolist()
             counts.update(legend[value] for value in values if value in legend)

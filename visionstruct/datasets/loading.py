@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from visionstruct.datasets.boxes import checked_objects
+from visionstruct.datasets.box_sets import BoxSet, with_ignored_regions
+from visionstruct.datasets.class_lists import names_void
 from visionstruct.datasets.formats.coco import ids_of
 from visionstruct.datasets.formats.listing import Entry
 from visionstruct.datasets.formats.registry import Job, find_listing
@@ -40,6 +41,7 @@ class Data:
     def __init__(self, task: TaskName, root: Path | None, options: ReadOptions) -> None:
         sources = gather(root, options)
         job: Job = "tags" if options.tags else "localize" if options.from_boxes else task
+        self._job = job
         self._listing = find_listing(job, sources)
         self._has_masks = job == "segment" or any(entry.masks for entry in self._listing.entries)
         self._options = replace(options, classes=("all",)) if job == "tags" else options
@@ -102,7 +104,7 @@ class Data:
         samples = []
         for entry in (entry for entry in self._all_entries if entry.image.name in names):
             with suppress(UnusableFile):
-                samples.append(self._sample(entry, Oddities()))
+                samples.append(self._sample(entry, BoxSet(self._job), Oddities()))
         return samples
 
     @cached_property
@@ -147,21 +149,24 @@ class Data:
         kind = DrawnMasks if drawn else PictureMasks
         return kind(self._listing, self._all_entries, self._options)
 
-    def _check(self, split: str | None) -> tuple[Dataset, Oddities]:
+    def _check(self, split: str | None, resized: bool = False) -> tuple[Dataset, Oddities]:
         if split is not None and split not in self.splits:
             raise self._no_such_split(split)
         convention = self.mask_convention
         notes = [*self.notes, f"masks: {convention}"] if convention else self.notes
         entries = self._all_entries if split is None else self._entries[split]
         samples, unusable, oddities = [], [], Oddities()
+        boxes = BoxSet(self._job, resized)
         for entry in entries:
             oddities.image = entry.image.name
             try:
-                sample = self._sample(entry, oddities)
+                sample = self._sample(entry, boxes, oddities)
                 samples.append(_tagged(sample) if self._options.tags else sample)
             except UnusableFile as fault:
                 unusable.append(Unusable(fault.file, fault.cause))
-        oddities.image = None
+        if boxes.seems_resized and not resized:
+            return self._check(split, resized=True)
+        samples, oddities.image = with_ignored_regions(samples), None
         for first, second in look_alikes(classes_of(samples)):
             oddities.add("classes whose names look alike, kept apart", f"{first} and {second}")
         dataset = Dataset(
@@ -178,7 +183,7 @@ class Data:
         )
         return dataset, oddities
 
-    def _sample(self, entry: Entry, oddities: Oddities) -> Sample:
+    def _sample(self, entry: Entry, boxes: BoxSet, oddities: Oddities) -> Sample:
         if entry.fault:
             raise UnusableFile(entry.image.path, entry.fault)
         if self._has_masks:
@@ -187,15 +192,13 @@ class Data:
             found = read()
             annotation = found.annotation() if isinstance(found, Drawing) else found
             image = self._image(entry, oddities, annotation.size)
-            objects = checked_objects(annotation, image.size, oddities)
+            objects = boxes.objects(annotation, image.size, oddities)
             for kind in annotation.oddities:
                 oddities.add(kind, entry.image.name)
-            if annotation.size not in (None, image.size):
-                kind = "annotations that state another size than their image, whose own is used"
-                oddities.add(kind, entry.image.name)
             if self._options.from_boxes and self._options.foreground:
-                objects = objects.of_classes(",".join(self._options.foreground).split(","))
-            return Sample(image, objects=objects)
+                chosen = ",".join(self._options.foreground).split(",")
+                objects = objects.of_classes([*chosen, *filter(names_void, objects.labels)])
+            return Sample(image, objects=objects, tags=entry.tags)
         return Sample(self._image(entry, oddities, None), label=entry.label, tags=entry.tags)
 
     def _image(self, entry: Entry, oddities: Oddities, labelled_size: Size | None) -> ImageSource:
@@ -213,7 +216,7 @@ def _tagged(sample: Sample) -> Sample:
     if isinstance(sample.mask, Mask):
         tags = tags_of_mask(sample.mask)
     elif sample.objects:
-        tags = tuple(sorted(set(sample.objects.labels)))
+        tags = tuple(sorted({*tags, *sample.objects.labels}))
     elif sample.label is not None:
         tags = (sample.label,)
     return Sample(sample.image, objects=sample.objects, tags=tags)

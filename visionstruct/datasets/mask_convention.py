@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from visionstruct.datasets.class_lists import GROUND_NAMES
+from visionstruct.datasets.class_lists import GROUND_NAMES, names_void
 from visionstruct.datasets.mask_survey import Survey
 from visionstruct.datasets.mask_values import brightness, colour_value, value_name, voc_colour
 from visionstruct.datasets.records import VOID
@@ -81,6 +81,14 @@ def decide(
     ignored = parse_values("--void", void, named)
     if both := set(chosen) & set(ignored):
         raise DataError(f"{value_name(min(both))} is given to both {option} and --void")
+    # Where two classes remain without it, a no-data value is neither the ground nor the figure.
+    declared = (
+        set() if "none" in void or survey.numbered else (survey.no_data & present) - set(chosen)
+    )
+    if len(present - declared - {255}) < 2:
+        declared = set()
+    ignored = tuple(dict.fromkeys((*ignored, *declared)))
+    present -= declared
     if chosen and present and not present & set(chosen):
         raise DataError(f"no mask holds {option} {', '.join(words)}; they hold {survey.listing()}")
     ground = [value for name, value in named.items() if name.lower() in GROUND_NAMES]
@@ -89,13 +97,16 @@ def decide(
     if not words and not chosen and len(present - set(ignored)) > 1 and 0 not in present:
         if present == {1, 2, 3} and survey.border_value == 2:
             return MaskConvention((1,), ignored if void else (3,))
+        zero = "call 0 no data (see --void none)" if 0 in declared else "no 0"
         raise DataError(
-            f"the masks hold {survey.listing()} and no 0, so the background is unclear; "
+            f"the masks hold {survey.listing()} and {zero}, so the background is unclear; "
             "name the object's values with --foreground, and any to leave out with --void, "
             "or keep the classes apart with --classes all"
         )
     if not void and not soft:
-        ignored = _usual_void(survey, bool(words), {*chosen, *named.values()})
+        ignored += _usual_void(survey, bool(words), {*chosen, *named.values(), *declared})
+        marked = {value for name, value in named.items() if names_void(name)} & present
+        ignored += tuple(sorted(marked - {0} - set(chosen if words else ())))
     numbered = survey.numbered and not (words or len(named) > 2)
     convention = MaskConvention(chosen or None, ignored, soft, numbered)
     return with_classes(convention, present, named) if classes else convention

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from visionstruct.datasets.class_lists import names_ground, names_void
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.images import ImageSource, Size, same_aspect
 from visionstruct.datasets.mask_convention import (
@@ -22,8 +24,10 @@ from visionstruct.datasets.strokes import (
     drawn_strokes,
     stroke_convention,
     stroke_names,
+    with_both_paints,
 )
 from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.whole_masks import as_whole, find_whole
 
 OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
 
@@ -42,7 +46,19 @@ class PictureMasks:
         self._objects = MaskFiles([e.objects for e in entries if e.objects], self._upright)
         survey, names = self._files.survey, listing.class_list
         self.notes = [f"class names are from {names.source}"] if names else []
+        self._whole: set[Path] = set()
         if options.strokes:
+            self._whole = find_whole(self._files.usable, self._files.values, bool(options.classes))
+            if self._whole:
+                strokes = [path for path in paths if path not in self._whole]
+                survey = with_both_paints(
+                    MaskFiles(strokes, self._upright, options.stack).survey, True
+                )
+                self.notes.append(
+                    f"whole masks among the strokes, in which 0 is ground: {len(self._whole)} "
+                    f"(first: {min(self._whole).name})"
+                )
+            self._painted = survey.pixels.keys()
             self._values = stroke_names(names, survey.pixels.keys() - {0})
             words = options.foreground, options.void, self._values, options.classes
             self.convention = stroke_convention(survey, *words)
@@ -76,7 +92,12 @@ class PictureMasks:
                 raise UnusableFile(other, f"has another size than {path.name}, of the same image")
         stack, paths = self._options.stack, painted or (path,)
         mask = FileMask(paths, self.convention, self._upright, stack, entry.objects)
-        return Sample(image, mask=mask)
+        if self._whole.isdisjoint(paths):
+            return Sample(image, mask=mask)
+        if not self._whole.issuperset(paths):
+            raise UnusableFile(path, "its image has both strokes and a whole mask; keep one")
+        figure = replace(mask, convention=MaskConvention())
+        return Sample(image, mask=as_whole(figure, self.convention, self._painted, path))
 
     def _hints(self) -> list[str]:
         survey, convention = self._files.survey, self.convention
@@ -110,12 +131,14 @@ class DrawnMasks:
             return
         self._values = values = {"background": 0} | listing.class_values
         for name in sorted(used - values.keys()):
-            values[name] = 0 if name == "_background_" else max(values.values()) + 1
+            values[name] = max(values.values()) + 1
+        values |= {name: 0 for name in values if names_ground(name)}
         classes = options.classes
         option, words = ("--classes", classes) if classes else ("--foreground", options.foreground)
         chosen = () if is_all(classes) else parse_values(option, words, values, names_only=True)
-        void = options.void or tuple(used & {"__ignore__"})  # labelme's name for it
+        void = options.void or sorted(filter(names_void, used))
         ignored = parse_values("--void", void, values, names_only=True)
+        ignored = ignored if options.void else tuple(v for v in ignored if v not in chosen)
         self.convention = MaskConvention(chosen or None, ignored, numbered=True)
         present = {0, *(values[name] for name in used)}
         if classes:
@@ -128,7 +151,8 @@ class DrawnMasks:
         if self.convention.legend:
             return f"{self.convention.describe(self._values)}, but for crowds"
         chosen = ", ".join(self._options.foreground) or "every class"
-        return f"foreground is {chosen}; {', '.join(('crowds', *self._options.void))} are void"
+        void = [name for name, value in self._values.items() if value in self.convention.void]
+        return f"foreground is {chosen}; {', '.join(('crowds', *void))} are void"
 
     def sample(self, entry: Entry, open_image: OpenImage, oddities: Oddities) -> Sample:
         assert entry.drawing

@@ -19,6 +19,7 @@ class Survey:
     pixels: Counter[int] = field(default_factory=Counter)  # by value
     frame: Counter[int] = field(default_factory=Counter)  # the same, along the masks' borders
     palette: tuple[int, ...] = ()  # the colour of each index, where the masks have one
+    no_data: set[int] = field(default_factory=set)  # 0 or 255, where files call it so
     with_255_alone: int = 0  # masks in which 255 is the only value but 0
     with_255_and_more: int = 0
     ids: list[int] = field(default_factory=list)  # for each mask with any, its values but 0 and 255
@@ -34,6 +35,7 @@ class Survey:
             survey.pixels.update(counts)
             survey.frame.update(_counts(np.concatenate([*values[[0, -1]], *values.T[[0, -1]]])))
             survey.palette = survey.palette or mask.palette
+            survey.no_data |= set() if mask.no_data is None else {mask.no_data}
             ids = counts.keys() - {0, 255}
             if 255 in counts:
                 survey.with_255_and_more += bool(ids)
@@ -58,6 +60,12 @@ class Survey:
         counts = np.array(list(self.pixels.values()))
         blurred = ((levels >= 128) & (levels < 255)).any()
         return bool(blurred and counts[levels >= 224].sum() > counts[levels >= 32].sum() / 2)
+
+    @property
+    def shaded(self) -> bool:
+        """Whether the values are probabilities: greys that run on, each in many pieces."""
+        greys = not self.indexed and len(self.pixels) > 64 and max(self.pixels) < 256
+        return greys and max(self.ids) > 64 and float(np.mean(self.pieces)) > 2
 
     @property
     def numbered(self) -> bool:

@@ -1,6 +1,6 @@
 """The values that a mask file holds, before anything says which of them are foreground."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,15 @@ from visionstruct.datasets.text import UnusableFile
 
 COLOUR = 1 << 24  # a colour that is not grey has the value COLOUR + 0xRRGGBB
 _MOST_COLOURS = 20_000
+_PHOTOMETRIC, _GDAL_NODATA = 262, 42113  # TIFF tags
+_INVERTING_LUT = np.repeat(np.arange(256)[::-1], 3).tolist()
 
 
 @dataclass(frozen=True, eq=False)
 class MaskValues:
     values: np.ndarray  # 2-D integers
     palette: tuple[int, ...] = ()  # the colour of each, where they index a palette
+    no_data: int | None = None  # 0 or 255, if the file says so; any other such value is now -1
 
 
 def value_name(value: int) -> str:
@@ -44,19 +47,50 @@ def read_values(path: Path, upright: bool = True, stack: str | int | None = None
     if is_deep(path, path):
         planes = str(stack) if isinstance(stack, int) else stack and "max"
         raster = read_raster(path, path, planes, labels=True)
-        if raster.values.shape[2] == 1:
-            return _deep_values(turned(raster.values, raster.orientation if upright else 1)[..., 0])
+        raster = raster._replace(values=turned(raster.values, raster.orientation if upright else 1))
+        values, bands = raster.filled(), raster.values.shape[2]
+        if bands in (1, 3) and np.array_equal(values, values[..., [0] * bands], equal_nan=True):
+            missing = np.isnan(raster.values[..., 0])
+            return _with_no_data(_deep_values(values[..., 0]), missing, raster.no_data)
+        if not (
+            bands in (2, 3, 4)
+            and values.dtype.kind == "u"
+            and (raster.photo or values.max() >= 255)
+        ):
+            cause = f"has {bands} bands; a mask has one, in which each class is a value"
+            raise UnusableFile(path, cause)
     with opened(path, path) as picture:
-        lossy = picture.format in ("JPEG", "MPO")
+        lossy, tags = picture.format in ("JPEG", "MPO"), dict(getattr(picture, "tag_v2", {}))
+        # GDAL writes a PNG's no-data value as its transparent grey.
+        stated = tags.get(_GDAL_NODATA) or (
+            picture.mode in ("L", "I;16") and picture.info.get("transparency")
+        )
         picture = loaded(picture, upright)
         if lossy:
             return MaskValues(_without_ringing(np.asarray(picture.convert("RGB")), path))
         if picture.mode in ("RGB", "RGBA") and picture.getcolors(_MOST_COLOURS) is None:
             raise UnusableFile(path, "has a photograph's many colours; check --images and --masks")
-        return picture_values(picture)
+        mask = picture_values(picture)
+        if tags.get(_PHOTOMETRIC) == 0:  # Pillow shows white as zero, but the labels are as stored
+            mask = MaskValues(255 - mask.values)
+        if not stated:
+            return mask
+        stored = np.asarray(picture) if picture.mode == "I;16" else mask.values
+        return _with_no_data(mask, stored == float(stated), float(stated))
+
+
+def _with_no_data(mask: MaskValues, missing: np.ndarray, value: float | None) -> MaskValues:
+    """Tools also give that name to the ground, 0, or to the figure, 255. The set shows which."""
+    if value is not None and value in (0, 255):
+        return replace(mask, values=np.where(missing, int(value), mask.values), no_data=int(value))
+    if not missing.any():
+        return mask
+    return replace(mask, values=np.where(missing, np.int32(-1), mask.values))
 
 
 def picture_values(picture: Image.Image) -> MaskValues:
+    if picture.mode == "P" and picture.getpalette() == _INVERTING_LUT:  # as Fiji shows a mask
+        return MaskValues(np.array(picture))
     if picture.mode == "P":
         palette = np.reshape(picture.getpalette() or [], (-1, 3))
         # Greys, or two colours in any order, are a plain mask that was saved to be small.
@@ -79,9 +113,10 @@ def _deep_values(values: np.ndarray) -> MaskValues:
 
 
 def whole_values(values: np.ndarray) -> np.ndarray:
-    """Floats as integers, with probabilities cut at one half."""
-    values = np.nan_to_num(values).clip(0, 65535)
-    return (values >= 0.5 if values.max() <= 1 else np.rint(values)).astype(np.int32)
+    """Floats as integers, with probabilities cut at one half, and -1 for NaN and negatives."""
+    known = np.nan_to_num(values).clip(0, 65535)
+    whole = (known >= 0.5 if known.max() <= 1 else np.rint(known)).astype(np.int32)
+    return np.where(values > -0.5, whole, np.int32(-1))
 
 
 def _colour_values(rgba: np.ndarray) -> np.ndarray:
@@ -114,3 +149,12 @@ def flatness(path: Path) -> float:
         else:
             counts = np.sort(picture.convert("L").histogram())
     return float(counts[-8:].sum() / counts.sum())
+
+
+def is_photograph(path: Path) -> bool:
+    """Whether it has more colours than a mask, even one with blurred edges."""
+    if is_deep(path, path):
+        return False
+    with opened(path, path) as picture:
+        colourful = picture.mode in ("RGB", "RGBA") and picture.getcolors(256) is None
+    return colourful and flatness(path) < 0.8

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -127,6 +127,13 @@ class MaskFiles:
             self.empty.add(path)
         return mask
 
+    def values(self, path: Path) -> np.ndarray:
+        return read_values(path, self._upright, self._stack).values
+
+    @property
+    def usable(self) -> list[Path]:
+        return [p for p, outcome in self._outcomes.items() if not isinstance(outcome, UnusableFile)]
+
     def size(self, path: Path) -> Size:
         outcome = self._outcomes[path]
         if isinstance(outcome, UnusableFile):
@@ -147,7 +154,7 @@ def check_mask_size(file: object, size: Size, image_size: Size, oddities: Odditi
 
 
 MaskLike = MaskSource | str | os.PathLike[str] | Image.Image | ArrayLike
-_UNDECIDED = MaskConvention()
+UNDECIDED = MaskConvention()
 
 
 def as_mask(mask: MaskLike) -> Mask:
@@ -157,16 +164,16 @@ def as_mask(mask: MaskLike) -> Mask:
 
 def as_masks(masks: Iterable[MaskLike]) -> list[Mask]:
     """As `as_mask`, but what the values mean is decided once, from all of them."""
-    given = [_undecided(mask, negative=False) for mask in masks]
-    survey = _survey(given)
+    given = [undecided(mask, negative=False) for mask in masks]
+    survey = survey_of(given)
     try:
         convention = decide(survey)
     except DataError as error:
         if survey.with_255_and_more and 0 in survey.pixels and len(given) > 1:
             # Some are binary, and in others 255 is void: each can be told alone.
-            return [m if m.convention is not _UNDECIDED else _alone(m) for m in given]
+            return [m if m.convention is not UNDECIDED else _alone(m) for m in given]
         raise _unclear(survey) from error
-    return [_decided(mask, convention) for mask in given]
+    return [decided(mask, convention) for mask in given]
 
 
 def as_class_masks(masks: Iterable[MaskLike], classes: str | Sequence[int | str]) -> list[Mask]:
@@ -174,32 +181,21 @@ def as_class_masks(masks: Iterable[MaskLike], classes: str | Sequence[int | str]
 
     255 and negative values are void. Masks that a data set read with classes stay as they are.
     """
-    given = [_undecided(mask, negative=True) for mask in masks]
+    given = [undecided(mask, negative=True) for mask in masks]
     words = [classes] if isinstance(classes, str) else [str(value) for value in classes]
     if all(mask.convention.legend for mask in given):
         return given
-    given = [m if m.convention is _UNDECIDED else _undecided(m.values(), True) for m in given]
-    survey = _survey(given)
+    given = [m if m.convention is UNDECIDED else undecided(m.values(), True) for m in given]
+    survey = survey_of(given)
     arrays = any(isinstance(mask, ArrayMask) for mask in given)
     convention = decide(survey, void=["255"] if arrays else [], classes=words)
-    return [_decided(mask, convention) for mask in given]
-
-
-def decided_together(
-    masks: Iterable[MaskLike], rule: Callable[[Survey], MaskConvention]
-) -> list[Mask]:
-    """The masks, of which those that no data set has read get their convention by a rule."""
-    given = [_undecided(mask, negative=True) for mask in masks]
-    if all(mask.convention is not _UNDECIDED for mask in given):
-        return given
-    convention = rule(_survey(given))
-    return [_decided(mask, convention) for mask in given]
+    return [decided(mask, convention) for mask in given]
 
 
 def _alone(mask: Mask) -> Mask:
-    survey = _survey([mask])
+    survey = survey_of([mask])
     try:
-        return _decided(mask, decide(survey))
+        return decided(mask, decide(survey))
     except DataError as error:
         raise _unclear(survey) from error
 
@@ -211,15 +207,15 @@ def _unclear(survey: Survey) -> DataError:
     )
 
 
-def _undecided(mask: MaskLike, negative: bool) -> Mask:
+def undecided(mask: MaskLike, negative: bool) -> Mask:
     if isinstance(mask, Mask):
         return mask
     if isinstance(mask, str | os.PathLike):
-        return FileMask((Path(mask),), _UNDECIDED)
+        return FileMask((Path(mask),), UNDECIDED)
     if isinstance(mask, MaskSource):
         return _SourceMask(mask, MaskConvention(void=(255,)))
     found = picture_values(mask) if isinstance(mask, Image.Image) else _array_values(mask, negative)
-    return _GivenMask(found.values, _UNDECIDED, found.palette)
+    return _GivenMask(found.values, UNDECIDED, found.palette)
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,18 +232,18 @@ class _SourceMask(Mask):
         return self.source.read()
 
 
-def _survey(masks: Sequence[Mask]) -> Survey:
+def survey_of(masks: Sequence[Mask]) -> Survey:
     return Survey.of(
         MaskValues(mask.array, mask.palette)
         if isinstance(mask, _GivenMask)
         else read_values(mask.paths[0])
         for mask in masks
-        if isinstance(mask, _GivenMask | FileMask) and mask.convention is _UNDECIDED
+        if isinstance(mask, _GivenMask | FileMask) and mask.convention is UNDECIDED
     )
 
 
-def _decided(mask: Mask, convention: MaskConvention) -> Mask:
-    if isinstance(mask, _GivenMask | FileMask) and mask.convention is _UNDECIDED:
+def decided(mask: Mask, convention: MaskConvention) -> Mask:
+    if isinstance(mask, _GivenMask | FileMask) and mask.convention is UNDECIDED:
         return replace(mask, convention=convention)
     return mask
 

@@ -57,6 +57,20 @@ class ReadOptions(ImageOptions):
         tasks=("segment",),
     )
     void: tuple[str, ...] = _values("Those to leave out of the loss and the metrics, or none.")
+    crowds: str | None = _data(
+        None,
+        "What COCO's iscrowd marks: regions to leave out, or objects drawn with a brush.",
+        choices=("void", "objects"),
+        takes=str,
+        shown="inferred",
+    )
+    label_column: str | None = _data(
+        None,
+        "The column or field that holds the class; none for one class of boxes, or for folders.",
+        takes=str,
+        metavar="NAME",
+        shown="by its heading",
+    )
     strokes: bool = _data(
         False,
         "Masks are strokes: 0 is unpainted, 1 ground, 2 figure. Unpainted images are left out.",

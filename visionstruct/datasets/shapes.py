@@ -1,23 +1,25 @@
 """Regions that a labelling tool describes, as masks and as boxes."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from visionstruct.datasets.boxes import Annotation, Box, LabelledBox
+from visionstruct.datasets.class_lists import names_ground
 from visionstruct.datasets.decoding import MAX_PIXELS
 from visionstruct.datasets.images import Size
 from visionstruct.datasets.mask_convention import MaskConvention
 from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.regions import Region, patch_region, pixels_of, polygon_region
 from visionstruct.datasets.text import UnusableFile
 
-Region = dict[str, Any]  # run lengths, as pycocotools encodes them
 _ELLIPSE_CORNERS = 72  # within a pixel of the curve, up to a radius of 1,000
-_FAR_OUTSIDE = 4  # times the image's size; pycocotools takes memory in proportion
+# Radii, by whether the shapes are strokes, which must stay inside a crack or a small cell.
+PENS = {False: 5, True: 1.5}  # labelme's own export draws with the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Shape:
     box: Box | None = None
     crowd: bool = False
     group: Hashable = None  # the shapes of a class that share one are one object
+    difficult: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,13 @@ class Drawing:
         boxes = []
         for parts in _objects([shape for shape in self.shapes if shape.box]):
             box = hull(np.array([part.box for part in parts]).reshape(-1, 2))
-            boxes.append(LabelledBox(parts[0].label, box, parts[0].place))
-        points = ["points, which have no box, left out" for shape in self.shapes if not shape.box]
+            first = parts[0]
+            hard = first.difficult or first.crowd
+            boxes.append(LabelledBox(first.label, box, first.place, hard, first.crowd))
+        marks = [shape for shape in self.shapes if not (shape.box or names_ground(shape.label))]
+        if marks and not boxes:  # beside boxes they are landmarks
+            raise UnusableFile(self.file, f"{marks[0].place} is a point, which gives no box")
+        points = ["points, which have no box, left out"] * len(marks)
         return Annotation(self.file, boxes, self.size, oddities=[*self.oddities, *points])
 
     def mask(
@@ -55,16 +63,16 @@ class Drawing:
             raise UnusableFile(self.file, f"states the size {size[0]}×{size[1]}, past the limit")
         numbers = {part: n for n, parts in enumerate(_objects(self.shapes), 1) for part in parts}
         layers = []
+        painting = 0 in convention.void  # strokes of the ground are drawn too
         try:
-            for shape in self.shapes:
+            for shape in sorted(self.shapes, key=lambda shape: not shape.crowd):
                 value = values[shape.label]
-                painting = 0 in convention.void  # strokes of the ground are drawn too
                 if value == 0 or painting or convention.apply(np.array([value]))[0]:
                     void = shape.crowd or value in convention.void
-                    layers.append((-1 if void else value, numbers[shape], shape.region(size)))
+                    layers.append(Layer(-1 if void else value, numbers[shape], shape.region(size)))
         except ValueError as error:
             raise UnusableFile(self.file, str(error)) from error
-        return DrawnMask(size, tuple(sorted(layers, key=lambda layer: layer[0] >= 0)), convention)
+        return DrawnMask(size, tuple(layers), convention)
 
 
 def _objects(shapes: Sequence[Shape]) -> list[list[Shape]]:
@@ -75,37 +83,34 @@ def _objects(shapes: Sequence[Shape]) -> list[list[Shape]]:
     return list(groups.values())
 
 
+class Layer(NamedTuple):
+    value: int  # 0 cuts a hole, and -1 is void
+    number: int  # of its object
+    region: Region
+
+
 @dataclass(frozen=True, eq=False)
 class DrawnMask(Mask):
     size: Size
-    layers: tuple[tuple[int, int, Region], ...]  # a value, an object and a region; bottom first
+    layers: tuple[Layer, ...]  # bottom first
     convention: MaskConvention
 
     def values(self) -> np.ndarray:
-        return self._painted([(value, region) for value, _, region in self.layers])
+        return self._painted([layer.value for layer in self.layers])
 
     def _objects(self) -> np.ndarray:
-        return self._painted([(n * (value > 0), region) for value, n, region in self.layers])
+        return self._painted([layer.number * (layer.value > 0) for layer in self.layers])
 
-    def _painted(self, layers: Sequence[tuple[int, Region]]) -> np.ndarray:
-        from pycocotools import mask as coco
-
-        canvas = np.zeros(self.size[::-1], np.int32)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "__array__", DeprecationWarning)  # in pycocotools
-            for paint, region in layers:
-                canvas[coco.decode(region) > 0] = paint
-        return canvas
-
-
-def polygon_region(outlines: Sequence[Sequence[float]], place: str, size: Size) -> Region:
-    """The pixels inside any of the outlines, each of which is x, y, x, y, …"""
-    from pycocotools import mask as coco
-
-    if any(abs(value) > _FAR_OUTSIDE * max(size) for points in outlines for value in points):
-        raise ValueError(f"{place} has a polygon far outside the image")
-    polygons = [list(points) for points in outlines if len(points) >= 6]  # fewer enclose nothing
-    return coco.merge(coco.frPyObjects(polygons or [[0.0] * 6], size[1], size[0]))
+    def _painted(self, paints: Sequence[int]) -> np.ndarray:
+        top = np.zeros(self.size[0] * self.size[1], np.int32)  # each pixel's layer, from 1
+        for n, layer in enumerate(self.layers, 1):
+            top[pixels_of(layer.region)] = n
+        blank = np.array([False, *(layer.value <= 0 for layer in self.layers)])
+        # Nobody draws an object to hide all of it: ground or void that does so is a backdrop.
+        for n, layer in enumerate(self.layers, 1) if blank.any() else ():
+            if layer.value > 0 and blank[top[pixels := pixels_of(layer.region)]].all():
+                top[pixels] = n
+        return np.ascontiguousarray(np.array([0, *paints], np.int32)[top].reshape(self.size).T)
 
 
 def polygon(label: str, place: str, points: np.ndarray, group: Hashable = None) -> Shape:
@@ -121,19 +126,23 @@ def hull(points: np.ndarray) -> Box:
 
 def patch(label: str, place: str, bits: np.ndarray, at: Size, group: Hashable = None) -> Shape:
     """A small mask whose top left corner lies `at` (x, y)."""
-
-    def region(size: Size) -> Region:
-        from pycocotools import mask as coco
-
-        rows, columns = np.nonzero(bits)
-        rows, columns = rows + at[1], columns + at[0]
-        inside = (rows >= 0) & (rows < size[1]) & (columns >= 0) & (columns < size[0])
-        canvas = np.zeros(size[::-1], np.uint8, order="F")
-        canvas[rows[inside], columns[inside]] = 1
-        return coco.encode(canvas)
-
     box = *at, at[0] + bits.shape[1], at[1] + bits.shape[0]
-    return Shape(label, place, region, box, group=group)
+    return Shape(label, place, partial(patch_region, bits, at), box, group=group)
+
+
+def dots(label: str, place: str, points: np.ndarray, pen: float, group: Hashable = None) -> Shape:
+    outlines = [ellipse_corners(x, y, pen, pen).ravel().tolist() for x, y in points]
+    return Shape(label, place, partial(polygon_region, outlines, place), group=group)
+
+
+def line(label: str, place: str, points: np.ndarray, pen: float, group: Hashable = None) -> Shape:
+    parts = [ellipse_corners(x, y, pen, pen) for x, y in points]
+    for start, end in pairwise(points):
+        along = (end - start) / (np.linalg.norm(end - start) or 1)
+        side = pen * np.array([-along[1], along[0]])
+        parts.append(np.array([start + side, end + side, end - side, start - side]))
+    region = partial(polygon_region, [part.ravel().tolist() for part in parts], place)
+    return Shape(label, place, region, hull(points), group=group)
 
 
 def rectangle_corners(box: Sequence[float], degrees: float = 0) -> np.ndarray:

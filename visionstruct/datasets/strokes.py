@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import partial
 
-from visionstruct.datasets.class_lists import GROUND_NAMES, ClassList
+import numpy as np
+
+from visionstruct.datasets.class_lists import GROUND_NAMES, ClassList, names_void
 from visionstruct.datasets.images import ImageSource, Size
 from visionstruct.datasets.mask_convention import (
     MaskConvention,
@@ -14,9 +15,10 @@ from visionstruct.datasets.mask_convention import (
 )
 from visionstruct.datasets.mask_survey import Survey
 from visionstruct.datasets.mask_values import COLOUR, value_name
-from visionstruct.datasets.masks import Mask, MaskLike, decided_together
+from visionstruct.datasets.masks import UNDECIDED, Mask, MaskLike, decided, survey_of, undecided
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.whole_masks import as_whole, find_whole
 from visionstruct.errors import DataError
 
 UNPAINTED_NAMES = ("unlabeled", "unlabelled", "unpainted", "void", "none")
@@ -77,10 +79,31 @@ def as_strokes(
     words = [classes] if isinstance(classes, str) else [str(value) for value in classes or ()]
     if not masks:
         check_two_classes([])
-    read = decided_together(masks, partial(stroke_convention, classes=words))
+    # What `predict` returns is a whole mask, and not a stroke of the ground.
+    given = [
+        m * np.uint8(255) if isinstance(m, np.ndarray) and m.dtype == bool else m for m in masks
+    ]
+    read = [undecided(mask, negative=True) for mask in given]
+    if own := [mask for mask in read if mask.convention is UNDECIDED]:
+        whole = find_whole(own, lambda mask: mask.values(), bool(words))
+        survey = with_both_paints(survey_of([m for m in own if m not in whole]), bool(whole))
+        convention = stroke_convention(survey, classes=words)
+        read = [
+            as_whole(mask, convention, survey.pixels, image.name)
+            if mask in whole
+            else decided(mask, convention)
+            for mask, image in zip(read, images, strict=True)
+        ]
     for mask, image in zip(read, images, strict=True):
         check_stroke_size(image.name, mask.values().shape[::-1], image.size)
     return read
+
+
+def with_both_paints(survey: Survey, whole_masks: bool) -> Survey:
+    """A whole mask shows both classes, so the strokes beside it need not."""
+    if whole_masks and survey.pixels.keys() <= {0, 1, 2}:
+        survey.pixels.update([1, 2])
+    return survey
 
 
 def check_stroke_size(file: object, size: tuple[int, ...], image_size: Size) -> None:
@@ -92,7 +115,7 @@ def check_stroke_size(file: object, size: tuple[int, ...], image_size: Size) -> 
 
 def drawn_strokes(used: set[str], options: ReadOptions) -> tuple[dict[str, int], MaskConvention]:
     """A value for each label of some drawn strokes, the ground first, and their convention."""
-    labels = sorted(used - {"__ignore__"})
+    labels = sorted(label for label in used if not names_void(label))
     check_two_classes(labels)
     lowered = {label.lower(): label for label in labels}
     ground = next((lowered[name] for name in STROKE_GROUND_NAMES if name in lowered), None)
@@ -102,7 +125,8 @@ def drawn_strokes(used: set[str], options: ReadOptions) -> tuple[dict[str, int],
             "background, or name the figure with --foreground"
         )
     ordered = sorted(labels, key=lambda label: label != ground)
-    values = {label: value for value, label in enumerate(ordered, 1)} | {"__ignore__": 0}
+    values = {label: value for value, label in enumerate(ordered, 1)}
+    values |= dict.fromkeys(used - values.keys(), 0)
     survey = Survey(Counter(values.values()))
     return values, stroke_convention(
         survey, options.foreground, options.void, values, options.classes

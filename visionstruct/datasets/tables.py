@@ -40,7 +40,7 @@ def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
     return buffer.getvalue().encode(errors="backslashreplace")
 
 
-def _plain(heading: str) -> str:
+def plain(heading: str) -> str:
     return re.sub(r"[-_\s]", "", heading.lower())
 
 
@@ -61,8 +61,8 @@ class Sheet:
 
     def column(self, *names: str) -> int | None:
         """The first column with the first of these headings that it has, however it is spelled."""
-        headings = [_plain(heading) for heading in self.header]
-        return next((headings.index(n) for n in map(_plain, names) if n in headings), None)
+        headings = [plain(heading) for heading in self.header]
+        return next((headings.index(n) for n in map(plain, names) if n in headings), None)
 
     def numeral(self, cell: str) -> str:
         """A cell of a numeric column, as `float` reads it."""
@@ -90,6 +90,7 @@ def find_table(path: Path, required: Sequence[Sequence[str]]) -> Sheet | None:
 def read_rows(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
     """Each delimiter that the file may have, and the numbered rows that it gives."""
     text = read_text(path)
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a whole mask
 
     def rows(delimiter: str) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
@@ -106,8 +107,8 @@ def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None
     fewest_missing = [names[0] for names in required]
     for delimiter, rows in read_rows(path):
         for _, header in islice(rows, HEADER_SEARCH_ROWS):
-            headings = set(map(_plain, header))
-            missing = [names[0] for names in required if not headings & set(map(_plain, names))]
+            headings = set(map(plain, header))
+            missing = [names[0] for names in required if not headings & set(map(plain, names))]
             fewest_missing = min(fewest_missing, missing, key=len)
             if not missing:
                 return sheet(path, header, list(rows), delimiter), []

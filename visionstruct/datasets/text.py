@@ -28,6 +28,10 @@ class UnusableFile(DataError):
         return f"{self.file}: {self.cause}"
 
 
+class Unclear(DataError):
+    """Labels with two readings. No other format may stand in for them: the user must choose."""
+
+
 def read_bytes(path: Path, limit: int = MAX_LARGE_FILE_BYTES) -> bytes:
     try:
         if path.stat().st_size > limit:
@@ -101,3 +105,7 @@ def to_coordinate(value: object, what: str) -> float:
     if abs(number) > MAX_COORDINATE:
         raise ValueError(f"{what} is {number:g}, far beyond any image")
     return number
+
+
+def is_yes(value: object) -> bool:
+    return str(value).strip().lower() in ("1", "1.0", "true", "yes")

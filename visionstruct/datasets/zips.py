@@ -34,11 +34,7 @@ def _unpack(path: Path, version: object) -> Path:
             scratch = tempfile.mkdtemp(prefix="visionstruct-")
             atexit.register(shutil.rmtree, scratch, ignore_errors=True)
             (folder := Path(scratch, path.name)).mkdir()
-            for parts, member in members.items():
-                target = folder.joinpath(*parts)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with archive.open(member) as source, target.open("xb") as copy:
-                    shutil.copyfileobj(source, copy)  # it stops at the size that was checked
+            archive.extractall(folder, members)
     except UnusableFile:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
@@ -55,8 +51,8 @@ def _opened(path: Path) -> zipfile.ZipFile:
         return zipfile.ZipFile(path)
 
 
-def _checked(members: list[zipfile.ZipInfo], path: Path) -> dict[tuple[str, ...], zipfile.ZipInfo]:
-    """The files by their paths, once the whole list is known to be within the limits."""
+def _checked(members: list[zipfile.ZipInfo], path: Path) -> list[zipfile.ZipInfo]:
+    """The files, once the whole list is known to be within the limits."""
 
     def refusal(cause: str) -> UnusableFile:
         return UnusableFile(path, f"{cause}; if you trust it, unpack it yourself")
@@ -70,7 +66,7 @@ def _checked(members: list[zipfile.ZipInfo], path: Path) -> dict[tuple[str, ...]
         raise refusal(f"unpacks to more than the limit of {MAX_RATIO} times its size")
     if total > shutil.disk_usage(tempfile.gettempdir()).free:
         raise refusal(f"needs {total / 1e9:.1f} GB, more than is free in {tempfile.gettempdir()}")
-    files = {}
+    files: dict[tuple[str, ...], zipfile.ZipInfo] = {}
     for member in members:
         name = member.filename.replace("\\", "/")
         parts = tuple(part for part in name.split("/") if part not in ("", "."))
@@ -84,5 +80,7 @@ def _checked(members: list[zipfile.ZipInfo], path: Path) -> dict[tuple[str, ...]
             raise refusal("has a password")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise refusal("is not compressed with deflate")  # the others take unbounded memory
-        files[parts] = member
-    return files
+        if files.setdefault(parts, member).CRC != member.CRC:
+            raise refusal(f"holds two files named {name!r:.80}")
+        member.filename = name  # Windows tools may write backslashes
+    return list(files.values())

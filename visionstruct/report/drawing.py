@@ -4,8 +4,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.datasets.mask_values import whole_values
 from visionstruct.datasets.ranges import displayable
-from visionstruct.datasets.records import Detections, Objects
+from visionstruct.datasets.records import VOID, Detections, Objects
 from visionstruct.metrics.detection import match_detections
 from visionstruct.report import overlays
 from visionstruct.report.fonts import font_for, spelled
@@ -18,17 +19,17 @@ _DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
 def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
     """Tint the foreground of `mask` blue and its void white.
 
-    `image` is a path, an array or a Pillow image. A mask is boolean, or holds 0 (background),
-    1 (foreground) and 255 (void). It is stretched to the image.
+    `image` is a path, an array or a Pillow image. A mask is boolean, holds 0 and 255, holds 0,
+    1 and 255 for void, or numbers its objects. It is stretched to the image.
     """
     source = as_image(image)
-    return _paint(source, overlays.mask_overlay(mask, source.size))
+    return _paint(source, overlays.mask_overlay(_figure(mask), source.size))
 
 
 def draw_mask_errors(image: ImageLike, truth: np.ndarray, predicted: np.ndarray) -> Image.Image:
     """Tint the foreground blue where it is found, yellow where missed and vermilion where false."""
     source = as_image(image)
-    return _paint(source, overlays.error_overlay(truth, predicted, source.size))
+    return _paint(source, overlays.error_overlay(_figure(truth), _figure(predicted), source.size))
 
 
 def draw_heat_map(image: ImageLike, values: np.ndarray) -> Image.Image:
@@ -59,6 +60,15 @@ def draw_boxes(
     elif truth:
         marks = overlays.object_marks(truth, overlays.class_keys(classes))
     return _paint(as_image(image), Overlay(marks=marks))
+
+
+def _figure(mask: np.ndarray) -> np.ndarray:
+    """As 0, 1 and VOID. 255 is void only beside lower values that do not count up to it."""
+    values = np.asarray(mask)
+    values = whole_values(values) if values.dtype.kind == "f" else values.astype(np.int64)
+    others = values[(values > 0) & (values != VOID)]
+    void = (values < 0) | ((values == VOID) & (0 < others.max(initial=0) < VOID - 1))
+    return np.where(void, VOID, values > 0).astype(np.uint8)
 
 
 def _paint(image: ImageSource, view: Overlay) -> Image.Image:

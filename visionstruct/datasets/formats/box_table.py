@@ -1,7 +1,12 @@
 """A table with a row a box."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from visionstruct.datasets.boxes import (
     Annotation,
@@ -11,17 +16,25 @@ from visionstruct.datasets.boxes import (
     from_voc,
     stated_size,
 )
+from visionstruct.datasets.formats.attributes import (
+    CROWD,
+    DIFFICULT,
+    NO_COLUMN,
+    OBJECT_COLUMNS,
+    UNNAMED,
+)
 from visionstruct.datasets.formats.image_tables import (
-    LABEL_COLUMNS,
     ImageTable,
     Rows,
+    is_set,
     read_image_table,
     table_files,
 )
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.text import UnusableFile, to_coordinate, to_number
+from visionstruct.datasets.tables import Sheet
+from visionstruct.datasets.text import Unclear, UnusableFile, to_coordinate, to_number
 from visionstruct.datasets.tree import File
 
 _CORNERS, _SIZES, _CENTRES = (
@@ -47,15 +60,18 @@ _FORMS = {
         )
     },
 }
+_IMAGE_SIZE = ("image width", "width", "image height", "height", "img width", "img height")
 
 
 @dataclass(frozen=True)
 class Columns:
     box: tuple[int, ...]
     form: str
-    label: int | None
+    label: int | None = None
     from_one: bool = False  # as in our own detections.csv, which has VOC's corners
     relative: bool = False
+    difficult: int | None = None
+    crowd: int | None = None
 
 
 def find(sources: Sources) -> Listing | None:
@@ -63,7 +79,8 @@ def find(sources: Sources) -> Listing | None:
     by_file, notes = {}, []
     for file in table_files(sources):
         if (table := read_image_table(file, images)) and (columns := box_columns(table)):
-            columns = replace(columns, relative=_are_fractions(table, columns))
+            columns, unread = _completed(table, columns, sources.options.label_column)
+            notes += table.unread(unread)
             by_file[file] = _entries(table, columns, images)
             unit = "fractions" if columns.relative else f"pixels from {int(columns.from_one)}"
             notes.append(f"the boxes of {file.name} are read as {columns.form}, in {unit}")
@@ -83,22 +100,68 @@ def box_columns(table: ImageTable) -> Columns | None:
     for names, form in _FORMS.items():
         found = tuple(n for name in names if (n := sheet.column(name)) is not None)
         if len(found) == 4:
-            label = sheet.column(*LABEL_COLUMNS, "name", "object", "type")
             ours = names[2] == "xmax" and sheet.column("score") is not None
-            return Columns(found, form, None if label == table.image else label, ours)
+            return Columns(found, form, from_one=ours)
     return None
 
 
-def _are_fractions(table: ImageTable, columns: Columns) -> bool:
-    largest = 0.0
-    for _, row in table.sheet.rows:
-        try:
-            largest = max(
-                largest, *(to_number(table.sheet.numeral(row[n]), "") for n in columns.box)
+def _completed(
+    table: ImageTable, columns: Columns, chosen: str | None
+) -> tuple[Columns, list[int]]:
+    """With the meaning of each other column, and apart from them those that have none."""
+    sheet, path = table.sheet, table.file.path
+    boxes = _numbers(table, columns.box)
+    if 0 < boxes.max(initial=0) <= 1.01:
+        columns = replace(columns, relative=True, from_one=False)
+        overhang = (boxes[:, :2] + boxes[:, 2:]).max() > 1.05
+        if columns.form == _SIZES and overhang and (2 * boxes[:, :2] > boxes[:, 2:] - 0.02).all():
+            raise Unclear(
+                f"{path}: its boxes fit their images only if x and y are their centres; "
+                "if so, head them x_center and y_center"
             )
-        except ValueError:
-            continue  # named when its image is checked
-    return 0 < largest <= 1.01 and not columns.from_one
+    if not any(sheet.header):
+        if len(_numbers(table, range(1, 6))) == len(boxes) > 0:
+            raise Unclear(
+                f"{path} has five columns of numbers and no header; "
+                "add one, such as image,xmin,ymin,xmax,ymax,class"
+            )
+        return columns, []
+    refuse_turns(sheet, path)
+    names = [chosen] if chosen else OBJECT_COLUMNS
+    label = next((n for n in map(sheet.column, names) if n not in (None, table.image)), None)
+    if chosen and chosen != NO_COLUMN and label is None:
+        raise Unclear(f"{path} has no column {chosen}; it has {', '.join(sheet.header)}")
+    difficult, crowd = sheet.column(*sorted(DIFFICULT)), sheet.column(*sorted(CROWD))
+    rest = table.others([*columns.box, label, difficult, crowd, *map(sheet.column, _IMAGE_SIZE)])
+    if rest and label is None and not chosen:
+        raise Unclear(
+            f"{path}: the class may be in the column {' or '.join(sheet.header[n] for n in rest)}; "
+            "name it with --label-column, or give --label-column none for one class"
+        )
+    if not chosen:
+        table.refuse_flags(rest, label)
+    return replace(columns, label=label, difficult=difficult, crowd=crowd), rest
+
+
+def refuse_turns(sheet: Sheet, path: Path) -> None:
+    """Tools differ in an angle's unit, sense and pivot."""
+    for name in ("rotation", "angle", "theta", "x3", "x4"):
+        if (n := sheet.column(name)) is not None and any(
+            row[n].strip("-0.,") for _, row in sheet.rows
+        ):
+            raise Unclear(
+                f"{path} has turned boxes (the column {sheet.header[n]}), which a table cannot "
+                "give; list their upright hulls"
+            )
+
+
+def _numbers(table: ImageTable, columns: Sequence[int]) -> np.ndarray:
+    """Of the rows that have them all. The others are named when their image is checked."""
+    found = []
+    for _, row in table.sheet.rows:
+        with suppress(ValueError):
+            found.append([to_number(table.sheet.numeral(row[n]), "") for n in columns])
+    return np.reshape(found, (-1, len(columns)))
 
 
 def _entries(table: ImageTable, columns: Columns, images: NamedImages) -> list[Entry]:
@@ -117,17 +180,20 @@ def _annotation(table: ImageTable, columns: Columns, rows: Rows) -> Annotation:
     sheet, boxes = table.sheet, []
     for line, row in rows:
         cells = [row[n] for n in columns.box]
-        if not any(cells):  # an image with no objects
+        if not any(cells) or table.denies(row):  # no object
             continue
-        label = "object" if columns.label is None else row[columns.label]
+        label = UNNAMED if columns.label is None else row[columns.label]
         try:
             values = [to_coordinate(sheet.numeral(cell), "a coordinate") for cell in cells]
             if not label:
                 raise ValueError("there is no class")
         except ValueError as error:
             raise UnusableFile(table.file.path, f"on line {line}, {error}") from error
-        boxes.append(LabelledBox(label, _box(values, columns), f"line {line}"))
-    sides = [sheet.column(f"image {side}", side) for side in ("width", "height")]
+        hard, crowd = (n is not None and is_set(row[n]) for n in (columns.difficult, columns.crowd))
+        boxes.append(
+            LabelledBox(label, _box(values, columns), f"line {line}", hard or crowd, crowd)
+        )
+    sides = [sheet.column(f"image {side}", f"img {side}", side) for side in ("width", "height")]
     stated = [None if n is None or n in columns.box else rows[0][1][n] for n in sides]
     return Annotation(table.file.path, boxes, stated_size(*stated), columns.relative)
 

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
+from visionstruct.datasets.formats import label_studio, label_table, unread
+from visionstruct.datasets.formats.attributes import NO_COLUMN
 from visionstruct.datasets.formats.image_tables import table_files
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
 from visionstruct.datasets.formats.mask_folders import holds_few_levels
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.text import UnusableFile, class_name
+from visionstruct.datasets.text import Unclear, class_name
 from visionstruct.datasets.tree import (
     IMAGE_WORDS,
     MASK_WORDS,
@@ -18,19 +21,22 @@ from visionstruct.datasets.tree import (
     split_of,
     words,
 )
+from visionstruct.errors import DataError
 
 _MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these are more often classes
 _FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other levels
 
 
 def find(sources: Sources) -> Listing | None:
-    if sources.options.annotations:
+    if sources.options.annotations or sources.options.label_column not in (None, NO_COLUMN):
         return None
     masks = _masks(sources.pictures)
     photos = [picture for picture in sources.photographs if picture not in masks]
     if len({entry.label for entry in _listing(photos).entries} - {None}) < 2:
         return None
     listing = _without(masks, sources.pictures)
+    if not (sources.options.label_column or sources.options.tags):
+        _refuse_other_classes(listing, sources)
     if tables := table_files(sources):
         listing.notes.append(
             f"classes are the folders' names; for a table's, give --annotations {tables[0].name}"
@@ -38,14 +44,31 @@ def find(sources: Sources) -> Listing | None:
     return listing
 
 
+def _refuse_other_classes(listing: Listing, sources: Sources) -> None:
+    """Folders may only be batches, as they are if a file gives one folder several classes."""
+    other = None
+    with suppress(DataError):
+        other = label_studio.find_tags(sources) or label_table.find(sources, guess=False)
+    given = {entry.image: entry.label for entry in other.entries if entry.label} if other else {}
+    first: dict[str | None, File] = {}
+    for entry in (entry for entry in listing.entries if entry.image in given):
+        if (
+            other
+            and given[peer := first.setdefault(entry.label, entry.image)] != given[entry.image]
+        ):
+            raise Unclear(
+                f"{peer.name} and {entry.image.name} share a folder, but {other.name} calls them "
+                f"{given[peer]} and {given[entry.image]}; give that file as --annotations, or "
+                "--label-column none for the folders' names"
+            )
+
+
 def find_one(sources: Sources) -> Listing | None:
     """A single class is too few to train on, but enough to evaluate on."""
     listing = _without(_masks(sources.pictures), sources.pictures)
     labels = {str(entry.label).lower() for entry in listing.entries}
-    if labels <= IMAGE_WORDS and (tables := table_files(sources)):
-        raise UnusableFile(
-            tables[0].path, "has no column that names these images and their classes"
-        )
+    if (labels <= IMAGE_WORDS and unread.untaken(sources)) or unread.foreign(sources.labels):
+        return None  # the classes are more likely in those files
     usable = any(not entry.fault for entry in listing.entries)
     return listing if usable and not sources.options.annotations else None
 

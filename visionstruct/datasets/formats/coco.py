@@ -14,21 +14,29 @@ from visionstruct.datasets.boxes import (
     from_coco,
     stated_size,
 )
+from visionstruct.datasets.formats.attributes import Flags, flags_of
 from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing
 from visionstruct.datasets.formats.named_images import NamedImages
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import CocoIds
 from visionstruct.datasets.shapes import hull, rectangle_corners
-from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
+from visionstruct.datasets.text import (
+    Unclear,
+    UnusableFile,
+    class_name,
+    is_yes,
+    read_json,
+    to_coordinate,
+)
 from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
 
 
 def find(sources: Sources) -> Listing | None:
-    return list_coco(sources.photographs, sources.labels)
+    return list_coco(sources.photographs, sources.labels, sources.options.crowds)
 
 
-def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
+def list_coco(images: Sequence[File], files: Sequence[File], crowds: str | None) -> Listing | None:
     candidates = [file for file in files if file.suffix == ".json"]
     # COCO's own folder also holds captions and keypoints of the same images.
     candidates = [file for file in candidates if file.stem.startswith("instances")] or candidates
@@ -47,7 +55,31 @@ def list_coco(images: Sequence[File], files: Sequence[File]) -> Listing | None:
         return None
     _refuse_repeats(entries)
     notes = named.unlisted(entries, "COCO file")
+    notes += _settle_crowds([entry.coco for entry in entries if entry.coco], crowds)
     return Listing("COCO", entries + broken, notes, _class_values(entries))
+
+
+def _settle_crowds(items: Sequence[CocoImage], choice: str | None) -> list[str]:
+    """Clears `iscrowd` where it only says that a mask is in run lengths, as brush tools do."""
+    cleared = unclear = alone = ordinary = 0
+    for item in items:
+        single = [a.get("category_id") for a in item.annotations if not is_yes(a.get("iscrowd"))]
+        ordinary += len(single)
+        for crowd in (a for a in item.annotations if is_yes(a.get("iscrowd"))):
+            brushed = not choice and isinstance(crowd.get("segmentation"), dict)
+            if choice == "objects" or (brushed and "attributes" in crowd):  # CVAT's
+                crowd["iscrowd"], cleared = 0, cleared + 1
+            elif brushed:
+                unclear += 1
+                alone += crowd.get("category_id") not in single
+    # A true crowd is rare, and is what remains after some of its class were drawn one by one.
+    if unclear > ordinary or 2 * alone > unclear:
+        raise Unclear(
+            f"{items[0].file}: {unclear:,} of {unclear + cleared + ordinary:,} annotations are "
+            "masks with iscrowd 1, which some tools give every brush mask; say which they are with "
+            "--crowds objects or --crowds void"
+        )
+    return [f"masks with iscrowd 1, read as objects (see --crowds): {cleared:,}"] if cleared else []
 
 
 def _class_values(entries: Sequence[Entry]) -> dict[str, int]:
@@ -79,9 +111,15 @@ def coco_box(bbox: object, place: str) -> Box:
     return from_coco([to_coordinate(value, f"a bbox value of {place}") for value in bbox])
 
 
-def is_crowd(annotation: dict[str, Any]) -> bool:
-    flags = (annotation.get("iscrowd"), annotation.get("ignore"))
-    return any(str(flag).lower() in ("1", "1.0", "true") for flag in flags)
+def flags(annotation: dict[str, Any]) -> Flags:
+    own = {key: annotation.get(key) for key in ("iscrowd", "ignore", "difficult")}
+    attributes = {k: v for k, v in _attributes(annotation).items() if k != "rotation"}
+    return flags_of(attributes | {key: value for key, value in own.items() if is_yes(value)})
+
+
+def _attributes(annotation: dict[str, Any]) -> dict[str, Any]:
+    attributes = annotation.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
 
 
 def _read(file: File) -> list[CocoImage]:
@@ -90,23 +128,25 @@ def _read(file: File) -> list[CocoImage]:
     if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
         return []
     try:
-        categories = {
-            key: class_name(_name(item, "name"))
-            for key, item in _by_id(document, "categories").items()
-        }
+        records = _by_id(document, "categories")
+        categories = {key: class_name(_name(item, "name")) for key, item in records.items()}
+        ids = {categories[key]: item["id"] for key, item in records.items()}
         images = _by_id(document, "images")
         annotations = defaultdict(list)
         for item in _records(document, "annotations"):
             key = coco_id(item.get("image_id"), f"image_id of annotation {item.get('id')}")
             if key not in images:
                 raise ValueError(f"annotation {item.get('id')} is of image {key}, which it lacks")
+            if "segments_info" in item:
+                raise ValueError("is panoptic COCO, which is not read; give the instances file")
             annotations[key].append(item)
         for image in images.values():
             image["file_name"] = _name(image, "file_name")
     except ValueError as error:
         raise UnusableFile(file.path, str(error)) from error
     return [
-        CocoImage(file.path, item, annotations[key], categories) for key, item in images.items()
+        CocoImage(file.path, item, annotations[key], categories, ids)
+        for key, item in images.items()
     ]
 
 
@@ -120,8 +160,9 @@ def _records(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
 def _by_id(document: dict[str, Any], key: str) -> dict[int | str, dict[str, Any]]:
     records: dict[int | str, dict[str, Any]] = {}
     for item in _records(document, key):
-        item["id"] = coco_id(item.get("id"), f'an id in "{key}"')
-        if records.setdefault(item["id"], item) != item:
+        own = coco_id(item.get("id"), f'an id in "{key}"')
+        item["id"] = item["id"] if isinstance(item["id"], str) else own  # results must repeat it
+        if records.setdefault(own, item) != item:
             raise ValueError(f'"{key}" has the id {item["id"]} twice')
     return records
 
@@ -175,8 +216,10 @@ def _annotation(item: CocoImage) -> Annotation:
             if turn := _rotation(annotation, place):
                 box = hull(rectangle_corners(box, turn))
                 oddities.append(ROTATED)
-            crowd = is_crowd(annotation)
-            boxes.append(LabelledBox(label_of(annotation, item), box, place, crowd, crowd))
+            difficult, crowd, unread = flags(annotation)
+            oddities += unread
+            label = label_of(annotation, item)
+            boxes.append(LabelledBox(label, box, place, difficult or crowd, crowd))
     except ValueError as error:
         raise UnusableFile(item.file, str(error)) from error
     size = stated_size(*map(item.image.get, ("width", "height")))
@@ -185,8 +228,9 @@ def _annotation(item: CocoImage) -> Annotation:
 
 def _rotation(annotation: dict[str, Any], place: str) -> float:
     """CVAT writes a turned box as the upright one and an angle."""
-    attributes = annotation.get("attributes")
-    turn = attributes.get("rotation") if isinstance(attributes, dict) else None
+    if unread := [key for key in ("rotation", "angle", "theta") if annotation.get(key)]:
+        raise ValueError(f'{place} is turned by "{unread[0]}", whose unit COCO does not define')
+    turn = _attributes(annotation).get("rotation")
     return to_coordinate(turn, f"the rotation of {place}") % 360 if turn else 0
 
 
@@ -195,8 +239,5 @@ def ids_of(entries: Sequence[Entry]) -> CocoIds | None:
     items = {entry.image.name: entry.coco for entry in entries if entry.coco}
     if len({item.file for item in items.values()}) != 1:
         return None
-    categories = next(iter(items.values())).categories
-    return CocoIds(
-        {name: item.image["id"] for name, item in items.items()},
-        {name: key for key, name in categories.items()},
-    )
+    images = {name: item.image["id"] for name, item in items.items()}
+    return CocoIds(images, next(iter(items.values())).category_ids)

@@ -10,13 +10,17 @@ import numpy as np
 
 from visionstruct.datasets.boxes import ROTATED, stated_size
 from visionstruct.datasets.decoding import MAX_PIXELS, read_start
-from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.attributes import flags_of
+from visionstruct.datasets.formats.listing import Entry, Listing, with_tags
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.shapes import (
+    PENS,
     Drawing,
     Shape,
+    dots,
     ellipse_corners,
+    line,
     patch,
     polygon,
     rectangle_corners,
@@ -30,7 +34,8 @@ from visionstruct.datasets.text import (
 )
 from visionstruct.datasets.tree import split_named
 
-_AREAS = ("box", "polygon", "ellipse", "mask")
+_AREAS = ("box", "polygon", "ellipse", "mask", "polyline")
+_LANDMARKS = ("points", "skeleton")
 _START_BYTES = 2000  # the root's tag lies within them, after any declaration and comment
 
 
@@ -48,8 +53,11 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
         entries = by_file[file] = list[Entry]()
         for item in root.iterfind("image"):
             entry = images.entry(item.get("name", ""), file, split_named(item.get("subset", "")))
-            drawn = replace(entry, drawing=partial(_drawing, file.path, item))
-            entries.append(_tagged(entry, item, sources.options.tags) if by_tag else drawn)
+            own = [tag.get("label", "") for tag in item.iterfind("tag")]
+            if by_tag or sources.options.tags:
+                entry = with_tags(entry, own, sources.options.tags)
+            drawing = partial(_drawing, file.path, item, sources.options.strokes)
+            entries.append(entry if by_tag else replace(entry, drawing=drawing))
     if not (entries := merged(by_file)):
         return None
     values = {name: value for value, name in enumerate(dict.fromkeys(names), start=1)}
@@ -64,28 +72,25 @@ def _is_cvat(path: Path) -> bool:
     return b"<annotations" in read_start(path, path, _START_BYTES).replace(b"\0", b"")
 
 
-def _tagged(entry: Entry, item: Element, several: bool) -> Entry:
-    labels = sorted({class_name(tag.get("label", "")) for tag in item.iterfind("tag")})
-    if several:
-        return replace(entry, tags=tuple(labels))
-    if len(labels) == 1:
-        return replace(entry, label=labels[0])
-    return replace(
-        entry, fault=entry.fault or f"has {len(labels)} tags, and a class is one; see --tags"
-    )
-
-
-def _drawing(path: Path, image: Element) -> Drawing:
-    layers, oddities = [], []
+def _drawing(path: Path, image: Element, strokes: bool) -> Drawing:
+    layers, oddities, landmarks = [], [], []
     try:
         for number, item in enumerate(image, start=1):
             place = f"{item.tag} {number} of {image.get('name')}"
-            if item.tag in _AREAS:
+            if item.tag in _AREAS or (strokes and item.tag == "points"):
                 depth = to_coordinate(item.get("z_order", "0"), f"z_order of {place}")
-                layers.append((depth, _shape(item, place)))
+                flags = flags_of({a.get("name", ""): a.text for a in item.iterfind("attribute")})
+                shape = _shape(item, place, PENS[strokes])
+                layers.append((depth, replace(shape, crowd=flags.crowd, difficult=flags.difficult)))
+                oddities += flags.oddities
                 oddities += [ROTATED] if item.tag == "box" and _turn(item, place) else []
+            elif item.tag in _LANDMARKS:
+                landmarks.append(place)
+                oddities.append(f"landmarks (<{item.tag}>), left out")
             elif item.tag != "tag":
-                oddities.append(f"shapes that enclose nothing (<{item.tag}>), left out")
+                raise ValueError(f"{place} is a kind of shape that is not read")
+        if landmarks and not layers:
+            raise ValueError(f"{landmarks[0]} encloses nothing, and its image has no other shape")
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
     shapes = [shape for _, shape in sorted(layers, key=lambda layer: layer[0])]
@@ -96,7 +101,7 @@ def _turn(item: Element, place: str) -> float:
     return to_coordinate(item.get("rotation", "0"), f"rotation of {place}") % 360
 
 
-def _shape(item: Element, place: str) -> Shape:
+def _shape(item: Element, place: str, pen: float) -> Shape:
     def numbers(*names: str) -> list[float]:
         return [to_coordinate(item.get(name), f"{name} of {place}") for name in names]
 
@@ -115,10 +120,13 @@ def _shape(item: Element, place: str) -> Shape:
     if item.tag == "ellipse":
         x, y, across, down = numbers("cx", "cy", "rx", "ry")
         return polygon(label, place, ellipse_corners(x, y, across, down, _turn(item, place)), group)
-    if item.tag == "polygon":
+    if item.tag != "mask":
         if len(points := listed("points")) % 2:
             raise ValueError(f"{place} has points that are not x,y pairs")
-        return polygon(label, place, points.reshape(-1, 2), group)
+        points = points.reshape(-1, 2)
+        if item.tag == "polygon":
+            return polygon(label, place, points, group)
+        return (line if item.tag == "polyline" else dots)(label, place, points, pen, group)
     left, top, width, height = map(int, numbers("left", "top", "width", "height"))
     runs = listed("rle").astype(int)  # row by row, starting with a run of ground
     if min(runs.min(), width) < 0 or runs.sum() != width * height or runs.sum() > MAX_PIXELS:

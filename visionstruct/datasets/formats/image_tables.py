@@ -1,25 +1,25 @@
 """Tables whose rows name images, with or without a header."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
+from visionstruct.datasets.formats.attributes import HARMLESS
 from visionstruct.datasets.formats.named_images import NamedImages
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.names import without_image_suffix
-from visionstruct.datasets.tables import HEADER_SEARCH_ROWS, Sheet, read_rows, sheet
-from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.tables import HEADER_SEARCH_ROWS, Sheet, plain, read_rows, sheet
+from visionstruct.datasets.text import Unclear, UnusableFile
 from visionstruct.datasets.tree import File, split_named
 
 IMAGE_COLUMNS = (
     *("file name", "image", "image name", "image path", "image file", "image filename", "file"),
     *("file path", "path", "image id", "img", "img name", "img path", "id code", "id", "name"),
 )
-LABEL_COLUMNS = (
-    *("label", "class", "class name", "label name", "labels", "category", "category name"),
-    *("diagnosis", "dx", "species", "breed", "target", "class id", "label id", "category id"),
-)
 _SPLIT_COLUMNS = ("split", "set", "subset", "data set")
+_PRESENCE_COLUMNS = ("confidence", "present", "presence", "is present")
+_YES, _NO = {"1", "true", "yes", "x"}, {"0", "false", "no", ""}
 _SAMPLED_ROWS = 200  # enough to tell which column names the images
 
 Rows = list[tuple[int, list[str]]]
@@ -37,6 +37,42 @@ class ImageTable:
         cells = set() if column is None else {row[column] for _, row in self.sheet.rows}
         return column if any(map(split_named, cells)) else None
 
+    def is_flag(self, column: int) -> bool:
+        return all(is_flag(row[column]) for _, row in self.sheet.rows)
+
+    @cached_property
+    def presence(self) -> int | None:
+        """In Open Images, a confidence of 0 says that the class was looked for and is absent."""
+        return self.sheet.column(*_PRESENCE_COLUMNS)
+
+    def denies(self, row: list[str]) -> bool:
+        return self.presence is not None and _flag(row[self.presence]) in {"-1", *_NO} - {""}
+
+    def others(self, used: Collection[int | None]) -> list[int]:
+        """The columns that hold something, and are neither used nor known to be harmless."""
+        known = {self.image, self.split_column, self.presence, *used}
+        return [
+            n
+            for n, name in enumerate(self.sheet.header)
+            if name and n not in known and plain(name) not in HARMLESS
+            if any(row[n] for _, row in self.sheet.rows)
+        ]
+
+    def refuse_flags(self, columns: Collection[int], label: int | None) -> None:
+        """A yes or no on the row of one label may say that the label does not hold."""
+        for n in columns:
+            if self.is_flag(n) and len({is_set(row[n]) for _, row in self.sheet.rows}) > 1:
+                name = "none" if label is None else self.sheet.header[label]
+                raise Unclear(
+                    f"{self.file.path}: the column {self.sheet.header[n]} is yes or no, and may "
+                    "say which rows count; delete the rows that do not, and give "
+                    f"--label-column {name} to read all the rest"
+                )
+
+    def unread(self, columns: Collection[int]) -> list[str]:
+        names = ", ".join(self.sheet.header[n] for n in columns)
+        return [f"columns of {self.file.name} that are not read: {names}"] if names else []
+
     def named_rows(self) -> Iterator[tuple[int, list[str], str, str | None]]:
         """Each row with its line before it, and its image's name and its split after it."""
         column = self.split_column
@@ -45,6 +81,19 @@ class ImageTable:
                 raise UnusableFile(self.file.path, f"line {line} names no image")
             split = "" if column is None else row[column]
             yield line, row, row[self.image], split_named(split) or split or None
+
+
+def is_flag(cell: str) -> bool:
+    return _flag(cell) in _YES | _NO
+
+
+def is_set(cell: str) -> bool:
+    return _flag(cell) in _YES
+
+
+def _flag(cell: str) -> str:
+    whole, point, fraction = cell.lower().replace(",", ".").partition(".")
+    return whole if point and not fraction.strip("0") else cell.lower()
 
 
 def table_files(sources: Sources) -> list[File]:

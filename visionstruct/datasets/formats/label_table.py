@@ -1,12 +1,16 @@
 """A table that gives each image's class: in one column, or by a 1 in the column of that class."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
+from visionstruct.datasets.formats.attributes import LABEL_COLUMNS, NO_COLUMN
 from visionstruct.datasets.formats.box_table import box_columns
 from visionstruct.datasets.formats.image_tables import (
-    LABEL_COLUMNS,
     ImageTable,
+    is_flag,
+    is_set,
     read_image_table,
     table_files,
 )
@@ -17,27 +21,38 @@ from visionstruct.datasets.tags import splitter
 from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.datasets.tree import File
 
-_YES, _NO = {"1", "true", "yes", "x"}, {"0", "false", "no", ""}
 _TAG_COLUMNS = "tags", "tag", "keywords", "classes", "categories", "finding labels"
 
-Labels = Callable[[list[str]], list[str]]  # the classes that a row gives
+_JSON = re.compile(r'\[?\s*\{\s*".*":')
 
 
-def find(sources: Sources) -> Listing | None:
-    images = NamedImages(sources.photographs)
+class Labels(NamedTuple):
+    of: Callable[[list[str]], list[str]]  # the classes that a row gives
+    place: str  # in words
+    unread: list[int]  # the other columns
+
+
+def find(sources: Sources, *, guess: bool = True) -> Listing | None:
+    """Without `guess`, only a column that is headed as the class counts."""
+    images, options = NamedImages(sources.photographs), sources.options
     by_file, notes, unclear = {}, [], []
-    for file in table_files(sources):
+    for file in table_files(sources) if options.label_column != NO_COLUMN else ():
         table = read_image_table(file, images)
         if table is None or box_columns(table):
             continue
+        if not guess and table.sheet.column(*LABEL_COLUMNS) is None:
+            continue
         try:
-            found = _labels(table, sources.options.tags)
+            labels = _labels(table, options.tags, options.label_column)
         except UnusableFile as fault:
             unclear.append(fault)
             continue
-        if found:
-            by_file[file] = (_tagged if sources.options.tags else _entries)(table, found[0], images)
-            notes.append(f"classes are from {found[1]} of {file.name}")
+        if labels:
+            by_file[file] = (_tagged if options.tags else _entries)(table, labels, images)
+            notes += [
+                f"classes are from {labels.place} of {file.name}",
+                *table.unread(labels.unread),
+            ]
     if not by_file:
         if unclear:
             raise unclear[0]
@@ -47,38 +62,53 @@ def find(sources: Sources) -> Listing | None:
     return Listing("a table of classes", entries, notes + images.unlisted(entries, "table"))
 
 
-def _labels(table: ImageTable, tags: bool) -> tuple[Labels, str] | None:
-    """How a row gives its classes, and the same in words. None for a mere list of images."""
-    header, rows = table.sheet.header, [row for _, row in table.sheet.rows]
+def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
+    """None for a mere list of images."""
+    header, rows, path = table.sheet.header, [row for _, row in table.sheet.rows], table.file.path
     others = [n for n in range(len(header)) if n not in (table.image, table.split_column)]
     if any(header) and others[1:]:
         others = [n for n in others if header[n]]  # pandas writes row numbers under no heading
-    named = table.sheet.column(*_TAG_COLUMNS * tags, *LABEL_COLUMNS)
-    flags = [n for n in others if header[n] and {_flag(row[n]) for row in rows} <= _YES | _NO]
-    if flags[1:] and (named is None or (named in flags and flags == others)):
-        return (
-            lambda row: [header[n] for n in flags if _flag(row[n]) in _YES],
-            f"the columns {', '.join(header[n] for n in flags)}",
-        )
+    if table.sheet.column("region shape attributes") is not None:
+        raise UnusableFile(path, "is VIA's CSV, which is not read; export the annotations as JSON")
+    named = table.sheet.column(*([chosen] if chosen else [*_TAG_COLUMNS * tags, *LABEL_COLUMNS]))
+    if chosen and named is None:
+        raise UnusableFile(path, f"has no column {chosen}; it has {', '.join(header)}")
+    flags = [n for n in others if header[n] and table.is_flag(n)]
+    if flags[1:] and not chosen and (named is None or (named in flags and flags == others)):
+        rest = table.others(flags)
+        for n in rest:  # one odd cell must not drop a whole class
+            odd = [(line, row[n]) for line, row in table.sheet.rows if not is_flag(row[n])]
+            if 2 * len(odd) < len(rows) and any(is_set(row[n]) for row in rows):
+                line, cell = odd[0]
+                raise UnusableFile(
+                    path, f"line {line} has {cell!r:.40} for {header[n]}, not 0 or 1"
+                )
+        place = f"the columns {', '.join(header[n] for n in flags)}"
+        return Labels(lambda row: [header[n] for n in flags if is_set(row[n])], place, rest)
     if named is None and others[1:]:
         listed = ", ".join(header[n] or str(n + 1) for n in others)
-        cause = f"any of the columns {listed} may hold the class; head the right one `label`"
-        raise UnusableFile(table.file.path, cause)
+        cause = f"any of the columns {listed} may hold the class; name it with --label-column"
+        raise UnusableFile(path, cause)
     if not others:
         return None
-    column = others[0] if named is None else named
-    if not any(row[column] for row in rows):
-        return None
-    place = f"column {header[column] or column + 1}"
-    if tags:
-        split, rule = splitter([row[column] for row in rows])
-        return lambda row: split(row[column]), place + rule
-    return lambda row: [row[column]] * bool(row[column]), place
+    return _column_labels(table, others[0] if named is None else named, tags, bool(chosen))
 
 
-def _flag(cell: str) -> str:
-    whole, point, fraction = cell.lower().replace(",", ".").partition(".")
-    return whole if point and not fraction.strip("0") else cell.lower()
+def _column_labels(table: ImageTable, column: int, tags: bool, chosen: bool) -> Labels:
+    cells = [row[column] for _, row in table.sheet.rows]
+    place, rest = f"column {table.sheet.header[column] or column + 1}", table.others([column])
+    if not any(cells):
+        raise UnusableFile(table.file.path, f"its {place} is empty; fill in each image's class")
+    if any(map(_JSON.match, cells)):
+        raise UnusableFile(table.file.path, f"its {place} holds JSON, not the names of classes")
+    repeats = len({row[table.image] for _, row in table.sheet.rows}) < len(cells)
+    if repeats and not chosen:  # otherwise a flag describes the image
+        table.refuse_flags(rest, column)
+    split, rule = splitter(cells) if tags else (lambda cell: [cell] * bool(cell), "")
+    denied = column != table.presence
+    return Labels(
+        lambda row: [] if denied and table.denies(row) else split(row[column]), place + rule, rest
+    )
 
 
 def _tagged(table: ImageTable, labels: Labels, images: NamedImages) -> list[Entry]:
@@ -90,15 +120,18 @@ def _tagged(table: ImageTable, labels: Labels, images: NamedImages) -> list[Entr
             entries[line] = replace(entry, fault=f"line {line}: {entry.fault}")
             continue
         earlier = entries.get((entry.image, entry.split), entry).tags or ()
-        tags = tuple(sorted({*earlier, *map(class_name, labels(row))}))
+        tags = tuple(sorted({*earlier, *map(class_name, labels.of(row))}))
         entries[entry.image, entry.split] = replace(entry, tags=tags)
     return list(entries.values())
 
 
 def _entries(table: ImageTable, labels: Labels, images: NamedImages) -> list[Entry]:
     entries: dict[tuple[File, str | None] | int, Entry] = {}
+    affirmed = {row[table.image] for _, row in table.sheet.rows if labels.of(row)}
     for line, row, name, split in table.named_rows():
-        entry, found = images.entry(name, table.file, split), [*map(class_name, labels(row))]
+        entry, found = images.entry(name, table.file, split), [*map(class_name, labels.of(row))]
+        if not found and table.denies(row) and name in affirmed:
+            continue
         key = entry.image, entry.split
         if entry.fault:
             entries[line] = replace(entry, fault=f"line {line}: {entry.fault}")

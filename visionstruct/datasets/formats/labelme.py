@@ -1,11 +1,9 @@
 """labelme: a JSON file an image."""
 
 import base64
-from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,48 +11,66 @@ import numpy as np
 
 from visionstruct.datasets.boxes import stated_size
 from visionstruct.datasets.decoding import opened
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.attributes import flags_of
+from visionstruct.datasets.formats.listing import (
+    Entry,
+    Listing,
+    spare_notes,
+    unpaired_entry,
+    with_tags,
+)
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.pairing import pair, pair_by_stated_name
 from visionstruct.datasets.shapes import (
+    PENS,
     Drawing,
     Shape,
+    dots,
     ellipse_corners,
     hull,
+    line,
     patch,
     polygon,
-    polygon_region,
     rectangle_corners,
 )
-from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
+from visionstruct.datasets.text import UnusableFile, class_name, is_yes, read_json, to_coordinate
 from visionstruct.datasets.tree import split_of
 
-_PEN_RADIUS = 5  # with which labelme's own export draws lines and points
-_STROKE_RADIUS = 1.5  # as strokes, they must stay inside a crack or a small cell
 
-
-def find(sources: Sources) -> Listing | None:
+def find(sources: Sources, *, tags: bool = False) -> Listing | None:
+    """With `tags`, files that have no shapes give each image's flag as its class."""
     images, files = sources.photographs, [f for f in sources.labels if f.suffix == ".json"]
-    if not any(_is_labelme(file.path) for file in files):
+    if not any(_part(file.path, "shapes") is not None for file in files):
         return None
     pairing = pair(images, files)
     pair_by_stated_name(images, pairing, lambda path: str(_document(path).get("imagePath")))
-    pen = _STROKE_RADIUS if sources.options.strokes else _PEN_RADIUS
-    entries = [
-        Entry(
-            image, split_of(image.folders + file.folders), drawing=partial(_drawing, file.path, pen)
-        )
-        if (file := pairing.partners.get(image))
-        else unpaired_entry(image, pairing, "labelme file")
-        for image in images
-    ]
+    options, entries = sources.options, []
+    by_flag = tags and not any(_part(file.path, "shapes") for file in pairing.partners.values())
+    for image in images:
+        if not (file := pairing.partners.get(image)):
+            entries.append(unpaired_entry(image, pairing, "labelme file"))
+            continue
+        entry = Entry(image, split_of(image.folders + file.folders))
+        if by_flag or options.tags:
+            flags = _mapping(_part(file.path, "flags"))
+            entry = with_tags(entry, [name for name in flags if is_yes(flags[name])], options.tags)
+        drawing = partial(_drawing, file.path, PENS[options.strokes])
+        entries.append(entry if by_flag and not options.tags else replace(entry, drawing=drawing))
     return Listing("labelme", entries, spare_notes("JSON files without an image", pairing.spare))
 
 
-def _is_labelme(path: Path) -> bool:
-    with suppress(UnusableFile):
-        return bool(_document(path))
-    return False
+def find_tags(sources: Sources) -> Listing | None:
+    return find(sources, tags=True)
+
+
+def _part(path: Path, key: str) -> object:
+    with suppress(UnusableFile):  # named when its image is checked
+        return _document(path).get(key)
+    return None
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -66,13 +82,18 @@ def _document(path: Path) -> dict[str, Any]:
 
 def _drawing(path: Path, pen: float) -> Drawing:
     document = _document(path)
+    shapes, oddities = [], []
     try:
-        shapes = [
-            _shape(item, f"shape {n}", pen) for n, item in enumerate(document["shapes"], start=1)
-        ]
+        for number, item in enumerate(document["shapes"], start=1):
+            shape = _shape(item, f"shape {number}", pen)
+            given = _mapping(item.get("flags")) | _mapping(item.get("attributes"))
+            flags = flags_of({"difficult": item.get("difficult")} | given)
+            shapes.append(replace(shape, crowd=flags.crowd, difficult=flags.difficult))
+            oddities += flags.oddities
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
-    return Drawing(path, shapes, stated_size(*map(document.get, ("imageWidth", "imageHeight"))))
+    size = stated_size(*map(document.get, ("imageWidth", "imageHeight")))
+    return Drawing(path, shapes, size, oddities)
 
 
 def _shape(item: object, place: str, pen: float) -> Shape:
@@ -98,18 +119,5 @@ def _shape(item: object, place: str, pen: float) -> Shape:
             bits = np.asarray(picture.convert("L")) > 0
         return patch(label, place, bits, (int(points[0, 0]), int(points[0, 1])), group)
     if kind in ("line", "linestrip", "point", "points"):
-        stroke = _stroke(label, place, points, group, pen, joined=kind.startswith("line"))
-        return replace(stroke, box=hull(points)) if "line" in kind else stroke
+        return (line if "line" in kind else dots)(label, place, points, pen, group)
     raise ValueError(f"{place} is a {kind!r:.40} of {len(points)} points, which is not read")
-
-
-def _stroke(
-    label: str, place: str, points: np.ndarray, group: Hashable, pen: float, joined: bool
-) -> Shape:
-    outlines = [ellipse_corners(x, y, pen, pen) for x, y in points]
-    for start, end in pairwise(points if joined else ()):
-        along = (end - start) / (np.linalg.norm(end - start) or 1)
-        side = pen * np.array([-along[1], along[0]])
-        outlines.append(np.array([start + side, end + side, end - side, start - side]))
-    region = partial(polygon_region, [outline.ravel().tolist() for outline in outlines], place)
-    return Shape(label, place, region, group=group)

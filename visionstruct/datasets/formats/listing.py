@@ -1,7 +1,7 @@
 """What a format finds, before any image is opened."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from visionstruct.datasets.class_lists import ClassList
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.pairing import Pairing
 from visionstruct.datasets.shapes import Drawing
+from visionstruct.datasets.text import class_name
 from visionstruct.datasets.tree import File, split_of
 
 
@@ -19,6 +20,7 @@ class CocoImage:
     image: dict[str, Any]
     annotations: list[dict[str, Any]]
     categories: dict[int | str, str]  # names by id
+    category_ids: dict[str, int | str]  # by name, as the file writes them
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +64,15 @@ def spare_notes(kind: str, spare: Sequence[File]) -> list[str]:
     for file in spare:
         oddities.add(f"{kind}, left out", file.name)
     return oddities.notes()
+
+
+def with_tags(entry: Entry, labels: Iterable[str], several: bool) -> Entry:
+    """Labels of the whole image: its tags if it may have `several`, or else its class."""
+    tags = tuple(sorted(set(map(class_name, labels))))
+    if several:
+        return replace(entry, tags=tags)
+    if len(tags) == 1:
+        return replace(entry, label=tags[0])
+    return replace(
+        entry, fault=entry.fault or f"has {len(tags)} tags, and a class is one; see --tags"
+    )

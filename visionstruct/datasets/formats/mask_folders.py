@@ -5,12 +5,14 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 from visionstruct.datasets.class_lists import FILE_NAMES, ClassList, NamedClass, find_class_list
 from visionstruct.datasets.formats.listing import Listing, spare_notes
 from visionstruct.datasets.formats.mask_pairing import mask_entries, two_mask_folders
+from visionstruct.datasets.formats.previews import previews_by_name
 from visionstruct.datasets.formats.sources import Sources, photographs
 from visionstruct.datasets.mask_values import flatness
 from visionstruct.datasets.pairing import pair
@@ -39,6 +41,31 @@ _MOST_KINDS = 8  # of folders; with more, they are classes or cases and not kind
 
 
 def find_by_name(sources: Sources) -> Listing | None:
+    return _without_previews(_by_name, sources)
+
+
+def find_by_content(sources: Sources) -> Listing | None:
+    return _without_previews(_by_levels, sources)
+
+
+def _without_previews(
+    find: Callable[[Sources], Listing | None], sources: Sources
+) -> Listing | None:
+    """A file that is named like a preview still counts where there is no other mask."""
+    if previews := previews_by_name(sources.pictures):
+        paths = {file.path for file in previews}
+        pictures, labels = (
+            [f for f in files if f.path not in paths]
+            for files in (sources.pictures, sources.labels)
+        )
+        listing = find(replace(sources, pictures=pictures, labels=labels))
+        if listing and any(entry.masks for entry in listing.entries):
+            listing.notes += spare_notes("previews", previews)
+            return listing
+    return find(sources)
+
+
+def _by_name(sources: Sources) -> Listing | None:
     options, pictures = sources.options, sources.pictures
     given = options.masks or options.annotations
     if given or options.images:
@@ -75,7 +102,7 @@ def _refuse_rivals(images: Sequence[File], masks: Sequence[File], pictures: Sequ
             raise two_mask_folders(both[0], first[both[0]], second[both[0]])
 
 
-def find_by_content(sources: Sources) -> Listing | None:
+def _by_levels(sources: Sources) -> Listing | None:
     given = sources.options.masks or sources.options.annotations
     if given or not (found := _by_content(sources.pictures)):
         return None
@@ -90,7 +117,7 @@ def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | N
 
     def in_mask_folder(file: File) -> bool:
         names = [{w for w in words(f) if not split_mentioned(w)} for f in file.folders[depth:]]
-        return any(name and name <= MASK_WORDS and name != {"seg"} for name in names)
+        return any(name - {"machine"} <= MASK_WORDS and name - {"seg", "machine"} for name in names)
 
     def has_mask_affix(file: File) -> bool:
         found = words(file.stem)

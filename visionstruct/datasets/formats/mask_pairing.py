@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from visionstruct.datasets.formats.listing import Entry, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.previews import previews_by_content
 from visionstruct.datasets.pairing import pair, scope_of
 from visionstruct.datasets.tree import MASK_WORDS, File, split_named, split_of, words
 from visionstruct.errors import DataError
@@ -25,10 +26,13 @@ def mask_entries(
     for mask in masks:
         if mask in owners:
             by_image[owners[mask]].append(mask)
+    previews = previews_by_content(by_image)
     for image, own in by_image.items():
+        own[:] = [mask for mask in own if mask not in previews]
         if other := next((mask for mask in own if mask.folders != own[0].folders), None):
             raise two_mask_folders(image, own[0], other)
     notes = spare_notes("masks without an image", [m for m in pairing.spare if m not in owners])
+    notes += spare_notes("previews", [mask for mask in masks if mask in previews])
     if several := [image for image, own in by_image.items() if own[1:]]:
         notes.append(
             f"images with several mask files, read as their union with an object a file: "

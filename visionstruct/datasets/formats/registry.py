@@ -11,15 +11,19 @@ from visionstruct.datasets.formats import (
     coco,
     coco_masks,
     cvat,
+    label_studio,
     label_table,
     labelme,
     mask_folders,
+    unread,
+    via,
     voc,
     yolo,
 )
 from visionstruct.datasets.formats.listing import Listing
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
+from visionstruct.datasets.text import Unclear
 from visionstruct.errors import DataError
 
 Job = TaskName | Literal["tags"]
@@ -40,7 +44,12 @@ FORMATS = (
     Format("COCO JSON", coco.find, _BOXES),
     Format("CVAT XML", cvat.find, ("localize",)),
     Format("CVAT XML", cvat.find_tags, ("classify", "tags")),
-    Format("labelme JSON", labelme.find, _BOXES),
+    Format("labelme JSON", labelme.find, ("localize",)),
+    Format("labelme JSON", labelme.find_tags, ("classify", "tags")),
+    Format("Label Studio export", label_studio.find, ("localize",)),
+    Format("Label Studio export", label_studio.find_tags, ("classify", "tags")),
+    Format("VIA JSON", via.find, ("localize",)),
+    Format("VIA JSON", via.find_tags, ("classify", "tags")),
     Format("YOLO labels", yolo.find, _BOXES),
     Format("table", box_table.find, _BOXES),
     Format("table", label_table.find, ("classify", "tags")),
@@ -50,6 +59,8 @@ FORMATS = (
     Format("COCO JSON", coco_masks.find, ("segment",)),
     Format("CVAT XML", cvat.find, ("segment",)),
     Format("labelme JSON", labelme.find, ("segment",)),
+    Format("Label Studio export", label_studio.find, ("segment",)),
+    Format("VIA JSON", via.find, ("segment",)),
     Format("masks", mask_folders.find_by_content, ("segment",), last_resort=True),
     Format("class folders", class_folders.find, ("tags",), last_resort=True),
     Format("YOLO polygons", yolo.find_polygons, ("segment",), last_resort=True),
@@ -57,13 +68,17 @@ FORMATS = (
 
 
 def find_listing(job: Job, sources: Sources) -> Listing:
-    """A broken file of one format is no concern where a later format fits the data."""
+    """A broken file of one format only gets a note where a later format fits the data."""
     formats = [format for format in FORMATS if job in format.jobs]
     faults: list[DataError] = []
     for format in formats:
         try:
             if not (format.last_resort and faults) and (listing := format.find(sources)):
+                listing.notes += [f"not read: {fault}" for fault in dict.fromkeys(map(str, faults))]
+                listing.notes += [f"not read: {file}" for file in unread.foreign(sources.labels)]
                 return listing
+        except Unclear:
+            raise
         except DataError as fault:
             faults.append(fault)
     if faults:
@@ -71,6 +86,10 @@ def find_listing(job: Job, sources: Sources) -> Listing:
     place = sources.options.masks or sources.options.annotations or sources.folder
     *names, last = dict.fromkeys(format.name for format in formats)
     flag = "--masks" if job == "segment" else "--annotations"
+    if untaken := unread.untaken(sources):
+        raise DataError(
+            f"{place} has no labels that can be read: {'; '.join(untaken + sources.notes)}"
+        )
     raise DataError(
         f"{place} holds no {', '.join(names)} or {last} for these images; "
         f"--images and {flag} say where each are{''.join(f'; {n}' for n in sources.notes)}"

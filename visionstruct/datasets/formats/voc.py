@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from visionstruct.datasets.boxes import Annotation, LabelledBox, from_voc, stated_size
+from visionstruct.datasets.boxes import ROTATED, Annotation, LabelledBox, from_voc, stated_size
+from visionstruct.datasets.formats.attributes import flags_of
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
 from visionstruct.datasets.pairing import pair, pair_by_stated_name
+from visionstruct.datasets.shapes import hull, rectangle_corners
 from visionstruct.datasets.text import (
     MAX_SMALL_FILE_BYTES,
     UnusableFile,
@@ -41,12 +43,15 @@ def find(sources: Sources) -> Listing | None:
 
 def read_voc(path: Path) -> Annotation:
     root = _parse(path)
+    items, oddities = root.findall("{*}object"), list[str]()
     try:
-        boxes = [_object(item, n) for n, item in enumerate(root.findall("{*}object"), start=1)]
+        if len(items) < len(root.findall(".//{*}object")):
+            raise ValueError("has an <object> inside another element, where VOC has none")
+        boxes = [_object(item, f"object {n}", oddities) for n, item in enumerate(items, start=1)]
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
     size = stated_size(_text(root, "size/{*}width"), _text(root, "size/{*}height"))
-    return Annotation(path, boxes, size)
+    return Annotation(path, boxes, size, oddities=oddities)
 
 
 def _parse(path: Path) -> Element:
@@ -60,8 +65,13 @@ def _text(element: Element, tag: str) -> str:
     return element.findtext("{*}" + tag, "").strip()
 
 
-def _object(item: Element, number: int) -> LabelledBox:
-    place, label = f"object {number}", _text(item, "name")
+def _object(item: Element, place: str, oddities: list[str]) -> LabelledBox:
+    label = _text(item, "name")
+    if item.find("{*}robndbox") is not None:
+        raise ValueError(f"{place} is roLabelImg's <robndbox>, which is not read")
+    for tag in ("rotation", "angle"):
+        if (_text(item, tag) or _text(item, "bndbox/{*}" + tag)).strip("0."):
+            raise ValueError(f"{place} is turned by <{tag}>, whose unit VOC does not define")
     box = item.find("{*}bndbox")  # a direct child: each <part> has one of its own
     if not label or box is None:
         raise ValueError(f"{place} has no <{'bndbox' if label else 'name'}>")
@@ -71,4 +81,13 @@ def _object(item: Element, number: int) -> LabelledBox:
     difficult = _text(item, "difficult")
     if difficult.lower() not in _DIFFICULT:
         raise ValueError(f"<difficult> of {place} is {difficult!r}, not 0 or 1")
-    return LabelledBox(label, from_voc(corners), place, _DIFFICULT[difficult.lower()])
+    # CVAT writes these, and a turned box as the upright one and an angle.
+    given = {_text(a, "name"): _text(a, "value") for a in item.iterfind("{*}attributes/*")}
+    upright = from_voc(corners)
+    if turn := to_coordinate(given.pop("rotation", 0) or 0, f"the rotation of {place}") % 360:
+        upright = hull(rectangle_corners(upright, turn))
+        oddities.append(ROTATED)
+    flags = flags_of(given)
+    oddities += flags.oddities
+    hard = _DIFFICULT[difficult.lower()] or flags.difficult or flags.crowd
+    return LabelledBox(label, upright, place, hard, flags.crowd)

@@ -1,39 +1,27 @@
 """YOLO: a text file an image, whose rows are boxes, polygons, or boxes with keypoints."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.boxes import Annotation, Box, LabelledBox
+from visionstruct.datasets.boxes import Annotation, LabelledBox
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.sources import Sources
+from visionstruct.datasets.formats.yolo_rows import YoloRow, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings, stated_splits
 from visionstruct.datasets.images import Size
+from visionstruct.datasets.names import without_image_suffix
 from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.shapes import Drawing, Region, Shape, polygon_region
-from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines, to_number
-from visionstruct.datasets.tree import split_mentioned, split_of
+from visionstruct.datasets.regions import Region, polygon_region
+from visionstruct.datasets.shapes import Drawing, Shape
+from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
+from visionstruct.datasets.tree import File, split_mentioned, split_of
 
-_LARGEST_FRACTION = 2  # a box may overhang its image, but more than this is in pixels
-_KITTI_FIELDS = (15, 16)
-
-
-class YoloRow(NamedTuple):
-    label: str
-    values: list[float]  # fractions: a centre and a size, or a polygon
-    place: str
-
-    @property
-    def box(self) -> Box:
-        if len(self.values) == 4:
-            x, y, width, height = self.values
-            return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        across, down = self.values[::2], self.values[1::2]
-        return min(across), min(down), max(across), max(down)
+_OTHER_LABELS = (".json", ".xml", ".geojson")
 
 
 def find(sources: Sources) -> Listing | None:
@@ -67,9 +55,12 @@ def _listing(
         own = by_folder[labels.path.parent] if labels else Settings()
         entries.append(labelled(Entry(image, split), labels.path if labels else None, own))
     spare = [f for f in pairing.spare if f.stem != "classes" and not split_mentioned(f.stem)]
+    entries = _doubted(
+        entries, set(pairing.partners), [*spare, *(f for f in files if f.suffix in _OTHER_LABELS)]
+    )
     notes = spare_notes("label files without an image", [f for f in spare if f.folders])
     notes += _notes(settings) + stated.notes
-    if unlabelled := len(images) - len(pairing.partners) - len(pairing.ambiguous):
+    if unlabelled := sum(not (e.fault or e.image in pairing.partners) for e in entries):
         notes.append(f"images without a label file, taken to hold no objects: {unlabelled}")
     lists = [dict(sorted((one.names or {}).items())) for one in settings]
     names = dict.fromkeys(name for some in lists for name in some.values())
@@ -81,6 +72,28 @@ def _listing(
         split_lists=stated.lists,
         class_numbers=lists[0] if all(some == lists[0] for some in lists) else {},
     )
+
+
+def _doubted(entries: list[Entry], labelled: set[File], spare: list[File]) -> list[Entry]:
+    """An image with no label file holds no objects, unless its labels seem only to be astray."""
+
+    def key(file: File) -> str:
+        return re.sub(r"[\W_]|labels?", "", without_image_suffix(file.stem).casefold())
+
+    splits = {entry.split for entry in entries if entry.image in labelled}
+    astray = {key(file): file for file in spare}
+
+    def checked(entry: Entry) -> Entry:
+        if entry.fault or entry.image in labelled:
+            return entry
+        if file := astray.get(key(entry.image)):
+            return replace(entry, fault=f"has no label file, but {file.name} may be meant for it")
+        if entry.split and entry.split not in splits and None not in splits:
+            fault = f"has no label file, nor has any image of {entry.split}"
+            return replace(entry, fault=fault, unlabelled=True)
+        return entry
+
+    return list(map(checked, entries))
 
 
 def _notes(settings: list[Settings]) -> list[str]:
@@ -118,31 +131,9 @@ def _region(row: YoloRow, size: Size) -> Region:
 def _rows(path: Path | None, settings: Settings) -> list[YoloRow]:
     lines = read_lines(path, MAX_SMALL_FILE_BYTES) if path else []
     try:
-        return [read_row(line.split(), f"line {number}", settings) for number, line in lines]
+        rows = [read_row(line.split(), f"line {number}", settings) for number, line in lines]
+        if rows and all(len(row.values) == 6 and row.values[5] == 1 for row in rows):
+            raise ValueError("its rows end in a confidence and a track id, so it holds predictions")
+        return rows
     except ValueError as error:
         raise UnusableFile(path, str(error)) from error
-
-
-def read_row(fields: list[str], place: str, settings: Settings) -> YoloRow:
-    if len(fields) in _KITTI_FIELDS and fields[0][0].isalpha():
-        raise ValueError(
-            f"{place} is in KITTI's format, which is not read; put its fields 1 and 5 to 8 in a "
-            "table with the columns image, class, xmin, ymin, xmax and ymax"
-        )
-    if settings.keypoint_values:
-        if len(fields) not in (5, 5 + settings.keypoint_values):
-            expected = f"the {5 + settings.keypoint_values} that kpt_shape implies"
-            raise ValueError(f"{place} has {len(fields)} fields, not {expected}")
-        fields = fields[:5]
-    if len(fields) < 5 or len(fields) % 2 == 0:
-        raise ValueError(f"{place} has {len(fields)} fields, not class, x, y, width and height")
-    number, *values = (to_number(field, f"a value on {place}") for field in fields)
-    names = settings.names
-    if not number.is_integer() or number < 0 or (names is not None and number not in names):
-        known = f"the {len(names)} named classes" if names is not None else "0, 1, 2, …"
-        raise ValueError(f"{place} has class {fields[0]}, which is not among {known}")
-    if max(map(abs, values)) > _LARGEST_FRACTION:
-        raise ValueError(f"{place} is in pixels, but YOLO takes fractions of the image's size")
-    if len(values) > 4 and values[6::3] and set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:
-        raise ValueError(f"{place} has keypoints; give their kpt_shape in data.yaml")
-    return YoloRow(names[int(number)] if names else str(int(number)), values, place)

@@ -31,6 +31,7 @@ from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.errors import OptionError
 
 FILE_NAME = "predictions.csv"
+SCORE_COLUMNS = ("score", "confidence", "conf", "probability", "prob")
 
 
 class Answer(NamedTuple):
@@ -116,11 +117,11 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
     """Each row's predicted class, and the scores in the columns of classes."""
     table = read_csv(path, ("image", "label"))
     image, label = table.column("image"), table.column("label")
-    score = table.column("score")
+    score = table.column(*SCORE_COLUMNS)
     assert image is not None and label is not None
     known = {*dataset.classes, *(class_name(cells[label]) for _, cells in table.rows)} - {""}
     by_class = class_columns(table, known, notes)
-    answers, others = [], []
+    answers, others, first = [], [], dict[str, str]()
     try:
         for line, cells in table.rows:
             given = [(cells[label], "1" if score is None else cells[score])]
@@ -130,6 +131,8 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
                 make_row(cells[image], name, text, (), f"line {line}")
                 for (name, _), text in zip(given, texts, strict=True)
             )
+            if score is None and first.setdefault(answer.image, answer.label) != answer.label:
+                raise ValueError(f"line {line} gives {answer.image} a second class, with no score")
             answers.append(answer)
             others += rest
     except ValueError as error:
@@ -140,7 +143,7 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
 def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dict[int, str]:
     """The columns that hold a class's scores. A note names any others."""
     spellings = {name.casefold(): name for name in sorted(known)}
-    own = [table.column(name) for name in ("image", "label", "score")]
+    own = [table.column("image"), table.column("label"), table.column(*SCORE_COLUMNS)]
     if table.header.count("probability") > ("probability" in spellings):
         own.append(table.header.index("probability"))
     spare = {n: class_name(name) for n, name in enumerate(table.header) if n not in own}

@@ -34,7 +34,7 @@ def find_coco_ids(images: Sequence[ImageSource], given: Path | None) -> tuple[Co
 
 
 def _ids(images: Sequence[File], path: Path) -> CocoIds | None:
-    listing = list_coco(images, [File(path.absolute(), path.name)])
+    listing = list_coco(images, [File(path.absolute(), path.name)], "void")
     return ids_of(listing.entries) if listing else None
 
 

@@ -22,7 +22,8 @@ class CocoResults:
     def __init__(self, path: Path, classes: Sequence[str], ids: CocoIds | None) -> None:
         self._file = GrowingFile(Outputs(path.parent), path.name, b"[", b"]\n")
         self._images, self._categories = (ids.images, dict(ids.categories)) if ids else ({}, {})
-        last = max((key for key in self._categories.values() if isinstance(key, int)), default=0)
+        keys = [coco_id(key, "an id") for key in self._categories.values()]
+        last = max((key for key in keys if isinstance(key, int)), default=0)
         others = [label for label in classes if label not in self._categories]
         self._categories |= {label: n for n, label in enumerate(others, start=last + 1)}
         self._started = False
@@ -50,8 +51,8 @@ def read_coco_results(path: Path, dataset: Dataset) -> list[Row]:
     if not isinstance(results, list) or not all(isinstance(item, dict) for item in results):
         raise UnusableFile(path, "is not a list of image_id, category_id, bbox and score records")
     ids = dataset.coco_ids or CocoIds({}, {})
-    images = {key: name for name, key in ids.images.items()}
-    categories = {key: name for name, key in ids.categories.items()}
+    images = {coco_id(key, "an id"): name for name, key in ids.images.items()}
+    categories = {coco_id(key, "an id"): name for name, key in ids.categories.items()}
     rows = []
     try:
         for number, item in enumerate(results, start=1):

@@ -10,6 +10,7 @@ import numpy as np
 
 from visionstruct.batches import in_batches
 from visionstruct.datasets.boxes import to_voc
+from visionstruct.datasets.formats.box_table import refuse_turns
 from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.oddities import Oddities
@@ -147,6 +148,9 @@ def read_detections(
     """The boxes of each of the data's images, unclipped. What was ignored is added to `notes`."""
     oddities = Oddities()
     rows = _read_rows(path, dataset, oddities)
+    corners = np.reshape([row.box or () for row in rows], (-1, 4))
+    if rows and corners.max() <= 1.01 and (len(rows) > 4 or corners.min() < 0):
+        raise UnusableFile(path, "its boxes are fractions of the image's size, not pixels")
     places = match_names((row.image for row in rows), dataset, path, oddities)
     orders: list[list[int]] = [[] for _ in dataset.samples]
     for order, row in enumerate(rows):
@@ -174,12 +178,16 @@ def _read_rows(path: Path, dataset: Dataset, oddities: Oddities) -> list[Row]:
         return read_voc_results(files, boxes=True)
     if files[0].suffix.lower() == ".json":
         return read_coco_results(files[0], dataset)
-    return _read_table(files[0])
+    return _read_table(files[0], oddities)
 
 
-def _read_table(path: Path) -> list[Row]:
+def _read_table(path: Path, oddities: Oddities) -> list[Row]:
     table = read_csv(path, _COLUMNS)
     columns = [table.column(name) or 0 for name in _COLUMNS]
+    refuse_turns(table, path)
+    for n, name in enumerate(table.header):
+        if name and n not in columns and name != "probability":
+            oddities.add("columns that are not read", name)
     rows = []
     try:
         for line, cells in table.rows:

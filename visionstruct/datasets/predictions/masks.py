@@ -109,7 +109,9 @@ def _with_figure(
 ) -> MaskConvention:
     values = survey.pixels.keys()
     binary = survey.soft or values <= {0, 255} or values <= {0, 1} or values == {0, 1, 255}
-    if truth.foreground and not binary and (len(values) > 2 or truth.foreground != (0,)):
+    if not binary and survey.shaded:
+        convention = MaskConvention(soft=True)
+    elif truth.foreground and not binary and (len(values) > 2 or truth.foreground != (0,)):
         convention = MaskConvention(truth.foreground)
     else:
         try:
@@ -142,6 +144,9 @@ def _match(
     masks: Sequence[File], dataset: Dataset, folder: Path, oddities: Oddities
 ) -> dict[int, File]:
     by_name = {without_image_suffix(mask.name): mask for mask in masks}
+    if twin := next((m for m in masks if by_name[without_image_suffix(m.name)] != m), None):
+        other = by_name[without_image_suffix(twin.name)]
+        raise UnusableFile(folder, f"{twin.name} and {other.name} are masks of one image; keep one")
     index = sample_index(dataset)
     theirs = {split_of(mask.folders) for mask in masks}
     other_split = dataset.split and not theirs & {None, dataset.split}

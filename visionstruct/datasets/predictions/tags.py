@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.predictions.classes import FILE_NAME, class_columns
+from visionstruct.datasets.predictions.classes import FILE_NAME, SCORE_COLUMNS, class_columns
 from visionstruct.datasets.predictions.naming import check_labels, match_names, require_every_image
 from visionstruct.datasets.predictions.rows import (
     Row,
@@ -26,13 +26,7 @@ def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScor
     files = choose_files(path, [FILE_NAME], "cls", dataset.split)
     if is_voc_result(files[0]):
         rows = read_voc_results(files, boxes=False)
-        cut = 0.5 if all(0 <= row.score <= 1 for row in rows) else 0
-        notes.append(
-            f"result files hold only scores, so a tag is given where it scores above {cut}"
-        )
-        given: dict[str, set[str]] = {row.image: set() for row in rows}
-        for row in (row for row in rows if row.score > cut):
-            given[row.image].add(row.label)
+        given = _above_cut(rows, notes)
     else:
         given, rows = _read_table(files[0], dataset, notes)
     oddities = Oddities()
@@ -52,6 +46,15 @@ def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScor
     return ClassScores(tuple(named), scores, tuple(joined(sorted(own)) for own in tags))
 
 
+def _above_cut(rows: list[Row], notes: list[str]) -> dict[str, set[str]]:
+    cut = 0.5 if all(0 <= row.score <= 1 for row in rows) else 0
+    notes.append(f"the results are only scores, so a tag is given where it scores above {cut}")
+    given: dict[str, set[str]] = {row.image: set() for row in rows}
+    for row in (row for row in rows if row.score > cut):
+        given[row.image].add(row.label)
+    return given
+
+
 def _read_table(
     path: Path, dataset: Dataset, notes: list[str]
 ) -> tuple[dict[str, set[str]], list[Row]]:
@@ -62,7 +65,13 @@ def _read_table(
     for _, cells in table.rows:
         given.setdefault(cells[image], set()).update(map(class_name, split(cells[label])))
     columns, rows = class_columns(table, set(dataset.classes).union(*given.values()), notes), []
+    score = table.column(*SCORE_COLUMNS)
     try:
+        if score is not None and not columns and len(given) < len(table.rows):  # a row a tag
+            for line, cells in table.rows:
+                [text] = numerals(table, [cells[score]], line)
+                rows.append(make_row(cells[image], cells[label], text, (), f"line {line}"))
+            return _above_cut(rows, notes), rows
         for line, cells in table.rows:
             filled = [column for column in columns if cells[column]]
             texts = zip(

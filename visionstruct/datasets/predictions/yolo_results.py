@@ -1,11 +1,11 @@
-"""YOLO's predictions: a text file an image, whose rows may end in a confidence."""
+"""YOLO's predictions: a text file an image, whose rows may end in a confidence and a track."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.formats.yolo import read_row
+from visionstruct.datasets.formats.yolo_rows import is_id, lie_in_box, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.naming import match_names
@@ -13,6 +13,8 @@ from visionstruct.datasets.predictions.rows import Row, is_voc_result, unreverse
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines, to_number
 from visionstruct.datasets.tree import File, list_files
+
+_SAMPLED_ROWS = 200
 
 
 def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:
@@ -31,23 +33,67 @@ def read_yolo_results(
     """An image with no file has no boxes."""
     by_name = {file.name.rpartition(".")[0]: file for file in files}
     settings = _settings(files[0], dataset, source)
-    rows = []
-    for name, place in match_names(by_name, dataset, source, oddities).items():
-        image, path = dataset.samples[place].image, by_name[name].path
-        lines = read_lines(path, MAX_SMALL_FILE_BYTES)
+    lines = {
+        (name, place): [
+            (f"line {n}", line.split())
+            for n, line in read_lines(by_name[name].path, MAX_SMALL_FILE_BYTES)
+        ]
+        for name, place in match_names(by_name, dataset, source, oddities).items()
+    }
+    everything = [fields for some in lines.values() for _, fields in some]
+    if not settings.keypoint_values and _are_poses(everything):
+        raise UnusableFile(
+            source, "its rows have keypoints; put their kpt_shape in a data.yaml in that folder"
+        )
+    tracked, rows = _are_tracked(everything, settings), []
+    for (name, place), some in lines.items():
+        size, path = np.tile(dataset.samples[place].image.size, 2), by_name[name].path
         try:
-            for number, line in lines:
-                fields, where = line.split(), f"line {number}"
-                if len(fields) % 2:
+            for where, fields in some:
+                end = _shape_end(fields, settings, tracked)
+                if tracked and len(fields) == end + 1 and is_id(fields[-1]):
+                    raise ValueError(
+                        f"{where} ends in a track id, with no confidence (see save_conf)"
+                    )
+                if not fields[end:]:
                     oddities.add("boxes with no confidence, scored 1 (see save_conf)", path)
-                    fields.append("1")
-                row = read_row(fields[:-1], where, settings)
-                x0, y0, x1, y1 = (np.tile(image.size, 2) * unreversed(row.box, where)).tolist()
-                score = to_number(fields[-1], f"the confidence on {where}")
+                row = read_row(fields[:end], where, settings)
+                x0, y0, x1, y1 = (size * unreversed(row.box, where)).tolist()
+                score = to_number(fields[end] if fields[end:] else 1, f"the confidence on {where}")
                 rows.append(Row(name, row.label, score, (x0, y0, x1, y1)))
         except ValueError as error:
             raise UnusableFile(path, str(error)) from error
     return rows
+
+
+def _shape_end(fields: list[str], settings: Settings, tracked: bool) -> int:
+    """How many fields come before the confidence."""
+    if settings.keypoint_values and len(fields) - settings.keypoint_values in (5, 6, 7):
+        return 5 + settings.keypoint_values
+    if len(fields) % 2 == 0:
+        return len(fields) - 1
+    return len(fields) - 2 * (tracked and len(fields) > 5 and is_id(fields[-1]))
+
+
+def _are_tracked(rows: Sequence[list[str]], settings: Settings) -> bool:
+    """A fraction may be 1 too, but not in every row, and never 2. Some rows may lack an id."""
+    longer = [fields for fields in rows if len(fields) > 5 + settings.keypoint_values]
+    ids = [fields for fields in longer if is_id(fields[-1])]
+    if any(float(fields[-1]) > 1 for fields in ids):
+        return len(ids) == len(longer) or any(len(fields) % 2 for fields in ids)
+    odd = [fields for fields in longer if len(fields) % 2]  # as a polygon with no confidence is
+    return bool(odd) and all(is_id(fields[-1]) for fields in odd)
+
+
+def _are_poses(rows: Sequence[list[str]]) -> bool:
+    """Outlines differ in length, but for the four corners of a turned box; poses never do."""
+    if len(rows) < 2 or len({len(fields) for fields in rows}) > 1 or len(rows[0]) < 12:
+        return False
+    try:
+        values = np.array(rows[:_SAMPLED_ROWS], float)[:, 1:].tolist()
+    except ValueError:  # named with its line
+        return False
+    return any(np.mean([lie_in_box(row, step) for row in values]) > 0.8 for step in (2, 3))
 
 
 def _settings(first: File, dataset: Dataset, source: Path) -> Settings:
@@ -57,4 +103,4 @@ def _settings(first: File, dataset: Dataset, source: Path) -> Settings:
     names = own.names if beside else dataset.class_numbers or own.names
     if not names and not all(name.isdecimal() for name in dataset.classes):
         raise UnusableFile(source, "numbers its classes; name them in a classes.txt in that folder")
-    return Settings(names or None)
+    return Settings(names or None, keypoint_values=own.keypoint_values)

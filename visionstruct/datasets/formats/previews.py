@@ -1,0 +1,50 @@
+"""The pictures that labelling tools write beside masks, for people to look at."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from visionstruct.datasets.mask_values import is_photograph
+from visionstruct.datasets.names import without_image_suffix
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.tree import MASK_WORDS, File, words
+
+_PREVIEW = re.compile(r"viz|visuali[sz](ations?|ed)|overla(ys?|id)|previews?|blended|thumbnails?")
+_TINTED = {"vis", "color", "colour", "colored", "coloured", "rgb"}  # only beside a word for masks
+_SUPERVISELY = {"masks_human", "masks_instances"}  # its truth is masks_machine
+
+
+def previews_by_name(pictures: Sequence[File]) -> list[File]:
+    """Those whose name or folder says so, and that have the name of another picture besides."""
+
+    def says_so(name: str) -> bool:
+        found = set(words(name))
+        return any(map(_PREVIEW.fullmatch, found)) or bool(found & _TINTED and found & MASK_WORDS)
+
+    def subject(file: File) -> tuple[str, ...]:
+        parts = re.findall(r"[^\W_]+", without_image_suffix(file.stem).lower())
+        return tuple(p for p in parts if not (p in MASK_WORDS | _TINTED or _PREVIEW.fullmatch(p)))
+
+    named = {p for p in pictures if says_so(p.stem) or any(map(says_so, p.folders))}
+    subjects = {subject(p) for p in pictures if p not in named} if named else set()
+    machine = any("masks_machine" in picture.folders for picture in pictures)
+    return [
+        p
+        for p in pictures
+        if (p in named and subject(p) in subjects) or (machine and _SUPERVISELY & set(p.folders))
+    ]
+
+
+def previews_by_content(masks_of: Mapping[File, Sequence[File]]) -> set[File]:
+    """Of an image's several mask files, those that show a photograph while others do not."""
+    alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
+    for image, masks in masks_of.items():
+        for mask in masks if masks[1:] else ():
+            own = set(words(image.name))
+            alike[(*(word for word in words(mask.name) if word not in own),)].append(mask)
+    previews = set()
+    for first, *others in alike.values():
+        with suppress(UnusableFile):  # listed when the data is checked
+            previews |= {first, *others} if is_photograph(first.path) else set()
+    return previews - {m for masks in masks_of.values() if previews >= set(masks) for m in masks}
