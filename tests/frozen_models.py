@@ -60,6 +60,7 @@ RECIPES = {
     "segment-classes-2": {"classes": "all", "grid": 12},
     "segment-tiles-2": {"grid": "full"},
     "localize-2": {"grid": 12},
+    "localize-3": {"grid": 12},
     "localize-channels-2": {"grid": 12, "channels": "1,3"},
     "localize-reviewed-2": {"grid": 16, "mirror": True, "components": 2},
     "localize-whole-2": {"grid": 12, "layout": "whole", "channels": "1,3"},

@@ -1,17 +1,14 @@
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from frozen_models import FOLDER
 from PIL import Image, ImageDraw
 from tiny_data import Notes, estimator, examples
 
-from visionstruct import Localizer, load
+from visionstruct import Localizer
 from visionstruct.datasets.records import Objects
-from visionstruct.errors import ModelError, OptionError
+from visionstruct.errors import OptionError
 from visionstruct.metrics.detection import box_overlaps
-from visionstruct.metrics.operating import curve_of
 
 
 def test_boxes_too_small_for_the_grid_are_announced():
@@ -92,16 +89,23 @@ def test_probabilities_rank_as_scores_and_thresholds_give_what_is_asked(model):
         model.predict(images, precision=90)
 
 
-def test_a_precision_out_of_reach_is_said_and_an_old_model_has_none(model):
-    poor = curve_of(np.array([2.0, 1]), np.array([False, True]), 4)
-    record = model._model
-    weak = Localizer.from_record(
-        replace(record, calibration=replace(record.calibration, curves=(poor, poor)))
+def test_plain_predictions_count_at_the_default_thresholds(model, command, tmp_path):
+    [image], [objects] = specks(1, 4)
+    Image.fromarray(image).save(tmp_path / "a.png")
+    model.save(tmp_path / "m")
+    counts, cuts = Counter(label for label, _ in objects), model.thresholds()
+    assert model.count([image]) == [{label: counts[label] for label in ("bar", "ring")}]
+    assert Counter(model.predict([image], threshold="auto")[0].labels) == counts
+    done = command(
+        "localize", "predict", tmp_path / "m", tmp_path / "a.png", "--out", tmp_path / "o"
     )
-    with pytest.warns(UserWarning, match=r"cannot reach a precision of 0\.9.*precision 0\.500"):
-        assert weak.thresholds(precision=0.9) == {"bar": 1, "ring": 1}
-    with pytest.raises(ModelError, match="earlier release"):
-        load(FOLDER / "localize-1.model").thresholds(precision=0.9)
+    assert done.status == 0
+    rows = (tmp_path / "o/counts.csv").read_text().split()[1:]
+    assert rows == [f"a.png,{label},{counts[label]}" for label in cuts]
+    every = len(model.predict([image])[0].labels)
+    assert len((tmp_path / "o/detections.csv").read_text().split()) - 1 == every > len(objects)
+    page = (tmp_path / "o/gallery.html").read_text("utf-8").replace("−", "-")
+    assert f"bar {cuts['bar']:.3f}, ring {cuts['ring']:.3f}" in page
 
 
 @pytest.mark.parametrize("format", ["csv", "coco", "voc", "voc-xml"])

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy.stats import binomtest
 
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.coco import coco_ap
-from visionstruct.metrics.operating import curve_of
+from visionstruct.metrics.operating import curve_of, interval, pooled
 
 
 def records(image, boxes, labels, **columns):
@@ -54,7 +55,14 @@ def test_coco_ap_equals_pycocotools(seed):
 def test_an_operating_point_keeps_what_it_says():
     scores, hits = np.array([5.0, 4, 4, 3, 2, 1]), np.array([1, 1, 0, 1, 0, 1], bool)
     curve = curve_of(scores, hits, 5)
-    assert curve.at_precision(0.75) == (2.5, 0.75, 0.6)
-    assert curve.at_precision(1) == (4.5, 1, 0.2)
-    assert curve.at_recall(0.3) == (3.5, 2 / 3, 0.4)
-    assert curve.at_recall(0.9).recall == 0.8
+    assert curve.thresholds[curve.rises].tolist() == [4.5, 3.5, 2.5, 1]
+    assert [curve.counts_at(score) for score in (6, 4, 2.5)] == [(0, 0), (2, 3), (3, 4)]
+    assert curve.break_even() == 1.5
+    both = pooled([curve_of(scores[part], hits[part], 3) for part in (np.s_[::2], np.s_[1::2])])
+    assert (both.counts_at(2.5), both.objects) == ((3, 4), 6)
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 3), (2, 2), (45, 50)])
+def test_the_interval_of_a_rate_is_the_exact_one(count, total):
+    expected = binomtest(count, total).proportion_ci()
+    assert interval(np.array(count), np.array(total)) == pytest.approx(tuple(expected))

@@ -255,7 +255,11 @@ def test_captions_never_cover_each_other(visit, crowded):
 def test_a_wanted_precision_gives_a_threshold_that_loses_no_hit(visit, crowded):
     page = visit(crowded)
     cats = page.locator("#thresholds tr", has_text="cat").locator("output")
-    assert cats.all_text_contents() == ["0.549", "100.0%", "75.0%", "--threshold 0.549"]
+    rates = ["100.0% (9 of 9)", "66.3% to 100.0%", "75.0% (9 of 12)", "42.8% to 94.5%"]
+    assert cats.all_text_contents() == ["too few boxes to tell", *rates, ""]
+    page.fill("#wanted", "70")
+    assert cats.all_text_contents() == ["0.549", *rates, "--threshold 0.549"]
+    page.fill("#wanted", "90")
     assert "localize predict 'my pets' IMAGES" in page.inner_text("#thresholds")
     page.select_option("#measure", "recall")
     assert cats.first.text_content() == "not reached"

@@ -1,6 +1,6 @@
 """What a score means for each class: its probability, and the precision and recall above it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,29 +9,46 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.learning.examples import Example
 from visionstruct.learning.probabilities import Sigmoids, fit_sigmoids
 from visionstruct.metrics.detection import match_detections
-from visionstruct.metrics.operating import Curve, curve_of
+from visionstruct.metrics.operating import Curve, curve_of, design_effect, pooled
 from visionstruct.persistence.archive import storable
 
-FEWEST_OBJECTS = 5  # held out of a class, for it to have its own thresholds
+FEWEST_OBJECTS = 5  # held out of a class, for it to have a default threshold of its own
+MISCOUNT = 0.1  # of the held-out objects, past which the best F1 gives way to the right count
 
 Answers = Sequence[tuple[Example[Objects], Detections]]  # on images that a model had not seen
 
 
-@storable("box-calibration/1")
+@storable("box-calibration/2")
 @dataclass(frozen=True, eq=False)
 class BoxCalibration:
     labels: tuple[str, ...]
     sigmoids: Sigmoids
-    curves: tuple[Curve, ...]
+    curves: tuple[Curve, ...]  # of each class's held-out boxes
+    defaults: tuple[float, ...]  # the thresholds at which boxes are counted
+    dependence: float  # how many held-out boxes say as much as one independent box
 
     def with_probabilities(self, found: Detections) -> Detections:
         classes = np.array([self.labels.index(label) for label in found.labels], int)
         return replace(found, probabilities=self.sigmoids(found.scores, classes))
 
+    def together(self) -> Curve:
+        """The curve of all classes, whose scores are the log odds of being right."""
+        maps = zip(self.curves, self.sigmoids.slopes, self.sigmoids.offsets, strict=True)
+        return pooled([replace(curve, scores=a * curve.scores + b) for curve, a, b in maps])
+
+    def thresholds_at(self, odds: float) -> list[float]:
+        """Each class's score with these log odds, but none under those of its held-out boxes."""
+        scores = (odds - self.sigmoids.offsets) / self.sigmoids.slopes
+        return [
+            float(max([score, *curve.scores[-1:]]))
+            for score, curve in zip(scores, self.curves, strict=True)
+        ]
+
 
 def calibrate(labels: tuple[str, ...], answers: Answers) -> BoxCalibration | None:
-    """From the answers on held-out images, if they hold any object."""
-    matches = match_detections([e.truth for e, _ in answers], [found for _, found in answers])
+    """From the answers on held-out images, if they found any object."""
+    truths, found = [e.truth for e, _ in answers], [own for _, own in answers]
+    matches = match_detections(truths, found)
     scores, hits, objects = [], [], []
     for label in labels:
         match = matches.get(label)
@@ -39,11 +56,35 @@ def calibrate(labels: tuple[str, ...], answers: Answers) -> BoxCalibration | Non
         scores.append(own_scores)
         hits.append(own_hits)
         objects.append(int(match.positives.sum()) if match else 0)
-    if not sum(objects):
+    if not any(own.any() for own in hits):
         return None
-    together = curve_of(np.concatenate(scores), np.concatenate(hits), sum(objects))
-    curves = tuple(
-        curve_of(*own) if own[2] >= FEWEST_OBJECTS else together
-        for own in zip(scores, hits, objects, strict=True)
+    curves = tuple(map(curve_of, scores, hits, objects))
+    rough = BoxCalibration(labels, fit_sigmoids(scores, hits), curves, (), 1.0)
+    defaults = _chosen(rough, Curve.best_f1)
+    boxes = sum(curve.counts_at(score)[1] for curve, score in zip(curves, defaults, strict=True))
+    if abs(boxes / sum(objects) - 1) > MISCOUNT:
+        defaults = _chosen(rough, Curve.break_even)
+    dependence = _dependence(answers, dict(zip(labels, defaults, strict=True)))
+    return replace(rough, defaults=defaults, dependence=dependence)
+
+
+def _chosen(calibration: BoxCalibration, rule: Callable[[Curve], float]) -> tuple[float, ...]:
+    shared = calibration.thresholds_at(rule(calibration.together()))
+    return tuple(
+        rule(curve) if curve.objects >= FEWEST_OBJECTS and curve.hits.any() else other
+        for curve, other in zip(calibration.curves, shared, strict=True)
     )
-    return BoxCalibration(labels, fit_sigmoids(scores, hits), curves)
+
+
+def _dependence(answers: Answers, thresholds: dict[str, float]) -> float:
+    """Copies and frames repeat their hits and mistakes, up to once for each image of a group."""
+    kept = [found.above(thresholds) for _, found in answers]
+    groups = np.unique([example.group for example, _ in answers], return_inverse=True)[1]
+    hits, boxes, objects = np.zeros((3, groups.max() + 1))
+    for match in match_detections([example.truth for example, _ in answers], kept).values():
+        ranking = match.ranking()
+        np.add.at(hits, groups[ranking.images], ranking.hits)
+        np.add.at(boxes, groups[ranking.images], 1)
+        np.add.at(objects, groups, match.positives)
+    effect = max(design_effect(hits, boxes), design_effect(hits, objects))
+    return float(np.clip(effect, 1, len(groups) / len(hits)))

@@ -33,9 +33,9 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
     ) -> Path:
         if flags.probabilities:
             model.check_probabilities()
-        thresholds, ids, shown = model.thresholds(**flags.cut), None, []
-        # Without a cut, files with scores hold every box, and the rest those that beat "no object".
-        counted = thresholds if flags.cut else model.thresholds(threshold=0)
+        counted, ids, shown = model.thresholds(**flags.cut), None, []
+        # Unless a cut is asked for, files with scores hold every box, as AP needs.
+        whole = not flags.cut and flags.format != "voc-xml"
         if flags.format == "coco":
             ids, note = find_coco_ids(images, flags.annotations)
             if model.progress:
@@ -44,7 +44,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         def answers() -> Iterator[Detections]:
             for found in model.lazy_detections(images):
                 shown.append(drawn_boxes(found, counted))
-                yield found.above(counted if flags.format == "voc-xml" else thresholds)
+                yield found if whole else found.above(counted)
 
         written = write_detections(
             out,
@@ -57,7 +57,8 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             probabilities=flags.probabilities,
         )
         about = Predicted("localize", model.describe(), written.relative_to(out).as_posix())
-        write_localization_gallery(out, images, shown, counted, about)
+        reason = _reason(flags, model.is_calibrated)
+        write_localization_gallery(out, images, shown, counted, about, reason)
         return written
 
     def evaluate(
@@ -83,6 +84,20 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
     def baseline(self, dataset: Dataset) -> Baseline:
         return mean_boxes(_objects(dataset), [image.size for image in dataset.images])
+
+
+def _reason(flags: BoxFiles, calibrated: bool) -> str:
+    """Where the thresholds come from."""
+    if flags.threshold is not None:
+        return "The threshold was given."
+    if flags.cut:
+        [(measure, wanted)] = flags.cut.items()
+        return (
+            f"Held-out training images chose these for a {measure} of {wanted:g} over all classes."
+        )
+    if calibrated:
+        return "These are each class's best on held-out training images."
+    return "This model has no held-out boxes to choose a threshold by, so its counts are rough."
 
 
 def _objects(dataset: Dataset) -> list[Objects]:

@@ -1,9 +1,9 @@
 """`Localizer`: scored boxes of each class."""
 
-import warnings
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -24,10 +24,12 @@ from visionstruct.localize.detector import Detector
 from visionstruct.localize.doubts import doubted_boxes
 from visionstruct.localize.options import CutOff, LocalizeOptions
 from visionstruct.localize.predictor import BoxPredictor, detect_all
+from visionstruct.localize.thresholds import evidence, thresholds_for
 from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
 from visionstruct.localize.whole_learner import train_whole
 from visionstruct.metrics.baselines import mean_boxes
 from visionstruct.metrics.detection import detection_metrics
+from visionstruct.metrics.operating import Measure
 from visionstruct.options import with_parameters
 from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
@@ -104,14 +106,23 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         *,
         precision: float | None = None,
         recall: float | None = None,
-        threshold: float | None = None,
+        threshold: float | Literal["auto"] | None = None,
     ) -> list[Detections]:
-        """Each image's boxes, best first. A score above zero beats "no object".
+        """Each image's boxes, best first, down to the most unlikely, as AP needs.
 
-        Any one of the arguments of `thresholds` keeps only the boxes that reach their class's.
+        `threshold="auto"` keeps those that `count` counts. Any one of the arguments of `thresholds`
+        keeps those that reach their class's.
         """
-        cuts = self.thresholds(precision=precision, recall=recall, threshold=threshold)
+        if precision is None and recall is None and threshold is None:
+            threshold = -np.inf
+        score = None if threshold == "auto" else threshold
+        cuts = self.thresholds(precision=precision, recall=recall, threshold=score)
         return [found.above(cuts) for found in self.lazy_detections(as_images(images))]
+
+    def count(self, images: Iterable[ImageLike]) -> list[dict[str, int]]:
+        """Each image's number of objects of each class, at the default thresholds."""
+        counts = (Counter(found.labels) for found in self.predict(images, threshold="auto"))
+        return [{label: own[label] for label in self.classes_} for own in counts]
 
     def thresholds(
         self,
@@ -120,30 +131,23 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         recall: float | None = None,
         threshold: float | None = None,
     ) -> dict[str, float]:
-        """Each class's lowest score for this precision or recall on held-out training images.
+        """Each class's lowest score to keep: by default, its best on held-out training images.
 
-        A class that cannot reach it gets a warning, and the score that comes nearest.
+        A precision or a recall is that of all classes together. If the held-out training images do
+        not show it, a `ModelError` says what they do show, and how many more objects are needed.
         """
         CutOff(precision=precision, recall=recall, threshold=threshold)
         wanted = precision or recall
-        if not wanted:
-            return dict.fromkeys(self.classes_, -np.inf if threshold is None else threshold)
+        if not wanted and (threshold is not None or not self.is_calibrated):
+            return dict.fromkeys(self.classes_, threshold or 0.0)
         calibration: BoxCalibration = self._calibration("thresholds for a precision or a recall")
-        name, cuts = "precision" if precision else "recall", {}
-        for label, curve in zip(calibration.labels, calibration.curves, strict=True):
-            point = curve.at_precision(wanted) if precision else curve.at_recall(wanted)
-            cuts[label] = point.threshold
-            reached = f"precision {point.precision:.3f} and recall {point.recall:.3f}"
-            if getattr(point, name) < wanted:
-                warnings.warn(
-                    f"{label} cannot reach a {name} of {wanted:g}: on held-out images it comes "
-                    f"nearest at a score of {point.threshold:.3f}, with {reached}",
-                    stacklevel=2,
-                )
-            elif self.progress:
-                self.progress.note(
-                    f"{label}: from a score of {point.threshold:.3f}, held-out {reached}"
-                )
+        cuts = dict(zip(calibration.labels, calibration.defaults, strict=True))
+        if wanted:
+            measure: Measure = "precision" if precision else "recall"
+            cuts = thresholds_for(calibration, measure, wanted)
+        if self.progress:
+            for line in evidence(calibration, cuts):
+                self.progress.note(line)
         return cuts
 
     def lazy_detections(self, images: Sequence[ImageSource]) -> Iterator[Detections]:

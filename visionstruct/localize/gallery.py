@@ -45,8 +45,12 @@ def write_localization_gallery(
     detections: Sequence[Detections],
     thresholds: Mapping[str, float],
     about: Predicted,
+    reason: str = "",
 ) -> None:
-    """Write gallery.html: each image with the boxes that reach their class's threshold."""
+    """Write gallery.html: each image with the boxes that reach their class's threshold.
+
+    `reason` says why the thresholds are what they are.
+    """
     keys = overlays.class_keys(sorted({label for found in detections for label in found.labels}))
 
     def card_of(image: ImageSource, found: Detections) -> Card:
@@ -70,8 +74,10 @@ def write_localization_gallery(
         for found in detections
     ]
     cards = [card_of(images[n], detections[n]) for n in np.argsort(margins, kind="stable")]
+    stated = ", ".join(f"{label} {number(score, '.3f')}" for label, score in thresholds.items())
     caption = (
-        "The boxes that are counted are drawn, and an image with none shows its best box dotted. "
+        f"Boxes are counted and drawn from these scores up: {stated}. {reason} "
+        "An image with none shows its best box dotted. "
         "Confidence is the distance from the threshold of the box nearest to it."
     )
     legend = [*overlays.class_legend(keys), palette.WEAK]

@@ -44,24 +44,26 @@ def _check_score(name: str, value: float) -> None:
         raise OptionError(f"{name} must be a number; got {value!r}")
 
 
-_cut = partial(option, None, takes=float, panel="Output", shown="every box")
+_cut = partial(option, None, takes=float, panel="Output", shown="none")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CutOff:
     precision: float | None = _cut(
-        "Keep as many boxes as had this precision on held-out images.",
+        "Keep the most boxes for which held-out images show this precision.",
         check=_check_share,
         metavar="P",
     )
     recall: float | None = _cut(
-        "Keep as few boxes as had this recall on held-out images.", check=_check_share, metavar="R"
+        "Keep the fewest boxes for which held-out images show this recall.",
+        check=_check_share,
+        metavar="R",
     )
     threshold: float | None = _cut(
         "The lowest score to keep.",
         check=_check_score,
         metavar="SCORE",
-        shown="every box, or 0 for voc-xml and counts",
+        shown="each class's own for counts and voc-xml; else every box",
     )
 
     def __post_init__(self) -> None:

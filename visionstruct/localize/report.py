@@ -13,13 +13,19 @@ from visionstruct.metrics.bootstrap import mean_ap_interval
 from visionstruct.metrics.coco import coco_ap
 from visionstruct.metrics.detection import (
     Matches,
-    Outcome,
     detection_metrics,
     match_detections,
     mean_metrics,
     scored_classes,
 )
-from visionstruct.metrics.operating import curve_of, short_threshold
+from visionstruct.metrics.operating import (
+    Curve,
+    curve_of,
+    interval,
+    pooled,
+    short_threshold,
+    supported,
+)
 from visionstruct.metrics.ranking import Ranking
 from visionstruct.report import overlays
 from visionstruct.report.evaluation import (
@@ -51,7 +57,7 @@ FIGURES = {
     ),
 }
 _OVERLAPS = [step / 20 for step in range(2, 20)]
-MOST_POINTS = 200  # steps of precision or recall, in the table of thresholds
+MOST_POINTS = 200  # steps of recall, in the table of thresholds
 
 
 def write_localization_report(
@@ -89,7 +95,7 @@ def write_localization_report(
         plots=_plots(rankings, aps),
         by_class={name: figures["ap"] for name, figures in per_class.items()},
         tables=[_class_table(per_class, rankings, marks, scored)],
-        thresholds=_thresholds(scored),
+        thresholds=_thresholds(matches),
         gallery=outcome_gallery(images, detections, marks, top_ious, cut_offs, heat_map),
         results=[
             {"image": image.name, **_tally(marks[n]), "top_iou": top_ious[n]}
@@ -102,46 +108,39 @@ def write_localization_report(
 
 def _cut_off(match: Matches) -> float:
     """The score at which a class's F1 peaks, which suits any tool's scale; 0 without a hit."""
-    outcomes = match.outcomes()
-    hits, answers = np.cumsum(outcomes == Outcome.HIT), np.cumsum(outcomes != Outcome.IGNORED)
+    scores, hits = match.counted()
     if not hits.any():
         return 0.0
-    last_tied = np.searchsorted(-match.scores, -match.scores, side="right") - 1
-    return float(match.scores[np.argmax((hits / (answers + match.positives.sum()))[last_tied])])
+    curve = curve_of(scores, hits, int(match.positives.sum()))
+    return float(scores[scores >= curve.best_f1()].min())
 
 
-def _thresholds(scored: dict[str, Matches]) -> list[tuple[str, Points]]:
-    """For all classes together, and for each: the points that no other beats on both counts."""
-    answers = {
-        name: (*match.counted(), int(match.positives.sum())) for name, match in scored.items()
-    }
-    rows = list(answers.items())
-    if len(rows) > 1:
-        scores, hits, objects = zip(*answers.values(), strict=True)
-        rows.insert(
-            0,
-            ("All classes together", (np.concatenate(scores), np.concatenate(hits), sum(objects))),
-        )
-    return [(name, _points(*own)) for name, own in rows]
+def _thresholds(matches: dict[str, Matches]) -> list[tuple[str, Points]]:
+    """For all classes together, those with only false boxes too, and for each that has objects."""
+    curves = {name: curve_of(*m.counted(), int(m.positives.sum())) for name, m in matches.items()}
+    rows = [(name, curve) for name, curve in curves.items() if curve.objects]
+    if rows and len(curves) > 1:
+        rows.insert(0, ("All classes together", pooled(list(curves.values()))))
+    return [(name, _points(curve)) for name, curve in rows]
 
 
-def _points(scores: np.ndarray, hits: np.ndarray, objects: int) -> Points:
-    if not hits.any():
-        return []
-    curve = curve_of(scores, hits, objects)
-    best = np.flatnonzero(curve.precisions >= np.maximum.accumulate(curve.precisions[::-1])[::-1])
-    # Of very many, keep the last at each step of precision and the first at each step of recall.
-    steps = [
-        np.floor(MOST_POINTS * values[best] + 1e-9) for values in (curve.precisions, curve.recalls)
-    ]
-    best = best[(np.diff(steps[0], append=-1) != 0) | (np.diff(steps[1], prepend=-1) != 0)]
+def _points(curve: Curve) -> Points:
+    places = curve.rises
+    steps = MOST_POINTS * curve.hits[places] // curve.objects
+    places = places[np.diff(steps, append=-1) != 0]
+    hits = curve.hits[places]
+
+    def rates(totals: np.ndarray) -> list[list[float]]:
+        shares = np.column_stack([*interval(hits, totals), supported(hits, totals)])
+        return np.column_stack([totals, np.floor(1e4 * shares + 1e-6) / 1e4]).tolist()
+
+    precisions, recalls = (rates(curve.totals(one)[places]) for one in ("precision", "recall"))
+    texts = [short_threshold(score, curve.scores) for score in curve.scores[places]]
     return [
-        (
-            short_threshold(curve.thresholds[n], scores),
-            float(curve.precisions[n]),
-            float(curve.recalls[n]),
+        {"threshold": text, "hits": count, "precision": precision, "recall": recall}
+        for text, count, precision, recall in zip(
+            texts, hits.tolist(), precisions, recalls, strict=True
         )
-        for n in best
     ]
 
 
@@ -174,6 +173,10 @@ def _plots(rankings: dict[str, Ranking], aps: dict[str, list[float]]) -> list[Pl
     ]
 
 
+def _of_images(share: float, images: int) -> str:
+    return f"{percent(share)} ({round(share * images):,} of {images:,})"
+
+
 def _class_table(
     per_class: dict[str, dict[str, float]],
     rankings: dict[str, Ranking],
@@ -184,16 +187,17 @@ def _class_table(
     rows: list[Sequence[Cell]] = [
         (
             Link(name, name),
+            f"{figures['objects']:,}",
             percent(figures["ap"]),
             rankings[name],
-            percent(figures["corloc"]),
+            _of_images(figures["corloc"], int((scored[name].positives > 0).sum())),
             percent(figures["mean_iou"]),
             short_threshold(figures["cut_off"], scored[name].scores),
             *(f"{counts[name, key]:,}" for key in COUNTED),
         )
         for name, figures in sorted(per_class.items(), key=lambda item: item[1]["ap"])
     ]
-    columns = ["Class", "AP", "Precision-recall", "CorLoc", "Mean IoU", "Cut-off"]
+    columns = ["Class", "Objects", "AP", "Precision-recall", "CorLoc", "Mean IoU", "Cut-off"]
     caption = (
         "Lowest AP first. The cut-off is the score that best balances precision and recall (F1) "
         "on these images. The four counts are taken there; the other figures use every detection."

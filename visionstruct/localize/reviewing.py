@@ -29,35 +29,34 @@ LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no be
 def add_reviewer(
     tuner: Tuner,
     final: Detector,
-    trial: Detector,
+    trials: Sequence[Detector],
     examples: Sequence[Example[Objects]],
-    held: set[int],
+    folds: Sequence[set[int]],
     turns: int,
     wanted: bool,
 ) -> tuple[Detector, Answers]:
-    """`trial` has not seen the `held` groups. Its answers on them come back too."""
-    workspace, judged = tuner.workspace, [e for e in examples if e.group in held]
-    reviewer = None
+    """Each of the `trials` has not seen its fold. Their answers on those come back too."""
+    workspace, reviewer = tuner.workspace, None
     if wanted and sum((~e.truth.difficult).sum() for e in examples) >= FEWEST_OBJECTS:
-        first, reviewer = _reviewers(tuner, trial, examples, held, turns)
-        trial = replace(trial, reviewer=first)
-    looks = workspace.map("validating", trial.look, views_of(judged))
+        reviewer, *others = _reviewers(tuner, trials[0], examples, [set(), *folds], turns)
+        trials = [replace(t, reviewer=other) for t, other in zip(trials, others, strict=True)]
+    judged, looks = [], []
+    for trial, fold in zip(trials, folds, strict=True):
+        unseen = [example for example in examples if example.group in fold]
+        judged += unseen
+        looks += workspace.map("validating", trial.look, views_of(unseen))
     truths = [example.truth for example in judged]
 
     def answers(detector: Detector) -> list[Detections]:
         return [detector.decide(*look, e.view.size) for look, e in zip(looks, judged, strict=True)]
 
     if reviewer:
-        start = ap_over_overlaps(truths, answers(trial))
         luck = LUCKY_OBJECTS / max(sum(len(truth.boxes) for truth in truths), 1)
-        reviewing, best = settled(trial, lambda one: ap_over_overlaps(truths, answers(one)), luck)
-        if best > start:
-            trial = reviewing
-            final = replace(final, reviewer=reviewer, trust=trial.trust, stride=trial.stride)
-            workspace.progress.note(
-                f"a second look at each box raises the held-out AP from {start:.3f} to {best:.3f}"
-            )
-    return final, list(zip(judged, answers(trial), strict=True))
+        reviewing, best = settled(final, lambda one: ap_over_overlaps(truths, answers(one)), luck)
+        if best > ap_over_overlaps(truths, answers(final)):
+            final = replace(reviewing, reviewer=reviewer)
+            workspace.progress.note("held-out images gain by a second look at each box")
+    return final, list(zip(judged, answers(final), strict=True))
 
 
 def settled(
@@ -75,9 +74,13 @@ def settled(
 
 
 def _reviewers(
-    tuner: Tuner, trial: Detector, examples: Sequence[Example[Objects]], held: set[int], turns: int
+    tuner: Tuner,
+    trial: Detector,
+    examples: Sequence[Example[Objects]],
+    folds: Sequence[set[int]],
+    turns: int,
 ) -> list[Reviewer]:
-    """One that has not seen the held groups, and one that has."""
+    """For each fold, one that has not seen it."""
     workspace, seed, cells = tuner.workspace, tuner.settings.seed, trial.cells
     half = min(MOST_LESSONS, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
     counts = Counter(label for example in examples for label in example.truth.labels)
@@ -94,11 +97,9 @@ def _reviewers(
     busy = [n for n, job in enumerate(jobs) if job[2].any() or job[3]]
     collect = partial(lessons_of, cells, trial.finder)
     parts = workspace.map("collecting boxes", collect, [jobs[n] for n in busy])
-    out = np.repeat(
-        [examples[n].group in held for n in busy], [len(part.classes) for part in parts]
-    )
+    groups = np.repeat([examples[n].group for n in busy], [len(part.classes) for part in parts])
     lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
     fit = partial(fit_reviewer, cells, len(trial.labels), turns, seed, lessons)
-    subsets = [np.flatnonzero(~out), np.arange(len(out))]
+    subsets = [np.flatnonzero(~np.isin(groups, list(fold))) for fold in folds]
     return workspace.threaded("training the second look", fit, subsets)

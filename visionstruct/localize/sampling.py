@@ -7,8 +7,11 @@ from itertools import zip_longest
 import numpy as np
 
 from visionstruct.datasets.records import Objects
-from visionstruct.learning.examples import Example, hold_out
+from visionstruct.learning.examples import Example, folds
 from visionstruct.localize.pyramid import Pyramid
+
+FOLDS = 4
+ENOUGH_OBJECTS = 300  # held out; they fix a recall to about 0.03, and each fold costs a fit
 
 Examples = Sequence[Example[Objects]]
 
@@ -31,11 +34,19 @@ def within_budget(
     return some_images(examples, max(round(cells / each), 1), seed)
 
 
-def split_images(examples: Examples, seed: int) -> set[int]:
-    """The groups to hold out. Every class keeps an image to learn from."""
-    kept, held = hold_out(examples, _Rarest(examples), seed)
-    learned = {label for example in kept for label in _classes(example.truth)}
-    return {e.group for e in held} - {e.group for e in held if _classes(e.truth) - learned}
+def image_folds(examples: Examples, seed: int) -> list[set[int]]:
+    """The groups to hold out in turn, until they have enough objects. There may be none.
+
+    Without any one fold, every class keeps an image to learn from.
+    """
+    chosen, objects = [], 0
+    for fold in folds(examples, _Rarest(examples), FOLDS, seed):
+        learned = {label for e in examples if e.group not in fold for label in _classes(e.truth)}
+        held = fold - {e.group for e in examples if _classes(e.truth) - learned}
+        if held and objects < ENOUGH_OBJECTS:
+            chosen.append(held)
+            objects += sum((~e.truth.difficult).sum() for e in examples if e.group in held)
+    return chosen
 
 
 def _classes(objects: Objects) -> set[str]:

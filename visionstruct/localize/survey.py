@@ -137,23 +137,31 @@ def in_pieces(
     if pyramid.grid:
         return list(examples)
     side, pieces, few = _piece_side(pyramid, scales), [], len(examples) < FEW_IMAGES
+    places: list[tuple[int, int, int]] = []
     for example in examples:
         xs, ys = (
             np.linspace(0, n, max(round(n / side), 1) + 1).astype(int) for n in example.view.size
         )
         if len(xs) == len(ys) == 2:
             pieces.append(example)
+            places.append((example.group, 0, 0))
             continue
         for i, j in np.ndindex(len(ys) - 1, len(xs) - 1):
             window = int(xs[j]), int(ys[i]), int(xs[j + 1]), int(ys[i + 1])
-            # Of a few large images, pieces are held out. A crop is told from its image by digest.
             view = (
                 View(example.view.image.cropped(window))
                 if few
                 else replace(example.view, window=window)
             )
             pieces.append(replace(example, view=view, truth=_within(example.truth, window)))
-    return [replace(piece, group=n) for n, piece in enumerate(pieces)] if few else pieces
+            places.append((example.group, i, j))
+    if not few:
+        return pieces
+    # Of a few large images, pieces are held out, each with the same piece of the image's copies.
+    return [
+        replace(piece, group=places.index(place), number=n)
+        for n, (piece, place) in enumerate(zip(pieces, places, strict=True))
+    ]
 
 
 def _piece_side(pyramid: Pyramid, scales: Sequence[ClassScale]) -> float:

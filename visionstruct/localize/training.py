@@ -17,12 +17,13 @@ from visionstruct.localize import survey
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.cells import Cells, backbone_views, fit_cells
 from visionstruct.localize.components import split_components
+from visionstruct.localize.cross_fitting import fit_without
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.finder import ClassModel, Finder
 from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.parts_learner import PartsLearner
 from visionstruct.localize.reviewing import add_reviewer
-from visionstruct.localize.sampling import some_images, split_images, within_budget
+from visionstruct.localize.sampling import image_folds, some_images, within_budget
 from visionstruct.localize.turning import turns_are_natural
 from visionstruct.localize.windows import Cutter, Mistake, Wanted, Window
 from visionstruct.metrics.detection import HIT_OVERLAP
@@ -42,17 +43,16 @@ def train_parts(
     images: Sequence[Example[Objects]],
     labels: Sequence[str],
 ) -> tuple[Detector, list[Fit], Answers]:
-    """The detector, its fits, and the answers of a like one on images that it was not shown."""
+    """The detector, its fits, and the answers of like ones on images that they were not shown."""
     workspace, seed = tuner.workspace, tuner.settings.seed
     pyramid, scales = survey.choose_pyramid(images, labels, options.grid)
     pieces = some_images(survey.in_pieces(images, pyramid, scales), MOST_IMAGES, seed)
-    held = split_images(pieces, seed)
+    folds = image_folds(pieces, seed)
+    held = folds[0] if folds else set()
     tile = survey.token_tile(pyramid, scales, BACKBONE_TOKENS)
     workspace.prepared(backbone_views(views_of(pieces), tile))
     cells = workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
-    turns = (
-        1 if not options.mirror else 8 if turns_are_natural(workspace, cells, pieces, held) else 2
-    )
+    turns = 1 if not options.mirror else 8 if turns_are_natural(workspace, cells, pieces) else 2
     models = []
     for label, scale in zip(labels, scales, strict=True):
         aspects = survey.log_sides(images, label, pyramid) @ (1, -1)
@@ -70,17 +70,18 @@ def train_parts(
         tuner.tune(one.model.label, one, one.examples, held, rehearse=True)
         for one in rounds.learners
     ]
+    rehearsed = [
+        fit_without(tuner, learner, learner.examples, one, folds)
+        for learner, one in zip(rounds.learners, tuned, strict=True)
+    ]
     del rounds  # its windows take as much memory as the reviewer's lessons will
     overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
     final = Detector(cells, Finder(pyramid, tuple(one.predictor for one in tuned)), overlaps)
-    fits, rehearsed = (
-        [one.fit for one in tuned],
-        tuple(one.rehearsed or one.predictor for one in tuned),
-    )
-    if tuner.should_stop() or not any(one.rehearsed for one in tuned):
+    fits = [one.fit for one in tuned]
+    if tuner.should_stop() or not folds:
         return final, fits, []
-    trial = replace(final, finder=Finder(pyramid, rehearsed))
-    final, answers = add_reviewer(tuner, final, trial, pieces, held, turns, options.review)
+    trials = [replace(final, finder=Finder(pyramid, own)) for own in zip(*rehearsed, strict=True)]
+    final, answers = add_reviewer(tuner, final, trials, pieces, folds, turns, options.review)
     return final, fits, answers
 
 

@@ -13,34 +13,36 @@ from visionstruct.localize.cells import Cells, Scene
 from visionstruct.localize.reviewer import crops_of
 from visionstruct.localize.sampling import some_images
 
-IMAGES, OBJECTS_PER_IMAGE, FEWEST_HELD = 80, 8, 8
+IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32
 TELLING = 0.8  # the share of held-out objects told from their turned copies; chance is a half
 UPSIDE_DOWN, TRANSPOSED = 2, 4
 
 
 def turns_are_natural(
-    workspace: Workspace, cells: Cells, examples: Sequence[Example[Objects]], held: set[int]
+    workspace: Workspace, cells: Cells, examples: Sequence[Example[Objects]]
 ) -> bool:
-    """Turned copies are as good as new objects, if a linear rule cannot tell the two apart."""
+    """Turned copies are as good as new objects, if a linear rule cannot tell the two apart.
+
+    Each group is held out in turn, since a single quarter leaves the answer to luck.
+    """
     chosen = [e for e in some_images(examples, IMAGES, 0) if not e.truth.difficult.all()]
     rows = [np.flatnonzero(~e.truth.difficult) for e in chosen]
     rows = [own[:: (len(own) - 1) // OBJECTS_PER_IMAGE + 1] for own in rows]
     jobs = [(e.view, e.truth.boxes[own]) for e, own in zip(chosen, rows, strict=True)]
     pairs = [(e, row) for e, own in zip(chosen, rows, strict=True) for row in own]
     labels = np.array([example.truth.labels[row] for example, row in pairs])
-    out = np.array([example.group in held for example, _ in pairs], bool)
-    if out.sum() < FEWEST_HELD:
+    groups = np.array([example.group for example, _ in pairs])
+    teachers = (labels[:, None] == labels) & (groups[:, None] != groups)
+    judged = teachers.any(axis=1)
+    if judged.sum() < FEWEST_OBJECTS:
         return False
     crops = np.concatenate(workspace.map("fitting the features", partial(_crops, cells), jobs))
     crops += cells.turned(crops, 1)
     shares = []
     for turn in (UPSIDE_DOWN, TRANSPOSED):
         changes = (crops - cells.turned(crops, turn)).reshape(len(crops), -1)
-        told = [
-            changes[out & (labels == label)] @ changes[~out & (labels == label)].sum(axis=0) > 0
-            for label in np.unique(labels)
-        ]
-        shares.append(np.concatenate(told).mean())
+        told = (changes @ changes.T * teachers).sum(axis=1) > 0
+        shares.append(told[judged].mean())
     if natural := max(shares) < TELLING:
         workspace.progress.note("held-out objects lie any way up, so training turns them too")
     return bool(natural)

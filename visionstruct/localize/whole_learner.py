@@ -19,10 +19,11 @@ from visionstruct.learning.examples import Example, views_of, weights_of, with_m
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import Tuned, Tuner
 from visionstruct.localize.calibration import Answers
+from visionstruct.localize.cross_fitting import fit_without
 from visionstruct.localize.features import OnGrid, fit_cell_features
 from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, best_first
-from visionstruct.localize.sampling import split_images
+from visionstruct.localize.sampling import image_folds
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
 from visionstruct.metrics.detection import HIT_OVERLAP, ap_over_overlaps
 from visionstruct.problems.box import BoxProblem, Target, targets_of
@@ -82,22 +83,26 @@ def train_whole(
         cells = workspace.fit_features(fit_words, (WORDS, grid), views, seed)
     else:
         cells = workspace.fit_features(fit_cell_features, (), views, seed)
-    held, tuned = split_images(examples, seed), []
+    folds, tuned = image_folds(examples, seed), []
     for learner in learners:
         if tuner.stopped:
             tuner.warnings.append(
                 f"training was stopped before {learner.label}, which the model lacks"
             )
         else:
-            tuned.append(learner.fit(cells, held))
-    judged = [n for n, example in enumerate(examples) if example.group in held]
-    found = [
-        learner.detect(one.rehearsed, [learner.examples[n] for n in judged])
+            tuned.append(learner.fit(cells, folds[0] if folds else set()))
+    rehearsed = [
+        fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(learners, tuned, strict=False)
-        if one.rehearsed
     ]
-    whole = zip(judged, *found, strict=True) if len(found) == len(learners) else ()
-    answers = [(examples[n], best_first(own)) for n, *own in whole]
+    answers = []
+    for k, fold in enumerate([] if tuner.should_stop() else folds):
+        judged = [n for n, example in enumerate(examples) if example.group in fold]
+        found = [
+            learner.detect(own[k], [learner.examples[n] for n in judged])
+            for learner, own in zip(learners, rehearsed, strict=True)
+        ]
+        answers += [(examples[n], best_first(own)) for n, *own in zip(judged, *found, strict=True)]
     return tuple(one.predictor for one in tuned), [one.fit for one in tuned], answers
 
 

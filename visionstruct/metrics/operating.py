@@ -1,50 +1,100 @@
-"""The score from which answers have a wanted precision or recall."""
+"""The score from which answers have a wanted precision or recall, and how sure that is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
+from scipy.special import betaincinv
 
 from visionstruct.persistence.archive import storable
 
+TAIL = 0.025  # beyond each end of an interval
+SHORTFALL = 0.05  # the most by which an interval may reach under a rate that is offered
+EXCESS = 0.5  # or this share of the mistakes that the rate allows, if that is less
 
-class Point(NamedTuple):
-    threshold: float  # answers that score this or more are kept
-    precision: float
-    recall: float
+Measure = Literal["precision", "recall"]
 
 
-@storable("operating-curve/1")
+@storable("operating-curve/2")
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A point for each score at which an answer is right, highest first."""
+    """For each score, highest first, how many answers reach it and how many of those are right."""
 
-    thresholds: np.ndarray
-    precisions: np.ndarray
-    recalls: np.ndarray
+    scores: np.ndarray
+    hits: np.ndarray
+    answers: np.ndarray
+    objects: int
 
-    def at_precision(self, wanted: float) -> Point:
-        """The point with most recall of those that reach it or, if none does, come nearest."""
-        enough = self.precisions >= min(wanted, self.precisions.max())
-        return self._point(int(np.flatnonzero(enough)[-1]))
+    @property
+    def thresholds(self) -> np.ndarray:
+        """Halfway to the next lower score, since new answers fall in that gap too."""
+        return (self.scores + np.append(self.scores[1:], self.scores[-1:])) / 2
 
-    def at_recall(self, wanted: float) -> Point:
-        """The first point that reaches it, or else the last."""
-        return self._point(min(int(np.searchsorted(self.recalls, wanted)), len(self.recalls) - 1))
+    @property
+    def rises(self) -> np.ndarray:
+        """The places at which a hit is gained. A threshold anywhere else only adds mistakes."""
+        return np.flatnonzero(np.diff(self.hits, prepend=0))
 
-    def _point(self, place: int) -> Point:
-        return Point(*(float(v[place]) for v in (self.thresholds, self.precisions, self.recalls)))
+    def totals(self, measure: Measure) -> np.ndarray:
+        """What the hits are a share of."""
+        return self.answers if measure == "precision" else np.full(len(self.hits), self.objects)
+
+    def counts_at(self, threshold: float) -> tuple[int, int]:
+        """The hits and the answers that reach it."""
+        kept = self.scores >= threshold
+        return int(self.hits[kept].max(initial=0)), int(self.answers[kept].max(initial=0))
+
+    def best_f1(self) -> float:
+        """The threshold at which the harmonic mean of precision and recall peaks."""
+        return float(self.thresholds[np.argmax(self.hits / (self.answers + self.objects))])
+
+    def break_even(self) -> float:
+        """The threshold that keeps as many answers as there are objects."""
+        return float(np.interp(self.objects, self.answers, self.thresholds))
 
 
-def curve_of(scores: np.ndarray, hits: np.ndarray, positives: int) -> Curve:
-    """A threshold lies halfway to the next lower score, since new answers fall in that gap too."""
-    if not hits.any():
-        return Curve(np.array([np.inf]), np.zeros(1), np.zeros(1))
+def curve_of(
+    scores: np.ndarray, hits: np.ndarray, objects: int, answers: np.ndarray | None = None
+) -> Curve:
+    """Each score stands for one answer, unless `answers` says how many."""
     levels, places = np.unique(-scores, return_inverse=True)
-    new = np.bincount(places, hits)
-    found, answers = new.cumsum(), np.bincount(places).cumsum()
-    thresholds = -(levels + np.append(levels[1:], levels[-1])) / 2
-    return Curve(thresholds[new > 0], (found / answers)[new > 0], found[new > 0] / positives)
+    found, given = (np.bincount(places, own).cumsum().astype(int) for own in (hits, answers))
+    return Curve(-levels, found, given, objects)
+
+
+def pooled(curves: Sequence[Curve]) -> Curve:
+    """Of all their answers together."""
+    steps = [(c.scores, *np.diff([c.hits, c.answers], prepend=0)) for c in curves]
+    scores, hits, answers = np.hstack([np.zeros((3, 0)), *steps])
+    return curve_of(scores, hits, sum(curve.objects for curve in curves), answers)
+
+
+def interval(count: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's, of the share. The counts need not be whole."""
+    low, rest = (
+        np.where(n > 0, betaincinv(n, total - n + 1, TAIL), 0) for n in (count, total - count)
+    )
+    return low, 1 - rest
+
+
+def supported(count: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The highest rate that may be offered: one that was reached, and is near its lower bound."""
+    low = interval(count, total)[0]
+    return np.min([count / total, low + SHORTFALL, 1 - (1 - low) / (1 + EXCESS)], axis=0)
+
+
+def design_effect(counts: np.ndarray, totals: np.ndarray) -> float:
+    """Kish's: a share's variance over these clusters, against that of independent cases.
+
+    It is infinite where they cannot show it.
+    """
+    count, total = counts.sum(), totals.sum()
+    if len(counts) < 2 or not 0 < count < total:
+        return np.inf
+    share = count / total
+    spread = ((counts - share * totals) ** 2).sum() * len(counts) / (len(counts) - 1)
+    return float(spread / (count * (1 - share)))
 
 
 def short_threshold(threshold: float, scores: np.ndarray) -> str:

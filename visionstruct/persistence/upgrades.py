@@ -5,7 +5,10 @@ change; today's kinds hold them as fields.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 Fields = Mapping[str, Any]
 
@@ -13,6 +16,7 @@ Fields = Mapping[str, Any]
 class Upgrade(NamedTuple):
     tag: str  # the kind that it becomes
     added: Fields | Callable[[Fields], Fields]  # its new fields, or those from its old ones
+    dropped: tuple[str, ...] = ()
 
 
 def _fisher_channel(old: Fields) -> Fields:
@@ -26,8 +30,45 @@ def _box_predictor(old: Fields) -> Fields:
     return {"limit": limit, "floor": -1.25, "overlap": 0.3, "temperature": 0.04}
 
 
+def _operating_curve(old: Fields) -> Fields:
+    """It had a point at each hit, with rates. The false boxes between two points count at the
+    higher, since their scores are lost."""
+    precisions, recalls = old["precisions"], old["recalls"]
+    if not recalls.any():
+        none = np.zeros(0, int)
+        return {"scores": np.zeros(0), "hits": none, "answers": none, "objects": 0}
+    objects = round(1 / np.diff(recalls, prepend=0).min())
+    hits = np.rint(recalls * objects).astype(int)
+    false = np.rint(hits / precisions).astype(int) - hits
+    answers = hits + np.append(false[1:], false[-1])
+    return {"scores": old["thresholds"], "hits": hits, "answers": answers, "objects": objects}
+
+
+def _box_calibration(old: Fields) -> Fields:
+    """A class with under five objects had the curve of all classes, which is no evidence of its
+    own. That curve is the largest, and at every score holds the hits of the others."""
+    curves = old["curves"]
+    defaults = tuple(curve.best_f1() if curve.objects else 0.0 for curve in curves)
+    boxes = sum(curve.counts_at(score)[1] for curve, score in zip(curves, defaults, strict=True))
+    objects = sum(curve.objects for curve in curves)
+    if abs(boxes - objects) > 0.1 * objects:
+        defaults = tuple(curve.break_even() if curve.objects else 0.0 for curve in curves)
+    largest = max(curves, key=lambda curve: curve.objects)
+    copies = [np.array_equal(curve.scores, largest.scores) for curve in curves]
+    others = [curve for curve, copy in zip(curves, copies, strict=True) if not copy]
+    shared = 0 <= largest.objects - sum(c.objects for c in others) < 5 * sum(copies) and all(
+        hits >= sum(curve.counts_at(score)[0] for curve in others)
+        for score, hits in zip(largest.scores, largest.hits, strict=True)
+    )
+    none = np.zeros(0, int)
+    empty = replace(largest, scores=np.zeros(0), hits=none, answers=none, objects=0)
+    own = tuple(empty if shared and copy else c for c, copy in zip(curves, copies, strict=True))
+    return {"curves": own, "defaults": defaults, "dependence": 1.0}
+
+
 UPGRADES = {
     "backbone-vector/1": Upgrade("backbone-vector/2", {"bias": 0.25}),
+    "box-calibration/1": Upgrade("box-calibration/2", _box_calibration),
     "box-predictor/1": Upgrade("box-predictor/2", _box_predictor),
     "cell-features/1": Upgrade(
         "cell-features/2", {"cell_pixels": 6, "border": 0.3, "beside_tokens": 0.5}
@@ -45,6 +86,9 @@ UPGRADES = {
     "fisher-channel/1": Upgrade("fisher-channel/2", _fisher_channel),
     "fisher-vectors/1": Upgrade("fisher-vectors/2", {"bias": 0.25}),
     "model/1": Upgrade("model/2", {"intensities": None, "calibration": None, "doubts": ()}),
+    "operating-curve/1": Upgrade(
+        "operating-curve/2", _operating_curve, ("thresholds", "precisions", "recalls")
+    ),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
 }
@@ -52,6 +96,7 @@ UPGRADES = {
 
 def upgraded(tag: str, fields: Fields) -> tuple[str, Fields]:
     while tag in UPGRADES:
-        tag, added = UPGRADES[tag]
+        tag, added, dropped = UPGRADES[tag]
         fields = {**fields, **(added(fields) if callable(added) else added)}
+        fields = {name: value for name, value in fields.items() if name not in dropped}
     return tag, fields

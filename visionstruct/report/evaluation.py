@@ -20,7 +20,7 @@ from visionstruct.report.training import training_plots
 from visionstruct.summary import Doubt, Fit, Training
 
 Metrics = dict[str, Any]  # what metrics.json holds
-Points = list[tuple[str, float, float]]  # a threshold as text, its precision and its recall
+Points = list[dict[str, Any]]  # by falling threshold: see thresholds.js
 REPORT_FILES = ("metrics.json", "results.csv", "report.html")
 _STOPS = {
     "converged": "converged",

@@ -4,16 +4,25 @@ function showThresholds() {
   const measure = element("measure").value;
   const wanted = Math.min(Math.max(element("wanted").valueAsNumber / 100 || 0, 0), 1);
   const percent = (share) => `${(Math.floor(1000 * share + 1e-6) / 10).toFixed(1)}%`;
+  const whole = (count) => count.toLocaleString("en");
+  const inWords = (hits, [total, low, high]) => [
+    `${percent(hits / total)} (${whole(hits)} of ${whole(total)})`,
+    `${percent(low)} to ${percent(high)}`,
+  ];
   for (const row of element("thresholds").querySelectorAll("[data-points]")) {
-    const points = JSON.parse(row.dataset.points); // [threshold, precision, recall], by rising recall
-    const point =
-      measure === "precision"
-        ? points.findLast(([, precision]) => precision >= wanted)
-        : points.find(([, , recall]) => recall >= wanted);
-    const [threshold, precision, recall] = point ?? [];
+    // By rising recall. A measure is [total, the ends of its interval, the most to offer].
+    const points = JSON.parse(row.dataset.points);
+    if (measure === "precision") points.reverse();
+    const offered = points.find((one) => one[measure][3] >= wanted - 1e-9);
+    const point = offered ?? points.find((one) => one.hits / one[measure][0] >= wanted - 1e-9);
     const texts = point
-      ? [threshold, percent(precision), percent(recall), `--threshold ${threshold}`]
-      : ["not reached", "–", "–", ""];
+      ? [
+          offered?.threshold ?? `too few ${measure === "precision" ? "boxes" : "objects"} to tell`,
+          ...inWords(point.hits, point.precision),
+          ...inWords(point.hits, point.recall),
+          offered ? `--threshold ${offered.threshold}` : "",
+        ]
+      : ["not reached", "–", "", "–", "", ""];
     row.querySelectorAll("output").forEach((cell, k) => (cell.value = texts[k]));
   }
   for (const flag of document.querySelectorAll(".wanted-flag")) {

@@ -1,0 +1,78 @@
+"""Each class's threshold, from the held-out boxes, and the evidence for it in words."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from visionstruct.errors import ModelError
+from visionstruct.localize.calibration import BoxCalibration
+from visionstruct.metrics.operating import Curve, Measure, interval, supported
+
+_GROWTHS = 1.1 ** np.arange(1, 100)  # of the held-out set, at which a refusal is tried again
+
+
+def thresholds_for(
+    calibration: BoxCalibration, measure: Measure, wanted: float
+) -> dict[str, float]:
+    """They keep every class from one probability up. Too little evidence is refused."""
+    curve = calibration.together()
+    hits, totals = curve.hits[curve.rises], curve.totals(measure)[curve.rises]
+    offers = supported(hits / calibration.dependence, totals / calibration.dependence)
+    places = curve.rises[offers >= wanted]
+    if not len(places):
+        raise ModelError(_refusal(curve, calibration.dependence, measure, wanted))
+    odds = curve.thresholds[places[-1 if measure == "precision" else 0]]
+    return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True))
+
+
+def evidence(calibration: BoxCalibration, thresholds: Mapping[str, float]) -> list[str]:
+    """A line for each class, and one for all."""
+    lines = ["on the held-out boxes that chose the thresholds:"]
+    counts = [
+        (*curve.counts_at(thresholds[label]), curve.objects)
+        for label, curve in zip(calibration.labels, calibration.curves, strict=True)
+    ]
+    for label, (hits, boxes, objects) in zip(calibration.labels, counts, strict=True):
+        lines.append(
+            f"{label}: from a score of {thresholds[label]:.3f}, {hits:,} of {boxes:,} boxes are "
+            f"right, and {hits:,} of {objects:,} objects are found"
+        )
+    hits, boxes, objects = map(sum, zip(*counts, strict=True))
+    if boxes and objects:
+        precision, recall = (_rate(hits, n, calibration.dependence) for n in (boxes, objects))
+        lines.append(f"all classes: precision {precision}, recall {recall}")
+    return lines
+
+
+def _rate(count: int, total: int, dependence: float) -> str:
+    low, high = interval(np.array(count / dependence), np.array(total / dependence))
+    return f"{count / total:.3f} ({count:,} of {total:,}; 95% interval {low:.2f} to {high:.2f})"
+
+
+def _refusal(curve: Curve, dependence: float, measure: Measure, wanted: float) -> str:
+    if not len(curve.rises):
+        return f"this model kept too few held-out objects to offer a {measure}; train it again"
+    hits, totals = curve.hits[curve.rises], curve.totals(measure)[curve.rises]
+
+    def offers(growth: float) -> np.ndarray:
+        return supported(growth * hits / dependence, growth * totals / dependence)
+
+    best = int(offers(1).argmax())
+    most = math.floor(100 * offers(1)[best]) / 100
+    instead = f"from {_rate(hits[best], totals[best], dependence)}"
+    instead = f"The most that it can offer is {most:g}, {instead}"
+    growth = next((growth for growth in _GROWTHS if offers(growth).max() >= wanted), None)
+    if wanted == 1:
+        return f"no number of held-out objects can show a {measure} of 1. {instead}"
+    if growth is None:
+        return (
+            f"this model cannot reach a {measure} of {wanted:g} on held-out images. {instead}. "
+            "Train on more objects, or with other features"
+        )
+    more = float(f"{math.ceil((growth - 1) * curve.objects):.2g}")
+    return (
+        f"{curve.objects:,} held-out objects are too few to show a {measure} of {wanted:g}: that "
+        f"needs about {more:,.0f} more objects. {instead}. Train on more images, or evaluate on "
+        "more and take a threshold from the report"
+    )
