@@ -150,7 +150,22 @@ def test_a_whole_mask_among_strokes_has_ground(tmp_path, whole):
 
 
 def test_strokes_stay_strokes(tmp_path):
-    for masks in ([strokes(1, 2), strokes(1, 2, 3)], [strokes(127, 255), strokes(255)]):
+    for masks in (
+        [strokes(1, 2), strokes(1, 2, 3)],
+        [strokes(127, 255), strokes(255)],
+        [objects(3, "u1")] * 2,
+    ):
         same(among(tmp_path, *masks)[1].labels() < 0, masks[1] == 0)
     with pytest.raises(DataError, match=r"1.png: is a whole mask that gives no classes"):
         among(tmp_path, strokes(1, 2, 3), blob(255), classes=("all",))
+
+
+def test_a_whole_mask_among_drawn_strokes(tmp_path):
+    photos(tmp_path, "images/a.png", "images/b.png")
+    dots = [("background", [5, 5]), ("cell", [20, 15])]
+    shapes = [{"label": label, "shape_type": "point", "points": [at]} for label, at in dots]
+    put(tmp_path / "images/a.json", json.dumps({"shapes": shapes}))
+    put(tmp_path / "masks/b.png", blob(255))
+    drawn, whole = (sample.mask for sample in load("segment", tmp_path, strokes=True).samples)
+    assert drawn.labels()[[5, 15, 25], [5, 20, 35]].tolist() == [0, 1, -1]
+    same(whole.labels(), blob())

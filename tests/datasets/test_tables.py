@@ -192,6 +192,7 @@ def test_folders_that_are_only_batches_are_no_classes(tmp_path):
     [
         ("labels.xlsx", "PK", "a workbook"),
         ("a.geojson", "{}", "map or QuPath outlines"),
+        ("list.txt", "images/a.png 3", "a list of images and labels"),
         ("RoiSet.zip", "PK", "ImageJ"),
         ("ann/a.png.json", '{"objects": [{"geometryType": "bitmap"}]}', "Supervisely"),
         ("mine.json", '{"a.png": "cat"}', "JSON of a layout that is not read"),
@@ -202,3 +203,14 @@ def test_labels_that_no_format_takes_are_named(tmp_path, task, name, text, kind)
     put(tmp_path / name, text)
     with pytest.raises(DataError, match=f"{name} seems to be {kind}"):
         load(task, tmp_path)
+
+
+def test_a_row_for_each_tag_keeps_its_spaces(tmp_path):
+    labels(tmp_path, "image,label\n1,sea lion\n1,sea cow\n2,sea cow", tags=True)
+    assert load("classify", tmp_path, tags=True).classes == ("sea cow", "sea lion")
+
+
+def test_a_label_column_is_never_passed_over(tmp_path):
+    photos(tmp_path, "cat/a.png", "dog/b.png")
+    with pytest.raises(DataError, match="--label-column is for a"):
+        load("classify", tmp_path, label_column="breed")

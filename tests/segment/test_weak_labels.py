@@ -49,6 +49,13 @@ def test_strokes_on_one_image_find_the_boundaries():
     assert len(model.predict_objects(cells(1)[0][:1])[0].labels) == 6
 
 
+def test_a_corrected_mask_teaches_the_ground_that_strokes_lack():
+    images, masks = cells()
+    labels = [painted((masks[0] > 0).astype(int)) & 2, masks[1].astype(np.uint16)]
+    model = estimator("segment", strokes=True, grid="full").fit(images[:2], labels)
+    assert model.score(*cells(1)) > 0.8
+
+
 def test_strokes_of_several_classes_keep_their_values_and_score_against_whole_masks():
     def numbers(masks):
         return [np.searchsorted([3, 7, 20], mask).astype(np.uint8) for mask in masks]

@@ -50,9 +50,9 @@ class BoxSet:
         assert annotation.size
         stated, reach = annotation.size, np.max([item.box[2:] for item in annotation.boxes], axis=0)
         fits_stated, fits_own = ((reach <= _OVERHANG * np.array(s)).all() for s in (stated, size))
+        self._against_resized |= not fits_stated
         if same_aspect(stated, size):
             self._for_resized |= not fits_own or stated < size
-            self._against_resized |= not fits_stated
             if self._resized:
                 oddities.add("annotations of a resized image, rescaled", annotation.file)
                 scale = np.tile(np.divide(size, stated), 2)

@@ -27,7 +27,7 @@ from visionstruct.datasets.strokes import (
     with_both_paints,
 )
 from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.whole_masks import as_whole, find_whole
+from visionstruct.datasets.whole_masks import as_whole, find_whole, is_whole
 
 OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
 
@@ -155,7 +155,8 @@ class DrawnMasks:
         return f"foreground is {chosen}; {', '.join(('crowds', *void))} are void"
 
     def sample(self, entry: Entry, open_image: OpenImage, oddities: Oddities) -> Sample:
-        assert entry.drawing
+        if entry.drawing is None:
+            return self._whole(entry, open_image)
         drawing = self._drawings.get(entry) or entry.drawing()
         image = open_image(drawing.size)
         size = drawing.size or image.size
@@ -165,3 +166,13 @@ class DrawnMasks:
         for kind in drawing.oddities:
             oddities.add(kind, entry.image.name)
         return Sample(image, mask=drawing.mask(size, self.convention, self._values))
+
+    def _whole(self, entry: Entry, open_image: OpenImage) -> Sample:
+        """A mask file among drawn strokes."""
+        path, options = entry.masks[0], self._options
+        mask = FileMask(entry.masks, MaskConvention(), options.exif != "ignore", options.stack)
+        if not is_whole(values := mask.values()):
+            raise UnusableFile(path, "is no whole mask, and the other strokes are drawn shapes")
+        image = open_image(size := (values.shape[1], values.shape[0]))
+        check_stroke_size(path, size, image.size)
+        return Sample(image, mask=as_whole(mask, self.convention, self._values.values(), path))

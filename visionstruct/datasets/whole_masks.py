@@ -61,12 +61,19 @@ def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], classes: 
         many, blobs = len(held[key]) >= _MANY_OBJECTS, slenderness < _SLENDER
         if not held[key] <= known and ((many and blobs) if classes else (many or blobs)):
             numbered.add(key)
-    if classes and numbered == others:  # then all of them are strokes of several classes
-        numbered = set()
+    if numbered == others and (classes or all(len(held[key]) < _MANY_OBJECTS for key in others)):
+        numbered = set()  # with no other strokes, these are dabs of several classes
     strokes = others - numbered
     if not others or any(255 in held[key] for key in strokes):  # 255 is one of the paints
         return numbered
     return numbered | binary
+
+
+def is_whole(values: np.ndarray) -> bool:
+    """Of a label image that stands alone."""
+    painted = set(np.unique(values[values > 0]).tolist())
+    numbers = values.dtype != np.uint8 or len(painted) > 2
+    return painted <= {255} or (numbers and (_slenderness(values) or np.inf) < _SLENDER)
 
 
 def _slenderness(values: np.ndarray) -> float | None:
@@ -74,7 +81,7 @@ def _slenderness(values: np.ndarray) -> float | None:
     from scipy.ndimage import distance_transform_edt, find_objects, label
 
     pieces, shapes = [], []
-    for number, place in enumerate(find_objects(values.clip(0)), 1):
+    for number, place in enumerate(find_objects(values.clip(0, 65535)), 1):
         if place:
             own = np.pad(values[place] == number, 1)
             pieces.append(label(own, np.ones((3, 3)))[1])

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from visionstruct.datasets.formats import label_studio, label_table, unread
-from visionstruct.datasets.formats.attributes import NO_COLUMN
 from visionstruct.datasets.formats.image_tables import table_files
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
 from visionstruct.datasets.formats.mask_folders import holds_few_levels
@@ -28,7 +27,7 @@ _FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other 
 
 
 def find(sources: Sources) -> Listing | None:
-    if sources.options.annotations or sources.options.label_column not in (None, NO_COLUMN):
+    if sources.options.annotations:
         return None
     masks = _masks(sources.pictures)
     photos = [picture for picture in sources.photographs if picture not in masks]

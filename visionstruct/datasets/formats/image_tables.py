@@ -46,7 +46,8 @@ class ImageTable:
         return self.sheet.column(*_PRESENCE_COLUMNS)
 
     def denies(self, row: list[str]) -> bool:
-        return self.presence is not None and _flag(row[self.presence]) in {"-1", *_NO} - {""}
+        cell = "1" if self.presence is None else _flag(row[self.presence])
+        return cell in ("0", "-1", "false", "no")
 
     def others(self, used: Collection[int | None]) -> list[int]:
         """The columns that hold something, and are neither used nor known to be harmless."""
@@ -92,8 +93,10 @@ def is_set(cell: str) -> bool:
 
 
 def _flag(cell: str) -> str:
-    whole, point, fraction = cell.lower().replace(",", ".").partition(".")
-    return whole if point and not fraction.strip("0") else cell.lower()
+    try:
+        return f"{float(cell.replace(',', '.')) + 0:g}"
+    except ValueError:
+        return cell.lower()
 
 
 def table_files(sources: Sources) -> list[File]:

@@ -16,13 +16,14 @@ from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.names import without_image_suffix
 from visionstruct.datasets.shapes import PENS
-from visionstruct.datasets.tables import find_table
+from visionstruct.datasets.tables import find_table, plain
 from visionstruct.datasets.text import UnusableFile, is_yes, read_json
 from visionstruct.datasets.tree import File
 
 _FLAT_MARKS = ("annotation_id", "annotator")
 _BOOKKEEPING = {*_FLAT_MARKS, "id", "lead_time", "agreement", "was_cancelled"}
 _BOOKKEEPING |= {"created_at", "updated_at"}
+_CHOICES = (*LABEL_COLUMNS, "choice", "choices")
 _REMARKS = ("textarea", "rating", "number", "datetime", "relation")  # kinds of result
 
 
@@ -50,10 +51,10 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
         by_choice = tags and bool(controls) and bool(options.label_column or not drawn)
         if not (drawn or by_choice or any(answer.fault for answer in answers)):
             continue
-        control = None
-        if by_choice or (options.tags and controls):
-            usual = (*LABEL_COLUMNS, "choice", "choices")
-            control = class_field(controls, options.label_column, file.path, usual)
+        usual = [name for name in controls if plain(name) in map(plain, _CHOICES)]
+        # Beside regions, a field of another name may be the task's data or a region's attribute.
+        names = controls if by_choice else usual * options.tags
+        control = class_field(names, options.label_column, file.path, _CHOICES) if names else None
         if unread := [name for name in controls if name != control]:
             notes.append(f"fields of {file.name} that are not read: {', '.join(unread)}")
         by_image = defaultdict(list)
@@ -101,9 +102,9 @@ def _answers(file: File) -> list[Answer]:
         elif file.suffix in (".csv", ".tsv") and (
             table := find_table(file.path, [[name] for name in _FLAT_MARKS])
         ):
-            records = [
-                dict(zip(table.header, map(_cell, row), strict=True)) for _, row in table.rows
-            ]
+            own = {plain(name): name for name in (*_BOOKKEEPING, "image")}
+            header = [own.get(plain(name), name) for name in table.header]
+            records = [dict(zip(header, map(_cell, row), strict=True)) for _, row in table.rows]
     tasks = records if isinstance(records, list) else [records]
     if not all(isinstance(task, dict) for task in tasks):
         return []

@@ -45,7 +45,7 @@ def drawing(path: Path, image: str, values: Sequence[dict[str, Any]], pen: float
             if size is None:
                 raise ValueError(f"{place} has no original_width and original_height")
             for key in ("image_rotation", "item_index"):
-                if region.get(key):
+                if str(region.get(key) or 0).strip("0."):
                     raise ValueError(f"{place} has an {key}, which is not read")
             shapes += _shapes(region, _label(region, place), place, size, pen)
             oddities += [ROTATED] if region.get("rotation") and "height" in region else []

@@ -66,6 +66,8 @@ def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
     """None for a mere list of images."""
     header, rows, path = table.sheet.header, [row for _, row in table.sheet.rows], table.file.path
     others = [n for n in range(len(header)) if n not in (table.image, table.split_column)]
+    if table.sheet.column(*_TAG_COLUMNS, *LABEL_COLUMNS) is not None:  # else it may be a class
+        others = [n for n in others if n != table.presence]
     if any(header) and others[1:]:
         others = [n for n in others if header[n]]  # pandas writes row numbers under no heading
     if table.sheet.column("region shape attributes") is not None:
@@ -74,22 +76,21 @@ def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
     if chosen and named is None:
         raise UnusableFile(path, f"has no column {chosen}; it has {', '.join(header)}")
     flags = [n for n in others if header[n] and table.is_flag(n)]
+    for n in others if flags and named is None else ():  # one odd cell must not drop a class
+        odd = [(line, row[n]) for line, row in table.sheet.rows if not is_flag(row[n])]
+        if 0 < 2 * len(odd) < len(rows) and any(row[n] and is_flag(row[n]) for row in rows):
+            line, cell = odd[0]
+            raise UnusableFile(path, f"line {line} has {cell!r:.40} for {header[n]}, not 0 or 1")
     if flags[1:] and not chosen and (named is None or (named in flags and flags == others)):
-        rest = table.others(flags)
-        for n in rest:  # one odd cell must not drop a whole class
-            odd = [(line, row[n]) for line, row in table.sheet.rows if not is_flag(row[n])]
-            if 2 * len(odd) < len(rows) and any(is_set(row[n]) for row in rows):
-                line, cell = odd[0]
-                raise UnusableFile(
-                    path, f"line {line} has {cell!r:.40} for {header[n]}, not 0 or 1"
-                )
         place = f"the columns {', '.join(header[n] for n in flags)}"
-        return Labels(lambda row: [header[n] for n in flags if is_set(row[n])], place, rest)
+        return Labels(
+            lambda row: [header[n] for n in flags if is_set(row[n])], place, table.others(flags)
+        )
     if named is None and others[1:]:
         listed = ", ".join(header[n] or str(n + 1) for n in others)
         cause = f"any of the columns {listed} may hold the class; name it with --label-column"
         raise UnusableFile(path, cause)
-    if not others:
+    if not others and named is None:
         return None
     return _column_labels(table, others[0] if named is None else named, tags, bool(chosen))
 
@@ -104,7 +105,9 @@ def _column_labels(table: ImageTable, column: int, tags: bool, chosen: bool) -> 
     repeats = len({row[table.image] for _, row in table.sheet.rows}) < len(cells)
     if repeats and not chosen:  # otherwise a flag describes the image
         table.refuse_flags(rest, column)
-    split, rule = splitter(cells) if tags else (lambda cell: [cell] * bool(cell), "")
+    # Where an image has a row for each tag, the spaces and commas are part of the names.
+    whole = {cell for cell in cells if repeats and not re.search(r"[;|\[]", cell)}
+    split, rule = splitter(cells, whole) if tags else (lambda cell: [cell] * bool(cell), "")
     denied = column != table.presence
     return Labels(
         lambda row: [] if denied and table.denies(row) else split(row[column]), place + rule, rest

@@ -1,7 +1,7 @@
 """The data formats, in the order in which they are tried."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from visionstruct.datasets.formats import (
@@ -20,6 +20,7 @@ from visionstruct.datasets.formats import (
     voc,
     yolo,
 )
+from visionstruct.datasets.formats.attributes import NO_COLUMN
 from visionstruct.datasets.formats.listing import Listing
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
@@ -37,6 +38,7 @@ class Format:
     last_resort: bool = False  # whether it only guesses, and so must not hide another's fault
 
 
+_WITH_COLUMNS = ("table", "Label Studio export", "VIA JSON")
 _BOXES: tuple[Job, ...] = ("localize", "classify", "tags")
 FORMATS = (
     Format("class folders", class_folders.find, ("classify",)),
@@ -70,13 +72,20 @@ FORMATS = (
 def find_listing(job: Job, sources: Sources) -> Listing:
     """A broken file of one format only gets a note where a later format fits the data."""
     formats = [format for format in FORMATS if job in format.jobs]
+    if sources.options.label_column not in (None, NO_COLUMN):
+        formats = [format for format in formats if format.name in _WITH_COLUMNS]
     faults: list[DataError] = []
     for format in formats:
         try:
             if not (format.last_resort and faults) and (listing := format.find(sources)):
                 listing.notes += [f"not read: {fault}" for fault in dict.fromkeys(map(str, faults))]
                 listing.notes += [f"not read: {file}" for file in unread.foreign(sources.labels)]
-                return listing
+                later = formats[formats.index(format) + 1 :]
+                return (
+                    _with_drawn_strokes(listing, later, sources)
+                    if sources.options.strokes
+                    else listing
+                )
         except Unclear:
             raise
         except DataError as fault:
@@ -86,6 +95,8 @@ def find_listing(job: Job, sources: Sources) -> Listing:
     place = sources.options.masks or sources.options.annotations or sources.folder
     *names, last = dict.fromkeys(format.name for format in formats)
     flag = "--masks" if job == "segment" else "--annotations"
+    if sources.options.label_column not in (None, NO_COLUMN):
+        raise DataError(f"--label-column is for a {', '.join(names)} or {last}; {place} has none")
     if untaken := unread.untaken(sources):
         raise DataError(
             f"{place} has no labels that can be read: {'; '.join(untaken + sources.notes)}"
@@ -94,3 +105,20 @@ def find_listing(job: Job, sources: Sources) -> Listing:
         f"{place} holds no {', '.join(names)} or {last} for these images; "
         f"--images and {flag} say where each are{''.join(f'; {n}' for n in sources.notes)}"
     )
+
+
+def _with_drawn_strokes(listing: Listing, later: list[Format], sources: Sources) -> Listing:
+    """Corrected masks may lie beside strokes that were drawn in a labelling tool."""
+    bare = {entry.image for entry in listing.entries if entry.unlabelled}
+    masked = any(entry.masks for entry in listing.entries)
+    for format in later if bare and masked else ():
+        if not format.last_resort and (other := format.find(sources)):
+            drawn = {
+                entry.image: entry
+                for entry in other.entries
+                if entry.drawing and entry.image in bare
+            }
+            if drawn:
+                entries = [drawn.get(entry.image, entry) for entry in listing.entries]
+                return replace(listing, name=f"{other.name}, with whole masks", entries=entries)
+    return listing

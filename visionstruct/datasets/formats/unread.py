@@ -43,6 +43,7 @@ _BY_CONTENT = {
 }
 # Formats that are read, but not for every task.
 _OF_OTHER_TASKS = {
+    r"^\S+\.(?i:jpe?g|png|bmp|tiff?) +\S": "a list of images and labels (save it as CSV)",
     r"<bndbox": "VOC's boxes (segment needs --from-boxes)",
     r'"annotation_id"|"was_cancelled"': "Label Studio's JSON, with no finished labels of this kind",
     r'"file_attributes"': "VIA's JSON, with no labels of this kind",
@@ -61,8 +62,8 @@ def untaken(sources: Sources) -> list[str]:
     images = NamedImages(sources.photographs)
     tables = [f"{f.name} {_table_fault(f, images)}" for f in table_files(sources)[:_MOST_NAMED]]
     anything = {
-        r"^\W*[\[{]": "JSON of a layout that is not read",
-        "<": "XML of a layout that is not read",
+        r"^\s*[\[{]": "JSON of a layout that is not read",
+        r"^\s*<": "XML of a layout that is not read",
     }
     return tables + _described(sources.labels, _BY_CONTENT | _OF_OTHER_TASKS | anything)
 
@@ -84,7 +85,7 @@ def _described(files: Sequence[File], by_content: dict[str, str]) -> list[str]:
 
 
 def _kind(file: File, by_content: dict[str, str]) -> str | None:
-    if file.suffix not in (".json", ".xml") or file.name.endswith(".aux.xml"):
+    if file.suffix not in (".json", ".xml", ".txt") or file.name.endswith(".aux.xml"):
         return next((k for end, k in _BY_SUFFIX.items() if file.name.lower().endswith(end)), None)
     try:
         start = (

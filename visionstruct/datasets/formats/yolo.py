@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from visionstruct.datasets.boxes import Annotation, LabelledBox
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.formats.yolo_rows import YoloRow, read_row
+from visionstruct.datasets.formats.yolo_rows import SAMPLED_ROWS, YoloRow, are_poses, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings, stated_splits
 from visionstruct.datasets.images import Size
 from visionstruct.datasets.names import without_image_suffix
@@ -43,6 +44,8 @@ def _listing(
     examples = {file.path.parent: file for file in pairing.partners.values()}
     by_folder = {folder: nearest_settings(file, listed) for folder, file in examples.items()}
     settings = list(by_folder.values())
+    if not any(one.keypoint_values for one in settings):
+        _refuse_poses(list(pairing.partners.values()))
     stated = stated_splits(settings, images, sources.everything)
     entries = []
     for image in images:
@@ -72,6 +75,16 @@ def _listing(
         split_lists=stated.lists,
         class_numbers=lists[0] if all(some == lists[0] for some in lists) else {},
     )
+
+
+def _refuse_poses(files: list[File]) -> None:
+    rows = []
+    for file in files[:: len(files) // SAMPLED_ROWS + 1]:
+        with suppress(UnusableFile):  # listed when the data is checked
+            rows += [line.split() for _, line in read_lines(file.path, MAX_SMALL_FILE_BYTES)]
+    if are_poses(rows):
+        cause = "its rows have keypoints; give their kpt_shape in data.yaml"
+        raise UnusableFile(files[0].path.parent, cause)
 
 
 def _doubted(entries: list[Entry], labelled: set[File], spare: list[File]) -> list[Entry]:

@@ -12,6 +12,7 @@ from visionstruct.datasets.text import to_number
 _LARGEST_FRACTION = 2  # a box may overhang its image, but this much is in pixels
 _KITTI_FIELDS, _DOTA_FIELDS = (15, 16), (9, 10)
 _SLACK = 0.02  # of the image, by which a keypoint may leave its box
+SAMPLED_ROWS = 100  # enough to tell poses from polygons
 
 
 class YoloRow(NamedTuple):
@@ -43,7 +44,7 @@ def read_row(fields: Sequence[str], place: str, settings: Settings) -> YoloRow:
         fields = fields[:5]
     numbers = [to_number(field, f"a value on {place}") for field in fields]
     values = numbers[1:]
-    if has_keypoints(values):
+    if set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:  # their visibility
         raise ValueError(f"{place} has keypoints; give their kpt_shape in data.yaml")
     if len(fields) < 5 or len(fields) % 2 == 0:
         raise ValueError(f"{place} has {len(fields)} fields, not class, x, y, width and height")
@@ -64,32 +65,50 @@ def is_id(field: str) -> bool:
     return whole.isdecimal() and bool(whole.strip("0")) and not fraction.strip("0")
 
 
-def has_keypoints(values: Sequence[float]) -> bool:
-    """Whether a row is a box with points in it, which must not be taken for a polygon."""
-    if len(values) < 7:
+def are_poses(rows: Sequence[Sequence[str]], endings: Sequence[int] = (0,)) -> bool:
+    """Whether the rows are boxes with keypoints, which must not be taken for polygons.
+
+    `endings` are how many fields may follow the shape. Poses have one length, and outlines seldom.
+    """
+    lengths = [len(fields) for fields in rows]
+    if not rows or min(lengths) < 8 or max(lengths) - min(lengths) > 1:
         return False
-    size, rest = np.array(values[2:4]), np.array(values[4:])
-    triples = rest[: len(rest) // 3 * 3].reshape(-1, 3)
-    visibility = triples[:, 2]
-    if set(visibility) <= {0, 1, 2} and 2 in visibility:
-        return True
-    if len(triples) > 1 and np.median(visibility) > triples[:, :2].max() and lie_in_box(values, 3):
-        return True
-    # A polygon's second corner lies near the others, wherever they are; a box's size does not.
-    pairs = _points(values, 2)
-    near = len(pairs) < 2 or (np.abs(size - pairs.mean(0)) <= 2 * np.ptp(pairs, axis=0).max()).all()
-    return not near and lie_in_box(values, 2) and (np.abs(size - values[:2]) > size / 2).any()
+    try:
+        values = np.array([fields[1 : min(lengths)] for fields in rows[:SAMPLED_ROWS]], float)
+    except ValueError:  # named with its line
+        return False
+    shapes = (values[:, : values.shape[1] - ending] for ending in endings)
+    return any(3 * sum(map(_is_pose, some)) > len(some) for some in shapes)
 
 
-def lie_in_box(values: Sequence[float], step: int) -> bool:
-    """Whether the first four are a box in the image, with nearly all the later points in it."""
-    centre, half = np.array(values[:2]), np.array(values[2:4]) / 2
-    inside = (np.abs(_points(values, step) - centre) <= half + _SLACK).all(axis=1)
-    fits = (np.abs(centre - 0.5) + half <= 0.5 + _SLACK).all()
-    return bool(fits and len(inside) and inside.mean() >= 0.8)
+def _is_pose(values: np.ndarray) -> bool:
+    """By the look of one row, which errs for about one polygon in a hundred."""
+    centre, size, rest = values[:2], values[2:4], values[4:]
+
+    def in_box(step: int) -> np.ndarray | None:
+        points = rest[: len(rest) // step * step].reshape(-1, step)[:, :2]
+        points = points[points.any(axis=1)]  # hidden ones are at 0, 0
+        inside = (np.abs(points - centre) <= size / 2 + _SLACK).all(axis=1)
+        return points if len(points) and inside.mean() >= 0.8 else None
+
+    if (np.abs(centre - 0.5) + size / 2 > 0.5 + _SLACK).any():
+        return False
+    if (points := in_box(2)) is None:
+        return len(rest) % 3 == 0 and len(rest) > 0 and in_box(3) is not None
+    if len(rest) % 2 or len(points) < 2:
+        return False
+    # A polygon's first corner would be at its edge, and its second near the others.
+    spread, middle = np.ptp(points, axis=0), points.mean(axis=0)
+    far = (
+        np.abs(size - middle).max() > 2 * spread.max()
+        and np.abs(size - centre).max() > spread.max()
+    )
+    return bool(
+        (np.abs(centre - middle) <= spread / 4).all() or (far and not _is_parallelogram(values))
+    )
 
 
-def _points(values: Sequence[float], step: int) -> np.ndarray:
-    """Less the hidden ones, which are at 0, 0."""
-    points = np.reshape(values[4 : 4 + (len(values) - 4) // step * step], (-1, step))[:, :2]
-    return points[points.any(axis=1)]
+def _is_parallelogram(values: np.ndarray) -> bool:
+    return len(values) == 8 and np.allclose(
+        values[:2] + values[4:6], values[2:4] + values[6:], atol=1e-3
+    )

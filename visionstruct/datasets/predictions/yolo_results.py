@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.formats.yolo_rows import is_id, lie_in_box, read_row
+from visionstruct.datasets.formats.yolo_rows import are_poses, is_id, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.naming import match_names
@@ -13,8 +13,6 @@ from visionstruct.datasets.predictions.rows import Row, is_voc_result, unreverse
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines, to_number
 from visionstruct.datasets.tree import File, list_files
-
-_SAMPLED_ROWS = 200
 
 
 def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:
@@ -41,7 +39,7 @@ def read_yolo_results(
         for name, place in match_names(by_name, dataset, source, oddities).items()
     }
     everything = [fields for some in lines.values() for _, fields in some]
-    if not settings.keypoint_values and _are_poses(everything):
+    if not settings.keypoint_values and are_poses(everything, (0, 1, 2)):
         raise UnusableFile(
             source, "its rows have keypoints; put their kpt_shape in a data.yaml in that folder"
         )
@@ -83,17 +81,6 @@ def _are_tracked(rows: Sequence[list[str]], settings: Settings) -> bool:
         return len(ids) == len(longer) or any(len(fields) % 2 for fields in ids)
     odd = [fields for fields in longer if len(fields) % 2]  # as a polygon with no confidence is
     return bool(odd) and all(is_id(fields[-1]) for fields in odd)
-
-
-def _are_poses(rows: Sequence[list[str]]) -> bool:
-    """Outlines differ in length, but for the four corners of a turned box; poses never do."""
-    if len(rows) < 2 or len({len(fields) for fields in rows}) > 1 or len(rows[0]) < 12:
-        return False
-    try:
-        values = np.array(rows[:_SAMPLED_ROWS], float)[:, 1:].tolist()
-    except ValueError:  # named with its line
-        return False
-    return any(np.mean([lie_in_box(row, step) for row in values]) > 0.8 for step in (2, 3))
 
 
 def _settings(first: File, dataset: Dataset, source: Path) -> Settings:
