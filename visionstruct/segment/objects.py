@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 from scipy import ndimage
+from skimage.measure import regionprops_table
 
 from visionstruct.datasets.records import Instances
 from visionstruct.metrics.objects import object_counts, object_metrics
@@ -68,15 +69,11 @@ def number_objects(
 
 
 def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> Instances:
-    areas, centres, boxes = np.zeros(len(labels)), *(np.zeros((len(labels), n)) for n in (2, 4))
-    for row, (down, across) in enumerate(ndimage.find_objects(numbers) if labels else ()):
-        own = numbers[down, across] == row + 1
-        areas[row] = np.count_nonzero(own)
-        for axis, span in enumerate((across, down)):
-            centres[row, axis] = (
-                own.sum(axis) @ (np.arange(span.start, span.stop) + 0.5) / areas[row]
-            )
-        boxes[row] = across.start, down.start, across.stop, down.stop
+    table = regionprops_table(numbers, properties=("area", "centroid", "bbox"))
+    areas = table["area"].astype(float)
+    # scikit-image counts rows first, and from a pixel's centre.
+    centres = np.column_stack([table["centroid-1"], table["centroid-0"]]) + 0.5
+    boxes = np.column_stack([table[f"bbox-{n}"] for n in (1, 0, 3, 2)]).astype(float)
     return Instances(
         numbers, tuple(labels), areas * pixel_size**2, centres * pixel_size, boxes * pixel_size
     )
