@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 from tiny_data import TASKS, trained
@@ -11,17 +12,16 @@ from visionstruct.errors import VisionStructError
 from visionstruct.learning.progress import Progress
 from visionstruct.ssvm import cluster as clusters
 
+LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+
 
 @pytest.fixture(scope="module")
 def client(require):
     distributed = require("distributed")
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as connected:
+    with (
+        distributed.LocalCluster(n_workers=2, **LOCAL) as cluster,
+        distributed.Client(cluster) as connected,
+    ):
         yield connected
 
 
@@ -59,6 +59,35 @@ def test_killing_a_worker_mid_fit_loses_nothing(client):
     assert certificate.status == "converged"
     assert certificate.passes > 2
     assert certificate.dual <= objectives(local)[0] <= certificate.primal * 1.0001
+
+
+@pytest.mark.parametrize("by_address", [False, True])
+def test_an_adaptive_cluster_starts_workers_and_again_after_a_pause(require, by_address):
+    distributed = require("distributed")
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOCAL) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=2, interval="100ms")
+        with clusters.open_cluster(cluster.scheduler_address if by_address else client) as workers:
+            assert list(workers.map(abs, [-1, -2])) == [1, 2]
+            while client.nthreads():
+                time.sleep(0.05)
+            with workers.host([list, list]) as broadcast:
+                broadcast("append", 7)
+                time.sleep(0.6)  # idle for long enough to be scaled down
+                assert broadcast("copy") == [[7], [7]]
+
+
+def test_a_scheduler_without_workers_is_a_clear_error(require, monkeypatch):
+    distributed = require("distributed")
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 0.5)
+    with (
+        distributed.LocalCluster(n_workers=0, **LOCAL) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        pytest.raises(VisionStructError, match="has no workers"),
+    ):
+        trained("segment", scheduler=client)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(require, monkeypatch):

@@ -1,6 +1,7 @@
 """Workers on a Dask cluster, and noticing when they are gone."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ from visionstruct.ssvm.workers import (
 )
 
 CONNECT_SECONDS = 10  # enough for a busy scheduler or a restarted worker, and a fault shows soon
+QUEUE_SECONDS = 1800  # for workers that the cluster has ordered, as from a batch queue
 POLL_SECONDS = 2  # between looks at the cluster, while a result is awaited
 
 
@@ -28,10 +30,11 @@ class Cluster(Workers):
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise VisionStructError("the scheduler has no workers; start `dask worker`") from None
+        if not self._workers():
+            raise VisionStructError(
+                "the scheduler has no workers; start `dask worker`, or give a cluster that is slow "
+                "to scale a minimum of one"
+            )
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         chunks = in_chunks(items, len(self._living()))
@@ -74,15 +77,22 @@ class Cluster(Workers):
                 return future.result(timeout=60 * CONNECT_SECONDS)
 
     def _living(self) -> list[str]:
+        if not (workers := self._workers()):
+            raise WorkerLost("the cluster's last worker died; start `dask worker`")
+        return workers
+
+    def _workers(self) -> list[str]:
+        """Their addresses, after a wait if there are none."""
+        start, demand = time.monotonic(), None
         try:
-            if not (workers := self.client.nthreads(callback_timeout=6 * CONNECT_SECONDS)):
-                try:
-                    self.client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-                except TimeoutError:
-                    raise WorkerLost(
-                        "the cluster's last worker died; start `dask worker`"
-                    ) from None
-                workers = self.client.nthreads()
+            while not (workers := self.client.nthreads(callback_timeout=6 * CONNECT_SECONDS)):
+                # An adaptive cluster starts workers only while a task waits for one.
+                if demand is None or demand.done():
+                    demand = self.client.submit(int, pure=False)
+                ordered = getattr(self.client.cluster, "plan", None)
+                if time.monotonic() - start > (QUEUE_SECONDS if ordered else 2 * CONNECT_SECONDS):
+                    break
+                time.sleep(POLL_SECONDS / 10)
         except OSError:
             raise _scheduler_lost() from None
         return sorted(workers)
