@@ -66,6 +66,7 @@ RECIPES = {
     "localize-whole-2": {"grid": 12, "layout": "whole", "channels": "1,3"},
     "classify-tags-2": {"tags": True, "features": coarse_pixels},
     "classify-resnet-2": {"features": "resnet18"},
+    "classify-resnet-3": {"features": "resnet18"},
     "segment-2": {"grid": "auto", "mirror": True, "C": "auto"},
     "segment-deep-2": {"grid": "auto"},
     "segment-channels-2": {"channels": "2"},

@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 
@@ -8,8 +9,9 @@ from tiny_data import TASKS, estimator, examples, outputs
 from visionstruct import load
 from visionstruct.datasets.images import as_image
 from visionstruct.errors import ModelError
-from visionstruct.features.backbones import dinov2, networks
-from visionstruct.features.backbones.pretrained import open_backbone
+from visionstruct.features.backbones import networks, normalisation
+from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2
+from visionstruct.features.backbones.resnet import run_resnet
 from visionstruct.features.views import View
 
 WEIGHTS = "facebook/dinov2-small"
@@ -29,7 +31,7 @@ def test_without_the_extra_the_message_gives_the_command(monkeypatch):
 
 def test_tokens_match_the_published_pipeline(transformers):
     image = as_image(examples("segment")[0][0])
-    tokens = dinov2.open_dinov2(WEIGHTS, 8).tokens(View(image))
+    tokens = open_dinov2(WEIGHTS, 8).tokens(View(image))
     network = transformers.AutoModel.from_pretrained(WEIGHTS)
     pixels = (image.read((112, 84)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     batch = network.embeddings.cls_token.new_tensor(pixels.transpose(2, 0, 1)[None])
@@ -67,41 +69,46 @@ def test_a_local_folder_must_hold_the_same_weights(transformers, tmp_path, monke
     )
 
 
+def write_processor(folder, kind="ViT", nested=False, **settings):
+    stated = {"image_processor_type": f"{kind}ImageProcessor", **settings}
+    name = "processor_config.json" if nested else "preprocessor_config.json"
+    (folder / "preprocessor_config.json").unlink(missing_ok=True)
+    (folder / name).write_text(json.dumps({"image_processor": stated} if nested else stated))
+
+
 def tiny_network(transformers, folder, kind="Dinov2", **settings):
     size = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
     config = getattr(transformers, f"{kind}Config")(**size, **settings)
     getattr(transformers, f"{kind}Model")(config).save_pretrained(folder)
+    write_processor(folder)
     return str(folder)
 
 
 def test_other_checkpoints_run_or_are_refused_with_the_cause(transformers, tmp_path):
     view = View(as_image(examples("segment")[0][0]))
     other = tiny_network(transformers, tmp_path / "16", patch_size=16, use_swiglu_ffn=True)
-    assert dinov2.open_dinov2(other, 4).grid(view).shape == (3, 4, 16)
-    with pytest.raises(ModelError, match="register tokens"):
-        dinov2.open_dinov2(tiny_network(transformers, tmp_path / "r", "Dinov2WithRegisters"), 4)
+    assert open_dinov2(other, 4).grid(view).shape == (3, 4, 16)
+    with pytest.raises(ModelError, match="no DINOv2; give it to --features"):
+        open_dinov2(tiny_network(transformers, tmp_path / "r", "ViT"), 4)
     cut = tiny_network(transformers, tmp_path / "cut")
     file = tmp_path / "cut/model.safetensors"
     file.write_bytes(file.read_bytes()[:-500])
-    with pytest.raises(ModelError, match="cannot load the DINOv2 weights"):
-        dinov2.open_dinov2(cut, 4)
+    with pytest.raises(ModelError, match="cannot load the network"):
+        open_dinov2(cut, 4)
 
 
 def test_swiglu_weights_have_the_same_digests_whole_or_in_halves():
     values = np.arange(12.0).reshape(4, 3)
     halves = {"mlp.gate_proj.weight": values[:2], "mlp.up_proj.weight": values[2:]}
-    assert dinov2._digests({"mlp.weights_in.weight": values}) == dinov2._digests(halves)
-    assert dinov2._digests({"a": values})[0] == dinov2._digests(halves)[0]
-    assert dinov2._digests({"a": values[:2], "b": values[2:]})[0] == dinov2._digests(halves)[1]
+    assert networks._digests({"mlp.weights_in.weight": values}) == networks._digests(halves)
+    assert networks._digests({"a": values})[0] == networks._digests(halves)[0]
+    assert networks._digests({"a": values[:2], "b": values[2:]})[0] == networks._digests(halves)[1]
+    assert networks._digests({"mlp.up_proj.weight": values}) == networks._digests({"a": values})
 
 
 def test_the_default_weights_are_asked_for_by_revision(transformers, monkeypatch):
-    def refuse(name, revision, **_):
-        raise OSError(revision)
-
-    monkeypatch.setattr(transformers.Dinov2Model, "from_pretrained", refuse)
-    with pytest.raises(ModelError, match=r": [0-9a-f]{40}$"):
-        dinov2._network.__wrapped__(WEIGHTS, "")
+    monkeypatch.setattr(networks, "_loaded", lambda weights, revision: revision)
+    assert re.fullmatch("[0-9a-f]{40}", networks.load_network(WEIGHTS))
 
 
 def test_the_quick_network_has_finer_cells_and_pins_its_weights(transformers, tmp_path):
@@ -137,7 +144,7 @@ def test_our_resnet_is_that_of_transformers(transformers, layer):
         state = {re.sub(old, new, name): value for name, value in state.items()}
     batch = torch.randn(1, 3, 64, 96)
     expected = theirs(batch).last_hidden_state[0].detach().numpy()
-    assert networks._resnet(state, batch)[1][-1].numpy() == pytest.approx(expected, abs=1e-4)
+    assert run_resnet(state, batch)[1][-1].numpy() == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["ViT", "Dinov2WithRegisters", "Dinov2"])
@@ -152,3 +159,78 @@ def test_what_is_no_image_network_is_refused_with_the_cause(transformers, tmp_pa
         open_backbone(str(tmp_path), 4, True)
     with pytest.raises(ModelError, match="whole image network"):
         open_backbone(tiny_network(transformers, tmp_path, "Bert", vocab_size=9), 4, True)
+
+
+STATED = {"image_mean": [0.1, 0.2, 0.3], "image_std": [0.4, 0.5, 0.6]}
+
+
+@pytest.mark.parametrize("kind", ["ViT", "Dinov2"])
+@pytest.mark.parametrize(
+    ("settings", "mean", "deviation"),
+    [
+        (STATED, (0.1, 0.2, 0.3), (0.4, 0.5, 0.6)),
+        (STATED | {"nested": True}, (0.1, 0.2, 0.3), (0.4, 0.5, 0.6)),
+        (STATED | {"do_normalize": False}, (0, 0, 0), (1, 1, 1)),
+        ({"do_normalize": False, "do_rescale": False}, (0, 0, 0), (1 / 255,) * 3),
+        ({}, (0.5,) * 3, (0.5,) * 3),
+    ],
+)
+def test_the_normalisation_is_the_processors(
+    transformers, tmp_path, kind, settings, mean, deviation
+):
+    folder = tiny_network(transformers, tmp_path, kind)
+    write_processor(tmp_path, **settings)
+    backbone = open_dinov2(folder, 4) if kind == "Dinov2" else open_backbone(folder, 4, True)
+    assert (*backbone.mean, *backbone.deviation) == pytest.approx((*mean, *deviation), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["ViT", "Dinov2"])
+def test_an_unknown_normalisation_is_not_guessed(transformers, tmp_path, kind):
+    folder = tiny_network(transformers, tmp_path, kind)
+    (tmp_path / "preprocessor_config.json").unlink()
+    with pytest.raises(ModelError, match=r"normalisation of .* is unknown.*save_pretrained"):
+        open_backbone(folder, 4, True)
+
+
+def test_a_bare_copy_of_the_default_network_has_its_published_normalisation(transformers):
+    network = networks.load_network(WEIGHTS)
+    assert normalisation._PUBLISHED[network.digests[0]] == normalisation._of_processor(network)
+
+
+def test_mobilevit_is_given_what_its_own_processor_gives(transformers, tmp_path, monkeypatch):
+    sizes = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "num_attention_heads": 2}
+    transformers.MobileViTModel(transformers.MobileViTConfig(**sizes)).save_pretrained(tmp_path)
+    write_processor(tmp_path, "MobileViT", do_resize=False, do_center_crop=False)
+    backbone, given, real = open_backbone(str(tmp_path), 7, True), [], networks.Network.outputs
+    monkeypatch.setattr(networks.Network, "outputs", lambda *a: given.append(a[1]) or real(*a))
+    pixels = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    assert backbone.grid(View(as_image(pixels))).shape[:2] == (8, 12)
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    expected = processor(pixels, return_tensors="pt")["pixel_values"][0].numpy()
+    assert backbone.bgr
+    np.testing.assert_allclose(given[0].transpose(2, 0, 1), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("ratio", "cause"), [(0.75, "3 tokens for 8 patches"), (0.0, "at random")])
+def test_a_masked_autoencoder_is_refused_with_the_cause(transformers, tmp_path, ratio, cause):
+    import torch
+
+    torch.manual_seed(0)
+    with pytest.raises(ModelError, match=cause):
+        open_backbone(tiny_network(transformers, tmp_path, "ViTMAE", mask_ratio=ratio), 4, True)
+
+
+def test_a_mistyped_folder_is_called_one(transformers, tmp_path, monkeypatch):
+    def absent(*_, **__):
+        raise OSError("404")
+
+    monkeypatch.chdir(tmp_path)
+    for name in (str(tmp_path / "nte"), "./nte", "../models/nte"):
+        with pytest.raises(ModelError, match=f"^there is no folder {re.escape(name)}$"):
+            open_backbone(name, 4, True)
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(ModelError, match="is a file; give the folder"):
+        open_backbone("model.safetensors", 4, True)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", absent)
+    with pytest.raises(ModelError, match=r"no folder models/nte, and the .* hub .*404"):
+        open_dinov2("models/nte", 4)

@@ -21,9 +21,8 @@ from visionstruct.datasets.ranges import conformed, learn_intensities, range_war
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import ModelError, OptionError
 from visionstruct.features.backbones.backbone import Backbone
-from visionstruct.features.backbones.dinov2 import open_dinov2
 from visionstruct.features.backbones.own import OwnExtractor
-from visionstruct.features.backbones.pretrained import open_backbone
+from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2
 from visionstruct.features.views import View
 from visionstruct.learning.checkpoint import Checkpoint
 from visionstruct.learning.doubts import strongest
@@ -254,7 +253,7 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         if isinstance(features, Supplied):
             return OwnExtractor(features)
         if features == "dinov2":
-            return open_dinov2(os.fspath(self.weights), self._patches)
+            return open_dinov2(os.fspath(self.weights), self._patches, self._dense)
         return (
             None if features == "classic" else open_backbone(features, self._patches, self._dense)
         )

@@ -89,6 +89,7 @@ UPGRADES = {
     "operating-curve/1": Upgrade(
         "operating-curve/2", _operating_curve, ("thresholds", "precisions", "recalls")
     ),
+    "pretrained/1": Upgrade("pretrained/2", {"bgr": False}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
 }

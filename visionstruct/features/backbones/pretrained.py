@@ -3,19 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import Backbone, ViewMap
-from visionstruct.features.backbones.dinov2 import open_dinov2
-from visionstruct.features.backbones.networks import (
-    load_network,
-    loading,
-    one_torch_thread,
-    read_card,
-)
+from visionstruct.features.backbones.dinov2 import Dinov2
+from visionstruct.features.backbones.networks import Network, load_network, one_torch_thread
+from visionstruct.features.backbones.normalisation import read_normalisation
 from visionstruct.features.cache import Stored
 from visionstruct.features.encoders import unit
 from visionstruct.features.grids import resample
@@ -28,7 +24,7 @@ FINEST_STRIDE = 8  # pixels; earlier stages hold little that gradients do not
 STAGE_FEATURES = 256  # neighbouring channels of a wider stage are averaged, to spare the cache
 
 
-@storable("pretrained/1")
+@storable("pretrained/2")
 @dataclass(frozen=True)
 class Pretrained:
     weights: str  # a name on the Hugging Face hub, or a folder
@@ -38,6 +34,7 @@ class Pretrained:
     step: int
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
+    bgr: bool  # whether the network takes blue first
     dense: bool  # whether it is the grid that is wanted, and not the vector
     finest_stride: int = FINEST_STRIDE
     stage_features: int = STAGE_FEATURES
@@ -70,8 +67,10 @@ class Pretrained:
 
     def _run(self, view: View) -> np.ndarray:
         rows, columns = (self.step * n for n in view.grid(max(round(self.side / self.step), 1)))
-        pixels = (view.pixels((rows, columns)) / 255 - self.mean) / self.deviation
-        token, maps = self.outputs(pixels.astype(np.float32))
+        pixels = view.pixels((rows, columns))[..., :: -1 if self.bgr else 1]
+        pixels = (pixels / 255 - self.mean) / self.deviation
+        network = load_network(self.weights, self.revision).checked(self.digest)
+        token, maps = network.outputs(pixels.astype(np.float32))
         if not self.dense:
             means = [m.mean(axis=(0, 1)) for m in maps[-2:]]
             parts = [unit(part) for part in (means if token is None else [token, means[-1]])]
@@ -80,19 +79,6 @@ class Pretrained:
         if len(maps) > 1:
             maps = [resample(self._narrowed(m), maps[0].shape[:2]) for m in maps]
         return np.concatenate(maps, axis=2).astype(np.float16)
-
-    def outputs(self, pixels: np.ndarray) -> tuple[np.ndarray | None, list[np.ndarray]]:
-        """The class token, if there is one, and each stage as (rows, columns, features)."""
-        network = load_network(self.weights, self.revision)
-        if network.digest != self.digest:
-            raise ModelError(f"{self.weights} holds other weights than the model was trained with")
-        import torch
-
-        with torch.inference_mode():
-            token, maps = network.run(
-                torch.from_numpy(pixels).permute(2, 0, 1)[None].to(network.device)
-            )
-            return _array(token), [m.permute(1, 2, 0).cpu().numpy() for m in maps]
 
     def _narrowed(self, stage: np.ndarray) -> np.ndarray:
         """Cells of length one, so that each stage has an equal say."""
@@ -103,22 +89,40 @@ class Pretrained:
 
 def open_backbone(name: str, patches: int, dense: bool) -> Backbone:
     """`name` is one of `NAMES`, a folder, a name on the hub, or one of timm's without its owner."""
-    if name in NAMES or not Path(name).is_dir():
-        weights = NAMES.get(name, name if "/" in name else f"timm/{name}")
-    else:
-        weights = str(Path(name).resolve())
-    card = read_card(weights)
-    if card.config.get("model_type") == "dinov2":
-        return open_dinov2(weights, patches, card.revision)
-    network = load_network(weights, card.revision)
+    bare = "/" not in name and not Path(name).exists()
+    return _backbone(_network(NAMES.get(name, f"timm/{name}" if bare else name)), patches, dense)
+
+
+def open_dinov2(weights: str, patches: int, dense: bool = True) -> Backbone:
+    network = _network(weights)
+    if not str(network.config.get("model_type")).startswith("dinov2"):
+        raise ModelError(f"{weights} is no DINOv2; give it to --features in place of --weights")
+    return _backbone(network, patches, dense)
+
+
+def _network(weights: str) -> Network:
+    folder = Path(weights).expanduser()
+    return load_network(str(folder.resolve()) if folder.is_dir() else weights)
+
+
+def _backbone(network: Network, patches: int, dense: bool) -> Backbone:
+    _check_fit(network)
+    weights, revision, digest = network.name, network.revision, network.digests[0]
+    mean, deviation, bgr = read_normalisation(network)
+    if network.config.get("model_type") == "dinov2" and not bgr:
+        return Dinov2(weights, digest, patches, network.step, mean, deviation, revision)
     side = patches * PATCH_PIXELS
-    backbone = Pretrained(
-        weights, card.revision, network.digest, side, network.step, card.mean, card.deviation, dense
-    )
-    with loading(f"{weights} for pictures of any size"):
-        backbone.outputs(np.zeros((2 * network.step, 3 * network.step, 3), np.float32))
-    return backbone
+    return Pretrained(weights, revision, digest, side, network.step, mean, deviation, bgr, dense)
 
 
-def _array(tensor: Any) -> np.ndarray | None:
-    return None if tensor is None else tensor.cpu().numpy()
+def _check_fit(network: Network) -> None:
+    """It must take a picture of any size, and give the same maps of it each time."""
+    shape = 2 * network.step, 4 * network.step, 3
+    pixels = np.random.default_rng(0).random(shape, np.float32)
+    first, second = (network.outputs(pixels)[1] for _ in range(2))
+    if not all(abs(2 * stage.shape[0] - stage.shape[1]) <= 1 for stage in first):
+        raise ModelError(f"{network.name} gives no grid of features that covers the picture")
+    if not all(
+        np.allclose(a, b, atol=1e-2 * np.abs(a).max()) for a, b in zip(first, second, strict=True)
+    ):
+        raise ModelError(f"{network.name} hides or shuffles patches at random, or gives NaN")

@@ -1,0 +1,63 @@
+"""What a network expects of its pixels, as its own library says."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from visionstruct.errors import ModelError
+from visionstruct.features.backbones.networks import Network, explained, quiet_transformers
+
+_PROBES = "black", "red", "lime", "blue"
+
+
+class Normalisation(NamedTuple):
+    """The network is given (pixels / 255 - mean) / deviation, with all three in its own order."""
+
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    bgr: bool = False
+
+
+# By the digest of the weights, so that a bare copy of the default network will do.
+_PUBLISHED = {
+    "c323e901ac246eccfbbb9e63feb2c7b8": Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+}
+
+
+def read_normalisation(network: Network) -> Normalisation:
+    if known := _PUBLISHED.get(network.digests[0]):
+        return known
+    if (stated := network.config.get("pretrained_cfg")) is None:
+        return _of_processor(network)
+    if not (stated.get("mean") and stated.get("std")):
+        raise ModelError(f"the pretrained_cfg of {network.name} states no mean and std")
+    return Normalisation(tuple(stated["mean"]), tuple(stated["std"]))
+
+
+def _of_processor(network: Network) -> Normalisation:
+    """Measured on plain colours, since each processor has its own settings, and we do our own
+    resizing and keep more than 8 bits."""
+    failure = (
+        f"the normalisation of {network.name} is unknown; it needs its image processor, which "
+        "`AutoImageProcessor.from_pretrained(NAME).save_pretrained(FOLDER)` adds to a folder"
+    )
+    with explained(failure), quiet_transformers() as transformers:
+        processor = transformers.AutoImageProcessor.from_pretrained(
+            network.name, revision=network.revision or "main", trust_remote_code=False
+        )
+        pictures = [Image.new("RGB", (256, 256), colour) for colour in _PROBES]
+        given = processor(images=pictures, return_tensors="pt")["pixel_values"].double().numpy()
+        _, _, rows, columns = given.shape
+    black, *primaries = given[:, :, rows // 2, columns // 2]
+    gains = np.array(primaries) - black  # from each of our channels to each of the network's
+    for bgr, ordered in ((False, gains), (True, gains[::-1])):
+        if np.array_equal(np.abs(ordered) > 1e-4 * np.abs(gains).max(), np.eye(3)):
+            gain = np.diag(ordered)
+            return Normalisation(_rounded(-black / gain), _rounded(1 / gain), bgr)
+    raise ModelError(f"{network.name} takes neither RGB nor BGR pictures")
+
+
+def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    """To what float32 kept."""
+    return tuple(float(f"{value:.6g}") for value in values)
