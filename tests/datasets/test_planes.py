@@ -7,6 +7,7 @@ import tifffile
 from PIL import Image, features
 
 from visionstruct.datasets.images import as_image, open_image
+from visionstruct.datasets.mask_values import read_values
 from visionstruct.datasets.rasters import read_raster
 from visionstruct.datasets.unlabelled import find_images
 from visionstruct.errors import DataError
@@ -232,3 +233,11 @@ def test_an_animated_avif_has_frames(tmp_path):
     with pytest.raises(DataError, match="3 frames; --stack"):
         as_image(path)
     np.testing.assert_array_equal(read_raster(path, "a", "3").values >> 6, counts(3, 30, 40, 3)[2])
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.tif"])
+def test_a_coloured_mask_gives_the_frame_that_is_picked(tmp_path, name):
+    lines = [np.eye(9, k=k, dtype=np.uint8) for k in range(3)]
+    first, *rest = (Image.fromarray(line[..., None] * np.uint8([255, 0, 0])) for line in lines)
+    first.save(tmp_path / name, save_all=True, append_images=rest)
+    np.testing.assert_array_equal(read_values(tmp_path / name, stack=2).values > 0, lines[1])

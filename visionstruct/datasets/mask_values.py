@@ -59,6 +59,8 @@ def read_values(path: Path, upright: bool = True, stack: str | int | None = None
         ):
             cause = f"has {bands} bands; a mask has one, in which each class is a value"
             raise UnusableFile(path, cause)
+        if planes and bands == 3 and values.dtype == np.uint8:  # Pillow would give the first frame
+            return picture_values(Image.fromarray(values))
     with opened(path, path) as picture:
         lossy, tags = picture.format in ("JPEG", "MPO"), dict(getattr(picture, "tag_v2", {}))
         # GDAL writes a PNG's no-data value as its transparent grey.
