@@ -79,12 +79,15 @@ RECIPES = {
     "localize-deep-2": {"grid": 12},
     "localize-dinov2-2": {"grid": 12, "features": "dinov2"},
     "localize-resnet-2": {"grid": 12, "features": "resnet18"},
+    "segment-deep-3": {"grid": "full", "normalisation": "per-image"},
+    "classify-own-3": {"features": coarse_pixels},
 }
 SCENES = {
     "segment-classes-2": fields,
     "segment-tiles-2": cells,
     "localize-reviewed-2": partial(table_scenes, 40, (96, 72)),
     "segment-deep-2": partial(deep_grey, cells),
+    "segment-deep-3": partial(deep_grey, cells),
     "segment-channels-2": partial(deep, partial(examples, "segment")),
     "segment-strokes-2": stroked_cells,
     "segment-boxes-2": boxed_cells,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from visionstruct.ssvm.problem import Problem as Problem
     from visionstruct.tasks.loading import load as load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Bracket": "ssvm.problem",

@@ -9,6 +9,10 @@ class DataError(VisionStructError):
     """Images, labels, features or predictions that cannot be used."""
 
 
+class NothingLearned(DataError):
+    """A fit whose model gives no better than one answer for all."""
+
+
 class ModelError(VisionStructError):
     """A model file or checkpoint that cannot be used."""
 

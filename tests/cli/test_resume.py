@@ -67,6 +67,11 @@ def test_max_time_saves_a_model_and_each_resume_builds_on_the_last(
     train = [task, "train", folders[task], "--model", tmp_path / "m", "-C", 300]
     train += [] if task == "classify" else ["--grid", 16]
     stopped = command(*train, "--max-time", 1e-6)
+    for _ in range(20):  # a pass at a time, until there is something worth writing
+        if stopped.status:
+            assert "before the model had learned anything" in stopped.err
+            assert not (tmp_path / "m").exists()
+            stopped = command(*train, "--max-time", 1e-6, "--resume")
     assert (stopped.status, "time limit" in stopped.err) == (0, True)
     first = certificate(tmp_path / "m")
     assert first.status == "max_time"

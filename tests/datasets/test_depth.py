@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 from visionstruct.datasets import images
 from visionstruct.datasets.images import as_image, open_image
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.ranges import conformed, learn_intensities, range_warning
+from visionstruct.datasets.ranges import conformed, is_far, learn_intensities
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.views import View
 
@@ -153,9 +153,9 @@ def test_one_range_serves_the_data_set_and_odd_images_are_named():
     learned = learn_intensities([dim, bright])
     means = [View(image).channels().mean() for image in conformed([dim, bright], learned)]
     assert means == pytest.approx([0.25, 0.75], abs=0.02)
-    assert range_warning([dim, bright], learned) is None
-    assert "1 of 2 images lie far" in range_warning([dim, as_image(counts(9, 9) * 20)], learned)
-    assert "far outside" in range_warning([dim], None)
+    others = [as_image(counts(9, 9) * 20), as_image(counts(9, 9) // 4)]
+    assert [*map(is_far, conformed([dim, bright, *others], learned))] == [False, False, True, True]
+    assert is_far(replace(dim, intensities=None))
     with pytest.raises(DataError, match=r"trained on 1 channel, .*\n.*has 5 channels"):
         conformed([as_image(counts(30, 40, 5))], learned)
     with pytest.raises(DataError, match=r"grey or RGB.*\n.*has 5 channels"):

@@ -10,6 +10,7 @@ from tiny_data import estimator, examples
 from visionstruct.datasets.demo import digit_images
 from visionstruct.datasets.groups import Splitter, find_groups, named_groups
 from visionstruct.datasets.images import as_image
+from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.near_copies import near_copies
 from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.tuner import Tuner
@@ -141,3 +142,15 @@ def test_labels_that_mean_nothing_do_not_score_on_a_holdout(tmp_path, command, n
     sources = Counter(row.split("/p")[1].replace("-", "_").split("_")[0] for row in rows)
     assert set(sources.values()) == {3}
     assert json.loads((out / "metrics.json").read_text())["accuracy"] < 0.8
+
+
+def test_inspect_counts_near_copies_and_those_that_cross_the_splits(tmp_path):
+    pictures = {f"train/{'ab'[n % 2]}/{n}.png": scene(n) for n in range(10)}
+    pictures |= {f"test/{'ab'[n % 2]}/{n}.png": scene(n) for n in range(10, 14)}
+    pictures |= {"train/a/dim.png": scene(2) // 2, "test/b/flip.png": np.fliplr(scene(3))}
+    for name, picture in pictures.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(tmp_path / name)
+    lines = inspect_data("classify", tmp_path).lines()
+    assert "Copies or near copies of another image: 4" in lines
+    assert "Images of test with a copy or a near copy in train: 1" in lines

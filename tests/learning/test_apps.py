@@ -149,12 +149,20 @@ def test_features_that_are_not_finite_are_refused(task):
 
 
 @EACH_TASK
-def test_a_model_no_better_than_the_baseline_warns(task):
+def test_a_model_that_learned_nothing_is_an_error(task):
     images, truths = examples(task)
     blank = [np.full_like(image, n) for n, image in enumerate(images)]
-    with pytest.warns(UserWarning, match="no better than the baseline"):
+    with pytest.raises(DataError, match="learned nothing"):
         estimator(task, C=1e-6, features=lambda image: own_features(task)(image) * 0).fit(
             blank, truths
+        )
+
+
+def test_a_model_that_only_fits_its_training_images_warns():
+    images = list(np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3), np.uint8))
+    with pytest.warns(UserWarning, match="no better than the baseline .* on validation images"):
+        estimator("classify", C="auto", mirror=False, features=np.ravel).fit(
+            images, [0] * 8 + [1] * 4
         )
 
 

@@ -35,8 +35,7 @@ def test_a_faint_signal_in_the_last_channel_is_learned(task, make, channels, tmp
     estimator(task, mirror=False).fit(*make(12, channels, 0)).save(tmp_path / "m")
     model, (images, truths) = load(tmp_path / "m"), make(8, channels, 1)
     assert model.score(images, truths) == 1
-    with pytest.warns(UserWarning, match="far outside the intensity range"):
-        model.predict([images[0] * 20])
+    assert model.score([image * 20 for image in images], truths) == 1
     with pytest.raises(DataError, match="has 2 channels"):
         model.predict(make(1, 2, 0)[0])
 

@@ -71,9 +71,9 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         classes, rows = tuple(map(str, model.classes_)), []
 
         def answers() -> Iterator[Answer]:
-            for row in model.lazy_scores(images):
+            for image, row in zip(images, model.lazy_scores(images), strict=True):
                 rows.append(row)
-                chances = model.probabilities(row) if flags.probabilities else row
+                chances = model.probabilities(row, image) if flags.probabilities else row
                 if model.tags:  # an answer is as sure as its most doubtful tag
                     score, chance = (
                         np.abs(row).min(),

@@ -20,11 +20,13 @@ from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
 from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
+from visionstruct.features.grids import Shape
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example, hold_out, views_of, with_mirrors
-from visionstruct.learning.inputs import as_groups, as_images, as_labelled
+from visionstruct.learning.inputs import as_groups, as_labelled
+from visionstruct.learning.preprocessing import doubted
 from visionstruct.learning.probabilities import fit_softmax
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import commonest_class
@@ -115,7 +117,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
 
     def decision_function(self, images: Iterable[ImageLike]) -> np.ndarray:
         """The scores, as (images, classes)."""
-        rows = list(self.lazy_scores(as_images(images)))
+        rows = list(self.lazy_scores(self._opened(images)))
         return np.array(rows) if rows else np.zeros((0, len(self.classes_)))
 
     def lazy_scores(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
@@ -134,7 +136,9 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
     def predict_proba(self, images: Iterable[ImageLike]) -> np.ndarray:
         """The chance of each class or tag, as (images, classes), calibrated on held-out images."""
         self.check_probabilities()
-        return self.probabilities(self.decision_function(images))
+        sources = self._opened(images)
+        pairs = zip(self.decision_function(sources), sources, strict=True)
+        return np.reshape([self.probabilities(*pair) for pair in pairs], (-1, len(self.classes_)))
 
     def answer(self, scores: np.ndarray) -> Any:
         """For the commands: what `predict` gives for one image's scores."""
@@ -142,15 +146,16 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
             return tuple(self.classes_[k] for k in np.flatnonzero(scores > 0))
         return self.classes_[scores.argmax()]
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """For the commands: what `predict_proba` gives for these scores."""
-        return self._calibration("probabilities")(scores)
+    def probabilities(self, scores: np.ndarray, image: ImageSource) -> np.ndarray:
+        """For the commands: what `predict_proba` gives for one image's scores."""
+        found = self._calibration("probabilities")(scores)
+        return doubted(found, 0.5 if self.tags else 1 / len(found)) if image.unfamiliar else found
 
     def score(
         self, images: Iterable[ImageLike], labels: Iterable[Label | Iterable[Label]]
     ) -> float:
         """The accuracy: with `tags`, the share of images that get exactly theirs."""
-        sources, given = as_labelled(images, labels)
+        sources, given = as_labelled(images, labels, *self.reading)
         truths = as_tags(given) if self.tags else given
         return float(np.mean([a == b for a, b in zip(self.predict(sources), truths, strict=True)]))
 
@@ -173,6 +178,9 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         ):
             raise OptionError("tags are trained with the Hamming loss and margin rescaling only")
         return settings.choose_solver(kernel=False, cluster=False, preferred="n-slack")
+
+    def _label_map(self, example: Example[Any], shape: Shape) -> np.ndarray:
+        return np.array(str(example.truth))
 
     def _strata(self, truths: list[Any]) -> list[Any] | None:
         return None if self.tags else truths

@@ -87,6 +87,8 @@ class ClassLearner:
     def baseline_score(self, examples: Sequence[Example[int]]) -> float:
         return float(np.mean(_labels(examples) == self.commonest))
 
+    chance_score = baseline_score
+
     def mirror_helps(self, examples: Sequence[Example[int]]) -> bool:
         """Digits, letters and arrows change their meaning in a mirror. A linear model tells."""
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
@@ -99,7 +101,7 @@ class ClassLearner:
                 scores.append(self.score(posed.predictor(solution.w), held))
         if harms := scores[1] < scores[0] - MIRROR_HARM:
             self.tuner.workspace.progress.note(
-                f"not mirroring: held-out accuracy fell from {scores[0]:.3f} to {scores[1]:.3f}"
+                "not mirroring, which lowers the accuracy on held-out images"
             )
         return not harms
 

@@ -104,7 +104,8 @@ def write_classification_gallery(
         return Card(images[n], verdict=verdict, detail=detail, tags=[*map(Tag, labels)])
 
     confidence = np.abs(scores.scores).min(axis=1) if tags else _confidence(scores)
-    cards = [card_of(n) for n in np.argsort(confidence, kind="stable")]
+    familiar = np.array([not image.unfamiliar for image in images])
+    cards = [card_of(n) for n in np.lexsort((confidence, familiar))]
     caption = "Each image has its answer and its two highest scores."
     filters = Filters("Predicted tag" if tags else "Predicted class")
     write_gallery(out, about, build_gallery(cards, LEAST_CONFIDENT_FIRST, caption, filters=filters))

@@ -142,6 +142,8 @@ class _TagLearner:
     def baseline_score(self, examples: Sequence[Example[np.ndarray]]) -> float:
         return _f1(examples, np.tile(self.shares > 0.5, (len(examples), 1)))
 
+    chance_score = baseline_score
+
     def _alone(self, examples: Sequence[Example[np.ndarray]]) -> np.ndarray:
         return np.array([self.alone[example.number] for example in examples])
 

@@ -1,8 +1,9 @@
 """Running `inspect`, `predict`, `evaluate` and `score`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
@@ -15,12 +16,15 @@ from visionstruct.datasets.tree import split_mentioned
 from visionstruct.datasets.unlabelled import find_images
 from visionstruct.datasets.zips import unpacked
 from visionstruct.errors import DataError, ModelError
+from visionstruct.learning.preprocessing import unfamiliar_note
 from visionstruct.report.evaluation import REPORT_FILES, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 from visionstruct.task import Task
 
 if TYPE_CHECKING:  # `inspect` and `score` need no solver
     from visionstruct.learning.estimator import ImageEstimator
+
+_Reading = TypeVar("_Reading", bound=ImageOptions)
 
 
 def inspect(task: Task, root: Path | None, reading: ReadOptions, out: Path | None) -> None:
@@ -47,11 +51,14 @@ def predict(
 ) -> None:
     model = _open_model(task, path, running)
     check_writable(out, ["gallery.html"])
-    images, unusable = find_images(given, reading.exif, reading.stack)
-    if images:
-        with watching() as model.progress:
-            written = task.commands().predict(model, model.conformed(images), out, flags)
-        say(f"Predictions: {written}\nGallery: {out / 'gallery.html'}")
+    reading = _as_trained(reading, model)
+    found, unusable = find_images(given, reading.exif, reading.stack)
+    with watching() as model.progress:
+        read, refused = model.preprocessed(found)
+        if images := [image for image in read if image]:
+            written = task.commands().predict(model, images, out, flags)
+            say(f"Predictions: {written}\nGallery: {out / 'gallery.html'}")
+    unusable += refused
     if unusable:
         raise DataError(f"these files were left out:{list_unusable(unusable)}")
 
@@ -68,11 +75,13 @@ def evaluate(
 ) -> None:
     check_source(root, reading)
     model = _open_model(task, path, running)
-    data = open_truth(task, root, task.commands().reading_for(model, reading))
+    data = open_truth(task, root, task.commands().reading_for(model, _as_trained(reading, model)))
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     doubted = data.named({doubt.image for doubt in model.doubts_})
-    report_on(task, model, dataset, out, flags, _leak_notes(data, dataset), doubted)
+    report_on(
+        task, model, dataset, out, flags, _leak_notes(data, dataset), doubted, reading.skip_bad
+    )
 
 
 def score(
@@ -105,11 +114,12 @@ def report_on(
     flags: object,
     notes: list[str],
     training: Sequence[Sample],
+    skip_bad: bool,
 ) -> None:
     """`training` holds whichever of the model's training images are at hand."""
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
-    dataset = dataset.with_images(model.conformed(dataset.images))
+    dataset = _preprocessed(dataset, model, skip_bad)
     trained_on = set(model.training_.image_digests)
     if seen := sum(image.digest in trained_on for image in dataset.images):
         notes.append(f"the model was trained on {seen} of these {len(dataset.samples)} images")
@@ -118,7 +128,7 @@ def report_on(
         notes.append(f"the model does not know these classes: {', '.join(extra)}")
     for text in notes:
         note(text)
-    if warning := model.range_warning(dataset.images):  # prediction prints it
+    if warning := unfamiliar_note(dataset.images):  # prediction prints it
         notes.append(warning)
     names = {doubt.image for doubt in model.doubts_}
     context = ReportContext(
@@ -146,6 +156,27 @@ def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimato
         raise ModelError(f"{path} is a {model.task} model; use `visionstruct {model.task}`")
     model.jobs, model.file_name = running.jobs, str(path)
     return model
+
+
+def _as_trained(reading: _Reading, model: "ImageEstimator") -> _Reading:
+    """With the model's own choices, where the command line makes none."""
+    exif, stack = model.reading
+    chosen = int(stack) if stack and stack.isdigit() else stack
+    exif = exif if reading.exif == "auto" else reading.exif
+    return replace(reading, exif=exif, stack=reading.stack or chosen)
+
+
+def _preprocessed(dataset: Dataset, model: "ImageEstimator", skip_bad: bool) -> Dataset:
+    with watching() as model.progress:
+        read, refused = model.preprocessed(dataset.images)
+    pairs = zip(dataset.samples, read, strict=True)
+    samples = tuple(replace(sample, image=image) for sample, image in pairs if image)
+    if refused and not (skip_bad and samples):
+        remedy = "; --skip-bad leaves them out" if samples else ""
+        raise DataError(f"the model cannot judge some images{remedy}:{list_unusable(refused)}")
+    if refused:
+        note(f"left out as unusable:{list_unusable(refused)}")
+    return replace(dataset, samples=samples, unusable=(*dataset.unusable, *refused))
 
 
 def _leak_notes(data: Data, dataset: Dataset) -> list[str]:

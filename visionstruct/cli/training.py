@@ -10,8 +10,15 @@ from visionstruct.cli.actions import report_on
 from visionstruct.cli.terminal import note, say, watching
 from visionstruct.datasets import splits
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.errors import OptionError, VisionStructError, WorkerLost
+from visionstruct.errors import (
+    ModelError,
+    NothingLearned,
+    OptionError,
+    VisionStructError,
+    WorkerLost,
+)
 from visionstruct.learning.estimator import ImageEstimator
+from visionstruct.learning.model import holds_finished_model
 from visionstruct.learning.options import TrainOptions
 from visionstruct.persistence.archive import is_archive
 from visionstruct.report.evaluation import REPORT_FILES
@@ -46,6 +53,11 @@ def train(
     if out:
         inputs.check_writable(out, REPORT_FILES)
     if model.resume and not checkpoint.exists():
+        if holds_finished_model(path):
+            raise ModelError(
+                f"{path} is a finished model, with no checkpoint to resume from; leave out "
+                "--resume to replace it"
+            )
         note(f"there is no checkpoint {checkpoint}, so training starts afresh")
         model.resume = False
 
@@ -61,15 +73,25 @@ def train(
             commands.train(model, dataset, flags)
         except WorkerLost as error:
             raise WorkerLost(f"{error}; the same command with --resume continues") from None
+        except NothingLearned as error:
+            if not model.stopped_:
+                checkpoint.unlink(missing_ok=True)
+                raise
+            note(f"error: {error}, so none was written; the same command with --resume continues")
+            raise Exit(INTERRUPTED if model.stopped_ == "interrupted" else 1) from None
         model.name_data(title)
-        _save(model, path, checkpoint)
+        saved = _save(model, path, checkpoint)
     if model.stopped_ == "interrupted":
         raise Exit(INTERRUPTED)
+    if saved != path:
+        raise ModelError(f"{path} was left as it is, since it holds a finished model")
     if held_out and out:
-        report_on(task, model, held_out, out, task.evaluate_flags(), [], dataset.samples)
+        report_on(task, model, held_out, out, task.evaluate_flags(), [], dataset.samples, True)
 
 
-def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> None:
+def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> Path:
+    if model.stopped_ and holds_finished_model(path):
+        path = path.with_name(f"{path.name}.unfinished")
     model.save(path)
     model.file_name = str(path)
     say(f"Model: {path} (trained in {model.training_.seconds:.0f} s)")
@@ -77,6 +99,7 @@ def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> None:
         note("this is the best model so far; the same command with --resume continues")
     else:
         checkpoint.unlink(missing_ok=True)
+    return path
 
 
 def _check_model_path(path: Path) -> None:

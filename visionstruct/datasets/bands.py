@@ -7,7 +7,7 @@ import numpy as np
 
 WHITES = {"uint8": 255, "uint16": 65535}  # the full scale of the types that have one
 _MEASURED_PIXELS = 250_000  # they place the percentiles well, at any size of image
-_TAILS = (0.1, 99.9)  # percentiles that leave out dead and hot pixels
+TAILS = (0.1, 99.9)  # percentiles that leave out dead and hot pixels
 _OPACITIES = 16  # a channel with more levels than this, and few of them extreme, is a measurement
 
 
@@ -24,6 +24,12 @@ class Bands:
     def opaque(self) -> int:
         """The number of channels, but for transparency."""
         return len(self.names) - self.alpha
+
+    @property
+    def places(self) -> dict[str, int]:
+        """Each channel's place by its folded name; empty unless all have names of their own."""
+        found = {name.casefold(): place for place, name in enumerate(self.names) if name}
+        return found if len(found) == len(self.names) else {}
 
     @property
     def is_photo(self) -> bool:
@@ -55,7 +61,7 @@ def measure(
     step = int(np.ceil(np.sqrt(values.shape[0] * values.shape[1] / _MEASURED_PIXELS)))
     sample = values[::step, ::step].reshape(-1, values.shape[2])
     known = [channel[np.isfinite(channel)] for channel in sample.T]
-    ends = [np.percentile(some, _TAILS).tolist() if some.size else (0, 0) for some in known]
+    ends = [np.percentile(some, TAILS).tolist() if some.size else (0, 0) for some in known]
     low, high = zip(*ends, strict=True)
     white = 1 if values.dtype.kind == "f" else WHITES.get(values.dtype.name, 255)
     alpha = may_be_alpha and len(known) in (2, 4) and _is_opacity(known[-1], white)

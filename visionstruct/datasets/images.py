@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,7 @@ from visionstruct.datasets.bands import PHOTO, Bands, measure, photo_bands
 from visionstruct.datasets.decoding import (
     MAX_PIXELS,
     as_stored,
+    check_pixels,
     decoding,
     loaded,
     opened,
@@ -58,19 +59,38 @@ class ImageSource:
     stack: str | None = None  # what becomes of a file's several planes
     intensities: Intensities | None = None  # None: it is read as a photograph
     pixel_size: float | None = None  # in micrometres, where the file is calibrated
+    zoom: float = 1.0  # `size` and `crop` count pixels that are so many times finer than the file's
+    unzoomed: tuple[int, int] | None = None  # its size before that
+    adjustment: tuple[float, float] | None = None  # a photograph's gain and offset, on 0 to 1
+    unfamiliar: bool | None = None  # to the model that reads it; None until one has looked
+
+    @property
+    def is_photo(self) -> bool:
+        """Whether it is read as 8-bit grey or RGB."""
+        return not self.intensities or self.adjustment is not None
 
     def read(self, size: tuple[int, int] | None = None) -> np.ndarray:
         """The picture as (height, width, 3) uint8, resampled to `size` (width, height) if given."""
         size = size or self.size
         if self.intensities:
-            return np.rint(as_three(self.channels(size))).astype(np.uint8)
-        return np.array(self._photo(size).resize(size, _FILTER).convert("RGB"))
+            picture = Image.fromarray(np.rint(as_three(self._scaled(size))).astype(np.uint8))
+        else:
+            picture = self._photo(size)
+        if self.adjustment:
+            gain, offset = self.adjustment
+            table = np.rint(gain * np.arange(256) + 255 * offset).clip(0, 255).astype(int)
+            picture = picture.point(table.tolist() * len(picture.mode))
+        return np.array(picture.resize(size, _FILTER).convert("RGB"))
 
     def channels(self, size: tuple[int, int] | None = None) -> np.ndarray:
         """(height, width, channels) float32, from about 0 to 1. A photograph has three."""
-        if not self.intensities:
+        if self.is_photo:
             return self.read(size) / np.float32(255)
-        size, values = size or self.size, _window(self._values(), self.crop)
+        return self._scaled(size or self.size)
+
+    def _scaled(self, size: Size) -> np.ndarray:
+        assert self.intensities
+        values = _window(self._values(), self._region)
         channels = np.empty((size[1], size[0], len(self.intensities.picks)), np.float32)
         for place in range(channels.shape[2]):
             plane = Image.fromarray(self.intensities.scaled(values, self.bands, place))
@@ -84,9 +104,29 @@ class ImageSource:
             picture = scaled_by_type(content, self.name, from_file=False)
             bands = photo_bands(picture.mode != "L")
             return replace(self, content=np.asarray(picture), bands=bands, intensities=None)
-        if intensities == self.intensities:
+        return self if intensities == self.intensities else self._seen(intensities=intensities)
+
+    def adjusted(self, gain: float, offset: float) -> "ImageSource":
+        return self._seen(adjustment=(gain, offset))
+
+    def marked(self, unfamiliar: bool) -> "ImageSource":
+        return self._seen(unfamiliar=unfamiliar)
+
+    def zoomed(self, zoom: float) -> "ImageSource":
+        width, height = (max(round(side * zoom), 1) for side in self.size)
+        check_pixels(width, height, f"{self.name}, at the model's magnification,")
+        return replace(self, size=(width, height), zoom=zoom, unzoomed=self.size)
+
+    def decoded(self) -> "ImageSource":
+        """With its pixels inside, for many windows while other threads read other files."""
+        if isinstance(content := self.content, np.ndarray):
             return self
-        image = replace(self, intensities=intensities)
+        values = self._values() if self.intensities else self._decoded_photo(content, None)
+        return replace(self, content=np.asarray(values))
+
+    def _seen(self, **changes: Any) -> "ImageSource":
+        """The same content, which keeps its digest."""
+        image = replace(self, **changes)
         if "digest" in vars(self):
             vars(image)["digest"] = self.digest
         return image
@@ -116,14 +156,24 @@ class ImageSource:
             return replace(self, content=read_bytes(self.content))
         return self
 
+    @property
+    def _region(self) -> tuple[int, int, int, int] | None:
+        """The crop in the file's own pixels."""
+        if not self.crop:
+            return None
+        x0, y0, x1, y1 = (round(edge / self.zoom) for edge in self.crop)
+        return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
+
     def _photo(self, size: Size) -> Image.Image:
         """The crop, in 8 bits and at no less than `size`."""
         content = self.content
         if isinstance(content, np.ndarray):
-            window = _window(np.atleast_3d(content), self.crop)
+            window = _window(np.atleast_3d(content), self._region)
             return scaled_by_type(window, self.name, from_file=False)
         if self.crop:
-            return self._kept("photo", lambda: self._decoded_photo(content, None)).crop(self.crop)
+            return self._kept("photo", lambda: self._decoded_photo(content, None)).crop(
+                self._region
+            )
         return self._decoded_photo(content, size)
 
     def _decoded_photo(self, content: Path | bytes, size: Size | None) -> Image.Image:
@@ -178,17 +228,17 @@ def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.nd
 ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
 
-def as_image(image: ImageLike) -> ImageSource:
+def as_image(image: ImageLike, exif: Exif = "auto", stack: str | None = None) -> ImageSource:
     """Take a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
     if isinstance(image, ImageSource):
         return image
     if isinstance(image, str | os.PathLike):
-        return open_image(Path(image), Path(image).name)
+        return open_image(Path(image), Path(image).name, exif, stack=stack)
     name, given = "array", cast(object, image)
     if isinstance(image, Image.Image):
         name = Path(str(getattr(image, "filename", ""))).name or "image"
         try:
-            picture = loaded(image, upright=True)
+            picture = loaded(image, upright=exif != "ignore")
         except (OSError, ValueError) as error:
             raise UnusableFile(name, f"cannot be decoded ({error})") from error
         given = _deep_picture(picture) if _is_deep_mode(picture) else eight_bit(picture)

@@ -8,14 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.groups import find_groups
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.masks import Mask
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.ranges import conformed, learn_intensities
+from visionstruct.datasets.ranges import conformed, displayable, learn_intensities
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
 from visionstruct.errors import DataError
 
 _SHARED = "files in both {} and {}"
+_COPIES = "copies or near copies of another image"
+_CROSSING = "images of {1} with a copy or a near copy in {0}"
 _NAMED = 6  # of those, in the terminal
 
 
@@ -33,6 +36,13 @@ class Inspection:
     channels: str  # in words
     range: str
     oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the images of each kind
+
+    @property
+    def copies(self) -> dict[str, int]:
+        """How many images have a copy or a near copy at all, and how many in another split."""
+        splits = [dataset.split for dataset in self.datasets]
+        kinds = [_COPIES, *(_CROSSING.format(*pair) for pair in combinations(splits, 2))]
+        return {kind: len(self.oddities[kind]) for kind in kinds if kind in self.oddities}
 
     def lines(self) -> list[str]:
         """The findings as plain text for the terminal."""
@@ -56,6 +66,7 @@ class Inspection:
             lines.append(f"Files of {second} that are also in {first}: {count}")
             names = self.oddities.get(_SHARED.format(first, second), ())
             lines += [f"  {name}" for name in names[:_NAMED]] + ["  …"] * bool(names[_NAMED:])
+        lines += [f"{kind[0].upper()}{kind[1:]}: {count:,}" for kind, count in self.copies.items()]
         lines += [f"Note: {note}" for note in self.notes]
         lines.append(f"Unusable files: {len(self.unusable) or 'none'}")
         return lines + [f"  {item.file}: {item.cause}" for item in self.unusable]
@@ -94,11 +105,12 @@ def inspect_data(
     datasets, channels, ranges = _with_intensities(datasets)
     classes = {label for dataset in datasets for label in dataset.classes}
     lacking = {str(d.split): tuple(sorted(classes - set(class_counts(d)))) for d in datasets}
-    shared = {
-        pair: data.shared(*pair)
+    pairs = [
+        pair
         for pair in combinations(data.splits, 2)
         if not ("trainval" in pair and {"train", "val"} & set(pair))  # they overlap by design
-    }
+    ]
+    shared = {pair: data.shared(*pair) for pair in pairs}
     notes, odd = list(data.notes), defaultdict[str, dict[str, None]](dict)
     for dataset in datasets:
         prefix = f"{dataset.split}: " if dataset.split else ""
@@ -120,8 +132,25 @@ def inspect_data(
         missing_classes={split: names for split, names in lacking.items() if names},
         channels=channels,
         range=ranges,
-        oddities={kind: tuple(names) for kind, names in odd.items()},
+        oddities={kind: tuple(names) for kind, names in odd.items()} | _copies(datasets, pairs),
     )
+
+
+def _copies(datasets: list[Dataset], pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    """The names of the images that have copies: anywhere, and across each pair of splits."""
+    samples = {sample.image.name: sample for dataset in datasets for sample in dataset.samples}
+    if not samples:
+        return {}
+    images = [displayable(sample.image) for sample in samples.values()]
+    found = find_groups(images, strata=[sample.label for sample in samples.values()])
+    groups, sizes = dict(zip(samples, found, strict=True)), Counter(found)
+    names = {dataset.split: [image.name for image in dataset.images] for dataset in datasets}
+    kinds = {_COPIES: tuple(name for name, group in groups.items() if sizes[group] > 1)}
+    for first, second in pairs:
+        known = {groups[name] for name in names[first]}
+        crossing = tuple(name for name in names[second] if groups[name] in known)
+        kinds[_CROSSING.format(first, second)] = crossing
+    return {kind: some for kind, some in kinds.items() if some}
 
 
 def _with_intensities(datasets: list[Dataset]) -> tuple[list[Dataset], str, str]:

@@ -8,7 +8,7 @@ from visionstruct.datasets.bands import Bands
 from visionstruct.persistence.archive import storable
 
 
-@storable("intensities/1")
+@storable("intensities/2")
 @dataclass(frozen=True)
 class Intensities:
     names: tuple[str, ...]  # of all the channels that an image must have
@@ -18,6 +18,7 @@ class Intensities:
     dtype: str
     white: int | None  # the full scale of `dtype`, by which other types are converted
     grey_or_colour: bool  # whether either stands for the other, as among photographs
+    by_name: bool = False  # whether the picks were chosen by name, so that no other will do
 
     def only(self, places: tuple[int, ...]) -> "Intensities":
         """Some of the picks, by their places among them."""
@@ -25,12 +26,23 @@ class Intensities:
         return replace(self, picks=tuple(self.picks[n] for n in places), low=low, high=high)
 
     def fits(self, bands: Bands) -> bool:
+        if self._goes_by_name(bands):
+            return all(self.names[pick].casefold() in bands.places for pick in self.picks)
         if self.grey_or_colour and bands.opaque in (1, 3):
             return True
         return len(self.names) in (len(bands.names), bands.opaque)
 
+    def _goes_by_name(self, bands: Bands) -> bool:
+        """Positions count only where the names say nothing, as between two microscopes."""
+        own = {name.casefold() for name in self.names if name}
+        if len(own) < len(self.names) or self.grey_or_colour or not bands.places:
+            return False
+        return self.by_name or not own.isdisjoint(bands.places)
+
     def sources(self, bands: Bands, pick: int) -> list[int]:
         """The image's channels whose mean stands for one of the model's."""
+        if self._goes_by_name(bands):
+            return [bands.places[self.names[pick].casefold()]]
         if len(self.names) in (len(bands.names), bands.opaque):
             return [pick]
         return list(range(bands.opaque))

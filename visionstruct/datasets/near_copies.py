@@ -49,7 +49,7 @@ def _spectra(thumbnails: np.ndarray) -> np.ndarray:
 
 def _distances(spectra: np.ndarray) -> np.ndarray:
     """The least over flips and quarter turns, which only transpose a DCT or change its signs."""
-    rows, sign = spectra.reshape(len(spectra), -1), np.resize(np.float32([1, -1]), SIDE)
+    rows, sign = spectra.reshape(len(spectra), -1), np.resize(np.array([1, -1], np.float32), SIDE)
     best = np.zeros((len(rows), len(rows)), np.float32)
     for turned in (spectra, spectra.swapaxes(1, 2)):
         for signs in (1, sign, sign[:, None], sign * sign[:, None]):

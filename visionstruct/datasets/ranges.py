@@ -14,8 +14,9 @@ from visionstruct.errors import DataError, OptionError
 Channels = str | int | Sequence[str | int] | None
 
 _ODD_IMAGES = 2  # the percentage of images whose range may lie beyond the data set's, at each end
-_FAR = 2.0  # an image is far outside when it passes the range by so many times its width
-_FAINT = 1 / 16  # or when no channel spans this share of it
+_FAR = 1.0  # an image is far outside when it passes the range by so many times its width
+_DIM = 0.3  # or when no channel reaches this share of it
+_HEADROOM = 1.1  # for the brightest pixels
 
 
 def learn_intensities(
@@ -36,35 +37,52 @@ def learn_intensities(
     if mixed and len(names) == 1:
         names = PHOTO.names
     picks = _picks(wanted, names)
-    found = Intensities(names, picks, (), (), usual.dtype, usual.white, lenient)
+    by_name = any(not word.isdigit() and word != "all" for word in wanted) and not lenient
+    namings = {frozenset(bands.places) for bands in all_bands if bands.places}
+    if len(namings) > 1 and not (by_name or lenient):
+        names = ("",) * len(names)  # they name the files, and not the channels
+    found = Intensities(names, picks, (), (), usual.dtype, usual.white, lenient, by_name)
     if not usual.white or any(b.dtype == usual.dtype and not b.white for b in all_bands):
         found = replace(found, white=None)
     _refuse_other_channels(images, found, "most of the images have")
-    ends = np.array([_ends(bands, found) for bands in all_bands])
+    ends = np.array([own_range(bands, found) for bands in all_bands])
     low = np.percentile(ends[:, 0], _ODD_IMAGES, axis=0, method="lower")
     high = np.percentile(ends[:, 1], 100 - _ODD_IMAGES, axis=0, method="higher")
     high = np.where(high > low, high, np.maximum(ends[:, 1].max(axis=0), low + 1))
     return replace(found, low=tuple(low.tolist()), high=tuple(high.tolist()))
 
 
-def conformed(images: Sequence[ImageSource], intensities: Intensities | None) -> list[ImageSource]:
-    """The images as a model with these intensities reads them."""
+def conformed(
+    images: Sequence[ImageSource], intensities: Intensities | None, stretch: bool = False
+) -> list[ImageSource]:
+    """The images with these channels and ranges, or as photographs. With `stretch`, deep data
+    that 8 bits of its full scale would flatten becomes a photograph by its own range."""
     _refuse_other_channels(images, intensities, "the model was trained on")
+    if stretch and not intensities:
+        return [_stretched(i) if _is_dim(i.bands) else i.read_as(None) for i in images]
     return [image.read_as(intensities) for image in images]
 
 
-def range_warning(images: Sequence[ImageSource], intensities: Intensities | None) -> str | None:
-    """What to say of images whose values are far from those that the model was trained on."""
-    odd = [image for image in images if _is_far(image.bands, intensities)]
-    if not odd:
-        return None
-    bands = odd[0].bands
-    known = intensities.describe() if intensities else "photographs that fill their type's range"
-    return (
-        f"{len(odd)} of {len(images)} images lie far outside the intensity range of the training "
-        f"images, so their predictions may be poor: {odd[0].name} holds {min(bands.low):.5g} to "
-        f"{max(bands.high):.5g} ({bands.dtype}), and the model knows {known}"
-    )
+def is_far(image: ImageSource) -> bool:
+    """Whether its values are far from the one range of a model that knows no more than that."""
+    if (intensities := image.intensities) is None:
+        return _is_dim(image.bands)
+    width = np.subtract(intensities.high, intensities.low)
+    low, high = (own_range(image.bands, intensities) - intensities.low) / width
+    return bool(((high > 1 + _FAR) | (low < -_FAR) | (low > 1)).any() or (high < _DIM).all())
+
+
+def _is_dim(bands: Bands) -> bool:
+    fills = bands.white and min(bands.low) >= 0 and max(bands.high) > _DIM * bands.white
+    return not (bands.is_photo or fills) and bands.opaque in (1, 3)
+
+
+def _stretched(image: ImageSource) -> ImageSource:
+    bands, count = image.bands, image.bands.opaque
+    low, high = min(bands.low[:count]), max(bands.high[:count])
+    ends = (low,) * count, (low + (high - low or 1) * _HEADROOM,) * count
+    own = Intensities(bands.names, tuple(range(count)), *ends, bands.dtype, None, True)
+    return image.read_as(own).adjusted(1, 0)
 
 
 def displayable(image: ImageSource) -> ImageSource:
@@ -104,7 +122,7 @@ def _picks(wanted: list[str], names: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(known[word.casefold()] for word in wanted))
 
 
-def _ends(bands: Bands, intensities: Intensities) -> np.ndarray:
+def own_range(bands: Bands, intensities: Intensities) -> np.ndarray:
     """The image's low and high value in each picked channel, in the model's units."""
     ends = np.array([bands.low, bands.high], float) * intensities.gain(bands)
     sources = [intensities.sources(bands, pick) for pick in intensities.picks]
@@ -116,29 +134,23 @@ def _refuse_other_channels(
 ) -> None:
     odd = [image for image in images if not _fits(image, intensities)]
     if odd:
-        listing = "".join(f"\n  {i.name}: has {_counted(len(i.bands.names))}" for i in odd[:20])
-        expected = _counted(len(intensities.names)) if intensities else "grey or RGB pictures"
+        listing = "".join(f"\n  {i.name}: has {_counted(i.bands.names)}" for i in odd[:20])
+        expected = _counted(intensities.names) if intensities else "grey or RGB pictures"
+        if intensities and intensities.by_name:
+            read = ", ".join(intensities.names[pick] for pick in intensities.picks)
+            expected += f", with {read} found by name"
         raise DataError(f"{others} {expected}, but {len(odd)} have other channels:{listing}")
 
 
 def _fits(image: ImageSource, intensities: Intensities | None) -> bool:
     bands = image.bands
     if intensities:
-        return intensities.fits(bands)
+        nameless = not bands.places and not isinstance(image.content, np.ndarray)
+        return intensities.fits(bands) and not (intensities.by_name and nameless)
     transparent = bands.eight_bit or isinstance(image.content, np.ndarray)
     return bands.opaque in (1, 3) or (transparent and len(bands.names) in (2, 4))
 
 
-def _counted(count: int) -> str:
-    return f"{count} channel{'s' * (count != 1)}"
-
-
-def _is_far(bands: Bands, intensities: Intensities | None) -> bool:
-    if intensities is None:
-        return not bands.is_photo and max(bands.high) < _FAINT * (bands.white or 65535)
-    width = np.subtract(intensities.high, intensities.low)
-    low, high = (_ends(bands, intensities) - intensities.low) / width
-    outside = (high > 1 + _FAR) | (low < -_FAR) | (low > 1.25) | (high < -0.25)
-    # An image with no object is faint too, but its values are still the usual ground's.
-    faint = high - low < _FAINT**2
-    return bool(outside.any() or faint.all())
+def _counted(names: Sequence[str]) -> str:
+    named = f" ({', '.join(names)})" if all(names) else ""
+    return f"{len(names)} channel{'s' * (len(names) != 1)}{named}"

@@ -15,6 +15,9 @@ from visionstruct.datasets.images import ImageSource
 TaskName = Literal["classify", "segment", "localize"]
 Task = TaskName  # its released name
 VOID = 255
+UNFAMILIAR = (
+    "unfamiliar"  # the last column of a table in which some image is unlike the training ones
+)
 
 
 @runtime_checkable

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from visionstruct.datasets.images import ImageSource
 from visionstruct.datasets.outputs import GrowingFile, Outputs, write_output
+from visionstruct.datasets.records import UNFAMILIAR
 from visionstruct.datasets.text import UnusableFile, read_text
 
 # What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
@@ -24,13 +26,27 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 class GrowingTable:
-    """A table that keeps the rows added so far. `names` are all that its cells may come to hold."""
+    """A table that keeps the rows added so far, each of which starts with an image's name.
 
-    def __init__(self, path: Path, header: Sequence[str], names: Iterable[str]) -> None:
-        mark = b"" if all(map(str.isascii, chain(header, names))) else codecs.BOM_UTF8
+    `texts` are all that its other cells may come to hold.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        header: Sequence[str],
+        images: Sequence[ImageSource],
+        texts: Iterable[str] = (),
+    ) -> None:
+        self._unfamiliar = {image.name for image in images if image.unfamiliar}
+        header = [*header, UNFAMILIAR] if self._unfamiliar else header
+        every = chain(header, texts, (image.name for image in images))
+        mark = b"" if all(map(str.isascii, every)) else codecs.BOM_UTF8
         self._file = GrowingFile(Outputs(path.parent), path.name, mark + _encoded([header]))
 
     def add(self, rows: Iterable[Sequence[object]]) -> None:
+        if self._unfamiliar:
+            rows = ([*row, int(row[0] in self._unfamiliar)] for row in rows)
         self._file.add(_encoded(rows))
 
 

@@ -35,8 +35,8 @@ class View:
         """Identifies the pixels, whatever the image is called."""
         whole = self.window is None and self.scale == 1
         digest = self.image.digest
-        if self.image.intensities:
-            digest = fingerprint((digest, self.image.intensities))
+        if self.image.intensities or self.image.adjustment:
+            digest = fingerprint((digest, self.image.intensities, self.image.adjustment))
         framed = digest if whole else fingerprint((digest, self.window, self.scale))
         return framed + "m" * self.mirrored
 
@@ -49,7 +49,7 @@ class View:
     @property
     def is_photo(self) -> bool:
         """Whether it is read as 8-bit grey or RGB, and not by ranges that a model has learned."""
-        return self.image.intensities is None
+        return self.image.is_photo
 
     def only(self, places: tuple[int, ...]) -> "View":
         """Some of its channels, by their places in `channels()`. Not for a photograph."""

@@ -16,30 +16,37 @@ from sklearn.exceptions import NotFittedError
 
 from visionstruct.checks import check_choice
 from visionstruct.datasets.groups import describe_groups, find_groups
-from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.ranges import conformed, learn_intensities, range_warning
-from visionstruct.datasets.records import TaskName
-from visionstruct.errors import ModelError, OptionError
+from visionstruct.datasets.images import ImageLike, ImageSource
+from visionstruct.datasets.loading import list_unusable
+from visionstruct.datasets.options import Exif
+from visionstruct.datasets.ranges import conformed, learn_intensities
+from visionstruct.datasets.records import TaskName, Unusable
+from visionstruct.datasets.text import UnusableFile
+from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.own import OwnExtractor
 from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2
+from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.learning.checkpoint import Checkpoint
 from visionstruct.learning.doubts import strongest
 from visionstruct.learning.examples import Example, Truth
+from visionstruct.learning.inputs import as_images
 from visionstruct.learning.learner import Predictor
-from visionstruct.learning.model import Model
+from visionstruct.learning.model import Model, holds_finished_model
+from visionstruct.learning.normalisation import normalised
 from visionstruct.learning.options import TrainOptions
+from visionstruct.learning.preprocessing import Preprocessing, fit_preprocessing, unfamiliar_note
 from visionstruct.learning.progress import Progress
 from visionstruct.learning.tuner import Tuner
-from visionstruct.learning.workspace import open_workspace
+from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.options import declared, validate
 from visionstruct.persistence.archive import fingerprint, write_archive
 from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.workers import Workers
+from visionstruct.ssvm.workers import Workers, job_count, single_threaded
 from visionstruct.summary import Doubt, Fit, Status, Training
 
 BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
@@ -62,7 +69,14 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     file_name = ""  # for the commands: where it was read from, or written to
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that holds everything that prediction needs."""
+        """Write one file that holds everything that prediction needs.
+
+        A model whose training was stopped early does not replace a finished one.
+        """
+        if not self._model.finished and holds_finished_model(Path(path)):
+            raise ModelError(
+                f"{path} holds a finished model, and this one was stopped early; give another path"
+            )
         write_archive(Path(path), "model", self._model)
 
     @property
@@ -97,13 +111,46 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         """Say what the model was trained on, for its reports."""
         self._fitted = replace(self._model, training=replace(self.training_, data=title))
 
-    def conformed(self, images: Sequence[ImageSource]) -> list[ImageSource]:
-        """For the commands: the images with the model's channels and ranges."""
-        return conformed(images, self._model.intensities)
+    @property
+    def reading(self) -> tuple[Exif, str | None]:
+        """For the commands: the `--exif` and the `--stack` of its training images."""
+        return self._preprocessing.exif, self._preprocessing.stack
 
-    def range_warning(self, images: Sequence[ImageSource]) -> str | None:
-        """For the commands: what to say of images far outside the model's ranges."""
-        return range_warning(images, self._model.intensities)
+    def unfamiliar(self, images: Iterable[ImageLike]) -> list[bool]:
+        """Whether each image is unlike all the training images, so that its answer may be poor."""
+        return [bool(image.unfamiliar) for image in self._opened(images)]
+
+    def preprocessed(
+        self, images: Sequence[ImageSource]
+    ) -> tuple[list[ImageSource | None], list[Unusable]]:
+        """For the commands: each image as the model reads it, or None if it cannot judge it."""
+        preprocessing = self._preprocessing
+
+        def one(image: ImageSource) -> ImageSource | Unusable:
+            try:
+                return preprocessing(image)
+            except UnusableFile as fault:
+                return Unusable(fault.file, fault.cause)
+
+        images = conformed(images, self._model.intensities, preprocessing.ignores_exposure)
+        workspace = Workspace(Workers(), self.progress or Progress(), None, job_count(self.jobs))
+        with single_threaded():
+            found = workspace.on_images("looking at the images", one, images)
+        unusable = [each for each in found if isinstance(each, Unusable)]
+        return [None if isinstance(each, Unusable) else each for each in found], unusable
+
+    def _opened(self, images: Iterable[ImageLike]) -> list[ImageSource]:
+        sources = as_images(images, *self.reading)
+        if all(image.unfamiliar is not None for image in sources):
+            return sources
+        read, unusable = self.preprocessed(sources)
+        if unusable:
+            raise DataError(f"the model cannot judge these images:{list_unusable(unusable)}")
+        return [image for image in read if image]
+
+    @property
+    def _preprocessing(self) -> Preprocessing:
+        return self._model.preprocessing or Preprocessing()
 
     def check_probabilities(self) -> None:
         """For the commands: refuse a model that has none."""
@@ -132,6 +179,14 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
 
     def _train(self, tuner: Tuner, examples: list[Example[Truth]]) -> Trained[Predictor]:
         raise NotImplementedError
+
+    def _label_map(self, example: Example[Truth], shape: Shape) -> np.ndarray:
+        """The image's class, or that of each cell of a grid, by which to choose a normalisation."""
+        raise NotImplementedError
+
+    def _is_native(self, predictor: Predictor) -> bool:
+        """Whether it sees an image at its own scale, so that the magnification matters."""
+        return False
 
     def _strata(self, truths: list[Truth]) -> list[Any] | None:
         """Each image's class, where it has just one."""
@@ -185,10 +240,6 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         started, settings = time.monotonic(), self._settings()
         intensities = learn_intensities(images, self.channels)
         images = conformed(images, intensities)
-        if intensities and self.progress:
-            self.progress.note(
-                f"{intensities.dtype} channels, with ranges {intensities.describe()}"
-            )
         options = self._learned_options(settings, images[0])
         digests = tuple(image.digest for image in images)
         identity = options | {"solver": settings.solver, "images": digests, "labels": truth_key}
@@ -204,14 +255,17 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         ) as workspace:
             deadline = started + (self.max_time or math.inf)
             tuner = Tuner(workspace, settings, self.C == "auto", checkpoint, deadline)
-            views = list(map(workspace.view, images))
-            compared = partial(workspace.map, "looking for copies", here=workspace.workers.remote)
-            groups = find_groups(images, given_groups, self._strata(truths), compared)
-            if (count := len(set(groups))) < len(images):
-                workspace.progress.note(describe_groups(len(images), count))
-            examples = [Example(views[n], t, 1.0, groups[n], n) for n, t in enumerate(truths)]
+            examples = _grouped(workspace, images, truths, given_groups, self._strata(truths))
+            exposure, examples = normalised(
+                workspace, examples, self.normalisation, self._label_map, settings.seed
+            )
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
+            self.stopped_: Status | None = tuner.stopped
+            tuner.check_learned()
             doubts = strongest(doubts)
+            preprocessing = fit_preprocessing(
+                workspace, examples, exposure, self._is_native(predictor)
+            )
         options["kernel"] = tuner.own_kernel or self.kernel
         training = Training(
             len(images),
@@ -232,8 +286,9 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
             intensities,
             calibration,
             doubts,
+            preprocessing,
+            tuner.stopped is None,
         )
-        self.stopped_: Status | None = tuner.stopped
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=3)
         return self
@@ -274,18 +329,14 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _shown_to_backbone(self, views: list[View]) -> list[View]:
         return views
 
-    def _answers(
-        self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
-    ) -> list[_Answer]:
-        return list(self._stream(answer, images, here))
-
     def _stream(
         self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
     ) -> Iterator[_Answer]:
-        """Each image's answer in turn. Work runs at most a batch ahead of the caller."""
-        backbone, given, images = self._model.backbone, images, self.conformed(images)
-        if warning := self.range_warning(given):
+        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead."""
+        backbone = self._model.backbone
+        if warning := unfamiliar_note(images):
             warnings.warn(warning, stacklevel=3)
+        images = list(map(self._preprocessing.rescaled, images))
         with open_workspace(len(images), backbone, self.jobs, None, self.progress) as workspace:
             quiet = replace(workspace, progress=Progress())
             workers = Workers() if here else workspace.workers
@@ -299,6 +350,19 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
 
 class _NotFitted(ModelError, NotFittedError):
     """Being an AttributeError too, it lets `hasattr` ask for a fitted attribute."""
+
+
+def _grouped(
+    workspace: Workspace,
+    images: list[ImageSource],
+    truths: list[Truth],
+    given: list[str] | None,
+    strata: list[Any] | None,
+) -> list[Example[Truth]]:
+    groups = find_groups(images, given, strata, partial(workspace.on_images, "looking for copies"))
+    if (count := len(set(groups))) < len(images):
+        workspace.progress.note(describe_groups(len(images), count))
+    return [Example(View(images[n]), truth, 1.0, groups[n], n) for n, truth in enumerate(truths)]
 
 
 def _in_words(value: object) -> str:

@@ -5,23 +5,29 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.datasets.options import Exif
 from visionstruct.errors import DataError
 from visionstruct.learning.examples import Truth
 
 
-def as_images(images: Iterable[ImageLike]) -> list[ImageSource]:
+def as_images(
+    images: Iterable[ImageLike], exif: Exif = "auto", stack: str | None = None
+) -> list[ImageSource]:
     picture = isinstance(images, np.ndarray) and (
         images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
     )
     if picture or isinstance(images, str) or not isinstance(images, Iterable):
         raise DataError("give a list of images; for one image, write [image]")
-    return [as_image(image) for image in images]
+    return [as_image(image, exif, stack) for image in images]
 
 
 def as_labelled(
-    images: Iterable[ImageLike], truths: Iterable[Truth]
+    images: Iterable[ImageLike],
+    truths: Iterable[Truth],
+    exif: Exif = "auto",
+    stack: str | None = None,
 ) -> tuple[list[ImageSource], list[Truth]]:
-    sources, truths = as_images(images), list(truths)
+    sources, truths = as_images(images, exif, stack), list(truths)
     if not sources:
         raise DataError("there are no training images")
     if len(sources) != len(truths):

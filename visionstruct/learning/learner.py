@@ -43,3 +43,6 @@ class Learner(Protocol[Truth, Predictor]):
 
     def baseline_score(self, examples: Sequence[Example[Truth]]) -> float:
         """The score of an answer that ignores the image."""
+
+    def chance_score(self, examples: Sequence[Example[Truth]]) -> float:
+        """The same, of an answer that ignores the place in the image too."""

@@ -1,18 +1,21 @@
 """What the model file of an image estimator holds."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Generic
 
 from visionstruct.datasets.intensities import Intensities
 from visionstruct.datasets.records import TaskName
+from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.learning.learner import Predictor
+from visionstruct.learning.preprocessing import Preprocessing
 from visionstruct.metrics.baselines import Baseline
-from visionstruct.persistence.archive import is_storable, storable
+from visionstruct.persistence.archive import is_storable, read_archive, storable
 from visionstruct.summary import Doubt, Training
 
 
-@storable("model/2")
+@storable("model/3")
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Predictor]):
     task: TaskName
@@ -24,10 +27,22 @@ class Model(Generic[Predictor]):
     intensities: Intensities | None  # None: it reads photographs, and scales other types by depth
     calibration: Any = None  # the app's own account of what a score means, if it has one
     doubts: tuple[Doubt, ...] = ()
+    preprocessing: Preprocessing | None = None
+    finished: bool = True  # False: training was stopped early
 
     def relocated(self, weights: str) -> "Model[Predictor]":
         """The same model, whose backbone reads its weights from another place."""
         return _relocated(self, weights)
+
+
+def holds_finished_model(path: Path) -> bool:
+    """A file that cannot be read here, such as one with the user's own kernel, counts as one."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    try:
+        return getattr(read_archive(path, "model"), "finished", True)
+    except ModelError:
+        return True
 
 
 def _relocated(record: Any, weights: str) -> Any:

@@ -72,6 +72,12 @@ class TrainOptions(WorkerOptions):
         shown="every channel",
         python="a list of numbers or names",
     )
+    normalisation: str = option(
+        "auto",
+        "per-image ignores each image's gain and offset; fixed keeps absolute values, and refuses "
+        "images far from the training ones; auto chooses on held-out images.",
+        choices=("auto", "per-image", "fixed"),
+    )
     histograms: bool = option(
         False, "Use histogram features, with any kernel.", shown="only if the kernel needs them"
     )

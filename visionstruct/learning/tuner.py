@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from visionstruct.errors import NothingLearned
 from visionstruct.learning.checkpoint import Checkpoint
 from visionstruct.learning.examples import Example, Truth, hold_out
 from visionstruct.learning.learner import Learner, Posed, Predictor
@@ -63,6 +64,7 @@ class Tuner:
     stopped: Status | None = None
     warnings: list[str] = field(default_factory=list)
     own_kernel: Supplied | None = None
+    learned: bool = False  # whether any fit beats an answer that is the same everywhere
 
     def fit(
         self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
@@ -86,6 +88,7 @@ class Tuner:
             with learner.pose(kept) as posed:
                 chosen = self._choose(name, posed, lambda predictor: learner.score(predictor, held))
         if chosen and self.should_stop():
+            self._judge(learner, chosen, kept, held)
             return self._conclude(chosen, None, partial=True)
         with learner.pose(examples) as posed:
             C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
@@ -94,28 +97,35 @@ class Tuner:
             warm = _from(chosen.w if chosen and posed.transferable else posed.start)
             final = self._solve(name, posed, replace(self.settings, C=C), warm, _FINAL)[0]
         if chosen and self.stopped and final.fit.certificate.working_gap > ROUGH_TOLERANCE:
+            self._judge(learner, chosen, kept, held)
             return self._conclude(chosen, None, partial=True)
         if chosen:
             final = replace(final, fit=replace(final.fit, validation=chosen.fit.validation))
-            reached, judged = dict(chosen.fit.validation)[C], held
-        else:
-            judged = list(examples[:: len(examples) // CHECKED_IMAGES + 1])
-            reached = learner.score(final.predictor, judged)
-        baseline = learner.baseline_score(judged)
-        if reached - baseline <= CHANCE_GAIN * (1 - baseline):
-            self.warnings.append(
-                f"{name} is no better than the baseline that ignores the image ({reached:.3f} "
-                f"against {baseline:.3f} on {'held-out' if chosen else 'training'} images)"
-            )
+        self._judge(learner, final, examples, held)
         if rehearse and enough and not chosen and not self.should_stop():
             with learner.pose(kept) as posed:
                 chosen = self._rough(name, "without the held-out images", posed)
             chosen = None if self.should_stop() else chosen
         return self._conclude(final, chosen)
 
+    def solved(self, name: str, step: str, posed: Posed[Predictor], C: float) -> Predictor:
+        """Another model at a C that was already chosen."""
+        return self._solve(name, posed, replace(self.settings, C=C), None, step)[0].predictor
+
     def trial(self, name: str, step: str, posed: Posed[Predictor]) -> np.ndarray:
         """Rough weights at the given or else the usual C, by which to judge another setting."""
         return self._rough(name, step, posed).w
+
+    def check_learned(self) -> None:
+        if self.learned:
+            return
+        if self.stopped:
+            raise NothingLearned("training was stopped before the model had learned anything")
+        remedy = "label more images" if self.choose_C else "leave out -C, or label more images"
+        raise NothingLearned(
+            "the model learned nothing: on its own training images it does no better than one "
+            f"answer for all. Check the labels with the command inspect, then {remedy}"
+        )
 
     def kernel(self, kernel: str | Kernel, points: np.ndarray) -> Kernel:
         """The function that the option stands for on these points."""
@@ -139,6 +149,31 @@ class Tuner:
         self.workspace.progress.note(
             f"exact kernel on {examples:,} examples: expect about "
             f"{cost.megabytes + 8 * numbers / 2**20:,.0f} MB, and {seconds:,.0f} s for a value of C"
+        )
+
+    def _judge(
+        self,
+        learner: Learner[Truth, Predictor],
+        result: _Candidate[Predictor],
+        examples: Sequence[Example[Truth]],
+        held: Sequence[Example[Truth]],
+    ) -> None:
+        some, fit = examples[:: len(examples) // CHECKED_IMAGES + 1], result.fit
+        if fit.validation:
+            reached, judged = dict(fit.validation)[fit.C], held
+        else:
+            reached, judged = learner.score(result.predictor, some), some
+        baseline = learner.baseline_score(judged)
+        if not _beats(reached, baseline):
+            kind = "validation" if fit.validation else "training"
+            self.warnings.append(
+                f"{fit.name} is no better than the baseline that ignores the image ({reached:.3f} "
+                f"against {baseline:.3f} on {kind} images)"
+            )
+        self.learned = (
+            self.learned
+            or _beats(reached, learner.chance_score(judged))
+            or _beats(learner.score(result.predictor, examples), learner.chance_score(examples))
         )
 
     def _rough(self, name: str, step: str, posed: Posed[Predictor]) -> _Candidate[Predictor]:
@@ -231,6 +266,10 @@ def best_place(factors: np.ndarray, scores: Sequence[float], cases: float) -> in
     best = min(max(scores), 1)
     pull = max(DOUBT * math.sqrt(best * (1 - best) / cases), TIE_BREAK)
     return int(np.argmax(smoothed - pull * np.abs(np.log(factors))))
+
+
+def _beats(score: float, other: float) -> bool:
+    return score - other > CHANCE_GAIN * (1 - other)
 
 
 def _from(w: np.ndarray | None) -> State | None:

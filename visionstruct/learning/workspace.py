@@ -1,5 +1,6 @@
 """What a fit or a prediction works with: its workers, its progress and the feature cache."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from visionstruct.learning.progress import Progress
 from visionstruct.ssvm.workers import Threads, Workers, job_count, open_workers, single_threaded
 
 FEW_IMAGES = 32  # fewer than this take less time than starting the workers
+LARGE_PIXELS = 25_000_000
 
 _Item = TypeVar("_Item")
 _Viewed = TypeVar("_Viewed", View, tuple[View, np.ndarray])
@@ -54,6 +56,13 @@ class Workspace:
     ) -> list[_Result]:
         """For a function that releases the GIL."""
         return self._run(Threads(self.cores), title, function, items)
+
+    def on_images(
+        self, title: str, function: Callable[[ImageSource], _Result], images: Sequence[ImageSource]
+    ) -> list[_Result]:
+        """For a function that mostly decodes. Large images go singly, to bound the memory."""
+        large = any(math.prod(image.size) > LARGE_PIXELS for image in images)
+        return self._run(Threads(1 if large else self.cores), title, function, images)
 
     def _run(
         self,

@@ -1,7 +1,9 @@
 """`Localizer`: scored boxes of each class."""
 
+import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal, Self
 
@@ -9,14 +11,16 @@ import numpy as np
 
 from visionstruct.checks import check_choice
 from visionstruct.datasets.boxes import ObjectsLike, as_objects
-from visionstruct.datasets.images import ImageLike, ImageSource, as_image
+from visionstruct.datasets.images import ImageLike, ImageSource
 from visionstruct.datasets.records import Detections, Objects, TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
+from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_groups, as_images, as_labelled
+from visionstruct.learning.preprocessing import doubted
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import BoxCalibration, calibrate
 from visionstruct.localize.cells import backbone_views
@@ -117,7 +121,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             threshold = -np.inf
         score = None if threshold == "auto" else threshold
         cuts = self.thresholds(precision=precision, recall=recall, threshold=score)
-        return [found.above(cuts) for found in self.lazy_detections(as_images(images))]
+        return [found.above(cuts) for found in self.lazy_detections(images)]
 
     def count(self, images: Iterable[ImageLike]) -> list[dict[str, int]]:
         """Each image's number of objects of each class, at the default thresholds."""
@@ -150,22 +154,21 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
                 self.progress.note(line)
         return cuts
 
-    def lazy_detections(self, images: Sequence[ImageSource]) -> Iterator[Detections]:
+    def lazy_detections(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
         """For the commands: each image's boxes, as soon as they are found."""
-        predictor, calibration = self._model.predictor, self._model.calibration
-        detect = predictor if isinstance(predictor, Detector) else partial(detect_all, predictor)
-        found = self._stream(detect, images)
-        return map(calibration.with_probabilities, found) if calibration else found
+        detect = partial(_detect, self._model.predictor, self._model.calibration)
+        return self._stream(detect, self._opened(images))
 
     def score(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> float:
         """The mean AP, at an overlap of 0.5."""
-        sources, truths = _boxed(images, objects)
+        sources, truths = _boxed(as_images(images, *self.reading), objects)
         return detection_metrics(truths, self.predict(sources))["mean_ap"]
 
     def heat_map(self, image: ImageLike, label: str) -> np.ndarray:
         """What the model of one class responds to, as a signed value per cell."""
         check_choice("label", label, self.classes_)
-        predictor, view = self._model.predictor, View(self.conformed([as_image(image)])[0])
+        view = View(self._preprocessing.rescaled(*self._opened([image])))
+        predictor = self._model.predictor
         if isinstance(predictor, Detector):
             return predictor.heat_map(view, label)
         own = predictor[self.classes_.index(label)]
@@ -174,6 +177,16 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     @property
     def _whole(self) -> bool:
         return self.layout == "whole" or (self.layout == "auto" and self._histograms)
+
+    def _label_map(self, example: Example[Objects], shape: Shape) -> np.ndarray:
+        labels, truth = np.zeros(shape, int), example.truth
+        cells = truth.boxes * np.tile(np.divide(shape[::-1], example.view.size), 2)
+        for (x0, y0, x1, y1), label in zip(cells.round().astype(int), truth.labels, strict=True):
+            labels[y0:y1, x0:x1] = 1 + zlib.crc32(label.encode())
+        return labels
+
+    def _is_native(self, predictor: Predictor) -> bool:
+        return isinstance(predictor, Detector) and not predictor.finder.pyramid.grid
 
     def _shown_to_backbone(self, views: list[View]) -> list[View]:
         predictor = self._model.predictor
@@ -221,6 +234,17 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         calibration = calibrate(tuple(mean), answers)
         doubts = doubted_boxes(answers, calibration) if calibration else ()
         return Trained(predictor, mean, fits, calibration, doubts)
+
+
+def _detect(predictor: Predictor, calibration: BoxCalibration | None, view: View) -> Detections:
+    found = predictor(view) if isinstance(predictor, Detector) else detect_all(predictor, view)
+    if size := view.image.unzoomed:
+        found = replace(found, boxes=found.boxes * np.tile(np.divide(size, view.size), 2))
+    if calibration:
+        found = calibration.with_probabilities(found)
+    if view.image.unfamiliar and found.probabilities is not None:
+        found = replace(found, probabilities=doubted(found.probabilities, 0))
+    return found
 
 
 def _boxed(

@@ -85,6 +85,8 @@ class PartsLearner:
         """The background windows are the hardest of many, so chance would find nothing."""
         return 0.0
 
+    chance_score = baseline_score
+
     def _best(self, model: ClassModel, window: Window) -> tuple[float, float]:
         """The score and the overlap of a window's best placement."""
         costs = [np.where(each < 0, -np.inf, 0) for each in window.truth.overlaps]

@@ -165,6 +165,9 @@ class BoxLearner:
     def baseline_score(self, examples: Sequence[Example[GridBoxes]]) -> float:
         return _mean_ap(examples, [baseline_detections(self.mean, e.view.size) for e in examples])
 
+    def chance_score(self, examples: Sequence[Example[GridBoxes]]) -> float:
+        return 0.0
+
     def _augmented(self, examples: Sequence[Example[GridBoxes]]) -> Sequence[Example[GridBoxes]]:
         return with_mirrors(examples, GridBoxes.flipped) if self.options.mirror else examples
 

@@ -25,6 +25,11 @@ def _fisher_channel(old: Fields) -> Fields:
     return {"pixel_size": 1, "cell_sizes": (3.5, 5, 7, 10), "position_weight": 0.25, "weight": 1.0}
 
 
+def _model(old: Fields) -> Fields:
+    ends = {fit.certificate.status for fit in old["training"].fits}
+    return {"preprocessing": None, "finished": ends.isdisjoint({"max_time", "interrupted"})}
+
+
 def _box_predictor(old: Fields) -> Fields:
     limit = 100 if hasattr(old["layout"], "sizes") else 25
     return {"limit": limit, "floor": -1.25, "overlap": 0.3, "temperature": 0.04}
@@ -85,7 +90,10 @@ UPGRADES = {
     ),
     "fisher-channel/1": Upgrade("fisher-channel/2", _fisher_channel),
     "fisher-vectors/1": Upgrade("fisher-vectors/2", {"bias": 0.25}),
+    "intensities/1": Upgrade("intensities/2", {"by_name": False}),
+    "mask-predictor/2": Upgrade("mask-predictor/3", {"without_pairwise": None}),
     "model/1": Upgrade("model/2", {"intensities": None, "calibration": None, "doubts": ()}),
+    "model/2": Upgrade("model/3", _model),
     "operating-curve/1": Upgrade(
         "operating-curve/2", _operating_curve, ("thresholds", "precisions", "recalls")
     ),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from visionstruct.datasets.outputs import write_output
-from visionstruct.datasets.records import Dataset, Sample
+from visionstruct.datasets.records import UNFAMILIAR, Dataset, Sample
 from visionstruct.datasets.tables import write_csv
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.report.advice import next_step, verdict
@@ -98,6 +98,9 @@ def write_report(
         out / "metrics.json", f"{json.dumps(metrics, indent=2, allow_nan=False)}\n".encode()
     )
     rows = evaluation.results
+    if any(image.unfamiliar for image in dataset.images):
+        pairs = zip(rows, dataset.images, strict=True)
+        rows = [row | {UNFAMILIAR: int(bool(image.unfamiliar))} for row, image in pairs]
     write_csv(out / "results.csv", list(rows[0]), [list(row.values()) for row in rows])
     write_page(
         out / "report.html",

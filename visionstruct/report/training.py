@@ -46,7 +46,10 @@ def training_plots(training: Training) -> list[TrainingPlot]:
         ),
     ]
     if any(fit.validation for fit in training.fits):
-        caption = "Scores on held-out training images. The ring marks the C in use."
+        caption = (
+            "Scores on validation images. The ring marks the C in use, which they chose, so its "
+            "score is no estimate for new images."
+        )
         plots.append(TrainingPlot("Choice of C", caption, _draw_validation))
     return plots
 
@@ -102,7 +105,7 @@ def _draw_validation(axes: Axes, training: Training) -> None:
     low, high = axes.get_ylim()
     ticks = [tick for tick in axes.get_yticks() if max(low, 0) <= tick <= min(high, 1 + 1e-9)]
     axes.set(yticks=ticks, ylim=(low, min(high, 1 + (1 - low) / 20)))
-    axes.set_ylabel(f"Held-out {training.validation_metric}", parse_math=False)
+    axes.set_ylabel(f"Validation {training.validation_metric}", parse_math=False)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))

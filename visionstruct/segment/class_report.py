@@ -99,7 +99,9 @@ def _class_table(
         rows.append((Link(name, name), *shown, taken_for if mistakes.any() else "–"))
     caption = "Lowest IoU first."
     if plain:
-        caption += f" With no pairwise terms, the mean IoU is {percent(plain['mean_iou'])}."
+        caption += (
+            f" Fitted anew with no pairwise terms, the mean IoU is {percent(plain['mean_iou'])}."
+        )
     return Table(
         "Classes", caption, ("Class", "IoU", "Accuracy", "Pixels", "Most often taken for"), rows
     )

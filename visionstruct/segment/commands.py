@@ -21,7 +21,7 @@ from visionstruct.datasets.predictions.masks import (
     read_masks,
 )
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.tables import write_csv
+from visionstruct.datasets.tables import GrowingTable
 from visionstruct.errors import OptionError
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
@@ -84,7 +84,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
             rows = sorted(
                 (one.confidence, image.name) for one, image in zip(summaries, images, strict=True)
             )
-            write_csv(out / _RANKING, ("image", "confidence"), [row[::-1] for row in rows])
+            GrowingTable(out / _RANKING, ("image", "confidence"), images).add(r[::-1] for r in rows)
         about = Predicted("segment", model.describe(), f"{FOLDER_NAME}/")
         write_segmentation_gallery(
             out, images, summaries, legend, about, [objects.size_plot()] if objects else []
@@ -105,7 +105,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         answers = model.segmentations(dataset.images, Wanted(True, False, flags.objects))
         for place, found in enumerate(answers):
             labels.append(found.labels)
-            unary.append(found.without_pairwise or found.labels)
+            unary += [found.without_pairwise] if found.without_pairwise else []
             if objects:
                 objects.add(place, instances := model.instances(found, flags.pixel_size or 1))
                 counts.append(matched_objects(truths[place], instances))

@@ -11,6 +11,7 @@ from visionstruct.segment.classifier.guess import Guess
 
 STEPS = 40  # over the classifier's probability
 PRIOR_SITES = 50  # at each step, on which the classifier is taken at its word
+SPECK = 20  # pixels that count as found, so that a surely empty image is sure
 
 
 @storable("calibration/1")
@@ -53,6 +54,18 @@ def fit_calibration(
             for mass, belief, right in np.split(sums, count, axis=1)
         )
     )
+
+
+def expected_score(labels: np.ndarray, confidence: np.ndarray, classes: int) -> float:
+    """A figure's IoU, or else the share of right pixels, if the confidences (of 255) hold.
+
+    A mean over all pixels would make an image with a small figure look sure, however wrong it is.
+    """
+    right = confidence.sum() / 255
+    if classes > 2:
+        return float(right / labels.size)
+    hits = confidence.sum(where=labels > 0) / 255 + SPECK
+    return float(hits / (hits + labels.size - right))
 
 
 def _belief(guess: Guess, labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`Segmenter`: figure against ground, or one of several classes, for every pixel."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -8,15 +8,16 @@ import numpy as np
 
 from visionstruct.checks import check_positive
 from visionstruct.datasets.boxes import ObjectsLike, as_objects
-from visionstruct.datasets.images import ImageLike, ImageSource
+from visionstruct.datasets.images import ImageLike
 from visionstruct.datasets.masks import Mask, MaskLike, as_class_masks, as_masks
 from visionstruct.datasets.records import Instances, MaskSource, TaskName
 from visionstruct.datasets.strokes import as_strokes
 from visionstruct.errors import ModelError, OptionError
+from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
-from visionstruct.learning.inputs import as_groups, as_images, as_labelled
+from visionstruct.learning.inputs import as_groups, as_labelled
 from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import FEW_IMAGES
 from visionstruct.metrics.objects import object_metrics
@@ -28,6 +29,7 @@ from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
 from visionstruct.segment.resolution import TILES_AT_ONCE
 from visionstruct.segment.segmentation import Segmentation, Wanted
+from visionstruct.segment.sites import nearest
 from visionstruct.segment.training import train
 from visionstruct.segment.truth import MaskTruth, checked_truths
 from visionstruct.segment.weak_truth import boxed_masks
@@ -117,7 +119,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
 
     def predict(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
         """A mask per image, at the image's size: boolean or, with `classes`, of class values."""
-        found = (one.labels.read() for one in self.segmentations(as_images(images), Wanted()))
+        found = (one.labels.read() for one in self.segmentations(images, Wanted()))
         if not hasattr(self, "classes_"):
             return [labels.astype(bool) for labels in found]
         values = np.array(self.class_values_, np.min_scalar_type(max(self.class_values_)))
@@ -125,7 +127,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
 
     def predict_confidence(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
         """For each pixel of `predict`, the chance from 0 to 1 that its label is right."""
-        found = self.segmentations(as_images(images), Wanted(confidence=True))
+        found = self.segmentations(images, Wanted(confidence=True))
         return [one.confidence.read() / np.float32(255) for one in found if one.confidence]
 
     def predict_objects(
@@ -133,12 +135,12 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     ) -> list[Instances]:
         """Each image's objects. Those that touch are split if the training masks numbered them."""
         check_positive("pixel_size", pixel_size)
-        found = self.segmentations(as_images(images), Wanted(objects=True))
+        found = self.segmentations(images, Wanted(objects=True))
         return [self.instances(one, pixel_size) for one in found]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
         """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
-        sources, given = as_labelled(images, masks)
+        sources, given = as_labelled(images, masks, *self.reading)
         truths, found = self._masks(given), self.segmentations(sources, Wanted())
         if not hasattr(self, "classes_"):
             return pooled_iou(
@@ -152,20 +154,19 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         self, images: Iterable[ImageLike], masks: Iterable[MaskLike]
     ) -> dict[str, float]:
         """`object_f1` at an IoU of 0.5, `count_error` an image, and `relative_count_error`."""
-        sources, given = as_labelled(images, masks)
+        sources, given = as_labelled(images, masks, *self.reading)
         found = map(self.instances, self.segmentations(sources, Wanted(objects=True)))
         pairs = zip(self._masks(given), found, strict=True)
         return object_metrics([matched_objects(*pair) for pair in pairs])
 
-    def segmentations(
-        self, images: Sequence[ImageSource], wanted: Wanted
-    ) -> Iterator[Segmentation]:
+    def segmentations(self, images: Iterable[ImageLike], wanted: Wanted) -> Iterator[Segmentation]:
         """For the commands: each image's answer in turn."""
         predictor = self._model.predictor
         current = predictor if isinstance(predictor, MaskPredictor) else None
         if wanted.confidence and not (current and current.calibration):
             cause = "has histogram features" if current else "is from an earlier release"
             raise ModelError(f"this model {cause}, and so gives no confidence; train it again")
+        images = self._opened(images)
         large = bool(current.model.unaries if current else getattr(predictor, "unaries", None))
         # A few images start no workers, which leaves a core for a second tile.
         spare = self.jobs == -1 and len(images) < FEW_IMAGES and not self._model.backbone
@@ -184,6 +185,12 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         # Strokes count their classes from 1, where whole masks mostly count from 0.
         shift = -1 if self.strokes and 0 in truth.legend else 0
         return ClassMask(numbers, self._fitted_legend, truth.legend, shift)
+
+    def _label_map(self, example: Example[MaskTruth], shape: Shape) -> np.ndarray:
+        return nearest(example.truth.labels(), shape)
+
+    def _is_native(self, predictor: AnyPredictor) -> bool:
+        return isinstance(predictor, MaskPredictor) and not predictor.resolution.grid
 
     def _shown_to_backbone(self, views: list[View]) -> list[View]:
         predictor = self._model.predictor

@@ -49,7 +49,7 @@ class Summary(NamedTuple):
         return cls(
             mask,
             np.array([np.count_nonzero(labels == n) for n in range(classes)]) / labels.size,
-            found.mean_confidence,
+            found.expected_score,
             len(found.object_classes) if found.objects else None,
             instances,
         )
@@ -87,7 +87,8 @@ def write_segmentation_gallery(
             verdict = f"{percent(shares[1])} foreground"
             tags = [Tag("", "some foreground" if shares[1] else "no foreground")]
         verdict = verdict if objects is None else f"{counted(objects, 'object')}; {verdict}"
-        detail = "" if confidence is None else f"mean confidence {percent(confidence)}"
+        expected = "accuracy" if len(shares) > 2 else "IoU"
+        detail = "" if confidence is None else f"expected {expected} {percent(confidence)}"
         return Card(images[n], partial(views_of, summaries[n]), verdict, detail, tags=tags)
 
     if summaries[0].confidence is not None:

@@ -42,14 +42,12 @@ class GridModel:
         w[-self.classes - 1] = 1 / self.terms.scale
         return w
 
-    def label(self, x: ArrayLike, with_pairwise: bool = True) -> np.ndarray:
+    def label(self, x: ArrayLike) -> np.ndarray:
         """Each site's class number, from what `terms` gave."""
-        x, w = np.asarray(x), self.w.copy()
+        x, w = np.asarray(x), self.w
         if self.classes > 2:
-            w[: 1 + self.terms.contrasts] *= with_pairwise
             return self.class_problem(np.ones(self.classes)).inference(x, w)
         problem = self.figure_problem()
-        w[2 : problem.explicit] *= with_pairwise
         if self.unaries is None:
             return problem.inference(x, w)
         scores = self.unaries(site_rows(x, problem)).ravel()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -117,7 +118,22 @@ class MaskLearner:
         shapes = [piece.truth.sites.shape for piece in pieces]
         if self.pieces.classes == 2 and self.pieces.resolution.grid:
             return self._score(pieces, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
-        return self._score(pieces, [np.full(shape, self.shares.argmax()) for shape in shapes])
+        return self.chance_score(examples)
+
+    def chance_score(self, examples: Images) -> float:
+        pieces = self._judged_on(examples)[0]
+        label = 1 if self.pieces.classes == 2 else self.shares.argmax()
+        return self._score(pieces, [np.full(piece.truth.sites.shape, label) for piece in pieces])
+
+    def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
+        """The same fit with unary terms alone, which shows what the others add."""
+        if self.options.pairwise == "none" or self._exact_kernel or self.tuner.should_stop():
+            return None
+        plain = copy(self)
+        plain.blank = replace(self.blank, pairwise="none")
+        with plain.pose(examples) as posed:
+            model = self.tuner.solved(NAME, "without pairwise terms", posed, C)
+        return None if self.tuner.should_stop() else model
 
     def labelled(
         self, model: GridModel, examples: Images

@@ -54,11 +54,13 @@ class ObjectWriter:
         self, out: Path, images: Sequence[ImageSource], labels: Sequence[str], unit: str
     ) -> None:
         self._names, self._labels = [image.name for image in images], labels
-        self._folder, texts = PngFolder(out, "instances", images), [*self._names, *labels]
-        self._objects = GrowingTable(out / "objects.csv", _COLUMNS, texts)
+        self._folder = PngFolder(out, "instances", images)
+        self._objects = GrowingTable(out / "objects.csv", _COLUMNS, images, labels)
         self._diameters: list[np.ndarray] = []
         self._unit = unit
-        self._counts = GrowingTable(out / "counts.csv", ("image", "label", "count", "area"), texts)
+        self._counts = GrowingTable(
+            out / "counts.csv", ("image", "label", "count", "area"), images, labels
+        )
 
     def add(self, place: int, found: Instances) -> Path:
         name = self._names[place]

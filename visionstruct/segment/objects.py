@@ -1,6 +1,6 @@
 """Telling a mask's objects apart, and measuring them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -82,9 +82,7 @@ def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> I
 Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the guessed marks
 
 
-def choose_splitter(
-    cases: Sequence[Case], things: Sequence[int], note: Callable[[str], None]
-) -> Splitter | None:
+def choose_splitter(cases: Sequence[Case], things: Sequence[int]) -> Splitter | None:
     """The one with the best object F1, or None if splitting gains nothing."""
 
     def f1(splitter: Splitter | None) -> float:
@@ -97,6 +95,4 @@ def choose_splitter(
         return object_metrics(counts)["object_f1"]
 
     candidates = [None, *(Splitter(*pair) for pair in product(RIM_WEIGHTS, LEVELS))]
-    scores = list(map(f1, candidates))
-    note(f"splitting objects takes the held-out F1 from {scores[0]:.3f} to {max(scores):.3f}")
-    return candidates[np.argmax(scores)]
+    return max(candidates, key=f1)

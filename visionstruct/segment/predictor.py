@@ -10,19 +10,21 @@ from PIL import Image
 from visionstruct.datasets.images import Size
 from visionstruct.errors import DataError
 from visionstruct.features.views import View
+from visionstruct.learning.preprocessing import doubted
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
 from visionstruct.segment.classifier.guess import Guess
-from visionstruct.segment.confidence import Calibration
+from visionstruct.segment.confidence import Calibration, expected_score
 from visionstruct.segment.grid_model import GridModel
 from visionstruct.segment.objects import Splitter, number_objects
 from visionstruct.segment.pieces import Describer
 from visionstruct.segment.resolution import Resolution, Tile
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
+from visionstruct.segment.sites import shrunk
 from visionstruct.ssvm.workers import Threads
 
 
-@storable("mask-predictor/2")
+@storable("mask-predictor/3")
 @dataclass(frozen=True, eq=False)
 class MaskPredictor:
     resolution: Resolution
@@ -32,6 +34,7 @@ class MaskPredictor:
     things: tuple[int, ...]  # the classes whose regions are objects
     calibration: Calibration | None
     splitter: Splitter | None
+    without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
 
     def segment(self, wanted: Wanted, view: View, threads: int = 1) -> Segmentation:
         whole: dict[str, np.ndarray] = {}
@@ -44,7 +47,9 @@ class MaskPredictor:
                 if name not in whole:
                     whole[name] = np.empty(view.size[::-1], values.dtype)
                 whole[name][tile.pixels] = values[tile.own_pixels]
-        return _finished(whole, wanted, self.things, self.splitter)
+        if size := view.image.unzoomed:
+            whole = {name: _unzoomed(name, values, size) for name, values in whole.items()}
+        return _finished(whole, wanted, self.things, self.splitter, self.model.classes)
 
     def _tile(self, wanted: Wanted, whole: Size, tile: Tile) -> dict[str, np.ndarray]:
         x0, y0, x1, y1 = tile.view.window or (0, 0, *whole)
@@ -56,10 +61,13 @@ class MaskPredictor:
             raise DataError(f"the features of {view.name} are NaN or infinite")
         labels = self.model.label(x)
         maps = {"labels": self._enlarged(labels, guess, size)}
-        if wanted.without_pairwise:
-            maps["without_pairwise"] = self._enlarged(self.model.label(x, False), guess, size)
-        if (wanted.confidence or wanted.mean_confidence) and guess and self.calibration:
-            maps["confidence"] = _resized(np.rint(255 * self.calibration(guess, labels)), size)
+        if wanted.without_pairwise and self.without_pairwise:
+            maps["without_pairwise"] = self._enlarged(self.without_pairwise.label(x), guess, size)
+        if (wanted.confidence or wanted.expected_score) and guess and self.calibration:
+            confidence = self.calibration(guess, labels)
+            if view.image.unfamiliar:
+                confidence = doubted(confidence, 1 / self.model.classes)
+            maps["confidence"] = _resized(np.rint(255 * confidence), size)
         if wanted.objects and guess and self.splitter:
             maps["interiors"] = _resized(self.splitter.interiors(guess.marks), size)
         return maps
@@ -85,23 +93,32 @@ AnyPredictor = MaskPredictor | FirstMaskPredictor
 def segment(predictor: AnyPredictor, wanted: Wanted, threads: int, view: View) -> Segmentation:
     if isinstance(predictor, MaskPredictor):
         return predictor.segment(wanted, view, threads)
-    whole = {"labels": predictor.figure(view)}
-    if wanted.without_pairwise:
-        whole["without_pairwise"] = predictor.figure(view, False)
-    return _finished(whole, wanted, (1,), None)
+    return _finished({"labels": predictor.figure(view)}, wanted, (1,), None, 2)
 
 
 def _finished(
-    whole: dict[str, np.ndarray], wanted: Wanted, things: tuple[int, ...], splitter: Splitter | None
+    whole: dict[str, np.ndarray],
+    wanted: Wanted,
+    things: tuple[int, ...],
+    splitter: Splitter | None,
+    count: int,
 ) -> Segmentation:
     classes, interiors = list[int](), whole.pop("interiors", None)
     if wanted.objects:
         whole["objects"], classes = number_objects(whole["labels"], things, splitter, interiors)
-    mean = float(whole["confidence"].mean() / 255) if "confidence" in whole else None
+    score = None
+    if "confidence" in whole:
+        score = expected_score(whole["labels"], whole["confidence"], count)
     if not wanted.confidence:
         whole.pop("confidence", None)
     packed = {name: Packed(values) for name, values in whole.items()}
-    return Segmentation(**packed, object_classes=tuple(classes), mean_confidence=mean)
+    return Segmentation(**packed, object_classes=tuple(classes), expected_score=score)
+
+
+def _unzoomed(name: str, values: np.ndarray, size: Size) -> np.ndarray:
+    if name in ("labels", "without_pairwise"):
+        return shrunk(values.astype(np.int16), size[::-1]).astype(values.dtype)
+    return _resized(values, size)
 
 
 def _resized(values: np.ndarray, size: Size) -> np.ndarray:

@@ -129,7 +129,7 @@ def _comparison(pooled: dict[str, dict[str, float]], ious: dict[str, np.ndarray]
     rows.append((f"Images under {_POOR:.0%} IoU", *(f"{sum(v < _POOR):,}" for v in ious.values())))
     caption = "The baseline ignores the image."
     if _UNARY in pooled:
-        caption += " With no pairwise terms, the same model labels each site on its own."
+        caption += " The model with no pairwise terms was fitted anew, and labels each site alone."
     return Table("Comparison", caption, ["Figure", *map(str.capitalize, pooled)], rows)
 
 

@@ -12,7 +12,7 @@ class Wanted(NamedTuple):
     without_pairwise: bool = False
     confidence: bool = False
     objects: bool = False
-    mean_confidence: bool = False  # where the model has one
+    expected_score: bool = False  # where the model has one
 
 
 class Packed:
@@ -32,4 +32,4 @@ class Segmentation(NamedTuple):
     confidence: Packed | None = None  # from 0 to 255
     objects: Packed | None = None
     object_classes: tuple[int, ...] = ()
-    mean_confidence: float | None = None
+    expected_score: float | None = None

@@ -54,10 +54,17 @@ def train(
         calibration = fit_calibration(guesses, found, [sites.labels for sites in truths], weights)
         if truths[0].instances is not None:
             cases = list(zip(truths, found, (guess.marks for guess in guesses), strict=True))
-            splitter = choose_splitter(cases, things, tuner.workspace.progress.note)
+            splitter = choose_splitter(cases, things)
     named = legend if options.classes else None
     predictor = MaskPredictor(
-        resolution, pieces.describer, model, named, things, calibration, splitter
+        resolution,
+        pieces.describer,
+        model,
+        named,
+        things,
+        calibration,
+        splitter,
+        learner.without_pairwise(examples, fit.C),
     )
     names = list(legend.values())
     drawn_whole = not (histograms or options.strokes or options.from_boxes)

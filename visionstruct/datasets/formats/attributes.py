@@ -20,6 +20,7 @@ CROWD = frozenset({"iscrowd", "crowd", "isgroupof", "ignore", "ignored"})
 HARMLESS = frozenset(
     {"occluded", "isoccluded", "truncated", "istruncated", "isdepiction", "isinside", "pose"}
     | {"trackid", "keyframe", "area", "id", "index", "score", "probability", "depth"}
+    | {"unfamiliar"}
 )
 
 

@@ -25,7 +25,7 @@ from visionstruct.datasets.predictions.rows import (
     numerals,
     read_voc_results,
 )
-from visionstruct.datasets.records import ClassScores, Dataset
+from visionstruct.datasets.records import UNFAMILIAR, ClassScores, Dataset
 from visionstruct.datasets.tables import GrowingTable, Sheet, read_csv
 from visionstruct.datasets.text import UnusableFile, class_name
 from visionstruct.errors import OptionError
@@ -72,7 +72,7 @@ def stream_class_scores(
         raise OptionError(f"class scores are written as csv or voc, not {format!r}")
     names = [image.name for image in images]
     header = ["image", "label", "score", *["probability"] * probabilities, *classes]
-    table = GrowingTable(out / FILE_NAME, header, names)
+    table = GrowingTable(out / FILE_NAME, header, images)
     for batch in in_batches(zip(names, answers, strict=True)):
         table.add(
             [name, a.label, a.score, *[a.probability] * probabilities, *a.scores.tolist()]
@@ -144,8 +144,10 @@ def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dic
     """The columns that hold a class's scores. A note names any others."""
     spellings = {name.casefold(): name for name in sorted(known)}
     own = [table.column("image"), table.column("label"), table.column(*SCORE_COLUMNS)]
-    if table.header.count("probability") > ("probability" in spellings):
-        own.append(table.header.index("probability"))
+    for name, last in (("probability", False), (UNFAMILIAR, True)):
+        places = [n for n, heading in enumerate(table.header) if heading == name]
+        if len(places) > (name in spellings):
+            own.append(places[-last])
     spare = {n: class_name(name) for n, name in enumerate(table.header) if n not in own}
     by_class = {
         column: name if name in known else spellings[name.casefold()]

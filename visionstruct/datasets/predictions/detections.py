@@ -33,7 +33,7 @@ from visionstruct.datasets.predictions.rows import (
 )
 from visionstruct.datasets.predictions.voc_xml import voc_xml
 from visionstruct.datasets.predictions.yolo_results import read_yolo_results, yolo_files
-from visionstruct.datasets.records import CocoIds, Dataset, Detections
+from visionstruct.datasets.records import UNFAMILIAR, CocoIds, Dataset, Detections
 from visionstruct.datasets.tables import GrowingTable, read_csv
 from visionstruct.datasets.text import UnusableFile
 from visionstruct.errors import OptionError
@@ -66,7 +66,7 @@ def write_detections(
         detections = list(detections)
         classes = [*classes, *(label for found in detections for label in found.labels)]
     names = voc_ids(images) if format == "voc" else [image.name for image in images]
-    path, add = _open(out, format, names, sorted(set(classes)), coco_ids, probabilities)
+    path, add = _open(out, format, images, sorted(set(classes)), coco_ids, probabilities)
     for batch in in_batches(zip(names, detections, strict=True)):
         add([row for name, found in batch for row in _rows(name, found, probabilities)])
     return path
@@ -80,7 +80,7 @@ def counting(
 ) -> Iterator[Detections]:
     """Passes the boxes on, and writes how many of each class reach its threshold in each image."""
     names = [image.name for image in images]
-    table = GrowingTable(out / COUNTS_NAME, ("image", "label", "count"), [*names, *thresholds])
+    table = GrowingTable(out / COUNTS_NAME, ("image", "label", "count"), images, thresholds)
 
     def passing() -> Iterator[Detections]:
         for batch in in_batches(zip(names, detections, strict=True)):
@@ -101,14 +101,14 @@ def _rows(name: str, found: Detections, probabilities: bool) -> Iterator[Row]:
 def _open(
     out: Path,
     format: str,
-    names: Sequence[str],
+    images: Sequence[ImageSource],
     classes: Sequence[str],
     ids: CocoIds | None,
     probabilities: bool,
 ) -> tuple[Path, Callable[[Sequence[Row]], None]]:
     if format == "csv":
         header = [*_COLUMNS, *["probability"] * probabilities]
-        table = GrowingTable(out / CSV_NAME, header, [*names, *classes])
+        table = GrowingTable(out / CSV_NAME, header, images, classes)
         return out / CSV_NAME, lambda rows: table.add(
             [
                 row.image,
@@ -186,7 +186,7 @@ def _read_table(path: Path, oddities: Oddities) -> list[Row]:
     columns = [table.column(name) or 0 for name in _COLUMNS]
     refuse_turns(table, path)
     for n, name in enumerate(table.header):
-        if name and n not in columns and name != "probability":
+        if name and n not in columns and name not in ("probability", UNFAMILIAR):
             oddities.add("columns that are not read", name)
     rows = []
     try:

@@ -34,11 +34,10 @@ class FirstMaskPredictor:
     w: np.ndarray
     unaries: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def figure(self, view: View, with_pairwise: bool = True) -> np.ndarray:
+    def figure(self, view: View) -> np.ndarray:
         """0 and 1, at the image's size."""
         sizes = _SUPERPIXEL_SITES if self.extractor.superpixels else ()
-        w, head = self.w.copy(), 7 + len(sizes)
-        w[2:head] *= with_pairwise
+        w, head = self.w, 7 + len(sizes)
         features = np.asarray(self.extractor.unaries(view, self.extractor.grid), np.float32)
         rows = features.reshape(-1, features.shape[2])
         scores = rows @ w[head:] if self.unaries is None else self.unaries(rows)

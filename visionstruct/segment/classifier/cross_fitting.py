@@ -177,10 +177,8 @@ class CrossFitting:
         trial.gists = [self.gists[n] for n in some]
         without, placed = map(trial._held_out_loss, either)
         helps = placed < without - max(POSITION_GAIN * without, POSITION_FALL)
-        self.workspace.progress.note(
-            f"{'using' if helps else 'not using'} position: it takes the held-out loss from "
-            f"{without:.3f} to {placed:.3f}"
-        )
+        if helps:
+            self.workspace.progress.note("using position, which helps on held-out images")
         return either[helps]
 
     def _fit_gist(self) -> Gist:

@@ -1,0 +1,104 @@
+"""Novelty detection: whether an image is unlike all of a model's training images.
+
+A few statistics that ignore the exposure describe it: its contrast at each scale, whether its
+details are bright or dark, and its tint. It is unfamiliar if its nearest training image is much
+further off than training images of different groups are from each other, or if it is
+clearly nearer to a copy of one with inverted contrast or another magnification.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from visionstruct.datasets.exposure import halved, sampled
+from visionstruct.datasets.images import ImageSource
+from visionstruct.persistence.archive import storable
+
+MOST_REFERENCES = 1000
+MARGIN = 1.3  # over the usual longest distance to a nearest neighbour
+SHORTEST_LIMIT = 4.0  # in standard deviations, for training images that hardly vary
+FEW_GROUPS = 3  # the limit is twice as wide for so few, which show little of what may come
+LEADS = {True: 1.0, False: 2.0}  # whole scenes differ more by chance than textures do
+_SIDE, _SCALES = 128, 5
+_FLOORS = np.repeat([0.12, 0.2, 0.1], [_SCALES, _SCALES + 1, 2])  # of the standard deviations
+
+
+def describe(native: bool, image: ImageSource) -> np.ndarray:
+    """A row for the image, and one for each way in which it may come to be altered by mistake.
+
+    `native`: whether the model sees an image at its own scale, and not resized to a grid.
+    """
+    seen = _seen(native, image)
+    altered = [seen.max() + seen.min() - seen]
+    if native and min(height_width := seen.shape[:2]) >= 16:
+        middle = seen[tuple(slice(n // 4, n // 4 + n // 2) for n in height_width)]
+        planes = [Image.fromarray(plane) for plane in np.moveaxis(middle, 2, 0)]
+        altered += [halved(seen), np.dstack([p.resize(height_width[::-1]) for p in planes])]
+    return np.array([_statistics(channels) for channels in (seen, *altered)])
+
+
+def _seen(native: bool, image: ImageSource) -> np.ndarray:
+    width, height = (max(round(n * _SIDE / max(image.size)), 1) for n in image.size)
+    return sampled(image) if native else image.channels((width, height))
+
+
+def _statistics(channels: np.ndarray) -> np.ndarray:
+    grey = channels @ np.full(channels.shape[2], 1 / channels.shape[2], np.float32)
+    spread = grey.std() + 1e-6
+    means = np.resize(channels[::4, ::4].mean(axis=(0, 1)), 3)
+    tint = np.diff(means) / (np.abs(means).mean() + spread)
+    grey = (grey - grey.mean()) / spread
+    energies, skews = np.zeros(_SCALES), np.append(np.zeros(_SCALES), _skew(grey))
+    for scale in range(_SCALES):
+        if min(grey.shape) >= 4:
+            around = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
+            band = grey[1:-1, 1:-1] - around / 4
+            energies[scale], skews[scale] = np.log(band.std() + 0.003), _skew(band)
+            grey = halved(grey)
+    return np.concatenate([energies, skews, tint], dtype=np.float32)
+
+
+def _skew(values: np.ndarray) -> float:
+    squares = values * values
+    return float(np.arcsinh((squares * values).mean() / (squares.mean() + 1e-9) ** 1.5))
+
+
+@storable("appearance/1")
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    native: bool
+    references: np.ndarray  # of training images, whitened
+    altered: np.ndarray  # the same of their altered copies
+    whitening: np.ndarray
+    limit: float  # the distance from the nearest reference within which an image is familiar
+    lead: float  # by which an altered copy must be nearer still, to count against that
+
+    def is_unlike(self, image: ImageSource) -> bool:
+        place = _statistics(_seen(self.native, image)) @ self.whitening
+        counted = np.eye(len(place))
+        if image.unzoomed:  # resampling itself changes the finest scale
+            finest = np.linalg.qr(self.whitening[[0, _SCALES]].T)[0]
+            counted -= finest @ finest.T
+        own, altered = (
+            np.linalg.norm((rows - place) @ counted, axis=1).min()
+            for rows in (self.references, self.altered)
+        )
+        return bool(own > min(self.limit, altered + self.lead))
+
+
+def fit_appearance(native: bool, rows: Sequence[np.ndarray], groups: Sequence[int]) -> Appearance:
+    from scipy.spatial.distance import cdist
+
+    vectors, apart = np.array([own[0] for own in rows]), np.not_equal.outer(groups, groups)
+    # How neighbours differ is what a new image may do too; kinds of image lie much further apart.
+    distances = np.where(apart, cdist(vectors / _FLOORS, vectors / _FLOORS), np.inf)
+    steps = (vectors - vectors[distances.argmin(axis=1)]) * apart.any()
+    covariance = steps.T @ steps / (2 * len(steps)) + np.diag(_FLOORS**2)
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32)
+    references, altered = vectors @ whitening, np.vstack([own[1:] for own in rows]) @ whitening
+    nearest = np.where(apart, cdist(references, references), np.inf).min(axis=1)
+    usual = float(np.percentile(nearest, 95)) if apart.any() else 0
+    limit = max(MARGIN * usual, SHORTEST_LIMIT) * (1 + FEW_GROUPS / len(set(groups)))
+    return Appearance(native, references, altered, whitening, limit, LEADS[native])

@@ -1,0 +1,133 @@
+"""Choosing whether images are normalised one by one, by a quick forest in cross-validation.
+
+Ignoring the exposure is the safer choice, so absolute values must show clearly that they matter.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from visionstruct.datasets.exposure import (
+    Exposure,
+    Levels,
+    Normalisation,
+    fit_exposure,
+    measure_levels,
+)
+from visionstruct.datasets.groups import Splitter
+from visionstruct.datasets.images import ImageSource
+from visionstruct.features.grids import Shape
+from visionstruct.learning.examples import Example, Truth
+from visionstruct.learning.workspace import Workspace
+
+SIDE = 160  # pixels along the longer side, as the forest sees an image
+MOST_LABELLED_IMAGES, MOST_LABEL_MAPS, PIXELS_PER_CLASS = 240, 48, 50
+STEADY = 2  # the most that bright images outshine dim ones, in a set with a usual exposure
+FOLDS, TREES = 3, 16
+CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
+
+_IN_WORDS = {
+    "per-image": "each image by its own range",
+    "outliers": "only images that are exposed unlike the training images",
+    "fixed": "none, since held-out images show that absolute values matter",
+}
+
+# An image's class, or a grid of each cell's class with -1 for none.
+LabelMap = Callable[[Example[Truth], Shape], np.ndarray]
+
+
+def normalised(
+    workspace: Workspace,
+    examples: Sequence[Example[Truth]],
+    option: str,
+    label_map: LabelMap[Truth],
+    seed: int,
+) -> tuple[Exposure, list[Example[Truth]]]:
+    images = [example.view.image for example in examples]
+    levels = workspace.on_images("measuring the exposure", measure_levels, images)
+    chosen = cast(Normalisation, option)
+    if option == "auto":
+        chosen = _choose(workspace, examples, levels, label_map, seed)
+        workspace.progress.note(f"normalisation: {_IN_WORDS[chosen]}")
+    exposure = fit_exposure(levels, chosen)
+    views = map(workspace.view, map(exposure.applied, images, levels))
+    return exposure, [replace(e, view=view) for e, view in zip(examples, views, strict=True)]
+
+
+def _choose(
+    workspace: Workspace,
+    examples: Sequence[Example[Truth]],
+    levels: Sequence[Levels],
+    label_map: LabelMap[Truth],
+    seed: int,
+) -> Normalisation:
+    """Where photographs have a usual exposure, only their outliers are normalised."""
+    dim, bright = np.percentile([own.high for own in levels], (10, 90))
+    steady = examples[0].view.is_photo and bright < STEADY * dim
+    usual: Normalisation = "outliers" if steady else "per-image"
+    if len({example.group for example in examples}) < FOLDS:
+        return usual
+    most = MOST_LABEL_MAPS if label_map(examples[0], (1, 1)).ndim else MOST_LABELLED_IMAGES
+    some = np.random.default_rng(seed).permutation(len(examples))[:most].tolist()
+    exposure = fit_exposure(levels, "per-image")
+    jobs = [(examples[n], exposure.applied(examples[n].view.image, levels[n])) for n in some]
+    rows = workspace.threaded("choosing the normalisation", partial(_rows, label_map, seed), jobs)
+    groups = np.repeat([examples[n].group for n in some], [len(row[0]) for row in rows])
+    labels, *either = map(np.concatenate, zip(*rows, strict=True))
+    if len(set(groups.tolist())) < FOLDS:
+        return usual
+    fixed, own = (_errors(features, labels, groups, seed) for features in either)
+    if _clearly_lower(fixed, own):
+        return "fixed"
+    return "per-image" if _clearly_lower(own, fixed) else usual
+
+
+def _rows(
+    label_map: LabelMap[Truth], seed: int, job: tuple[Example[Truth], ImageSource]
+) -> tuple[np.ndarray, ...]:
+    """Some labels of one image, and their features without and with its normalisation."""
+    example, normalised = job
+    shape = example.view.grid(min(SIDE, max(example.view.size)))
+    labels = label_map(example, shape)
+    either = [_features(image.channels(shape[::-1])) for image in (example.view.image, normalised)]
+    if not labels.ndim:
+        return labels[None], *(
+            np.percentile(f[::4], (1, 25, 50, 75, 99), axis=0).reshape(1, -1) for f in either
+        )
+    labels, random = labels.ravel(), np.random.default_rng((seed, example.number))
+    classes = np.unique(labels[labels >= 0])
+    drawn = [random.choice(np.flatnonzero(labels == n), PIXELS_PER_CLASS) for n in classes]
+    places = np.array(drawn, int).ravel()
+    return labels[places], *(features[places] for features in either)
+
+
+def _features(channels: np.ndarray) -> np.ndarray:
+    """(pixels, features): values at two scales, their difference, and slopes along each axis."""
+    fine, broad = (gaussian_filter(channels, (sigma, sigma, 0)) for sigma in (0.7, 4))
+    grey = fine.mean(axis=2, keepdims=True)
+    slopes = [np.abs(grey - np.roll(grey, 1, axis)) for axis in (0, 1)]
+    planes = np.dstack([fine, broad, fine - broad, *slopes, slopes[0] - slopes[1]])
+    return planes.reshape(-1, planes.shape[2])
+
+
+def _errors(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Each group's error rate, under a forest that had not seen it."""
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    wrong = np.zeros(len(labels))
+    for fold in Splitter(groups.tolist(), labels.tolist(), seed).folds(FOLDS):
+        out = np.isin(groups, list(fold))
+        forest = ExtraTreesClassifier(TREES, max_features=0.5, max_depth=12, random_state=seed)
+        wrong[out] = forest.fit(features[~out], labels[~out]).predict(features[out]) != labels[out]
+    places = np.unique(groups, return_inverse=True)[1]
+    return np.bincount(places, wrong) / np.bincount(places)
+
+
+def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:
+    gains = others - errors
+    luck = CLEAR_SIGMAS * gains.std(ddof=1) / np.sqrt(len(gains))
+    return bool(gains.mean() > max(CLEAR_SHARE * others.mean(), CLEAR_GAIN, luck))
