@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.near_copies import Link, near_copies, thumbnail
+from visionstruct.datasets.near_copies import Link, clusters, near_copies, thumbnail
 from visionstruct.errors import DataError, OptionError
 
 # Near copies that are most of a class are its one scene, and are held out a stretch at a time.
@@ -84,13 +84,8 @@ def _counting_order(name: str) -> str:
 
 
 def _size_limits(links: Sequence[Link], strata: Sequence[Hashable]) -> np.ndarray:
-    from scipy.cluster.hierarchy import DisjointSet
-
-    linked, totals = DisjointSet(range(len(strata))), Counter(strata)
-    for _, first, second in links:
-        linked.merge(first, second)
-    limits = np.full(len(strata), np.inf)
-    for members in linked.subsets():
+    limits, totals = np.full(len(strata), np.inf), Counter(strata)
+    for members in clusters(len(strata), links):
         counts = Counter(strata[member] for member in members)
         if any(n > max(FEW_COPIES, MOST_OF_A_CLASS * totals[s]) for s, n in counts.items()):
             limits[list(members)] = len(members) / STRETCHES

@@ -14,6 +14,7 @@ SIDE = 16  # of a thumbnail
 NEAR = 0.3  # 1 − correlation; a crop or a shift of a few percent stays below it
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
 NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
+KIND_SHARE = 0.08  # of all the pictures
 BUCKET, TREES = 1024, 4  # larger sets are compared within the leaves of random projection trees
 
 Link = tuple[float, int, int]  # a distance, and the two pictures
@@ -35,7 +36,32 @@ def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
     first, second = np.array(order[:-1], int), np.array(order[1:], int)
     steps = 1 - np.einsum("nij,nij->n", spectra[first], spectra[second])
     close = steps < np.minimum(reach[first], reach[second]) + 1e-5
-    return links + list(zip(steps[close], first[close], second[close], strict=True))
+    links += zip(steps[close], first[close], second[close], strict=True)
+    kinds = {
+        n for own in clusters(len(spectra), links) if _is_kind(own, spectra, order) for n in own
+    }
+    return [link for link in links if link[1] not in kinds]
+
+
+def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
+    from scipy.cluster.hierarchy import DisjointSet
+
+    joined = DisjointSet(range(count))
+    for _, first, second in links:
+        joined.merge(first, second)
+    return joined.subsets()
+
+
+def _is_kind(members: set[int], spectra: np.ndarray, order: Sequence[int]) -> bool:
+    """Whether this is one of a few states of a fixed scene, such as a lamp that is on: common,
+    recurring all through the set, and varied by noise alone, where frames would drift."""
+    if len(members) < max(KIND_SHARE * len(spectra), 4):
+        return False
+    inside = np.isin(order, list(members))
+    if 2 * np.count_nonzero(inside[1:] & inside[:-1]) > len(members):
+        return False
+    distances = _distances(spectra[sorted(members)[:BUCKET]])
+    return bool(np.median(np.sort(distances)[:, 1]) > np.median(distances) / 3)
 
 
 def _spectra(thumbnails: np.ndarray) -> np.ndarray:
