@@ -5,6 +5,7 @@ a cluster that stands apart from the rest, and frames are also each other's neig
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ SIDE = 16  # of a thumbnail
 NEAR = 0.3  # 1 − correlation; a crop or a shift of a few percent stays below it
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
 NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
-KIND_SHARE = 0.08  # of all the pictures
+COMMON = 0.08  # of all the pictures
 BUCKET, TREES = 1024, 4  # larger sets are compared within the leaves of random projection trees
 
 Link = tuple[float, int, int]  # a distance, and the two pictures
@@ -37,10 +38,12 @@ def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
     steps = 1 - np.einsum("nij,nij->n", spectra[first], spectra[second])
     close = steps < np.minimum(reach[first], reach[second]) + 1e-5
     links += zip(steps[close], first[close], second[close], strict=True)
-    kinds = {
-        n for own in clusters(len(spectra), links) if _is_kind(own, spectra, order) for n in own
-    }
-    return [link for link in links if link[1] not in kinds]
+    found, is_state = clusters(len(spectra), links), partial(_is_state, spectra, np.argsort(order))
+    common = [own for own in found if len(own) >= max(COMMON * len(spectra), 4) and is_state(own)]
+    if 2 * sum(map(len, common)) > len(spectra):  # one scene, so likeness proves nothing
+        recurring = set().union(*filter(is_state, found))
+        return [link for link in links if link[1] not in recurring]
+    return links
 
 
 def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
@@ -52,13 +55,11 @@ def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
     return joined.subsets()
 
 
-def _is_kind(members: set[int], spectra: np.ndarray, order: Sequence[int]) -> bool:
-    """Whether this is one of a few states of a fixed scene, such as a lamp that is on: common,
-    recurring all through the set, and varied by noise alone, where frames would drift."""
-    if len(members) < max(KIND_SHARE * len(spectra), 4):
-        return False
-    inside = np.isin(order, list(members))
-    if 2 * np.count_nonzero(inside[1:] & inside[:-1]) > len(members):
+def _is_state(spectra: np.ndarray, places: np.ndarray, members: set[int]) -> bool:
+    """Whether it may be a state of a fixed scene, such as a lamp that is on: it recurs all through
+    the set, and varies by noise alone, where frames would drift."""
+    gaps = np.diff(np.sort(places[list(members)]))
+    if not gaps.size or 2 * np.count_nonzero(gaps == 1) > len(members):
         return False
     distances = _distances(spectra[sorted(members)[:BUCKET]])
     return bool(np.median(np.sort(distances)[:, 1]) > np.median(distances) / 3)
