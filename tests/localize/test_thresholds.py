@@ -52,8 +52,8 @@ def test_what_is_offered_is_delivered_on_new_boxes(measure, wanted):
     new = simulated(500, 99)
     calibrations = [calibrate(LABELS, simulated(60, seed)[0]) for seed in range(10)]
     rates = [delivered(thresholds_for(c, measure, wanted), *new)[measure] for c in calibrations]
-    assert sum(rate >= wanted - 0.05 for rate in rates) >= 9
-    assert np.mean(rates) < wanted + 0.05
+    assert min(rates) >= wanted - 0.05
+    assert wanted < np.mean(rates) < wanted + 0.08
 
 
 def test_the_default_thresholds_count_new_objects():

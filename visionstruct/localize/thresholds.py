@@ -17,11 +17,13 @@ def thresholds_for(
 ) -> dict[str, float]:
     """They keep every class from one probability up. Too little evidence is refused."""
     curve = calibration.together()
-    hits, totals = curve.hits[curve.rises], curve.totals(measure)[curve.rises]
-    offers = supported(hits / calibration.dependence, totals / calibration.dependence)
-    places = curve.rises[offers >= wanted]
-    if not len(places):
+    counts = np.array([curve.hits, curve.totals(measure)])[:, curve.rises] / calibration.dependence
+    offered = supported(*counts) >= wanted
+    if not offered.any():
         raise ModelError(_refusal(curve, calibration.dependence, measure, wanted))
+    # The lower bound must reach the rate, or else be as near to it as any.
+    low = interval(*counts)[0]
+    places = curve.rises[offered & (low >= min(wanted, low[offered].max()))]
     odds = curve.thresholds[places[-1 if measure == "precision" else 0]]
     return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True))
 

@@ -13,7 +13,9 @@ function showThresholds() {
     // By rising recall. A measure is [total, the ends of its interval, the most to offer].
     const points = JSON.parse(row.dataset.points);
     if (measure === "precision") points.reverse();
-    const offered = points.find((one) => one[measure][3] >= wanted - 1e-9);
+    const offers = points.filter((one) => one[measure][3] >= wanted - 1e-9);
+    const bound = Math.min(wanted, Math.max(...offers.map((one) => one[measure][1])));
+    const offered = offers.find((one) => one[measure][1] >= bound);
     const point = offered ?? points.find((one) => one.hits / one[measure][0] >= wanted - 1e-9);
     const texts = point
       ? [
