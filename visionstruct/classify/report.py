@@ -13,7 +13,14 @@ from visionstruct.metrics.baselines import baseline_scores
 from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers
 from visionstruct.report.confusion import confusion_table
-from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
+from visionstruct.report.evaluation import (
+    Count,
+    Evaluation,
+    Measure,
+    Metrics,
+    ReportContext,
+    write_report,
+)
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     WORST_FIRST,
@@ -67,6 +74,7 @@ def write_classification_report(
             "classes": list(answers.classes),
             "confusion": answers.confusion().tolist(),
         },
+        counts={"accuracy": Count(correct.sum(), len(correct), "images")},
         plots=_plots(answers),
         by_class=answers.class_accuracies(),
         tables=[

@@ -11,7 +11,14 @@ from visionstruct.metrics.bootstrap import mean_ap_interval
 from visionstruct.metrics.classification import mark_truths
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 from visionstruct.metrics.tags import tag_metrics
-from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
+from visionstruct.report.evaluation import (
+    Count,
+    Evaluation,
+    Measure,
+    Metrics,
+    ReportContext,
+    write_report,
+)
 from visionstruct.report.gallery import WORST_FIRST, Card, Filters, Tag, build_gallery
 from visionstruct.report.page import Link, Plot, Table, number, percent
 from visionstruct.report.plots import plot_precision_recall
@@ -66,6 +73,10 @@ def write_tag_report(
         baseline={"mean_ap": chance} | tag_metrics(positive, always, ignored),
         baseline_rule=f"ranks at random, and always answers “{', '.join(usual) or 'no tags'}”",
         details={"per_class": per_class, "classes": list(classes)},
+        counts={
+            "exact_match": Count(np.sum(~wrong.any(axis=1)), len(wrong), "images"),
+            "hamming_loss": Count(wrong.sum(), np.sum(~ignored), "answers"),
+        },
         by_class={name: figures["ap"] for name, figures in per_class.items()},
         plots=[Plot("Precision and recall", caption, plot_precision_recall(curves))],
         tables=[_tag_table(per_class, rankings)],

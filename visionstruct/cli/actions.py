@@ -17,7 +17,7 @@ from visionstruct.datasets.unlabelled import find_images
 from visionstruct.datasets.zips import unpacked
 from visionstruct.errors import DataError, ModelError
 from visionstruct.learning.preprocessing import unfamiliar_note
-from visionstruct.report.evaluation import REPORT_FILES, Metrics, ReportContext
+from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 from visionstruct.task import Task
 
@@ -207,5 +207,6 @@ def _summarise(task: Task, metrics: Metrics, out: Path) -> None:
     figures = task.commands().figures
     for key, value in metrics.items():
         if key in figures:
-            say(f"{figures[key].name}: {value:.6f}{context if key == headline else ''}")
+            count = f"; {Count(*metrics['counts'][key])}" if key in metrics["counts"] else ""
+            say(f"{figures[key].name}: {value:.6f}{context if key == headline else ''}{count}")
     say(f"Report: {out / 'report.html'}")

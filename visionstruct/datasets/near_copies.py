@@ -40,7 +40,7 @@ def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
     links += zip(steps[close], first[close], second[close], strict=True)
     found, is_state = clusters(len(spectra), links), partial(_is_state, spectra, np.argsort(order))
     common = [own for own in found if len(own) >= max(COMMON * len(spectra), 4) and is_state(own)]
-    if 2 * sum(map(len, common)) > len(spectra):  # one scene, so likeness proves nothing
+    if 4 * sum(map(len, common)) > len(spectra):  # one scene, so likeness proves nothing
         recurring = set().union(*filter(is_state, found))
         return [link for link in links if link[1] not in recurring]
     return links

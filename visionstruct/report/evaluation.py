@@ -32,6 +32,15 @@ _STOPS = {
 }
 
 
+class Count(NamedTuple):
+    part: int
+    whole: int
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.part:,} of {self.whole:,} {self.unit}"
+
+
 class Measure(NamedTuple):
     """How a report presents one of its figures."""
 
@@ -70,6 +79,7 @@ class Evaluation:
     gallery: Gallery
     results: Sequence[dict[str, Any]]  # a row of results.csv for each image
     notes: tuple[str, ...] = ()
+    counts: Mapping[str, Count] = field(default_factory=dict)  # of the figures that are rates
     by_class: Mapping[str, float] = field(default_factory=dict)  # the headline figure of each
     thresholds: Sequence[tuple[str, Points]] = ()
 
@@ -89,6 +99,7 @@ def write_report(
         "data": dataset.name,
         "split": dataset.split,
         "images": len(dataset.samples),
+        "counts": {k: [int(a), int(b), unit] for k, (a, b, unit) in evaluation.counts.items()},
         **evaluation.details,
         "fits": [_fit_record(fit) for fit in training.fits] if training else [],
         "notes": notes,

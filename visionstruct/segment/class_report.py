@@ -13,7 +13,7 @@ from visionstruct.metrics.bootstrap import mean_iou_interval
 from visionstruct.metrics.segmentation import class_figures, class_metrics
 from visionstruct.report import palette
 from visionstruct.report.confusion import confusion_table
-from visionstruct.report.evaluation import Evaluation, Measure
+from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.gallery import WORST_FIRST, Card, Filters, Gallery, Tag, build_gallery
 from visionstruct.report.labels import is_strokes
 from visionstruct.report.overlays import Overlay, class_overlay, region_keys
@@ -69,6 +69,7 @@ def evaluate_classes(
             "confusion": total[:, :-1].tolist(),
             "without_pairwise": plain,
         },
+        counts={"pixel_accuracy": Count(total.trace(), total.sum(), "pixels")},
         plots=[],
         notes=(ON_STROKES,) if is_strokes(truths[0]) else (),
         by_class={name: figures["iou"] for name, figures in per_class.items()},

@@ -16,7 +16,7 @@ from visionstruct.datasets.tables import GrowingTable
 from visionstruct.errors import DataError
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.report.charts import new_axes
-from visionstruct.report.evaluation import Evaluation, Measure
+from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
 
@@ -106,8 +106,14 @@ def with_objects(
         "A dot for each image. On average a count is off by "
         f"{figures['count_error']:.1f}; above the line it is too high."
     )
+    matched, true, found = totals.values()
+    rates = {
+        "object_f1": Count(2 * matched, true + found, "true and predicted objects"),
+        "relative_count_error": Count(sum(abs(a - b) for _, a, b in counts), true, "objects"),
+    }
     return replace(
         evaluation,
+        counts={**evaluation.counts, **rates},
         figures=evaluation.figures | {key: figures[key] for key in FIGURES},
         wording={**evaluation.wording, **FIGURES},
         details=evaluation.details | {"count_error": figures["count_error"], **totals},

@@ -14,7 +14,14 @@ from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.bootstrap import foreground_iou_interval
 from visionstruct.metrics.segmentation import class_iou, confusion, segmentation_metrics
 from visionstruct.report import palette
-from visionstruct.report.evaluation import Evaluation, Measure, Metrics, ReportContext, write_report
+from visionstruct.report.evaluation import (
+    Count,
+    Evaluation,
+    Measure,
+    Metrics,
+    ReportContext,
+    write_report,
+)
 from visionstruct.report.gallery import (
     WORST_FIRST,
     Card,
@@ -83,6 +90,10 @@ def evaluate_figures(
             },
             "confusion": total.tolist(),
             "without_pairwise": pooled.get(_UNARY),
+        },
+        counts={
+            "foreground_iou": Count(total[1, 1], total.sum() - total[0, 0], "pixels"),
+            "pixel_accuracy": Count(total.trace(), total.sum(), "pixels"),
         },
         notes=(ON_STROKES,) if is_strokes(dataset.samples[0].mask) else (),
         plots=[Plot("IoU per image", "Each line is sorted on its own.", plot_iou(ious))],
