@@ -9,8 +9,8 @@ from PIL import Image
 from solver_speed import Row, compared, missing
 
 from visionstruct import load
+from visionstruct.datasets.demo.scenes import horse_scenes
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.scenes import horse_scenes
 from visionstruct.metrics.detection import detection_metrics
 
 

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.splits import holdout
+from visionstruct.datasets.splits.subsets import holdout
 from visionstruct.metrics.segmentation import class_iou, confusion
 from visionstruct.segment.segmentation import Wanted
 

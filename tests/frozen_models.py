@@ -8,7 +8,7 @@ from scipy import ndimage
 from segment_scenes import cells, fields
 from tiny_data import estimator, examples, outputs
 
-from visionstruct.datasets.scenes import table_scenes
+from visionstruct.datasets.demo.scenes import table_scenes
 from visionstruct.localize import reviewer_training
 from visionstruct.segment.classifier import cross_fitting
 

@@ -10,7 +10,7 @@ import pytest
 
 import visionstruct
 
-HEAD = "from visionstruct.compiled_cache import njit\n"
+HEAD = "from visionstruct.persistence.compiled_cache import njit\n"
 MODULES = {
     "numbers": "STEP = 1\n",
     "inner": f"{HEAD}from visionstruct.numbers import STEP\n@njit()\ndef add(x): return x + STEP\n",

@@ -8,7 +8,7 @@ from segment_scenes import cells, cracks
 from tiny_data import write_folder
 
 from visionstruct.cli.main import main
-from visionstruct.datasets.cell_scenes import strokes_on as demo_strokes
+from visionstruct.datasets.demo.cell_scenes import strokes_on as demo_strokes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]

@@ -9,7 +9,7 @@ from PIL import Image
 
 from visionstruct import Classifier, Localizer, Segmenter
 from visionstruct.datasets.demo import digit_images
-from visionstruct.datasets.scenes import horse_scenes, table_scenes
+from visionstruct.datasets.demo.scenes import horse_scenes, table_scenes
 from visionstruct.tasks.progress import Progress
 
 TASKS = ("classify", "segment", "localize")

@@ -15,11 +15,11 @@ from tiny_data import examples, fitted
 
 from visionstruct.classify import estimator
 from visionstruct.cli.main import main
+from visionstruct.datasets.files.outputs import GrowingFile, Outputs
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.outputs import GrowingFile, Outputs
 from visionstruct.errors import DataError
-from visionstruct.files import atomic_write
 from visionstruct.localize.detector import Detector
+from visionstruct.persistence.files import atomic_write
 
 
 @pytest.fixture

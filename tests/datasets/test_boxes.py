@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from visionstruct.datasets.boxes import as_objects
+from visionstruct.datasets.boxes.objects import as_objects
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import open_data
 from visionstruct.errors import DataError

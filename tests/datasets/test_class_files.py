@@ -1,6 +1,6 @@
 import pytest
 
-from visionstruct.datasets.class_files import read_class_costs, read_class_tree
+from visionstruct.datasets.tables.class_files import read_class_costs, read_class_tree
 from visionstruct.errors import DataError
 
 

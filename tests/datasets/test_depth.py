@@ -8,10 +8,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
-from visionstruct.datasets import images
-from visionstruct.datasets.images import as_image, open_image
+from visionstruct.datasets.images import source as images
+from visionstruct.datasets.images.ranges import conformed, is_far, learn_intensities
+from visionstruct.datasets.images.source import as_image, open_image
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.ranges import conformed, is_far, learn_intensities
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.views import View
 

@@ -5,7 +5,7 @@ import pytest
 
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.splits import count_shared, holdout, object_crops
+from visionstruct.datasets.splits.subsets import count_shared, holdout, object_crops
 from visionstruct.errors import DataError, OptionError
 
 from .builders import (

@@ -8,10 +8,10 @@ from scipy.ndimage import gaussian_filter
 from tiny_data import estimator, examples
 
 from visionstruct.datasets.demo import digit_images
-from visionstruct.datasets.groups import Splitter, find_groups, named_groups
-from visionstruct.datasets.images import as_image
+from visionstruct.datasets.images.source import as_image
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.near_copies import near_copies
+from visionstruct.datasets.splits.groups import Splitter, find_groups, named_groups
+from visionstruct.datasets.splits.near_copies import near_copies
 from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.tuner import Tuner
 

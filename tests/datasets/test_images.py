@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from visionstruct.datasets.images import as_image, open_image
-from visionstruct.datasets.unlabelled import find_images
+from visionstruct.datasets.images.finding import find_images
+from visionstruct.datasets.images.source import as_image, open_image
 from visionstruct.errors import DataError
 
 from .builders import noise, photos, put, rotated_photo

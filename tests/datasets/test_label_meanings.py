@@ -8,9 +8,9 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from visionstruct.datasets.inspection import class_counts
+from visionstruct.datasets.masks.regions import patch_region, pixels_of
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.records import VOID, Detections
-from visionstruct.datasets.regions import patch_region, pixels_of
 from visionstruct.errors import DataError
 from visionstruct.metrics.detection import detection_metrics
 

@@ -7,10 +7,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from visionstruct.datasets.images import as_image
+from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.masks.strokes import as_strokes
 from visionstruct.datasets.predictions.masks import read_masks
 from visionstruct.datasets.records import VOID
-from visionstruct.datasets.strokes import as_strokes
 from visionstruct.errors import DataError
 
 from .builders import blob, load, noise, noted, photos, put

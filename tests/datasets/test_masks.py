@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from pycocotools import mask as coco_mask
 
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.masks import as_mask
+from visionstruct.datasets.masks.mask import as_mask
 from visionstruct.datasets.records import VOID
 from visionstruct.errors import DataError
 

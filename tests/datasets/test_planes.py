@@ -6,10 +6,10 @@ import pytest
 import tifffile
 from PIL import Image, features
 
-from visionstruct.datasets.images import as_image, open_image
-from visionstruct.datasets.mask_values import read_values
-from visionstruct.datasets.rasters import read_raster
-from visionstruct.datasets.unlabelled import find_images
+from visionstruct.datasets.images.finding import find_images
+from visionstruct.datasets.images.rasters import read_raster
+from visionstruct.datasets.images.source import as_image, open_image
+from visionstruct.datasets.masks.values import read_values
 from visionstruct.errors import DataError
 
 from .builders import noise, put

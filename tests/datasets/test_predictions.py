@@ -4,15 +4,15 @@ import json
 import numpy as np
 import pytest
 
-from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.outputs import LEDGER
+from visionstruct.datasets.files.outputs import LEDGER
+from visionstruct.datasets.images.finding import find_images
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.predictions.masks import read_masks, write_masks
 from visionstruct.datasets.predictions.tags import read_tag_scores
 from visionstruct.datasets.records import ClassScores, Detections
-from visionstruct.datasets.tables import read_csv, write_csv
-from visionstruct.datasets.unlabelled import find_images
+from visionstruct.datasets.tables.sheets import read_csv, write_csv
 from visionstruct.errors import DataError
 
 from .builders import blob, coco_json, load, noise, noted, photos, put, voc_folder

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from visionstruct.datasets.boxes import to_coco
+from visionstruct.datasets.boxes.objects import to_coco
 from visionstruct.datasets.predictions.classes import read_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
 from visionstruct.datasets.records import Detections

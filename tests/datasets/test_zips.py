@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import visionstruct
-from visionstruct.datasets import zips
-from visionstruct.datasets.unlabelled import find_images
+from visionstruct.datasets.files import zips
+from visionstruct.datasets.images.finding import find_images
 from visionstruct.errors import DataError
 
 from .builders import load, names, photos, put
@@ -55,7 +55,7 @@ def test_a_file_larger_than_the_memory_unpacks(tmp_path):
     ) as archive:
         archive.writestr("a", bytes(150_000_000))
     script = (
-        "import pathlib, resource, sys; from visionstruct.datasets.zips import unpacked;"
+        "import pathlib, resource, sys; from visionstruct.datasets.files.zips import unpacked;"
         "resource.setrlimit(resource.RLIMIT_DATA, (100_000_000,) * 2);"
         "print((unpacked(pathlib.Path(sys.argv[1])) / 'a').stat().st_size)"
     )

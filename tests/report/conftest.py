@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from visionstruct.classify.report import write_classification_report
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import (
     VOID,
     ClassScores,
@@ -19,7 +19,7 @@ from visionstruct.datasets.records import (
 )
 from visionstruct.localize.report import write_localization_report
 from visionstruct.report.evaluation import ReportContext
-from visionstruct.segment.report import write_segmentation_report
+from visionstruct.segment.reports.figure_report import write_segmentation_report
 from visionstruct.summary import Certificate, Fit, Training
 
 SCRIPT, MATH, CAT = "</b><script>console.error('\"')</script>", r"_$\x^$", "猫"

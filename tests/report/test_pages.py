@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from visionstruct.classify.report import write_classification_gallery, write_classification_report
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.inspection import Inspection
 from visionstruct.datasets.predictions.masks import write_masks
 from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
@@ -18,7 +18,7 @@ from visionstruct.metrics.detection import box_overlaps
 from visionstruct.report import gallery
 from visionstruct.report.evaluation import ReportContext
 from visionstruct.report.inspection import write_inspection_page
-from visionstruct.segment.gallery import Summary, write_segmentation_gallery
+from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.segmentation import Packed, Segmentation
 from visionstruct.summary import Doubt
 

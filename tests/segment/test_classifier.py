@@ -8,7 +8,7 @@ from scipy import ndimage
 from segment_scenes import cracks
 from sklearn.linear_model import Ridge
 
-from visionstruct.datasets.images import as_image
+from visionstruct.datasets.images.source import as_image
 from visionstruct.features.encoders import affine
 from visionstruct.features.network import backpropagate
 from visionstruct.features.ridge import fit_regression
@@ -18,7 +18,7 @@ from visionstruct.learning.workspace import open_workspace
 from visionstruct.segment.classifier import filters, network, pyramid
 from visionstruct.segment.classifier.cross_fitting import CrossFitting
 from visionstruct.segment.classifier.guess import Guess
-from visionstruct.segment.sites import Sites
+from visionstruct.segment.grid.sites import Sites
 
 
 def noise(*shape, seed=0):

@@ -3,14 +3,14 @@ import pytest
 from segment_scenes import cells, cracks
 from tiny_data import examples
 
-from visionstruct.datasets.images import as_image
-from visionstruct.datasets.masks import as_masks
+from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.masks.mask import as_masks
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
-from visionstruct.segment import windows
-from visionstruct.segment.resolution import Resolution
-from visionstruct.segment.survey import choose_resolution
-from visionstruct.segment.truth import checked_truths
+from visionstruct.segment.grid import windows
+from visionstruct.segment.grid.resolution import Resolution
+from visionstruct.segment.grid.survey import choose_resolution
+from visionstruct.segment.grid.truth import checked_truths
 
 
 def whole(images, masks, enlargement=1):

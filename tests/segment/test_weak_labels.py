@@ -9,15 +9,15 @@ from scipy import ndimage
 from segment_scenes import cells, fields
 from tiny_data import Notes, estimator
 
-from visionstruct.datasets.images import as_image
+from visionstruct.datasets.images.source import as_image
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.errors import DataError
 from visionstruct.features.classic.colour import has_colour, mostly_in_colour
 from visionstruct.features.views import View
-from visionstruct.segment.hints import choices_of
-from visionstruct.segment.weak_truth import strokes_on_sites
+from visionstruct.segment.weak.hints import choices_of
+from visionstruct.segment.weak.truth import strokes_on_sites
 
 STROKES = ReadOptions(strokes=True)
 

@@ -9,20 +9,20 @@ import numpy as np
 
 from visionstruct.classify import report, tag_report
 from visionstruct.classify.options import LossFiles, ScoreFiles
-from visionstruct.datasets.class_files import read_class_costs, read_class_tree
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.classes import Answer, read_class_scores, stream_class_scores
 from visionstruct.datasets.predictions.tags import read_tag_scores
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.splits import object_crops
-from visionstruct.datasets.tags import joined
+from visionstruct.datasets.splits.subsets import object_crops
+from visionstruct.datasets.tables.class_files import read_class_costs, read_class_tree
+from visionstruct.datasets.tables.tags import joined
 from visionstruct.errors import DataError, OptionError
+from visionstruct.learning.task import Commands
 from visionstruct.metrics.baselines import Baseline, commonest_class
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
 from visionstruct.report.gallery import Predicted
-from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.classify.estimator import Classifier

@@ -10,10 +10,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from visionstruct.checks import check_positive
 from visionstruct.classify.repeats import distinct, may_repeat
 from visionstruct.classify.solvers import class_solver, open_classes, support_pairs
 from visionstruct.errors import DataError
+from visionstruct.options.checks import check_positive
 from visionstruct.problems.class_costs import cost_matrix
 from visionstruct.ssvm.estimator import SolverEstimator
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB, Gram

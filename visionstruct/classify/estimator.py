@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
-from visionstruct.batches import in_batches
 from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import class_solver, support_pairs
 from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
-from visionstruct.datasets.images import ImageLike, ImageSource
+from visionstruct.datasets.batches import in_batches
+from visionstruct.datasets.images.source import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.tags import tags_in
+from visionstruct.datasets.tables.tags import tags_in
 from visionstruct.metrics.baselines import baseline_scores
 from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers

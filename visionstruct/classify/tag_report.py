@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.tags import joined, tags_in
+from visionstruct.datasets.tables.tags import joined, tags_in
 from visionstruct.metrics.bootstrap import mean_ap_interval
 from visionstruct.metrics.classification import mark_truths
 from visionstruct.metrics.ranking import Ranking, mean_over_classes

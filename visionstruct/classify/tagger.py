@@ -16,7 +16,7 @@ import numpy as np
 from visionstruct.classify.doubts import doubted_tags
 from visionstruct.classify.learner import Descriptors
 from visionstruct.classify.predictor import Label
-from visionstruct.datasets.tags import joined, tags_in
+from visionstruct.datasets.tables.tags import joined, tags_in
 from visionstruct.errors import DataError
 from visionstruct.features.encoders import Affine
 from visionstruct.features.ridge import fit_regression

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from visionstruct.classify.options import ClassifyOptions, LossFiles, ScoreFiles
-from visionstruct.task import Task
+from visionstruct.learning.task import Task
 
 if TYPE_CHECKING:
     from visionstruct.classify.commands import ClassifyCommands

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, TypeVar
 from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
 from visionstruct.cli.terminal import note, say, watching
+from visionstruct.datasets.files.tree import split_mentioned
+from visionstruct.datasets.files.zips import unpacked
+from visionstruct.datasets.images.finding import find_images
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.datasets.records import Dataset, Sample
-from visionstruct.datasets.tree import split_mentioned
-from visionstruct.datasets.unlabelled import find_images
-from visionstruct.datasets.zips import unpacked
 from visionstruct.errors import DataError, ModelError
 from visionstruct.learning.preprocessing import unfamiliar_note
+from visionstruct.learning.task import Task
 from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
-from visionstruct.task import Task
 
 if TYPE_CHECKING:  # `inspect` and `score` need no solver
     from visionstruct.learning.estimator import ImageEstimator

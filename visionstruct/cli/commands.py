@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.learning.options import TrainOptions, WorkerOptions
+from visionstruct.learning.task import Task
 from visionstruct.options import option
-from visionstruct.task import Task
 
 DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder or zip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 from visionstruct.errors import OptionError
+from visionstruct.learning.task import Task
 from visionstruct.options import Option, declared
-from visionstruct.task import Task
 
 
 def flags_of(group: type, task: Task) -> dict[str, Option]:

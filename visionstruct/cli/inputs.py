@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from visionstruct.cli.terminal import note
+from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.loading import Data, list_unusable, open_data
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.records import Dataset
 from visionstruct.errors import OptionError, VisionStructError
-from visionstruct.task import Task
+from visionstruct.learning.task import Task
 
 
 def open_source(task: Task, root: Path | None, reading: ReadOptions) -> Data:

@@ -8,8 +8,8 @@ from typer import Exit
 from visionstruct.cli import inputs
 from visionstruct.cli.actions import report_on
 from visionstruct.cli.terminal import note, say, watching
-from visionstruct.datasets import splits
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.splits import subsets as splits
 from visionstruct.errors import (
     ModelError,
     NothingLearned,
@@ -20,9 +20,9 @@ from visionstruct.errors import (
 from visionstruct.learning.estimator import ImageEstimator
 from visionstruct.learning.model import holds_finished_model
 from visionstruct.learning.options import TrainOptions
+from visionstruct.learning.task import Task
 from visionstruct.persistence.archive import is_archive
 from visionstruct.report.evaluation import REPORT_FILES
-from visionstruct.task import Task
 
 INTERRUPTED = 130
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.groups import find_groups
+from visionstruct.datasets.images.ranges import conformed, displayable, learn_intensities
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.ranges import conformed, displayable, learn_intensities
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
+from visionstruct.datasets.splits.groups import find_groups
 from visionstruct.errors import DataError
 
 _SHARED = "files in both {} and {}"

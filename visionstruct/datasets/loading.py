@@ -6,23 +6,23 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from visionstruct.datasets.box_sets import BoxSet, with_ignored_regions
-from visionstruct.datasets.class_lists import names_void
+from visionstruct.datasets.boxes.sets import BoxSet, with_ignored_regions
+from visionstruct.datasets.files.text import UnusableFile, look_alikes
 from visionstruct.datasets.formats.coco import ids_of
 from visionstruct.datasets.formats.listing import Entry
 from visionstruct.datasets.formats.registry import Job, find_listing
 from visionstruct.datasets.formats.sources import gather
-from visionstruct.datasets.images import ImageSource, Size, open_image
-from visionstruct.datasets.mask_sets import DrawnMasks, PictureMasks
-from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.images.source import ImageSource, Size, open_image
+from visionstruct.datasets.masks.class_lists import names_void
+from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.masks.sets import DrawnMasks, PictureMasks
+from visionstruct.datasets.masks.shapes import Drawing
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Dataset, Sample, TaskName, Unusable
-from visionstruct.datasets.shapes import Drawing
-from visionstruct.datasets.split_lists import assign_splits
-from visionstruct.datasets.splits import classes_of, shared_files
-from visionstruct.datasets.tags import tags_of_mask
-from visionstruct.datasets.text import UnusableFile, look_alikes
+from visionstruct.datasets.splits.lists import assign_splits
+from visionstruct.datasets.splits.subsets import classes_of, shared_files
+from visionstruct.datasets.tables.tags import tags_of_mask
 from visionstruct.errors import DataError
 
 

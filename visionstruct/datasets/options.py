@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from visionstruct.checks import check_count
 from visionstruct.errors import OptionError
 from visionstruct.options import option, validate
+from visionstruct.options.checks import check_count
 
 Exif = Literal["auto", "apply", "ignore"]
 

@@ -10,7 +10,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 
 TaskName = Literal["classify", "segment", "localize"]
 Task = TaskName  # its released name

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.exposure import halved, sampled
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.exposure import halved, sampled
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.persistence.archive import storable
 
 MOST_REFERENCES = 1000
@@ -35,7 +35,10 @@ def describe(native: bool, image: ImageSource) -> np.ndarray:
     if native and min(height_width := seen.shape[:2]) >= 16:
         middle = seen[tuple(slice(n // 4, n // 4 + n // 2) for n in height_width)]
         planes = [Image.fromarray(plane) for plane in np.moveaxis(middle, 2, 0)]
-        altered += [halved(seen), np.dstack([p.resize(height_width[::-1]) for p in planes])]
+        altered += [
+            halved(seen),
+            np.dstack([np.array(p.resize(height_width[::-1])) for p in planes]),
+        ]
     return np.array([_statistics(channels) for channels in (seen, *altered)])
 
 

@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
 from visionstruct.errors import DataError, ModelError, OptionError
-from visionstruct.files import atomic_write
 from visionstruct.persistence.archive import fingerprint, read_archive, write_archive
+from visionstruct.persistence.files import atomic_write
 
 DEFAULT_CAP_GB = 20.0
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted)|\.[0-9a-f]{32}\.partial")

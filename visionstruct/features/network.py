@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.features.encoders import Affine
+from visionstruct.persistence.compiled_cache import njit
 
 WARM_UP_STEPS = 30
 

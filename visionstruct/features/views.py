@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource, Size, as_image
-from visionstruct.datasets.intensities import as_three
+from visionstruct.datasets.images.intensities import as_three
+from visionstruct.datasets.images.source import ImageSource, Size, as_image
 from visionstruct.features.cache import Stored
 from visionstruct.features.grids import Shape, resample
 from visionstruct.persistence.archive import fingerprint

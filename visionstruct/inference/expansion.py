@@ -8,9 +8,9 @@ stay as they are, so the cut is made on the few that remain.
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.graph_cut import best_binary
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
+from visionstruct.persistence.compiled_cache import njit
 
 MAX_CYCLES = 10  # over all the states; nearly all the gain comes in the first two
 _WORTHWHILE = 1e-12  # of the largest term; a smaller gain is rounding, and could cycle

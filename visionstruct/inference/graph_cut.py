@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import maxflow
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference import graphs
+from visionstruct.persistence.compiled_cache import njit
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
 _ROUNDING_SWEEPS = 5  # local search settles within a few

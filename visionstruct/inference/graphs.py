@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.errors import OptionError
+from visionstruct.persistence.compiled_cache import njit
 
 # (down, across): right and below, then the two diagonals.
 GRID_STEPS = (0, 1), (1, 0), (1, 1), (1, -1)

@@ -11,7 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 # Two of the widest registers, so that their sums overlap. With more, the sums spill to memory.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16

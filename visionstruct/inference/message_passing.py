@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.expansion import checked_costs
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
+from visionstruct.persistence.compiled_cache import njit
 
 MAX_ROUNDS = 30  # there and back; the bound is a true one wherever they stop
 STALLED = 0.01  # a round that closes less than this share of the gap is the last

@@ -5,7 +5,7 @@ score(y) = Σ_t scores[t, y_t] + Σ_t transitions[y_t, y_t+1]
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 
 @njit(nogil=True, fastmath=True)

@@ -14,14 +14,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from visionstruct.checks import check_choice
-from visionstruct.datasets.groups import describe_groups, find_groups
-from visionstruct.datasets.images import ImageLike, ImageSource
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.images.ranges import conformed, learn_intensities
+from visionstruct.datasets.images.source import ImageLike, ImageSource
 from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import Exif
-from visionstruct.datasets.ranges import conformed, learn_intensities
 from visionstruct.datasets.records import TaskName, Unusable
-from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.splits.groups import describe_groups, find_groups
 from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.own import OwnExtractor
@@ -42,6 +41,7 @@ from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.options import declared, validate
+from visionstruct.options.checks import check_choice
 from visionstruct.persistence.archive import fingerprint, write_archive
 from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from visionstruct.datasets.groups import Splitter
+from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.views import View
 
 HELD_OUT_SHARE = 0.25

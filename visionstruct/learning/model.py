@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Generic
 
-from visionstruct.datasets.intensities import Intensities
+from visionstruct.datasets.images.intensities import Intensities
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import Backbone

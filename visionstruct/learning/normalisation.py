@@ -11,15 +11,15 @@ from typing import cast
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from visionstruct.datasets.exposure import (
+from visionstruct.datasets.images.exposure import (
     Exposure,
     Levels,
     Normalisation,
     fit_exposure,
     measure_levels,
 )
-from visionstruct.datasets.groups import Splitter
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.grids import Shape
 from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.workspace import Workspace

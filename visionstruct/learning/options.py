@@ -7,10 +7,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from visionstruct.checks import check_count, check_positive
 from visionstruct.errors import OptionError
 from visionstruct.learning.progress import Progress
 from visionstruct.options import option
+from visionstruct.options.checks import check_count, check_positive
 from visionstruct.ssvm.settings import RESCALINGS, SLACKS, SOLVERS
 
 if TYPE_CHECKING:  # `--help` reads this module, and must start fast

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from visionstruct.datasets.exposure import Exposure, measure_levels
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.images.exposure import Exposure, measure_levels
+from visionstruct.datasets.images.ranges import is_far
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.options import Exif
-from visionstruct.datasets.ranges import is_far
-from visionstruct.datasets.text import UnusableFile
 from visionstruct.features.appearance import MOST_REFERENCES, Appearance, describe, fit_appearance
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import Workspace

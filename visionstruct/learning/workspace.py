@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.cache import (
     Stored,

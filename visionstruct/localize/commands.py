@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.coco_ids import find_coco_ids
 from visionstruct.datasets.predictions.detections import counting, read_detections, write_detections
 from visionstruct.datasets.records import Dataset, Detections, Objects
+from visionstruct.learning.task import Commands
 from visionstruct.localize import report
 from visionstruct.localize.gallery import drawn_boxes, write_localization_gallery
 from visionstruct.localize.options import BoxFiles
@@ -16,7 +17,6 @@ from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
 from visionstruct.report.gallery import Predicted
-from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.localize.estimator import Localizer

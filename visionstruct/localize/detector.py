@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.datasets.images import Size
+from visionstruct.datasets.images.source import Size
 from visionstruct.datasets.records import Detections
 from visionstruct.features.grids import resample
 from visionstruct.features.views import View

@@ -9,9 +9,8 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from visionstruct.checks import check_choice
-from visionstruct.datasets.boxes import ObjectsLike, as_objects
-from visionstruct.datasets.images import ImageLike, ImageSource
+from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
+from visionstruct.datasets.images.source import ImageLike, ImageSource
 from visionstruct.datasets.records import Detections, Objects, TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
@@ -35,6 +34,7 @@ from visionstruct.metrics.baselines import mean_boxes
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.metrics.operating import Measure
 from visionstruct.options import with_parameters
+from visionstruct.options.checks import check_choice
 from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
 

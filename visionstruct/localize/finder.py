@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.images import Size
+from visionstruct.datasets.images.source import Size
 from visionstruct.inference.boxes.part_lattice import boxes_at
 from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.inference.boxes.suppression import leaders_of, voted

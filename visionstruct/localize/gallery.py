@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.images import ImageSource, Size
+from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.datasets.records import Detections
 from visionstruct.report import overlays, palette
 from visionstruct.report.gallery import (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import correlate1d
 
-from visionstruct.datasets.images import Size
+from visionstruct.datasets.images.source import Size
 from visionstruct.features.grids import Shape
 from visionstruct.localize.cells import Scene
 from visionstruct.persistence.archive import storable

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from visionstruct.batches import in_batches
+from visionstruct.datasets.batches import in_batches
 from visionstruct.features.encoders import Affine
 from visionstruct.features.network import outputs_of
 from visionstruct.localize.cells import Scene

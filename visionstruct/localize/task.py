@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from visionstruct.learning.task import Task
 from visionstruct.localize.options import BoxFiles, LocalizeOptions
-from visionstruct.task import Task
 
 if TYPE_CHECKING:
     from visionstruct.localize.commands import LocalizeCommands

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from visionstruct.datasets.images import Size
+from visionstruct.datasets.images.source import Size
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.features.cache import Stored
 from visionstruct.features.grids import Shape

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visionstruct.errors import ModelError
-from visionstruct.files import atomic_write
+from visionstruct.persistence.files import atomic_write
 from visionstruct.persistence.supplied import Function, Supplied, name_of, recognise
 from visionstruct.persistence.upgrades import upgraded
 
@@ -29,13 +29,15 @@ _RECORD = "record.json"
 _T = TypeVar("_T", bound=type)
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
+_stored_as: dict[type, dict[str, str]] = {}
 
 
-def storable(tag: str) -> Callable[[_T], _T]:
-    """Lets a dataclass be written and read. Its field names are part of the file format."""
+def storable(tag: str, **stored_as: str) -> Callable[[_T], _T]:
+    """Lets a dataclass be written and read. Its field names are part of the file format, so one
+    that is renamed gives its name in the file: `box_head="reviewer"`."""
 
     def register(kind: _T) -> _T:
-        _classes[tag], _tags[kind] = kind, tag
+        _classes[tag], _tags[kind], _stored_as[kind] = kind, tag, stored_as
         return kind
 
     return register
@@ -134,7 +136,8 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, Mapping):
         return {"items": _pack(list(value.items()), arrays)}
     if type(value) in _tags:
-        fields = {f.name: _pack(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+        names, stored_as = [f.name for f in dataclasses.fields(value)], _stored_as[type(value)]
+        fields = {stored_as.get(n, n): _pack(getattr(value, n), arrays) for n in names}
         return {"type": _tags[type(value)], "fields": fields}
     if isinstance(value, Supplied):
         return {"supplied": value.name, "probe": value.probe, "answer": value.answer}
@@ -164,7 +167,8 @@ class _Reader:
                 tag, values = upgraded(tag, {name: self.unpack(v) for name, v in fields.items()})
                 if tag not in _classes:
                     raise _newer(self.path, f"it holds a {tag!r}")
-                return _classes[tag](**values)
+                names = {stored: own for own, stored in _stored_as[_classes[tag]].items()}
+                return _classes[tag](**{names.get(n, n): value for n, value in values.items()})
             case {"supplied": name}:
                 probe, answer = (tuple(tree.get(key, ())) for key in ("probe", "answer"))
                 try:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from visionstruct.checks import check_count
 from visionstruct.inference.viterbi import viterbi
+from visionstruct.options.checks import check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_rows
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling

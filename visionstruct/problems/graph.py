@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from visionstruct.checks import check_choice, check_count
 from visionstruct.errors import ProblemError
 from visionstruct.inference.pairwise import best_with_potts, best_with_tables
+from visionstruct.options.checks import check_choice, check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED, Features

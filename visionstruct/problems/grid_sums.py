@@ -5,8 +5,8 @@ Edges come in the order of `edge_ends`, and a negative label marks a void site.
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.graphs import GRID_STEPS
+from visionstruct.persistence.compiled_cache import njit
 
 _FAST = {"reassoc", "contract"}
 

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import sparse
 
-from visionstruct.checks import check_count
+from visionstruct.options.checks import check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_row
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling

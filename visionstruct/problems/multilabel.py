@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
-from visionstruct.checks import check_choice, check_count
 from visionstruct.errors import OptionError, ProblemError
 from visionstruct.inference.pairwise import all_labellings, best_with_tables
+from visionstruct.options.checks import check_choice, check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_row, whole_numbers
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling

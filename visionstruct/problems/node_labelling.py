@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from visionstruct.checks import check_count
 from visionstruct.errors import OptionError, ProblemError
+from visionstruct.options.checks import check_count
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED
 from visionstruct.ssvm.problem import Problem, for_each_example

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.factors import Factors
 from visionstruct.ssvm.vectors import Matrix, nonzero_entries
 

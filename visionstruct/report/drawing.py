@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from visionstruct.datasets.images import ImageLike, ImageSource, as_image
-from visionstruct.datasets.mask_values import whole_values
-from visionstruct.datasets.ranges import displayable
+from visionstruct.datasets.images.ranges import displayable
+from visionstruct.datasets.images.source import ImageLike, ImageSource, as_image
+from visionstruct.datasets.masks.values import whole_values
 from visionstruct.datasets.records import VOID, Detections, Objects
 from visionstruct.metrics.detection import match_detections
 from visionstruct.report import overlays

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from visionstruct.datasets.outputs import write_output
+from visionstruct.datasets.files.outputs import write_output
 from visionstruct.datasets.records import UNFAMILIAR, Dataset, Sample
-from visionstruct.datasets.tables import write_csv
+from visionstruct.datasets.tables.sheets import write_csv
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.report.advice import next_step, verdict
 from visionstruct.report.charts import new_axes

@@ -10,8 +10,8 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
-from visionstruct.datasets.images import ImageSource, Size
-from visionstruct.datasets.ranges import displayable
+from visionstruct.datasets.images.ranges import displayable
+from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.report.overlays import Overlay
 from visionstruct.report.page import TEMPLATES, Plot, counted, write_page
 from visionstruct.report.palette import Key

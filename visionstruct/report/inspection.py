@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from visionstruct.datasets.inspection import Inspection, class_counts
-from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.records import Sample
 from visionstruct.report import palette
 from visionstruct.report.gallery import Card, Filters, Tag, build_gallery

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from markupsafe import Markup
 
-from visionstruct.datasets.images import Size
-from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.images.source import Size
+from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.records import Sample
 from visionstruct.report import overlays, palette
 from visionstruct.report.gallery import Card, draw_card

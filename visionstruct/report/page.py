@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from visionstruct.datasets.outputs import write_output
+from visionstruct.datasets.files.outputs import write_output
 from visionstruct.metrics.ranking import Ranking
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from visionstruct.datasets.class_lists import is_ground
-from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.masks import Mask
+from visionstruct.datasets.files.outputs import Outputs
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.masks.class_lists import is_ground
+from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.predictions.masks import (
     FOLDER_NAME,
     PngFolder,
@@ -21,18 +21,19 @@ from visionstruct.datasets.predictions.masks import (
     read_masks,
 )
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.tables import GrowingTable
+from visionstruct.datasets.tables.sheets import GrowingTable
 from visionstruct.errors import OptionError
+from visionstruct.learning.task import Commands
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
-from visionstruct.segment import class_report, object_report, report
-from visionstruct.segment.comparison import matched_objects
-from visionstruct.segment.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
+from visionstruct.segment.reports import class_report, object_report
+from visionstruct.segment.reports import figure_report as report
+from visionstruct.segment.reports.comparison import matched_objects
+from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.segmentation import Wanted
-from visionstruct.task import Commands
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from visionstruct.metrics.segmentation import class_confusion
-from visionstruct.segment.pieces import Pieces
+from visionstruct.segment.structured.pieces import Pieces
 from visionstruct.summary import Doubt
 
 DOUBTED_SHARE = 0.25  # of the sites in question

@@ -6,12 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from visionstruct.checks import check_positive
-from visionstruct.datasets.boxes import ObjectsLike, as_objects
-from visionstruct.datasets.images import ImageLike
-from visionstruct.datasets.masks import Mask, MaskLike, as_class_masks, as_masks
+from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
+from visionstruct.datasets.images.source import ImageLike
+from visionstruct.datasets.masks.mask import Mask, MaskLike, as_class_masks, as_masks
+from visionstruct.datasets.masks.strokes import as_strokes
 from visionstruct.datasets.records import Instances, MaskSource, TaskName
-from visionstruct.datasets.strokes import as_strokes
 from visionstruct.errors import ModelError, OptionError
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
@@ -23,16 +22,17 @@ from visionstruct.learning.workspace import FEW_IMAGES
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
-from visionstruct.segment.comparison import ClassMask, class_counts, matched_objects
+from visionstruct.options.checks import check_positive
+from visionstruct.segment.grid.resolution import TILES_AT_ONCE
+from visionstruct.segment.grid.sites import nearest
+from visionstruct.segment.grid.truth import MaskTruth, checked_truths
 from visionstruct.segment.objects import measured
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
-from visionstruct.segment.resolution import TILES_AT_ONCE
+from visionstruct.segment.reports.comparison import ClassMask, class_counts, matched_objects
 from visionstruct.segment.segmentation import Segmentation, Wanted
-from visionstruct.segment.sites import nearest
 from visionstruct.segment.training import train
-from visionstruct.segment.truth import MaskTruth, checked_truths
-from visionstruct.segment.weak_truth import boxed_masks
+from visionstruct.segment.weak.truth import boxed_masks
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import job_count
 

@@ -12,7 +12,7 @@ from visionstruct.datasets.records import Instances
 from visionstruct.metrics.objects import object_counts, object_metrics
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.sites import Sites
+from visionstruct.segment.grid.sites import Sites
 
 RIM_WEIGHTS = (0.0, 0.5, 1.0)
 LEVELS = (0.5, 0.65, 0.8, 0.9)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 
-from visionstruct.checks import check_positive
 from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
 from visionstruct.options import option
+from visionstruct.options.checks import check_positive
 
 _output = partial(option, panel="Output")
 

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.images import Size
+from visionstruct.datasets.images.source import Size
 from visionstruct.errors import DataError
 from visionstruct.features.views import View
 from visionstruct.learning.preprocessing import doubted
@@ -15,12 +15,12 @@ from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
 from visionstruct.segment.classifier.guess import Guess
 from visionstruct.segment.confidence import Calibration, expected_score
-from visionstruct.segment.grid_model import GridModel
+from visionstruct.segment.grid.resolution import Resolution, Tile
+from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.objects import Splitter, number_objects
-from visionstruct.segment.pieces import Describer
-from visionstruct.segment.resolution import Resolution, Tile
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
-from visionstruct.segment.sites import shrunk
+from visionstruct.segment.structured.grid_model import GridModel
+from visionstruct.segment.structured.pieces import Describer
 from visionstruct.ssvm.workers import Threads
 
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from visionstruct.learning.task import Task
 from visionstruct.segment.options import ObjectFiles, PredictionFiles, SegmentOptions
-from visionstruct.task import Task
 
 if TYPE_CHECKING:
     from visionstruct.segment.commands import SegmentCommands

@@ -5,22 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from visionstruct.datasets.class_lists import is_ground
+from visionstruct.datasets.masks.class_lists import is_ground
 from visionstruct.learning.estimator import Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import mean_mask
 from visionstruct.segment.confidence import fit_calibration
 from visionstruct.segment.doubts import doubted_masks
-from visionstruct.segment.features import fit_pieces, fit_terms
-from visionstruct.segment.learner import NAME, MaskLearner
+from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
+from visionstruct.segment.grid.survey import choose_resolution
+from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.objects import choose_splitter
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor
-from visionstruct.segment.resolution import SMALL_TILE, Resolution
-from visionstruct.segment.survey import choose_resolution
-from visionstruct.segment.truth import MaskTruth
-from visionstruct.segment.weak_training import FRAMED_GRID, resolution_for_strokes
+from visionstruct.segment.structured.features import fit_pieces, fit_terms
+from visionstruct.segment.structured.learner import NAME, MaskLearner
+from visionstruct.segment.weak.training import FRAMED_GRID, resolution_for_strokes
 from visionstruct.ssvm.kernels import intersection
 
 HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site

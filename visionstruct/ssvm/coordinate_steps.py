@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 
 _CACHE_LINE = 64  # bytes

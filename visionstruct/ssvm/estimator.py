@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from visionstruct.checks import check_positive
 from visionstruct.errors import DataError, ModelError
+from visionstruct.options.checks import check_positive
 from visionstruct.persistence.archive import is_storable, write_archive
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm import qp, row_qp
 from visionstruct.ssvm.factors import Factors, add_term, joined, locate, term_dot
 from visionstruct.ssvm.n_slack import NSlack

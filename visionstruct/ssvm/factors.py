@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 from visionstruct.ssvm.vectors import FlatRows
 

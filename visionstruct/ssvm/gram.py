@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from visionstruct.compiled_cache import njit
 from visionstruct.errors import DataError
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
 DEFAULT_CACHE_MB = 1024

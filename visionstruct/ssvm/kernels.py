@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.checks import check_choice, check_positive
-from visionstruct.compiled_cache import njit
 from visionstruct.errors import DataError
+from visionstruct.options.checks import check_choice, check_positive
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.compiled_cache import njit
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 KERNEL_NAMES = ("linear", "chi2", "intersection", "rbf")

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from visionstruct.checks import check_count
+from visionstruct.options.checks import check_count
 from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.estimator import SolverEstimator, examples_of, mean_loss
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem

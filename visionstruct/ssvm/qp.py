@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 NULL = -1
 _GRAM_STEPS = 8  # in a block before moving on, since its neighbours' steps undo finer work

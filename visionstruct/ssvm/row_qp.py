@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST, FLAT, Blocks
 from visionstruct.ssvm.vectors import FlatRows
 

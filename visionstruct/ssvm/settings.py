@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from visionstruct.checks import check_choice, check_count, check_positive
 from visionstruct.errors import OptionError
+from visionstruct.options.checks import check_choice, check_count, check_positive
 
 SOLVERS = ("auto", "one-slack", "n-slack", "frank-wolfe")
 SLACKS = ("linear", "squared")

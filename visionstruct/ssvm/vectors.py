@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 
 class SparseVector(NamedTuple):

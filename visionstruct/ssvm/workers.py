@@ -21,8 +21,8 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
 
-from visionstruct.checks import check_count
 from visionstruct.errors import WorkerLost
+from visionstruct.options.checks import check_count
 
 Builder = Callable[[], Any]
 Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object

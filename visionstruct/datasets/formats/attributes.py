@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from visionstruct.datasets.tables import plain
-from visionstruct.datasets.text import Unclear, is_yes
+from visionstruct.datasets.files.text import Unclear, is_yes
+from visionstruct.datasets.tables.sheets import plain
 
 LABEL_COLUMNS = (
     *("label", "class", "class name", "label name", "labels", "category", "category name"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.boxes import (
+from visionstruct.datasets.boxes.objects import (
     Annotation,
     Box,
     LabelledBox,
@@ -16,6 +16,8 @@ from visionstruct.datasets.boxes import (
     from_voc,
     stated_size,
 )
+from visionstruct.datasets.files.text import Unclear, UnusableFile, to_coordinate, to_number
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.attributes import (
     CROWD,
     DIFFICULT,
@@ -33,9 +35,7 @@ from visionstruct.datasets.formats.image_tables import (
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.tables import Sheet
-from visionstruct.datasets.text import Unclear, UnusableFile, to_coordinate, to_number
-from visionstruct.datasets.tree import File
+from visionstruct.datasets.tables.sheets import Sheet
 
 _CORNERS, _SIZES, _CENTRES = (
     "corners",

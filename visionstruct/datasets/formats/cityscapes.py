@@ -1,9 +1,9 @@
 """Cityscapes, whose images each have several masks, of which `labelIds` holds the classes."""
 
-from visionstruct.datasets.class_lists import ClassList, NamedClass
+from visionstruct.datasets.files.tree import images_among, list_files, split_of
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.tree import images_among, list_files, split_of
+from visionstruct.datasets.masks.class_lists import ClassList, NamedClass
 
 _IMAGE_ENDING, _MASK_ENDINGS = "_leftImg8bit", ("_gtCoarse_labelIds", "_gtFine_labelIds")
 _CLASSES = (

@@ -4,14 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from visionstruct.datasets.formats import label_studio, label_table, unread
-from visionstruct.datasets.formats.image_tables import table_files
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
-from visionstruct.datasets.formats.mask_folders import holds_few_levels
-from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.text import Unclear, class_name
-from visionstruct.datasets.tree import (
+from visionstruct.datasets.files.pairing import pair
+from visionstruct.datasets.files.text import Unclear, class_name
+from visionstruct.datasets.files.tree import (
     IMAGE_WORDS,
     MASK_WORDS,
     File,
@@ -20,6 +15,11 @@ from visionstruct.datasets.tree import (
     split_of,
     words,
 )
+from visionstruct.datasets.formats import label_studio, label_table, unread
+from visionstruct.datasets.formats.image_tables import table_files
+from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
+from visionstruct.datasets.formats.mask_folders import holds_few_levels
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.errors import DataError
 
 _MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these are more often classes

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from visionstruct.datasets.boxes import (
+from visionstruct.datasets.boxes.objects import (
     ROTATED,
     Annotation,
     Box,
@@ -14,13 +14,7 @@ from visionstruct.datasets.boxes import (
     from_coco,
     stated_size,
 )
-from visionstruct.datasets.formats.attributes import Flags, flags_of
-from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing
-from visionstruct.datasets.formats.named_images import NamedImages
-from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.records import CocoIds
-from visionstruct.datasets.shapes import hull, rectangle_corners
-from visionstruct.datasets.text import (
+from visionstruct.datasets.files.text import (
     Unclear,
     UnusableFile,
     class_name,
@@ -28,7 +22,13 @@ from visionstruct.datasets.text import (
     read_json,
     to_coordinate,
 )
-from visionstruct.datasets.tree import File, split_mentioned, split_of
+from visionstruct.datasets.files.tree import File, split_mentioned, split_of
+from visionstruct.datasets.formats.attributes import Flags, flags_of
+from visionstruct.datasets.formats.listing import CocoImage, Entry, Listing
+from visionstruct.datasets.formats.named_images import NamedImages
+from visionstruct.datasets.formats.sources import Sources
+from visionstruct.datasets.masks.shapes import hull, rectangle_corners
+from visionstruct.datasets.records import CocoIds
 from visionstruct.errors import DataError
 
 

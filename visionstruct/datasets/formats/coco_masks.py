@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from visionstruct.datasets.boxes import stated_size
+from visionstruct.datasets.boxes.objects import stated_size
+from visionstruct.datasets.files.text import UnusableFile, to_coordinate
 from visionstruct.datasets.formats.coco import flags, label_of, list_coco, place_of
 from visionstruct.datasets.formats.listing import CocoImage, Listing
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.images import Size
-from visionstruct.datasets.regions import Region, polygon_region, run_lengths, runs_region
-from visionstruct.datasets.shapes import Drawing, Shape
-from visionstruct.datasets.text import UnusableFile, to_coordinate
+from visionstruct.datasets.images.source import Size
+from visionstruct.datasets.masks.regions import Region, polygon_region, run_lengths, runs_region
+from visionstruct.datasets.masks.shapes import Drawing, Shape
 
 
 def find(sources: Sources) -> Listing | None:

@@ -8,13 +8,21 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from visionstruct.datasets.boxes import ROTATED, stated_size
-from visionstruct.datasets.decoding import MAX_PIXELS, read_start
+from visionstruct.datasets.boxes.objects import ROTATED, stated_size
+from visionstruct.datasets.files.text import (
+    MAX_LARGE_FILE_BYTES,
+    UnusableFile,
+    class_name,
+    read_xml,
+    to_coordinate,
+)
+from visionstruct.datasets.files.tree import split_named
 from visionstruct.datasets.formats.attributes import flags_of
 from visionstruct.datasets.formats.listing import Entry, Listing, with_tags
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.shapes import (
+from visionstruct.datasets.images.decoding import MAX_PIXELS, read_start
+from visionstruct.datasets.masks.shapes import (
     PENS,
     Drawing,
     Shape,
@@ -25,14 +33,6 @@ from visionstruct.datasets.shapes import (
     polygon,
     rectangle_corners,
 )
-from visionstruct.datasets.text import (
-    MAX_LARGE_FILE_BYTES,
-    UnusableFile,
-    class_name,
-    read_xml,
-    to_coordinate,
-)
-from visionstruct.datasets.tree import split_named
 
 _AREAS = ("box", "polygon", "ellipse", "mask", "polyline")
 _LANDMARKS = ("points", "skeleton")

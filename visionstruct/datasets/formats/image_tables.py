@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from visionstruct.datasets.files.names import without_image_suffix
+from visionstruct.datasets.files.text import Unclear, UnusableFile
+from visionstruct.datasets.files.tree import File, split_named
 from visionstruct.datasets.formats.attributes import HARMLESS
 from visionstruct.datasets.formats.named_images import NamedImages
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.names import without_image_suffix
-from visionstruct.datasets.tables import HEADER_SEARCH_ROWS, Sheet, plain, read_rows, sheet
-from visionstruct.datasets.text import Unclear, UnusableFile
-from visionstruct.datasets.tree import File, split_named
+from visionstruct.datasets.tables.sheets import HEADER_SEARCH_ROWS, Sheet, plain, read_rows, sheet
 
 IMAGE_COLUMNS = (
     *("file name", "image", "image name", "image path", "image file", "image filename", "file"),

@@ -9,16 +9,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+from visionstruct.datasets.files.names import without_image_suffix
+from visionstruct.datasets.files.text import UnusableFile, is_yes, read_json
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.attributes import LABEL_COLUMNS, class_field
 from visionstruct.datasets.formats.label_studio_regions import drawing, is_region
 from visionstruct.datasets.formats.listing import Entry, Listing, with_tags
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.names import without_image_suffix
-from visionstruct.datasets.shapes import PENS
-from visionstruct.datasets.tables import find_table, plain
-from visionstruct.datasets.text import UnusableFile, is_yes, read_json
-from visionstruct.datasets.tree import File
+from visionstruct.datasets.masks.shapes import PENS
+from visionstruct.datasets.tables.sheets import find_table, plain
 
 _FLAT_MARKS = ("annotation_id", "annotator")
 _BOOKKEEPING = {*_FLAT_MARKS, "id", "lead_time", "agreement", "was_cancelled"}

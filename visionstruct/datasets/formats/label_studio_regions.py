@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.datasets.boxes import ROTATED, stated_size
-from visionstruct.datasets.decoding import MAX_PIXELS
+from visionstruct.datasets.boxes.objects import ROTATED, stated_size
+from visionstruct.datasets.files.text import UnusableFile, class_name, to_coordinate
 from visionstruct.datasets.formats.attributes import UNNAMED
-from visionstruct.datasets.images import Size
-from visionstruct.datasets.shapes import (
+from visionstruct.datasets.images.decoding import MAX_PIXELS
+from visionstruct.datasets.images.source import Size
+from visionstruct.datasets.masks.shapes import (
     Drawing,
     Shape,
     dots,
@@ -19,7 +20,6 @@ from visionstruct.datasets.shapes import (
     polygon,
     rectangle_corners,
 )
-from visionstruct.datasets.text import UnusableFile, class_name, to_coordinate
 
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points", "rle")
 

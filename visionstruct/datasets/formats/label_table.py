@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from visionstruct.datasets.files.text import UnusableFile, class_name
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.attributes import LABEL_COLUMNS, NO_COLUMN
 from visionstruct.datasets.formats.box_table import box_columns
 from visionstruct.datasets.formats.image_tables import (
@@ -17,9 +19,7 @@ from visionstruct.datasets.formats.image_tables import (
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.tags import splitter
-from visionstruct.datasets.text import UnusableFile, class_name
-from visionstruct.datasets.tree import File
+from visionstruct.datasets.tables.tags import splitter
 
 _TAG_COLUMNS = "tags", "tag", "keywords", "classes", "categories", "finding labels"
 

@@ -9,8 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.datasets.boxes import stated_size
-from visionstruct.datasets.decoding import opened
+from visionstruct.datasets.boxes.objects import stated_size
+from visionstruct.datasets.files.pairing import pair, pair_by_stated_name
+from visionstruct.datasets.files.text import (
+    UnusableFile,
+    class_name,
+    is_yes,
+    read_json,
+    to_coordinate,
+)
+from visionstruct.datasets.files.tree import split_of
 from visionstruct.datasets.formats.attributes import flags_of
 from visionstruct.datasets.formats.listing import (
     Entry,
@@ -20,8 +28,8 @@ from visionstruct.datasets.formats.listing import (
     with_tags,
 )
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.pairing import pair, pair_by_stated_name
-from visionstruct.datasets.shapes import (
+from visionstruct.datasets.images.decoding import opened
+from visionstruct.datasets.masks.shapes import (
     PENS,
     Drawing,
     Shape,
@@ -33,8 +41,6 @@ from visionstruct.datasets.shapes import (
     polygon,
     rectangle_corners,
 )
-from visionstruct.datasets.text import UnusableFile, class_name, is_yes, read_json, to_coordinate
-from visionstruct.datasets.tree import split_of
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:

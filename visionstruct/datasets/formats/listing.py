@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from visionstruct.datasets.boxes import Annotation
-from visionstruct.datasets.class_lists import ClassList
+from visionstruct.datasets.boxes.objects import Annotation
+from visionstruct.datasets.files.pairing import Pairing
+from visionstruct.datasets.files.text import class_name
+from visionstruct.datasets.files.tree import File, split_of
+from visionstruct.datasets.masks.class_lists import ClassList
+from visionstruct.datasets.masks.shapes import Drawing
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.pairing import Pairing
-from visionstruct.datasets.shapes import Drawing
-from visionstruct.datasets.text import class_name
-from visionstruct.datasets.tree import File, split_of
 
 
 @dataclass(frozen=True, eq=False)

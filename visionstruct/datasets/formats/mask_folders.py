@@ -9,15 +9,9 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
-from visionstruct.datasets.class_lists import FILE_NAMES, ClassList, NamedClass, find_class_list
-from visionstruct.datasets.formats.listing import Listing, spare_notes
-from visionstruct.datasets.formats.mask_pairing import mask_entries, two_mask_folders
-from visionstruct.datasets.formats.previews import previews_by_name
-from visionstruct.datasets.formats.sources import Sources, photographs
-from visionstruct.datasets.mask_values import flatness
-from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import (
+from visionstruct.datasets.files.pairing import pair
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import (
     IMAGE_WORDS,
     MASK_WORDS,
     File,
@@ -28,6 +22,17 @@ from visionstruct.datasets.tree import (
     split_named,
     words,
 )
+from visionstruct.datasets.formats.listing import Listing, spare_notes
+from visionstruct.datasets.formats.mask_pairing import mask_entries, two_mask_folders
+from visionstruct.datasets.formats.previews import previews_by_name
+from visionstruct.datasets.formats.sources import Sources, photographs
+from visionstruct.datasets.masks.class_lists import (
+    FILE_NAMES,
+    ClassList,
+    NamedClass,
+    find_class_list,
+)
+from visionstruct.datasets.masks.values import flatness
 
 VOC_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
+from visionstruct.datasets.files.pairing import pair, scope_of
+from visionstruct.datasets.files.tree import MASK_WORDS, File, split_named, split_of, words
 from visionstruct.datasets.formats.listing import Entry, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.previews import previews_by_content
-from visionstruct.datasets.pairing import pair, scope_of
-from visionstruct.datasets.tree import MASK_WORDS, File, split_named, split_of, words
 from visionstruct.errors import DataError
 
 _PART_WORDS = MASK_WORDS | {"obj", "object", "instance", "roi"}

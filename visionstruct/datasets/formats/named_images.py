@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from visionstruct.datasets.files.names import NameIndex
+from visionstruct.datasets.files.tree import File, split_mentioned, split_of
 from visionstruct.datasets.formats.listing import Entry, spare_notes
-from visionstruct.datasets.names import NameIndex
-from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
 
 

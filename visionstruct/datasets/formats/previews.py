@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from visionstruct.datasets.mask_values import is_photograph
-from visionstruct.datasets.names import without_image_suffix
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import MASK_WORDS, File, words
+from visionstruct.datasets.files.names import without_image_suffix
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import MASK_WORDS, File, words
+from visionstruct.datasets.masks.values import is_photograph
 
 _PREVIEW = re.compile(r"viz|visuali[sz](ations?|ed)|overla(ys?|id)|previews?|blended|thumbnails?")
 _TINTED = {"vis", "color", "colour", "colored", "coloured", "rgb"}  # only beside a word for masks

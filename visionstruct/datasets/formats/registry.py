@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from visionstruct.datasets.files.text import Unclear
 from visionstruct.datasets.formats import (
     box_table,
     cityscapes,
@@ -24,7 +25,6 @@ from visionstruct.datasets.formats.attributes import NO_COLUMN
 from visionstruct.datasets.formats.listing import Listing
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
-from visionstruct.datasets.text import Unclear
 from visionstruct.errors import DataError
 
 Job = TaskName | Literal["tags"]

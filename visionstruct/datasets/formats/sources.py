@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.outputs import LEDGER
-from visionstruct.datasets.tree import (
+from visionstruct.datasets.files.outputs import LEDGER
+from visionstruct.datasets.files.tree import (
     IMAGE_WORDS,
     File,
     images_among,
@@ -15,7 +14,8 @@ from visionstruct.datasets.tree import (
     list_inputs,
     shared_depth,
 )
-from visionstruct.datasets.zips import unpacked
+from visionstruct.datasets.files.zips import unpacked
+from visionstruct.datasets.options import ReadOptions
 from visionstruct.errors import DataError, OptionError
 
 YOLO_SETTINGS = (".yaml", ".yml", ".names")

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from visionstruct.datasets.decoding import read_start
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.box_table import box_columns
 from visionstruct.datasets.formats.image_tables import read_image_table, table_files
 from visionstruct.datasets.formats.named_images import NamedImages
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.tables import read_rows
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File
+from visionstruct.datasets.images.decoding import read_start
+from visionstruct.datasets.tables.sheets import read_rows
 
 _START_BYTES = 20_000
 _MOST_NAMED = 3

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from visionstruct.datasets.files.text import UnusableFile, class_name, read_json, to_coordinate
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.attributes import UNNAMED, class_field, flags_of
 from visionstruct.datasets.formats.listing import Entry, Listing, with_tags
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
-from visionstruct.datasets.shapes import (
+from visionstruct.datasets.masks.shapes import (
     PENS,
     Drawing,
     Shape,
@@ -22,8 +24,6 @@ from visionstruct.datasets.shapes import (
     polygon,
     rectangle_corners,
 )
-from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_coordinate
-from visionstruct.datasets.tree import File
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:

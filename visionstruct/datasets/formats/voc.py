@@ -4,19 +4,25 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from visionstruct.datasets.boxes import ROTATED, Annotation, LabelledBox, from_voc, stated_size
-from visionstruct.datasets.formats.attributes import flags_of
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
-from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
-from visionstruct.datasets.pairing import pair, pair_by_stated_name
-from visionstruct.datasets.shapes import hull, rectangle_corners
-from visionstruct.datasets.text import (
+from visionstruct.datasets.boxes.objects import (
+    ROTATED,
+    Annotation,
+    LabelledBox,
+    from_voc,
+    stated_size,
+)
+from visionstruct.datasets.files.pairing import pair, pair_by_stated_name
+from visionstruct.datasets.files.text import (
     MAX_SMALL_FILE_BYTES,
     UnusableFile,
     read_xml,
     to_coordinate,
 )
-from visionstruct.datasets.tree import split_of
+from visionstruct.datasets.files.tree import split_of
+from visionstruct.datasets.formats.attributes import flags_of
+from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
+from visionstruct.datasets.masks.shapes import hull, rectangle_corners
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DIFFICULT = dict.fromkeys(("", "0", "false", "no", "unspecified"), False)

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.boxes import Annotation, LabelledBox
+from visionstruct.datasets.boxes.objects import Annotation, LabelledBox
+from visionstruct.datasets.files.names import without_image_suffix
+from visionstruct.datasets.files.pairing import pair
+from visionstruct.datasets.files.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
+from visionstruct.datasets.files.tree import File, split_mentioned, split_of
 from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.formats.yolo_rows import SAMPLED_ROWS, YoloRow, are_poses, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings, stated_splits
-from visionstruct.datasets.images import Size
-from visionstruct.datasets.names import without_image_suffix
-from visionstruct.datasets.pairing import pair
-from visionstruct.datasets.regions import Region, polygon_region
-from visionstruct.datasets.shapes import Drawing, Shape
-from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
-from visionstruct.datasets.tree import File, split_mentioned, split_of
+from visionstruct.datasets.images.source import Size
+from visionstruct.datasets.masks.regions import Region, polygon_region
+from visionstruct.datasets.masks.shapes import Drawing, Shape
 
 _OTHER_LABELS = (".json", ".xml", ".geojson")
 

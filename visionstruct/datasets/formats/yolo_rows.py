@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.boxes import Box
+from visionstruct.datasets.boxes.objects import Box
+from visionstruct.datasets.files.text import to_number
 from visionstruct.datasets.formats.yolo_settings import Settings
-from visionstruct.datasets.text import to_number
 
 _LARGEST_FRACTION = 2  # a box may overhang its image, but this much is in pixels
 _KITTI_FIELDS, _DOTA_FIELDS = (15, 16), (9, 10)

@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
-from visionstruct.datasets.text import (
+from visionstruct.datasets.files.text import (
     MAX_SMALL_FILE_BYTES,
     UnusableFile,
     class_name,
     read_bytes,
     read_lines,
 )
-from visionstruct.datasets.tree import File, name_parts
+from visionstruct.datasets.files.tree import File, name_parts
 
 _NAME_FILES = ("data.yaml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from visionstruct.batches import in_batches
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.batches import in_batches
+from visionstruct.datasets.files.text import UnusableFile, class_name
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.naming import (
     check_labels,
@@ -26,8 +27,7 @@ from visionstruct.datasets.predictions.rows import (
     read_voc_results,
 )
 from visionstruct.datasets.records import UNFAMILIAR, ClassScores, Dataset
-from visionstruct.datasets.tables import GrowingTable, Sheet, read_csv
-from visionstruct.datasets.text import UnusableFile, class_name
+from visionstruct.datasets.tables.sheets import GrowingTable, Sheet, read_csv
 from visionstruct.errors import OptionError
 
 FILE_NAME = "predictions.csv"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import File, split_mentioned, split_of
 from visionstruct.datasets.formats.coco import ids_of, list_coco
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import CocoIds
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File, split_mentioned, split_of
 from visionstruct.errors import DataError
 
 _ABOVE = 2  # from images/val2017/ up to the folder that holds annotations/

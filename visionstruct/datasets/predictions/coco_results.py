@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from visionstruct.datasets.boxes import to_coco
+from visionstruct.datasets.boxes.objects import to_coco
+from visionstruct.datasets.files.outputs import GrowingFile, Outputs
+from visionstruct.datasets.files.text import UnusableFile, class_name, read_json, to_number
 from visionstruct.datasets.formats.coco import coco_box, coco_id
-from visionstruct.datasets.outputs import GrowingFile, Outputs
 from visionstruct.datasets.predictions.rows import Row, unreversed
 from visionstruct.datasets.records import CocoIds, Dataset
-from visionstruct.datasets.text import UnusableFile, class_name, read_json, to_number
 
 
 class CocoResults:

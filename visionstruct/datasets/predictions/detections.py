@@ -8,13 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from visionstruct.batches import in_batches
-from visionstruct.datasets.boxes import to_voc
+from visionstruct.datasets.batches import in_batches
+from visionstruct.datasets.boxes.objects import to_voc
+from visionstruct.datasets.files.outputs import Outputs
+from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.formats.box_table import refuse_turns
 from visionstruct.datasets.formats.voc import CORNERS
-from visionstruct.datasets.images import ImageSource
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.outputs import Outputs
 from visionstruct.datasets.predictions.coco_results import CocoResults, read_coco_results
 from visionstruct.datasets.predictions.naming import (
     check_labels,
@@ -34,8 +35,7 @@ from visionstruct.datasets.predictions.rows import (
 from visionstruct.datasets.predictions.voc_xml import voc_xml
 from visionstruct.datasets.predictions.yolo_results import read_yolo_results, yolo_files
 from visionstruct.datasets.records import UNFAMILIAR, CocoIds, Dataset, Detections
-from visionstruct.datasets.tables import GrowingTable, read_csv
-from visionstruct.datasets.text import UnusableFile
+from visionstruct.datasets.tables.sheets import GrowingTable, read_csv
 from visionstruct.errors import OptionError
 
 CSV_NAME, JSON_NAME, XML_FOLDER = "detections.csv", "detections.json", "annotations"

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.mask_convention import MaskConvention, decide
-from visionstruct.datasets.mask_survey import Survey
-from visionstruct.datasets.mask_values import COLOUR, value_name
-from visionstruct.datasets.masks import FileMask, Mask, MaskFiles, check_mask_size
-from visionstruct.datasets.names import without_image_suffix
+from visionstruct.datasets.files.names import without_image_suffix
+from visionstruct.datasets.files.outputs import Outputs
+from visionstruct.datasets.files.pairing import pair
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import File, images_among, list_files, split_of
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.masks.convention import MaskConvention, decide
+from visionstruct.datasets.masks.mask import FileMask, Mask, MaskFiles, check_mask_size
+from visionstruct.datasets.masks.survey import Survey
+from visionstruct.datasets.masks.values import COLOUR, value_name
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.outputs import Outputs
-from visionstruct.datasets.pairing import pair
 from visionstruct.datasets.predictions.naming import (
     match_names,
     output_stems,
@@ -24,8 +26,6 @@ from visionstruct.datasets.predictions.naming import (
     sample_index,
 )
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import File, images_among, list_files, split_of
 from visionstruct.errors import DataError
 
 FOLDER_NAME = "masks"

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from visionstruct.datasets.images import ImageSource
-from visionstruct.datasets.names import NameIndex, without_image_suffix
+from visionstruct.datasets.files.names import NameIndex, without_image_suffix
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import name_parts, split_of
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.text import UnusableFile
-from visionstruct.datasets.tree import name_parts, split_of
 
 
 def output_stems(images: Sequence[ImageSource]) -> list[str]:

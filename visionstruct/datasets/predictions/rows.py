@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from visionstruct.datasets.boxes import Box, from_voc
-from visionstruct.datasets.outputs import GrowingFile, Outputs
-from visionstruct.datasets.tables import Sheet
-from visionstruct.datasets.text import (
+from visionstruct.datasets.boxes.objects import Box, from_voc
+from visionstruct.datasets.files.outputs import GrowingFile, Outputs
+from visionstruct.datasets.files.text import (
     UnusableFile,
     class_name,
     read_lines,
     to_coordinate,
     to_number,
 )
-from visionstruct.datasets.tree import list_files
+from visionstruct.datasets.files.tree import list_files
+from visionstruct.datasets.tables.sheets import Sheet
 from visionstruct.errors import DataError
 
 _VOC_NAME = re.compile(r"comp\d+_(?:[^_]+_)??(?:cls|det)_(?P<split>[^_]+)_(?P<label>.+)\.txt")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.files.text import UnusableFile, class_name
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.classes import FILE_NAME, SCORE_COLUMNS, class_columns
 from visionstruct.datasets.predictions.naming import check_labels, match_names, require_every_image
@@ -16,9 +17,8 @@ from visionstruct.datasets.predictions.rows import (
     read_voc_results,
 )
 from visionstruct.datasets.records import ClassScores, Dataset
-from visionstruct.datasets.tables import read_csv
-from visionstruct.datasets.tags import joined, splitter
-from visionstruct.datasets.text import UnusableFile, class_name
+from visionstruct.datasets.tables.sheets import read_csv
+from visionstruct.datasets.tables.tags import joined, splitter
 
 
 def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:

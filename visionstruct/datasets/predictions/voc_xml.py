@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from visionstruct.datasets.formats.voc import CORNERS
-from visionstruct.datasets.images import ImageSource
-from visionstruct.files import atomic_write
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.persistence.files import atomic_write
 
 
 def voc_xml(image: ImageSource, labels: Sequence[str], boxes: np.ndarray) -> bytes:

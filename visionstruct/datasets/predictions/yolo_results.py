@@ -5,14 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.files.text import (
+    MAX_SMALL_FILE_BYTES,
+    UnusableFile,
+    read_lines,
+    to_number,
+)
+from visionstruct.datasets.files.tree import File, list_files
 from visionstruct.datasets.formats.yolo_rows import are_poses, is_id, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.predictions.naming import match_names
 from visionstruct.datasets.predictions.rows import Row, is_voc_result, unreversed
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines, to_number
-from visionstruct.datasets.tree import File, list_files
 
 
 def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:

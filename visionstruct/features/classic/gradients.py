@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
+from visionstruct.persistence.compiled_cache import njit
 
 
 class Gradients:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 # These two are part of the formula, and not settings.
 cell_pixels = 4

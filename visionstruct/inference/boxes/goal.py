@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 Box = tuple[int, int, int, int]
 NO_BOX: Box = (0, 0, 0, 0)

@@ -8,8 +8,8 @@ import heapq
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import NO_BOX, Box, BoxSearch, Found, Goal, ceiling, value_of
+from visionstruct.persistence.compiled_cache import njit
 
 _SCANNED_SET = 4  # boxes; a bound costs as much as two of them
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     Box,
@@ -20,6 +19,7 @@ from visionstruct.inference.boxes.goal import (
     ceiling,
     value_of,
 )
+from visionstruct.persistence.compiled_cache import njit
 
 BLEND_REACH = 5  # temperatures below the best score, past which a box weighs under 1%
 

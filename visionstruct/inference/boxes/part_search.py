@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.inference.boxes.part_sweep import sweep
+from visionstruct.persistence.compiled_cache import njit
 
 CHUNK = 2048  # centres whose partial sums stay in the nearest cache
 

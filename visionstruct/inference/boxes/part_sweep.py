@@ -9,7 +9,6 @@ import heapq
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.inference.lanes import (
     LANES,
@@ -22,6 +21,7 @@ from visionstruct.inference.lanes import (
     store,
     times,
 )
+from visionstruct.persistence.compiled_cache import njit
 
 ROUNDING = 1e-5  # by which a bound, summed in another order, may fall short of a score
 

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
@@ -20,6 +19,7 @@ from visionstruct.inference.boxes.goal import (
     ceiling,
     value_of,
 )
+from visionstruct.persistence.compiled_cache import njit
 
 _FORBIDDEN = -1e30
 Strips = tuple[int, int, int, int]  # first and last top edge, first and last bottom edge

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 
 def leaders_of(

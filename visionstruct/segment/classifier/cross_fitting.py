@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.groups import Splitter
+from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.backbones.tokens import fit_tokens
 from visionstruct.features.classic.colour import has_colour, mostly_in_colour
 from visionstruct.features.descriptors import fit_descriptor
@@ -33,7 +33,7 @@ from visionstruct.segment.classifier.network import (
 )
 from visionstruct.segment.classifier.pyramid import rows_at
 from visionstruct.segment.classifier.scene import fit_scene_features
-from visionstruct.segment.sites import Sites
+from visionstruct.segment.grid.sites import Sites
 
 FOLDS = 3  # with the network that sees everything, two rounds on two cores
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from visionstruct.compiled_cache import njit
+from visionstruct.persistence.compiled_cache import njit
 
 Pyramid = list[np.ndarray]
 

@@ -1,0 +1,1 @@
+"""True boxes, checked and put in one convention."""

@@ -1,0 +1,1 @@
+"""Finding, pairing and reading a data set's files, and writing beside them."""

@@ -1,0 +1,1 @@
+"""From a file to pixels: decoding, channels, ranges and exposure."""

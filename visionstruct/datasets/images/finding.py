@@ -1,0 +1,40 @@
+"""The images to predict on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.tree import File, images_among, list_inputs, shared_depth
+from visionstruct.datasets.files.zips import unpacked
+from visionstruct.datasets.images.source import ImageSource, open_image
+from visionstruct.datasets.options import Exif
+from visionstruct.datasets.records import Unusable
+
+
+def find_images(
+    paths: Sequence[Path], exif: Exif = "auto", stack: str | int | None = None
+) -> tuple[list[ImageSource], list[Unusable]]:
+    """The images among files and below folders, each named relative to the folder given.
+
+    If two would share a name, all are named from the folder that holds them all.
+    """
+    found: dict[Path, File] = {}
+    unusable = []
+    for path in map(unpacked, map(Path, paths)):
+        files = images_among(list_inputs(path)[0]) if path.is_dir() else [File(path, path.name)]
+        if not files:
+            unusable.append(Unusable(str(path), "holds no images"))
+        base = (path if path.is_dir() else path.parent).resolve()
+        for file in files:
+            found.setdefault(base / file.name, file)
+    names = [file.name for file in found.values()]
+    if len(set(names)) < len(names):
+        depth = max(1, shared_depth([path.parent.parts for path in found]))
+        names = ["/".join(path.parts[depth:]) for path in found]
+    images = []
+    for file, name in zip(found.values(), names, strict=True):
+        try:
+            images.append(open_image(file.path, name, exif, stack=stack))
+        except UnusableFile as fault:
+            unusable.append(Unusable(fault.file, fault.cause))
+    return images, unusable

@@ -1,0 +1,52 @@
+"""A decoded file, and what `--stack` makes of its several planes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from visionstruct.datasets.files.text import UnusableFile
+
+MAX_BYTES = 2_000_000_000  # of one file's values, unpacked
+
+
+class Raster(NamedTuple):
+    values: np.ndarray  # (rows, columns, channels), not yet turned; NaN where there is no data
+    names: tuple[str, ...] = ()
+    orientation: int = 1
+    may_be_alpha: bool = False  # whether the file calls its last channel transparency
+    photo: bool = False  # whether it is a photograph, if its channels and levels are like one's
+    no_data: float | None = None  # the value that the file names for missing pixels
+    dtype: np.dtype | None = None  # the file's type, where NaN stands for missing pixels
+
+    def filled(self) -> np.ndarray:
+        """In the file's own type, with zero for missing pixels."""
+        return self.values if self.dtype is None else np.nan_to_num(self.values).astype(self.dtype)
+
+
+def check_bytes(count: int, name: object) -> None:
+    if count > MAX_BYTES:
+        raise UnusableFile(name, f"unpacks to more than the limit of {MAX_BYTES // 10**9} GB")
+
+
+def needs_stack(name: object, held: str) -> UnusableFile:
+    return UnusableFile(
+        name,
+        f"holds {held}; --stack N picks one, --stack max or mean projects them, "
+        "and --stack channels reads them as channels",
+    )
+
+
+def flattened(planes: np.ndarray | Sequence[np.ndarray], stack: str, name: object) -> np.ndarray:
+    """`stack` is "max", "mean", "channels" or a number. Projections leave NaN out."""
+    if stack.isdigit():
+        if int(stack) > len(planes):
+            raise UnusableFile(name, f"has {len(planes)} planes, too few for --stack {stack}")
+        return planes[int(stack) - 1].copy()
+    if stack == "channels":
+        return np.concatenate(list(planes), axis=2)
+    if stack == "max":
+        return np.fmax.reduce(planes)
+    known = ~np.isnan(planes)
+    with np.errstate(invalid="ignore"):
+        return np.sum(planes, 0, np.float32, where=known) / known.sum(0, np.float32)

@@ -1,0 +1,138 @@
+"""Any image file as an array of its own type, and arrays as 8-bit pictures."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageSequence, PpmImagePlugin
+
+from visionstruct.datasets.files.text import UnusableFile, read_bytes
+from visionstruct.datasets.images.decoding import as_stored, opened, orientation, read_start
+from visionstruct.datasets.images.decoding import turned as turned
+from visionstruct.datasets.images.planes import Raster, check_bytes, flattened, needs_stack
+from visionstruct.datasets.images.tiff import is_plain_picture, is_tiff, read_tiff
+
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # a phone's JPEG holds previews and depth, not frames
+_CODECS = {"PNG": "png", "JPEG2000": "jpeg2k", "AVIF": "avif"}
+
+
+def is_deep(content: Path | bytes, name: object) -> bool:
+    """Whether the file holds what Pillow would lose: depth in colour, bands, planes or frames."""
+    if is_tiff(read_start(content, name)):
+        return not is_plain_picture(content, name)
+    with opened(content, name) as picture:
+        return _frames(picture) > 1 or _colour_bits(picture, content) > 8
+
+
+def read_raster(
+    content: Path | bytes, name: object, stack: str | None = None, *, labels: bool = False
+) -> Raster:
+    """`stack` says what becomes of several planes: "max", "mean", "channels" or a number.
+
+    With `labels`, a TIFF's palette or inverting look-up table leaves its values as stored.
+    """
+    if is_tiff(read_start(content, name)) and not is_plain_picture(content, name):
+        return read_tiff(content, name, stack, labels)
+    with opened(content, name) as picture:
+        count, bits = _frames(picture), _colour_bits(picture, content)
+        if count > 1 and stack is None:
+            raise needs_stack(name, f"{count} frames")
+        check_bytes(count * picture.width * picture.height * (8 if bits > 8 else 3), name)
+        if bits > 8:
+            frames, turn = _deep_frames(picture, content, bits), orientation(picture)
+        else:
+            first, turn = as_stored(picture)
+            if count == 1:
+                return Raster(picture_array(first), orientation=turn)
+            frames = np.array([_frame_array(frame) for frame in ImageSequence.Iterator(picture)])
+        values = flattened(frames, str(stack), name) if count > 1 else frames[0]
+        whole = count == 1 or stack != "channels"
+        photo = whole and values.dtype == np.uint8
+        return Raster(values, orientation=turn, may_be_alpha=whole and bits > 8, photo=photo)
+
+
+def _frames(picture: Image.Image) -> int:
+    return getattr(picture, "n_frames", 1) if picture.format in _ANIMATED else 1
+
+
+def _frame_array(frame: Image.Image) -> np.ndarray:
+    """The frames of one GIF differ in mode, so all become RGB."""
+    deep = frame.mode.startswith("I")
+    return picture_array(frame if deep else eight_bit(frame).convert("RGB"))
+
+
+def _colour_bits(picture: Any, content: Path | bytes) -> int:
+    """The depth that the header states, where Pillow would cut it to 8 bits without a sign."""
+    if picture.mode.startswith(("I", "F", "1")):
+        return 8
+    if picture.format == "PNG":
+        return 16 if ";16" in picture.tile[0][3] else 8
+    if picture.format == "PPM":
+        decoder, *_, arguments = picture.tile[0]
+        return 16 if decoder != "raw" and arguments[1] > 255 else 8
+    if picture.format == "JPEG2000":  # Ssiz, in the codestream's SIZ segment
+        return (_bytes(content).partition(b"\xff\x4f\xff\x51")[2][38] & 0x7F) + 1
+    if picture.format == "AVIF":  # high_bitdepth and twelve_bit, in the codec's configuration
+        flags = _bytes(content).partition(b"av1C")[2][2]
+        return 8 if not flags & 0x40 else 12 if flags & 0x20 else 10
+    return 8
+
+
+def _deep_frames(picture: Any, content: Path | bytes, bits: int) -> np.ndarray:
+    """(frames, rows, columns, channels), which fill 16 bits as Pillow's deep greys do."""
+    import imagecodecs
+
+    data, (width, height) = _bytes(content), picture.size
+    if picture.format == "PPM":  # imagecodecs has none, and Pillow keeps the depth of a PGM
+        decoder, _, start, (_, white) = picture.tile[0]
+        kind = 2 if decoder == "ppm_plain" else 5
+        header = b"P%d %d %d %d\n" % (kind, width * len(picture.getbands()), height, white)
+        values = picture_array(PpmImagePlugin.PpmImageFile(io.BytesIO(header + data[start:])))
+    else:
+        codec = (
+            "apng" if picture.format == "PNG" and _frames(picture) > 1 else _CODECS[picture.format]
+        )
+        values = imagecodecs.imread(data, codec) << max(16 - bits, 0)
+    return values.reshape(_frames(picture), height, width, -1)
+
+
+def _bytes(content: Path | bytes) -> bytes:
+    return content if isinstance(content, bytes) else read_bytes(content)
+
+
+def picture_array(picture: Image.Image) -> np.ndarray:
+    if picture.mode in ("L", "LA", "RGB", "RGBA", "F") or picture.mode.startswith("I"):
+        values = np.atleast_3d(np.asarray(picture))
+    else:
+        values = np.atleast_3d(np.asarray(eight_bit(picture)))
+    if picture.mode == "I" and picture.format in ("PPM", "PNG"):  # these have only 16 bits
+        return values.astype(np.uint16)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def eight_bit(picture: Image.Image) -> Image.Image:
+    """As L or RGB, with transparency laid on white as a viewer shows it."""
+    if picture.has_transparency_data:
+        paper = Image.new("RGBA", picture.size, "white")
+        return Image.alpha_composite(paper, picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def scaled_by_type(values: np.ndarray, name: object, *, from_file: bool) -> Image.Image:
+    """How a model of photographs sees other types. Stored models depend on every rule here."""
+    if values.shape[2] > 4:
+        raise UnusableFile(name, f"has {values.shape[2]} channels, too many for a photograph")
+    if values.dtype == np.uint16 and from_file and values.shape[2] > 1:
+        values = (values >> 8).astype(np.uint8)
+    if values.dtype != np.uint8:
+        low, high = values.min(), values.max()
+        if values.dtype.kind == "f":
+            white = 255 if from_file and high > 1.001 else 1
+        else:
+            white = 65535 if from_file or values.dtype == np.uint16 else 255
+        if not -0.001 * white <= low <= high <= 1.001 * white:
+            cause = f"has {values.dtype} values from {low:g} to {high:g}"
+            raise UnusableFile(name, f"{cause}; for this model, scale them to 0 to {white}")
+        values = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+    return eight_bit(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values))

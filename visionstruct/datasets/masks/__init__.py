@@ -1,0 +1,1 @@
+"""From mask files, strokes and shapes to a class for each pixel."""

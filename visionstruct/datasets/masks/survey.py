@@ -1,0 +1,114 @@
+"""What all the masks of a data set hold, from which their meaning is decided."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from visionstruct.datasets.masks.values import COLOUR, MaskValues, brightness, value_name
+
+_TRACED_MASKS = 24  # enough to tell objects from classes, and tracing is slow
+_TRACED_SIDE = 1024
+_NEARLY_ALL = 0.9  # an object may be cut in two by another, and a number skipped by an edit
+_MANY_OBJECTS = 5  # few sets of classes all show, each in one piece, in every image
+
+
+@dataclass
+class Survey:
+    pixels: Counter[int] = field(default_factory=Counter)  # by value
+    frame: Counter[int] = field(default_factory=Counter)  # the same, along the masks' borders
+    palette: tuple[int, ...] = ()  # the colour of each index, where the masks have one
+    no_data: set[int] = field(default_factory=set)  # 0 or 255, where files call it so
+    with_255_alone: int = 0  # masks in which 255 is the only value but 0
+    with_255_and_more: int = 0
+    ids: list[int] = field(default_factory=list)  # for each mask with any, its values but 0 and 255
+    counted_up: int = 0  # masks whose values run 1, 2, 3, … with hardly a gap
+    pieces: list[int] = field(default_factory=list)  # of each value, in the first few masks
+
+    @classmethod
+    def of(cls, masks: Iterable[MaskValues]) -> "Survey":
+        survey = cls()
+        for mask in masks:
+            values = mask.values
+            counts = _counts(values)
+            survey.pixels.update(counts)
+            survey.frame.update(_counts(np.concatenate([*values[[0, -1]], *values.T[[0, -1]]])))
+            survey.palette = survey.palette or mask.palette
+            survey.no_data |= set() if mask.no_data is None else {mask.no_data}
+            ids = counts.keys() - {0, 255}
+            if 255 in counts:
+                survey.with_255_and_more += bool(ids)
+                survey.with_255_alone += not ids
+            if ids:
+                survey.ids.append(len(ids))
+                survey.counted_up += len(ids) >= _NEARLY_ALL * max(ids)
+            if len(ids) > 1 and sum(n > 1 for n in survey.ids) <= _TRACED_MASKS:
+                survey.pieces += _pieces(values)
+        return survey
+
+    @property
+    def indexed(self) -> bool:
+        return bool(self.palette)
+
+    @property
+    def soft(self) -> bool:
+        """Whether the many values are only the blurred edges of a mask of two."""
+        if self.indexed or len(self.pixels) <= 8 or self.numbered:
+            return False
+        levels = brightness(np.array(list(self.pixels)))
+        counts = np.array(list(self.pixels.values()))
+        blurred = ((levels >= 128) & (levels < 255)).any()
+        return bool(blurred and counts[levels >= 224].sum() > counts[levels >= 32].sum() / 2)
+
+    @property
+    def shaded(self) -> bool:
+        """Whether the values are probabilities: greys that run on, each in many pieces."""
+        greys = not self.indexed and len(self.pixels) > 64 and max(self.pixels) < 256
+        return greys and max(self.ids) > 64 and float(np.mean(self.pieces)) > 2
+
+    @property
+    def numbered(self) -> bool:
+        """Whether each value is one object. A class may lie in many pieces, and keeps its value
+        from mask to mask, whereas objects are counted up in each, or never share a value."""
+        if not self.pieces or np.mean(np.equal(self.pieces, 1)) < 2 * _NEARLY_ALL - 1:
+            return False
+        most, distinct = max(self.ids), len(self.pixels) - 1
+        varied = most >= _MANY_OBJECTS or len(set(self.ids)) > 2
+        if self.counted_up >= _NEARLY_ALL * len(self.ids):
+            return varied
+        deep = 255 < max(self.pixels) < COLOUR
+        return deep or (distinct > 4 * _MANY_OBJECTS and distinct > _NEARLY_ALL * sum(self.ids))
+
+    @property
+    def counts_past_255(self) -> bool:
+        """Whether 255 is one number among many."""
+        return {253, 254} <= self.pixels.keys() or any(255 < v < 65535 for v in self.pixels)
+
+    @property
+    def border_value(self) -> int | None:
+        return max(self.frame, key=self.frame.__getitem__, default=None)
+
+    def listing(self) -> str:
+        values = sorted(self.pixels)
+        return ", ".join(map(value_name, values[:12])) + (", …" if len(values) > 12 else "")
+
+
+def _counts(values: np.ndarray) -> dict[int, int]:
+    """Negative values are void wherever they are, and so are left out."""
+    if values.dtype == np.uint8:  # far quicker than sorting
+        return {v: n for v, n in enumerate(np.bincount(values.ravel()).tolist()) if n}
+    levels, counts = np.unique(values, return_counts=True)
+    return {v: n for v, n in zip(levels.tolist(), counts.tolist(), strict=True) if v >= 0}
+
+
+def _pieces(values: np.ndarray) -> list[int]:
+    """In how many connected pieces each value lies."""
+    from skimage.measure import label
+
+    step = max(values.shape) // _TRACED_SIDE + 1
+    values = np.where(values[::step, ::step] == 255, 0, values[::step, ::step]).clip(0)
+    pieces, count = label(values, return_num=True)
+    owners = np.zeros(count + 1, np.int64)
+    owners[pieces] = values
+    return np.unique(owners[1:], return_counts=True)[1].tolist()

@@ -1,0 +1,149 @@
+"""Which images belong together, and the one order in which hold-outs and folds take them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.splits.near_copies import Link, clusters, near_copies, thumbnail
+from visionstruct.errors import DataError, OptionError
+
+# Near copies that are most of a class are its one scene, and are held out a stretch at a time.
+MOST_OF_A_CLASS, FEW_COPIES, STRETCHES = 0.6, 8, 4
+
+# The name of the source, as Roboflow and Augmentor keep it in those of their copies.
+_EXPORTED = re.compile(r"(.+)\.rf\.[0-9a-f]{32}\.|.*_original_(.+)_[0-9a-f-]{36}\.")
+
+
+def named_groups(names: Sequence[str], rule: str) -> list[str]:
+    """Each image's group under `--group`: its folder, or what a pattern finds in its name."""
+    if rule == "folder":
+        return [str(PurePosixPath(name).parent) for name in names]
+    try:
+        matches = list(map(re.compile(rule).search, names))
+    except re.error as error:
+        raise OptionError(f"--group takes folder or a regular expression: {error}") from None
+    if missed := [name for name, match in zip(names, matches, strict=True) if not match]:
+        raise DataError(f"--group finds nothing in {len(missed):,} names, such as {missed[0]}")
+    return ["/".join(match.groups("")) or match[0] for match in matches if match]
+
+
+def find_groups(
+    images: Sequence[ImageSource],
+    given: Sequence[Hashable] | None = None,
+    strata: Sequence[Hashable] | None = None,
+    mapped: Callable[[Any, Sequence[ImageSource]], Iterable[np.ndarray]] = map,
+) -> list[int]:
+    """For each image, the first of those that share its file, its content, its source or its
+    given group, or that are near copies of it."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    strata = [None] * len(images) if strata is None else strata
+    files = [i.content if isinstance(i.content, Path) else None for i in images]  # of crops
+    groups = DisjointSet(range(len(images)))
+    for keys in ([image.digest for image in images], files, () if given is None else given):
+        for _, first, second in _sharing(keys):
+            groups.merge(first, second)
+    by_name = sorted(range(len(images)), key=lambda n: _counting_order(images[n].name))
+    links = near_copies(np.array(list(mapped(thumbnail, images))), by_name)
+    links += _sharing(list(map(_source, images, strata)))
+    limits = _size_limits(links, strata)
+    for _, first, second in sorted(links):
+        if groups.subset_size(first) + groups.subset_size(second) <= limits[first]:
+            groups.merge(first, second)
+    firsts: dict[int, int] = {}
+    return [firsts.setdefault(groups[n], n) for n in range(len(images))]
+
+
+def describe_groups(images: int, groups: int) -> str:
+    return (
+        f"the {images:,} images form {groups:,} groups of copies, near copies or one --group; "
+        "each stays on one side of every hold-out"
+    )
+
+
+def _sharing(keys: Iterable[Hashable]) -> Iterator[Link]:
+    latest: dict[Hashable, int] = {}
+    for number, key in enumerate(keys):
+        if key is not None and key in latest:
+            yield 0.0, latest[key], number
+        latest[key] = number
+
+
+def _source(image: ImageSource, stratum: Hashable) -> Hashable:
+    match = _EXPORTED.match(PurePosixPath(image.name).name)
+    return match and (match.groups(), stratum)
+
+
+def _counting_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _size_limits(links: Sequence[Link], strata: Sequence[Hashable]) -> np.ndarray:
+    limits, totals = np.full(len(strata), np.inf), Counter(strata)
+    for members in clusters(len(strata), links):
+        counts = Counter(strata[member] for member in members)
+        if any(n > max(FEW_COPIES, MOST_OF_A_CLASS * totals[s]) for s, n in counts.items()):
+            limits[list(members)] = len(members) / STRETCHES
+    return limits
+
+
+class _Queued(NamedTuple):
+    pace: float
+    lot: float
+    group: int
+    size: int
+
+
+class Splitter:
+    """Whole groups, in a seeded order that takes every stratum at an even pace.
+
+    Each image has a group and a stratum. A group counts for the rarest stratum that it holds.
+    """
+
+    def __init__(self, groups: Sequence[int], strata: Sequence[Hashable], seed: int) -> None:
+        self.total, self._queue = len(groups), list[_Queued]()
+        sizes, frequency, random = Counter(groups), Counter(strata), np.random.default_rng(seed)
+        self._holds: dict[int, dict[Hashable, None]] = defaultdict(dict)
+        for group, stratum in zip(groups, strata, strict=True):
+            self._holds[group][stratum] = None
+        members = defaultdict(list)
+        for group, own in self._holds.items():
+            members[min(own, key=frequency.__getitem__)].append(group)
+        for some in members.values():
+            before, whole = 0, sum(sizes[group] for group in some)
+            for group in random.permutation(some).tolist():
+                pace = (before + sizes[group] / 2) / whole
+                self._queue.append(_Queued(pace, random.random(), group, sizes[group]))
+                before += sizes[group]
+        self._queue.sort()
+
+    def held_out(self, share: float) -> set[int]:
+        """The groups of about this share of the images. Every stratum keeps one of its groups."""
+        left = Counter(stratum for own in self._holds.values() for stratum in own)
+        held, taken = set[int](), 0
+        for one in self._queue:
+            if taken and taken + one.size / 2 > share * self.total:
+                break
+            if all(left[stratum] > 1 for stratum in self._holds[one.group]):
+                left.subtract(self._holds[one.group].keys())
+                held.add(one.group)
+                taken += one.size
+        return held
+
+    def folds(self, count: int) -> list[set[int]]:
+        """Every group, in so many folds of like size, or fewer if there are fewer groups."""
+        first = self.held_out(1 / count)
+        rest = [one for one in self._queue if one.group not in first]
+        folds, left = [first] * bool(first), sum(one.size for one in rest)
+        while rest:
+            to_come = count - len(folds)
+            ends = np.cumsum([one.size for one in rest[: max(len(rest) - to_come + 1, 1)]])
+            last = int(np.abs(ends - left / to_come).argmin())
+            folds.append({one.group for one in rest[: last + 1]})
+            rest, left = rest[last + 1 :], left - ends[last]
+        return folds

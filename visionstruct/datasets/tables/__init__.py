@@ -1,0 +1,1 @@
+"""CSV files, and the small tables of classes and tags."""

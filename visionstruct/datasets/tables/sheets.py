@@ -1,0 +1,146 @@
+"""CSV files that survive a spreadsheet."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from visionstruct.datasets.files.outputs import GrowingFile, Outputs, write_output
+from visionstruct.datasets.files.text import UnusableFile, read_text
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.records import UNFAMILIAR
+
+# What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
+_NEEDS_GUARD = re.compile(r"[=+\-@'\s].*|.*\s|0\d+|\d{12,}|\d+[eE]\d+|\d+([-/:]\d+)+", re.DOTALL)
+HEADER_SEARCH_ROWS = 20
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table. Strings are names and stay text, so pass numbers as numbers."""
+    content = _encoded([header, *rows])
+    write_output(path, content if content.isascii() else codecs.BOM_UTF8 + content)
+
+
+class GrowingTable:
+    """A table that keeps the rows added so far, each of which starts with an image's name.
+
+    `texts` are all that its other cells may come to hold.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        header: Sequence[str],
+        images: Sequence[ImageSource],
+        texts: Iterable[str] = (),
+    ) -> None:
+        self._unfamiliar = {image.name for image in images if image.unfamiliar}
+        header = [*header, UNFAMILIAR] if self._unfamiliar else header
+        every = chain(header, texts, (image.name for image in images))
+        mark = b"" if all(map(str.isascii, every)) else codecs.BOM_UTF8
+        self._file = GrowingFile(Outputs(path.parent), path.name, mark + _encoded([header]))
+
+    def add(self, rows: Iterable[Sequence[object]]) -> None:
+        if self._unfamiliar:
+            rows = ([*row, int(row[0] in self._unfamiliar)] for row in rows)
+        self._file.add(_encoded(rows))
+
+
+def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
+    """UTF-8. Excel needs a byte-order mark before it, unless it is all ASCII."""
+    csv.writer(buffer := io.StringIO()).writerows(map(_guarded, row) for row in rows)
+    return buffer.getvalue().encode(errors="backslashreplace")
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[-_\s]", "", heading.lower())
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.fullmatch(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    guarded = cell.startswith("'") and _NEEDS_GUARD.fullmatch(cell[1:])
+    return cell[1:] if guarded else cell.strip()
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    rows: list[tuple[int, list[str]]]  # each with its line number, as long as the header
+    decimal_comma: bool
+
+    def column(self, *names: str) -> int | None:
+        """The first column with the first of these headings that it has, however it is spelled."""
+        headings = [plain(heading) for heading in self.header]
+        return next((headings.index(n) for n in map(plain, names) if n in headings), None)
+
+    def numeral(self, cell: str) -> str:
+        """A cell of a numeric column, as `float` reads it."""
+        if not self.decimal_comma:
+            return cell
+        if "." in cell:
+            raise ValueError(f"{cell!r} has a point, but other numbers have a decimal comma")
+        return cell.replace(",", ".")
+
+
+def read_csv(path: Path, required: Sequence[str]) -> Sheet:
+    """Read the table whose header holds the `required` columns, below any title rows."""
+    table, missing = _search(path, [[name] for name in required])
+    if table is None:
+        cause = f"has no header row with the columns {', '.join(required)}"
+        raise UnusableFile(path, f"{cause}: it lacks {', '.join(missing)}")
+    return table
+
+
+def find_table(path: Path, required: Sequence[Sequence[str]]) -> Sheet | None:
+    """As `read_csv`, where each column has several names; None if no row has them all."""
+    return _search(path, required)[0]
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
+    """Each delimiter that the file may have, and the numbered rows that it gives."""
+    text = read_text(path)
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a whole mask
+
+    def rows(delimiter: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        try:
+            for cells in reader:
+                yield reader.line_num, [_unguarded(cell) for cell in cells]
+        except csv.Error as error:
+            raise UnusableFile(path, f"is not a CSV table: {error}") from error
+
+    return ((delimiter, rows(delimiter)) for delimiter in ",;\t")
+
+
+def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None, list[str]]:
+    fewest_missing = [names[0] for names in required]
+    for delimiter, rows in read_rows(path):
+        for _, header in islice(rows, HEADER_SEARCH_ROWS):
+            headings = set(map(plain, header))
+            missing = [names[0] for names in required if not headings & set(map(plain, names))]
+            fewest_missing = min(fewest_missing, missing, key=len)
+            if not missing:
+                return sheet(path, header, list(rows), delimiter), []
+    return None, fewest_missing
+
+
+def sheet(
+    path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str
+) -> Sheet:
+    width = max((place + 1 for place, name in enumerate(header) if name), default=len(header))
+    rows = [(line, row) for line, row in rows if any(row) and row != header]
+    for line, row in rows:
+        if any(row[width:]):
+            raise UnusableFile(path, f"line {line} has more cells than the header's {width}")
+    # Among commas, "1,234" may be a thousand: only "0,5" and its like prove a decimal comma.
+    proof = r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))" if delimiter == "," else r"-?\d+,\d+"
+    decimal_comma = any(re.fullmatch(proof, cell) for _, row in rows for cell in row)
+    padded = [(line, (row + [""] * width)[:width]) for line, row in rows]
+    return Sheet(header[:width], padded, decimal_comma)

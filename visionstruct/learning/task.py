@@ -1,0 +1,78 @@
+"""All that the command line knows of an app."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.learning.options import TrainOptions
+from visionstruct.options import NoOptions
+
+if TYPE_CHECKING:  # `--help` reads this module, and must start fast
+    from visionstruct.datasets.images.source import ImageSource
+    from visionstruct.datasets.records import Dataset, TaskName
+    from visionstruct.learning.estimator import ImageEstimator
+    from visionstruct.metrics.baselines import Baseline
+    from visionstruct.report.evaluation import Measure, Metrics, ReportContext
+
+Estimator = TypeVar("Estimator", bound="ImageEstimator[Any, Any]")
+Predictions = TypeVar("Predictions")
+
+
+class Commands(ABC, Generic[Estimator, Predictions]):
+    """An app's share of the work of each command."""
+
+    figures: ClassVar[Mapping[str, "Measure"]]  # those of its reports, by their key in metrics.json
+
+    def learnable(self, dataset: "Dataset", note: Callable[[str], None]) -> "Dataset":
+        """The data as a model is trained and evaluated on it."""
+        return dataset
+
+    def reading_for(self, model: Estimator, reading: ReadOptions) -> ReadOptions:
+        """How to read data to evaluate this model on."""
+        return reading
+
+    def check_training(self, model: Estimator, flags: Any) -> None:
+        """Refuse bad options before any data is read. `flags` are the task's `train_flags`."""
+        model.check_options()
+
+    @abstractmethod
+    def train(self, model: Estimator, dataset: "Dataset", flags: Any) -> None: ...
+
+    @abstractmethod
+    def predict(
+        self, model: Estimator, images: Sequence["ImageSource"], out: Path, flags: Any
+    ) -> Path:
+        """Write the predictions and their gallery. `flags` are the task's `predict_flags`."""
+
+    @abstractmethod
+    def evaluate(
+        self, model: Estimator, dataset: "Dataset", out: Path, context: "ReportContext", flags: Any
+    ) -> "Metrics": ...
+
+    @abstractmethod
+    def read_predictions(self, path: Path, dataset: "Dataset", notes: list[str]) -> Predictions: ...
+
+    @abstractmethod
+    def score(
+        self, predictions: Predictions, dataset: "Dataset", out: Path, context: "ReportContext"
+    ) -> "Metrics": ...
+
+    @abstractmethod
+    def baseline(self, dataset: "Dataset") -> "Baseline": ...
+
+
+@dataclass(frozen=True)
+class Task:
+    """The two functions import the app's work, which only a command that runs needs."""
+
+    name: "TaskName"
+    summary: str
+    estimator: Callable[[], type["ImageEstimator[Any, Any]"]]
+    commands: Callable[[], Commands[Any, Any]]
+    options: type[TrainOptions]  # the estimator's arguments
+    train_flags: type = NoOptions  # what else `train` takes
+    predict_flags: type = NoOptions
+    evaluate_flags: type = NoOptions

@@ -1,0 +1,90 @@
+"""Choosing the resolution from what each grid would lose of the training masks."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from skimage.measure import label as label_regions
+
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example
+from visionstruct.problems.grid import VOID_SITE
+from visionstruct.segment.grid.resolution import Resolution
+from visionstruct.segment.grid.sites import shrunk
+from visionstruct.segment.grid.truth import MaskTruth
+
+SURVEYED_MASKS = 40
+SURVEYED_PIXELS = 30_000_000
+ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
+GRIDS = (48, 64, 96, 128, 160)
+STRIDES = (8, 6, 4, 3, 2)
+FEWEST_SITES = 48  # along a tiled image; with fewer, its borders would be most of it
+# Objects fill their frame if they are few, and a very coarse grid still shows them.
+ROUGH_GRID, ROUGH_ENOUGH = 32, 0.75
+MANY_REGIONS = 4  # of one class in one image
+SPECK = 0.01  # of the class's largest region; a smaller one is not counted
+
+
+def choose_resolution(
+    examples: Sequence[Example[MaskTruth]], classes: int
+) -> tuple[Resolution, str]:
+    """The coarsest that loses little, and the reason in words.
+
+    Objects that fill their frame are as large as the image, whatever its size, so they get a grid.
+    Cracks and cells have a size in pixels, and a larger image holds more of them.
+    """
+    masks = _some_masks(examples)
+
+    @cache
+    def kept(resolution: Resolution) -> float:
+        return _kept(masks, resolution, classes)
+
+    longest = np.median([max(view.size) for view, _ in masks])
+    candidates = [Resolution(None, n) for n in STRIDES if longest >= n * FEWEST_SITES]
+    if fill_their_frame(masks, classes):
+        candidates = [*map(Resolution, GRIDS), *candidates]
+    candidates.append(Resolution(None))
+    place = next(
+        n for n, one in enumerate(candidates) if one == candidates[-1] or kept(one) >= ENOUGH
+    )
+    chosen, coarser = candidates[place], candidates[max(place - 1, 0) : place]
+    reason = f"where the masks keep an IoU of {kept(chosen):.3f}"
+    reason += "".join(f" ({kept(one):.3f} with {one.describe()})" for one in coarser)
+    return chosen, reason
+
+
+def fill_their_frame(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:
+    few = np.median([_regions(labels, classes) for _, labels in masks]) < MANY_REGIONS
+    return bool(few) and _kept(masks, Resolution(ROUGH_GRID), classes) >= ROUGH_ENOUGH
+
+
+def _some_masks(examples: Sequence[Example[MaskTruth]]) -> list[tuple[View, np.ndarray]]:
+    telling = [example for example in examples if len(example.truth.present) > 1] or examples
+    masks, pixels = [], 0
+    for example in telling[:: len(telling) // SURVEYED_MASKS + 1]:
+        masks.append((example.view, example.truth.labels()))
+        if (pixels := pixels + masks[-1][1].size) > SURVEYED_PIXELS:
+            break
+    return masks
+
+
+def _kept(masks: list[tuple[View, np.ndarray]], resolution: Resolution, classes: int) -> float:
+    """The IoU of the rarer of two classes, or the mean of more."""
+    both, true, found = np.zeros((3, classes))
+    for view, labels in masks:
+        back = shrunk(shrunk(labels, resolution.shape(resolution.scaled(view))), labels.shape)
+        known = (labels != VOID_SITE) & (back != VOID_SITE)
+        both += np.bincount(labels[known & (labels == back)], minlength=classes)
+        true += np.bincount(labels[known], minlength=classes)
+        found += np.bincount(back[known], minlength=classes)
+    ious = (both / np.maximum(true + found - both, 1))[true > 0]
+    return float(ious.min(initial=1) if classes == 2 or not len(ious) else ious.mean())
+
+
+def _regions(labels: np.ndarray, classes: int) -> float:
+    """How many regions a figure has or, of several classes, each on average."""
+    counts = []
+    for number in np.intersect1d(labels, range(classes == 2, classes)):
+        areas = np.bincount(label_regions(labels == number).ravel())[1:]
+        counts.append(np.count_nonzero(areas > SPECK * areas.max()))
+    return float(np.mean(counts or 0))

@@ -1,0 +1,64 @@
+"""An image's true mask, as class numbers from 0."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from visionstruct.datasets.images.source import ImageSource, same_aspect
+from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.records import VOID
+from visionstruct.errors import DataError
+from visionstruct.problems.grid import VOID_SITE
+
+
+@dataclass(frozen=True, eq=False)
+class MaskTruth:
+    mask: Mask
+    values: tuple[int, ...] | None  # each class's value in the mask; None for figure and ground
+    present: frozenset[int]  # the classes that it holds
+    digest: int
+
+    def labels(self) -> np.ndarray:
+        if self.values:
+            return numbered(self.mask.labels(), self.values)
+        figure = self.mask.read()
+        return np.where(figure == VOID, np.int16(VOID_SITE), figure)
+
+
+def numbered(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:
+    """Each label's place among `values`, or VOID_SITE."""
+    order = np.argsort(values).astype(np.int16)
+    ordered = np.asarray(values)[order]
+    places = np.searchsorted(ordered, labels).clip(max=len(order) - 1)
+    return np.where(ordered[places] == labels, order[places], np.int16(VOID_SITE))
+
+
+def checked_truths(
+    images: Sequence[ImageSource], masks: Sequence[Mask], by_class: bool
+) -> tuple[list[MaskTruth], dict[int, str]]:
+    """Also gives the name of each class that the masks hold, by its value."""
+    held, digests = [], []
+    for image, mask in zip(images, masks, strict=True):
+        labels = mask.labels() if by_class else mask.read()
+        if not same_aspect(labels.shape[::-1], image.size):
+            raise DataError(
+                f"{image.name} is {image.size[0]}×{image.size[1]}, "
+                f"but its mask is {labels.shape[1]}×{labels.shape[0]}"
+            )
+        changes = np.append(True, labels.ravel()[1:] != labels.ravel()[:-1])  # spares a long sort
+        held.append(set(labels.ravel()[changes].tolist()))
+        digests.append(zlib.crc32(mask.values().tobytes(), zlib.crc32(labels.tobytes())))
+    names, found = (
+        masks[0].legend if by_class else {0: "background", 1: "foreground"},
+        set().union(*held),
+    )
+    legend = {value: name for value, name in names.items() if value in found}
+    if len(legend) < 2:
+        only = f"only {next(iter(legend.values()))}" if legend else "nothing but void"
+        raise DataError(f"the masks hold one class or none: {only}")
+    values = tuple(legend) if by_class else None
+    present = [frozenset(n for n, value in enumerate(legend) if value in own) for own in held]
+    return list(map(MaskTruth, masks, repeat(values), present, digests)), legend

@@ -1,0 +1,85 @@
+"""Cutting the training images into windows, and keeping as many as there is time for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.learning.examples import Example
+from visionstruct.segment.grid.resolution import Resolution
+from visionstruct.segment.grid.sites import Sites, nearest, shrunk
+from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.segment.weak.truth import strokes_on_sites
+
+WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
+GUESSED_VALUES = 64_000_000  # the sites of all windows, times the scores that each gets
+
+
+def training_windows(
+    examples: Sequence[Example[MaskTruth]],
+    resolution: Resolution,
+    classes: int,
+    seed: int,
+    strokes: bool = False,
+) -> list[Example[Sites]]:
+    def on_sites(example: Example[MaskTruth]) -> np.ndarray:
+        shape = resolution.shape(resolution.scaled(example.view))
+        return (strokes_on_sites if strokes else shrunk)(example.truth.labels(), shape)
+
+    cutter = replace(resolution, tile=min(resolution.tile, WINDOW), margin=0)
+    everything = [
+        (example, tile.view, tile.place)
+        for example in examples
+        for tile in cutter.tiles(example.view)
+    ]
+    sizes = np.array([np.prod(cutter.shape(view)) for _, view, _ in everything])
+    weights, budget = np.ones(len(sizes)), GUESSED_VALUES / (classes + 2)
+    if sizes.sum() > budget:
+        counts = [
+            np.bincount(labels[tile.place].ravel() + 1, minlength=classes + 1)[1:]
+            for example in examples
+            for labels in [on_sites(example)]
+            for tile in cutter.tiles(example.view)
+        ]
+        weights = thinning(np.array(counts), budget, seed)
+    # Masks that Python callers mix may number the objects of only some images.
+    numbered = all(example.truth.mask.convention.numbered for example in examples)
+    windows, known = [], None
+    for (example, view, place), weight in zip(everything, weights, strict=True):
+        if not weight:
+            continue
+        if example is not known:
+            known, labels = example, on_sites(example)
+            instances = example.truth.mask.instances() if numbered else None
+            instances = None if instances is None else nearest(instances, labels.shape)
+        sites = Sites.of(labels[place], None if instances is None else instances[place])
+        if sites.counts(classes).any():
+            windows.append(
+                replace(example.with_truth(sites), view=view, weight=example.weight * weight)
+            )
+    return windows
+
+
+def thinning(counts: np.ndarray, budget: float, seed: int) -> np.ndarray:
+    """A weight for each window, and 0 for most, such that about `budget` sites remain.
+
+    Windows with rare classes are kept more often, and then weigh less. `counts` is (windows,
+    classes).
+    """
+    sizes = np.maximum(counts.sum(axis=1), 1)
+    if sizes.sum() <= budget:
+        return np.ones(len(counts))
+    interest = counts @ (1 / np.maximum(counts.sum(axis=0), 1))
+    chances = np.minimum(interest * budget / (interest @ sizes), 1)
+    for _ in range(5):  # what the certain windows cannot use goes to the others
+        chances = np.minimum(chances * budget / (chances @ sizes), 1)
+    # Even steps through a list that is sorted by the rarest class leave no class out by luck.
+    random = np.random.default_rng(seed)
+    rarest = (counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1)
+    order = np.lexsort((random.random(len(counts)), rarest))
+    chances /= min(chances.sum(), 1)
+    steps = np.floor(random.random() + np.append(0, np.cumsum(chances[order])))
+    kept = order[np.diff(steps) > 0]
+    weights = np.zeros(len(counts))
+    weights[kept] = 1 / chances[kept]
+    return weights

@@ -1,0 +1,1 @@
+"""The reports, tables and galleries of `segment`."""

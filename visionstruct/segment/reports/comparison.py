@@ -1,0 +1,68 @@
+"""Setting predicted classes and objects beside the true ones."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from visionstruct.datasets.masks.class_lists import is_ground
+from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.masks.values import value_name
+from visionstruct.datasets.records import Instances, MaskSource
+from visionstruct.metrics.objects import object_counts
+from visionstruct.metrics.segmentation import class_confusion
+from visionstruct.segment.grid.sites import nearest
+from visionstruct.segment.grid.truth import numbered
+from visionstruct.segment.objects import number_objects
+
+
+class Labelled(Protocol):
+    def labels(self) -> np.ndarray:
+        """The data's class value for each pixel; any other value is no class."""
+
+
+class ClassMask:
+    """A model's class numbers as the data's values. Classes match by name, else by value."""
+
+    def __init__(
+        self, numbers: MaskSource, model: Mapping[int, str], data: Mapping[int, str], shift: int = 0
+    ) -> None:
+        by_name = {name: value for value, name in data.items()}
+
+        def data_value(value: int, name: str) -> int:
+            unnamed = value_name(value) == name or value_name(value + shift) == data.get(
+                value + shift
+            )
+            if unnamed and shift:
+                return value + shift
+            return by_name.get(name, value if unnamed else -1)
+
+        self._numbers = numbers
+        self._values = np.array([data_value(*entry) for entry in model.items()], np.int32)
+
+    def labels(self) -> np.ndarray:
+        return self._values[self._numbers.read()]
+
+
+def class_counts(truth: Mask, predicted: Labelled) -> np.ndarray:
+    """The confusion, in the order of the truth's legend and at the truth's size."""
+    values = list(truth.legend)
+    true = numbered(truth.labels(), values)
+    found = numbered(nearest(predicted.labels(), true.shape), values)
+    return class_confusion(true, found, len(values))
+
+
+def matched_objects(truth: Mask, found: Instances) -> tuple[int, int, int]:
+    """`object_counts`, summed over the classes. Where the truth numbers no objects, its connected
+    regions are its objects."""
+    labels, instances = numbered(truth.labels(), list(truth.legend)), truth.instances()
+    numbers, counts = nearest(found.numbers, labels.shape), np.zeros(3, int)
+    things = {name: n for n, name in enumerate(truth.legend.values()) if not is_ground(name)}
+    for name in {*things, *found.labels}:
+        own = labels == things.get(name, len(truth.legend))
+        predicted = np.append(False, np.array(found.labels, str) == name)
+        if own.any() or predicted.any():
+            true = number_objects(own, [True])[0] if instances is None else instances * own
+            counts += object_counts(true, numbers * predicted[numbers], labels < 0)
+    matched, true_count, found_count = counts.tolist()
+    return matched, true_count, found_count

@@ -1,0 +1,144 @@
+"""What `--objects` adds to a report, and the tables that it writes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.predictions.masks import PngFolder
+from visionstruct.datasets.records import Instances
+from visionstruct.datasets.tables.sheets import GrowingTable
+from visionstruct.errors import DataError
+from visionstruct.metrics.objects import object_metrics
+from visionstruct.report.charts import new_axes
+from visionstruct.report.evaluation import Count, Evaluation, Measure
+from visionstruct.report.page import Plot, counted
+from visionstruct.report.palette import BLUE, GREY
+
+FIGURES = {
+    "object_f1": Measure("Object F1", "How well the objects match one to one, at an IoU of 0.5."),
+    "relative_count_error": Measure(
+        "Count error", "Objects too many or too few in each image, as a share of the true ones."
+    ),
+}
+_COLUMNS = (
+    "image",
+    "object",
+    "label",
+    "area",
+    "x",
+    "y",
+    "diameter",
+    "left",
+    "top",
+    "right",
+    "bottom",
+)
+_SIZE_BINS = 30
+_MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
+_UNNUMBERED = (
+    "The true masks number no objects, so each connected region counts as one, and objects that "
+    "touch count as one too."
+)
+
+
+class ObjectWriter:
+    """instances/, objects.csv and counts.csv, which grow by an image at a time."""
+
+    def __init__(
+        self, out: Path, images: Sequence[ImageSource], labels: Sequence[str], unit: str
+    ) -> None:
+        self._names, self._labels = [image.name for image in images], labels
+        self._folder = PngFolder(out, "instances", images)
+        self._objects = GrowingTable(out / "objects.csv", _COLUMNS, images, labels)
+        self._diameters: list[np.ndarray] = []
+        self._unit = unit
+        self._counts = GrowingTable(
+            out / "counts.csv", ("image", "label", "count", "area"), images, labels
+        )
+
+    def add(self, place: int, found: Instances) -> Path:
+        name = self._names[place]
+        diameters = 2 * np.sqrt(found.areas / np.pi)  # of the circle with the same area
+        self._diameters.append(diameters.astype(np.float32))
+        measures = np.column_stack([found.areas, found.centres, diameters, found.boxes])
+        self._objects.add(
+            [name, number, label, *map(_plain, row)]
+            for number, (label, row) in enumerate(zip(found.labels, measures, strict=True), 1)
+        )
+        counts, labels = Counter(found.labels), np.array(found.labels, str)
+        self._counts.add(
+            [name, label, counts[label], _plain(found.areas[labels == label].sum())]
+            for label in self._labels
+        )
+        if len(found.labels) > _MOST_OBJECTS:
+            raise DataError(
+                f"{name} has {len(found.labels):,} objects, and a 16-bit PNG numbers at most "
+                f"{_MOST_OBJECTS:,}; its rows are in objects.csv, and smaller images will fit"
+            )
+        return self._folder.write(place, found.numbers.astype(np.uint16))
+
+    def size_plot(self) -> Plot:
+        diameters = np.concatenate(self._diameters)
+        figure, [axes] = new_axes()
+        axes.hist(diameters, _SIZE_BINS, color=BLUE)
+        axes.set(xlabel=f"Diameter, in {self._unit}", ylabel="Objects")
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        caption = (
+            f"{counted(len(diameters), 'object')} in {counted(len(self._diameters), 'image')}. "
+            "A diameter is that of the circle with the same area."
+        )
+        return Plot("Sizes", caption, figure)
+
+
+def with_objects(
+    evaluation: Evaluation, counts: Sequence[tuple[int, int, int]], numbered: bool, sizes: Plot
+) -> Evaluation:
+    """`counts` holds each image's matched, true and predicted objects."""
+    figures, keys = object_metrics(counts), ("matched_objects", "true_objects", "predicted_objects")
+    totals = dict(zip(keys, np.sum(counts, axis=0).tolist(), strict=True))
+    caption = (
+        "A dot for each image. On average a count is off by "
+        f"{figures['count_error']:.1f}; above the line it is too high."
+    )
+    matched, true, found = totals.values()
+    rates = {
+        "object_f1": Count(2 * matched, true + found, "true and predicted objects"),
+        "relative_count_error": Count(sum(abs(a - b) for _, a, b in counts), true, "objects"),
+    }
+    return replace(
+        evaluation,
+        counts={**evaluation.counts, **rates},
+        figures=evaluation.figures | {key: figures[key] for key in FIGURES},
+        wording={**evaluation.wording, **FIGURES},
+        details=evaluation.details | {"count_error": figures["count_error"], **totals},
+        plots=[*evaluation.plots, Plot("Counts", caption, _plot_counts(counts)), sizes],
+        results=[
+            row | dict(zip(keys, own, strict=True))
+            for row, own in zip(evaluation.results, counts, strict=True)
+        ],
+        notes=evaluation.notes if numbered else (*evaluation.notes, _UNNUMBERED),
+    )
+
+
+def _plot_counts(counts: Sequence[tuple[int, int, int]]) -> Figure:
+    _, true, found = np.transpose(counts)
+    figure, [axes] = new_axes()
+    most = max(true.max(), found.max(), 1)
+    axes.plot([0, most], [0, most], color=GREY, linewidth=1)
+    axes.plot(true, found, "o", color=BLUE, alpha=0.6, markersize=4)
+    axes.set(xlabel="True objects", ylabel="Predicted objects")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    return figure
+
+
+def _plain(value: float) -> float:
+    """Ten digits, in any unit, and an int if whole."""
+    rounded = float(f"{value:.10g}")
+    return int(rounded) if rounded.is_integer() else rounded

@@ -1,0 +1,58 @@
+"""The structured model's weights, and the labelling that they give a grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from visionstruct.inference.graph_cut import TRUNCATION
+from visionstruct.persistence.archive import storable
+from visionstruct.problems.class_grid import ClassGridProblem
+from visionstruct.problems.grid import GridProblem, KernelGridProblem
+from visionstruct.segment.structured.terms import Terms
+from visionstruct.ssvm.gram import Expansion
+
+
+@storable("grid-model/1")
+@dataclass(frozen=True, eq=False)
+class GridModel:
+    terms: Terms
+    classes: int
+    pairwise: str
+    w: np.ndarray  # with a kernel, the explicit part only
+    unaries: Expansion | None = None
+    truncation: float = TRUNCATION
+
+    def figure_problem(
+        self, balanced: bool = False, ratio: float = 1.0, kernel_sites: int = 0
+    ) -> GridProblem:
+        form = self.terms.contrasts, len(self.terms.superpixel_sites), self.pairwise, balanced
+        if kernel_sites:
+            return KernelGridProblem(
+                kernel_sites, *form, neighbours=8, ratio=ratio, truncation=self.truncation
+            )
+        return GridProblem(*form, neighbours=8, ratio=ratio, truncation=self.truncation)
+
+    def class_problem(self, prices: np.ndarray) -> ClassGridProblem:
+        return ClassGridProblem(prices, self.terms.contrasts, self.pairwise != "none")
+
+    def trusting_weights(self) -> np.ndarray:
+        """For several classes: the classifier's own answer. Far from it, the oracle is slow."""
+        w = np.zeros(1 + self.terms.contrasts + 2 + self.classes)
+        w[-self.classes - 1] = 1 / self.terms.scale
+        return w
+
+    def label(self, x: ArrayLike) -> np.ndarray:
+        """Each site's class number, from what `terms` gave."""
+        x, w = np.asarray(x), self.w
+        if self.classes > 2:
+            return self.class_problem(np.ones(self.classes)).inference(x, w)
+        problem = self.figure_problem()
+        if self.unaries is None:
+            return problem.inference(x, w)
+        scores = self.unaries(site_rows(x, problem)).ravel()
+        return self.figure_problem(kernel_sites=len(scores)).inference((x, 0), np.append(w, scores))
+
+
+def site_rows(x: np.ndarray, problem: GridProblem) -> np.ndarray:
+    return x[problem.first_unary :].reshape(-1, x[0].size).T

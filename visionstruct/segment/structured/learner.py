@@ -1,0 +1,226 @@
+"""Posing and scoring the structured model, and choosing what a rare class's errors cost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from visionstruct.features.cache import Stored
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example, hold_out, weights_of
+from visionstruct.learning.learner import Posed
+from visionstruct.learning.tuner import MIN_HELD_OUT, NO_GAIN, Tuner
+from visionstruct.metrics.baselines import baseline_mask
+from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
+from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
+from visionstruct.segment.grid.sites import Sites
+from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.structured.grid_model import GridModel, site_rows
+from visionstruct.segment.structured.pieces import Piece, Pieces
+from visionstruct.segment.structured.terms import Terms
+from visionstruct.ssvm.cccp import LatentSet
+from visionstruct.ssvm.gram import Gram
+from visionstruct.ssvm.metric import BlockMetric
+from visionstruct.ssvm.solve import Solve, solve
+from visionstruct.ssvm.training_set import open_training_set
+from visionstruct.ssvm.workers import Workers
+
+NAME = "the segmenter"
+USUAL_C = 1000.0
+USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
+# The model has a few dozen weights, so many small pieces serve it better than a few whole images.
+FITTED_SIDE, FITTED_SITES = 128, 1_200_000
+JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
+CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
+# And for strokes, where a user waits to paint more. Whole pictures need more than tiles do, or one
+# that was guessed badly would rule.
+STROKE_SHARES = {True: 0.25, False: 0.08}
+COMPLETED_RATIO = 3.0  # completing a large figure from strokes loses its thin parts
+COMPLETED_SHARE = 0.1  # of C: completed masks came from a cut, which a large C would only copy
+LATENT_ROUNDS = 3
+RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
+POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
+
+Images = Sequence[Example[MaskTruth]]
+_Judged = tuple[list[Example[Piece]], list[Stored[View]]]
+
+
+class MaskLearner:
+    def __init__(
+        self, tuner: Tuner, options: SegmentOptions, pieces: Pieces, terms: Terms, mean: np.ndarray
+    ) -> None:
+        self.tuner, self.options, self.pieces, self.mean = tuner, options, pieces, mean
+        self.blank = GridModel(terms, pieces.classes, options.pairwise, np.zeros(0))
+        self.shares = class_shares(pieces)
+        self.ladder = RATIOS if pieces.classes == 2 else POWERS
+        self.emphasis: float = 1 if options.loss == "balanced" else self.ladder[0]
+        self.start = None if pieces.classes == 2 else self.blank.trusting_weights()
+        self._exact_kernel = options.kernel != "linear" and not options.kernel_map
+        self._judged: dict[frozenset[int], _Judged] = {}
+
+    def stratum(self, truth: MaskTruth) -> int:
+        return min(truth.present, key=lambda number: self.shares[number], default=-1)
+
+    def choose_emphasis(self, examples: Images) -> None:
+        """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
+        if self.options.strokes:  # they show no true IoU to choose by
+            if self.pieces.classes == 2 and self.pieces.resolution.framed:
+                self.emphasis = COMPLETED_RATIO
+            return
+        kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
+        if len(held) < MIN_HELD_OUT:  # the classifier's guesses are held out all the same
+            kept = held = list(examples)
+        best, chosen, misses = -1.0, (self.emphasis, self.start), 0
+        for emphasis in self.ladder:
+            self.emphasis = emphasis
+            if self.tuner.should_stop():
+                break
+            with self.pose(kept) as posed:
+                w = self.tuner.trial(NAME, "choosing the loss", posed)
+                score = self.score(posed.predictor(w), held)
+            self.start = w if posed.transferable else None
+            if score > best + NO_GAIN:
+                best, chosen, misses = score, (self.emphasis, self.start), 0
+            # A model that finds nothing at all says nothing of the next ratio.
+            elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
+                break
+        self.emphasis, self.start = chosen
+        self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
+
+    @contextmanager
+    def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
+        guessed = self.blank.terms.guessed
+        pieces, inputs = self._inputs(examples, FITTED_SIDE, FITTED_SITES if guessed else np.inf)
+        sites = [piece.truth.sites for piece in pieces]
+        opened = self._with_kernel if self._exact_kernel else self._linear
+        with opened(inputs, sites, weights_of(pieces)) as (run, predictor):
+            usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
+            variant = (
+                self._variant
+                if self.options.loss == "weighted" and not self.options.strokes
+                else ""
+            )
+            largest_C = np.inf
+            if self.options.strokes or self.options.from_boxes:
+                usual_C = largest_C = usual_C * COMPLETED_SHARE
+            transferable = not self._exact_kernel
+            yield Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
+
+    def score(self, predictor: GridModel, examples: Images) -> float:
+        return self._score(*self.labelled(predictor, examples))
+
+    def baseline_score(self, examples: Images) -> float:
+        pieces = self._judged_on(examples)[0]
+        shapes = [piece.truth.sites.shape for piece in pieces]
+        if self.pieces.classes == 2 and self.pieces.resolution.grid:
+            return self._score(pieces, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
+        return self.chance_score(examples)
+
+    def chance_score(self, examples: Images) -> float:
+        pieces = self._judged_on(examples)[0]
+        label = 1 if self.pieces.classes == 2 else self.shares.argmax()
+        return self._score(pieces, [np.full(piece.truth.sites.shape, label) for piece in pieces])
+
+    def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
+        """The same fit with unary terms alone, which shows what the others add."""
+        if self.options.pairwise == "none" or self._exact_kernel or self.tuner.should_stop():
+            return None
+        plain = copy(self)
+        plain.blank = replace(self.blank, pairwise="none")
+        with plain.pose(examples) as posed:
+            model = self.tuner.solved(NAME, "without pairwise terms", posed, C)
+        return None if self.tuner.should_stop() else model
+
+    def labelled(
+        self, model: GridModel, examples: Images
+    ) -> tuple[list[Example[Piece]], list[np.ndarray]]:
+        pieces, inputs = self._judged_on(examples)
+        workspace = self.tuner.workspace
+        return pieces, workspace.map("validating", model.label, inputs, here=bool(model.unaries))
+
+    @property
+    def _variant(self) -> str:
+        if self.pieces.classes == 2:
+            return f"a miss costing {self.emphasis:g}"
+        return f"class costs as rarity^{self.emphasis:g}"
+
+    def _score(self, pieces: Sequence[Example[Piece]], found: Sequence[np.ndarray]) -> float:
+        counts = np.zeros((self.pieces.classes, self.pieces.classes + 1))
+        for piece, labels in zip(pieces, found, strict=True):
+            own = class_confusion(piece.truth.sites.labels, labels, self.pieces.classes)
+            counts += piece.weight * own / own.sum()
+        return (
+            float(class_iou(counts, 1)) if len(counts) == 2 else class_metrics(counts)["mean_iou"]
+        )
+
+    def _judged_on(self, examples: Images) -> _Judged:
+        images = frozenset(example.number for example in examples)
+        if images not in self._judged:
+            self._judged[images] = self._inputs(examples, JUDGED_SIDE, JUDGED_SITES)
+        return self._judged[images]
+
+    def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
+        budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
+        budget *= STROKE_SHARES[self.pieces.resolution.framed] if self.options.strokes else 1
+        # On very large data, the windows that were kept may all lie in other images.
+        for images in ({e.number for e in some} for some in (examples, self.pieces.windows)):
+            if pieces := self.pieces.some(images, side, budget):
+                break
+        return pieces, self.pieces.inputs(self.tuner.workspace, self.blank.terms, pieces)
+
+    @contextmanager
+    def _linear(
+        self, inputs: list[Stored[View]], sites: list[Sites], weights: np.ndarray
+    ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
+        prices = self.shares**-self.emphasis
+        problem = (
+            self.blank.figure_problem(self.options.loss == "balanced", self.emphasis)
+            if self.pieces.classes == 2
+            else self.blank.class_problem(prices / (prices @ self.shares))
+        )
+        workers, labels = self.tuner.workspace.workers, _labels_of(sites)
+
+        def predictor(w: np.ndarray) -> GridModel:
+            return replace(self.blank, w=w)
+
+        if truths := [PartlyKnown(s.labels, s.choices) for s in sites if s.choices is not None]:
+            latent = LatentSet(HiddenGridProblem(problem), inputs, truths, workers, weights)
+            yield partial(latent.solve, LATENT_ROUNDS), predictor
+            return
+        with open_training_set(problem, inputs, labels, workers, weights=weights) as training_set:
+            yield partial(solve, training_set), predictor
+
+    @contextmanager
+    def _with_kernel(
+        self, inputs: list[Stored[View]], sites: list[Sites], weights: np.ndarray
+    ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
+        labels = _labels_of(sites)
+        firsts = np.cumsum([0, *(own.size for own in labels)])
+        balanced = self.options.loss == "balanced"
+        problem = self.blank.figure_problem(balanced, self.emphasis, int(firsts[-1]))
+        points = np.concatenate([site_rows(np.array(x), problem) for x in inputs])
+        gram = Gram(points, self.tuner.kernel(self.options.kernel, points))
+        self.tuner.announce_cost(gram, 1, len(inputs))
+        edges = [np.asarray(x)[: problem.first_unary].copy() for x in inputs]
+
+        def predictor(w: np.ndarray) -> GridModel:
+            unaries = gram.expansion(w[problem.explicit :, None])
+            return replace(self.blank, w=w[: problem.explicit], unaries=unaries)
+
+        xs, metric = list(zip(edges, firsts, strict=False)), BlockMetric(gram, 1, problem.explicit)
+        # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
+        with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
+            yield partial(solve, training_set), predictor
+
+
+def _labels_of(sites: list[Sites]) -> list[np.ndarray]:
+    return [np.ascontiguousarray(own.labels) for own in sites]
+
+
+def class_shares(pieces: Pieces) -> np.ndarray:
+    counts = 1 + sum(w.weight * w.truth.sites.counts(pieces.classes) for w in pieces.windows)
+    return counts / np.sum(counts)

@@ -1,0 +1,1 @@
+"""Completing masks of which only strokes or boxes were drawn."""

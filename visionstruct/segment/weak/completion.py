@@ -1,0 +1,201 @@
+"""Completing masks that strokes or boxes give only in part.
+
+The mask is a hidden variable, and two steps alternate: fit a site classifier to the labels so far,
+then give each window the best labelling that agrees with what was drawn. That labelling is a cut
+whose edges are cheap where the picture changes, so boundaries come from the image.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from visionstruct.features.backbones.tokens import fit_tokens
+from visionstruct.features.classic.colour import ColourModel, has_colour, lab
+from visionstruct.features.views import View
+from visionstruct.inference.expansion import alpha_expansion
+from visionstruct.inference.graph_cut import best_labels, edge_ends
+from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.workspace import Workspace
+from visionstruct.problems.grid import VOID_SITE
+from visionstruct.segment.classifier.cascade import Evidence, Sight
+from visionstruct.segment.classifier.filters import FilterBank
+from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.network import Recipe, Rows, SiteNetwork, fit_network
+from visionstruct.segment.classifier.pyramid import Pyramid, rows_at, smooth
+from visionstruct.segment.grid.sites import Sites
+from visionstruct.segment.weak.hints import Hints, choices_of, constrained, owners_of
+
+RECIPE = Recipe((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
+TOKEN_FEATURES = 48
+# Wide filters would let a stroke claim all that lies around it.
+LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
+TIES = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
+# A framed picture's own colours are as good as the guess that they are fitted to.
+COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made that guess
+SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
+# The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
+# odds say so: for a framed picture, and for each factor of e by which a figure is rare.
+FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
+BOXED_DOUBT = 0.8  # the same within a box, whose corners are mostly ground
+ROUNDS = {"strokes": 2, "boxes": 5}
+HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
+CLEAR_LOSS = 0.1  # in accuracy; held-out strokes avoid boundaries, where completing gains most
+
+
+class _Job(NamedTuple):
+    view: View
+    hints: Hints
+    held: np.ndarray | None  # painted sites that the completion is not shown
+    number: int
+
+
+@dataclass(frozen=True)
+class Completion:
+    evidence: Evidence
+    classes: int
+    framed: bool
+    seed: int
+
+    @classmethod
+    def of(
+        cls, workspace: Workspace, views: Sequence[View], classes: int, framed: bool, seed: int
+    ) -> "Completion":
+        sampler = workspace.sampler(workspace.prepared(views), seed)
+        tokens = fit_tokens(workspace.backbone, TOKEN_FEATURES, sampler)
+        filters = FilterBank(has_colour(views), levels=max(LEVELS[framed], 3))
+        return cls(Evidence(filters, None, tokens, 1), classes, framed, seed)
+
+    def run(
+        self, workspace: Workspace, windows: Sequence[Example[Hints]], rounds: int | None = None
+    ) -> list[Sites] | None:
+        """Each window's sites, or None if held-out strokes do better with the rest ignored."""
+        boxed = windows[0].truth.boxes is not None
+        rounds = rounds or ROUNDS["boxes" if boxed else "strokes"]
+        judged = not boxed and rounds > 1
+        jobs = [
+            _Job(view, window.truth, self._held(window.truth.labels, n) if judged else None, n)
+            for n, (view, window) in enumerate(zip(views_of(windows), windows, strict=True))
+        ]
+        each = RECIPE.sites // (len(jobs) * self.classes) + 1
+        network, accuracies = None, []
+        for number in range(rounds):
+            step = partial(self._rows, network, each)
+            parts, held = zip(*workspace.map("completing the masks", step, jobs), strict=True)
+            network = self._fitted(parts, number)
+            accuracies.append(_accuracy(network, _stacked(held)))
+        if judged:
+            ignoring = accuracies[-1] < accuracies[0] - CLEAR_LOSS
+            workspace.progress.note(
+                f"unpainted pixels are {'ignored' if ignoring else 'latent'}: held-out strokes are "
+                f"{accuracies[0]:.3f} right without them, and {accuracies[-1]:.3f} with"
+            )
+            if ignoring:
+                return None
+        assert network
+        jobs = [job._replace(held=None) for job in jobs]
+        return workspace.map("completing the masks", partial(self._sites, network), jobs)
+
+    def _held(self, labels: np.ndarray, number: int) -> np.ndarray:
+        """No class loses more than half of its strokes in a window."""
+        y, x = np.arange(len(labels))[:, None], np.arange(labels.shape[1])
+        draws = np.random.default_rng([self.seed, number]).random(
+            np.add(labels.shape, HELD_PATCH) // HELD_PATCH
+        )
+        held = (draws < HELD_SHARE)[y // HELD_PATCH, x // HELD_PATCH] & (labels != VOID_SITE)
+        counts, lost = (
+            np.bincount(labels[m], minlength=self.classes) for m in (labels != VOID_SITE, held)
+        )
+        return held & (2 * lost <= counts)[labels]
+
+    def _seen(self, job: _Job) -> tuple[Sight, Pyramid]:
+        sight = Sight(self.evidence, job.view, job.hints.labels.shape, None)
+        return sight, sight.pyramid[: LEVELS[self.framed]]
+
+    def _rows(self, network: SiteNetwork | None, each: int, job: _Job) -> tuple[Rows, Rows]:
+        """Sites to learn from, and the held-out ones."""
+        sight, pyramid = self._seen(job)
+        drawn = job.hints.labels
+        held = np.zeros(drawn.shape, bool) if job.held is None else job.held
+        hints = job.hints._replace(labels=np.where(held, VOID_SITE, drawn))
+        labels = self._completed(job.view, sight, network(pyramid), hints) if network else drawn
+        random = np.random.default_rng([self.seed, job.number])
+        sample = partial(_sampled, pyramid, each=each, random=random)
+        return sample(np.where(held, VOID_SITE, labels)), sample(np.where(held, drawn, VOID_SITE))
+
+    def _fitted(self, parts: Sequence[Rows], number: int) -> SiteNetwork:
+        """Drawn labels say nothing of how common a class is, but completed ones do."""
+        rows = _stacked(parts)
+        shares = np.bincount(rows.labels, rows.weights, self.classes) / rows.weights.sum() + 1e-6
+        weights = rows.weights if number else rows.weights / shares[rows.labels]
+        rows = rows._replace(weights=weights.astype(np.float32))
+        return fit_network(rows, np.arange(len(weights)), self.classes, RECIPE, self.seed + number)
+
+    def _sites(self, network: SiteNetwork, job: _Job) -> Sites:
+        sight, pyramid = self._seen(job)
+        labels = self._completed(job.view, sight, network(pyramid), job.hints)
+        if job.hints.boxes is None or job.hints.classes is None:
+            return Sites.of(labels, None)
+        drawn = labels, job.hints.boxes, job.hints.classes
+        return replace(Sites.of(labels, owners_of(*drawn)), choices=choices_of(*drawn))
+
+    def _completed(self, view: View, sight: Sight, scores: np.ndarray, hints: Hints) -> np.ndarray:
+        shape = hints.labels.shape
+        odds = np.log(Guess(scores, self.classes).of_each_class() + np.exp(-SUREST))
+        if hints.boxes is not None:
+            odds[0] += BOXED_DOUBT
+        elif self.classes == 2:
+            odds[0] += FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
+        if self.framed:
+            colours = ColourModel(lab(view.pixels(shape)))
+            weight = COLOUR_WEIGHTS[self.evidence.tokens is not None]
+            likeliest = constrained(odds.copy(), hints)[0].argmax(axis=0)
+            for k in np.unique(likeliest):
+                odds[k] += weight / 2 * colours.log_ratio(likeliest == k, likeliest != k)
+        odds, unknown = constrained(odds, hints)
+        first, second = edge_ends(shape, 8)
+        picture = (sight.picture if self.framed else smooth(sight.picture)).reshape(
+            len(sight.picture), -1
+        )
+        steps = ((picture[:, first] - picture[:, second]) ** 2).sum(axis=0)
+        costs = TIES[self.framed] * np.exp(-steps / (2 * steps.mean() + 1e-9))
+        if self.classes == 2:
+            labels = best_labels(odds[1] - odds[0], costs)
+        else:
+            edges = np.column_stack([first, second])
+            labels = alpha_expansion(odds.reshape(self.classes, -1).T, edges, costs, max_cycles=2)
+        return np.where(unknown, VOID_SITE, labels.reshape(shape)).astype(np.int16)
+
+
+def _rarity_doubt(odds: np.ndarray) -> float:
+    share = max(float(np.mean(odds[1] > odds[0])), RAREST)
+    return RARITY_DOUBT * max(float(np.log(COMMON / share)), 0)
+
+
+def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.Generator) -> Rows:
+    """Up to so many sites of each class, weighing as all of them."""
+    places = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
+    chosen = [random.choice(own, min(each, len(own)), replace=False) for own in places]
+    weights = [
+        np.full(len(some), len(own) / max(len(some), 1))
+        for own, some in zip(places, chosen, strict=True)
+    ]
+    y, x = np.divmod(np.concatenate([np.zeros(0, int), *chosen]), labels.shape[1])
+    marks = np.zeros((len(y), 0), bool)
+    return Rows(
+        rows_at(pyramid, y, x), labels[y, x], marks, np.concatenate([np.zeros(0), *weights])
+    )
+
+
+def _stacked(parts: Sequence[Rows]) -> Rows:
+    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _accuracy(network: SiteNetwork, held: Rows) -> float:
+    """With the classes weighing alike."""
+    if not len(held.labels):
+        return 1.0
+    right = network.on_rows(held.features).argmax(axis=1) == held.labels
+    return float(np.mean([right[held.labels == k].mean() for k in np.unique(held.labels)]))

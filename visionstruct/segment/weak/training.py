@@ -1,0 +1,71 @@
+"""The resolution and the training windows, where only strokes or boxes were drawn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.tuner import Tuner
+from visionstruct.segment.grid.resolution import Resolution
+from visionstruct.segment.grid.sites import Sites
+from visionstruct.segment.grid.survey import SURVEYED_MASKS, fill_their_frame
+from visionstruct.segment.grid.truth import MaskTruth, numbered
+from visionstruct.segment.weak.completion import Completion
+from visionstruct.segment.weak.hints import Hints, box_hints
+from visionstruct.segment.weak.truth import BoxedMask, strokes_on_sites
+
+FRAMED_GRID = 128  # completed masks are no finer than this
+MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider than a pixel
+
+
+def resolution_for_strokes(
+    tuner: Tuner, examples: Sequence[Example[MaskTruth]], classes: int
+) -> tuple[Resolution, str]:
+    """Strokes do not show how large the objects are, but a first rough completion does."""
+    some = [example for example in examples if len(example.truth.present) > 1] or examples
+    some = some[:: len(some) // SURVEYED_MASKS + 1]
+    windows = [
+        e.with_truth(Hints(strokes_on_sites(e.truth.labels(), e.view.grid(FRAMED_GRID))))
+        for e in some
+    ]
+    completion = Completion.of(
+        tuner.workspace, views_of(windows), classes, True, tuner.settings.seed
+    )
+    found = completion.run(tuner.workspace, windows, rounds=1) or []
+    if fill_their_frame(
+        [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)], classes
+    ):
+        return Resolution(FRAMED_GRID), "since the painted objects are few and large"
+    pixels = np.median([np.prod(example.view.size) for example in some])
+    stride = int(np.ceil(np.sqrt(pixels / MOST_SITES)))
+    return Resolution(None, stride), "since the painted objects are many, small or thin"
+
+
+def completed(
+    tuner: Tuner,
+    windows: Sequence[Example[Sites]],
+    examples: Sequence[Example[MaskTruth]],
+    resolution: Resolution,
+    classes: int,
+) -> list[Example[Sites]]:
+    truths = {example.number: example.truth for example in examples}
+    hinted = [w.with_truth(_hints(w, truths[w.number])) for w in windows]
+    completion = Completion.of(
+        tuner.workspace, views_of(windows), classes, resolution.framed, tuner.settings.seed
+    )
+    found = completion.run(tuner.workspace, hinted)
+    if found is None:
+        return list(windows)
+    return [replace(window, truth=sites) for window, sites in zip(windows, found, strict=True)]
+
+
+def _hints(window: Example[Sites], truth: MaskTruth) -> Hints:
+    mask, shape = truth.mask, window.truth.shape
+    if not isinstance(mask, BoxedMask):
+        return Hints(window.truth.labels)
+    x0, y0, x1, y1 = window.view.window or (0, 0, *mask.size)
+    boxes = (mask.boxes - (x0, y0, x0, y0)) * np.tile(
+        [shape[1] / (x1 - x0), shape[0] / (y1 - y0)], 2
+    )
+    return box_hints(shape, boxes, numbered(mask.classes, truth.values or (0, 1)))
