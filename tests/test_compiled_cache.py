@@ -21,8 +21,9 @@ MODULES = {
 @pytest.fixture
 def package(tmp_path):
     (folder := tmp_path / "visionstruct").mkdir()
-    for name in ("__init__.py", "compiled_cache.py", "files.py"):
-        shutil.copy(Path(visionstruct.__file__).with_name(name), folder)
+    (folder / "persistence").mkdir()
+    for name in ("__init__.py", "persistence/compiled_cache.py", "persistence/files.py"):
+        shutil.copy(Path(visionstruct.__file__).parent / name, folder / name)
     for name, text in MODULES.items():
         (folder / f"{name}.py").write_text(text)
     return folder
