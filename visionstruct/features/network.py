@@ -20,7 +20,7 @@ def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
     return layers[-1](inputs)
 
 
-class Descent:
+class AdamW:
     """The learning rate rises to `rate`, and falls to zero along a cosine at the last step.
     `decay` is that of the weights, for each unit of the rate."""
 

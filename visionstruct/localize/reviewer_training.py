@@ -8,7 +8,7 @@ import numpy as np
 
 from visionstruct.datasets.records import Objects
 from visionstruct.features.encoders import affine, softmax
-from visionstruct.features.network import Descent
+from visionstruct.features.network import AdamW
 from visionstruct.features.views import View
 from visionstruct.localize.cells import Cells, Scene
 from visionstruct.localize.finder import Finder, inside
@@ -74,7 +74,7 @@ def fit_reviewer(
         np.tile(seen.mean(axis=0), places),
         np.tile(1 / (deviation + deviation.mean() + 1e-3), places),
     )
-    descent = Descent([len(mean), *HIDDEN, 4 + classes + 1], LEARNING_RATE, DECAY, random)
+    optimiser = AdamW([len(mean), *HIDDEN, 4 + classes + 1], LEARNING_RATE, DECAY, random)
     # Drawing masks afresh would cost more than the rest of a step.
     masks = ((random.random((4 * BATCH, len(mean))) >= DROPOUT) * gain / (1 - DROPOUT)).astype(
         np.float32
@@ -86,8 +86,8 @@ def fit_reviewer(
         inputs -= mean
         inputs *= masks[random.integers(3 * BATCH) :][:BATCH]
         moves = turned_moves(lessons.moves[batch], turn)
-        descent.take(step, steps, inputs, partial(loss_slope, lessons.classes[batch], moves))
-    (weights, offset), *later = descent.layers
+        optimiser.take(step, steps, inputs, partial(loss_slope, lessons.classes[batch], moves))
+    (weights, offset), *later = optimiser.layers
     first = affine(weights * gain[:, None], offset - (mean * gain) @ weights)
     return Reviewer((first, *(affine(*layer) for layer in later)), turns)
 

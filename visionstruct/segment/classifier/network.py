@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from visionstruct.features.encoders import Affine, affine, softmax
-from visionstruct.features.network import WARM_UP_STEPS, Descent, outputs_of
+from visionstruct.features.network import WARM_UP_STEPS, AdamW, outputs_of
 from visionstruct.persistence.archive import storable
 from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 
@@ -77,7 +77,7 @@ def fit_network(
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
     sizes = [len(mean), *recipe.hidden, classes + rows.marks.shape[1]]
-    descent = Descent(sizes, LEARNING_RATE, recipe.decay, random)
+    optimiser = AdamW(sizes, LEARNING_RATE, recipe.decay, random)
     # Drawing masks afresh would cost more than the rest of a step.
     masks = (random.random((2 * BATCH, len(mean))) >= recipe.dropout) * gain / (1 - recipe.dropout)
     masks = masks.astype(np.float32)
@@ -92,8 +92,8 @@ def fit_network(
         inputs -= mean
         inputs *= masks[random.integers(BATCH) :][:BATCH]
         truth = rows.labels[batch], rows.marks[batch], rows.weights[batch] * scale
-        descent.take(step, steps, inputs, partial(loss_slope, *truth))
-    (weights, offset), *later = descent.layers
+        optimiser.take(step, steps, inputs, partial(loss_slope, *truth))
+    (weights, offset), *later = optimiser.layers
     weights = weights * gain[:, None]
     return SiteNetwork((affine(weights, offset - mean @ weights), *(affine(*a) for a in later)))
 
