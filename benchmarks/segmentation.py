@@ -18,7 +18,7 @@ from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample
 from visionstruct.features.views import View
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.predictor import MaskPredictor
 from visionstruct.segment.segmentation import Wanted
@@ -36,8 +36,8 @@ class ClassifierAlone:
 
     classes: int
 
-    def terms(self, picture: np.ndarray, guess: Guess) -> np.ndarray:
-        return guess.of_each_class()
+    def terms(self, picture: np.ndarray, logits: Logits) -> np.ndarray:
+        return logits.class_probabilities()
 
     def label(self, shares: np.ndarray) -> np.ndarray:
         return shares.argmax(axis=0)

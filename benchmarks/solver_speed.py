@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 from visionstruct import CrammerSingerSVM, Segmenter, StructuredSVM
 from visionstruct.datasets.loading import open_data
 from visionstruct.inference.graphs import GRID_STEPS
-from visionstruct.segment import learner as mask_training
+from visionstruct.segment.structured import learner as mask_training
 
 SHARES = (0.01, 0.001)
 REPEATS = 3  # each side's time is the best of these

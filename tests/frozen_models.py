@@ -1,5 +1,6 @@
 """Run this to freeze each recipe that has no model in tests/models yet."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from tiny_data import estimator, examples, outputs
 
 from visionstruct.datasets.demo.scenes import table_scenes
 from visionstruct.localize import reviewer_training
-from visionstruct.segment.classifier import cross_fitting
+from visionstruct.segment import pipelines
 
 FOLDER = Path(__file__).with_name("models")
 
@@ -108,8 +109,9 @@ def freeze(name, options):
 
 if __name__ == "__main__":
     # Narrow networks keep the files small.
-    cross_fitting.CLASSES_RECIPE = cross_fitting.CLASSES_RECIPE._replace(hidden=(12,))
-    cross_fitting.FIGURE_RECIPE = cross_fitting.FIGURE_RECIPE._replace(hidden=(12,))
+    for kind in ("OBJECTS", "SCENES"):
+        usual = getattr(pipelines, kind)
+        setattr(pipelines, kind, replace(usual, network=usual.network._replace(hidden=(12,))))
     reviewer_training.HIDDEN = (12,)
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():

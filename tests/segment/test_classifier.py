@@ -17,8 +17,9 @@ from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import open_workspace
 from visionstruct.segment.classifier import filters, network, pyramid
 from visionstruct.segment.classifier.cross_fitting import CrossFitting
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.grid.sites import Sites
+from visionstruct.segment.pipelines import TILES
 
 
 def noise(*shape, seed=0):
@@ -103,7 +104,7 @@ def test_an_images_guess_comes_from_networks_that_never_saw_it():
         for n, image in enumerate(images)
     ]
     with open_workspace(1, None, 1, None, None) as workspace:
-        cascade, scores = CrossFitting(workspace, examples, 6, False, 0).fit()
-    assert not any((Guess(own, 6).labels == n).any() for n, own in enumerate(scores))
+        cascade, scores = CrossFitting(workspace, examples, 6, TILES, 0).fit()
+    assert not any((Logits(own, 6).labels == n).any() for n, own in enumerate(scores))
     assert len(cascade.stages) == 2
-    assert cascade(View(as_image(cracks()[0][0])), (80, 96))[1].shares.shape == (6, 80, 96)
+    assert cascade(View(as_image(cracks()[0][0])), (80, 96))[1].probabilities.shape == (6, 80, 96)

@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 
 STEPS = 40  # over the classifier's probability
 PRIOR_SITES = 50  # at each step, on which the classifier is taken at its word
@@ -21,8 +21,8 @@ class Calibration:
 
     curves: tuple[np.ndarray, ...]
 
-    def __call__(self, guess: Guess, labels: np.ndarray) -> np.ndarray:
-        belief, confidence = _belief(guess, labels), np.empty(labels.shape, np.float32)
+    def __call__(self, logits: Logits, labels: np.ndarray) -> np.ndarray:
+        belief, confidence = _belief(logits, labels), np.empty(labels.shape, np.float32)
         for number, curve in enumerate(self.curves):
             own = labels % len(self.curves) == number
             confidence[own] = np.interp(belief[own], *curve)
@@ -30,19 +30,19 @@ class Calibration:
 
 
 def fit_calibration(
-    guesses: Sequence[Guess],
+    outputs: Sequence[Logits],
     found: Sequence[np.ndarray],
     truths: Sequence[np.ndarray],
     site_weights: Sequence[float],
 ) -> Calibration:
     from sklearn.isotonic import isotonic_regression
 
-    count = 2 if guesses[0].classes == 2 else 1
+    count = 2 if outputs[0].classes == 2 else 1
     centres = (np.arange(STEPS) + 0.5) / STEPS
     sums = PRIOR_SITES * np.tile([np.ones(STEPS), centres, centres], count)
-    for guess, labels, truth, weight in zip(guesses, found, truths, site_weights, strict=True):
+    for logits, labels, truth, weight in zip(outputs, found, truths, site_weights, strict=True):
         known = truth != VOID_SITE
-        belief = _belief(guess, labels)[known]
+        belief = _belief(logits, labels)[known]
         steps = STEPS * (labels[known] % count).astype(int) + (belief * STEPS).astype(int).clip(
             max=STEPS - 1
         )
@@ -68,5 +68,5 @@ def expected_score(labels: np.ndarray, confidence: np.ndarray, classes: int) -> 
     return float(hits / (hits + labels.size - right))
 
 
-def _belief(guess: Guess, labels: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(guess.of_each_class(), labels[None], 0)[0]
+def _belief(logits: Logits, labels: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(logits.class_probabilities(), labels[None], 0)[0]

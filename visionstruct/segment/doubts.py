@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from visionstruct.metrics.segmentation import class_confusion
-from visionstruct.segment.structured.pieces import Pieces
+from visionstruct.segment.structured.patches import Patches
 from visionstruct.summary import Doubt
 
 DOUBTED_SHARE = 0.25  # of the sites in question
 FEW_SITES = 50  # are added to those, so that a speck in an empty image is no strong doubt
 
 
-def doubted_masks(pieces: Pieces, names: Sequence[str]) -> Iterator[Doubt]:
+def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
     counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((len(names), len(names))))
-    views = {window.number: window.view for window in pieces.windows}
-    for window in pieces.windows:
+    views = {window.number: window.view for window in patches.windows}
+    for window in patches.windows:
         if not window.view.mirrored:
-            truth, found = window.truth.sites.labels, pieces.guess(window).labels
+            truth, found = window.truth.sites.labels, patches.logits(window).labels
             counts[window.number] += class_confusion(truth, found, len(names))[:, :-1]
     for number, own in counts.items():
         wrong = own - np.diag(own.diagonal())

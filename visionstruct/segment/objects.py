@@ -23,16 +23,16 @@ _EIGHT = np.ones((3, 3), bool)
 
 @storable("splitter/1")
 @dataclass(frozen=True)
-class Splitter:
+class Watershed:
     """Objects grow from their interiors, which are neither rims nor contacts."""
 
     rim_weight: float
     level: float  # from which a site is an interior
     smallest_seed: float = SMALLEST_SEED
 
-    def interiors(self, marks: np.ndarray) -> np.ndarray:
+    def interiors(self, boundaries: np.ndarray) -> np.ndarray:
         """From 0 to 255."""
-        rim, contact = marks
+        rim, contact = boundaries
         return (255 * (1 - self.rim_weight * rim) * (1 - contact)).astype(np.uint8)
 
     def split(self, region: np.ndarray, interiors: np.ndarray) -> np.ndarray | None:
@@ -51,7 +51,7 @@ class Splitter:
 def number_objects(
     labels: np.ndarray,
     things: Sequence[int],
-    splitter: Splitter | None = None,
+    watershed: Watershed | None = None,
     interiors: np.ndarray | None = None,
 ) -> tuple[np.ndarray, list[int]]:
     """A number from 1 for each object of the classes `things`, and the class of each."""
@@ -61,7 +61,9 @@ def number_objects(
         for region, box in enumerate(ndimage.find_objects(regions, count) if count else (), 1):
             own = regions[box] == region
             parts = (
-                splitter.split(own, interiors[box]) if splitter and interiors is not None else None
+                watershed.split(own, interiors[box])
+                if watershed and interiors is not None
+                else None
             )
             numbers[box][own] = len(classes) + (1 if parts is None else parts[own])
             classes += [thing] * (1 if parts is None else int(parts.max()))
@@ -79,20 +81,20 @@ def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> I
     )
 
 
-Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the guessed marks
+Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the boundary maps
 
 
-def choose_splitter(cases: Sequence[Case], things: Sequence[int]) -> Splitter | None:
+def choose_watershed(cases: Sequence[Case], things: Sequence[int]) -> Watershed | None:
     """The one with the best object F1, or None if splitting gains nothing."""
 
-    def f1(splitter: Splitter | None) -> float:
+    def f1(watershed: Watershed | None) -> float:
         counts = []
-        for sites, labels, marks in cases:
+        for sites, labels, boundaries in cases:
             assert sites.instances is not None
-            interiors = splitter.interiors(marks) if splitter else None
-            found = number_objects(labels, things, splitter, interiors)
+            interiors = watershed.interiors(boundaries) if watershed else None
+            found = number_objects(labels, things, watershed, interiors)
             counts.append(object_counts(sites.instances, found[0], sites.labels == VOID_SITE))
         return object_metrics(counts)["object_f1"]
 
-    candidates = [None, *(Splitter(*pair) for pair in product(RIM_WEIGHTS, LEVELS))]
+    candidates = [None, *(Watershed(*pair) for pair in product(RIM_WEIGHTS, LEVELS))]
     return max(candidates, key=f1)

@@ -13,18 +13,18 @@ from visionstruct.features.views import View
 from visionstruct.learning.preprocessing import doubted
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.confidence import Calibration, expected_score
 from visionstruct.segment.grid.resolution import Resolution, Tile
 from visionstruct.segment.grid.sites import shrunk
-from visionstruct.segment.objects import Splitter, number_objects
+from visionstruct.segment.objects import Watershed, number_objects
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.structured.grid_model import GridModel
-from visionstruct.segment.structured.pieces import Describer
+from visionstruct.segment.structured.patches import Describer
 from visionstruct.ssvm.workers import Threads
 
 
-@storable("mask-predictor/3")
+@storable("mask-predictor/3", watershed="splitter")
 @dataclass(frozen=True, eq=False)
 class MaskPredictor:
     resolution: Resolution
@@ -33,7 +33,7 @@ class MaskPredictor:
     legend: dict[int, str] | None  # each class's value and name, in order; None for a figure
     things: tuple[int, ...]  # the classes whose regions are objects
     calibration: Calibration | None
-    splitter: Splitter | None
+    watershed: Watershed | None
     without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
 
     def segment(self, wanted: Wanted, view: View, threads: int = 1) -> Segmentation:
@@ -49,35 +49,35 @@ class MaskPredictor:
                 whole[name][tile.pixels] = values[tile.own_pixels]
         if size := view.image.unzoomed:
             whole = {name: _unzoomed(name, values, size) for name, values in whole.items()}
-        return _finished(whole, wanted, self.things, self.splitter, self.model.classes)
+        return _finished(whole, wanted, self.things, self.watershed, self.model.classes)
 
     def _tile(self, wanted: Wanted, whole: Size, tile: Tile) -> dict[str, np.ndarray]:
         x0, y0, x1, y1 = tile.view.window or (0, 0, *whole)
         view, size = tile.view, (x1 - x0, y1 - y0)
         picture, evidence = self.describer(view, self.resolution.shape(view))
-        guess = evidence if isinstance(evidence, Guess) else None
+        logits = evidence if isinstance(evidence, Logits) else None
         x = self.model.terms(picture, evidence)
         if not np.isfinite(x).all():
             raise DataError(f"the features of {view.name} are NaN or infinite")
         labels = self.model.label(x)
-        maps = {"labels": self._enlarged(labels, guess, size)}
+        maps = {"labels": self._enlarged(labels, logits, size)}
         if wanted.without_pairwise and self.without_pairwise:
-            maps["without_pairwise"] = self._enlarged(self.without_pairwise.label(x), guess, size)
-        if (wanted.confidence or wanted.expected_score) and guess and self.calibration:
-            confidence = self.calibration(guess, labels)
+            maps["without_pairwise"] = self._enlarged(self.without_pairwise.label(x), logits, size)
+        if (wanted.confidence or wanted.expected_score) and logits and self.calibration:
+            confidence = self.calibration(logits, labels)
             if view.image.unfamiliar:
                 confidence = doubted(confidence, 1 / self.model.classes)
             maps["confidence"] = _resized(np.rint(255 * confidence), size)
-        if wanted.objects and guess and self.splitter:
-            maps["interiors"] = _resized(self.splitter.interiors(guess.marks), size)
+        if wanted.objects and logits and self.watershed:
+            maps["interiors"] = _resized(self.watershed.interiors(logits.boundaries), size)
         return maps
 
-    def _enlarged(self, labels: np.ndarray, guess: Guess | None, size: Size) -> np.ndarray:
-        """Each site keeps its label, and the guess places the boundary between two sites."""
+    def _enlarged(self, labels: np.ndarray, logits: Logits | None, size: Size) -> np.ndarray:
+        """Each site keeps its label, and the logits place the boundary between two sites."""
         kind = np.min_scalar_type(self.model.classes - 1)
         if labels.shape == size[::-1]:
             return labels.astype(kind)
-        shares = guess.of_each_class() if guess else None
+        shares = logits.class_probabilities() if logits else None
         best, most = np.zeros(size[::-1], kind), np.zeros(size[::-1], np.uint8)
         for label in np.flatnonzero(np.bincount(labels.ravel())):
             own = labels == label
@@ -100,12 +100,12 @@ def _finished(
     whole: dict[str, np.ndarray],
     wanted: Wanted,
     things: tuple[int, ...],
-    splitter: Splitter | None,
+    watershed: Watershed | None,
     count: int,
 ) -> Segmentation:
     classes, interiors = list[int](), whole.pop("interiors", None)
     if wanted.objects:
-        whole["objects"], classes = number_objects(whole["labels"], things, splitter, interiors)
+        whole["objects"], classes = number_objects(whole["labels"], things, watershed, interiors)
     score = None
     if "confidence" in whole:
         score = expected_score(whole["labels"], whole["confidence"], count)

@@ -15,12 +15,13 @@ from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.grid.survey import choose_resolution
 from visionstruct.segment.grid.truth import MaskTruth
-from visionstruct.segment.objects import choose_splitter
+from visionstruct.segment.objects import choose_watershed
 from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.pipelines import choose_pipeline
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor
-from visionstruct.segment.structured.features import fit_pieces, fit_terms
+from visionstruct.segment.structured.features import fit_patches, fit_terms
 from visionstruct.segment.structured.learner import NAME, MaskLearner
-from visionstruct.segment.weak.training import FRAMED_GRID, resolution_for_strokes
+from visionstruct.segment.weak.training import OBJECT_CENTRIC_GRID, resolution_for_strokes
 from visionstruct.ssvm.kernels import intersection
 
 HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
@@ -38,37 +39,40 @@ def train(
 ) -> Trained[AnyPredictor]:
     examples = [example for example in examples if example.truth.present]
     resolution = _resolution(tuner, options, examples, len(legend), histograms)
-    pieces = fit_pieces(tuner, options, examples, resolution, len(legend), histograms)
+    backbone = tuner.workspace.backbone is not None
+    pipeline = choose_pipeline(options, resolution, len(legend), histograms, backbone)
+    patches = fit_patches(tuner, pipeline, examples, resolution, len(legend))
     mean = mean_mask(example.truth.labels() for example in examples)
-    learner = MaskLearner(tuner, options, pieces, fit_terms(tuner, options, pieces), mean)
-    if options.loss == "weighted":
-        learner.choose_emphasis(examples)
+    learner = MaskLearner(
+        tuner, options, pipeline, patches, fit_terms(tuner, options, patches), mean
+    )
+    if pipeline.class_weight is None:
+        learner.choose_class_weight(examples)
     model, fit = tuner.fit(NAME, learner, examples)
 
     things = tuple(n for n, name in enumerate(legend.values()) if not is_ground(name))
-    calibration = splitter = None
-    if not histograms:
+    calibration = watershed = None
+    if pipeline.network:
         judged, found = learner.labelled(model, examples)
-        guesses, truths = list(map(pieces.guess, judged)), [piece.truth.sites for piece in judged]
-        weights = [piece.weight / piece.truth.sites.counts(len(legend)).sum() for piece in judged]
-        calibration = fit_calibration(guesses, found, [sites.labels for sites in truths], weights)
+        logits, truths = list(map(patches.logits, judged)), [patch.truth.sites for patch in judged]
+        weights = [patch.weight / patch.truth.sites.counts(len(legend)).sum() for patch in judged]
+        calibration = fit_calibration(logits, found, [sites.labels for sites in truths], weights)
         if truths[0].instances is not None:
-            cases = list(zip(truths, found, (guess.marks for guess in guesses), strict=True))
-            splitter = choose_splitter(cases, things)
+            cases = list(zip(truths, found, (logits.boundaries for logits in logits), strict=True))
+            watershed = choose_watershed(cases, things)
     named = legend if options.classes else None
     predictor = MaskPredictor(
         resolution,
-        pieces.describer,
+        patches.describer,
         model,
         named,
         things,
         calibration,
-        splitter,
+        watershed,
         learner.without_pairwise(examples, fit.C),
     )
     names = list(legend.values())
-    drawn_whole = not (histograms or options.strokes or options.from_boxes)
-    doubts = doubted_masks(pieces, names) if drawn_whole else ()
+    doubts = doubted_masks(patches, names) if pipeline.network and not pipeline.complete else ()
     return Trained(
         predictor, names[learner.shares.argmax()] if named else mean, [fit], None, doubts
     )
@@ -98,7 +102,10 @@ def _resolution(
     else:
         resolution, reason = choose_resolution(examples, classes)
         if options.from_boxes and resolution.grid:  # an object has finer parts than its box
-            resolution, reason = Resolution(FRAMED_GRID), "since the boxes are few and large"
+            resolution, reason = (
+                Resolution(OBJECT_CENTRIC_GRID),
+                "since the boxes are few and large",
+            )
     tuner.workspace.progress.note(f"grid: {resolution.describe()}, {reason}")
     heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
     return (

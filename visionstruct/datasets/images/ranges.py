@@ -46,6 +46,8 @@ def learn_intensities(
         found = replace(found, white=None)
     _refuse_other_channels(images, found, "most of the images have")
     ends = np.array([own_range(bands, found) for bands in all_bands])
+    if (holds_data := ends.any(axis=(1, 2))).any():  # a tile of no-data alone measures as zeros
+        ends = ends[holds_data]
     low = np.percentile(ends[:, 0], _ODD_IMAGES, axis=0, method="lower")
     high = np.percentile(ends[:, 1], 100 - _ODD_IMAGES, axis=0, method="higher")
     high = np.where(high > low, high, np.maximum(ends[:, 1].max(axis=0), low + 1))

@@ -1,1 +1,1 @@
-"""The site classifier, whose guesses are the features of the structured model."""
+"""The site classifier, whose logits are the features of the structured model."""

@@ -1,4 +1,4 @@
-"""Networks in a row, each of which sees the picture and the guess of the one before."""
+"""Networks in a row, each of which sees the picture and the logits of the one before."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from visionstruct.persistence.archive import storable
 from visionstruct.segment.classifier.context import local_context, scene_context
 from visionstruct.segment.classifier.filters import FilterBank
 from visionstruct.segment.classifier.gist import Gist
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.classifier.network import SiteNetwork
 from visionstruct.segment.classifier.pyramid import Pyramid, joined
 from visionstruct.segment.classifier.scene import SceneFeatures, planes
@@ -20,7 +20,7 @@ from visionstruct.segment.classifier.scene import SceneFeatures, planes
 
 @storable("site-evidence/1")
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class SiteFeatures:
     """The features that need no masks."""
 
     filters: FilterBank
@@ -29,48 +29,48 @@ class Evidence:
     token_level: int
 
 
-class Sight:
-    """The evidence in one view, made once for all the stages."""
+class FeaturePyramid:
+    """The features in one view, made once for all the stages."""
 
-    def __init__(self, evidence: Evidence, view: View, shape: Shape, gist: np.ndarray | None):
-        self.filters, self.colours = evidence.filters, None
-        self.picture = evidence.filters.picture(view, shape)
-        self.pyramid = evidence.filters(self.picture, view.is_photo)
-        if evidence.scene:
+    def __init__(self, features: SiteFeatures, view: View, shape: Shape, gist: np.ndarray | None):
+        self.filters, self.colours = features.filters, None
+        self.picture = features.filters.picture(view, shape)
+        self.pyramid = features.filters(self.picture, view.is_photo)
+        if features.scene:
             self.colours = ColourModel(lab(view.pixels(shape)))
-            self.pyramid = joined(self.pyramid, evidence.scene(view, shape, self.colours))
-        if evidence.tokens:
-            level = self.pyramid[evidence.token_level]
-            tokens = planes(evidence.tokens(view, level.shape[1:]))
-            self.pyramid[evidence.token_level] = np.concatenate([level, tokens])
+            self.pyramid = joined(self.pyramid, features.scene(view, shape, self.colours))
+        if features.tokens:
+            level = self.pyramid[features.token_level]
+            tokens = planes(features.tokens(view, level.shape[1:]))
+            self.pyramid[features.token_level] = np.concatenate([level, tokens])
         if gist is not None:
             flat = gist[:, None, None] * np.ones_like(self.pyramid[-1][0])
             self.pyramid[-1] = np.concatenate([self.pyramid[-1], flat], dtype=np.float32)
 
-    def given(self, guess: Guess | None) -> Pyramid:
-        if guess is None:
+    def given(self, logits: Logits | None) -> Pyramid:
+        if logits is None:
             return self.pyramid
-        context = [local_context(guess, self.filters.levels, self.filters.line_reach)]
+        context = [local_context(logits, self.filters.levels, self.filters.line_reach)]
         if self.colours:
-            context.append(scene_context(guess, self.picture, self.colours))
+            context.append(scene_context(logits, self.picture, self.colours))
         return joined(self.pyramid, *context)
 
 
-@storable("site-cascade/1")
+@storable("site-cascade/1", features="evidence")
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    evidence: Evidence
+    features: SiteFeatures
     gist: Gist | None
     stages: tuple[tuple[SiteNetwork, ...], ...]  # the networks of a stage are averaged
     weights: tuple[float, ...]  # of each stage's scores in the result
     classes: int
 
-    def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, Guess]:
-        """The view's picture, and the guess."""
-        sight = Sight(self.evidence, view, shape, self.gist(view) if self.gist else None)
-        guess, blended = None, np.zeros((), np.float32)
+    def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, Logits]:
+        """The view's picture, and the logits."""
+        seen = FeaturePyramid(self.features, view, shape, self.gist(view) if self.gist else None)
+        logits, blended = None, np.zeros((), np.float32)
         for networks, weight in zip(self.stages, self.weights, strict=True):
-            pyramid = sight.given(guess)
+            pyramid = seen.given(logits)
             scores = sum(network(pyramid) for network in networks) / np.float32(len(networks))
-            guess, blended = Guess(np.asarray(scores), self.classes), blended + weight * scores
-        return sight.picture, Guess(np.asarray(blended), self.classes)
+            logits, blended = Logits(np.asarray(scores), self.classes), blended + weight * scores
+        return seen.picture, Logits(np.asarray(blended), self.classes)

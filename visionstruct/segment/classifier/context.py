@@ -1,4 +1,4 @@
-"""What one stage's guess tells the next about each site's surroundings."""
+"""What one stage's logits tell the next about each site's surroundings."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -6,29 +6,29 @@ from scipy.ndimage import gaussian_filter
 from visionstruct.features.classic.colour import ColourModel
 from visionstruct.features.grids import blur, positions
 from visionstruct.segment.classifier.filters import lines_of, shape_of
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.classifier.pyramid import Pyramid, halvings, smooth
 from visionstruct.segment.classifier.scene import planes, ring
 
 
-def local_context(guess: Guess, levels: int, line_reach: int) -> Pyramid:
-    """The guess at each scale and, for a figure, its ridges and lines."""
-    odds = guess.odds / 4
-    shares = halvings(np.concatenate([guess.shares, guess.marks]), levels)
+def local_context(logits: Logits, levels: int, line_reach: int) -> Pyramid:
+    """The logits at each scale and, for a figure, their ridges and lines."""
+    odds = logits.log_odds / 4
+    shares = halvings(np.concatenate([logits.probabilities, logits.boundaries]), levels)
     pyramid = [[level] for level in shares]
     pyramid[0].append(odds)
-    if guess.classes == 2:
+    if logits.classes == 2:
         for own, level in zip(pyramid[:3], shares, strict=False):
             own += [shape_of(smooth(level[:1])), lines_of(level[0], line_reach)]
         pyramid[0].append(shape_of(smooth(odds)))
     return [np.concatenate(level) for level in pyramid]
 
 
-def scene_context(guess: Guess, picture: np.ndarray, colours: ColourModel) -> Pyramid:
-    """The guess over the whole picture: its layout, and what it says of each colour."""
-    shares = guess.shares
+def scene_context(logits: Logits, picture: np.ndarray, colours: ColourModel) -> Pyramid:
+    """The logits over the whole picture: their layout, and what they say of each colour."""
+    shares = logits.probabilities
     levels = halvings(shares, 4)
-    if guess.classes > 2:
+    if logits.classes > 2:
         whole = np.sqrt(shares.mean(axis=(1, 2), keepdims=True)) * np.ones_like(levels[3])
         coarse = np.concatenate([whole, np.sqrt(ring(levels[3], 2, 4))])
         return [_by_colour(shares, colours), levels[1][:0], levels[2][:0], coarse]

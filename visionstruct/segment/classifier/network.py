@@ -23,11 +23,11 @@ class Rows(NamedTuple):
 
     features: np.ndarray  # (sites, features)
     labels: np.ndarray  # the class of each
-    marks: np.ndarray  # (sites, marks) of 0 and 1: further things to tell, each on its own
+    boundaries: np.ndarray  # (sites, maps) of 0 and 1
     weights: np.ndarray
 
 
-class Recipe(NamedTuple):
+class Hyperparameters(NamedTuple):
     hidden: tuple[int, ...]
     stages: int
     sites: int  # drawn for each stage
@@ -39,7 +39,7 @@ class Recipe(NamedTuple):
 @storable("site-network/1")
 @dataclass(frozen=True, eq=False)
 class SiteNetwork:
-    layers: tuple[Affine, ...]  # the last gives a score for each class, then one for each mark
+    layers: tuple[Affine, ...]  # the last gives the logits of the classes, then of the boundaries
 
     def on_rows(self, features: np.ndarray) -> np.ndarray:
         return outputs_of(self.layers, features)
@@ -70,18 +70,22 @@ def _projected(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
 
 
 def fit_network(
-    rows: Rows, chosen: np.ndarray, classes: int, recipe: Recipe, seed: int
+    rows: Rows, chosen: np.ndarray, classes: int, hyperparameters: Hyperparameters, seed: int
 ) -> SiteNetwork:
     """Minimise the weighted cross-entropy of the `chosen` rows."""
     random = np.random.default_rng(seed)
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
-    sizes = [len(mean), *recipe.hidden, classes + rows.marks.shape[1]]
-    optimiser = AdamW(sizes, LEARNING_RATE, recipe.decay, random)
+    sizes = [len(mean), *hyperparameters.hidden, classes + rows.boundaries.shape[1]]
+    optimiser = AdamW(sizes, LEARNING_RATE, hyperparameters.decay, random)
     # Drawing masks afresh would cost more than the rest of a step.
-    masks = (random.random((2 * BATCH, len(mean))) >= recipe.dropout) * gain / (1 - recipe.dropout)
+    masks = (
+        (random.random((2 * BATCH, len(mean))) >= hyperparameters.dropout)
+        * gain
+        / (1 - hyperparameters.dropout)
+    )
     masks = masks.astype(np.float32)
-    epochs = min(max(recipe.epochs, FEWEST_STEPS * BATCH / len(chosen)), MOST_EPOCHS)
+    epochs = min(max(hyperparameters.epochs, FEWEST_STEPS * BATCH / len(chosen)), MOST_EPOCHS)
     steps = max(round(epochs * len(chosen) / BATCH), 3 * WARM_UP_STEPS)
     order = np.concatenate(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]
@@ -91,7 +95,7 @@ def fit_network(
         inputs = rows.features[batch]
         inputs -= mean
         inputs *= masks[random.integers(BATCH) :][:BATCH]
-        truth = rows.labels[batch], rows.marks[batch], rows.weights[batch] * scale
+        truth = rows.labels[batch], rows.boundaries[batch], rows.weights[batch] * scale
         optimiser.take(step, steps, inputs, partial(loss_slope, *truth))
     (weights, offset), *later = optimiser.layers
     weights = weights * gain[:, None]
@@ -99,18 +103,18 @@ def fit_network(
 
 
 def loss_slope(
-    labels: np.ndarray, marks: np.ndarray, weights: np.ndarray, scores: np.ndarray
+    labels: np.ndarray, boundaries: np.ndarray, weights: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
     """The gradient of the weighted sum of `cross_entropies`, in place of the scores."""
-    classes = scores.shape[1] - marks.shape[1]
+    classes = scores.shape[1] - boundaries.shape[1]
     scores[:, :classes] = softmax(scores[:, :classes])
     scores[np.arange(len(labels)), labels] -= 1
-    scores[:, classes:] = expit(np.maximum(scores[:, classes:], -30)) - marks
+    scores[:, classes:] = expit(np.maximum(scores[:, classes:], -30)) - boundaries
     scores *= weights[:, None]
     return scores
 
 
-def cross_entropies(scores: np.ndarray, labels: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    classes = scores.shape[1] - marks.shape[1]
-    of_marks = np.logaddexp(0, scores[:, classes:] * (1 - 2.0 * marks)).sum(axis=1)
-    return of_marks - np.log(softmax(scores[:, :classes])[np.arange(len(labels)), labels])
+def cross_entropies(scores: np.ndarray, labels: np.ndarray, boundaries: np.ndarray) -> np.ndarray:
+    classes = scores.shape[1] - boundaries.shape[1]
+    of_boundaries = np.logaddexp(0, scores[:, classes:] * (1 - 2.0 * boundaries)).sum(axis=1)
+    return of_boundaries - np.log(softmax(scores[:, :classes])[np.arange(len(labels)), labels])

@@ -13,7 +13,7 @@ TILE = 768  # sites along a side at most; its features take about 400 MB
 TILES_AT_ONCE = 2  # on any number of cores, so as to bound the memory
 SMALL_TILE = 320  # for a backbone, whose tokens it makes finer, and for terms that need more memory
 MARGIN = 64  # sites that a tile sees beyond those that it labels
-LARGEST_FRAME = 192  # sites; the features of a whole scene cost too much on a finer grid
+LARGEST_OBJECT_CENTRIC = 192  # sites; the features of a whole scene cost too much on a finer grid
 
 _ALIGNMENT = 16  # so that every tile's pyramid has the same cells
 
@@ -38,9 +38,9 @@ class Resolution:
     margin: int = MARGIN
 
     @property
-    def framed(self) -> bool:
+    def object_centric(self) -> bool:
         """Whether a picture is seen as one scene."""
-        return bool(self.grid and self.grid <= LARGEST_FRAME)
+        return bool(self.grid and self.grid <= LARGEST_OBJECT_CENTRIC)
 
     def describe(self) -> str:
         if self.grid:

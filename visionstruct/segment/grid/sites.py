@@ -15,18 +15,18 @@ CONTACT_REACH = 2  # sites; objects this close are apt to merge in a prediction
 @dataclass(frozen=True, eq=False)
 class Sites:
     labels: np.ndarray  # class numbers, or VOID_SITE
-    marks: np.ndarray  # a boolean stack: the rims and, for numbered objects, where they touch
+    boundaries: np.ndarray  # a boolean stack: the rims and, for numbered objects, where they touch
     instances: np.ndarray | None
     choices: np.ndarray | None = None  # where boxes leave a label hidden, as in `PartlyKnown`
 
     @classmethod
     def of(cls, labels: np.ndarray, instances: np.ndarray | None) -> "Sites":
-        marks = [_varies(labels, labels != VOID_SITE, 1)]
+        boundaries = [_varies(labels, labels != VOID_SITE, 1)]
         if instances is not None:
             instances = instances.copy()  # a window must not keep its whole image in memory
-            marks[0] |= _varies(instances, labels != VOID_SITE, 1)
-            marks.append(_varies(instances, instances > 0, CONTACT_REACH))
-        return cls(labels.copy(), np.stack(marks), instances)
+            boundaries[0] |= _varies(instances, labels != VOID_SITE, 1)
+            boundaries.append(_varies(instances, instances > 0, CONTACT_REACH))
+        return cls(labels.copy(), np.stack(boundaries), instances)
 
     @property
     def shape(self) -> Shape:
@@ -37,7 +37,7 @@ class Sites:
 
     def part(self, place: tuple[slice, slice]) -> "Sites":
         instances, choices = (a if a is None else a[place] for a in (self.instances, self.choices))
-        return Sites(self.labels[place], self.marks[:, *place], instances, choices)
+        return Sites(self.labels[place], self.boundaries[:, *place], instances, choices)
 
     def flipped(self) -> "Sites":
         mirrored = self.part((slice(None), slice(None, None, -1)))

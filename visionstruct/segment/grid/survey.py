@@ -41,7 +41,7 @@ def choose_resolution(
 
     longest = np.median([max(view.size) for view, _ in masks])
     candidates = [Resolution(None, n) for n in STRIDES if longest >= n * FEWEST_SITES]
-    if fill_their_frame(masks, classes):
+    if are_object_centric(masks, classes):
         candidates = [*map(Resolution, GRIDS), *candidates]
     candidates.append(Resolution(None))
     place = next(
@@ -53,7 +53,7 @@ def choose_resolution(
     return chosen, reason
 
 
-def fill_their_frame(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:
+def are_object_centric(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:
     few = np.median([_regions(labels, classes) for _, labels in masks]) < MANY_REGIONS
     return bool(few) and _kept(masks, Resolution(ROUGH_GRID), classes) >= ROUGH_ENOUGH
 

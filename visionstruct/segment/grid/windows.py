@@ -12,7 +12,7 @@ from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.weak.truth import strokes_on_sites
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
-GUESSED_VALUES = 64_000_000  # the sites of all windows, times the scores that each gets
+MOST_LOGITS = 64_000_000  # the sites of all windows, times the scores that each gets
 
 
 def training_windows(
@@ -33,7 +33,7 @@ def training_windows(
         for tile in cutter.tiles(example.view)
     ]
     sizes = np.array([np.prod(cutter.shape(view)) for _, view, _ in everything])
-    weights, budget = np.ones(len(sizes)), GUESSED_VALUES / (classes + 2)
+    weights, budget = np.ones(len(sizes)), MOST_LOGITS / (classes + 2)
     if sizes.sum() > budget:
         counts = [
             np.bincount(labels[tile.place].ravel() + 1, minlength=classes + 1)[1:]

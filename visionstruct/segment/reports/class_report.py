@@ -47,8 +47,8 @@ def evaluate_classes(
     total, plain = counts.sum(axis=0), None
     if without_pairwise:
         plain = class_metrics(np.sum(list(map(class_counts, truths, without_pairwise)), axis=0))
-    guessed = np.zeros_like(total)
-    guessed[:, names.index(commonest) if commonest in names else -1] = total.sum(axis=1)
+    has_classifier = np.zeros_like(total)
+    has_classifier[:, names.index(commonest) if commonest in names else -1] = total.sum(axis=1)
     per_class = {
         name: {"pixels": int(row.sum()), "accuracy": float(accuracy), "iou": float(iou)}
         for name, row, accuracy, iou in zip(names, total, *class_figures(total), strict=True)
@@ -61,7 +61,7 @@ def evaluate_classes(
         figures=class_metrics(total),
         wording=FIGURES,
         interval=mean_iou_interval(counts),
-        baseline=class_metrics(guessed),
+        baseline=class_metrics(has_classifier),
         baseline_rule=f"always answers “{commonest}”",
         details={
             "per_class": per_class,

@@ -19,8 +19,9 @@ from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.grid.windows import training_windows
 from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.pipelines import Pipeline
 from visionstruct.segment.structured.learner import class_shares
-from visionstruct.segment.structured.pieces import Describer, Piece, Pieces
+from visionstruct.segment.structured.patches import Describer, Patch, Patches
 from visionstruct.segment.structured.terms import SUPERPIXEL_SITES, Terms, usual_step
 from visionstruct.segment.weak.training import completed
 
@@ -29,56 +30,56 @@ MEASURED_WINDOWS = 24  # enough to know the usual contrast, and to find a kernel
 SQUARED_SCALE = 2.5  # of the features, over the figure's share: errors are about as rare as it is
 
 
-def fit_pieces(
+def fit_patches(
     tuner: Tuner,
-    options: SegmentOptions,
+    pipeline: Pipeline,
     examples: Sequence[Example[MaskTruth]],
     resolution: Resolution,
     classes: int,
-    histograms: bool,
-) -> Pieces:
+) -> Patches:
     workspace, seed = tuner.workspace, tuner.settings.seed
-    windows = training_windows(examples, resolution, classes, seed, options.strokes)
+    windows = training_windows(examples, resolution, classes, seed, pipeline.sparse)
     if np.count_nonzero(sum(window.truth.counts(classes) for window in windows)) < 2:
         raise DataError(f"the masks hold one class with {resolution.describe()}; see --grid")
-    if options.strokes or options.from_boxes:
+    if pipeline.complete:
         windows = completed(tuner, windows, examples, resolution, classes)
-    framed = resolution.framed
-    if options.mirror and (framed or histograms):  # the filters alone see no difference
+    if pipeline.mirror:
         windows = with_mirrors(windows, Sites.flipped)
     views = workspace.prepared(views_of(windows))
     describer: Describer
     scores: Sequence[np.ndarray | None] = [None] * len(windows)
-    if histograms:
+    if pipeline.network is None:
         words = workspace.fit_features(fit_words, (WORDS, resolution.grid), views, seed)
         describer = HistogramDescriber(SiteHistograms(words))
     else:
-        known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.marks) for w in windows]
-        recipe = "cascade", workspace.backbone, known, classes, framed, seed, options.strokes
+        known = [
+            (w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in windows
+        ]
+        recipe = "cascade", workspace.backbone, known, classes, pipeline.classifier, seed
         describer, scores = fit_once(
-            recipe, CrossFitting(workspace, windows, classes, framed, seed, options.strokes).fit
+            recipe, CrossFitting(workspace, windows, classes, pipeline, seed).fit
         )
-    pieces = [w.with_truth(Piece(w.truth, own)) for w, own in zip(windows, scores, strict=True)]
-    return Pieces(pieces, resolution, describer, classes, seed)
+    patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=True)]
+    return Patches(patches, resolution, describer, classes, seed)
 
 
-def fit_terms(tuner: Tuner, options: SegmentOptions, pieces: Pieces) -> Terms:
-    some = pieces.windows[:: len(pieces.windows) // MEASURED_WINDOWS + 1]
-    described = [pieces.described(window) for window in some]
-    guessed = isinstance(pieces.describer, Cascade)
-    rarity = 1 / class_shares(pieces).min() if pieces.classes == 2 else 4
+def fit_terms(tuner: Tuner, options: SegmentOptions, patches: Patches) -> Terms:
+    some = patches.windows[:: len(patches.windows) // MEASURED_WINDOWS + 1]
+    described = [patches.described(window) for window in some]
+    has_classifier = isinstance(patches.describer, Cascade)
+    rarity = 1 / class_shares(patches).min() if patches.classes == 2 else 4
     terms = Terms(
         usual_step([picture for picture, _ in described]),
-        float(np.sqrt(SQUARED_SCALE * rarity)) if guessed else 1.0,
-        guessed,
+        float(np.sqrt(SQUARED_SCALE * rarity)) if has_classifier else 1.0,
+        has_classifier,
         SUPERPIXEL_SITES if options.higher_order else (),
     )
     if not (size := options.kernel_map):
         return terms
-    random, rows = np.random.default_rng(pieces.seed), []
+    random, rows = np.random.default_rng(patches.seed), []
     for picture, evidence in described:
         unaries = terms.unaries(picture, evidence)
         rows.append(random.permutation(unaries.reshape(len(unaries), -1).T)[:size])
     points = np.concatenate(rows)
     kernel = tuner.kernel(options.kernel, points)
-    return replace(terms, kernel_map=fit_kernel_map(points, kernel, size, pieces.seed))
+    return replace(terms, kernel_map=fit_kernel_map(points, kernel, size, patches.seed))

@@ -33,8 +33,8 @@ class GridModel:
             )
         return GridProblem(*form, neighbours=8, ratio=ratio, truncation=self.truncation)
 
-    def class_problem(self, prices: np.ndarray) -> ClassGridProblem:
-        return ClassGridProblem(prices, self.terms.contrasts, self.pairwise != "none")
+    def class_problem(self, costs: np.ndarray) -> ClassGridProblem:
+        return ClassGridProblem(costs, self.terms.contrasts, self.pairwise != "none")
 
     def trusting_weights(self) -> np.ndarray:
         """For several classes: the classifier's own answer. Far from it, the oracle is slow."""

@@ -19,8 +19,9 @@ from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.options import SegmentOptions
+from visionstruct.segment.pipelines import Pipeline
 from visionstruct.segment.structured.grid_model import GridModel, site_rows
-from visionstruct.segment.structured.pieces import Piece, Pieces
+from visionstruct.segment.structured.patches import Patch, Patches
 from visionstruct.segment.structured.terms import Terms
 from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.gram import Gram
@@ -30,53 +31,51 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 NAME = "the segmenter"
-USUAL_C = 1000.0
-USUAL_HISTOGRAM_C = 10_000.0  # histograms sum to one, so they are shorter
-# The model has a few dozen weights, so many small pieces serve it better than a few whole images.
+# The model has a few dozen weights, so many small patches serve it better than a few whole images.
 FITTED_SIDE, FITTED_SITES = 128, 1_200_000
 JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
 CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
-# And for strokes, where a user waits to paint more. Whole pictures need more than tiles do, or one
-# that was guessed badly would rule.
-STROKE_SHARES = {True: 0.25, False: 0.08}
-COMPLETED_RATIO = 3.0  # completing a large figure from strokes loses its thin parts
-COMPLETED_SHARE = 0.1  # of C: completed masks came from a cut, which a large C would only copy
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
 POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
 
 Images = Sequence[Example[MaskTruth]]
-_Judged = tuple[list[Example[Piece]], list[Stored[View]]]
+_Judged = tuple[list[Example[Patch]], list[Stored[View]]]
 
 
 class MaskLearner:
     def __init__(
-        self, tuner: Tuner, options: SegmentOptions, pieces: Pieces, terms: Terms, mean: np.ndarray
+        self,
+        tuner: Tuner,
+        options: SegmentOptions,
+        pipeline: Pipeline,
+        patches: Patches,
+        terms: Terms,
+        mean: np.ndarray,
     ) -> None:
-        self.tuner, self.options, self.pieces, self.mean = tuner, options, pieces, mean
-        self.blank = GridModel(terms, pieces.classes, options.pairwise, np.zeros(0))
-        self.shares = class_shares(pieces)
-        self.ladder = RATIOS if pieces.classes == 2 else POWERS
-        self.emphasis: float = 1 if options.loss == "balanced" else self.ladder[0]
-        self.start = None if pieces.classes == 2 else self.blank.trusting_weights()
+        self.tuner, self.options, self.pipeline = tuner, options, pipeline
+        self.patches, self.mean = patches, mean
+        self.blank = GridModel(terms, patches.classes, options.pairwise, np.zeros(0))
+        self.shares = class_shares(patches)
+        self.ladder = RATIOS if patches.classes == 2 else POWERS
+        self.class_weight = (
+            self.ladder[0] if pipeline.class_weight is None else pipeline.class_weight
+        )
+        self.start = None if patches.classes == 2 else self.blank.trusting_weights()
         self._exact_kernel = options.kernel != "linear" and not options.kernel_map
         self._judged: dict[frozenset[int], _Judged] = {}
 
     def stratum(self, truth: MaskTruth) -> int:
         return min(truth.present, key=lambda number: self.shares[number], default=-1)
 
-    def choose_emphasis(self, examples: Images) -> None:
+    def choose_class_weight(self, examples: Images) -> None:
         """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
-        if self.options.strokes:  # they show no true IoU to choose by
-            if self.pieces.classes == 2 and self.pieces.resolution.framed:
-                self.emphasis = COMPLETED_RATIO
-            return
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
-        if len(held) < MIN_HELD_OUT:  # the classifier's guesses are held out all the same
+        if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
             kept = held = list(examples)
-        best, chosen, misses = -1.0, (self.emphasis, self.start), 0
-        for emphasis in self.ladder:
-            self.emphasis = emphasis
+        best, chosen, misses = -1.0, (self.class_weight, self.start), 0
+        for class_weight in self.ladder:
+            self.class_weight = class_weight
             if self.tuner.should_stop():
                 break
             with self.pose(kept) as posed:
@@ -84,29 +83,24 @@ class MaskLearner:
                 score = self.score(posed.predictor(w), held)
             self.start = w if posed.transferable else None
             if score > best + NO_GAIN:
-                best, chosen, misses = score, (self.emphasis, self.start), 0
+                best, chosen, misses = score, (self.class_weight, self.start), 0
             # A model that finds nothing at all says nothing of the next ratio.
             elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
                 break
-        self.emphasis, self.start = chosen
+        self.class_weight, self.start = chosen
         self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
 
     @contextmanager
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
-        guessed = self.blank.terms.guessed
-        pieces, inputs = self._inputs(examples, FITTED_SIDE, FITTED_SITES if guessed else np.inf)
-        sites = [piece.truth.sites for piece in pieces]
+        has_classifier = self.blank.terms.has_classifier
+        patches, inputs = self._inputs(
+            examples, FITTED_SIDE, FITTED_SITES if has_classifier else np.inf
+        )
+        sites = [patch.truth.sites for patch in patches]
         opened = self._with_kernel if self._exact_kernel else self._linear
-        with opened(inputs, sites, weights_of(pieces)) as (run, predictor):
-            usual_C = USUAL_C if guessed else USUAL_HISTOGRAM_C
-            variant = (
-                self._variant
-                if self.options.loss == "weighted" and not self.options.strokes
-                else ""
-            )
-            largest_C = np.inf
-            if self.options.strokes or self.options.from_boxes:
-                usual_C = largest_C = usual_C * COMPLETED_SHARE
+        with opened(inputs, sites, weights_of(patches)) as (run, predictor):
+            variant = self._variant if self.pipeline.class_weight is None else ""
+            usual_C, largest_C = self.pipeline.usual_C, self.pipeline.largest_C
             transferable = not self._exact_kernel
             yield Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
 
@@ -114,16 +108,16 @@ class MaskLearner:
         return self._score(*self.labelled(predictor, examples))
 
     def baseline_score(self, examples: Images) -> float:
-        pieces = self._judged_on(examples)[0]
-        shapes = [piece.truth.sites.shape for piece in pieces]
-        if self.pieces.classes == 2 and self.pieces.resolution.grid:
-            return self._score(pieces, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
+        patches = self._judged_on(examples)[0]
+        shapes = [patch.truth.sites.shape for patch in patches]
+        if self.patches.classes == 2 and self.patches.resolution.grid:
+            return self._score(patches, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
         return self.chance_score(examples)
 
     def chance_score(self, examples: Images) -> float:
-        pieces = self._judged_on(examples)[0]
-        label = 1 if self.pieces.classes == 2 else self.shares.argmax()
-        return self._score(pieces, [np.full(piece.truth.sites.shape, label) for piece in pieces])
+        patches = self._judged_on(examples)[0]
+        label = 1 if self.patches.classes == 2 else self.shares.argmax()
+        return self._score(patches, [np.full(patch.truth.sites.shape, label) for patch in patches])
 
     def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
         """The same fit with unary terms alone, which shows what the others add."""
@@ -137,22 +131,22 @@ class MaskLearner:
 
     def labelled(
         self, model: GridModel, examples: Images
-    ) -> tuple[list[Example[Piece]], list[np.ndarray]]:
-        pieces, inputs = self._judged_on(examples)
+    ) -> tuple[list[Example[Patch]], list[np.ndarray]]:
+        patches, inputs = self._judged_on(examples)
         workspace = self.tuner.workspace
-        return pieces, workspace.map("validating", model.label, inputs, here=bool(model.unaries))
+        return patches, workspace.map("validating", model.label, inputs, here=bool(model.unaries))
 
     @property
     def _variant(self) -> str:
-        if self.pieces.classes == 2:
-            return f"a miss costing {self.emphasis:g}"
-        return f"class costs as rarity^{self.emphasis:g}"
+        if self.patches.classes == 2:
+            return f"a miss costing {self.class_weight:g}"
+        return f"class costs as rarity^{self.class_weight:g}"
 
-    def _score(self, pieces: Sequence[Example[Piece]], found: Sequence[np.ndarray]) -> float:
-        counts = np.zeros((self.pieces.classes, self.pieces.classes + 1))
-        for piece, labels in zip(pieces, found, strict=True):
-            own = class_confusion(piece.truth.sites.labels, labels, self.pieces.classes)
-            counts += piece.weight * own / own.sum()
+    def _score(self, patches: Sequence[Example[Patch]], found: Sequence[np.ndarray]) -> float:
+        counts = np.zeros((self.patches.classes, self.patches.classes + 1))
+        for patch, labels in zip(patches, found, strict=True):
+            own = class_confusion(patch.truth.sites.labels, labels, self.patches.classes)
+            counts += patch.weight * own / own.sum()
         return (
             float(class_iou(counts, 1)) if len(counts) == 2 else class_metrics(counts)["mean_iou"]
         )
@@ -164,23 +158,23 @@ class MaskLearner:
         return self._judged[images]
 
     def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
-        budget *= 1 if self.pieces.classes == 2 else CLASS_SHARE
-        budget *= STROKE_SHARES[self.pieces.resolution.framed] if self.options.strokes else 1
+        budget *= 1 if self.patches.classes == 2 else CLASS_SHARE
+        budget *= self.pipeline.site_share
         # On very large data, the windows that were kept may all lie in other images.
-        for images in ({e.number for e in some} for some in (examples, self.pieces.windows)):
-            if pieces := self.pieces.some(images, side, budget):
+        for images in ({e.number for e in some} for some in (examples, self.patches.windows)):
+            if patches := self.patches.some(images, side, budget):
                 break
-        return pieces, self.pieces.inputs(self.tuner.workspace, self.blank.terms, pieces)
+        return patches, self.patches.inputs(self.tuner.workspace, self.blank.terms, patches)
 
     @contextmanager
     def _linear(
         self, inputs: list[Stored[View]], sites: list[Sites], weights: np.ndarray
     ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
-        prices = self.shares**-self.emphasis
+        costs = self.shares**-self.class_weight
         problem = (
-            self.blank.figure_problem(self.options.loss == "balanced", self.emphasis)
-            if self.pieces.classes == 2
-            else self.blank.class_problem(prices / (prices @ self.shares))
+            self.blank.figure_problem(self.options.loss == "balanced", self.class_weight)
+            if self.patches.classes == 2
+            else self.blank.class_problem(costs / (costs @ self.shares))
         )
         workers, labels = self.tuner.workspace.workers, _labels_of(sites)
 
@@ -201,7 +195,7 @@ class MaskLearner:
         labels = _labels_of(sites)
         firsts = np.cumsum([0, *(own.size for own in labels)])
         balanced = self.options.loss == "balanced"
-        problem = self.blank.figure_problem(balanced, self.emphasis, int(firsts[-1]))
+        problem = self.blank.figure_problem(balanced, self.class_weight, int(firsts[-1]))
         points = np.concatenate([site_rows(np.array(x), problem) for x in inputs])
         gram = Gram(points, self.tuner.kernel(self.options.kernel, points))
         self.tuner.announce_cost(gram, 1, len(inputs))
@@ -221,6 +215,6 @@ def _labels_of(sites: list[Sites]) -> list[np.ndarray]:
     return [np.ascontiguousarray(own.labels) for own in sites]
 
 
-def class_shares(pieces: Pieces) -> np.ndarray:
-    counts = 1 + sum(w.weight * w.truth.sites.counts(pieces.classes) for w in pieces.windows)
+def class_shares(patches: Patches) -> np.ndarray:
+    counts = 1 + sum(w.weight * w.truth.sites.counts(patches.classes) for w in patches.windows)
     return counts / np.sum(counts)

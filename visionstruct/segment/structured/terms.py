@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.inference.graphs import GRID_STEPS
 from visionstruct.persistence.archive import storable
-from visionstruct.segment.classifier.guess import Guess
+from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.classifier.pyramid import padded, smooth
 from visionstruct.ssvm.gram import Expansion
 
@@ -16,12 +16,12 @@ SUPERPIXEL_SITES = (16, 64)  # the size of a superpixel in each layer
 COMPACTNESS = 0.05  # low, so that superpixels follow colour rather than the grid
 
 
-@storable("grid-terms/1")
+@storable("grid-terms/1", has_classifier="guessed")
 @dataclass(frozen=True, eq=False)
 class Terms:
     usual_step: float  # the mean squared difference between neighbours in the training pictures
     scale: float  # of every feature, so that the useful range of C is the same for any data
-    guessed: bool  # whether there is a site classifier
+    has_classifier: bool  # whether there is a site classifier
     superpixel_sites: tuple[int, ...]
     kernel_map: Expansion | None = None
     contrast_scales: tuple[float, ...] = CONTRAST_SCALES
@@ -29,55 +29,55 @@ class Terms:
 
     @property
     def contrasts(self) -> int:
-        return len(self.contrast_scales) + 3 * self.guessed
+        return len(self.contrast_scales) + 3 * self.has_classifier
 
-    def __call__(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
-        """`evidence` is the classifier's guess, or a stack of histogram features."""
-        ties = self._ties(picture, evidence)
+    def __call__(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
+        """`evidence` is the classifier's logits, or a stack of histogram features."""
+        pairwise = self._pairwise(picture, evidence)
         layers = [_superpixels(picture, size, self.compactness) for size in self.superpixel_sites]
-        unaries = _unaries(evidence, ties)
+        unaries = _unaries(evidence, pairwise)
         if self.kernel_map:
             mapped = self.kernel_map(unaries.reshape(len(unaries), -1).T)
             unaries = mapped.T.reshape(-1, *unaries.shape[1:])
-        ties *= np.float32(self.scale)
-        parts = ties.reshape(-1, *picture.shape[1:]), *layers, unaries * np.float32(self.scale)
+        pairwise *= np.float32(self.scale)
+        parts = pairwise.reshape(-1, *picture.shape[1:]), *layers, unaries * np.float32(self.scale)
         return np.concatenate(parts, dtype=np.float32)
 
-    def unaries(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
+    def unaries(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
         """What a kernel map is fitted to."""
-        return _unaries(evidence, self._ties(picture, evidence))
+        return _unaries(evidence, self._pairwise(picture, evidence))
 
-    def _ties(self, picture: np.ndarray, evidence: Guess | np.ndarray) -> np.ndarray:
+    def _pairwise(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
         """(directions, kinds, rows, columns): reasons, from 0 to 1, for a pair to agree."""
-        ties = np.empty((len(GRID_STEPS), self.contrasts, *picture.shape[1:]), np.float32)
-        wide, guess = padded(picture, 1), evidence if isinstance(evidence, Guess) else None
-        if guess:
-            inside, shares = padded(1 - guess.marks[0], 1), padded(guess.shares, 1)
-            ridges = _ridges(guess.shares)
-        for own, (down, across) in zip(ties, GRID_STEPS, strict=True):
+        pairwise = np.empty((len(GRID_STEPS), self.contrasts, *picture.shape[1:]), np.float32)
+        wide, logits = padded(picture, 1), evidence if isinstance(evidence, Logits) else None
+        if logits:
+            inside, shares = padded(1 - logits.boundaries[0], 1), padded(logits.probabilities, 1)
+            ridges = _ridges(logits.probabilities)
+        for own, (down, across) in zip(pairwise, GRID_STEPS, strict=True):
             step = ((picture - _moved(wide, down, across)) ** 2).sum(axis=0) / self.usual_step
-            for tie, scale in zip(own, self.contrast_scales, strict=False):
-                np.exp(np.maximum(step * np.float32(-1 / scale), -20), out=tie)
-            if guess:
-                change = np.abs(guess.shares - _moved(shares, down, across)).max(axis=0)
+            for term, scale in zip(own, self.contrast_scales, strict=False):
+                np.exp(np.maximum(step * np.float32(-1 / scale), -20), out=term)
+            if logits:
+                change = np.abs(logits.probabilities - _moved(shares, down, across)).max(axis=0)
                 own[-3] = np.maximum(_moved(inside, 0, 0), _moved(inside, down, across))
                 own[-2] = np.exp(-8 * change)
                 own[-1] = _along(ridges, down, across)
             own /= np.hypot(down, across)
-        return ties
+        return pairwise
 
 
-def _unaries(evidence: Guess | np.ndarray, ties: np.ndarray) -> np.ndarray:
-    if not isinstance(evidence, Guess):
+def _unaries(evidence: Logits | np.ndarray, pairwise: np.ndarray) -> np.ndarray:
+    if not isinstance(evidence, Logits):
         return evidence
     if evidence.classes > 2:
-        return np.concatenate([evidence.odds / 4, evidence.shares])
+        return np.concatenate([evidence.log_odds / 4, evidence.probabilities])
     # Rewards for figure-figure and ground-ground pairs are a Potts cost of their mean, plus
-    # half their difference at each end. So each kind of tie also sums over a site's edges.
-    summed = ties.sum(axis=0)
-    for own, (down, across) in zip(ties, GRID_STEPS, strict=True):
+    # half their difference at each end. So each kind of term also sums over a site's edges.
+    summed = pairwise.sum(axis=0)
+    for own, (down, across) in zip(pairwise, GRID_STEPS, strict=True):
         summed += _moved(padded(own, 1), -down, -across)
-    own = evidence.odds / 4, 2 * evidence.shares - 1, evidence.marks[:1]
+    own = evidence.log_odds / 4, 2 * evidence.probabilities - 1, evidence.boundaries[:1]
     return np.concatenate([np.ones_like(own[0]), *own, summed / 8])
 
 
@@ -92,7 +92,7 @@ def _moved(wide: np.ndarray, down: int, across: int) -> np.ndarray:
 
 
 def _ridges(shares: np.ndarray) -> np.ndarray:
-    """The guess's Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
+    """The probabilities' Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
     wide = padded(smooth(shares.max(axis=0), 2), 2)
     along = _moved(wide, 0, 1) + _moved(wide, 0, -1) - _moved(wide, 1, 0) - _moved(wide, -1, 0)
     twist = _moved(wide, 1, 1) + _moved(wide, -1, -1) - _moved(wide, 1, -1) - _moved(wide, -1, 1)

@@ -20,26 +20,26 @@ from visionstruct.inference.graph_cut import best_labels, edge_ends
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.classifier.cascade import Evidence, Sight
+from visionstruct.segment.classifier.cascade import FeaturePyramid, SiteFeatures
 from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.guess import Guess
-from visionstruct.segment.classifier.network import Recipe, Rows, SiteNetwork, fit_network
+from visionstruct.segment.classifier.logits import Logits
+from visionstruct.segment.classifier.network import Hyperparameters, Rows, SiteNetwork, fit_network
 from visionstruct.segment.classifier.pyramid import Pyramid, rows_at, smooth
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.weak.hints import Hints, choices_of, constrained, owners_of
 
-RECIPE = Recipe((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
+NETWORK = Hyperparameters((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
 TOKEN_FEATURES = 48
 # Wide filters would let a stroke claim all that lies around it.
 LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
-TIES = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
-# A framed picture's own colours are as good as the guess that they are fitted to.
-COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made that guess
+EDGE_COSTS = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
+# An object-centric picture's own colours are as good as the logits that they are fitted to.
+COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made those logits
 SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
 # The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
-# odds say so: for a framed picture, and for each factor of e by which a figure is rare.
-FRAMED_DOUBT, RARITY_DOUBT, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
-BOXED_DOUBT = 0.8  # the same within a box, whose corners are mostly ground
+# odds say so: for an object-centric picture, and for each factor of e by which a figure is rare.
+OBJECT_CENTRIC_PRIOR, RARITY_PRIOR, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
+BOXED_PRIOR = 0.8  # the same within a box, whose corners are mostly ground
 ROUNDS = {"strokes": 2, "boxes": 5}
 HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
 CLEAR_LOSS = 0.1  # in accuracy; held-out strokes avoid boundaries, where completing gains most
@@ -54,19 +54,24 @@ class _Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Completion:
-    evidence: Evidence
+    features: SiteFeatures
     classes: int
-    framed: bool
+    object_centric: bool
     seed: int
 
     @classmethod
     def of(
-        cls, workspace: Workspace, views: Sequence[View], classes: int, framed: bool, seed: int
+        cls,
+        workspace: Workspace,
+        views: Sequence[View],
+        classes: int,
+        object_centric: bool,
+        seed: int,
     ) -> "Completion":
         sampler = workspace.sampler(workspace.prepared(views), seed)
         tokens = fit_tokens(workspace.backbone, TOKEN_FEATURES, sampler)
-        filters = FilterBank(has_colour(views), levels=max(LEVELS[framed], 3))
-        return cls(Evidence(filters, None, tokens, 1), classes, framed, seed)
+        filters = FilterBank(has_colour(views), levels=max(LEVELS[object_centric], 3))
+        return cls(SiteFeatures(filters, None, tokens, 1), classes, object_centric, seed)
 
     def run(
         self, workspace: Workspace, windows: Sequence[Example[Hints]], rounds: int | None = None
@@ -79,7 +84,7 @@ class Completion:
             _Job(view, window.truth, self._held(window.truth.labels, n) if judged else None, n)
             for n, (view, window) in enumerate(zip(views_of(windows), windows, strict=True))
         ]
-        each = RECIPE.sites // (len(jobs) * self.classes) + 1
+        each = NETWORK.sites // (len(jobs) * self.classes) + 1
         network, accuracies = None, []
         for number in range(rounds):
             step = partial(self._rows, network, each)
@@ -89,8 +94,8 @@ class Completion:
         if judged:
             ignoring = accuracies[-1] < accuracies[0] - CLEAR_LOSS
             workspace.progress.note(
-                f"unpainted pixels are {'ignored' if ignoring else 'latent'}: held-out strokes are "
-                f"{accuracies[0]:.3f} right without them, and {accuracies[-1]:.3f} with"
+                f"unpainted pixels are {'ignored' if ignoring else 'latent'}, as held-out strokes "
+                "suggest"
             )
             if ignoring:
                 return None
@@ -110,17 +115,17 @@ class Completion:
         )
         return held & (2 * lost <= counts)[labels]
 
-    def _seen(self, job: _Job) -> tuple[Sight, Pyramid]:
-        sight = Sight(self.evidence, job.view, job.hints.labels.shape, None)
-        return sight, sight.pyramid[: LEVELS[self.framed]]
+    def _seen(self, job: _Job) -> tuple[FeaturePyramid, Pyramid]:
+        seen = FeaturePyramid(self.features, job.view, job.hints.labels.shape, None)
+        return seen, seen.pyramid[: LEVELS[self.object_centric]]
 
     def _rows(self, network: SiteNetwork | None, each: int, job: _Job) -> tuple[Rows, Rows]:
         """Sites to learn from, and the held-out ones."""
-        sight, pyramid = self._seen(job)
+        seen, pyramid = self._seen(job)
         drawn = job.hints.labels
         held = np.zeros(drawn.shape, bool) if job.held is None else job.held
         hints = job.hints._replace(labels=np.where(held, VOID_SITE, drawn))
-        labels = self._completed(job.view, sight, network(pyramid), hints) if network else drawn
+        labels = self._completed(job.view, seen, network(pyramid), hints) if network else drawn
         random = np.random.default_rng([self.seed, job.number])
         sample = partial(_sampled, pyramid, each=each, random=random)
         return sample(np.where(held, VOID_SITE, labels)), sample(np.where(held, drawn, VOID_SITE))
@@ -131,36 +136,38 @@ class Completion:
         shares = np.bincount(rows.labels, rows.weights, self.classes) / rows.weights.sum() + 1e-6
         weights = rows.weights if number else rows.weights / shares[rows.labels]
         rows = rows._replace(weights=weights.astype(np.float32))
-        return fit_network(rows, np.arange(len(weights)), self.classes, RECIPE, self.seed + number)
+        return fit_network(rows, np.arange(len(weights)), self.classes, NETWORK, self.seed + number)
 
     def _sites(self, network: SiteNetwork, job: _Job) -> Sites:
-        sight, pyramid = self._seen(job)
-        labels = self._completed(job.view, sight, network(pyramid), job.hints)
+        seen, pyramid = self._seen(job)
+        labels = self._completed(job.view, seen, network(pyramid), job.hints)
         if job.hints.boxes is None or job.hints.classes is None:
             return Sites.of(labels, None)
         drawn = labels, job.hints.boxes, job.hints.classes
         return replace(Sites.of(labels, owners_of(*drawn)), choices=choices_of(*drawn))
 
-    def _completed(self, view: View, sight: Sight, scores: np.ndarray, hints: Hints) -> np.ndarray:
+    def _completed(
+        self, view: View, seen: FeaturePyramid, scores: np.ndarray, hints: Hints
+    ) -> np.ndarray:
         shape = hints.labels.shape
-        odds = np.log(Guess(scores, self.classes).of_each_class() + np.exp(-SUREST))
+        odds = np.log(Logits(scores, self.classes).class_probabilities() + np.exp(-SUREST))
         if hints.boxes is not None:
-            odds[0] += BOXED_DOUBT
+            odds[0] += BOXED_PRIOR
         elif self.classes == 2:
-            odds[0] += FRAMED_DOUBT if self.framed else _rarity_doubt(odds)
-        if self.framed:
+            odds[0] += OBJECT_CENTRIC_PRIOR if self.object_centric else _rarity_prior(odds)
+        if self.object_centric:
             colours = ColourModel(lab(view.pixels(shape)))
-            weight = COLOUR_WEIGHTS[self.evidence.tokens is not None]
+            weight = COLOUR_WEIGHTS[self.features.tokens is not None]
             likeliest = constrained(odds.copy(), hints)[0].argmax(axis=0)
             for k in np.unique(likeliest):
                 odds[k] += weight / 2 * colours.log_ratio(likeliest == k, likeliest != k)
         odds, unknown = constrained(odds, hints)
         first, second = edge_ends(shape, 8)
-        picture = (sight.picture if self.framed else smooth(sight.picture)).reshape(
-            len(sight.picture), -1
+        picture = (seen.picture if self.object_centric else smooth(seen.picture)).reshape(
+            len(seen.picture), -1
         )
         steps = ((picture[:, first] - picture[:, second]) ** 2).sum(axis=0)
-        costs = TIES[self.framed] * np.exp(-steps / (2 * steps.mean() + 1e-9))
+        costs = EDGE_COSTS[self.object_centric] * np.exp(-steps / (2 * steps.mean() + 1e-9))
         if self.classes == 2:
             labels = best_labels(odds[1] - odds[0], costs)
         else:
@@ -169,9 +176,9 @@ class Completion:
         return np.where(unknown, VOID_SITE, labels.reshape(shape)).astype(np.int16)
 
 
-def _rarity_doubt(odds: np.ndarray) -> float:
+def _rarity_prior(odds: np.ndarray) -> float:
     share = max(float(np.mean(odds[1] > odds[0])), RAREST)
-    return RARITY_DOUBT * max(float(np.log(COMMON / share)), 0)
+    return RARITY_PRIOR * max(float(np.log(COMMON / share)), 0)
 
 
 def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.Generator) -> Rows:
@@ -183,9 +190,9 @@ def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.
         for own, some in zip(places, chosen, strict=True)
     ]
     y, x = np.divmod(np.concatenate([np.zeros(0, int), *chosen]), labels.shape[1])
-    marks = np.zeros((len(y), 0), bool)
+    boundaries = np.zeros((len(y), 0), bool)
     return Rows(
-        rows_at(pyramid, y, x), labels[y, x], marks, np.concatenate([np.zeros(0), *weights])
+        rows_at(pyramid, y, x), labels[y, x], boundaries, np.concatenate([np.zeros(0), *weights])
     )
 
 

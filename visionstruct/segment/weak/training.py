@@ -9,13 +9,13 @@ from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.tuner import Tuner
 from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites
-from visionstruct.segment.grid.survey import SURVEYED_MASKS, fill_their_frame
+from visionstruct.segment.grid.survey import SURVEYED_MASKS, are_object_centric
 from visionstruct.segment.grid.truth import MaskTruth, numbered
 from visionstruct.segment.weak.completion import Completion
 from visionstruct.segment.weak.hints import Hints, box_hints
 from visionstruct.segment.weak.truth import BoxedMask, strokes_on_sites
 
-FRAMED_GRID = 128  # completed masks are no finer than this
+OBJECT_CENTRIC_GRID = 128  # completed masks are no finer than this
 MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider than a pixel
 
 
@@ -26,17 +26,17 @@ def resolution_for_strokes(
     some = [example for example in examples if len(example.truth.present) > 1] or examples
     some = some[:: len(some) // SURVEYED_MASKS + 1]
     windows = [
-        e.with_truth(Hints(strokes_on_sites(e.truth.labels(), e.view.grid(FRAMED_GRID))))
+        e.with_truth(Hints(strokes_on_sites(e.truth.labels(), e.view.grid(OBJECT_CENTRIC_GRID))))
         for e in some
     ]
     completion = Completion.of(
         tuner.workspace, views_of(windows), classes, True, tuner.settings.seed
     )
     found = completion.run(tuner.workspace, windows, rounds=1) or []
-    if fill_their_frame(
+    if are_object_centric(
         [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)], classes
     ):
-        return Resolution(FRAMED_GRID), "since the painted objects are few and large"
+        return Resolution(OBJECT_CENTRIC_GRID), "since the painted objects are few and large"
     pixels = np.median([np.prod(example.view.size) for example in some])
     stride = int(np.ceil(np.sqrt(pixels / MOST_SITES)))
     return Resolution(None, stride), "since the painted objects are many, small or thin"
@@ -52,7 +52,7 @@ def completed(
     truths = {example.number: example.truth for example in examples}
     hinted = [w.with_truth(_hints(w, truths[w.number])) for w in windows]
     completion = Completion.of(
-        tuner.workspace, views_of(windows), classes, resolution.framed, tuner.settings.seed
+        tuner.workspace, views_of(windows), classes, resolution.object_centric, tuner.settings.seed
     )
     found = completion.run(tuner.workspace, hinted)
     if found is None:

@@ -1,0 +1,102 @@
+"""The kinds of segmenter. One is chosen once, and every step of training reads its settings."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from visionstruct.segment.classifier.filters import LEVELS
+from visionstruct.segment.classifier.network import Hyperparameters
+from visionstruct.segment.grid.resolution import Resolution
+from visionstruct.segment.options import SegmentOptions
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Its first fields shape the site classifier, and the others the structured SVM."""
+
+    network: Hyperparameters | None  # None: histogram features, with no classifier
+    scene_features: bool = False  # textures, orientations and colour models of the whole picture
+    positions: tuple[bool, ...] = (False,)  # whether those include the place; two are compared
+    gist: bool = False
+    ensemble: bool = False  # average the folds' networks, which a small picture can afford
+    mirror: bool = False  # the filters alone see no difference
+    filter_levels: int = LEVELS
+    token_features: int = 128
+    colour: Literal["any", "most", "never"] = "any"  # how many images must have it, to be read
+
+    complete: bool = False  # whether the masks must first be completed
+    sparse: bool = False  # whether only a few pixels are labelled
+    usual_C: float = 1000.0
+    largest_C: float = math.inf
+    class_weight: float | None = None  # None: chosen on held-out images
+    site_share: float = 1.0  # of the sites that the SVM could afford
+
+    @property
+    def classifier(self) -> str:
+        """Stands for the settings that the site classifier depends on, in the cache."""
+        return repr(replace(self, usual_C=0, largest_C=0, class_weight=0, site_share=0))
+
+
+# A whole picture's many features invite a network to learn its few images by heart, the more so
+# with many classes. A tile's network is narrow, as it runs on every pixel of large images.
+OBJECTS = Pipeline(
+    Hyperparameters((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4),
+    scene_features=True,
+    positions=(False, True),
+    ensemble=True,
+    mirror=True,
+)
+SCENES = replace(
+    OBJECTS,
+    network=Hyperparameters((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0),
+    gist=True,
+)
+TILES = Pipeline(
+    Hyperparameters((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
+)
+HISTOGRAMS = Pipeline(None, mirror=True, usual_C=10_000.0)  # they sum to one, so they are shorter
+
+STROKE_SITES = 30_000  # masks that were completed from a few strokes teach no more
+STROKE_NETWORKS = {
+    True: Hyperparameters((32,), 1, STROKE_SITES, epochs=1, dropout=0.15, decay=1.0),
+    False: Hyperparameters((48, 24), 1, STROKE_SITES, epochs=1, dropout=0.02, decay=0.1),
+}
+COMPLETED_C = 0.1  # of the usual: completed masks came from a cut, which a large C would only copy
+COMPLETED_MISS = 3.0  # completing a large figure from strokes loses its thin parts
+
+
+def choose_pipeline(
+    options: SegmentOptions, resolution: Resolution, classes: int, histograms: bool, backbone: bool
+) -> Pipeline:
+    whole = resolution.object_centric
+    pipeline = HISTOGRAMS if histograms else TILES
+    if whole and not histograms:
+        pipeline = OBJECTS if classes == 2 else SCENES
+    if options.strokes or options.from_boxes:
+        C = COMPLETED_C * pipeline.usual_C
+        pipeline = replace(pipeline, complete=True, usual_C=C, largest_C=C)
+    if options.strokes:
+        pipeline = _for_strokes(pipeline, whole, classes, backbone)
+    if options.loss != "weighted":
+        plain = 1 if options.loss == "balanced" or classes == 2 else 0
+        pipeline = replace(pipeline, class_weight=plain)
+    return replace(pipeline, mirror=pipeline.mirror and options.mirror)
+
+
+def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) -> Pipeline:
+    """Quick, since a user waits to paint more, and with no search, as strokes show no true IoU."""
+    pipeline = replace(
+        pipeline,
+        network=pipeline.network and STROKE_NETWORKS[whole],
+        positions=(False,),
+        colour="most",  # of a few images that are mostly grey, it would only tell their kinds
+        sparse=True,
+        class_weight=0 if classes > 2 else COMPLETED_MISS if whole else 1,
+        # Whole pictures need more than tiles do, or one that was completed badly would rule.
+        site_share=0.25 if whole else 0.08,
+    )
+    if whole and backbone:  # its descriptors say enough; the rest would be learned by heart
+        return replace(
+            pipeline, scene_features=False, colour="never", filter_levels=3, token_features=32
+        )
+    return pipeline
