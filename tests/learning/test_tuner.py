@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from visionstruct.learning.tuner import PATH_STEP, best_place
+from visionstruct.learning.search import best_place
+from visionstruct.learning.tuner import PATH_STEP
 
 FACTORS = PATH_STEP ** np.arange(-2, 4)
 USUAL = 2

@@ -1,27 +1,23 @@
-"""What `Classifier`, `Segmenter` and `Localizer` share: checking options, fitting and saving."""
+"""What `Classifier`, `Segmenter` and `Localizer` share: checking their options, and fitting."""
 
 import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
-from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.ranges import conformed, learn_intensities
-from visionstruct.datasets.images.source import ImageLike, ImageSource
-from visionstruct.datasets.loading import list_unusable
-from visionstruct.datasets.options import Exif
-from visionstruct.datasets.records import TaskName, Unusable
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.records import TaskName
 from visionstruct.datasets.splits.groups import describe_groups, find_groups
-from visionstruct.errors import DataError, ModelError, OptionError
+from visionstruct.errors import OptionError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.own import OwnExtractor
 from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2
@@ -30,28 +26,22 @@ from visionstruct.features.views import View
 from visionstruct.learning.checkpoint import Checkpoint
 from visionstruct.learning.doubts import strongest
 from visionstruct.learning.examples import Example, Truth
-from visionstruct.learning.inputs import as_images
+from visionstruct.learning.fitted import FittedModel
 from visionstruct.learning.learner import Predictor
-from visionstruct.learning.model import Model, holds_finished_model
+from visionstruct.learning.model import Model
 from visionstruct.learning.normalisation import normalised
 from visionstruct.learning.options import TrainOptions
-from visionstruct.learning.preprocessing import Preprocessing, fit_preprocessing, unfamiliar_note
-from visionstruct.learning.progress import Progress
+from visionstruct.learning.preprocessing import fit_preprocessing
 from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.options import declared, validate
 from visionstruct.options.checks import check_choice
-from visionstruct.persistence.archive import fingerprint, write_archive
+from visionstruct.persistence.archive import fingerprint
 from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.workers import Workers, job_count, single_threaded
 from visionstruct.summary import Doubt, Fit, Status, Training
-
-BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
-
-_Answer = TypeVar("_Answer")
 
 
 class Trained(NamedTuple, Generic[Predictor]):
@@ -62,99 +52,15 @@ class Trained(NamedTuple, Generic[Predictor]):
     doubts: Iterable[Doubt] = ()
 
 
-class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
+class ImageEstimator(
+    TrainOptions, FittedModel[Predictor], BaseEstimator, Generic[Truth, Predictor]
+):
     task: ClassVar[TaskName]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
-    _fitted: Model[Predictor]
-    file_name = ""  # for the commands: where it was read from, or written to
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that holds everything that prediction needs.
-
-        A model whose training was stopped early does not replace a finished one.
-        """
-        if not self._model.finished and holds_finished_model(Path(path)):
-            raise ModelError(
-                f"{path} holds a finished model, and this one was stopped early; give another path"
-            )
-        write_archive(Path(path), "model", self._model)
-
-    @property
-    def training_(self) -> Training:
-        return self._model.training
-
-    @property
-    def baseline_(self) -> Baseline:
-        return self._model.baseline
-
-    @property
-    def doubts_(self) -> tuple[Doubt, ...]:
-        return self._model.doubts
-
-    @property
-    def is_calibrated(self) -> bool:
-        """For the commands: whether it has probabilities."""
-        return self._model.calibration is not None
-
-    def describe(self) -> str:
-        """For the commands: which model this is, in words."""
-        training, name = self.training_, Path(self.file_name).name or "a model"
-        data = f" of {training.data}" if training.data else ""
-        features = training.settings["features"]
-        return f"{name}, trained on {training.images:,} images{data} with {features} features"
 
     def check_options(self) -> None:
         """Refuse what cannot be trained, without looking at any data. `fit` does so too."""
         self._settings()
-
-    def name_data(self, title: str) -> None:
-        """Say what the model was trained on, for its reports."""
-        self._fitted = replace(self._model, training=replace(self.training_, data=title))
-
-    @property
-    def reading(self) -> tuple[Exif, str | None]:
-        """For the commands: the `--exif` and the `--stack` of its training images."""
-        return self._preprocessing.exif, self._preprocessing.stack
-
-    def unfamiliar(self, images: Iterable[ImageLike]) -> list[bool]:
-        """Whether each image is unlike all the training images, so that its answer may be poor."""
-        return [bool(image.unfamiliar) for image in self._opened(images)]
-
-    def preprocessed(
-        self, images: Sequence[ImageSource]
-    ) -> tuple[list[ImageSource | None], list[Unusable]]:
-        """For the commands: each image as the model reads it, or None if it cannot judge it."""
-        preprocessing = self._preprocessing
-
-        def one(image: ImageSource) -> ImageSource | Unusable:
-            try:
-                return preprocessing(image)
-            except UnusableFile as fault:
-                return Unusable(fault.file, fault.cause)
-
-        images = conformed(images, self._model.intensities, preprocessing.ignores_exposure)
-        workspace = Workspace(Workers(), self.progress or Progress(), None, job_count(self.jobs))
-        with single_threaded():
-            found = workspace.on_images("looking at the images", one, images)
-        unusable = [each for each in found if isinstance(each, Unusable)]
-        return [None if isinstance(each, Unusable) else each for each in found], unusable
-
-    def _opened(self, images: Iterable[ImageLike]) -> list[ImageSource]:
-        sources = as_images(images, *self.reading)
-        if all(image.unfamiliar is not None for image in sources):
-            return sources
-        read, unusable = self.preprocessed(sources)
-        if unusable:
-            raise DataError(f"the model cannot judge these images:{list_unusable(unusable)}")
-        return [image for image in read if image]
-
-    @property
-    def _preprocessing(self) -> Preprocessing:
-        return self._model.preprocessing or Preprocessing()
-
-    def check_probabilities(self) -> None:
-        """For the commands: refuse a model that has none."""
-        self._calibration("probabilities")
 
     @classmethod
     def from_record(cls, model: Model[Predictor]) -> Self:
@@ -165,9 +71,6 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         estimator = cls(**options)
         estimator._fitted = model
         return estimator
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
 
     @property
     def _validation_metric(self) -> str:
@@ -191,20 +94,6 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
     def _strata(self, truths: list[Truth]) -> list[Any] | None:
         """Each image's class, where it has just one."""
         return None
-
-    @property
-    def _model(self) -> Model[Predictor]:
-        if not self.__sklearn_is_fitted__():
-            raise _NotFitted(f"this {type(self).__name__} is not fitted; call fit first")
-        return self._fitted
-
-    def _calibration(self, wanted: str) -> Any:
-        if self._model.calibration is None:
-            raise ModelError(
-                f"this model has no {wanted}, which are fitted on held-out training images: it is "
-                "from an earlier release, had too few images, or was stopped early; train it again"
-            )
-        return self._model.calibration
 
     @property
     def _exact_kernel(self) -> bool:
@@ -254,7 +143,7 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
             len(images), backbone, self.jobs, self.scheduler, self.progress
         ) as workspace:
             deadline = started + (self.max_time or math.inf)
-            tuner = Tuner(workspace, settings, self.C == "auto", checkpoint, deadline)
+            tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto")
             examples = _grouped(workspace, images, truths, given_groups, self._strata(truths))
             exposure, examples = normalised(
                 workspace, examples, self.normalisation, self._label_map, settings.seed
@@ -325,31 +214,6 @@ class ImageEstimator(TrainOptions, BaseEstimator, Generic[Truth, Predictor]):
         shown["solver"] = "dual coordinate" if settings.solver == "auto" else settings.solver
         always = ("features", "kernel", "solver")
         return {k: v for k, v in shown.items() if k in always or v != defaults[k]}
-
-    def _shown_to_backbone(self, views: list[View]) -> list[View]:
-        return views
-
-    def _stream(
-        self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
-    ) -> Iterator[_Answer]:
-        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead."""
-        backbone = self._model.backbone
-        if warning := unfamiliar_note(images):
-            warnings.warn(warning, stacklevel=3)
-        images = list(map(self._preprocessing.rescaled, images))
-        with open_workspace(len(images), backbone, self.jobs, None, self.progress) as workspace:
-            quiet = replace(workspace, progress=Progress())
-            workers = Workers() if here else workspace.workers
-            for start in range(0, len(images), BATCH):
-                views = [View(image) for image in images[start : start + BATCH]]
-                quiet.prepared(self._shown_to_backbone(views))
-                for done, result in enumerate(workers.map(answer, views), start + 1):
-                    workspace.progress.count("predicting", done, len(images))
-                    yield result
-
-
-class _NotFitted(ModelError, NotFittedError):
-    """Being an AttributeError too, it lets `hasattr` ask for a fitted attribute."""
 
 
 def _grouped(

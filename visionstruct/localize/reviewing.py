@@ -10,7 +10,8 @@ import numpy as np
 
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.learning.examples import Example, views_of
-from visionstruct.learning.tuner import NO_GAIN, Tuner
+from visionstruct.learning.search import NO_GAIN
+from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.reviewer import CROP_CELLS, Reviewer

@@ -12,7 +12,8 @@ from visionstruct.features.cache import Stored
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example, hold_out, weights_of
 from visionstruct.learning.learner import Posed
-from visionstruct.learning.tuner import MIN_HELD_OUT, NO_GAIN, Tuner
+from visionstruct.learning.search import NO_GAIN
+from visionstruct.learning.tuner import MIN_HELD_OUT, Tuner
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
 from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown

@@ -92,7 +92,7 @@ def _moved(wide: np.ndarray, down: int, across: int) -> np.ndarray:
 
 
 def _ridges(shares: np.ndarray) -> np.ndarray:
-    """The probabilities' Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
+    """Their Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
     wide = padded(smooth(shares.max(axis=0), 2), 2)
     along = _moved(wide, 0, 1) + _moved(wide, 0, -1) - _moved(wide, 1, 0) - _moved(wide, -1, 0)
     twist = _moved(wide, 1, 1) + _moved(wide, -1, -1) - _moved(wide, 1, -1) - _moved(wide, -1, 1)

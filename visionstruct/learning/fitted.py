@@ -1,0 +1,166 @@
+"""What the fitted image estimators share: their record, and passing new images through them."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from sklearn.exceptions import NotFittedError
+
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.images.ranges import conformed
+from visionstruct.datasets.images.source import ImageLike, ImageSource
+from visionstruct.datasets.loading import list_unusable
+from visionstruct.datasets.options import Exif
+from visionstruct.datasets.records import Unusable
+from visionstruct.errors import DataError, ModelError
+from visionstruct.features.views import View
+from visionstruct.learning.inputs import as_images
+from visionstruct.learning.learner import Predictor
+from visionstruct.learning.model import Model, holds_finished_model
+from visionstruct.learning.preprocessing import Preprocessing, unfamiliar_note
+from visionstruct.learning.progress import Progress
+from visionstruct.learning.workspace import Workspace, open_workspace
+from visionstruct.metrics.baselines import Baseline
+from visionstruct.persistence.archive import write_archive
+from visionstruct.ssvm.workers import Workers, job_count, single_threaded
+from visionstruct.summary import Doubt, Training
+
+BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
+
+_Answer = TypeVar("_Answer")
+
+
+class FittedModel(Generic[Predictor]):
+    jobs: int
+    progress: Progress | None
+    _fitted: Model[Predictor]
+    file_name = ""  # for the commands: where it was read from, or written to
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that holds everything that prediction needs.
+
+        A model whose training was stopped early does not replace a finished one.
+        """
+        if not self._model.finished and holds_finished_model(Path(path)):
+            raise ModelError(
+                f"{path} holds a finished model, and this one was stopped early; give another path"
+            )
+        write_archive(Path(path), "model", self._model)
+
+    @property
+    def training_(self) -> Training:
+        return self._model.training
+
+    @property
+    def baseline_(self) -> Baseline:
+        return self._model.baseline
+
+    @property
+    def doubts_(self) -> tuple[Doubt, ...]:
+        return self._model.doubts
+
+    @property
+    def is_calibrated(self) -> bool:
+        """For the commands: whether it has probabilities."""
+        return self._model.calibration is not None
+
+    def describe(self) -> str:
+        """For the commands: which model this is, in words."""
+        training, name = self.training_, Path(self.file_name).name or "a model"
+        data = f" of {training.data}" if training.data else ""
+        features = training.settings["features"]
+        return f"{name}, trained on {training.images:,} images{data} with {features} features"
+
+    def name_data(self, title: str) -> None:
+        """Say what the model was trained on, for its reports."""
+        self._fitted = replace(self._model, training=replace(self.training_, data=title))
+
+    @property
+    def reading(self) -> tuple[Exif, str | None]:
+        """For the commands: the `--exif` and the `--stack` of its training images."""
+        return self._preprocessing.exif, self._preprocessing.stack
+
+    def unfamiliar(self, images: Iterable[ImageLike]) -> list[bool]:
+        """Whether each image is unlike all the training images, so that its answer may be poor."""
+        return [bool(image.unfamiliar) for image in self._opened(images)]
+
+    def preprocessed(
+        self, images: Sequence[ImageSource]
+    ) -> tuple[list[ImageSource | None], list[Unusable]]:
+        """For the commands: each image as the model reads it, or None if it cannot judge it."""
+        preprocessing = self._preprocessing
+
+        def one(image: ImageSource) -> ImageSource | Unusable:
+            try:
+                return preprocessing(image)
+            except UnusableFile as fault:
+                return Unusable(fault.file, fault.cause)
+
+        images = conformed(images, self._model.intensities, preprocessing.ignores_exposure)
+        workspace = Workspace(Workers(), self.progress or Progress(), None, job_count(self.jobs))
+        with single_threaded():
+            found = workspace.on_images("looking at the images", one, images)
+        unusable = [each for each in found if isinstance(each, Unusable)]
+        return [None if isinstance(each, Unusable) else each for each in found], unusable
+
+    def _opened(self, images: Iterable[ImageLike]) -> list[ImageSource]:
+        sources = as_images(images, *self.reading)
+        if all(image.unfamiliar is not None for image in sources):
+            return sources
+        read, unusable = self.preprocessed(sources)
+        if unusable:
+            raise DataError(f"the model cannot judge these images:{list_unusable(unusable)}")
+        return [image for image in read if image]
+
+    @property
+    def _preprocessing(self) -> Preprocessing:
+        return self._model.preprocessing or Preprocessing()
+
+    def check_probabilities(self) -> None:
+        """For the commands: refuse a model that has none."""
+        self._calibration("probabilities")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    @property
+    def _model(self) -> Model[Predictor]:
+        if not self.__sklearn_is_fitted__():
+            raise _NotFitted(f"this {type(self).__name__} is not fitted; call fit first")
+        return self._fitted
+
+    def _calibration(self, wanted: str) -> Any:
+        if self._model.calibration is None:
+            raise ModelError(
+                f"this model has no {wanted}, which are fitted on held-out training images: it is "
+                "from an earlier release, had too few images, or was stopped early; train it again"
+            )
+        return self._model.calibration
+
+    def _shown_to_backbone(self, views: list[View]) -> list[View]:
+        return views
+
+    def _stream(
+        self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
+    ) -> Iterator[_Answer]:
+        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead."""
+        backbone = self._model.backbone
+        if warning := unfamiliar_note(images):
+            warnings.warn(warning, stacklevel=3)
+        images = list(map(self._preprocessing.rescaled, images))
+        with open_workspace(len(images), backbone, self.jobs, None, self.progress) as workspace:
+            quiet = replace(workspace, progress=Progress())
+            workers = Workers() if here else workspace.workers
+            for start in range(0, len(images), BATCH):
+                views = [View(image) for image in images[start : start + BATCH]]
+                quiet.prepared(self._shown_to_backbone(views))
+                for done, result in enumerate(workers.map(answer, views), start + 1):
+                    workspace.progress.count("predicting", done, len(images))
+                    yield result
+
+
+class _NotFitted(ModelError, NotFittedError):
+    """Being an AttributeError too, it lets `hasattr` ask for a fitted attribute."""

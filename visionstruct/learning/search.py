@@ -1,0 +1,52 @@
+"""Choosing C on held-out images, along a path on which each fit starts from the last."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.learning.learner import Posed, Predictor
+from visionstruct.learning.run import Run, Solved, starting_at
+
+PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
+PATH_STEP = 10**0.5
+PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long before the last
+NO_GAIN = 0.002  # in the held-out score
+NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy
+TIE_BREAK = 1e-4  # towards the usual C
+PULL = 0.25  # standard errors that the score must gain for each factor of e from the usual C
+
+
+def choose_C(
+    run: Run, name: str, posed: Posed[Predictor], score: Callable[[Predictor], float]
+) -> Solved[Predictor]:
+    candidates: list[Solved[Predictor]] = []
+    scores: list[float] = []
+    warm = starting_at(posed.start)
+    for C in _path(posed.usual_C):
+        settings = replace(run.settings, C=C, tol=max(run.settings.tol, PATH_TOLERANCE))
+        candidate, warm = run.solve(name, posed, settings, warm, "choosing C")
+        candidates.append(candidate)
+        scores.append(score(candidate.predictor))
+        # Larger values cost ever more, so stop once the last two have brought nothing.
+        past_peak = len(scores) > 2 and max(scores[-2:]) <= max(scores[:-2]) + NO_GAIN
+        if run.should_stop() or (past_peak and 2 * posed.usual_C < C) or posed.largest_C <= C:
+            break
+    values = np.array([candidate.fit.C for candidate in candidates])
+    best = candidates[best_place(values / posed.usual_C, scores, posed.cases)]
+    run.workspace.progress.note(f"{name}: chose C = {best.fit.C:g}")
+    curve = tuple(zip(values.tolist(), scores, strict=True))
+    return replace(best, fit=replace(best.fit, validation=curve))
+
+
+def best_place(factors: np.ndarray, scores: Sequence[float], cases: float) -> int:
+    """Which of these multiples of the usual C to take, by their scores on so many cases."""
+    smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
+    best = min(max(scores), 1)
+    pull = max(PULL * math.sqrt(best * (1 - best) / cases), TIE_BREAK)
+    return int(np.argmax(smoothed - pull * np.abs(np.log(factors))))
+
+
+def _path(usual_C: float) -> Iterator[float]:
+    return (float(f"{usual_C * PATH_STEP**step:.2g}") for step in PATH_STEPS)
