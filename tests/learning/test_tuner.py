@@ -3,8 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from visionstruct.learning.search import best_place
-from visionstruct.learning.tuner import PATH_STEP
+from visionstruct.learning.search import PATH_STEP, best_place
 
 FACTORS = PATH_STEP ** np.arange(-2, 4)
 USUAL = 2
