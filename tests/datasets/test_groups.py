@@ -154,3 +154,17 @@ def test_inspect_counts_near_copies_and_those_that_cross_the_splits(tmp_path):
     lines = inspect_data("classify", tmp_path).lines()
     assert "Copies or near copies of another image: 4" in lines
     assert "Images of test with a copy or a near copy in train: 1" in lines
+
+
+def test_evaluate_leaves_out_the_training_images_unless_there_are_no_others(tmp_path, command):
+    data, counts = tmp_path / "data", []
+    for seed in (0, 1):
+        for n in range(8):
+            (data / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(scene(8 * seed + n)).save(data / "ab"[n % 2] / f"{seed}-{n}.png")
+        if not seed:
+            command("classify", "train", data, "--model", tmp_path / "m", "-C", 300)
+        done = command("classify", "evaluate", tmp_path / "m", data, "--out", tmp_path / "out")
+        assert ("8 of these 16 images, which are left out" in done.err) == bool(seed)
+        counts.append(json.loads((tmp_path / "out/metrics.json").read_text())["images"])
+    assert counts == [8, 8]

@@ -119,10 +119,7 @@ def report_on(
     """`training` holds whichever of the model's training images are at hand."""
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
-    dataset = _preprocessed(dataset, model, skip_bad)
-    trained_on = set(model.training_.image_digests)
-    if seen := sum(image.digest in trained_on for image in dataset.images):
-        notes.append(f"the model was trained on {seen} of these {len(dataset.samples)} images")
+    dataset = _unseen(_preprocessed(dataset, model, skip_bad), model, notes)
     known = set(map(str, getattr(model, "classes_", ())))
     if extra := [name for name in dataset.classes if name not in known]:
         notes.append(f"the model does not know these classes: {', '.join(extra)}")
@@ -177,6 +174,18 @@ def _preprocessed(dataset: Dataset, model: "ImageEstimator", skip_bad: bool) -> 
     if refused:
         note(f"left out as unusable:{list_unusable(refused)}")
     return replace(dataset, samples=samples, unusable=(*dataset.unusable, *refused))
+
+
+def _unseen(dataset: Dataset, model: "ImageEstimator", notes: list[str]) -> Dataset:
+    """Without the training images, which would flatter it, unless there are no others."""
+    trained_on = set(model.training_.image_digests)
+    new = tuple(sample for sample in dataset.samples if sample.image.digest not in trained_on)
+    if seen := len(dataset.samples) - len(new):
+        outcome = "which are left out" if new else "so the figures do not hold for new ones"
+        notes.append(
+            f"the model was trained on {seen} of these {len(dataset.samples)} images, {outcome}"
+        )
+    return replace(dataset, samples=new or dataset.samples)
 
 
 def _leak_notes(data: Data, dataset: Dataset) -> list[str]:

@@ -1,4 +1,8 @@
-"""Maps from scores to probabilities, fitted on images that the model had not seen."""
+"""Maps from scores to probabilities, fitted on images that the model had not seen.
+
+Answers that are each right or wrong (tags, boxes) get Platt's sigmoids, and classes that exclude
+each other a softmax. Pixels are so many that `segment.confidence` can fit a curve of any shape.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
