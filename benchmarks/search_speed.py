@@ -1,4 +1,4 @@
-"""Branch-and-bound against a table of the same boxes, and against that of release 0.1."""
+"""Branch-and-bound against a table of the same boxes."""
 
 import timeit
 from collections.abc import Iterator
@@ -7,15 +7,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from solver_speed import Row, compared, missing
+from solver_speed import Row, compared
 
 from visionstruct import Localizer, load
 from visionstruct.datasets.loading import open_data
-from visionstruct.features.cache import extract
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.localize.cells import Scene
-from visionstruct.localize.predictor import BoxPredictor
 
 IMAGES = 8
 
@@ -28,12 +26,7 @@ def by_table(search: PartSearch) -> np.ndarray:
     return search.table().max(axis=(0, 1))
 
 
-def single_grid_seconds(predictor: BoxPredictor, view: View) -> float:
-    cells = np.asarray(extract(predictor.extractor, view))
-    return seconds(partial(predictor.layout.search, cells, predictor.w))
-
-
-def box_search(data: Path, model_file: Path | None, old_file: Path | None) -> Iterator[Row]:
+def box_search(data: Path, model_file: Path | None) -> Iterator[Row]:
     aerial = open_data("localize", data / "aerial")
     training = aerial.for_training()
     model = (
@@ -59,9 +52,3 @@ def box_search(data: Path, model_file: Path | None, old_file: Path | None) -> It
     yield compared(work, "the table", ours, table, "5×")
     worst = max(times, key=lambda pair: pair[0] / pair[1])
     yield compared("The same, its least favourable image", "the table", *worst, "1×")
-    if old_file is None:
-        yield missing(work, "the table of 0.1", "5×")
-        return
-    predictors = load(old_file)._model.predictor
-    old = [sum(single_grid_seconds(one, view) for one in predictors) for view in views]
-    yield compared(work, "the table of 0.1", ours, np.mean(old), "5×")

@@ -19,7 +19,6 @@ def main() -> None:
     parser.add_argument("--dlib", type=Path, help="a Python interpreter that has dlib")
     parser.add_argument("--pystruct", type=Path, help="a Python interpreter that has pystruct")
     parser.add_argument("--detector", type=Path, help="a model of `aerial`, to spare training one")
-    parser.add_argument("--old-detector", type=Path, help="a model of `aerial` from release 0.1")
     parser.add_argument("--only", nargs="+", metavar="GROUP", help="run just these groups of rows")
     given = parser.parse_args()
     groups = {
@@ -29,7 +28,7 @@ def main() -> None:
         "chains": model_speed.chains(given.data, given.pystruct),
         "tags": model_speed.tags(given.data),
         "potts": model_speed.potts(),
-        "search": search_speed.box_search(given.data, given.detector, given.old_detector),
+        "search": search_speed.box_search(given.data, given.detector),
         "detector": command_speed.detector(given.data, given.dlib),
         "jobs": command_speed.jobs(given.data),
         "scale": command_speed.scale(),

@@ -65,6 +65,7 @@ RECIPES = {
     "localize-channels-2": {"grid": 12, "channels": "1,3"},
     "localize-reviewed-2": {"grid": 16, "mirror": True, "components": 2},
     "localize-whole-2": {"grid": 12, "layout": "whole", "channels": "1,3"},
+    "localize-whole-3": {"grid": 12, "layout": "whole", "mirror": True},
     "classify-tags-2": {"tags": True, "features": coarse_pixels},
     "classify-resnet-2": {"features": "resnet18"},
     "classify-resnet-3": {"features": "resnet18"},

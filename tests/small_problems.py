@@ -7,9 +7,17 @@ import numpy as np
 
 from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, targets_of
-from visionstruct.problems.box_layouts import PartsLayout, WholeLayout
+from visionstruct.problems.box_layouts import WholeLayout
 from visionstruct.problems.class_blocks import MulticlassProblem
 from visionstruct.problems.grid import VOID_SITE, GridProblem
+from visionstruct.problems.parts import (
+    CompletedParts,
+    PartsProblem,
+    Patch,
+    Placement,
+    Templates,
+    Truth,
+)
 from visionstruct.ssvm.reference_qp import solve_primal
 from visionstruct.ssvm.vectors import as_vector, dense
 
@@ -87,11 +95,9 @@ def overlap(a, b):
     return len(cells_a & cells_b) / len(cells_a | cells_b)
 
 
-def all_boxes(layout, shape):
+def all_boxes(shape):
     height, width = shape[:2]
     sizes = itertools.product(range(1, width + 1), range(1, height + 1))
-    if isinstance(layout, PartsLayout):
-        sizes = layout.sizes_for(shape).tolist()
     return [
         (x, y, x + w, y + h)
         for w, h in sizes
@@ -100,14 +106,11 @@ def all_boxes(layout, shape):
     ]
 
 
-def box_outputs(layout, x, y):
-    boxes = all_boxes(layout, x.shape)
+def box_outputs(x, y):
+    boxes = all_boxes(x.shape)
     if y.box == NO_BOX:
         boxes = [box for box in boxes if not any(overlap(box, truth) for truth in y.truths)]
     return [NO_BOX, *boxes]
-
-
-PARTS = PartsLayout(3, 4, np.array([[2, 1], [2, 2], [3, 2], [4, 3]]))
 
 
 def box_case(layout=None, seed=0, **options):
@@ -121,4 +124,24 @@ def box_case(layout=None, seed=0, **options):
         targets = targets_of(boxes, [False] * len(boxes))
         xs += [cells] * len(targets)
         ys += targets
-    return Case(BoxProblem(layout, **options), xs, ys, lambda x, y: box_outputs(layout, x, y))
+    return Case(BoxProblem(layout, **options), xs, ys, box_outputs)
+
+
+def part_outputs(x, y):
+    places = [Placement(0, 0, *place) for place in np.argwhere(y[0].overlaps[0] >= 0)]
+    return [(None, None), *((place, place) for place in places)]
+
+
+def parts_case(seed=0):
+    """Three objects and two windows of background, each with 2 × 3 centres and two sizes."""
+    random = np.random.default_rng(seed)
+    templates = Templates(3, 3, np.array([[1, 2], [2, 2]]), ((0, 2),), None, 0.5)
+    shape = *np.add((2, 3), 2 * np.array(templates.lattice.reach)), 2
+    xs, ys = [], []
+    for first in [Placement(0, 0, 1, 0, 1)] * 3 + [None] * 2:
+        cells = random.integers(0, 3, shape).astype(np.float32)
+        overlaps = random.uniform(-0.2, 0.7, (2, 2, 3))
+        overlaps[1, 0, 1] = 0.9
+        xs.append([Patch(cells, np.ones((2, 1), np.float32))])
+        ys.append((Truth((overlaps,), 0.8, first) if first else Truth((overlaps,)), first))
+    return Case(CompletedParts(PartsProblem(templates)), xs, ys, part_outputs)

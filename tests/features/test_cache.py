@@ -7,8 +7,8 @@ from tiny_data import examples, outputs, trained
 
 from visionstruct.datasets.images.source import as_image
 from visionstruct.features import cache
+from visionstruct.features.classic import oriented
 from visionstruct.features.views import View
-from visionstruct.localize import features as cells
 
 
 @pytest.fixture
@@ -20,7 +20,9 @@ def folder(tmp_path, monkeypatch):
 def test_a_second_run_skips_extraction(folder, monkeypatch):
     first = trained("localize", layout="whole")
     with monkeypatch.context() as patch:
-        patch.setattr(cells, "hog", lambda *_: pytest.fail("features were extracted again"))
+        patch.setattr(
+            oriented, "oriented_cells", lambda *_: pytest.fail("features were extracted again")
+        )
         second = trained("localize", layout="whole")
     images = examples("localize")[0][:2]
     assert np.array_equal(outputs(first, images), outputs(second, images))
@@ -81,7 +83,8 @@ def test_a_large_image_is_decoded_once(folder, tmp_path_factory):
 
 def test_changed_code_meets_no_stale_features(folder, monkeypatch):
     first = trained("localize", layout="whole").training_.fits[0].certificate.primal
-    monkeypatch.setattr(cells, "hog", lambda counts, hog=cells.hog: hog(counts) ** 2)
+    cells = oriented.oriented_cells
+    monkeypatch.setattr(oriented, "oriented_cells", lambda planes: cells(planes) ** 2)
     monkeypatch.setattr(cache, "_code_digest", lambda: "another release")
     assert trained("localize", layout="whole").training_.fits[0].certificate.primal != first
 

@@ -5,9 +5,10 @@ from scipy.ndimage import correlate1d, gaussian_filter
 from scipy.stats import norm
 from skimage.feature import hog as skimage_hog
 
-from visionstruct.features.classic.gradients import Gradients, hog, root_sift
+from visionstruct.features.classic.gradients import Gradients, root_sift
 from visionstruct.features.encoders import Mixture
 from visionstruct.features.grids import blur, resample
+from visionstruct.persistence.legacy.cell_features import hog
 
 
 def test_fisher_vector_matches_its_definition():

@@ -16,6 +16,7 @@ from visionstruct import load
 from visionstruct.features import encoders, grids
 from visionstruct.features.classic import colour, gradients
 from visionstruct.persistence.archive import stored_kinds
+from visionstruct.persistence.legacy.cell_features import hog
 from visionstruct.persistence.upgrades import UPGRADES
 
 MODELS = sorted(FOLDER.glob("*.model"))
@@ -88,7 +89,7 @@ def test_the_functions_that_stored_models_call_give_their_released_outputs():
         "colour_cells": colour.colour_cells(lab, (5, 6)),
         "centrality": colour.ColourModel(lab).centrality(),
         "orientations": edges.cells((5, 6), 18),
-        "hog": gradients.hog(edges.cells((5, 6), 18)),
+        "hog": hog(edges.cells((5, 6), 18)),
         "root_sift": gradients.root_sift(edges.cells((5, 6), 8)),
         "resample": grids.resample(lab, (5, 21)),
         "blur": grids.blur(lab, 2.5),

@@ -7,8 +7,8 @@ import pytest
 
 from visionstruct import LatentSVM
 from visionstruct.features.classic.oriented import oriented_cells, symmetry
-from visionstruct.inference.boxes.goal import UNLIMITED
-from visionstruct.inference.boxes.suppression import leaders_of
+from visionstruct.inference.boxes.branch_and_bound import UNLIMITED
+from visionstruct.inference.boxes.nms import nms
 from visionstruct.localize.survey import templates_for
 from visionstruct.metrics.detection import box_overlaps
 from visionstruct.problems.parts import PartsProblem, Patch, Placement, Templates, Truth
@@ -55,16 +55,20 @@ def test_the_table_holds_each_placements_score(seed):
 
 @SEEDS
 @pytest.mark.parametrize(
-    ("floor", "sure", "count"), [(5, 9, 20), (-99, 99, 7), (99, 99, 5), (0, 6, 1)]
+    ("floor", "confident", "count"), [(5, 9, 20), (-99, 99, 7), (99, 99, 5), (0, 6, 1)]
 )
-def test_peaks_are_those_of_the_table(seed, floor, sure, count):
+def test_peaks_are_those_of_the_table(seed, floor, confident, count):
     random = np.random.default_rng(seed)
     search = TEMPLATES.search(
         patch_of(random, (40, 70)), TEMPLATES.posed(random.normal(size=DIMENSION), 2)
     )
-    table, (scores, sizes) = search.table().max(axis=0), search.peaks(floor, sure, count)
+    table, (scores, sizes) = search.table().max(axis=0), search.peaks(floor, confident, count)
     best, given = table.max(axis=0), np.isfinite(scores)
-    owed = (best > sure) | (best == best.max()) | (best >= max(np.sort(best, None)[-count], floor))
+    owed = (
+        (best > confident)
+        | (best == best.max())
+        | (best >= max(np.sort(best, None)[-count], floor))
+    )
     assert given[owed].all()
     assert given.mean() < 0.9
     assert scores[given] == pytest.approx(best[given], abs=1e-4)
@@ -151,7 +155,7 @@ def test_suppression_is_the_plain_greedy_one(seed):
     kept = []
     for one in np.argsort(-scores):
         kept += [] if clashes[one, kept].any() else [one]
-    assert set(leaders_of(boxes, scores, classes, 0.3, 0.5)) == set(kept)
+    assert nms(boxes, scores, classes, (0.3, 0.5), 0.1)[0].tolist() == kept
 
 
 @pytest.mark.parametrize("side", [6, 10])

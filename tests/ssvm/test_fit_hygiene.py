@@ -5,7 +5,7 @@ import importlib
 
 import numpy as np
 import pytest
-from small_problems import PARTS, box_case, class_case, grid_case
+from small_problems import box_case, class_case, grid_case
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from visionstruct import CrammerSingerSVM, StructuredSVM
@@ -64,7 +64,7 @@ def test_fits_run_blas_on_one_thread_and_restore_it():
         assert (during, threads()) == ({1}, before)
 
 
-@pytest.mark.parametrize("make", [grid_case, box_case, lambda: box_case(PARTS)])
+@pytest.mark.parametrize("make", [grid_case, box_case])
 def test_arrays_changed_in_place_are_read_again(make):
     case = make()
     x, y = np.asfortranarray(case.xs[0]), case.ys[0]

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from small_problems import PARTS, box_case, class_case, grid_case
+from small_problems import box_case, class_case, grid_case, parts_case
 
 from visionstruct import StructuredSVM
 from visionstruct.errors import DataError, OptionError, ProblemError
@@ -15,7 +15,7 @@ CASES = {
     "grid": grid_case,
     "cliques": lambda: grid_case(layers=1, balanced=True),
     "whole": box_case,
-    "parts": lambda: box_case(PARTS),
+    "parts": parts_case,
 }
 FORMS = [
     (solver, slack)

@@ -1,7 +1,7 @@
 """What a cell of the pyramid holds: gradients, colour and, with a backbone, its descriptors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -70,6 +70,11 @@ class Cells:
     @cached_property
     def inversion(self) -> np.ndarray:
         return self._symmetry(0)
+
+    def __call__(self, view: View, grid: int) -> np.ndarray:
+        """The cells of a whole view, with `grid` of them along its longer side."""
+        image, box = Scene(self, replace(view, mirrored=False)), np.array([[0, 0, *view.size]])
+        return self.turned(image.describe(box, view.grid(grid))[0], int(view.mirrored))
 
     def turned(self, cells: np.ndarray, turn: int) -> np.ndarray:
         """Cells (..., rows, columns, features) of a picture that is transposed if `turn` has the

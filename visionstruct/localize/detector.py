@@ -8,7 +8,7 @@ from visionstruct.datasets.images.source import Size
 from visionstruct.datasets.records import Detections
 from visionstruct.features.grids import resample
 from visionstruct.features.views import View
-from visionstruct.inference.boxes.suppression import leaders_of, voted
+from visionstruct.inference.boxes.nms import nms
 from visionstruct.localize.cells import Cells, Scene
 from visionstruct.localize.finder import Candidates, Finder, inside
 from visionstruct.localize.reviewer import Opinions, Reviewer, sides_of
@@ -50,15 +50,12 @@ class Detector:
         if opinions:
             scores = (1 - self.trust) * scores + self.trust * opinions.odds / self.odds_per_margin
             boxes = inside(boxes + self.stride * opinions.moves * sides_of(boxes), size)
-        leaders = leaders_of(boxes, scores, classes, *self.overlaps)
-        boxes = voted(boxes, scores, leaders, self.temperature)
-        kept = np.unique(leaders)
-        kept = kept[np.argsort(-scores[kept], kind="stable")]
+        kept, boxes = nms(boxes, scores, classes, self.overlaps, self.temperature)
         wanted = scores[kept] > self.lowest
         wanted[np.unique(classes[kept], return_index=True)[1]] = True  # each class's best
         kept, labels = kept[wanted], self.labels
         return Detections(
-            inside(boxes[kept], size), tuple(labels[k] for k in classes[kept]), scores[kept]
+            inside(boxes[wanted], size), tuple(labels[k] for k in classes[kept]), scores[kept]
         )
 
     def heat_map(self, view: View, label: str) -> np.ndarray:

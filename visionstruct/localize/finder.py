@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.datasets.images.source import Size
+from visionstruct.inference.boxes.nms import nms
 from visionstruct.inference.boxes.part_lattice import boxes_at
 from visionstruct.inference.boxes.part_search import PartSearch
-from visionstruct.inference.boxes.suppression import leaders_of, voted
 from visionstruct.localize.cells import Scene
 from visionstruct.localize.pyramid import ClassScale, Level, Pyramid, Span
 from visionstruct.persistence.archive import storable
@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
     classes: np.ndarray
     places: np.ndarray  # (count, 3): the level, and the row and the column of the centre
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray | slice) -> "Candidates":
         return Candidates(*(column[rows] for column in self))
 
 
@@ -98,11 +98,10 @@ class Finder:
         return Candidates(boxes * level.cell, values, np.full_like(rows, k), places)
 
     def _merged(self, found: Candidates, doubtful: int) -> Candidates:
-        leaders = leaders_of(found.boxes, found.scores, found.classes, self.overlap, self.overlap)
-        found = found._replace(boxes=voted(found.boxes, found.scores, leaders, self.temperature))
-        kept = np.unique(leaders)
-        kept = kept[np.argsort(-found.scores[kept], kind="stable")]
-        return found.take(kept[: np.count_nonzero(found.scores[kept] > self.sure) + doubtful])
+        overlaps = self.overlap, self.overlap
+        kept, boxes = nms(found.boxes, found.scores, found.classes, overlaps, self.temperature)
+        found = found.take(kept)._replace(boxes=boxes)
+        return found.take(slice(np.count_nonzero(found.scores > self.sure) + doubtful))
 
 
 def inside(boxes: np.ndarray, size: Size) -> np.ndarray:

@@ -19,15 +19,15 @@ from visionstruct.learning.examples import Example, views_of, weights_of, with_m
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import Tuned, Tuner
 from visionstruct.localize.calibration import Answers
+from visionstruct.localize.cells import fit_cells
 from visionstruct.localize.cross_fitting import fit_without
-from visionstruct.localize.features import OnGrid, fit_cell_features
 from visionstruct.localize.options import LocalizeOptions
-from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, best_first
+from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, OnGrid, best_first
 from visionstruct.localize.sampling import image_folds
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
-from visionstruct.metrics.detection import HIT_OVERLAP, ap_over_overlaps
+from visionstruct.metrics.detection import HIT_OVERLAP, ap_over_overlaps, box_overlaps
 from visionstruct.problems.box import BoxProblem, Target, targets_of
-from visionstruct.problems.box_layouts import CountLayout, WholeLayout, overlaps
+from visionstruct.problems.box_layouts import CountLayout, WholeLayout
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel
 from visionstruct.ssvm.metric import BlockMetric
@@ -76,13 +76,15 @@ def train_whole(
     grid = options.grid or (HISTOGRAM_GRID if histograms else None)
     labels = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])
     learners = [BoxLearner(tuner, options, a, examples, grid=grid, kernel=kernel) for a in labels]
-    seen = with_mirrors(examples, lambda unused: unused) if options.mirror else examples
+    seen = (
+        with_mirrors(examples, lambda unused: unused) if options.mirror and histograms else examples
+    )
     views = workspace.prepared(views_of(seen))
     cells: GridExtractor
     if histograms:
         cells = workspace.fit_features(fit_words, (WORDS, grid), views, seed)
     else:
-        cells = workspace.fit_features(fit_cell_features, (), views, seed)
+        cells = workspace.fit_features(fit_cells, (None,), views, seed)
     folds, tuned = image_folds(examples, seed), []
     for learner in learners:
         if tuner.stopped:
@@ -181,7 +183,7 @@ class BoxLearner:
     def _check_reach(self) -> None:
         reach = np.array(
             [
-                overlaps(box, np.array([self.layout.snap(box, example.truth.shape)]))[0]
+                box_overlaps(box, np.array([self.layout.snap(box, example.truth.shape)]))[0, 0]
                 for example in self.examples
                 for box in example.truth.easy
             ]

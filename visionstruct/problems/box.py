@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from visionstruct.inference.boxes.branch_and_bound import Found
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
     ZERO_ONE_LOSS,
     Box,
     BoxSearch,
-    Found,
     Goal,
     best_overlap,
     make_goal,
 )
-from visionstruct.problems.box_layouts import CountLayout, Layout
+from visionstruct.problems.box_layouts import CountLayout, WholeLayout
 from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm import vectors
 from visionstruct.ssvm.problem import Bracket, Problem
@@ -45,7 +45,9 @@ class BoxProblem(Problem):
 
     shard_size = 32  # an image's examples share one search, so a shard should hold several images
 
-    def __init__(self, layout: Layout, loss: str = "overlap", budget: int | None = None) -> None:
+    def __init__(
+        self, layout: WholeLayout, loss: str = "overlap", budget: int | None = None
+    ) -> None:
         self.layout, self.loss_kind, self.budget = layout, LOSSES[loss], budget
         self._recent = RecentInput()
 
@@ -66,7 +68,7 @@ class BoxProblem(Problem):
         return 1 - overlap if self.loss_kind == OVERLAP_LOSS else float(overlap < 1)
 
     def inference(self, x: ArrayLike, w: np.ndarray) -> Box:
-        return self.layout.search(np.asarray(x), w).best(make_goal(floor=0)).box
+        return self.layout.search(np.asarray(x), w).best(make_goal(floor=0)).point
 
     def loss_augmented_inference(
         self, x: ArrayLike, y_true: Target, w: np.ndarray
@@ -92,7 +94,7 @@ class BoxProblem(Problem):
         margin = 1 - vectors.dot(w, self.joint_feature(x, y_true))
         found = self.layout.search(np.asarray(x), w).best(self.goal(y_true, margin))
         # Below zero, the true box itself is the maximiser.
-        return _answer(found._replace(box=y_true.box) if found.value <= 0 else found)
+        return _answer(found._replace(point=y_true.box) if found.value <= 0 else found)
 
     def goal(self, y_true: Target, margin: float = math.nan) -> Goal:
         """The floor is the value of "no object"."""
@@ -112,16 +114,15 @@ class BoxProblem(Problem):
 
 def detect(search: BoxSearch, *, limit: int, floor: float, overlap: float) -> list[Found]:
     """The best box, then the best above `floor` that overlap none found by more than `overlap`."""
-    find = getattr(search, "next_best", search.best)
-    found = [find(make_goal())]
+    found = [search.best(make_goal())]
     while len(found) < limit:
-        avoid = [earlier.box for earlier in found]
-        following = find(make_goal(avoid=avoid, allowed_overlap=overlap, floor=floor))
-        if following.box == NO_BOX:
+        avoid = [earlier.point for earlier in found]
+        following = search.best(make_goal(avoid=avoid, allowed_overlap=overlap, floor=floor))
+        if following.point == NO_BOX:
             break
         found.append(following)
     return found
 
 
 def _answer(found: Found) -> Box | Bracket:
-    return Bracket(found.box, found.upper) if found.upper > found.value else found.box
+    return Bracket(found.point, found.upper) if found.upper > found.value else found.point

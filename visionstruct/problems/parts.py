@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.inference.boxes.goal import UNLIMITED
+from visionstruct.inference.boxes.branch_and_bound import UNLIMITED
 from visionstruct.inference.boxes.part_lattice import Lattice, make_lattice
 from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.persistence.archive import storable
@@ -196,7 +196,7 @@ class PartsProblem(LatentProblem):
         for number, patch in enumerate(x):
             found = self.templates.search(patch, posed).best(costs[number], margin, floor, budget)
             if found.value > floor:
-                place, floor = Placement(number, *found.place), found.value
+                place, floor = Placement(number, *found.point), found.value
             upper = max(upper, found.upper)
         return place, floor, upper
 

@@ -1,4 +1,8 @@
-"""Histograms of gradient orientation, and the descriptors made of them."""
+"""Histograms of gradient orientation, for dense SIFT, with any cell size and number of bins.
+
+`oriented` bins gradients too, but in one compiled pass over fixed cells and with an approximate
+arctangent, for the localizer's speed. Stored models depend on the exact outputs of each.
+"""
 
 import numpy as np
 
@@ -30,19 +34,6 @@ def root_sift(cells: np.ndarray) -> np.ndarray:
     blocks = np.lib.stride_tricks.sliding_window_view(cells, (4, 4), axis=(0, 1))
     blocks = blocks.reshape(*blocks.shape[:2], -1)
     return np.sqrt(blocks / (blocks.sum(axis=2, keepdims=True) + np.float32(0.05)))
-
-
-def hog(cells: np.ndarray) -> np.ndarray:
-    """The 31 features of Felzenszwalb et al. 2010, from 18 signed orientations."""
-    unsigned = cells[..., :9] + cells[..., 9:]
-    energy = np.pad((unsigned**2).sum(axis=2), 1, mode="edge")
-    blocks = energy[1:, 1:] + energy[:-1, 1:] + energy[1:, :-1] + energy[:-1, :-1]
-    scales = 1 / np.sqrt(blocks[..., None] + np.float32(1e-4))
-    both = np.concatenate([cells, unsigned], axis=2)
-    around = scales[1:, 1:], scales[:-1, 1:], scales[1:, :-1], scales[:-1, :-1]
-    clipped = [np.minimum(both * scale, np.float32(0.2)) for scale in around]
-    textures = [part[..., 18:].sum(axis=2, keepdims=True) / 3 for part in clipped]
-    return np.concatenate([np.add.reduce(clipped) / 2, *textures], axis=2)
 
 
 @njit(nogil=True)

@@ -1,4 +1,4 @@
-"""Gradient cells that a mirror or a quarter turn changes only by a signed permutation."""
+"""HOG cells, which a reflection or a rotation by 90° changes only by a signed permutation."""
 
 import numpy as np
 

@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from visionstruct.inference.boxes.branch_and_bound import UNLIMITED, Found
 from visionstruct.persistence.compiled_cache import njit
 
 Box = tuple[int, int, int, int]
 NO_BOX: Box = (0, 0, 0, 0)
 NO_LOSS, OVERLAP_LOSS, ZERO_ONE_LOSS = 0, 1, 2
-UNLIMITED = 2**62
 
 
 class Goal(NamedTuple):
@@ -26,20 +26,10 @@ class Goal(NamedTuple):
     budget: int  # nodes to open before giving up
 
 
-class Found(NamedTuple):
-    box: Box  # NO_BOX if none beats the floor
-    value: float
-    upper: float  # above `value` only if the budget ran out
-
-
 class BoxSearch(Protocol):
     """The boxes of one image, scored by one set of weights."""
 
     def best(self, goal: Goal) -> Found: ...
-
-    def blend(self, found: Found, temperature: float) -> np.ndarray:
-        """The corners to report for a box. A search that has no table of scores keeps them."""
-        return np.array(found.box)
 
 
 def make_goal(

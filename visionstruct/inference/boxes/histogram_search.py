@@ -1,20 +1,21 @@
-"""Branch-and-bound over every box, for a score Σ_b table[b, count of bin b inside the box].
+"""The bound over every box, for a score Σ_b table[b, count of bin b inside the box].
 
 An additive kernel's score has this form. Over a set of boxes, each count lies between its values
 in the smallest and the largest box.
 """
 
-import heapq
+from typing import NamedTuple
 
 import numpy as np
 
-from visionstruct.inference.boxes.goal import NO_BOX, Box, BoxSearch, Found, Goal, ceiling, value_of
+from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, branch_and_bound
+from visionstruct.inference.boxes.goal import NO_BOX, Box, Goal, ceiling, value_of
 from visionstruct.persistence.compiled_cache import njit
 
 _SCANNED_SET = 4  # boxes; a bound costs as much as two of them
 
 
-class HistogramSearch(BoxSearch):
+class HistogramSearch:
     """`cells` holds counts, as (rows, columns, bins). `table` must reach the image's totals."""
 
     def __init__(self, cells: np.ndarray, table: np.ndarray, bias: float) -> None:
@@ -32,7 +33,14 @@ class HistogramSearch(BoxSearch):
         self.parts = np.stack([rises, table - rises], axis=-1)
 
     def best(self, goal: Goal) -> Found:
-        return Found(*_branch_and_bound(self.integral, self.parts, self.bias, goal))
+        return Found(*_best(_Space(self.integral, self.parts, self.bias, goal)))
+
+
+class _Space(NamedTuple):
+    integral: np.ndarray
+    parts: np.ndarray
+    bias: float
+    goal: Goal
 
 
 @njit(nogil=True, fastmath=True)
@@ -65,71 +73,43 @@ def _least_overlap(outer: Box, inner: Box, others: np.ndarray) -> float:
     return least
 
 
-@njit(nogil=True)
-def _with_edge(box: Box, edge: int, place: int) -> Box:
-    return (
-        place if edge == 0 else box[0],
-        place if edge == 1 else box[1],
-        place if edge == 2 else box[2],
-        place if edge == 3 else box[3],
-    )
+@njit(nogil=True, forceinline=True)
+def _bound(space: _Space, low: Box, high: Box, best: float) -> float:
+    outer, inner = (low[0], low[1], high[2], high[3]), (high[0], high[1], low[2], low[3])
+    goal, empty = space.goal, outer[0] >= outer[2] or outer[1] >= outer[3]
+    if empty or _least_overlap(outer, inner, goal.avoid) > goal.allowed_overlap:
+        return -np.inf
+    score = space.bias + _score_bound(space.integral, space.parts, outer, inner)
+    return ceiling(goal, score, _least_overlap(outer, inner, goal.truths))
 
 
-@njit(nogil=True)
-def _scan(
-    integral: np.ndarray,
-    parts: np.ndarray,
-    bias: float,
-    goal: Goal,
-    boxes: tuple[Box, Box],
-    box: Box,
-    best: float,
-) -> tuple[Box, float]:
-    outer, inner = boxes
-    for x0 in range(outer[0], inner[0] + 1):
-        for y0 in range(outer[1], inner[1] + 1):
-            for x1 in range(max(inner[2], x0 + 1), outer[2] + 1):
-                for y1 in range(max(inner[3], y0 + 1), outer[3] + 1):
+@njit(nogil=True, forceinline=True)
+def _branch(space: _Space, low: Box, high: Box) -> int:
+    widest, members = 0, 1
+    for edge in range(4):
+        members *= high[edge] - low[edge] + 1
+        if high[edge] - low[edge] > high[widest] - low[widest]:
+            widest = edge
+    return LEAF if members <= _SCANNED_SET else widest
+
+
+@njit(nogil=True, forceinline=True)
+def _scan(space: _Space, low: Box, high: Box, best: float) -> tuple[Box, float]:
+    box = NO_BOX
+    for x0 in range(low[0], high[0] + 1):
+        for y0 in range(low[1], high[1] + 1):
+            for x1 in range(max(low[2], x0 + 1), high[2] + 1):
+                for y1 in range(max(low[3], y0 + 1), high[3] + 1):
                     one = (x0, y0, x1, y1)
-                    value = value_of(goal, bias + _score_bound(integral, parts, one, one), one)
+                    score = space.bias + _score_bound(space.integral, space.parts, one, one)
+                    value = value_of(space.goal, score, one)
                     if value > best:
                         box, best = one, value
     return box, best
 
 
 @njit(nogil=True)
-def _branch_and_bound(
-    integral: np.ndarray, parts: np.ndarray, bias: float, goal: Goal
-) -> tuple[Box, float, float]:
-    """A set holds every box whose edges lie between those of an outer and an inner box."""
-    height, width = integral.shape[0] - 1, integral.shape[1] - 1
-    box, best = NO_BOX, goal.floor
-    heap = [(-np.inf, (0, 0, width, height), (width - 1, height - 1, 1, 1))]
-    opened = 0
-    while heap and -heap[0][0] > best:
-        negated, outer, inner = heapq.heappop(heap)
-        opened += 1
-        if opened > goal.budget:
-            box, best = _scan(integral, parts, bias, goal, (outer, outer), box, best)
-            return box, best, max(best, -negated)
-        edge, members = 0, 1
-        for e in range(4):
-            members *= abs(outer[e] - inner[e]) + 1
-            if abs(outer[e] - inner[e]) > abs(outer[edge] - inner[edge]):
-                edge = e
-        if members <= _SCANNED_SET:
-            box, best = _scan(integral, parts, bias, goal, (outer, inner), box, best)
-            continue
-        middle = (outer[edge] + inner[edge]) // 2
-        near, far = (middle, middle + 1) if edge < 2 else (middle + 1, middle)
-        for large, small in (
-            (outer, _with_edge(inner, edge, near)),
-            (_with_edge(outer, edge, far), inner),
-        ):
-            empty = large[0] >= large[2] or large[1] >= large[3]
-            if not empty and _least_overlap(large, small, goal.avoid) <= goal.allowed_overlap:
-                score = bias + _score_bound(integral, parts, large, small)
-                bound = ceiling(goal, score, _least_overlap(large, small, goal.truths))
-                if bound > best:
-                    heapq.heappush(heap, (-bound, large, small))
-    return box, best, best
+def _best(space: _Space) -> tuple[Box, float, float]:
+    height, width, goal = space.integral.shape[0] - 1, space.integral.shape[1] - 1, space.goal
+    low, high = (0, 0, 1, 1), (width - 1, height - 1, width, height)
+    return branch_and_bound(space, _bound, _branch, _scan, low, high, goal.floor, goal.budget)

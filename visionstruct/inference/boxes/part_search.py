@@ -1,8 +1,7 @@
-"""Branch-and-bound over the placements of a grid of parts.
+"""The bound for a grid of parts, whose points are placements: pose, size, row and column.
 
-A placement is a centre cell and a size, which put each part on one cell. Over a group of like
-sizes a part stays within a small rectangle, so its best response there bounds it. The search here
-is for training: best first, in a small patch, with a loss. `part_sweep` has that of prediction.
+A placement puts each part on one cell. Over a group of like sizes a part stays within a small
+rectangle, so its best response there bounds it. A leaf is one size's row of centres.
 """
 
 import math
@@ -10,17 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, Point, branch_and_bound
 from visionstruct.inference.boxes.part_lattice import Lattice
-from visionstruct.inference.boxes.part_sweep import sweep
 from visionstruct.persistence.compiled_cache import njit
 
-CHUNK = 2048  # centres whose partial sums stay in the nearest cache
-
-
-class Best(NamedTuple):
-    place: tuple[int, int, int, int]  # pose, size, row, column; all −1 if none beats the floor
-    value: float
-    upper: float  # above `value` only if the budget ran out
+ROUNDING = 1e-5  # by which a bound, summed in another order, may fall short of a score
+_RUN = 32  # centres between two updates of the cut; the weakest boxes of stored models depend on it
 
 
 class PartSearch(NamedTuple):
@@ -31,101 +25,144 @@ class PartSearch(NamedTuple):
     priors: np.ndarray  # (poses, sizes): what a placement scores before any cell is seen
     lattice: Lattice
 
-    def best(self, costs: np.ndarray, margin: float, floor: float, budget: int) -> Best:
+    def best(self, costs: np.ndarray, margin: float, floor: float, budget: int) -> Found:
         """Maximise score + cost or, when `margin` is a number, cost × (margin + score).
 
         `costs` is (sizes, rows, columns), and −inf rules a placement out.
         """
-        return Best(*_best(self, costs, margin, float(floor), budget))
+        offsets, groups, spans, _ = self.lattice
+        responses, limits = self._responses(slice(None)), (margin, float(floor), budget)
+        return Found(*_best(responses, self.priors, offsets, groups, spans, costs, *limits))
 
-    def peaks(self, floor: float, sure: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def peaks(self, floor: float, confident: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's best score and its size. It is exact for the best centre, for the `count`
-        best that pass `floor`, and for all that pass `sure`. Other centres may get −inf."""
-        return sweep(*self, float(floor), float(sure), count)
+        best that pass `floor`, and for all that pass `confident`. Other centres may get −inf.
+
+        It prunes by the same bound as `best`, but in the order of memory: it wants many answers.
+        """
+        offsets, groups, spans, _ = self.lattice
+        scores = np.full(self._centres, -np.inf, np.float32)
+        sizes, top = np.zeros(self._centres, np.int64), np.full(count, float(floor))
+        best = cut = -np.inf
+        for pose in range(len(self.weights)):
+            own = self._groups_of(pose)
+            search = self._responses(slice(pose, pose + 1))[0], self.priors[pose], offsets
+            limits = float(floor), float(confident), best, cut
+            best, cut = _sweep(*search, groups[own], spans[own], scores, sizes, top, *limits)
+        return np.where(scores >= cut, scores, np.float32(-np.inf)), sizes
 
     def table(self) -> np.ndarray:
         """Every placement's score, as (poses, sizes, rows, columns)."""
-        return _table(self)
+        (rows, columns), width = self._centres, self.cells.shape[1]
+        scores = np.full((*self.priors.shape, rows * width), -np.inf, np.float32)
+        for pose, priors in enumerate(self.priors):
+            responses = self._responses(slice(pose, pose + 1))[0]
+            for _, first, end in self.lattice.groups[self._groups_of(pose)]:
+                for size in range(first, end):
+                    out = scores[pose, size, : (rows - 1) * width + columns]
+                    _score_run(responses, self.lattice.offsets[size], priors[size], 0, out)
+        return scores.reshape(*self.priors.shape, rows, width)[..., :columns]
 
+    @property
+    def _centres(self) -> tuple[int, int]:
+        down, across = self.lattice.reach
+        return self.cells.shape[0] - 2 * down, self.cells.shape[1] - 2 * across
 
-@njit(nogil=True, forceinline=True)
-def _centres(search: PartSearch) -> tuple[int, int]:
-    reach = search.lattice.reach
-    return search.cells.shape[0] - 2 * reach[0], search.cells.shape[1] - 2 * reach[1]
+    def _groups_of(self, pose: int) -> np.ndarray:
+        components = self.lattice.groups[:, 0]
+        return components == pose * (components[-1] + 1) // len(self.weights)
 
-
-@njit(nogil=True, forceinline=True)
-def _groups_of(search: PartSearch, pose: int) -> np.ndarray:
-    components = search.lattice.groups[:, 0]
-    return np.flatnonzero(components == pose * (components[-1] + 1) // len(search.weights))
-
-
-@njit(nogil=True)
-def _responses(search: PartSearch, pose: int) -> np.ndarray:
-    """Each part's response to each cell, flat."""
-    return np.dot(search.weights[pose], search.cells.reshape(-1, search.cells.shape[2]).T).ravel()
-
-
-@njit(nogil=True)
-def _starts(search: PartSearch) -> np.ndarray:
-    """Where each part of each size reads the responses, for the first centre."""
-    offsets, (height, width) = search.lattice.offsets, search.cells.shape[:2]
-    starts = np.empty(offsets.shape[:2], np.uint64)
-    for size in range(len(offsets)):
-        for part in range(offsets.shape[1]):
-            row, column = offsets[size, part, 0], offsets[size, part, 1]
-            starts[size, part] = (part * height + row) * width + column
-    return starts
-
-
-@njit(nogil=True, fastmath=True, forceinline=True)
-def _score_run(
-    responses: np.ndarray, starts: np.ndarray, size: int, first: int, count: int, out: np.ndarray
-) -> None:
-    """The sums over the parts, at `count` centres from the flat position `first`."""
-    at, length, parts = np.uint64(first), np.uint64(count), starts.shape[1]
-    for k in range(length):
-        out[k] = 0
-    for part in range(0, parts - 3, 4):
-        a, b = at + starts[size, part], at + starts[size, part + 1]
-        c, d = at + starts[size, part + 2], at + starts[size, part + 3]
-        for k in range(length):
-            out[k] += (responses[a + k] + responses[b + k]) + (responses[c + k] + responses[d + k])
-    for part in range(parts // 4 * 4, parts):
-        a = at + starts[size, part]
-        for k in range(length):
-            out[k] += responses[a + k]
+    def _responses(self, poses: slice) -> np.ndarray:
+        """Each part's response to each cell: (poses, parts, rows, columns)."""
+        *shape, features = self.cells.shape
+        products = self.weights[poses].reshape(-1, features) @ self.cells.reshape(-1, features).T
+        return products.reshape(-1, self.weights.shape[1], *shape)
 
 
 @njit(nogil=True, fastmath=True)
-def _bounds(search: PartSearch, responses: np.ndarray, pose: int, group: int) -> np.ndarray:
-    """For each centre, by its flat position, a bound on the scores of a group's sizes."""
-    (rows, columns), (height, width) = _centres(search), search.cells.shape[:2]
-    spans, groups = search.lattice.spans, search.lattice.groups
-    prior = search.priors[pose, groups[group, 1] : groups[group, 2]].max()
-    total = (rows - 1) * width + columns
-    bounds, top = np.full(total, prior, np.float32), np.empty(min(CHUNK, total), np.float32)
-    for first in range(0, total, CHUNK):
-        at, length = np.uint64(first), np.uint64(min(CHUNK, total - first))
-        for part in range(spans.shape[1]):
-            y0, y1 = spans[group, part, 0], spans[group, part, 1]
-            x0, x1 = spans[group, part, 2], spans[group, part, 3]
-            for y in range(y0, y1 + 1, 2):  # four cells at a time
-                for x in range(x0, x1 + 1, 2):
-                    a = np.uint64(first + (part * height + y) * width + x)
-                    b, below = a + np.uint64(x < x1), np.uint64(width * (y < y1))
-                    opening, closing = y == y0 and x == x0, y + 2 > y1 and x + 2 > x1
-                    for k in range(length):
-                        most = max(
-                            max(responses[a + k], responses[b + k]),
-                            max(responses[a + below + k], responses[b + below + k]),
-                        )
-                        most = most if opening else max(most, top[k])
-                        if closing:
-                            bounds[at + k] += most
-                        else:
-                            top[k] = most
-    return bounds
+def _score_run(
+    responses: np.ndarray, offsets: np.ndarray, prior: float, row: int, out: np.ndarray
+) -> None:
+    """One size's scores, for the centres that follow the start of a row in memory."""
+    parts, height, width = responses.shape
+    flat, length = responses.ravel(), np.uint64(len(out))  # unsigned indices vectorise
+
+    def start(part: int) -> np.uint64:
+        return np.uint64((part * height + row + offsets[part, 0]) * width + offsets[part, 1])
+
+    for k in range(length):
+        out[k] = prior
+    for part in range(0, parts - 3, 4):
+        a, b, c, d = start(part), start(part + 1), start(part + 2), start(part + 3)
+        for k in range(length):
+            out[k] += (flat[a + k] + flat[b + k]) + (flat[c + k] + flat[d + k])
+    for part in range(parts // 4 * 4, parts):
+        a = start(part)
+        for k in range(length):
+            out[k] += flat[a + k]
+
+
+@njit(nogil=True, fastmath=True)
+def _bound_run(responses: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    """The same for all centres, as a bound on a group's sizes, without their priors."""
+    parts, height, width = responses.shape
+    flat, length, top = responses.ravel(), np.uint64(len(out)), np.empty(len(out), np.float32)
+    for k in range(length):
+        out[k] = 0
+    for part in range(parts):
+        y0, y1, x0, x1 = spans[part, 0], spans[part, 1], spans[part, 2], spans[part, 3]
+        for y in range(y0, y1 + 1, 2):  # four cells at a time
+            for x in range(x0, x1 + 1, 2):
+                a = np.uint64((part * height + y) * width + x)
+                b, below = a + np.uint64(x < x1), np.uint64(width * (y < y1))
+                opening, closing = y == y0 and x == x0, y + 2 > y1 and x + 2 > x1
+                for k in range(length):
+                    upper = max(flat[a + k], flat[b + k])
+                    most = max(upper, max(flat[a + below + k], flat[b + below + k]))
+                    most = most if opening else max(most, top[k])
+                    if closing:
+                        out[k] += most
+                    else:
+                        top[k] = most
+
+
+class _Space(NamedTuple):
+    responses: np.ndarray
+    priors: np.ndarray
+    offsets: np.ndarray
+    costs: np.ndarray
+    margin: float
+    leaves: np.ndarray  # (poses, sizes, rows): the bound of each
+    run: np.ndarray  # room for the scores of one
+
+
+@njit(nogil=True)
+def _best(
+    responses: np.ndarray,
+    priors: np.ndarray,
+    offsets: np.ndarray,
+    groups: np.ndarray,
+    spans: np.ndarray,
+    costs: np.ndarray,
+    margin: float,
+    floor: float,
+    budget: int,
+) -> tuple[Point, float, float]:
+    (sizes, rows, columns), poses, width = costs.shape, len(responses), responses.shape[3]
+    leaves = np.full((poses, sizes, rows), -np.inf)
+    bounds, flips = np.empty((rows - 1) * width + columns, np.float32), poses // (groups[-1, 0] + 1)
+    for group in range(len(groups)):
+        for pose in range(groups[group, 0] * flips, (groups[group, 0] + 1) * flips):
+            _bound_run(responses[pose], spans[group], bounds)
+            for size in range(groups[group, 1], groups[group, 2]):
+                for y in range(rows):
+                    for x in range(columns):
+                        score = bounds[y * width + x] + priors[pose, size]
+                        value = _value(score, costs[size, y, x], margin)
+                        leaves[pose, size, y] = max(leaves[pose, size, y], value)
+    space = _Space(responses, priors, offsets, costs, margin, leaves, bounds[:columns])
+    last = poses - 1, sizes - 1, rows - 1, columns - 1
+    return branch_and_bound(space, _bound, _branch, _scan, (0, 0, 0, 0), last, floor, budget)
 
 
 @njit(nogil=True, forceinline=True)
@@ -133,51 +170,75 @@ def _value(score: float, cost: float, margin: float) -> float:
     return score + cost if math.isnan(margin) or cost == -np.inf else cost * (margin + score)
 
 
-@njit(nogil=True)
-def _best(
-    search: PartSearch, costs: np.ndarray, margin: float, floor: float, budget: int
-) -> tuple[tuple[int, int, int, int], float, float]:
-    (rows, columns), width = _centres(search), search.cells.shape[1]
-    starts, run = _starts(search), np.empty(columns, np.float32)
-    place, best, upper, opened = (-1, -1, -1, -1), floor, floor, 0
-    for pose in range(len(search.weights)):
-        responses = _responses(search, pose)
-        for group in _groups_of(search, pose):
-            bounds = _bounds(search, responses, pose, group)
-            first, end = search.lattice.groups[group, 1], search.lattice.groups[group, 2]
-            ceilings = np.full((end - first, rows), -np.inf)
-            for size in range(first, end):
-                for y in range(rows):
-                    for x in range(columns):
-                        value = _value(bounds[y * width + x], costs[size, y, x], margin)
-                        ceilings[size - first, y] = max(ceilings[size - first, y], value)
-            while True:
-                node = ceilings.argmax()
-                size, y = first + node // rows, node % rows
-                if ceilings[size - first, y] <= best:
-                    break
-                if opened >= budget:
-                    upper = max(upper, ceilings[size - first, y])
-                    break
-                ceilings[size - first, y] = -np.inf
-                opened += 1
-                _score_run(responses, starts, size, y * width, columns, run)
-                for x in range(columns):
-                    value = _value(run[x] + search.priors[pose, size], costs[size, y, x], margin)
-                    if value > best:
-                        place, best = (pose, size, y, x), value
-    return place, best, max(best, upper)
+@njit(nogil=True, forceinline=True)
+def _bound(space: _Space, low: Point, high: Point, best: float) -> float:
+    for pose in range(low[0], high[0] + 1):
+        for size in range(low[1], high[1] + 1):
+            for y in range(low[2], high[2] + 1):
+                best = max(best, space.leaves[pose, size, y])
+    return best
+
+
+@njit(nogil=True, forceinline=True)
+def _branch(space: _Space, low: Point, high: Point) -> int:
+    return 0 if low[0] < high[0] else 2 if low[2] < high[2] else 1 if low[1] < high[1] else LEAF
+
+
+@njit(nogil=True, forceinline=True)
+def _scan(space: _Space, low: Point, high: Point, best: float) -> tuple[Point, float]:
+    pose, size, y, column = low
+    _score_run(space.responses[pose], space.offsets[size], space.priors[pose, size], y, space.run)
+    for x in range(len(space.run)):
+        value = _value(space.run[x], space.costs[size, y, x], space.margin)
+        if value > best:
+            column, best = x, value
+    return (pose, size, y, column), best
 
 
 @njit(nogil=True)
-def _table(search: PartSearch) -> np.ndarray:
-    (rows, columns), width = _centres(search), search.cells.shape[1]
-    starts, total = _starts(search), (rows - 1) * width + columns
-    scores = np.full((len(search.weights), len(starts), rows * width), -np.inf, np.float32)
-    for pose in range(len(search.weights)):
-        responses = _responses(search, pose)
-        for group in _groups_of(search, pose):
-            for size in range(search.lattice.groups[group, 1], search.lattice.groups[group, 2]):
-                _score_run(responses, starts, size, 0, total, scores[pose, size])
-                scores[pose, size, :total] += search.priors[pose, size]
-    return scores.reshape(len(scores), len(starts), rows, width)[..., :columns]
+def _sweep(
+    responses: np.ndarray,
+    priors: np.ndarray,
+    offsets: np.ndarray,
+    groups: np.ndarray,
+    spans: np.ndarray,
+    scores: np.ndarray,
+    sizes: np.ndarray,
+    top: np.ndarray,
+    floor: float,
+    confident: float,
+    best: float,
+    cut: float,
+) -> tuple[float, float]:
+    """Raise `scores` and `sizes` by one pose. Gives the best score, and the cut that prunes.
+
+    `top` holds the first scores of the best centres, so at least as many reach the least of them.
+    """
+    (rows, columns), width = scores.shape, responses.shape[2]
+    bounds = np.empty((len(groups), (rows - 1) * width + columns), np.float32)
+    runs, least = np.empty((len(priors), columns), np.float32), top.argmin()
+    for group in range(len(groups)):
+        _bound_run(responses, spans[group], bounds[group])
+    for y in range(rows):
+        for group in range(len(groups)):
+            first, end, scored = groups[group, 1], groups[group, 2], False
+            for left in range(0, columns, _RUN):
+                right, bound = min(left + _RUN, columns), -np.inf
+                for x in range(left, right):
+                    bound = max(bound, bounds[group, y * width + x])
+                for size in range(first, end):
+                    if bound + priors[size] + ROUNDING < cut:
+                        continue
+                    if not scored:
+                        for other in range(first, end):
+                            _score_run(responses, offsets[other], priors[other], y, runs[other])
+                        scored = True
+                    for x in range(left, right):
+                        score = runs[size, x]
+                        if score >= cut and score > scores[y, x]:
+                            if score > top[least] and scores[y, x] <= floor:
+                                top[least] = score
+                                least = top.argmin()
+                            scores[y, x], sizes[y, x], best = score, size, max(best, score)
+                    cut = min(best, confident, top[least])
+    return best, cut

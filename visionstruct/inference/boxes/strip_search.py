@@ -1,20 +1,19 @@
-"""Branch-and-bound over every box, where a box scores the sum of its cells.
+"""The bound over every box, where a box scores the sum of its cells.
 
 It branches on the top and bottom edges only. A set of strips is bounded, score and overlap
 together, by one maximum-subarray pass, and a single strip that survives is scanned.
 """
 
-import heapq
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, branch_and_bound
 from visionstruct.inference.boxes.goal import (
     NO_BOX,
     OVERLAP_LOSS,
     Box,
-    BoxSearch,
-    Found,
     Goal,
     ceiling,
     value_of,
@@ -25,27 +24,23 @@ _FORBIDDEN = -1e30
 Strips = tuple[int, int, int, int]  # first and last top edge, first and last bottom edge
 
 
-class StripSearch(BoxSearch):
+class StripSearch:
     def __init__(self, cell_scores: np.ndarray, bias: float) -> None:
-        self.sums, self.bias = _column_sums(np.ascontiguousarray(cell_scores, float)), float(bias)
+        signed = np.stack([np.maximum(cell_scores, 0), np.minimum(cell_scores, 0)])
+        self.sums = np.zeros((2, len(cell_scores) + 1, cell_scores.shape[1]))
+        self.sums[:, 1:], self.bias = signed.cumsum(axis=1, dtype=float), float(bias)
 
     def best(self, goal: Goal) -> Found:
-        return Found(*_branch_and_bound(self.sums, self.bias, goal))
-
-    def scan(self, goal: Goal) -> Found:
-        """The same answer by visiting every box."""
-        return Found(*_scan_all(self.sums, self.bias, goal))
+        columns, reach = np.empty((2, self.sums.shape[2]))
+        return Found(*_best(_Space(self.sums, self.bias, goal, columns, reach)))
 
 
-@njit(nogil=True)
-def _column_sums(scores: np.ndarray) -> np.ndarray:
-    """Running sums down each column, of the positive cells and of the negative ones."""
-    sums = np.zeros((2, scores.shape[0] + 1, scores.shape[1]))
-    for y in range(scores.shape[0]):
-        for x in range(scores.shape[1]):
-            sums[0, y + 1, x] = sums[0, y, x] + max(scores[y, x], 0.0)
-            sums[1, y + 1, x] = sums[1, y, x] + min(scores[y, x], 0.0)
-    return sums
+class _Space(NamedTuple):
+    sums: np.ndarray  # running down each column, of the positive cells and of the negative ones
+    bias: float
+    goal: Goal
+    columns: np.ndarray  # `_bound` leaves here each column's largest sum,
+    reach: np.ndarray  # and here a bound for each left edge
 
 
 @njit(nogil=True, forceinline=True)
@@ -99,11 +94,11 @@ def _reach(
 
 
 @njit(nogil=True)
-def _bound(
-    sums: np.ndarray, bias: float, strips: Strips, goal: Goal, best: float, work: np.ndarray
-) -> float:
-    """Leaves the columns in `work[0]`, and a bound for each left edge in `work[1]`."""
-    columns, reach = work[0], work[1]
+def _bound(space: _Space, low: Box, high: Box, best: float) -> float:
+    sums, bias, goal, columns, reach = space
+    if low[1] >= high[3]:
+        return -np.inf
+    strips = low[1], min(high[1], high[3] - 1), max(low[3], low[1] + 1), high[3]
     _fill_columns(sums, strips, goal, columns)
     reach[:] = np.inf
     bound = ceiling(goal, bias + _reach(columns, 0, 0, (0.0, 0.0), reach), 0.0)
@@ -116,64 +111,30 @@ def _bound(
     return bound
 
 
+@njit(nogil=True, forceinline=True)
+def _branch(space: _Space, low: Box, high: Box) -> int:
+    tops, bottoms = high[1] - low[1], high[3] - low[3]
+    return 3 if bottoms > tops else 1 if tops else LEAF
+
+
 @njit(nogil=True)
-def _scan_strip(
-    work: np.ndarray, bias: float, top: int, bottom: int, goal: Goal, box: Box, best: float
-) -> tuple[Box, float]:
-    columns, reach = work[0], work[1]
+def _scan(space: _Space, low: Box, high: Box, best: float) -> tuple[Box, float]:
+    _bound(space, low, high, best)
+    (_, bias, goal, columns, reach), box = space, NO_BOX
     for left in range(len(columns)):
         if ceiling(goal, bias + reach[left], 0.0) > best:
             score = bias
             for right in range(left + 1, len(columns) + 1):
                 score += columns[right - 1]
                 if ceiling(goal, score, 0.0) > best:
-                    value = value_of(goal, score, (left, top, right, bottom))
+                    value = value_of(goal, score, (left, low[1], right, low[3]))
                     if value > best:
-                        box, best = (left, top, right, bottom), value
+                        box, best = (left, low[1], right, low[3]), value
     return box, best
 
 
 @njit(nogil=True)
-def _branch_and_bound(sums: np.ndarray, bias: float, goal: Goal) -> tuple[Box, float, float]:
-    height = sums.shape[1] - 1
-    work = np.empty((2, sums.shape[2]))
-    box, best = NO_BOX, goal.floor
-    heap = [(-np.inf, (0, height - 1, 1, height))]
-    opened = 0
-    while heap and -heap[0][0] > best:
-        top_min, top_max, bottom_min, bottom_max = heap[0][1]
-        opened += 1
-        if opened > goal.budget or (top_min == top_max and bottom_min == bottom_max):
-            top = (top_min + top_max) // 2
-            bottom = max((bottom_min + bottom_max) // 2, top + 1)
-            _bound(sums, bias, (top, top, bottom, bottom), goal, best, work)
-            box, best = _scan_strip(work, bias, top, bottom, goal, box, best)
-            if opened > goal.budget:
-                return box, best, max(best, -heap[0][0])
-            heapq.heappop(heap)
-            continue
-        heapq.heappop(heap)
-        if top_max - top_min >= bottom_max - bottom_min:
-            middle = (top_min + top_max) // 2
-            upper = (top_min, middle, bottom_min, bottom_max)
-            lower = (middle + 1, top_max, max(bottom_min, middle + 2), bottom_max)
-        else:
-            middle = (bottom_min + bottom_max) // 2
-            upper = (top_min, min(top_max, middle - 1), bottom_min, middle)
-            lower = (top_min, top_max, middle + 1, bottom_max)
-        for strips in (upper, lower):
-            bound = _bound(sums, bias, strips, goal, best, work)
-            if bound > best:
-                heapq.heappush(heap, (-bound, strips))
-    return box, best, best
-
-
-@njit(nogil=True)
-def _scan_all(sums: np.ndarray, bias: float, goal: Goal) -> tuple[Box, float, float]:
-    work = np.full((2, sums.shape[2]), np.inf)
-    box, best = NO_BOX, goal.floor
-    for top in range(sums.shape[1] - 1):
-        for bottom in range(top + 1, sums.shape[1]):
-            _fill_columns(sums, (top, top, bottom, bottom), goal, work[0])
-            box, best = _scan_strip(work, bias, top, bottom, goal, box, best)
-    return box, best, best
+def _best(space: _Space) -> tuple[Box, float, float]:
+    height, width, goal = space.sums.shape[1] - 1, space.sums.shape[2], space.goal
+    low, high = (0, 0, 1, 1), (width - 1, height - 1, width, height)
+    return branch_and_bound(space, _bound, _branch, _scan, low, high, goal.floor, goal.budget)

@@ -1,9 +1,14 @@
-"""Computations that only the files of earlier releases use. Nothing here may change.
+"""Computations that only older model files use. Nothing here may change.
 
-It calls only what frozen outputs pin in `features`, and exact solvers. Importing it makes its kinds
-known.
+It reads images through `View`, calls the functions of `features` whose outputs are frozen, and
+holds copies of everything else. Importing it makes its kinds known.
 """
 
-from visionstruct.persistence.legacy import mask_predictor, site_features
+from visionstruct.persistence.legacy import (
+    cell_features,
+    mask_predictor,
+    parts_layout,
+    site_features,
+)
 
-__all__ = ["mask_predictor", "site_features"]
+__all__ = ["cell_features", "mask_predictor", "parts_layout", "site_features"]

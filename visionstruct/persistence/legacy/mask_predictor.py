@@ -1,4 +1,4 @@
-"""The segmenter of release 0.1: one cut of a grid with four neighbours, enlarged to the image."""
+"""The segmenter of the first file format: one cut of a grid, enlarged to the image."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from PIL import Image
 from visionstruct.features.classic.colour import lab
 from visionstruct.features.grids import shifted
 from visionstruct.features.views import GridExtractor, View
-from visionstruct.inference import graph_cut
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.legacy.graph_cut import cut, rounded_roof_dual
 
 _CONTRAST_SCALES = (0.1, 0.4, 1.5, 6.0)
 _SUPERPIXEL_SITES = (16, 64)
@@ -45,12 +45,10 @@ class FirstMaskPredictor:
         colours = lab(view.pixels(view.grid(self.extractor.grid)))
         costs = _edge_costs(colours, w[:7] * (self.pairwise != "none"), gain)
         if self.pairwise == "any":
-            labels = graph_cut.round_labels(graph_cut.roof_dual(gain, costs), gain, costs)
+            labels = rounded_roof_dual(gain, costs)
         else:
             layers = zip((_superpixels(colours, size) for size in sizes), w[7:], strict=False)
-            labels = graph_cut.best_labels(
-                gain, costs, [graph_cut.Cliques(*a, 0.3) for a in layers]
-            )
+            labels = cut(gain, costs, layers)
         picture = Image.fromarray(labels.astype(np.uint8) * 255)
         return (np.asarray(picture.resize(view.size, Image.Resampling.BILINEAR)) > 127).view("u1")
 

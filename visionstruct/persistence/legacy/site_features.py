@@ -1,14 +1,14 @@
-"""The segmenter's unary features in release 0.1: two networks, and the context between them."""
+"""The first segmenter's unary features: two networks, and the context between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from visionstruct.features.backbones.tokens import Tokens
 from visionstruct.features.classic.colour import ColourModel, colour_cells, lab
 from visionstruct.features.classic.gradients import Gradients
 from visionstruct.features.encoders import Affine
-from visionstruct.features.grids import blur, positions, shifted
+from visionstruct.features.grids import Shape, blur, positions, shifted
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
@@ -31,7 +31,7 @@ class Network:
 @storable("site-features/1")
 @dataclass(frozen=True, eq=False)
 class SiteFeatures:
-    tokens: Tokens | None
+    tokens: Callable[[View, Shape], np.ndarray] | None
     networks: tuple[Network, ...]
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
