@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -170,7 +171,7 @@ def test_cache_shows_and_clears(command, tmp_path, monkeypatch):
 def test_help_imports_nothing_heavy():
     script = (
         "import atexit, sys; from visionstruct.cli.main import main\n"
-        "heavy = {'numba', 'sklearn', 'torch'}\n"
+        "heavy = {'numpy', 'numba', 'rich', 'sklearn', 'torch'}\n"
         "atexit.register(lambda: print('loaded', heavy & set(sys.modules)))\n"
         "main(['segment', 'train', '--help'])"
     )
@@ -179,6 +180,15 @@ def test_help_imports_nothing_heavy():
     )
     assert "Train a model" in result.stdout
     assert "loaded set()" in result.stdout
+
+
+@pytest.mark.parametrize("task", ["", *TASKS])
+def test_help_shows_no_python_types(task, command):
+    group = get_command(app).commands[task] if task else get_command(app)
+    for name in ("", *group.commands):
+        text = command(*filter(None, [task, name]), "--help").out
+        assert "Show this message" in text
+        assert not re.search(r"<\w.*>|\b(bool|str|int|float|Path|TEXT|INTEGER)\b", text)
 
 
 @pytest.mark.parametrize("task", TASKS)

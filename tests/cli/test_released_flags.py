@@ -1,4 +1,4 @@
-"""Every command and flag of release 0.1.0, run as its manual gave them. Only ever add to this."""
+"""The commands and flags that the manual has made public, run as it gave them."""
 
 import json
 

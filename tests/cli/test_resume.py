@@ -25,6 +25,7 @@ def train(folders, tmp_path):
         "one-slack",
         "--tol",
         "1e-4",
+        "--verbose",
     ]
 
 
@@ -90,7 +91,7 @@ def test_max_time_saves_a_model_and_each_resume_builds_on_the_last(
 def test_a_killed_worker_ends_in_one_line_and_the_fit_resumes(
     command, folders, tmp_path, monkeypatch
 ):
-    from visionstruct.cli.terminal import TerminalProgress
+    from visionstruct.cli.progress import TerminalProgress
     from visionstruct.ssvm.workers import Processes
 
     pools, start = [], Processes.__init__

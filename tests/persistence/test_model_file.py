@@ -1,6 +1,7 @@
 import errno
 import io
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -34,14 +35,14 @@ def test_kernel_models_predict_the_same_in_a_new_process(tmp_path, monkeypatch):
             f"numpy.save('{task}-out', tiny_data.outputs(visionstruct.load('{task}'), images))\n"
         )
     monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setenv("PYTHONPATH", str(RELEASED.parent))
+    monkeypatch.setenv("PYTHONPATH", str(RELEASED.parent), prepend=os.pathsep)
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for task in TASKS:
         assert np.load(tmp_path / f"{task}-out.npy") == pytest.approx(expected[task])
 
 
-def rewritten(path, change):
-    with zipfile.ZipFile(RELEASED / "localize-1.model") as source:
+def rewritten(path, change, name="localize-1"):
+    with zipfile.ZipFile(RELEASED / f"{name}.model") as source:
         members = {name: source.read(name) for name in source.namelist()}
     change(members)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as target:
@@ -81,6 +82,42 @@ def test_each_bad_file_gets_its_own_message(tmp_path):
     ]:
         with pytest.raises(ModelError, match=message):
             load(rewritten(path, change))
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"), [("localize-1", "options"), ("problems/chain-1", "parameters")]
+)
+def test_an_option_that_no_longer_exists_does_not_break_a_file(name, stored, tmp_path):
+    def add_option(members):
+        tree = json.loads(members["record.json"])
+        tree["record"]["fields"][stored]["items"].append(["removed_since", 3])
+        members["record.json"] = json.dumps(tree)
+
+    model, whole = (
+        load(rewritten(tmp_path / "m", add_option, name)),
+        load(RELEASED / f"{name}.model"),
+    )
+    assert repr(model) == repr(whole)
+    inputs = examples("localize")[0][:1] if stored == "options" else [np.eye(3)]
+    assert repr(model.predict(inputs)) == repr(whole.predict(inputs))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_new_process_opens_each_model_with_only_its_own_app(task):
+    script = (
+        "import sys, visionstruct\n"
+        "for path in sys.argv[1:]: visionstruct.load(path)\n"
+        "print(*sys.modules)"
+    )
+    paths = [path for path in RELEASED.glob(f"{task}-*.model") if b'"supplied"' not in record(path)]
+    imported = subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split()
+    others = {f"visionstruct.{other}.estimator" for other in TASKS if other != task}
+    assert not {"sklearn", "matplotlib", "scipy.optimize", *others} & set(imported)
+
+
+def record(path):
+    with zipfile.ZipFile(path) as source:
+        return source.read("record.json")
 
 
 def test_loading_never_unpickles(tmp_path):

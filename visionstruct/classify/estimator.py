@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import ClassifierTags, Tags
 
 from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
@@ -36,6 +35,9 @@ from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.joint_kernel import SupportPair
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import single_threaded
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 @with_parameters
@@ -159,8 +161,10 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         truths = as_tags(given) if self.tags else given
         return float(np.mean([a == b for a, b in zip(self.predict(sources), truths, strict=True)]))
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> "Tags":
         """With these, scikit-learn's folds hold every class."""
+        from sklearn.utils import ClassifierTags
+
         tags = super().__sklearn_tags__()
         if not self.tags:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
-from visionstruct.cli.terminal import note, say, watching
+from visionstruct.cli.progress import watching
+from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.files.tree import split_mentioned
 from visionstruct.datasets.files.zips import unpacked
 from visionstruct.datasets.images.finding import find_images

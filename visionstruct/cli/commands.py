@@ -96,6 +96,15 @@ def train(
             show_default="only copies",
         ),
     ] = None,
+    verbose: Annotated[
+        bool,
+        Option(
+            "--verbose",
+            help="Print each solver's passes, objective and gap.",
+            show_default="off",
+            rich_help_panel="Running",
+        ),
+    ] = False,
     reading: ReadOptions,
     options: TrainOptions,
     flags: object,
@@ -114,6 +123,7 @@ def train(
         holdout=holdout,
         out=out,
         group=group,
+        verbose=verbose,
     )
 
 

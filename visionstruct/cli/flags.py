@@ -64,7 +64,7 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
     details = typer.Option(
         spelled,
         help=option.help,
-        metavar=placeholder(option) if option.takes else None,
+        metavar=placeholder(option) or None,
         show_default=option.default_in_words if option.shown or default is False else True,
         rich_help_panel=option.panel,
     )

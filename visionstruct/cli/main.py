@@ -1,8 +1,11 @@
 """The `visionstruct` command. Exit status: 0 done, 1 bad data or model, 2 bad usage."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +14,14 @@ from typer import Exit, Option, Typer
 import visionstruct
 from visionstruct.cli.commands import commands_of
 from visionstruct.cli.flags import for_task
+from visionstruct.cli.help import Command, Group
 from visionstruct.cli.terminal import note, say
 from visionstruct.errors import OptionError, VisionStructError
 from visionstruct.tasks.registry import TASKS
 
-app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+# Plain text, since importing rich would double the wait for `--help`.
+_new_group = partial(Typer, cls=Group, no_args_is_help=True, rich_markup_mode=None)
+app = _new_group(add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,7 +39,7 @@ def top(
     """Structured SVMs for image classification, segmentation and localization."""
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")] = Path(
         "visionstruct-demo"
@@ -49,7 +55,7 @@ def demo(
     run_demo(out, run)
 
 
-@app.command()
+@app.command(cls=Command)
 def cache(
     clear: Annotated[
         bool, Option("--clear", help="Delete the cached features.", show_default="keep")
@@ -65,13 +71,16 @@ def cache(
 
 
 for _task in TASKS.values():
-    _group = Typer(help=_task.summary, no_args_is_help=True)
+    _group = _new_group(help=_task.summary)
     for _command, _options in commands_of(_task).items():
-        _group.command()(for_task(_task, _command, _options))
+        _group.command(cls=Command)(for_task(_task, _command, _options))
     app.add_typer(_group, name=_task.name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Searching the libraries' objects for garbage took a quarter of a short command's time.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(
             stream, io.TextIOWrapper

@@ -7,7 +7,8 @@ from typer import Exit
 
 from visionstruct.cli import inputs
 from visionstruct.cli.actions import report_on
-from visionstruct.cli.terminal import note, say, watching
+from visionstruct.cli.progress import watching
+from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.splits import subsets as splits
 from visionstruct.errors import (
@@ -39,6 +40,7 @@ def train(
     holdout: float | None = None,
     out: Path | None = None,
     group: str | None = None,
+    verbose: bool = False,
 ) -> None:
     if (holdout is None) != (out is None):
         raise OptionError("--holdout and --out go together")
@@ -68,7 +70,7 @@ def train(
     if holdout is not None:
         dataset, held_out = splits.holdout(dataset, holdout, options.seed)
     dataset = commands.learnable(dataset, note)
-    with watching() as model.progress:
+    with watching(options.tol, verbose) as model.progress:
         try:
             commands.train(model, dataset, flags)
         except WorkerLost as error:

@@ -13,7 +13,6 @@ import numpy as np
 from visionstruct.datasets.images.source import ImageSource
 
 TaskName = Literal["classify", "segment", "localize"]
-Task = TaskName  # its released name
 VOID = 255
 UNFAMILIAR = (
     "unfamiliar"  # the last column of a table in which some image is unlike the training ones

@@ -52,9 +52,7 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
     ends = _ends_of(gain.shape, costs)
     if not cliques:
-        labels, undecided, *rest = _settled(
-            np.array(gain, float).ravel(), *ends, np.asarray(costs, float)
-        )
+        labels, undecided, *rest = _settled(gain, *ends, np.asarray(costs, float))
         if len(undecided):
             labels[undecided] = best_binary(*rest)
         return labels.reshape(gain.shape)
@@ -65,38 +63,52 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
     return graph.get_grid_segments(sites).reshape(gain.shape)
 
 
-@njit(nogil=True)
 def _settled(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Labels, the sites whose label is still open, and the graph of those. `gain` is used up.
+    """Labels, the sites whose label is still open, and the graph of those.
 
     A site whose gain outweighs all its edges keeps its own label. Most sites of a large image do,
     and building their graph would take longer than cutting it.
     """
-    reach = np.zeros(len(gain))
-    for edge, cost in enumerate(costs):
-        reach[first[edge]] += cost
-        reach[second[edge]] += cost
-    labels, is_open = gain > 0, np.abs(gain) <= reach
-    kept = np.zeros(len(costs), np.bool_)
-    for edge, cost in enumerate(costs):
-        p, q = first[edge], second[edge]
+    gain = np.array(gain, float).ravel()
+    labels, is_open = gain > 0, np.abs(gain) <= _reach(len(gain), first, second, costs)
+    kept = _absorb_settled(gain, labels, is_open, first, second, costs)
+    number, undecided = np.cumsum(is_open) - 1, np.flatnonzero(is_open)
+    ends = number[first[kept]], number[second[kept]]
+    return labels, undecided, gain[undecided], *ends, costs[kept]
+
+
+@njit(nogil=True)
+def _reach(sites: int, first: np.ndarray, second: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    reach = np.zeros(sites)
+    for edge in range(len(costs)):
+        reach[first[edge]] += costs[edge]
+        reach[second[edge]] += costs[edge]
+    return reach
+
+
+@njit(nogil=True)
+def _absorb_settled(
+    gain: np.ndarray,
+    labels: np.ndarray,
+    is_open: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    costs: np.ndarray,
+) -> np.ndarray:
+    """Add each settled site's pull to its open neighbours. Returns the edges between open ones."""
+    kept, count = np.empty(len(costs), np.int64), 0
+    for edge in range(len(costs)):
+        p, q, cost = first[edge], second[edge], costs[edge]
         if is_open[p] and is_open[q]:
-            kept[edge] = True
+            kept[count] = edge
+            count += 1
         elif is_open[p]:
             gain[p] += cost if labels[q] else -cost
         elif is_open[q]:
             gain[q] += cost if labels[p] else -cost
-    number, undecided = np.cumsum(is_open) - 1, np.flatnonzero(is_open)
-    return (
-        labels,
-        undecided,
-        gain[undecided],
-        number[first[kept]],
-        number[second[kept]],
-        costs[kept],
-    )
+    return kept[:count]
 
 
 def best_binary(

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from visionstruct.datasets.images.ranges import conformed, learn_intensities
 from visionstruct.datasets.images.source import ImageSource
@@ -37,6 +37,7 @@ from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.options import declared, validate
 from visionstruct.options.checks import check_choice
+from visionstruct.options.parameters import Parameters
 from visionstruct.persistence.archive import fingerprint
 from visionstruct.persistence.supplied import Supplied, name_of
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
@@ -52,9 +53,7 @@ class Trained(NamedTuple, Generic[Predictor]):
     doubts: Iterable[Doubt] = ()
 
 
-class ImageEstimator(
-    TrainOptions, FittedModel[Predictor], BaseEstimator, Generic[Truth, Predictor]
-):
+class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[Truth, Predictor]):
     task: ClassVar[TaskName]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
 
@@ -64,9 +63,11 @@ class ImageEstimator(
 
     @classmethod
     def from_record(cls, model: Model[Predictor]) -> Self:
-        """For `visionstruct.load`."""
+        """For `visionstruct.load`. Stored options that no longer exist stay in the record."""
         options: dict[str, Any] = {
-            k: v.function if isinstance(v, Supplied) else v for k, v in model.options.items()
+            name: value.function if isinstance(value, Supplied) else value
+            for name, value in model.options.items()
+            if name in declared(cls) and value is not None
         }
         estimator = cls(**options)
         estimator._fitted = model
@@ -139,6 +140,7 @@ class ImageEstimator(
             self.resume,
         )
         backbone = self._open_backbone(options["features"])
+        import_module("scipy.linalg")  # the workspace limits the threads only of a BLAS now loaded
         with open_workspace(
             len(images), backbone, self.jobs, self.scheduler, self.progress
         ) as workspace:

@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from sklearn.exceptions import NotFittedError
-
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.ranges import conformed
 from visionstruct.datasets.images.source import ImageLike, ImageSource
@@ -24,6 +22,7 @@ from visionstruct.learning.preprocessing import Preprocessing, unfamiliar_note
 from visionstruct.learning.progress import Progress
 from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
+from visionstruct.options.parameters import not_fitted
 from visionstruct.persistence.archive import write_archive
 from visionstruct.ssvm.workers import Workers, job_count, single_threaded
 from visionstruct.summary import Doubt, Training
@@ -129,7 +128,7 @@ class FittedModel(Generic[Predictor]):
     @property
     def _model(self) -> Model[Predictor]:
         if not self.__sklearn_is_fitted__():
-            raise _NotFitted(f"this {type(self).__name__} is not fitted; call fit first")
+            raise not_fitted(f"this {type(self).__name__} is not fitted; call fit first")
         return self._fitted
 
     def _calibration(self, wanted: str) -> Any:
@@ -160,7 +159,3 @@ class FittedModel(Generic[Predictor]):
                 for done, result in enumerate(workers.map(answer, views), start + 1):
                     workspace.progress.count("predicting", done, len(images))
                     yield result
-
-
-class _NotFitted(ModelError, NotFittedError):
-    """Being an AttributeError too, it lets `hasattr` ask for a fitted attribute."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+import scipy
 from scipy.special import expit, log_softmax, softmax
 
 from visionstruct.persistence.archive import storable
@@ -54,7 +54,9 @@ def fit_softmax(scores: np.ndarray, truths: np.ndarray) -> Softmax:
     def loss(log_steepness: float) -> float:
         return -float((targets * log_softmax(np.exp(log_steepness) * scores, axis=1)).sum())
 
-    return Softmax(float(np.exp(minimize_scalar(loss, bounds=_STEEPNESS, method="bounded").x)))
+    return Softmax(
+        float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=_STEEPNESS, method="bounded").x))
+    )
 
 
 def _platt(scores: np.ndarray, right: np.ndarray, start: np.ndarray, pull: float) -> np.ndarray:
@@ -67,4 +69,6 @@ def _platt(scores: np.ndarray, right: np.ndarray, start: np.ndarray, pull: float
         value = (np.logaddexp(0, odds) - targets * odds).sum() + pull * away @ away / 2
         return value, (expit(odds) - targets) @ inputs + pull * away
 
-    return minimize(loss, start, jac=True, bounds=[(LEAST_SLOPE, None), (None, None)]).x
+    return scipy.optimize.minimize(
+        loss, start, jac=True, bounds=[(LEAST_SLOPE, None), (None, None)]
+    ).x

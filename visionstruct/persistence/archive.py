@@ -19,7 +19,7 @@ import numpy as np
 from visionstruct.errors import ModelError
 from visionstruct.persistence.files import atomic_write
 from visionstruct.persistence.supplied import Function, Supplied, name_of, recognise
-from visionstruct.persistence.upgrades import upgraded
+from visionstruct.persistence.upgrades import Fields, upgraded
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -80,8 +80,14 @@ def write_archive(path: Path, kind: str, record: object, *, compress: bool = Tru
                 np.save(member, array, allow_pickle=False)
 
 
-def read_archive(path: Path, kind: str, supplied: Sequence[Function] = ()) -> Any:
-    """`supplied` holds the user's own kernel and extractor."""
+def read_archive(
+    path: Path,
+    kind: str,
+    supplied: Sequence[Function] = (),
+    import_kinds: Callable[[Fields], object] | None = None,
+) -> Any:
+    """`supplied` holds the user's own kernel and extractor. `import_kinds` sees the record's
+    fields, still packed, and imports the classes that they need."""
     foreign = ModelError(f"{path} is not a visionstruct {kind}")
     try:
         if not is_archive(path):
@@ -96,6 +102,8 @@ def read_archive(path: Path, kind: str, supplied: Sequence[Function] = ()) -> An
                 raise foreign
             if tree["version"] > FORMAT_VERSION:
                 raise _newer(path, f"format version {tree['version']}")
+            if import_kinds:
+                import_kinds(tree["record"].get("fields", {}))
             return _Reader(path, archive, supplied).unpack(tree["record"])
     except ModelError:
         raise

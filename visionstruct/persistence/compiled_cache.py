@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
@@ -27,31 +29,50 @@ from visionstruct.persistence.files import atomic_write
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (visionstruct[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
+listeners: list[Callable[[], None]] = []  # each is called before anything is compiled
+
 
 def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(**options)(function)
-        dispatcher._cache = _Cache(function)
-        return dispatcher
+    options |= {"nopython": True, "no_cfunc_wrapper": True}
+    return lambda function: _Function(function, {}, options)
 
-    return decorate
+
+class _Function(CPUDispatcher):
+    """Compiled code calls a twin with no wrapper for Python, which takes longer to compile than a
+    small function does."""
+
+    def __init__(self, function: Callable[..., Any], *rest: Any) -> None:
+        super().__init__(function, *rest)
+        self._cache = _Cache(function, "outer")
+
+    @cached_property
+    def _twin(self) -> CPUDispatcher:
+        twin = CPUDispatcher(self.py_func, {}, self.targetoptions | {"no_cpython_wrapper": True})
+        twin._cache = _Cache(self.py_func, "inner")
+        return twin
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._twin._numba_type_
 
 
 class _Cache(NullCache):
     """A file for each signature, which starts with a digest of itself and of its sources."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
         self.source = Path(function.__code__.co_filename)
-        self.name = f"{self.source.stem}.{function.__name__}"
+        self.name = f"{self.source.stem}.{function.__name__}.{role}"
         self.stamp = _stamp(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs; numba's own imports its whole compiler
         for path in self._paths(signature, context.codegen()):
             with suppress(OSError):
                 digest, _, code = path.read_bytes().partition(b"\n")
                 if digest == self._digest(code):
                     return CompileResult._rebuild(context, *pickle.loads(code))
+        for listener in listeners:
+            listener()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -10,7 +10,6 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
 from visionstruct.errors import OptionError, ProblemError
@@ -198,7 +197,9 @@ def chow_liu_tree(labels: np.ndarray) -> np.ndarray:
     independent = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0, keepdims=True)
     information = (xlogy(joint, joint) - xlogy(joint, independent)).sum(axis=(0, 1))
     # The information is under 1, and scipy takes a length of zero for no edge.
-    return np.column_stack(minimum_spanning_tree(np.triu(1 - information, 1)).nonzero())
+    return np.column_stack(
+        sparse.csgraph.minimum_spanning_tree(np.triu(1 - information, 1)).nonzero()
+    )
 
 
 def _checked_pairs(given: ArrayLike, labels: int) -> np.ndarray:

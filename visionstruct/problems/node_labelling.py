@@ -12,10 +12,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
 from visionstruct.errors import OptionError, ProblemError
 from visionstruct.options.checks import check_count
+from visionstruct.options.parameters import Parameters
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED
 from visionstruct.ssvm.problem import Problem, for_each_example
@@ -25,7 +25,7 @@ ClassWeight = ArrayLike | Mapping[int, float] | str | None
 JointFeature: TypeAlias = np.ndarray | sparse.coo_array
 
 
-class NodeLabelling(BaseEstimator, Problem):
+class NodeLabelling(Parameters, Problem):
     """Subclasses are dataclasses. An input `x` has the form that each of them documents."""
 
     class_weight: ClassWeight

@@ -1,21 +1,22 @@
 """The look that all plots share. Names from the data are always plain text, never mathtext."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from typing import TYPE_CHECKING, Any
 
 from visionstruct.report.fonts import families
 from visionstruct.report.palette import GREY, INK, LIGHT_GREY, ON_WHITE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 WIDTH, HEIGHT = 4.4, 3.3  # inches; legible when a phone shows it whole
 _MARKERS = "os^Dv*"
 
 
-def new_axes(count: int = 1) -> tuple[Figure, list[Axes]]:
+def new_axes(count: int = 1) -> tuple["Figure", list["Axes"]]:
+    from matplotlib.figure import Figure
+
     figure = Figure((WIDTH * count, HEIGHT), layout="constrained")
     row = list(figure.subplots(1, count, squeeze=False)[0])
     for axes in row:
@@ -27,8 +28,10 @@ def new_axes(count: int = 1) -> tuple[Figure, list[Axes]]:
     return figure, row
 
 
-def show_shares(axes: Axes, *, also_x: bool = False) -> None:
+def show_shares(axes: "Axes", *, also_x: bool = False) -> None:
     """Scale the y axis from 0 to 100%."""
+    from matplotlib.ticker import PercentFormatter
+
     axes.set_ylim(-0.02, 1.03)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     if also_x:
@@ -51,8 +54,10 @@ def class_styles(ranked: Sequence[str]) -> dict[str, dict[str, Any]]:
     return line_styles([*sorted(ranked[: len(ON_WHITE)]), *ranked[len(ON_WHITE) :]])
 
 
-def add_legend(axes: Axes, styles: Mapping[str, dict[str, Any]]) -> None:
+def add_legend(axes: "Axes", styles: Mapping[str, dict[str, Any]]) -> None:
     """Name the lines under the plot, where the legend hides no data."""
+    from matplotlib.lines import Line2D
+
     entries = [(name, style) for name, style in styles.items() if "marker" in style]
     if others := len(styles) - len(entries):
         entries.append((f"{others} more", {"color": LIGHT_GREY}))

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from matplotlib import font_manager
-from matplotlib.font_manager import FontEntry
+if TYPE_CHECKING:
+    from matplotlib.font_manager import FontEntry
 
 USUAL = "DejaVu Sans"
 
 
-def font_for(text: str) -> FontEntry | None:
+def font_for(text: str) -> "FontEntry | None":
     """The usual font if it has all the letters, or else the first installed one that has."""
     return _font_with(frozenset(text))
 
@@ -26,7 +27,9 @@ def spelled(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _font_with(letters: frozenset[str]) -> FontEntry | None:
+def _font_with(letters: frozenset[str]) -> "FontEntry | None":
+    from matplotlib import font_manager
+
     upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
     for font in sorted(
         upright, key=lambda font: (font.name != USUAL, font.weight != 400, font.name)

@@ -5,8 +5,8 @@ from colorsys import hsv_to_rgb
 from dataclasses import dataclass
 
 import numpy as np
+import skimage
 from PIL import Image, ImageColor
-from skimage.segmentation import find_boundaries
 
 from visionstruct.datasets.records import VOID, Detections, Objects
 from visionstruct.metrics.detection import Matches, Outcome
@@ -100,7 +100,9 @@ def error_overlay(
 def _region_layer(regions: Mapping[Key, np.ndarray]) -> Image.Image:
     """Tint each region and outline it, in a palette image, which makes a small PNG."""
     numbers = np.select(list(regions.values()), range(1, len(regions) + 1)).astype(np.uint8)
-    layer = Image.fromarray(2 * numbers + find_boundaries(numbers, mode="inner"))
+    layer = Image.fromarray(
+        2 * numbers + skimage.segmentation.find_boundaries(numbers, mode="inner")
+    )
     colours = [ImageColor.getrgb(key.colour) for key in regions]
     shades = [value for colour in colours for alpha in (170, 255) for value in (*colour, alpha)]
     layer.putpalette([0] * 8 + shades, "RGBA")

@@ -8,24 +8,25 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlencode
 
 import jinja2
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from visionstruct.datasets.files.outputs import write_output
 from visionstruct.metrics.ranking import Ranking
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
 class Plot:
     title: str
     caption: str
-    figure: Figure
+    figure: "Figure"
 
 
 class Link(NamedTuple):
@@ -86,8 +87,10 @@ def _picture_uri(picture: Image.Image, kind: str) -> str:
     return _data_uri(kind, content)
 
 
-def _figure_uri(figure: Figure) -> str:
+def _figure_uri(figure: "Figure") -> str:
     """An SVG whose text the browser sets, with fonts for scripts that matplotlib's lack."""
+    import matplotlib
+
     content = io.BytesIO()
     settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "visionstruct"})
     with settings, warnings.catch_warnings():

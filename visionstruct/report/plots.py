@@ -1,10 +1,9 @@
 """Plots of an evaluation, as matplotlib figures that pyplot does not know about."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
-from matplotlib.figure import Figure
 
 from visionstruct.report.charts import (
     add_legend,
@@ -17,14 +16,20 @@ from visionstruct.report.charts import (
 from visionstruct.report.fonts import families
 from visionstruct.report.palette import BLUE, INK, LIGHT_GREY, WHITE
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_CONFUSED = 30
 
 
-def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
+def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> "Figure":
     """Plot counts by true class (rows) and predicted class (columns), shaded by share of the row.
 
     Of more than 30 classes, it shows the 30 that take part in the most mistakes.
     """
+    from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+    from matplotlib.figure import Figure
+
     counts = np.asarray(counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     shown = most_confused(counts)
@@ -70,7 +75,7 @@ def most_confused(counts: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CONFUSED])
 
 
-def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> "Figure":
     """Plot each class's (recall, precision), given by rising recall.
 
     Of more than six classes, the six with the least area under their curve get a colour.
@@ -88,7 +93,7 @@ def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -
     return figure
 
 
-def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[float]]) -> Figure:
+def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[float]]) -> "Figure":
     """Plot each class's AP at each of the overlap thresholds, and the mean of several classes."""
     middle = np.abs(np.asarray(overlaps) - 0.5).argmin()
     styles = class_styles(sorted(aps, key=lambda name: aps[name][middle]))
@@ -105,7 +110,7 @@ def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[flo
     return figure
 
 
-def plot_iou(ious: Mapping[str, Sequence[float] | np.ndarray]) -> Figure:
+def plot_iou(ious: Mapping[str, Sequence[float] | np.ndarray]) -> "Figure":
     """Plot the IoU of every image, from worst to best, with a line for each named predictor."""
     styles = line_styles(list(ious))
     figure, [axes] = new_axes()

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
 from visionstruct.report.charts import add_legend, class_styles, new_axes
 from visionstruct.report.palette import BLUE, VERMILION
 from visionstruct.summary import Certificate, Fit, Training
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SMALLEST_GAP = 1e-6  # a logarithmic axis has no place for 0
 
@@ -19,10 +20,10 @@ _SMALLEST_GAP = 1e-6  # a logarithmic axis has no place for 0
 class TrainingPlot(NamedTuple):
     title: str
     caption: str
-    draw: Callable[[Axes, Training], None]
+    draw: Callable[["Axes", Training], None]
 
 
-def plot_training(training: Training) -> Figure:
+def plot_training(training: Training) -> "Figure":
     """Plot the primal and dual bounds, their gap and, if C was chosen, the held-out scores."""
     plots = training_plots(training)
     figure, row = new_axes(len(plots))
@@ -54,7 +55,7 @@ def training_plots(training: Training) -> list[TrainingPlot]:
     return plots
 
 
-def _draw_bounds(axes: Axes, training: Training) -> None:
+def _draw_bounds(axes: "Axes", training: Training) -> None:
     several, styles, top = len(training.fits) > 1, _fit_styles(training), 0.0
     for fit in training.fits:
         passes = [bounds.passes for bounds in _history(fit)]
@@ -76,7 +77,9 @@ def _draw_bounds(axes: Axes, training: Training) -> None:
     add_legend(axes, styles)
 
 
-def _draw_gap(axes: Axes, training: Training) -> None:
+def _draw_gap(axes: "Axes", training: Training) -> None:
+    from matplotlib.ticker import FuncFormatter
+
     styles, smallest = _fit_styles(training), 0.1
     for fit in training.fits:
         gaps = np.maximum([bounds.gap for bounds in _history(fit)], _SMALLEST_GAP)
@@ -92,7 +95,9 @@ def _draw_gap(axes: Axes, training: Training) -> None:
         add_legend(axes, styles)
 
 
-def _draw_validation(axes: Axes, training: Training) -> None:
+def _draw_validation(axes: "Axes", training: Training) -> None:
+    from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+
     styles = _fit_styles(training)
     for fit in training.fits:
         if fit.validation:
@@ -124,6 +129,8 @@ def _fit_styles(training: Training) -> dict[str, dict[str, Any]]:
     )
 
 
-def _count_passes(axes: Axes) -> None:
+def _count_passes(axes: "Axes") -> None:
+    from matplotlib.ticker import MaxNLocator
+
     axes.set_xlabel("Pass over the training data")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

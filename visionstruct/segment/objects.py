@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import skimage
 from scipy import ndimage
-from skimage.measure import regionprops_table
 
 from visionstruct.datasets.records import Instances
 from visionstruct.metrics.objects import object_counts, object_metrics
@@ -71,7 +71,7 @@ def number_objects(
 
 
 def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> Instances:
-    table = regionprops_table(numbers, properties=("area", "centroid", "bbox"))
+    table = skimage.measure.regionprops_table(numbers, properties=("area", "centroid", "bbox"))
     areas = table["area"].astype(float)
     # scikit-image counts rows first, and from a pixel's centre.
     centres = np.column_stack([table["centroid-1"], table["centroid-0"]]) + 0.5

@@ -14,13 +14,13 @@ _output = partial(option, panel="Output")
 
 
 def _check_grid(name: str, value: object) -> None:
-    if value is not None and not (isinstance(value, Integral) and int(value) >= 2):
+    if not (isinstance(value, Integral) and int(value) >= 2):
         raise OptionError(f"{name} must be auto, full or a whole number, at least 2; got {value!r}")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SegmentOptions(TrainOptions):
-    grid: int | str | None = count_option(
+    grid: int | str = count_option(
         "auto",
         "Sites along an image's longer side; full is a site a pixel, and auto is the coarsest grid "
         "that keeps the training masks.",

@@ -86,7 +86,7 @@ def _resolution(
     histograms: bool,
 ) -> Resolution:
     exact = options.kernel != "linear" and not options.kernel_map
-    if options.grid is not None and not isinstance(options.grid, str):
+    if not isinstance(options.grid, str):
         return Resolution(int(options.grid))
     if exact and options.kernel not in ("intersection", intersection):
         views = 2 * len(examples) if options.mirror else len(examples)

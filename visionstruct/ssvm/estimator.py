@@ -253,7 +253,9 @@ class StructuredSVM(SolverEstimator):
 
     @classmethod
     def from_record(cls, saved: SavedSVM) -> "StructuredSVM":
-        svm = cls(saved.problem).set_params(**saved.parameters)
+        svm = cls(saved.problem)
+        known = svm.get_params(deep=False)
+        svm.set_params(**{name: v for name, v in saved.parameters.items() if name in known})
         svm.problem_, svm.w_ = saved.fitted_problem, saved.w
         svm._set_certificate(saved.history)
         return svm

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import visionstruct
 from visionstruct import problems
 from visionstruct.errors import ModelError
 from visionstruct.learning.model import Model
 from visionstruct.persistence.archive import read_archive
-from visionstruct.ssvm.estimator import StructuredSVM
+from visionstruct.persistence.upgrades import Fields
 from visionstruct.ssvm.saved import SavedSVM
 from visionstruct.tasks.registry import TASKS
 
@@ -30,18 +31,23 @@ def load(
     weights : path, optional
         Another place that holds the same weights of its network.
     """
-    # Importing an estimator or a problem makes known the kinds that its files hold.
-    estimators = {name: task.estimator() for name, task in TASKS.items()}
-    for name in problems.__all__:
-        getattr(problems, name)
-    model = read_archive(Path(path), "model", own)
+    model = read_archive(Path(path), "model", own, _import_kinds)
     try:
         if isinstance(model, SavedSVM):
-            return StructuredSVM.from_record(model)
+            return visionstruct.StructuredSVM.from_record(model)
         if not isinstance(model, Model):
             raise TypeError("it holds no model")
         if weights:
             model = model.relocated(os.fspath(weights))
-        return estimators[model.task].from_record(model)
+        return TASKS[model.task].estimator().from_record(model)
     except (LookupError, TypeError) as error:
         raise ModelError(f"{path} is truncated or damaged ({error})") from None
+
+
+def _import_kinds(fields: Fields) -> None:
+    """Importing an estimator or a problem makes known the kinds that its files hold."""
+    if "task" in fields:
+        TASKS[fields["task"]].estimator()
+    else:
+        for name in problems.__all__:
+            getattr(problems, name)

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.masks import PngFolder
@@ -19,6 +18,9 @@ from visionstruct.report.charts import new_axes
 from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIGURES = {
     "object_f1": Measure("Object F1", "How well the objects match one to one, at an IoU of 0.5."),
@@ -84,6 +86,8 @@ class ObjectWriter:
         return self._folder.write(place, found.numbers.astype(np.uint16))
 
     def size_plot(self) -> Plot:
+        from matplotlib.ticker import MaxNLocator
+
         diameters = np.concatenate(self._diameters)
         figure, [axes] = new_axes()
         axes.hist(diameters, _SIZE_BINS, color=BLUE)
@@ -126,7 +130,9 @@ def with_objects(
     )
 
 
-def _plot_counts(counts: Sequence[tuple[int, int, int]]) -> Figure:
+def _plot_counts(counts: Sequence[tuple[int, int, int]]) -> "Figure":
+    from matplotlib.ticker import MaxNLocator
+
     _, true, found = np.transpose(counts)
     figure, [axes] = new_axes()
     most = max(true.max(), found.max(), 1)
