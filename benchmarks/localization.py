@@ -21,7 +21,7 @@ SETS = "pcb", "aerial", "bccd", "raccoon", "cars"
 ABLATIONS = {
     "The overlap loss": "--loss zero-one",
     "Components": "--components 1",
-    "Mirrors and turns": "--no-mirror",
+    "Dihedral augmentation": "--no-mirror",
 }
 RESAMPLES = 1000
 
@@ -58,11 +58,11 @@ def lead(test: Dataset, full: Sequence[Detections], other: Sequence[Detections])
     return "{:+.3f} ({:+.3f} to {:+.3f})".format(leads[0], *np.percentile(leads[1:], [2.5, 97.5]))
 
 
-def unreviewed(model: Localizer) -> Localizer:
-    """The same structured models, without the second look."""
+def without_box_head(model: Localizer) -> Localizer:
+    """The same structured models, without the box head."""
     record = model._model
     return Localizer.from_record(
-        replace(record, predictor=replace(record.predictor, reviewer=None))
+        replace(record, predictor=replace(record.predictor, box_head=None))
     )
 
 
@@ -118,7 +118,7 @@ def main() -> None:
         model, cost = trained(given.data / name, f"--features {given.features}", given.keep)
         found = model.predict(test.images)
         print_table(header, [(name, cost, *scores(test, found))])
-        others = {"The second look": unreviewed(model)} if given.features == "classic" else {}
+        others = {"The box head": without_box_head(model)} if given.features == "classic" else {}
         if name in given.ablate:
             others |= {
                 part: trained(given.data / name, flags)[0] for part, flags in ABLATIONS.items()

@@ -13,7 +13,7 @@ from visionstruct import Localizer, load
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_search import PartSearch
-from visionstruct.localize.cells import Scene
+from visionstruct.localize.cells import ImageCells
 
 IMAGES = 8
 
@@ -47,7 +47,7 @@ def box_search(data: Path, model_file: Path | None) -> Iterator[Row]:
     with patch.object(PartSearch, "peaks", timed):
         for view in views:
             times.append(np.zeros(2))
-            detector.finder.find(Scene(detector.cells, view))
+            detector.proposer.propose(ImageCells(detector.cells, view))
     work, (ours, table) = "Prediction on `aerial`, an image", np.mean(times, axis=0)
     yield compared(work, "the table", ours, table, "5×")
     worst = max(times, key=lambda pair: pair[0] / pair[1])

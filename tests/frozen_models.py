@@ -10,7 +10,7 @@ from segment_scenes import cells, fields
 from tiny_data import estimator, examples, outputs
 
 from visionstruct.datasets.demo.scenes import table_scenes
-from visionstruct.localize import reviewer_training
+from visionstruct.localize import box_head_training
 from visionstruct.segment import pipelines
 
 FOLDER = Path(__file__).with_name("models")
@@ -113,7 +113,7 @@ if __name__ == "__main__":
     for kind in ("OBJECTS", "SCENES"):
         usual = getattr(pipelines, kind)
         setattr(pipelines, kind, replace(usual, network=usual.network._replace(hidden=(12,))))
-    reviewer_training.HIDDEN = (12,)
+    box_head_training.HIDDEN = (12,)
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():
             freeze(name, options)

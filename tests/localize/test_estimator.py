@@ -53,11 +53,11 @@ def model():
     return Localizer(C=300, jobs=1, components=2, progress=Notes()).fit(*specks(16, 0))
 
 
-def test_small_objects_are_found_with_turned_views_and_components(model):
+def test_small_objects_are_found_with_dihedral_augmentation_and_components(model):
     assert model.score(*specks(6, 1)) > 0.95
     assert {
         "bar: 2 components",
-        "held-out objects lie any way up, so training turns them too",
+        "held-out objects have no upright, so training also rotates them by 90°",
     } <= set(model.progress.lines)
 
 

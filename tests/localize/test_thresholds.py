@@ -10,7 +10,7 @@ from visionstruct import load
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.errors import ModelError
 from visionstruct.learning.examples import Example
-from visionstruct.localize import reviewing, sampling
+from visionstruct.localize import box_head_validation, sampling
 from visionstruct.localize.calibration import calibrate
 from visionstruct.localize.parts_learner import PartsLearner
 from visionstruct.localize.thresholds import evidence, thresholds_for
@@ -103,13 +103,13 @@ def test_a_recall_out_of_reach_is_refused_with_one_that_is_offered():
         thresholds_for(calibration, "precision", 1)
 
 
-def test_each_image_is_judged_by_templates_and_a_reviewer_that_never_saw_it(monkeypatch):
+def test_each_image_is_judged_by_templates_and_a_box_head_that_never_saw_it(monkeypatch):
     posed, taught, judged, pose = [], [], [], PartsLearner.pose
     monkeypatch.setattr(
         PartsLearner, "pose", lambda *a: posed.append({e.group for e in a[1]}) or pose(*a)
     )
-    monkeypatch.setattr(reviewing, "FEWEST_OBJECTS", 1)
-    monkeypatch.setattr(reviewing, "fit_reviewer", lambda *a: taught.append(set(a[-1])))
+    monkeypatch.setattr(box_head_validation, "FEWEST_OBJECTS", 1)
+    monkeypatch.setattr(box_head_validation, "fit_box_head", lambda *a: taught.append(set(a[-1])))
     monkeypatch.setattr(
         "visionstruct.localize.estimator.calibrate", lambda _, answers: judged.extend(answers)
     )

@@ -40,7 +40,7 @@ _TILE_SLACK = 0.3  # a backbone's tile may be this much larger than asked, to sa
 @storable("pyramid-cells/1")
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The oriented cells of all channels, then of each group, then what no turn changes."""
+    """The oriented cells of all channels, then of each group, then those without a direction."""
 
     groups: tuple[tuple[int, ...], ...]
     grey: bool  # whether the channels are averaged before their colour is described
@@ -61,33 +61,33 @@ class Cells:
 
     @cached_property
     def mirror(self) -> np.ndarray:
-        return self._symmetry(8)
+        return self._reflection(8)
 
     @cached_property
     def transposition(self) -> np.ndarray:
-        return self._symmetry(4)
+        return self._reflection(4)
 
     @cached_property
     def inversion(self) -> np.ndarray:
-        return self._symmetry(0)
+        return self._reflection(0)
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
         """The cells of a whole view, with `grid` of them along its longer side."""
-        image, box = Scene(self, replace(view, mirrored=False)), np.array([[0, 0, *view.size]])
-        return self.turned(image.describe(box, view.grid(grid))[0], int(view.mirrored))
+        image, box = ImageCells(self, replace(view, mirrored=False)), np.array([[0, 0, *view.size]])
+        return self.transformed(image.describe(box, view.grid(grid))[0], int(view.mirrored))
 
-    def turned(self, cells: np.ndarray, turn: int) -> np.ndarray:
-        """Cells (..., rows, columns, features) of a picture that is transposed if `turn` has the
-        bit 4, then upside down if it has 2, and mirrored if it has 1."""
+    def transformed(self, cells: np.ndarray, symmetry: int) -> np.ndarray:
+        """Cells (..., rows, columns, features) under one of the eight dihedral symmetries: it
+        transposes if it has the bit 4, then flips upside down if it has 2, and mirrors if 1."""
         matrix = np.eye(self.features, dtype=np.float32)
-        if turn & 4:
+        if symmetry & 4:
             cells, matrix = cells.swapaxes(-3, -2), self.transposition
-        if turn & 2:
+        if symmetry & 2:
             cells, matrix = cells[..., ::-1, :, :], matrix @ self.inversion
-        if turn & 1:
+        if symmetry & 1:
             cells, matrix = cells[..., ::-1, :], matrix @ self.mirror
         flat = np.ascontiguousarray(cells, np.float32).reshape(-1, self.features)
-        return (flat @ matrix if turn else flat).reshape(cells.shape)
+        return (flat @ matrix if symmetry else flat).reshape(cells.shape)
 
     def colours(self, means: np.ndarray) -> np.ndarray:
         """From each cell's (pictures, channels, rows, columns). Long rows keep NumPy quick."""
@@ -102,13 +102,24 @@ class Cells:
         both = np.concatenate([self.colour_weight * components, np.float32(0.7) * words])
         return both.T.reshape(len(means), *means.shape[2:], -1)
 
-    def _symmetry(self, axis: int) -> np.ndarray:
+    def _reflection(self, axis: int) -> np.ndarray:
         copies = 1 + len(self.groups)
         rest = np.eye(self.features - copies * oriented.feature_count, dtype=np.float32)
         return block_diag(*[oriented.symmetry(axis)] * copies, rest)
 
 
-class Scene:
+def box_matrix(symmetry: int) -> np.ndarray:
+    """`boxes @ matrix` does to boxes about the origin, or to deltas, what `Cells.transformed` does
+    to cells. Its transpose undoes that."""
+    matrix = np.eye(4)
+    if symmetry & 4:
+        matrix = matrix[:, [1, 0, 3, 2]]
+    if symmetry & 2:
+        matrix = matrix[:, [0, 3, 2, 1]] * (1, -1, 1, -1)
+    return (matrix[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) if symmetry & 1 else matrix).astype(np.float32)
+
+
+class ImageCells:
     """One image, of which any region can be described."""
 
     def __init__(self, cells: Cells, view: View) -> None:

@@ -24,12 +24,12 @@ from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import BoxCalibration, calibrate
 from visionstruct.localize.cells import backbone_views
 from visionstruct.localize.detector import Detector
-from visionstruct.localize.doubts import doubted_boxes
+from visionstruct.localize.label_errors import suspected_label_errors
 from visionstruct.localize.options import CutOff, LocalizeOptions
-from visionstruct.localize.predictor import BoxPredictor, detect_all
 from visionstruct.localize.thresholds import evidence, thresholds_for
 from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
 from visionstruct.localize.whole_learner import train_whole
+from visionstruct.localize.whole_predictor import BoxPredictor, detect_all
 from visionstruct.metrics.baselines import mean_boxes
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.metrics.operating import Measure
@@ -186,7 +186,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         return labels
 
     def _is_native(self, predictor: Predictor) -> bool:
-        return isinstance(predictor, Detector) and not predictor.finder.pyramid.grid
+        return isinstance(predictor, Detector) and not predictor.proposer.pyramid.grid
 
     def _shown_to_backbone(self, views: list[View]) -> list[View]:
         predictor = self._model.predictor
@@ -232,7 +232,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
                 )
             predictor, fits, answers = train_parts(tuner, self, examples, list(mean))
         calibration = calibrate(tuple(mean), answers)
-        doubts = doubted_boxes(answers, calibration) if calibration else ()
+        doubts = suspected_label_errors(answers, calibration) if calibration else ()
         return Trained(predictor, mean, fits, calibration, doubts)
 
 

@@ -68,7 +68,7 @@ def write_localization_gallery(
             by_class={name: (tops[name], f"{k} × {name}") for name, k in counts.items()},
         )
 
-    # An image is doubtful if one of its boxes lies near the threshold, on either side.
+    # An image is uncertain if one of its boxes lies near the threshold, on either side.
     margins = [
         np.abs(found.scores - [thresholds[label] for label in found.labels]).min(initial=np.inf)
         for found in detections

@@ -11,8 +11,8 @@ import numpy as np
 from visionstruct.learning.examples import HELD_OUT_SHARE, Example, weights_of
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import Tuner
-from visionstruct.localize.finder import ClassModel
 from visionstruct.localize.options import LocalizeOptions
+from visionstruct.localize.proposals import ClassModel
 from visionstruct.localize.windows import Window, with_first
 from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.metrics.ranking import Ranking

@@ -10,7 +10,7 @@ from scipy.ndimage import correlate1d
 
 from visionstruct.datasets.images.source import Size
 from visionstruct.features.grids import Shape
-from visionstruct.localize.cells import Scene
+from visionstruct.localize.cells import ImageCells
 from visionstruct.persistence.archive import storable
 
 FINER_LEVELS, COARSER_LEVELS = 1, 2  # searched past the training sizes; a finer one costs double
@@ -107,7 +107,7 @@ class Pyramid:
             for number in range(lowest, highest + 1)
         }
 
-    def describe(self, scene: Scene, level: Level, span: Span) -> np.ndarray:
+    def describe(self, image: ImageCells, level: Level, span: Span) -> np.ndarray:
         """The cells of a span, which may leave the image."""
         x0, y0, x1, y1 = span
         rows, columns = level.shape
@@ -115,7 +115,7 @@ class Pyramid:
             np.add(span, [-_MARGIN] * 2 + [_MARGIN] * 2), -1, (columns + 1, rows + 1) * 2
         )
         left, top, right, bottom = read
-        cells = scene.describe((read * level.cell)[None], (bottom - top, right - left))[0]
+        cells = image.describe((read * level.cell)[None], (bottom - top, right - left))[0]
         for axis in (0, 1) if self.smoothing else ():
             kernel = self.smoothing, 1 - 2 * self.smoothing, self.smoothing
             cells = correlate1d(cells, kernel, axis, mode="constant")

@@ -22,8 +22,8 @@ def some_images(examples: Examples, count: int, seed: int) -> list[Example[Objec
     rarest = _Rarest(examples)
     for index in np.random.default_rng(seed).permutation(len(examples)).tolist():
         strata.setdefault(rarest(examples[index].truth), []).append(index)
-    turns = [index for row in zip_longest(*strata.values()) for index in row if index is not None]
-    return [examples[index] for index in sorted(turns[:count])]
+    rounds = [index for row in zip_longest(*strata.values()) for index in row if index is not None]
+    return [examples[index] for index in sorted(rounds[:count])]
 
 
 def within_budget(

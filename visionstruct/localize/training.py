@@ -1,5 +1,4 @@
-"""Training the parts models: objects and mined background, in rounds that settle the hidden
-values, with every class sharing each pass over the images."""
+"""Training the default localizer: latent SVMs with hard-negative mining, then the box head."""
 
 import math
 from collections import defaultdict
@@ -14,27 +13,27 @@ from visionstruct.features.views import View
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize import survey
+from visionstruct.localize.augmentation import is_rotation_invariant
+from visionstruct.localize.box_head_validation import add_box_head
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.cells import Cells, backbone_views, fit_cells
 from visionstruct.localize.components import split_components
 from visionstruct.localize.cross_fitting import fit_without
 from visionstruct.localize.detector import Detector
-from visionstruct.localize.finder import ClassModel, Finder
 from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.parts_learner import PartsLearner
-from visionstruct.localize.reviewing import add_reviewer
+from visionstruct.localize.proposals import ClassModel, Proposer
 from visionstruct.localize.sampling import image_folds, some_images, within_budget
-from visionstruct.localize.turning import turns_are_natural
-from visionstruct.localize.windows import Cutter, Mistake, Wanted, Window
+from visionstruct.localize.windows import HardNegative, Positive, Window, WindowSampler
 from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.summary import Fit
 
 BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost far more time
 MOST_IMAGES = 400  # that are searched in training; more add time, and little else
-MOST_OBJECTS = 400  # windows of a class, the turned ones included
-BACKGROUNDS = 150, 400  # the fewest and the most that a class gains in a round
-SEARCHED_CELLS = 300_000, 1_200_000  # in each round; the first model's mistakes are everywhere
-FEWEST_DOUBTFUL = 8  # boxes of a class, that are handed on from an image
+MOST_OBJECTS = 400  # windows of a class, the rotated ones included
+NEGATIVES = 150, 400  # the fewest and the most that a class gains in a round
+SEARCHED_CELLS = 300_000, 1_200_000  # in each round; the first model errs everywhere
+FEWEST_WEAK = 8  # proposals of a class, that an image keeps under the confident score
 
 
 def train_parts(
@@ -52,17 +51,21 @@ def train_parts(
     tile = survey.token_tile(pyramid, scales, BACKBONE_TOKENS)
     workspace.prepared(backbone_views(views_of(pieces), tile))
     cells = workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
-    turns = 1 if not options.mirror else 8 if turns_are_natural(workspace, cells, pieces) else 2
+    symmetries = (
+        1 if not options.mirror else 8 if is_rotation_invariant(workspace, cells, pieces) else 2
+    )
     models = []
     for label, scale in zip(labels, scales, strict=True):
         aspects = survey.log_sides(images, label, pyramid) @ (1, -1)
-        aspects = np.append(aspects, -aspects) if turns > 2 else aspects
-        templates = survey.templates_for(scale.side, aspects, cells.mirror if turns > 1 else None)
+        aspects = np.append(aspects, -aspects) if symmetries > 2 else aspects
+        templates = survey.templates_for(
+            scale.side, aspects, cells.mirror if symmetries > 1 else None
+        )
         counts = [survey.easy_of(piece.truth, label).sum() for piece in pieces]
-        doubtful = FEWEST_DOUBTFUL + math.ceil(2 * np.percentile(counts, 95))
-        models.append(ClassModel(label, scale, templates, np.zeros(0), doubtful))
-    rounds = _Rounds(tuner, options, cells, Finder(pyramid, tuple(models)), pieces, held)
-    rounds.begin(turns)
+        max_weak = FEWEST_WEAK + math.ceil(2 * np.percentile(counts, 95))
+        models.append(ClassModel(label, scale, templates, np.zeros(0), max_weak))
+    rounds = _Rounds(tuner, options, cells, Proposer(pyramid, tuple(models)), pieces, held)
+    rounds.begin(symmetries)
     for number, budget in enumerate(SEARCHED_CELLS, start=1):
         if not tuner.should_stop():
             rounds.run(f"round {number}", within_budget(pieces, pyramid, budget, seed + number))
@@ -70,47 +73,52 @@ def train_parts(
         tuner.tune(one.model.label, one, one.examples, held, rehearse=True)
         for one in rounds.learners
     ]
-    rehearsed = [
+    fold_models = [
         fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(rounds.learners, tuned, strict=True)
     ]
-    del rounds  # its windows take as much memory as the reviewer's lessons will
+    del rounds  # its windows take as much memory as the box head's samples will
     overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
-    final = Detector(cells, Finder(pyramid, tuple(one.predictor for one in tuned)), overlaps)
+    final = Detector(cells, Proposer(pyramid, tuple(one.predictor for one in tuned)), overlaps)
     fits = [one.fit for one in tuned]
     if tuner.should_stop() or not folds:
         return final, fits, []
-    trials = [replace(final, finder=Finder(pyramid, own)) for own in zip(*rehearsed, strict=True)]
-    final, answers = add_reviewer(tuner, final, trials, pieces, folds, turns, options.review)
+    trials = [
+        replace(final, proposer=Proposer(pyramid, own)) for own in zip(*fold_models, strict=True)
+    ]
+    final, answers = add_box_head(tuner, final, trials, pieces, folds, symmetries, options.review)
     return final, fits, answers
 
 
 class _Rounds:
+    """Not `ssvm.cccp`, which runs one problem to convergence. Here all classes share each mining
+    pass, the rounds are fixed, and the tuner solves them, so nothing of that loop would be left."""
+
     def __init__(
         self,
         tuner: Tuner,
         options: LocalizeOptions,
         cells: Cells,
-        finder: Finder,
+        proposer: Proposer,
         pieces: Sequence[Example[Objects]],
         held: set[int],
     ) -> None:
         self.workspace, self.seed, self.options = tuner.workspace, tuner.settings.seed, options
-        self.cells, self.finder, self.pieces, self.held = cells, finder, pieces, held
-        self.learners = [PartsLearner(tuner, options, model) for model in finder.models]
+        self.cells, self.proposer, self.pieces, self.held = cells, proposer, pieces, held
+        self.learners = [PartsLearner(tuner, options, model) for model in proposer.models]
 
-    def begin(self, turns: int) -> None:
+    def begin(self, symmetries: int) -> None:
         """Give each class its objects, its components, and some background."""
-        wanted: list[list[Wanted]] = [[] for _ in self.pieces]
+        positives: list[list[Positive]] = [[] for _ in self.pieces]
         for k, learner in enumerate(self.learners):
-            for number, row, turn in self._objects(learner.model.label, turns):
-                wanted[number].append(Wanted(k, row, turn))
-        count = math.ceil(BACKGROUNDS[0] / len(self.pieces))
+            for number, row, symmetry in self._objects(learner.model.label, symmetries):
+                positives[number].append(Positive(k, row, symmetry))
+        count = math.ceil(NEGATIVES[0] / len(self.pieces))
         jobs = [
-            (piece.view, piece.truth, own, count * (number < BACKGROUNDS[0]), (self.seed, number))
-            for number, (piece, own) in enumerate(zip(self.pieces, wanted, strict=True))
+            (piece.view, piece.truth, own, count * (number < NEGATIVES[0]), (self.seed, number))
+            for number, (piece, own) in enumerate(zip(self.pieces, positives, strict=True))
         ]
-        cut = self.workspace.map("extracting features", self._cutter.first_windows, jobs)
+        cut = self.workspace.map("extracting features", self._sampler.first_windows, jobs)
         self._add(self.pieces, cut)
         for learner in self.learners:
             self._split(learner)
@@ -118,19 +126,19 @@ class _Rounds:
     def run(self, step: str, searched: Sequence[Example[Objects]]) -> None:
         for learner in self.learners:
             learner.run_round(step, self.held)
-        count = math.ceil(3 * BACKGROUNDS[1] / len(searched))
+        count = math.ceil(3 * NEGATIVES[1] / len(searched))
         jobs: list[tuple[View, Objects, int]] = [(e.view, e.truth, count) for e in searched]
-        found = self.workspace.map("finding mistakes", self._cutter.mistakes, jobs)
-        worst: defaultdict[int, list[Mistake]] = defaultdict(list)
+        found = self.workspace.map("mining hard negatives", self._sampler.hard_negatives, jobs)
+        worst: defaultdict[int, list[HardNegative]] = defaultdict(list)
         for k, learner in enumerate(self.learners):
             objects = sum(learner.stratum(example.truth) for example in learner.examples)
             own = [(n, one) for n, some in enumerate(found) for one in some if one.model == k]
             own.sort(key=lambda pair: -pair[1].score)
-            for number, mistake in own[: np.clip(objects, *BACKGROUNDS)]:
-                worst[number].append(mistake)
+            for number, negative in own[: np.clip(objects, *NEGATIVES)]:
+                worst[number].append(negative)
         pieces = [searched[number] for number in worst]
         cuts = [(e.view, e.truth, own) for e, own in zip(pieces, worst.values(), strict=True)]
-        self._add(pieces, self.workspace.map("extracting features", self._cutter.windows_at, cuts))
+        self._add(pieces, self.workspace.map("extracting features", self._sampler.windows_at, cuts))
 
     def _add(self, pieces: Sequence[Example[Objects]], cut: list[list[tuple[int, Window]]]) -> None:
         for piece, windows in zip(pieces, cut, strict=True):
@@ -138,19 +146,19 @@ class _Rounds:
                 self.learners[k].examples.append(_example(piece, window))
 
     @property
-    def _cutter(self) -> Cutter:
+    def _sampler(self) -> WindowSampler:
         models = tuple(learner.model for learner in self.learners)
-        return Cutter(self.cells, replace(self.finder, models=models))
+        return WindowSampler(self.cells, replace(self.proposer, models=models))
 
-    def _objects(self, label: str, turns: int) -> list[tuple[int, int, int]]:
-        """(piece, row, turn). Every object is taken once before any is taken again."""
+    def _objects(self, label: str, symmetries: int) -> list[tuple[int, int, int]]:
+        """(piece, row, symmetry). Every object is taken once before any is taken again."""
         every = [
             (number, int(row))
             for number, piece in enumerate(self.pieces)
             for row in np.flatnonzero(survey.easy_of(piece.truth, label))
         ]
         order = np.random.default_rng(self.seed).permutation(len(every))
-        distinct = range(0, turns, 2)  # mirrors are hidden values, not copies
+        distinct = range(0, symmetries, 2)  # mirrors are hidden values, not copies
         return [
             (every[index][0], every[index][1], distinct[(place + copy) % len(distinct)])
             for copy in range(len(distinct))

@@ -22,8 +22,8 @@ from visionstruct.localize.calibration import Answers
 from visionstruct.localize.cells import fit_cells
 from visionstruct.localize.cross_fitting import fit_without
 from visionstruct.localize.options import LocalizeOptions
-from visionstruct.localize.predictor import MAX_DETECTIONS, BoxPredictor, OnGrid, best_first
 from visionstruct.localize.sampling import image_folds
+from visionstruct.localize.whole_predictor import MAX_DETECTIONS, BoxPredictor, OnGrid, best_first
 from visionstruct.metrics.baselines import baseline_detections, mean_boxes
 from visionstruct.metrics.detection import HIT_OVERLAP, ap_over_overlaps, box_overlaps
 from visionstruct.problems.box import BoxProblem, Target, targets_of
@@ -93,7 +93,7 @@ def train_whole(
             )
         else:
             tuned.append(learner.fit(cells, folds[0] if folds else set()))
-    rehearsed = [
+    fold_models = [
         fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(learners, tuned, strict=False)
     ]
@@ -102,7 +102,7 @@ def train_whole(
         judged = [n for n, example in enumerate(examples) if example.group in fold]
         found = [
             learner.detect(own[k], [learner.examples[n] for n in judged])
-            for learner, own in zip(learners, rehearsed, strict=True)
+            for learner, own in zip(learners, fold_models, strict=True)
         ]
         answers += [(examples[n], best_first(own)) for n, *own in zip(judged, *found, strict=True)]
     return tuple(one.predictor for one in tuned), [one.fit for one in tuned], answers

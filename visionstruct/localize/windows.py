@@ -1,4 +1,4 @@
-"""Training windows: a few levels around each true box, and background that a model mistakes."""
+"""Training windows: a few levels around each true box, and around hard negatives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_lattice import boxes_at
-from visionstruct.localize.cells import Cells, Scene
-from visionstruct.localize.finder import ClassModel, Finder, inside
+from visionstruct.localize.cells import Cells, ImageCells, box_matrix
+from visionstruct.localize.proposals import ClassModel, Proposer, inside
 from visionstruct.localize.pyramid import Level, Pyramid
 from visionstruct.localize.survey import level_of
 from visionstruct.metrics.detection import box_overlaps, covered
@@ -19,8 +19,8 @@ from visionstruct.problems.parts import RULED_OUT, Patch, Placement, Truth
 CLOSE_OVERLAP = 0.7  # from which a placement counts as the true box
 CLOSE_SHARE = 0.9  # of the best overlap, where the lattice fits a box less well
 BACKGROUND_OVERLAP = 0.3  # up to which it is background
-MISTAKEN_SCORE = -1.1  # background above −1 has slack, and that just below soon may
-OBJECT_PLAY = 0.3  # of its side, by which the centres of a window stray from the object's
+HARD_SCORE = -1.1  # background above −1 has slack, and that just below soon may
+MAX_SHIFT = 0.3  # of its side, by which the centres of a window reach from the object's
 FINE_SIDE = 8  # cells along a box, from which the neighbouring levels are worth their time
 
 
@@ -31,85 +31,87 @@ class Window(NamedTuple):
     truth: Truth
 
 
-class Wanted(NamedTuple):
-    """An object of an image, and a turn to see it under."""
+class Positive(NamedTuple):
+    """An object of an image, and a symmetry to see it under."""
 
     model: int
     row: int
-    turn: int
+    symmetry: int
 
 
-class Mistake(NamedTuple):
+class HardNegative(NamedTuple):
     model: int
     score: float
     place: Sequence[int]  # the level, and the row and the column of the centre
 
 
 @dataclass(frozen=True, eq=False)
-class Cutter:
+class WindowSampler:
     """Cuts windows for each class. It runs on the workers."""
 
     cells: Cells
-    finder: Finder
+    proposer: Proposer
 
     def first_windows(
-        self, job: tuple[View, Objects, Sequence[Wanted], int, Sequence[int]]
+        self, job: tuple[View, Objects, Sequence[Positive], int, Sequence[int]]
     ) -> list[tuple[int, Window]]:
-        """The wanted objects, and for each class some background at random."""
-        view, objects, wanted, count, seed = job
-        scene, random = Scene(self.cells, view), np.random.default_rng(seed)
-        windows = [(one.model, self._around(scene, objects, one)) for one in wanted]
-        for k, model in enumerate(self.finder.models * count):
+        """The positives, and for each class some background at random."""
+        view, objects, positives, count, seed = job
+        image, random = ImageCells(self.cells, view), np.random.default_rng(seed)
+        windows = [(one.model, self._around(image, objects, one)) for one in positives]
+        for k, model in enumerate(self.proposer.models * count):
             number = int(random.integers(*model.scale.levels, endpoint=True))
-            level = self._pyramid.level(scene.size, number)
+            level = self._pyramid.level(image.size, number)
             place = level.number, *random.integers(level.shape)
             windows.append(
-                (k % len(self.finder.models), self._background(scene, objects, model, place))
+                (k % len(self.proposer.models), self._background(image, objects, model, place))
             )
         return windows
 
-    def mistakes(self, job: tuple[View, Objects, int]) -> list[Mistake]:
+    def hard_negatives(self, job: tuple[View, Objects, int]) -> list[HardNegative]:
         """For each class, so many of the background boxes that score highest."""
         view, objects, count = job
-        found, rows = self.finder.find(Scene(self.cells, view), finer=False), list[int]()
-        for k, model in enumerate(self.finder.models):
-            wrong = (found.classes == k) & (found.scores > MISTAKEN_SCORE)
+        found, rows = self.proposer.propose(ImageCells(self.cells, view), finer=False), list[int]()
+        for k, model in enumerate(self.proposer.models):
+            wrong = (found.classes == k) & (found.scores > HARD_SCORE)
             wrong &= _is_background(found.boxes, objects, model.label)
             rows += np.flatnonzero(wrong)[:count].tolist()
-        return [Mistake(found.classes[n], found.scores[n], found.places[n]) for n in rows]
+        return [HardNegative(found.classes[n], found.scores[n], found.places[n]) for n in rows]
 
-    def windows_at(self, job: tuple[View, Objects, Sequence[Mistake]]) -> list[tuple[int, Window]]:
-        view, objects, mistakes = job
-        scene, models = Scene(self.cells, view), self.finder.models
-        return [(k, self._background(scene, objects, models[k], at)) for k, _, at in mistakes]
+    def windows_at(
+        self, job: tuple[View, Objects, Sequence[HardNegative]]
+    ) -> list[tuple[int, Window]]:
+        view, objects, negatives = job
+        image, models = ImageCells(self.cells, view), self.proposer.models
+        return [(k, self._background(image, objects, models[k], at)) for k, _, at in negatives]
 
     @property
     def _pyramid(self) -> Pyramid:
-        return self.finder.pyramid
+        return self.proposer.pyramid
 
     def _background(
-        self, scene: Scene, objects: Objects, model: ClassModel, place: Sequence[int]
+        self, image: ImageCells, objects: Objects, model: ClassModel, place: Sequence[int]
     ) -> Window:
-        level = self._pyramid.level(scene.size, place[0])
-        patch, boxes, seen = self._patch(scene, model, level, place[1:], 0, 0)
+        level = self._pyramid.level(image.size, place[0])
+        patch, boxes, seen = self._patch(image, model, level, place[1:], 0, 0)
         allowed = seen & _is_background(boxes, objects, model.label).reshape(seen.shape)
         return Window((patch,), Truth((np.where(allowed, 0, RULED_OUT).astype(np.float32),)))
 
-    def _around(self, scene: Scene, objects: Objects, wanted: Wanted) -> Window:
-        model, box = self.finder.models[wanted.model], objects.boxes[wanted.row]
+    def _around(self, image: ImageCells, objects: Objects, positive: Positive) -> Window:
+        model, box = self.proposer.models[positive.model], objects.boxes[positive.row]
         rivals = np.array(objects.labels, str) == model.label
-        sides = np.maximum(box[2:] - box[:2], 1) / self._pyramid.unit(scene.size)
+        sides = np.maximum(box[2:] - box[:2], 1) / self._pyramid.unit(image.size)
         own = np.clip(level_of(np.log(sides).mean(), model.scale.side), *model.scale.levels)
         fine = model.scale.side >= FINE_SIDE
-        searched = self._pyramid.penalties(model.scale, scene.size) if fine else {}
+        searched = self._pyramid.penalties(model.scale, image.size) if fine else {}
         patches, overlaps = [], []
         for number in [own, *(other for other in (own - 1, own + 1) if other in searched)]:
-            level = self._pyramid.level(scene.size, int(number))
+            level = self._pyramid.level(image.size, int(number))
             middle = ((box[:2] + box[2:]) / 2 / level.cell[:2]).astype(int)[::-1]
-            play = round(OBJECT_PLAY * model.scale.side)
-            patch, boxes, seen = self._patch(scene, model, level, middle, play, wanted.turn)
+            shift = round(MAX_SHIFT * model.scale.side)
+            patch, boxes, seen = self._patch(image, model, level, middle, shift, positive.symmetry)
             near = box_overlaps(box, boxes)[0]
-            # A box that suits a neighbour better is no mistake.
+            # A box that suits a neighbour better is no error.
             fair = near >= box_overlaps(objects.boxes[rivals], boxes).max(axis=0)
             patches.append(patch)
             overlaps.append(np.where(fair & seen.ravel(), near, RULED_OUT).reshape(seen.shape))
@@ -121,41 +123,34 @@ class Cutter:
 
     def _patch(
         self,
-        scene: Scene,
+        image: ImageCells,
         model: ClassModel,
         level: Level,
         middle: Sequence[int],
-        play: int,
-        turn: int,
+        shift: int,
+        symmetry: int,
     ) -> tuple[Patch, np.ndarray, np.ndarray]:
         """The patch, each placement's box in the image, and whether its centre lies inside."""
-        reach = np.add(model.templates.lattice.reach, play)[:: -1 if turn & 4 else 1]
+        reach = np.add(model.templates.lattice.reach, shift)[:: -1 if symmetry & 4 else 1]
         (top, left), (bottom, right) = middle - reach, middle + reach + 1
-        cells = self._pyramid.describe(scene, level, (left, top, right, bottom))
-        steps = np.arange(-play, play + 1)
+        cells = self._pyramid.describe(image, level, (left, top, right, bottom))
+        steps = np.arange(-shift, shift + 1)
         boxes = boxes_at(model.templates.sizes[:, None, None], steps[:, None], steps)
-        boxes = (_unturned(boxes - 0.5, turn) + 0.5 + np.tile(middle[::-1], 2)).reshape(-1, 4)
+        boxes = ((boxes - 0.5) @ box_matrix(symmetry).T + 0.5 + np.tile(middle[::-1], 2)).reshape(
+            -1, 4
+        )
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         seen = ((centres >= 0) & (centres <= level.shape[::-1])).all(axis=1)
-        patch = model.patch(self.cells.turned(cells, turn), level.number)
+        patch = model.patch(self.cells.transformed(cells, symmetry), level.number)
         return (
             patch,
-            inside(boxes * level.cell, scene.size),
+            inside(boxes * level.cell, image.size),
             seen.reshape(-1, len(steps), len(steps)),
         )
 
 
 def with_first(window: Window, first: Placement | None) -> Window:
     return Window(window.patches, replace(window.truth, first=first))
-
-
-def _unturned(boxes: np.ndarray, turn: int) -> np.ndarray:
-    """Boxes about the origin of a turned picture, as they lie in the plain one."""
-    if turn & 1:
-        boxes = boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1)
-    if turn & 2:
-        boxes = boxes[..., [0, 3, 2, 1]] * (1, -1, 1, -1)
-    return boxes[..., [1, 0, 3, 2]] if turn & 4 else boxes
 
 
 def _is_background(boxes: np.ndarray, objects: Objects, label: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Boxes of the held-out training images that the detector does not believe, or finds lacking."""
+"""Suspected label errors: where held-out detections and the training boxes most disagree."""
 
 from collections.abc import Iterator
 
@@ -10,30 +10,30 @@ from visionstruct.localize.calibration import Answers, BoxCalibration
 from visionstruct.metrics.detection import box_overlaps
 from visionstruct.summary import Doubt
 
-DOUBTED = 0.5  # the chance from which a box without a label is doubted
+LIKELY = 0.5  # the chance from which a box without a label is reported
 SAME_OBJECT, APART = 0.5, 0.3  # overlaps
-UNFOUND_STRENGTH = 0.6  # a detector misses a true object more often than it invents a sure one
+UNFOUND_STRENGTH = 0.6  # a detector misses a true object more often than it invents a confident one
 
 
-def doubted_boxes(answers: Answers, calibration: BoxCalibration) -> Iterator[Doubt]:
+def suspected_label_errors(answers: Answers, calibration: BoxCalibration) -> Iterator[Doubt]:
     for example, plain in answers:
         truth, found = example.truth, calibration.with_probabilities(plain)
         assert found.probabilities is not None
         overlaps = box_overlaps(found.boxes, truth.boxes)
         same = np.array(found.labels, str)[:, None] == np.array(truth.labels, str)
         unmatched = (overlaps * same).max(axis=1, initial=0) < APART
-        for row in np.flatnonzero(unmatched & (found.probabilities > DOUBTED)):
+        for row in np.flatnonzero(unmatched & (found.probabilities > LIKELY)):
             reason = f"may lack a box of {found.labels[row]}"
             if overlaps[row].max(initial=0) >= SAME_OBJECT:
                 given = truth.labels[overlaps[row].argmax()]
                 reason = f"labelled {given}, but looks like {found.labels[row]}"
-            yield _doubt(example, found.probabilities[row], reason, found.boxes[row])
+            yield _suspect(example, found.probabilities[row], reason, found.boxes[row])
         for row in np.flatnonzero(~truth.difficult & (overlaps.max(axis=0, initial=0) < APART)):
             reason = f"a box of {truth.labels[row]} seems to hold nothing"
-            yield _doubt(example, UNFOUND_STRENGTH, reason, truth.boxes[row])
+            yield _suspect(example, UNFOUND_STRENGTH, reason, truth.boxes[row])
 
 
-def _doubt(example: Example[Objects], strength: float, reason: str, box: np.ndarray) -> Doubt:
+def _suspect(example: Example[Objects], strength: float, reason: str, box: np.ndarray) -> Doubt:
     view = example.view
     corner = (view.window or (0, 0))[:2]
     return Doubt(

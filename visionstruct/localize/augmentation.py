@@ -1,4 +1,4 @@
-"""Whether objects lie any way up, as they do from the air or under a microscope."""
+"""Whether dihedral augmentation suits the objects, as it does from the air or in microscopy."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,19 +9,19 @@ from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import Workspace
-from visionstruct.localize.cells import Cells, Scene
-from visionstruct.localize.reviewer import crops_of
+from visionstruct.localize.box_head import crops_of
+from visionstruct.localize.cells import Cells, ImageCells
 from visionstruct.localize.sampling import some_images
 
 IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32
-TELLING = 0.8  # the share of held-out objects told from their turned copies; chance is a half
+SEPARABLE = 0.8  # the share of held-out objects told from their rotated copies; chance is a half
 UPSIDE_DOWN, TRANSPOSED = 2, 4
 
 
-def turns_are_natural(
+def is_rotation_invariant(
     workspace: Workspace, cells: Cells, examples: Sequence[Example[Objects]]
 ) -> bool:
-    """Turned copies are as good as new objects, if a linear rule cannot tell the two apart.
+    """Rotated copies are as good as new objects, if a linear rule cannot tell the two apart.
 
     Each group is held out in turn, since a single quarter leaves the answer to luck.
     """
@@ -32,24 +32,27 @@ def turns_are_natural(
     pairs = [(e, row) for e, own in zip(chosen, rows, strict=True) for row in own]
     labels = np.array([example.truth.labels[row] for example, row in pairs])
     groups = np.array([example.group for example, _ in pairs])
-    teachers = (labels[:, None] == labels) & (groups[:, None] != groups)
-    judged = teachers.any(axis=1)
+    others = (labels[:, None] == labels) & (groups[:, None] != groups)
+    judged = others.any(axis=1)
     if judged.sum() < FEWEST_OBJECTS:
         return False
     crops = np.concatenate(workspace.map("fitting the features", partial(_crops, cells), jobs))
-    crops += cells.turned(crops, 1)
-    shares = []
-    for turn in (UPSIDE_DOWN, TRANSPOSED):
-        changes = (crops - cells.turned(crops, turn)).reshape(len(crops), -1)
-        told = (changes @ changes.T * teachers).sum(axis=1) > 0
-        shares.append(told[judged].mean())
-    if natural := max(shares) < TELLING:
-        workspace.progress.note("held-out objects lie any way up, so training turns them too")
-    return bool(natural)
+    crops += cells.transformed(crops, 1)
+    accuracies = []
+    for symmetry in (UPSIDE_DOWN, TRANSPOSED):
+        changes = (crops - cells.transformed(crops, symmetry)).reshape(len(crops), -1)
+        correct = (changes @ changes.T * others).sum(axis=1) > 0
+        accuracies.append(correct[judged].mean())
+    if invariant := max(accuracies) < SEPARABLE:
+        workspace.progress.note(
+            "held-out objects have no upright, so training also rotates them by 90°"
+        )
+    return bool(invariant)
 
 
 def _crops(cells: Cells, job: tuple[View, np.ndarray]) -> np.ndarray:
     view, boxes = job
     return crops_of(
-        Scene(cells, view), np.hstack([boxes[:, :2], np.maximum(boxes[:, 2:], boxes[:, :2] + 1)])
+        ImageCells(cells, view),
+        np.hstack([boxes[:, :2], np.maximum(boxes[:, 2:], boxes[:, :2] + 1)]),
     )

@@ -1,4 +1,4 @@
-"""Giving a detector a reviewer, as far as held-out images show that it helps."""
+"""Cross-fitting the box head, which is kept as far as held-out images gain by it."""
 
 import math
 from collections import Counter
@@ -12,61 +12,61 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import Tuner
+from visionstruct.localize.box_head import CROP_CELLS, BoxHead
+from visionstruct.localize.box_head_training import Samples, fit_box_head, samples_of
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.detector import Detector
-from visionstruct.localize.reviewer import CROP_CELLS, Reviewer
-from visionstruct.localize.reviewer_training import Lessons, fit_reviewer, lessons_of
 from visionstruct.localize.sampling import within_budget
 from visionstruct.metrics.detection import ap_over_overlaps
 
 FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
-MOST_LESSONS, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
+MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
 SEARCHED_CELLS = 2_000_000  # of the finest level, in which boxes are found to learn from
-MOST_SHAKES, MOST_FOUND = 16, 80  # for each object, and from each image
-TRUSTS, STRIDES = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
+MOST_COPIES, MOST_PROPOSALS = 16, 80  # for each object, and from each image
+HEAD_WEIGHTS, DELTA_WEIGHTS = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
 LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better
 
 
-def add_reviewer(
+def add_box_head(
     tuner: Tuner,
     final: Detector,
     trials: Sequence[Detector],
     examples: Sequence[Example[Objects]],
     folds: Sequence[set[int]],
-    turns: int,
+    symmetries: int,
     wanted: bool,
 ) -> tuple[Detector, Answers]:
     """Each of the `trials` has not seen its fold. Their answers on those come back too."""
-    workspace, reviewer = tuner.workspace, None
+    workspace, box_head = tuner.workspace, None
     if wanted and sum((~e.truth.difficult).sum() for e in examples) >= FEWEST_OBJECTS:
-        reviewer, *others = _reviewers(tuner, trials[0], examples, [set(), *folds], turns)
-        trials = [replace(t, reviewer=other) for t, other in zip(trials, others, strict=True)]
-    judged, looks = [], []
+        box_head, *others = _fit_box_heads(tuner, trials[0], examples, [set(), *folds], symmetries)
+        trials = [replace(t, box_head=other) for t, other in zip(trials, others, strict=True)]
+    judged, outputs = [], []
     for trial, fold in zip(trials, folds, strict=True):
         unseen = [example for example in examples if example.group in fold]
         judged += unseen
-        looks += workspace.map("validating", trial.look, views_of(unseen))
+        outputs += workspace.map("validating", trial.raw_outputs, views_of(unseen))
     truths = [example.truth for example in judged]
 
     def answers(detector: Detector) -> list[Detections]:
-        return [detector.decide(*look, e.view.size) for look, e in zip(looks, judged, strict=True)]
+        return [detector.decide(*raw, e.view.size) for raw, e in zip(outputs, judged, strict=True)]
 
-    if reviewer:
+    if box_head:
         luck = LUCKY_OBJECTS / max(sum(len(truth.boxes) for truth in truths), 1)
-        reviewing, best = settled(final, lambda one: ap_over_overlaps(truths, answers(one)), luck)
+        tuned, best = settled(final, lambda one: ap_over_overlaps(truths, answers(one)), luck)
         if best > ap_over_overlaps(truths, answers(final)):
-            final = replace(reviewing, reviewer=reviewer)
-            workspace.progress.note("held-out images gain by a second look at each box")
+            final = replace(tuned, box_head=box_head)
+            workspace.progress.note("held-out images gain by the box head")
     return final, list(zip(judged, answers(final), strict=True))
 
 
 def settled(
     detector: Detector, score: Callable[[Detector], float], luck: float
 ) -> tuple[Detector, float]:
-    """With the usual trust and stride, unless others gain more than luck would. And its score."""
-    detector = replace(detector, trust=TRUSTS[0], stride=STRIDES[0])
+    """With the usual weights, unless others gain more than luck would. And its score."""
+    detector = replace(detector, head_weight=HEAD_WEIGHTS[0], delta_weight=DELTA_WEIGHTS[0])
     best = score(detector)
-    for name, values in (("trust", TRUSTS), ("stride", STRIDES)):
+    for name, values in (("head_weight", HEAD_WEIGHTS), ("delta_weight", DELTA_WEIGHTS)):
         others = [replace(detector, **{name: value}) for value in values[1:]]  # type: ignore[arg-type]
         reached, other = max(zip(map(score, others), others, strict=True), key=lambda pair: pair[0])
         if reached > best + max(luck, NO_GAIN):
@@ -74,33 +74,33 @@ def settled(
     return detector, best
 
 
-def _reviewers(
+def _fit_box_heads(
     tuner: Tuner,
     trial: Detector,
     examples: Sequence[Example[Objects]],
     folds: Sequence[set[int]],
-    turns: int,
-) -> list[Reviewer]:
+    symmetries: int,
+) -> list[BoxHead]:
     """For each fold, one that has not seen it."""
     workspace, seed, cells = tuner.workspace, tuner.settings.seed, trial.cells
-    half = min(MOST_LESSONS, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
+    half = min(MOST_SAMPLES, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
     counts = Counter(label for example in examples for label in example.truth.labels)
     # Halfway between as many for each object and as many for each class.
     rate = half / sum(math.sqrt(count) for count in counts.values())
-    searched = set(within_budget(examples, trial.finder.pyramid, SEARCHED_CELLS, seed))
+    searched = set(within_budget(examples, trial.proposer.pyramid, SEARCHED_CELLS, seed))
     random, jobs = np.random.default_rng(seed), []
     for number, example in enumerate(examples):
         truth = example.truth
-        shakes = np.minimum([rate / math.sqrt(counts[a]) for a in truth.labels], MOST_SHAKES)
-        shakes = (shakes + random.random(len(shakes))).astype(int) * ~truth.difficult
-        found = min(math.ceil(half / len(searched)), MOST_FOUND) * (example in searched)
-        jobs.append((example.view, truth, shakes, found, (seed, number)))
+        copies = np.minimum([rate / math.sqrt(counts[a]) for a in truth.labels], MOST_COPIES)
+        copies = (copies + random.random(len(copies))).astype(int) * ~truth.difficult
+        found = min(math.ceil(half / len(searched)), MOST_PROPOSALS) * (example in searched)
+        jobs.append((example.view, truth, copies, found, (seed, number)))
     busy = [n for n, job in enumerate(jobs) if job[2].any() or job[3]]
-    collect = partial(lessons_of, cells, trial.finder)
+    collect = partial(samples_of, cells, trial.proposer)
     parts = workspace.map("collecting boxes", collect, [jobs[n] for n in busy])
     groups = np.repeat([examples[n].group for n in busy], [len(part.classes) for part in parts])
-    lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
+    samples = Samples(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
-    fit = partial(fit_reviewer, cells, len(trial.labels), turns, seed, lessons)
+    fit = partial(fit_box_head, cells, len(trial.labels), symmetries, seed, samples)
     subsets = [np.flatnonzero(~np.isin(groups, list(fold))) for fold in folds]
-    return workspace.threaded("training the second look", fit, subsets)
+    return workspace.threaded("training the box head", fit, subsets)
