@@ -43,6 +43,13 @@ def require():
     return find
 
 
+@pytest.fixture(scope="session")
+def downloads():
+    """For a test that fetches pretrained weights, which the plain test command must not do."""
+    if not os.environ.get("VISIONSTRUCT_REQUIRE_EXTRAS"):
+        pytest.skip("VISIONSTRUCT_REQUIRE_EXTRAS is not set, so no weights are downloaded")
+
+
 class Result(NamedTuple):
     status: int
     out: str

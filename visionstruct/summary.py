@@ -51,6 +51,12 @@ class Certificate:
     def gap(self) -> float:
         return relative_gap(self.primal, self.dual)
 
+    def __repr__(self) -> str:
+        return (
+            f"Certificate(status={self.status!r}, gap={self.gap:.3g}, primal={self.primal:.6g}, "
+            f"dual={self.dual:.6g}, passes={self.passes}, seconds={self.seconds:.3g})"
+        )
+
 
 @storable("fit/1")
 @dataclass(frozen=True)

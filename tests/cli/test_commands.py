@@ -37,7 +37,7 @@ def test_from_a_folder_to_a_model_predictions_and_a_report(task, command, folder
     inspected = command(task, "inspect", data, "--out", tmp_path)
     assert "Split train" in inspected.out
     assert (tmp_path / "inspect.html").exists()
-    training = command(task, "train", data, "--model", model, *QUICK[task])
+    training = command(task, "train", data, "--model", model, *QUICK[task], "--verbose")
     assert (training.status, "gap" in training.err) == (0, True)
     assert list(model.parent.iterdir()) == [model]
     assert command(task, "evaluate", model, data, "--out", tmp_path / "own").status == 0

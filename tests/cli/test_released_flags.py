@@ -10,7 +10,7 @@ from visionstruct import load
 
 SHARED = (
     "--features classic --weights facebook/dinov2-small --tol 0.05 --seed 1 --jobs 1 "
-    "--max-time 600 --resume --exif apply --skip-bad --split train -C 300"
+    "--max-time 600 --resume --exif apply --skip-bad --split train"
 )
 TRAINING = [
     ("classify", "--mirror --kernel linear --solver auto --slack linear --loss zero-one", {}),
@@ -29,9 +29,10 @@ TRAINING = [
 
 @pytest.mark.parametrize(("task", "flags", "stored"), TRAINING)
 def test_train(task, flags, stored, command, folders, tmp_path):
-    line = f"{SHARED} --no-mirror {flags}".split()
+    C = 10_000 if "--histograms" in flags else 300  # with less, they learn nothing
+    line = f"{SHARED} -C {C} --no-mirror {flags}".split()
     assert command(task, "train", folders[task], "--model", tmp_path / "m", *line).status == 0
-    expected = stored | {"tol": 0.05, "seed": 1, "C": 300, "mirror": "--mirror" in line}
+    expected = stored | {"tol": 0.05, "seed": 1, "C": C, "mirror": "--mirror" in line}
     assert load(tmp_path / "m").get_params().items() >= expected.items()
 
 
@@ -39,7 +40,7 @@ def test_train(task, flags, stored, command, folders, tmp_path):
     ("flags", "message"),
     [
         ("--scheduler tcp://127.0.0.1:1 --solver n-slack", "does not run on a cluster"),
-        ("--features dinov2 --weights {}", "DINOv2|dinov2 needs"),
+        ("--features dinov2 --weights {}", "the folder has no config.json"),
         ("--loss hierarchical -C auto", "needs nested class folders"),
         ("--tree {}/tree.txt", "tree.txt: cannot be read"),
         ("--costs {}/costs.csv", "costs.csv: cannot be read"),

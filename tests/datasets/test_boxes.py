@@ -213,5 +213,7 @@ def test_inspect_names_every_image_of_an_oddity_and_both_copies_of_a_shared_file
     assert found.oddities == {
         "boxes only a pixel or two wide or high": ("train/a.png", "train/b.png"),
         "files in both train and test": ("train/a.png", "test/c.png"),
+        "copies or near copies of another image": ("train/a.png", "test/c.png"),
+        "images of test with a copy or a near copy in train": ("test/c.png",),
     }
     assert "  test/c.png" in found.lines()

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +11,8 @@ from tiny_data import TASKS, estimator, examples, outputs
 from visionstruct import load
 from visionstruct.datasets.images.source import as_image
 from visionstruct.errors import ModelError
-from visionstruct.features.backbones import networks, normalisation
+from visionstruct.features.backbones import networks, normalisation, torch_networks
 from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2
-from visionstruct.features.backbones.resnet import run_resnet
 from visionstruct.features.views import View
 
 WEIGHTS = "facebook/dinov2-small"
@@ -23,24 +24,41 @@ def transformers(require):
     return require("transformers")
 
 
-def test_without_the_extra_the_message_gives_the_command(monkeypatch):
-    monkeypatch.setattr(networks, "find_spec", lambda name: None)
+def test_without_the_extra_the_message_gives_the_command(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch_networks, "find_spec", lambda name: None)
+    (tmp_path / "config.json").write_text('{"model_type": "vit"}')
     with pytest.raises(ModelError, match=r'pip install "\.\[deep\]"'):
-        estimator("classify", features="dinov2", weights="anything").fit(*examples("classify"))
+        estimator("classify", features=tmp_path).fit(*examples("classify"))
 
 
-def test_tokens_match_the_published_pipeline(transformers):
-    image = as_image(examples("segment")[0][0])
-    tokens = open_dinov2(WEIGHTS, 8).tokens(View(image))
+@pytest.mark.parametrize("shape", [(84, 112), (518, 14)])
+def test_dinov2_gives_what_transformers_does(transformers, shape):
+    pixels = np.random.default_rng(0).normal(size=(*shape, 3)).astype(np.float32)
+    token, (patches,) = networks.load_network(WEIGHTS).outputs(pixels)
     network = transformers.AutoModel.from_pretrained(WEIGHTS)
-    pixels = (image.read((112, 84)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     batch = network.embeddings.cls_token.new_tensor(pixels.transpose(2, 0, 1)[None])
     expected = network(batch).last_hidden_state[0].detach().numpy()
-    assert tokens == pytest.approx(expected, abs=0.02)
+    np.testing.assert_allclose(np.vstack([token, *patches]), expected, atol=2e-3)
+
+
+def test_a_view_is_shown_to_dinov2_as_its_publisher_would(downloads):
+    image = as_image(examples("segment")[0][0])
+    pixels = (image.read((112, 84)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    (expected,) = networks.load_network(WEIGHTS).outputs(pixels.astype(np.float32))[1]
+    np.testing.assert_allclose(open_dinov2(WEIGHTS, 8).grid(View(image)), expected, atol=0.02)
+
+
+def test_dinov2_needs_no_torch(downloads):
+    program = (
+        "import sys; sys.modules['torch'] = sys.modules['transformers'] = None\n"
+        "from visionstruct.features.backbones.pretrained import open_dinov2\n"
+        f"print(open_dinov2({WEIGHTS!r}, 4).step)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "14\n"
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_each_app_trains_on_the_real_weights(task, transformers, tmp_path):
+def test_each_app_trains_on_the_real_weights(task, downloads, tmp_path):
     model = estimator(task, features="dinov2", mirror=False)
     model._patches = 8  # keeps the test quick
     model.fit(*examples(task)).save(tmp_path / "model")
@@ -106,9 +124,10 @@ def test_swiglu_weights_have_the_same_digests_whole_or_in_halves():
     assert networks._digests({"mlp.up_proj.weight": values}) == networks._digests({"a": values})
 
 
-def test_the_default_weights_are_asked_for_by_revision(transformers, monkeypatch):
+@pytest.mark.parametrize("weights", [WEIGHTS, "facebook/dinov2-base"])
+def test_the_default_weights_are_asked_for_by_revision(weights, monkeypatch):
     monkeypatch.setattr(networks, "_loaded", lambda weights, revision: revision)
-    assert re.fullmatch("[0-9a-f]{40}", networks.load_network(WEIGHTS))
+    assert re.fullmatch("[0-9a-f]{40}", networks.load_network(weights))
 
 
 def test_the_quick_network_has_finer_cells_and_pins_its_weights(transformers, tmp_path):
@@ -123,28 +142,24 @@ def test_the_quick_network_has_finer_cells_and_pins_its_weights(transformers, tm
         replace(backbone, digest="0").vector(View(as_image(images[0])))
 
 
-@pytest.mark.parametrize("layer", ["basic", "bottleneck"])
-def test_our_resnet_is_that_of_transformers(transformers, layer):
+@pytest.mark.parametrize("name", ["resnet18", "resnet50", "convnext_atto", "vit_tiny_patch16_224"])
+def test_a_network_of_timm_gives_timms_own_maps(name, tmp_path):
+    timm = pytest.importorskip("timm")  # it needs the torchvision that was built for this torch
     import torch
+    from timm.models._hub import save_for_hf
 
     torch.manual_seed(0)
-    sizes = {"embedding_size": 8, "hidden_sizes": [16, 16, 32, 32], "depths": [1, 2, 1, 1]}
-    theirs = transformers.ResNetModel(transformers.ResNetConfig(layer_type=layer, **sizes)).eval()
-    renaming = {
-        r"embedder\.embedder\.convolution": "conv1",
-        r"embedder\.embedder\.normalization": "bn1",
-        r"encoder\.stages\.(\d)\.layers": lambda found: f"layer{int(found[1]) + 1}",
-        r"layer\.(\d)\.convolution": lambda found: f"conv{int(found[1]) + 1}",
-        r"layer\.(\d)\.normalization": lambda found: f"bn{int(found[1]) + 1}",
-        r"shortcut\.convolution": "downsample.0",
-        r"shortcut\.normalization": "downsample.1",
-    }
-    state = theirs.state_dict()
-    for old, new in renaming.items():
-        state = {re.sub(old, new, name): value for name, value in state.items()}
-    batch = torch.randn(1, 3, 64, 96)
-    expected = theirs(batch).last_hidden_state[0].detach().numpy()
-    assert run_resnet(state, batch)[1][-1].numpy() == pytest.approx(expected, abs=1e-4)
+    patched = {"dynamic_img_size": True} if "vit" in name else {}
+    theirs = timm.create_model(name, **patched).eval()
+    for weights in theirs.parameters():  # timm starts some of them at zero
+        weights.data += 0.01 * torch.randn_like(weights)
+    save_for_hf(theirs, tmp_path, safe_serialization=True)
+    pixels = np.random.default_rng(0).random((64, 96, 3), np.float32)
+    batch = torch.from_numpy(pixels).permute(2, 0, 1)[None]
+    expected = theirs.forward_intermediates(batch, intermediates_only=True, norm=bool(patched))[-1]
+    found = networks.load_network(str(tmp_path)).outputs(pixels)[1][-1]
+    np.testing.assert_allclose(found, expected[0].detach().permute(1, 2, 0), rtol=1e-3, atol=1e-3)
+    assert open_backbone(str(tmp_path), 8, True).mean == theirs.pretrained_cfg["mean"]
 
 
 @pytest.mark.parametrize("kind", ["ViT", "Dinov2WithRegisters", "Dinov2"])
@@ -220,7 +235,7 @@ def test_a_masked_autoencoder_is_refused_with_the_cause(transformers, tmp_path, 
         open_backbone(tiny_network(transformers, tmp_path, "ViTMAE", mask_ratio=ratio), 4, True)
 
 
-def test_a_mistyped_folder_is_called_one(transformers, tmp_path, monkeypatch):
+def test_a_mistyped_folder_is_called_one(tmp_path, monkeypatch):
     def absent(*_, **__):
         raise OSError("404")
 
@@ -234,3 +249,6 @@ def test_a_mistyped_folder_is_called_one(transformers, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", absent)
     with pytest.raises(ModelError, match=r"no folder models/nte, and the .* hub .*404"):
         open_dinov2("models/nte", 4)
+    networks._loaded.cache_clear()
+    with pytest.raises(ModelError, match=rf"hf download {WEIGHTS} --revision \w{{40}} .*--weights"):
+        open_dinov2(WEIGHTS, 4)

@@ -6,10 +6,10 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from visionstruct.inference import pairwise
+from visionstruct.inference.chains import best_paths
 from visionstruct.inference.expansion import alpha_expansion, potts_score
 from visionstruct.inference.graphs import grid_edges
 from visionstruct.inference.message_passing import potts_bound
-from visionstruct.inference.viterbi import viterbi
 
 
 def values(scores, edges, tables, labellings=None):
@@ -52,7 +52,7 @@ def test_viterbi_finds_the_best_of_each_chain():
     for seed in range(30):
         random = np.random.default_rng(seed)
         scores, table = random.normal(size=(7, 3)), random.normal(size=(3, 3)) * (seed % 4)
-        found = viterbi(scores.copy(), table, linked)
+        found = best_paths(scores.copy(), table, linked)
         best = values(scores, edges, [table] * 4).max()
         assert values(scores, edges, [table] * 4, found) == pytest.approx(best)
 

@@ -21,14 +21,16 @@ from visionstruct.persistence.upgrades import UPGRADES
 
 MODELS = sorted(FOLDER.glob("*.model"))
 TUNED = re.compile(
-    r"visionstruct\.(features|classify|segment|localize|learning|.*\.box_layouts|.*\.graph_cut)"
+    r"visionstruct\.(features|classify|segment|localize|learning|.*\.box_layouts|.*\.graph_cut|.*\.cuts)"
 )
 STRUCTURAL = "VOID", "NO_", "GRID_STEPS"  # these are names of things, and not tuned
 
 
 @pytest.fixture(params=MODELS, ids=lambda path: path.stem)
 def path(request, require, tmp_path, monkeypatch):
-    if re.search("dinov2|resnet", request.param.stem):
+    if "dinov2" in request.param.stem:
+        request.getfixturevalue("downloads")
+    if "resnet" in request.param.stem:
         require("transformers")
     monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path / "cache"))
     return request.param

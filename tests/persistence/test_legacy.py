@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from small_problems import overlap
 
-from visionstruct.inference import graph_cut
+from visionstruct.inference import cuts
 from visionstruct.persistence.legacy.graph_cut import cut, rounded_roof_dual
 from visionstruct.persistence.legacy.parts_layout import PartsLayout
 
@@ -56,7 +56,7 @@ def test_the_cuts_agree_with_those_that_enumeration_checks(seed):
     random = np.random.default_rng(seed)
     gain, costs = random.normal(size=(7, 9)), random.normal(size=110)
     layers = [(random.integers(6, size=gain.shape), 0.1)]
-    exact = graph_cut.best_labels(gain, abs(costs) / 3, [graph_cut.Cliques(*layers[0], 0.3)])
+    exact = cuts.best_labels(gain, abs(costs) / 3, [cuts.Cliques(*layers[0], 0.3)])
     assert np.array_equal(cut(gain, abs(costs) / 3, layers), exact)
-    rounded = graph_cut.round_labels(graph_cut.roof_dual(gain, costs), gain, costs)
+    rounded = cuts.round_labels(cuts.roof_dual(gain, costs), gain, costs)
     assert np.array_equal(rounded_roof_dual(gain, costs), rounded)

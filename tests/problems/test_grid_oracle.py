@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linprog
 from small_problems import grid_input, grid_labellings
 
-from visionstruct.inference import graph_cut
+from visionstruct.inference import cuts
 from visionstruct.problems.grid import VOID_SITE, GridProblem
 from visionstruct.ssvm.problem import Bracket
 
@@ -66,7 +66,7 @@ def test_roof_dual_brackets_the_maximum_on_frustrated_grids():
 
 
 def test_roof_dual_solves_the_linear_programme():
-    first, second = graph_cut.edge_ends((3, 4))
+    first, second = cuts.edge_ends((3, 4))
     for seed in range(20):
         random = np.random.default_rng(seed)
         gain, costs = random.normal(size=(3, 4)) / 3, random.normal(size=17)
@@ -75,8 +75,8 @@ def test_roof_dual_solves_the_linear_programme():
         programme = linprog(
             np.append(-gain, costs), limits, np.repeat([0, 0, 0, 2], 17), bounds=(0, 1)
         )
-        halves = graph_cut.roof_dual(gain, costs)
-        value = np.vdot(gain, halves) - costs @ graph_cut.relaxed_disagreement(halves, costs)
+        halves = cuts.roof_dual(gain, costs)
+        value = np.vdot(gain, halves) - costs @ cuts.relaxed_disagreement(halves, costs)
         assert value == pytest.approx(-programme.fun)
 
 
@@ -97,7 +97,7 @@ def test_features_and_losses_of_a_grid_worked_by_hand():
 )
 def test_bad_scores_never_reach_the_cut(gain, cost):
     with pytest.raises(ValueError, match="graph cut"):
-        graph_cut.best_labels(np.full((1, 2), gain, float), np.array([cost], float))
+        cuts.best_labels(np.full((1, 2), gain, float), np.array([cost], float))
 
 
 @pytest.mark.parametrize("options", [{"ratio": 3}, {"layers": 1}, {"pairwise": "any"}], ids=str)

@@ -73,7 +73,7 @@ def test_position_is_used_only_where_it_helps(placed):
         images.append((120 * squares.any(axis=0) + random.integers(0, 60, (40, 40))).astype("u1"))
         masks.append(squares[0] if placed else squares.any(axis=0))
     model = Segmenter(C=1000, grid=20, mirror=False, loss="hamming").fit(images, masks)
-    assert model._model.predictor.describer.evidence.scene.position == placed
+    assert model._model.predictor.describer.features.scene.position == placed
 
 
 def test_touching_objects_are_split_measured_and_counted(command, tmp_path):

@@ -29,14 +29,14 @@ def whole(images, masks, enlargement=1):
     [(cracks, 1, Resolution(None)), (cracks, 4, Resolution(None, 2)), (cells, 1, Resolution(None))],
 )
 def test_thin_or_many_objects_keep_their_size_in_pixels(scenes, enlargement, expected):
-    chosen, reason = choose_resolution(whole(*scenes(), enlargement), 2)
+    (chosen, *_), reason = choose_resolution(whole(*scenes(), enlargement), 2)
     assert chosen == expected
     assert "keep an IoU of" in reason
 
 
 def test_an_object_that_fills_its_frame_gets_a_grid_whatever_the_images_size():
     for enlargement in (1, 5):
-        assert choose_resolution(whole(*examples("segment"), enlargement), 2)[0] == Resolution(64)
+        assert choose_resolution(whole(*examples("segment"), enlargement), 2)[0] == [Resolution(64)]
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])

@@ -85,3 +85,36 @@ def test_an_oracle_without_a_bound_certifies_only_the_dual():
         svm = StructuredSVM(case.problem, 10).fit(case.xs, case.ys)
     assert svm.primal_ == np.inf
     assert svm.dual_ == pytest.approx(case.optimum(10)[1], rel=2e-3)
+
+
+FORGETS_THE_LOSS = {"loss_augmented_inference": lambda s, x, y, w: s.inference(x, w)}
+MINIMISES = {"loss_augmented_inference": lambda s, x, y, w: s.inference(x, -w)}
+BATCHED = {
+    "batch_loss_augmented_inference": lambda s, xs, ys, w: [
+        s.loss_augmented_inference(x, y, w) for x, y in zip(xs, ys, strict=True)
+    ],
+    "batch_loss": lambda s, ys, found: np.not_equal(ys, found),
+    "batch_joint_feature": lambda s, xs, ys: sum(map(s.joint_feature, xs, ys)),
+}
+
+
+@pytest.mark.parametrize("fault", [FORGETS_THE_LOSS, MINIMISES])
+@pytest.mark.parametrize(
+    ("solver", "more"),
+    [("n-slack", {}), ("one-slack", {}), ("frank-wolfe", {}), ("one-slack", BATCHED)],
+)
+def test_a_fit_stops_at_a_wrong_oracle_and_names_the_example(fault, solver, more):
+    case = class_case()
+    with pytest.raises(ProblemError, match=r"loss_augmented_inference is wrong on example \d"):
+        StructuredSVM(altered(**fault, **more), 10, solver=solver).fit(case.xs, case.ys)
+    sound = StructuredSVM(altered(**more), 10, solver=solver).fit(case.xs, case.ys)
+    assert f"gap={sound.certificate_.gap:.3g}" in repr(sound.certificate_)
+
+
+def test_rounding_in_32_bits_is_no_wrong_oracle():
+    def rounded(_, x, y, w):
+        return int(np.argmax(np.float32(w).reshape(3, -1) @ np.float32(x) + (np.arange(3) != y)))
+
+    case = class_case()
+    svm = StructuredSVM(altered(loss_augmented_inference=rounded), 100, tol=1e-6)
+    assert svm.fit(case.xs, case.ys).primal_ == pytest.approx(case.optimum(100)[1], rel=1e-5)

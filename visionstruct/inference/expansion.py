@@ -8,7 +8,7 @@ stay as they are, so the cut is made on the few that remain.
 
 import numpy as np
 
-from visionstruct.inference.graph_cut import best_binary
+from visionstruct.inference.cuts import best_binary
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
 from visionstruct.persistence.compiled_cache import njit
 

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from visionstruct.inference.cuts import best_binary
 from visionstruct.inference.expansion import alpha_expansion, potts_score
-from visionstruct.inference.graph_cut import best_binary
 from visionstruct.inference.graphs import adjacency, breadth_first, checked_graph
 from visionstruct.inference.message_passing import Bounded, Pairwise, pass_messages, solve_forest
 
@@ -25,6 +25,18 @@ def best_with_potts(scores: np.ndarray, edges: np.ndarray, costs: np.ndarray) ->
         score = potts_score(scores, edges, costs, labels)
         return Bounded(labels, score, max(found.upper, score))
     return found
+
+
+def potts_labels(
+    scores: np.ndarray, edges: np.ndarray, costs: np.ndarray, rival: np.ndarray | None = None
+) -> np.ndarray:
+    """Without a bound, and never worse than `rival`. No cost may be negative."""
+    if scores.shape[1] == 2 and len(scores):
+        return best_binary(scores[:, 1] - scores[:, 0], *edges.T, costs).astype(np.int64)
+    found = best_with_potts(scores, edges, costs)
+    if rival is not None and potts_score(scores, edges, costs, rival) > found.score:
+        return alpha_expansion(scores, edges, costs, rival)
+    return found.labels
 
 
 def best_with_tables(

@@ -44,6 +44,8 @@ from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
 from visionstruct.summary import Doubt, Fit, Status, Training
 
+WEAK_SCORE = 0.75  # an accuracy, an IoU or an AP
+
 
 class Trained(NamedTuple, Generic[Predictor]):
     predictor: Predictor
@@ -153,6 +155,11 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
             self.stopped_: Status | None = tuner.stopped
             tuner.check_learned()
+            if backbone is None and images[0].is_photo and self._is_weak(fits):
+                workspace.progress.note(
+                    "the held-out score is weak; on photographs, --features dinov2 mostly does "
+                    "much better, for a download of 88 MB"
+                )
             doubts = strongest(doubts)
             preprocessing = fit_preprocessing(
                 workspace, examples, exposure, self._is_native(predictor)
@@ -183,6 +190,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=3)
         return self
+
+    def _is_weak(self, fits: Sequence[Fit]) -> bool:
+        scores = [dict(fit.validation)[fit.C] for fit in fits if fit.validation]
+        return bool(scores) and float(np.mean(scores)) < WEAK_SCORE
 
     def _learned_options(self, settings: Settings, image: ImageSource) -> dict[str, Any]:
         names = [name for name, option in declared(type(self)).items() if option.panel == "Model"]

@@ -50,8 +50,8 @@ class WorkerOptions:
 class TrainOptions(WorkerOptions):
     features: "str | Callable[[ndarray], ArrayLike]" = option(
         "classic",
-        "What describes an image: classic, or a network, which needs the extra `deep`. NAME is one "
-        "of timm or Hugging Face, or a folder.",
+        "What describes an image: classic, or a pretrained network. NAME is one of timm or Hugging "
+        "Face, or a folder; all but DINOv2 need the extra `deep`.",
         choices=_FEATURES,
         takes=str,
         check=_check_features,

@@ -57,6 +57,9 @@ class Run:
             if final:
                 self.checkpoint.offer(stage, state)
             self.workspace.progress.bounds(title, certificate)
+            # On separable data the optimum is near zero, and a relative gap takes long to close.
+            if not final and certificate.primal - certificate.dual < settings.C * posed.negligible:
+                return self._reason_to_stop() or "approximate"
             return self._reason_to_stop()
 
         solution = self.checkpoint.solved(stage)

@@ -93,6 +93,7 @@ def train_whole(
             )
         else:
             tuned.append(learner.fit(cells, folds[0] if folds else set()))
+    folds = folds[:1] if kernel else folds  # each would cost as much as the final fit
     fold_models = [
         fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(learners, tuned, strict=False)

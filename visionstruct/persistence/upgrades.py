@@ -25,6 +25,11 @@ def _fisher_channel(old: Fields) -> Fields:
     return {"pixel_size": 1, "cell_sizes": (3.5, 5, 7, 10), "position_weight": 0.25, "weight": 1.0}
 
 
+def _dinov2(old: Fields) -> Fields:
+    sizes = {"side": old["patches"] * old["patch"], "step": old["patch"]}
+    return sizes | {"bgr": False, "dense": True, "finest_stride": 8, "stage_features": 256}
+
+
 def _model(old: Fields) -> Fields:
     ends = {fit.certificate.status for fit in old["training"].fits}
     return {"preprocessing": None, "finished": ends.isdisjoint({"max_time", "interrupted"})}
@@ -88,6 +93,7 @@ UPGRADES = {
             "revision": "",
         },
     ),
+    "dinov2/2": Upgrade("pretrained/2", _dinov2, ("patches", "patch")),
     "fisher-channel/1": Upgrade("fisher-channel/2", _fisher_channel),
     "fisher-vectors/1": Upgrade("fisher-vectors/2", {"bias": 0.25}),
     "intensities/1": Upgrade("intensities/2", {"by_name": False}),

@@ -4,6 +4,8 @@ score(x, y) = Σ_t (<W_y_t, x_t> + b_y_t) + Σ_t T[y_t, y_t+1]
 Δ(y_true, y) = Σ_t class_weight[y_true_t] [y_t ≠ y_true_t]
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from visionstruct.inference.viterbi import viterbi
+from visionstruct.inference.chains import best_paths
 from visionstruct.options.checks import check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_rows
@@ -25,6 +27,9 @@ from visionstruct.ssvm.vectors import Matrix
 @dataclass(eq=False, repr=False)
 class Chain(NodeLabelling):
     """An input is (length, features), dense or sparse. An output is (length,), of states or -1.
+
+    `w_` is `pairwise_weights_` (n_states, n_states), from the row's state to the column's, then
+    `unary_weights_` (n_features, n_states) and `bias_` (n_states,), each flattened row by row.
 
     Parameters
     ----------
@@ -72,7 +77,7 @@ class Chain(NodeLabelling):
         rows = self._rows(x)
         truth, (transitions, matrix) = self._labels(y_true, rows), self._weights(w, rows.shape[1])
         scores = self._scores(rows, matrix) + self._losses(truth)
-        found = viterbi(scores, transitions, _links(np.zeros(len(truth)), truth))
+        found = best_paths(scores, transitions, _links(np.zeros(len(truth)), truth))
         return np.where(truth == UNLABELLED, UNLABELLED, found)
 
     def batch_inference(self, xs: Sequence[Features], w: np.ndarray) -> list[np.ndarray]:
@@ -99,7 +104,7 @@ class Chain(NodeLabelling):
         def find(w: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
             transitions, scores = self._weights(w, rows.features)[0], rows.scores(w)
             scores[positions, truth] -= costs  # the loss, less a constant at each position
-            found = viterbi(scores, transitions, linked)
+            found = best_paths(scores, transitions, linked)
             differs = (found != truth) & (truth != UNLABELLED)
             ends = 1 + np.flatnonzero(linked[1:] & (differs[1:] | differs[:-1]))
             unary = rows.swapped(np.flatnonzero(differs), truth, found)
@@ -115,6 +120,9 @@ class Chain(NodeLabelling):
     def _rows(self, x: Features) -> Matrix:
         return feature_rows(x, "position")
 
+    def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
+        return pairwise.reshape(self.n_states, self.n_states)
+
     def _weights(self, w: np.ndarray, features: int) -> tuple[np.ndarray, np.ndarray]:
         transitions, matrix = self._split(w, self.n_states**2, features)
         return transitions.reshape(self.n_states, -1), matrix
@@ -122,7 +130,7 @@ class Chain(NodeLabelling):
     def _decode(self, parts: list[Matrix], w: np.ndarray) -> list[np.ndarray]:
         transitions, matrix = self._weights(w, parts[0].shape[1])
         linked = np.diff(_owners(parts), prepend=-1) == 0
-        found = viterbi(self._scores(stacked(parts), matrix), transitions, linked)
+        found = best_paths(self._scores(stacked(parts), matrix), transitions, linked)
         return np.split(found, np.flatnonzero(~linked)[1:])
 
 

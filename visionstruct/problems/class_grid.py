@@ -7,7 +7,7 @@ kind of unary feature a plane for each class. φ is the mean over sites of, in o
     Σ x_p[kind, y_p]                                     one per kind, which all classes share
     Σ [y_p = k]                                          each class's own bias
 
-Δ is the mean over sites of the true class's price where the label is wrong.
+Δ is the mean over sites of the true class's weight where the label is wrong.
 """
 
 import numpy as np
@@ -21,28 +21,28 @@ from visionstruct.problems.grid import VOID_SITE
 from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm.problem import Bracket, Problem
 
-BOUND_SLACK = 1e-3  # of a site's usual price; a bound this close costs the certificate little
+BOUND_SLACK = 1e-3  # of a site's usual weight; a bound this close costs the certificate little
 BOUND_ROUNDS = 12
 
 
 class ClassGridProblem(Problem):
     shard_size = 4
 
-    def __init__(self, prices: np.ndarray, contrasts: int, pairwise: bool = True) -> None:
-        self.prices, self.contrasts, self.pairwise = prices, contrasts, pairwise
+    def __init__(self, class_weights: np.ndarray, contrasts: int, pairwise: bool = True) -> None:
+        self.class_weights, self.contrasts, self.pairwise = class_weights, contrasts, pairwise
         self.nonnegative = range(1 + contrasts)
         self._recent = RecentInput()
 
     def loss(self, y_true: np.ndarray, y: np.ndarray) -> float:
         valid = y_true != VOID_SITE
-        return float(self.prices[y_true[valid & (y != y_true)]].sum() / max(valid.sum(), 1))
+        return float(self.class_weights[y_true[valid & (y != y_true)]].sum() / max(valid.sum(), 1))
 
     def joint_feature(self, x: ArrayLike, y: np.ndarray) -> np.ndarray:
         contrasts, unaries = self._parts(x)
         edges = grid_sums.edge_features(contrasts, y.astype(float), None)[2:] * self.pairwise
         sites = np.flatnonzero(y != VOID_SITE)
         labels = y.ravel()[sites]
-        counts = np.bincount(labels, minlength=len(self.prices))
+        counts = np.bincount(labels, minlength=len(self.class_weights))
         parts = edges, unaries[:, labels, sites].sum(axis=1, dtype=float), counts
         return np.concatenate(parts) / max(len(sites), 1)
 
@@ -56,8 +56,8 @@ class ClassGridProblem(Problem):
         """`stakes` multiplies what a mistake costs at each site."""
         valid = y_true != VOID_SITE
         scores, edges, costs = self._graph(x, w, valid)
-        truth, prices = y_true[valid], (stakes * self.prices[y_true])[valid]
-        scores += prices[:, None] * (np.arange(len(self.prices)) != truth[:, None])
+        truth, class_weights = y_true[valid], (stakes * self.class_weights[y_true])[valid]
+        scores += class_weights[:, None] * (np.arange(len(self.class_weights)) != truth[:, None])
         found = np.full_like(y_true, VOID_SITE)
         if not len(truth):
             return found
@@ -86,5 +86,5 @@ class ClassGridProblem(Problem):
         channels, count = self._recent.open(x)[0], len(GRID_STEPS) * self.contrasts
         return (
             channels[:count].reshape(len(GRID_STEPS), self.contrasts, *channels.shape[1:]),
-            channels[count:].reshape(-1, len(self.prices), channels[0].size),
+            channels[count:].reshape(-1, len(self.class_weights), channels[0].size),
         )

@@ -5,6 +5,8 @@ score(x, y) = Σ_p (<W_y_p, x_p> + b_y_p) − Σ_e <v, f_e> [y_p ≠ y_q], v ≥
 Δ(y_true, y) = Σ_p class_weight[y_true_p] [y_p ≠ y_true_p]
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
@@ -41,6 +43,10 @@ class Graph(NodeLabelling):
 
     The oracles are exact on forests, on tiny graphs, and for two states with submodular edges.
     Elsewhere they return a `Bracket`, unless its bound proves the labelling to be the best.
+
+    `w_` is `pairwise_weights_`, which is (n_edge_features, n_states, n_states) for tables and
+    (n_edge_features,) for Potts terms, then `unary_weights_` (n_features, n_states) and
+    `bias_` (n_states,), each flattened row by row.
 
     Parameters
     ----------
@@ -155,6 +161,9 @@ class Graph(NodeLabelling):
 
     def _rows(self, x: GraphInput) -> Matrix:
         return self._parts(x).nodes
+
+    def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
+        return pairwise if self.pairwise == "potts" else pairwise.reshape(-1, *[self.n_states] * 2)
 
     def _learned(self, xs: Sequence[GraphInput], labels: list[np.ndarray]) -> dict[str, int]:
         counts = [self._parts(x).edge_features.shape for x in xs]

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.inference import graph_cut
-from visionstruct.inference.graph_cut import Cliques
+from visionstruct.inference import cuts
+from visionstruct.inference.cuts import Cliques
 from visionstruct.problems import grid_sums
 from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm.problem import Bracket, Problem
@@ -43,7 +43,7 @@ class GridProblem(Problem):
         *,
         neighbours: int = 4,
         ratio: float = 1.0,
-        truncation: float = graph_cut.TRUNCATION,
+        truncation: float = cuts.TRUNCATION,
     ) -> None:
         self.contrasts, self.layers, self.truncation = contrasts, layers, truncation
         self.pairwise, self.balanced, self.ratio = pairwise, balanced, ratio
@@ -55,7 +55,9 @@ class GridProblem(Problem):
 
     def loss(self, y_true: np.ndarray, y: np.ndarray) -> float:
         wrong = np.abs(y - y_true)
-        return float(self._prices(y_true) @ [wrong[y_true == label].sum() for label in (0, 1)])
+        return float(
+            self._mistake_costs(y_true) @ [wrong[y_true == label].sum() for label in (0, 1)]
+        )
 
     def joint_feature(self, x: Any, y: np.ndarray) -> Vector:
         return self._feature(x, y.astype(float), None)
@@ -69,7 +71,7 @@ class GridProblem(Problem):
     ) -> np.ndarray | Bracket:
         """`stakes` multiplies what a mistake costs at each site."""
         valid = y_true != VOID_SITE
-        for_zero, for_one = self._prices(y_true) * np.count_nonzero(valid)
+        for_zero, for_one = self._mistake_costs(y_true) * np.count_nonzero(valid)
         reward = stakes * np.where(y_true == 1, -for_one, for_zero)
         labels, relaxation = self._maximise(x, w, valid, reward)
         if relaxation is None:
@@ -89,14 +91,14 @@ class GridProblem(Problem):
         costs = grid_sums.edge_terms(self._contrasts(channels), edge_weights, valid, gain)
         relaxation = None
         if self.pairwise == "any":
-            halves = np.where(valid, graph_cut.roof_dual(gain, costs), VOID_SITE)
-            labels = graph_cut.round_labels(halves, gain, costs)
+            halves = np.where(valid, cuts.roof_dual(gain, costs), VOID_SITE)
+            labels = cuts.round_labels(halves, gain, costs)
             if (halves == 0.5).any():
-                relaxation = halves, graph_cut.relaxed_disagreement(halves, costs)
+                relaxation = halves, cuts.relaxed_disagreement(halves, costs)
         else:
             layers = zip(self._segments(channels, valid), w[3 + self.contrasts :], strict=False)
             cliques = [Cliques(*layer, self.truncation) for layer in layers]
-            labels = graph_cut.best_labels(gain, costs, cliques)
+            labels = cuts.best_labels(gain, costs, cliques)
         return np.where(valid, labels, VOID_SITE).astype(np.int8), relaxation
 
     def _feature(self, x: Any, labels: np.ndarray, disagreement: np.ndarray | None) -> Vector:
@@ -105,8 +107,7 @@ class GridProblem(Problem):
         if self.pairwise != "none":
             edges = grid_sums.edge_features(self._contrasts(channels), labels, disagreement)
         cliques = [
-            -graph_cut.clique_cost(s, labels, self.truncation)
-            for s in self._segments(channels, valid)
+            -cuts.clique_cost(s, labels, self.truncation) for s in self._segments(channels, valid)
         ]
         sites = int(np.count_nonzero(valid)) or 1
         spins = valid * (2 * labels - 1) * (_HALF_ROOT / sites)
@@ -120,7 +121,7 @@ class GridProblem(Problem):
         layers = channels[self.directions * self.contrasts : self.first_unary]
         return [np.where(valid, layer, -1).astype(np.int64) for layer in layers]
 
-    def _prices(self, y_true: np.ndarray) -> np.ndarray:
+    def _mistake_costs(self, y_true: np.ndarray) -> np.ndarray:
         """What a mistake costs at a site of each true label."""
         counts = np.array([np.count_nonzero(y_true == label) for label in (0, 1)])
         if self.balanced and counts.all():

@@ -3,6 +3,8 @@
 score(x, y) = <W_y, x> + b_y        Δ(y_true, y) = class_weight[y_true] [y ≠ y_true]
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -22,6 +24,8 @@ from visionstruct.ssvm.vectors import Matrix
 @dataclass(eq=False, repr=False)
 class Multiclass(NodeLabelling):
     """An input is a vector of features, dense or sparse. An output is a class number, or -1.
+
+    `w_` is `unary_weights_` (n_features, n_states), flattened row by row, then `bias_` (n_states,).
 
     Parameters
     ----------

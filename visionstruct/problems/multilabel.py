@@ -4,6 +4,8 @@ score(x, y) = Σ_l s_l (<W_l, x> + b_l) + Σ_(l, m) 2 v_lm s_l s_m
 Δ(y_true, y) = Σ_l class_weight[y_true_l] [y_l ≠ y_true_l]
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -35,6 +37,9 @@ class MultiLabel(NodeLabelling):
 
     The oracles are exact for up to 14 labels, and for any number if the edges form no cycle.
     Otherwise they may return a `Bracket`. Slack rescaling needs at most 14 labels.
+
+    `w_` is a weight for each pair of labels, then `unary_weights_` (n_features, n_labels) row by
+    row, then `bias_` (n_labels,). `pairwise_weights_` holds the first as a symmetric matrix.
 
     Parameters
     ----------
@@ -150,6 +155,11 @@ class MultiLabel(NodeLabelling):
         pairs, used = self._pairs()
         strengths, matrix = self._split(w, len(pairs), rows.shape[1])
         return self._scores(rows, matrix), pairs, used * strengths
+
+    def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
+        matrix = np.zeros((self.n_labels, self.n_labels))
+        np.add.at(matrix, tuple(self._pairs()[0].T), pairwise)
+        return matrix + matrix.T
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs that have a weight, and which of them are in use."""

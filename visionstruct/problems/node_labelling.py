@@ -5,6 +5,8 @@ An unlabelled node is left out of its example, with its edges. The training orac
 their answers too, so it adds nothing to the loss or to either joint feature.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self, TypeAlias
@@ -83,6 +85,15 @@ class NodeLabelling(Parameters, Problem):
             if not (value is None or isinstance(value, str | int | Mapping)):
                 setattr(plain, name, np.asarray(value)[()])
         return plain
+
+    def named_weights(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The unary weights, the bias and the pairwise weights, once `n_features` is known."""
+        features = self.n_features or 0
+        pairwise, matrix = self._split(w, len(w) - (features + 1) * self._columns, features)
+        return matrix[:-1], matrix[-1], self._shaped(pairwise)
+
+    def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
+        return pairwise
 
     def loss(self, y_true: ArrayLike, y: ArrayLike) -> float:
         truth, found = (inputs.states_of(labels, None, self._states) for labels in (y_true, y))

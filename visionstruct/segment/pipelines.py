@@ -93,7 +93,7 @@ def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) 
         sparse=True,
         class_weight=0 if classes > 2 else COMPLETED_MISS if whole else 1,
         # Whole pictures need more than tiles do, or one that was completed badly would rule.
-        site_share=0.25 if whole else 0.08,
+        site_share=0.5 if whole else 0.16,
     )
     if whole and backbone:  # its descriptors say enough; the rest would be learned by heart
         return replace(

@@ -12,6 +12,7 @@ from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import mean_mask
 from visionstruct.segment.confidence import fit_calibration
 from visionstruct.segment.doubts import doubted_masks
+from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.grid.survey import choose_resolution
 from visionstruct.segment.grid.truth import MaskTruth
@@ -28,6 +29,8 @@ HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
 COARSEST_KERNEL_GRID = 8
 DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
 USUAL_ASPECT = 0.75
+LEAD = 0.015  # in the IoU of a trial, that a rival resolution must gain
+STROKE_LEAD = 0.1  # the same for a coarser one: strokes avoid the boundaries that it would lose
 
 
 def train(
@@ -97,17 +100,35 @@ def _resolution(
         resolution, reason = Resolution(HISTOGRAM_GRID), "which suits histogram features"
     elif options.grid == "full":
         resolution, reason = Resolution(None), "as asked"
-    elif options.strokes:
-        resolution, reason = resolution_for_strokes(tuner, examples, classes)
     else:
-        resolution, reason = choose_resolution(examples, classes)
-        if options.from_boxes and resolution.grid:  # an object has finer parts than its box
-            resolution, reason = (
-                Resolution(OBJECT_CENTRIC_GRID),
-                "since the boxes are few and large",
-            )
+        resolution, reason = _raced(tuner, options, examples, classes)
     tuner.workspace.progress.note(f"grid: {resolution.describe()}, {reason}")
     heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
     return (
         replace(resolution, tile=SMALL_TILE) if heavy or options.pairwise == "any" else resolution
+    )
+
+
+def _raced(
+    tuner: Tuner, options: SegmentOptions, examples: Sequence[Example[MaskTruth]], classes: int
+) -> tuple[Resolution, str]:
+    """What the labels' shapes suggest, unless a rival does clearly better on held-out pixels."""
+    (first, *rivals), reason = (
+        resolution_for_strokes(tuner, examples, classes)
+        if options.strokes
+        else choose_resolution(examples, classes)
+    )
+    if options.from_boxes and first.grid:  # an object has finer parts than its box
+        return Resolution(OBJECT_CENTRIC_GRID), "since the boxes are few and large"
+    if options.from_boxes or not rivals:
+        return first, reason
+    seed = tuner.settings.seed
+    own, *scores = race(tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed)
+    best = int(np.argmax(scores))
+    lead = STROKE_LEAD if options.strokes and not first.grid else LEAD
+    if scores[best] < own + lead:
+        return first, f"{reason}; a trial gave {own:.2f}, and its best rival {scores[best]:.2f}"
+    return rivals[best], (
+        f"where a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "
+        f"with {first.describe()}"
     )

@@ -1,5 +1,7 @@
 """`StructuredSVM`: the solvers behind scikit-learn's conventions."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Callable
@@ -55,7 +57,8 @@ class SolverEstimator(BaseEstimator):
         if self.max_time is not None:
             check_positive("max_time", self.max_time)
         choices = self.solver, self.slack, self.rescaling
-        return Settings(self.C, *choices, self.tol, self.max_passes, self.random_state, self.qp)
+        limits = self.tol, self.max_passes
+        return Settings(self.C, *choices, *limits, self.random_state, self.qp, check_oracle=True)
 
     def _forget(self, *attributes: str) -> None:
         """Drop what an earlier fit set, and this one may not."""
@@ -134,6 +137,8 @@ class StructuredSVM(SolverEstimator):
         The weights or, with a joint kernel, the score function `w_(x, y)`.
     problem_ : Problem
         A built-in problem with what the data settle filled in, or your own as it is.
+    unary_weights_, bias_, pairwise_weights_ : ndarray
+        With a ready model only: the parts of `w_`, in the shapes that its `help` gives.
     support_ : list of (example, labelling, alpha)
         With a joint kernel only.
     primal_, dual_ : float
@@ -186,7 +191,7 @@ class StructuredSVM(SolverEstimator):
         self.callback = callback
         self.random_state = random_state
 
-    def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> "StructuredSVM":
+    def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> StructuredSVM:
         """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
         2 is an example given twice."""
         settings = self._settings()
@@ -224,6 +229,24 @@ class StructuredSVM(SolverEstimator):
         self._record(solution, data)
         return self
 
+    @property
+    def unary_weights_(self) -> np.ndarray:
+        return self._named_weights()[0]
+
+    @property
+    def bias_(self) -> np.ndarray:
+        return self._named_weights()[1]
+
+    @property
+    def pairwise_weights_(self) -> np.ndarray:
+        return self._named_weights()[2]
+
+    def _named_weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        check_is_fitted(self, "w_")
+        if not provides(self.problem_, "named_weights"):
+            raise AttributeError("only a ready model has named weights; yours are in w_")
+        return self.problem_.named_weights(self.w_)
+
     def predict(self, X: Any) -> list[Any]:
         check_is_fitted(self, "w_")
         X, problem = examples_of(X), self._predicting_problem()
@@ -252,7 +275,7 @@ class StructuredSVM(SolverEstimator):
         write_archive(Path(path), "model", saved)
 
     @classmethod
-    def from_record(cls, saved: SavedSVM) -> "StructuredSVM":
+    def from_record(cls, saved: SavedSVM) -> StructuredSVM:
         svm = cls(saved.problem)
         known = svm.get_params(deep=False)
         svm.set_params(**{name: v for name, v in saved.parameters.items() if name in known})

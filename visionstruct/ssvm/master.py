@@ -85,4 +85,5 @@ class CuttingPlanes:
     def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
         scorer = self.training_set.metric.scorer(w, applied)
         rescaled = self.settings.rescaling == "slack"
-        return Query(scorer, self.settings.squared, rescaled, self.real_only, self.factored)
+        form = self.settings.squared, rescaled, self.real_only, self.factored
+        return Query(scorer, *form, self.settings.check_oracle)

@@ -27,10 +27,10 @@ class NSlack(CuttingPlanes):
         self, training_set: TrainingSet, settings: Settings, real_only: bool = False
     ) -> None:
         super().__init__(training_set, settings, real_only)
-        prices = settings.C / training_set.count * training_set.weights
-        self.caps, self.ridges = prices, np.zeros(len(prices))
+        caps = settings.C / training_set.count * training_set.weights
+        self.caps, self.ridges = caps, np.zeros(len(caps))
         if settings.squared:  # an example of no weight never gets a constraint
-            self.caps, self.ridges = prices + np.inf, 1 / (2 * np.where(prices > 0, prices, 1))
+            self.caps, self.ridges = caps + np.inf, 1 / (2 * np.where(caps > 0, caps, 1))
         self.random = np.random.default_rng(settings.seed)
         self.rows = Rows(sparse.csr_array((0, training_set.dimension)))
         self.owners, self.idle = np.zeros((2, 0), np.int64)

@@ -21,6 +21,7 @@ class Settings:
     max_passes: int = 10_000
     seed: int = 0
     qp: str = "builtin"
+    check_oracle: bool = False  # the apps' own searches may leave the truth out, on purpose
 
     def __post_init__(self) -> None:
         check_positive("C", self.C)

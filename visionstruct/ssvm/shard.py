@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from visionstruct.ssvm.problem import Bracket, provides
 from visionstruct.ssvm.vectors import Matrix, Vector
 
 CACHED_PER_EXAMPLE = 10  # each is a dense joint feature, so memory limits them
+ROUNDING = 1e-4  # of the terms of a score, by which an exact oracle in 32 bits may fall short
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Query:
     rescaled: bool
     real_only: bool  # ignore relaxations, so that the dual bounds the true problem
     factored: bool  # give constraints as rows of terms
+    checked: bool = False  # refuse an answer that a known labelling beats
 
 
 class Risk(NamedTuple):
@@ -80,6 +82,8 @@ class Shard:
         self.uniform = bool((weights == 1).all())
         self.truths: dict[int, Vector] = {}
         self.cache: _Cache | None = None
+        self.rivals: dict[int, Constraint] = {}  # each example's latest wrong labelling
+        self.last_batch: tuple[Any, Plane] | None = None
         self.batched = provides(problem, "batch_loss_augmented_inference")
         summing = "batch_joint_feature" if self.uniform else "weighted_joint_feature"
         self.summed = self.batched and all(
@@ -122,7 +126,10 @@ class Shard:
             risk = offset - float(query.w @ normal)
             if not math.isfinite(risk):
                 raise ProblemError("a loss or a joint feature is NaN or infinite")
-            return Plane(offset, normal, Risk(risk, risk, False), False)
+            plane = Plane(offset, normal, Risk(risk, risk, False), False)
+            if query.checked:
+                self._check_batch(query, answers, plane)
+            return plane
         found = self._find(query, answers)
         if isinstance(found.rows, np.ndarray):
             self.cache = self.cache or _Cache(found.rows)
@@ -187,7 +194,38 @@ class Shard:
         slopes = self.weights * (2 * slacks if squared else slacks > 0)
         return float(slopes @ (offsets - slacks / 2 if squared else offsets)), slopes @ rows
 
+    def _check_batch(self, query: Query, answers: Any, plane: Plane) -> None:
+        """Only if the sum falls short of the truths' or the last answers', look for the example."""
+        earlier, last = self.last_batch or (self.ys, plane)
+        known = max(last.offset - float(query.w @ last.normal), 0)
+        if plane.risk.working < known - ROUNDING * (plane.offset + last.offset):
+            self._find(replace(query, checked=False), earlier)
+            self._find(query, answers)
+        self.last_batch = answers, plane
+
     def _to_constraint(self, query: Query, index: int, answer: Any) -> Constraint:
+        found, rival = self._constraint_of(query, index, answer), self.rivals.get(index)
+        if query.checked:
+            self._check(query, index, found, rival)
+        if (query.checked or self.last_batch) and found.offset > 0 and not found.relaxed:
+            self.rivals[index] = found
+        return found
+
+    def _check(self, query: Query, index: int, found: Constraint, rival: Constraint | None) -> None:
+        known = max(rival.offset - vectors.dot(query.w, rival.psi), 0) if rival else 0
+        if (short := known - found.upper) <= 0:
+            return
+        scale = abs(vectors.dot(query.w, self.truths[index])) + found.offset + abs(found.slack)
+        if short > ROUNDING * (scale + (rival.offset if rival else 0)):
+            method = "slack_rescaled_inference" if query.rescaled else "loss_augmented_inference"
+            other = "a labelling that it gave before" if known else "the true labelling"
+            raise ProblemError(
+                f"{method} is wrong on example {self.first + index}: with the loss, {other} scores "
+                f"{short:.3g} more than its answer. Try check_problem; an oracle that is meant to "
+                "be approximate must return a Bracket"
+            )
+
+    def _constraint_of(self, query: Query, index: int, answer: Any) -> Constraint:
         x, y = self.xs[index], self.ys[index]
         if index not in self.truths:
             self.truths[index] = vectors.as_vector(self.problem.joint_feature(x, y))

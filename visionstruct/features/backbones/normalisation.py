@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image
 
 from visionstruct.errors import ModelError
-from visionstruct.features.backbones.networks import Network, explained, quiet_transformers
+from visionstruct.features.backbones.hub import explained
+from visionstruct.features.backbones.networks import Network
+from visionstruct.features.backbones.torch_networks import quiet_transformers
 
 _PROBES = "black", "red", "lime", "blue"
 
@@ -19,10 +21,11 @@ class Normalisation(NamedTuple):
     bgr: bool = False
 
 
-# By the digest of the weights, so that a bare copy of the default network will do.
-_PUBLISHED = {
-    "c323e901ac246eccfbbb9e63feb2c7b8": Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-}
+# DINOv2's, by the digest of the weights: so a bare copy will do, and transformers is not needed.
+_PUBLISHED = dict.fromkeys(
+    ("c323e901ac246eccfbbb9e63feb2c7b8", "f52f057ea87aa48af89d264d29a76208"),
+    Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+)
 
 
 def read_normalisation(network: Network) -> Normalisation:

@@ -1,7 +1,8 @@
 """Any pretrained image network, as a backbone; and which backbone a name stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import Backbone, ViewMap
-from visionstruct.features.backbones.dinov2 import Dinov2
-from visionstruct.features.backbones.networks import Network, load_network, one_torch_thread
+from visionstruct.features.backbones.networks import Network, load_network
 from visionstruct.features.backbones.normalisation import read_normalisation
+from visionstruct.features.backbones.runner import Outputs
 from visionstruct.features.cache import Stored
 from visionstruct.features.encoders import unit
 from visionstruct.features.grids import resample
@@ -35,46 +36,58 @@ class Pretrained:
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     bgr: bool  # whether the network takes blue first
-    dense: bool  # whether it is the grid that is wanted, and not the vector
+    dense: bool  # whether the grid is wanted too, and not only the vector
     finest_stride: int = FINEST_STRIDE
     stage_features: int = STAGE_FEATURES
 
     sendable: ClassVar[bool] = True
 
     def vector(self, view: View) -> np.ndarray:
-        return replace(self, dense=False)._cached(view)
+        return np.asarray(self._stored(view, False), np.float32)
 
     def grid(self, view: View) -> np.ndarray:
-        return replace(self, dense=True)._cached(view)
+        return np.asarray(self._stored(view, True), np.float32)
 
     def prepare(self, views: Sequence[View], run: ViewMap) -> None:
-        if missing := [view for view in views if not self._stored(view).is_cached]:
-            load_network(self.weights, self.revision)
-            with one_torch_thread():
-                run(f"running {self.weights}", self._fill, missing)
+        # One process holds the network; the others then find its outputs in the cache.
+        if missing := [view for view in views if not self._stored(view, self.dense).is_cached]:
+            with load_network(self.weights, self.revision).runner.single_threaded():
+                run(f"running {Path(self.weights).name}", self._fill, missing)
 
     def relocated(self, weights: str) -> Self:
         return replace(self, weights=weights)
 
-    def _stored(self, view: View) -> Stored[View]:
-        return Stored(self._run, fingerprint(replace(self, weights="", revision="")), view)
-
-    def _cached(self, view: View) -> np.ndarray:
-        return np.asarray(self._stored(view), np.float32)
+    def _stored(
+        self, view: View, dense: bool, outputs: Callable[[View], Outputs] | None = None
+    ) -> Stored[View]:
+        # Not `cache_key`: a network's outputs are too dear to lose at each upgrade.
+        key = fingerprint(replace(self, weights="", revision="", dense=dense))
+        make = self._grid if dense else self._vector
+        return Stored(partial(make, outputs or self._outputs), key, view)
 
     def _fill(self, view: View) -> None:
-        np.asarray(self._stored(view))
+        once = cache(lambda: self._outputs(view))
+        for dense in {False, self.dense}:
+            np.asarray(self._stored(view, dense, lambda _: once()))
 
-    def _run(self, view: View) -> np.ndarray:
-        rows, columns = (self.step * n for n in view.grid(max(round(self.side / self.step), 1)))
-        pixels = view.pixels((rows, columns))[..., :: -1 if self.bgr else 1]
+    def _shape(self, view: View) -> tuple[int, int]:
+        rows, columns = view.grid(max(round(self.side / self.step), 1))
+        return self.step * rows, self.step * columns
+
+    def _outputs(self, view: View) -> Outputs:
+        pixels = view.pixels(self._shape(view))[..., :: -1 if self.bgr else 1]
         pixels = (pixels / 255 - self.mean) / self.deviation
         network = load_network(self.weights, self.revision).checked(self.digest)
-        token, maps = network.outputs(pixels.astype(np.float32))
-        if not self.dense:
-            means = [m.mean(axis=(0, 1)) for m in maps[-2:]]
-            parts = [unit(part) for part in (means if token is None else [token, means[-1]])]
-            return unit(np.concatenate(parts)).astype(np.float16)
+        return network.outputs(pixels.astype(np.float32))
+
+    def _vector(self, outputs: Callable[[View], Outputs], view: View) -> np.ndarray:
+        token, maps = outputs(view)
+        means = [m.mean(axis=(0, 1)) for m in maps[-2:]]
+        parts = [unit(part) for part in (means if token is None else [token, means[-1]])]
+        return unit(np.concatenate(parts)).astype(np.float32)
+
+    def _grid(self, outputs: Callable[[View], Outputs], view: View) -> np.ndarray:
+        maps, rows = outputs(view)[1], self._shape(view)[0]
         maps = [m for m in maps if rows / len(m) >= self.finest_stride] or maps[-1:]
         if len(maps) > 1:
             maps = [resample(self._narrowed(m), maps[0].shape[:2]) for m in maps]
@@ -109,15 +122,14 @@ def _backbone(network: Network, patches: int, dense: bool) -> Backbone:
     _check_fit(network)
     weights, revision, digest = network.name, network.revision, network.digests[0]
     mean, deviation, bgr = read_normalisation(network)
-    if network.config.get("model_type") == "dinov2" and not bgr:
-        return Dinov2(weights, digest, patches, network.step, mean, deviation, revision)
-    side = patches * PATCH_PIXELS
-    return Pretrained(weights, revision, digest, side, network.step, mean, deviation, bgr, dense)
+    step, is_dinov2 = network.runner.step, network.config.get("model_type") == "dinov2"
+    side = patches * (step if is_dinov2 else PATCH_PIXELS)
+    return Pretrained(weights, revision, digest, side, step, mean, deviation, bgr, dense)
 
 
 def _check_fit(network: Network) -> None:
     """It must take a picture of any size, and give the same maps of it each time."""
-    shape = 2 * network.step, 4 * network.step, 3
+    shape = 2 * network.runner.step, 4 * network.runner.step, 3
     pixels = np.random.default_rng(0).random(shape, np.float32)
     first, second = (network.outputs(pixels)[1] for _ in range(2))
     if not all(abs(2 * stage.shape[0] - stage.shape[1]) <= 1 for stage in first):

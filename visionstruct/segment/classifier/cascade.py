@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from visionstruct.features.backbones.tokens import Tokens
+from visionstruct.features.cache import Stored
 from visionstruct.features.classic.colour import ColourModel, lab
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
-from visionstruct.persistence.archive import storable
+from visionstruct.persistence.archive import fingerprint, storable
 from visionstruct.segment.classifier.context import local_context, scene_context
 from visionstruct.segment.classifier.filters import FilterBank
 from visionstruct.segment.classifier.gist import Gist
 from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.classifier.network import SiteNetwork
-from visionstruct.segment.classifier.pyramid import Pyramid, joined
+from visionstruct.segment.classifier.pyramid import Pyramid, joined, packed, unpacked
 from visionstruct.segment.classifier.scene import SceneFeatures, planes
 
 
@@ -32,13 +33,29 @@ class SiteFeatures:
 class FeaturePyramid:
     """The features in one view, made once for all the stages."""
 
-    def __init__(self, features: SiteFeatures, view: View, shape: Shape, gist: np.ndarray | None):
-        self.filters, self.colours = features.filters, None
-        self.picture = features.filters.picture(view, shape)
-        self.pyramid = features.filters(self.picture, view.is_photo)
-        if features.scene:
-            self.colours = ColourModel(lab(view.pixels(shape)))
-            self.pyramid = joined(self.pyramid, features.scene(view, shape, self.colours))
+    def __init__(
+        self,
+        features: SiteFeatures,
+        view: View,
+        shape: Shape,
+        gist: np.ndarray | None,
+        key: str | None = None,
+    ) -> None:
+        """With a `key` for the features, a scene's are cached, as they cost the most to make."""
+        self.filters, self.picture = features.filters, features.filters.picture(view, shape)
+        self.colours = ColourModel(lab(view.pixels(shape))) if features.scene else None
+
+        def made(view: View) -> Pyramid:
+            pyramid = features.filters(self.picture, view.is_photo)
+            if features.scene and self.colours:
+                return joined(pyramid, features.scene(view, shape, self.colours))
+            return pyramid
+
+        if key and features.scene:
+            stored = Stored(lambda view: packed(made(view)), fingerprint((key, shape)), view)
+            self.pyramid = unpacked(np.asarray(stored), shape)
+        else:
+            self.pyramid = made(view)
         if features.tokens:
             level = self.pyramid[features.token_level]
             tokens = planes(features.tokens(view, level.shape[1:]))

@@ -14,6 +14,7 @@ import numpy as np
 
 from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.backbones.tokens import fit_tokens
+from visionstruct.features.cache import cache_key
 from visionstruct.features.classic.colour import has_colour, mostly_in_colour
 from visionstruct.features.descriptors import fit_descriptor
 from visionstruct.features.encoders import Affine
@@ -35,12 +36,12 @@ from visionstruct.segment.classifier.scene import fit_scene_features
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.pipelines import Pipeline
 
-FOLDS = 3  # with the network that sees everything, two rounds on two cores
+FOLDS = 3
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
 RARITY = 0.5  # a class weighs its share of the sites to the power of minus this
 BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
-POSITION_VIEWS, POSITION_SITES = 100, 40_000  # enough to tell
+POSITION_VIEWS, POSITION_SITES = 60, 30_000  # enough to tell
 
 
 class _Job(NamedTuple):
@@ -60,11 +61,12 @@ class _Sampling:
     boundary_shares: np.ndarray
     rate: float
     seed: tuple[int, ...]
+    key: str  # of the features
 
     def advance(self, job: _Job) -> tuple[np.ndarray | None, Rows | None]:
         """The example's next logits, and its rows for the stage after that."""
         sites, classes = job.example.truth, len(self.shares)
-        seen = FeaturePyramid(self.features, job.example.view, sites.shape, job.gist)
+        seen = FeaturePyramid(self.features, job.example.view, sites.shape, job.gist, self.key)
         logits = None if job.scores is None else Logits(job.scores, classes)
         if job.network:
             logits = Logits(job.network(seen.given(logits)).astype(np.float16), classes)
@@ -112,8 +114,9 @@ class CrossFitting:
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
         stages, weights, blended = [], list[float](), list[np.ndarray]()
         for stage in range(1, self.network.stages + 1):
-            whole, *unseen = self._train(*self._stacked(parts), stage)
-            stages.append((whole, *unseen) if self.pipeline.ensemble else (whole,))
+            networks = self._train(*self._stacked(parts), stage)
+            unseen = networks[: self.folds.max() + 1]
+            stages.append(tuple(networks if self.pipeline.ensemble else networks[-1:]))
             wanted = self.network.sites if stage < self.network.stages else 0
             scores, parts = self._pass(features, stage, wanted, scores, unseen)
             latest = [own for own in scores if own is not None]
@@ -192,7 +195,9 @@ class CrossFitting:
         unseen: Sequence[SiteNetwork],
     ) -> tuple[list[np.ndarray | None], list[Rows]]:
         rate = min(wanted / self.counts.sum(), SAMPLED_SHARE)
-        sampling = _Sampling(features, self.shares, self.boundary_shares, rate, (self.seed, stage))
+        key = cache_key((features.filters, features.scene))
+        shares = self.shares, self.boundary_shares
+        sampling = _Sampling(features, *shares, rate, (self.seed, stage), key)
         jobs = [
             _Job(example, n, self.gists[n], scores[n], unseen[self.folds[n]] if unseen else None)
             for n, example in enumerate(self.examples)
@@ -209,10 +214,11 @@ class CrossFitting:
         return rows, folds
 
     def _train(self, rows: Rows, folds: np.ndarray, stage: int) -> list[SiteNetwork]:
-        """A network on all the rows, then one without each fold."""
+        """A network without each fold and then, unless those are averaged, one on all rows."""
         everything = np.arange(len(folds))
         subsets = [np.flatnonzero(folds != fold) for fold in range(self.folds.max() + 1)]
-        subsets = [everything, *(some if len(some) else everything for some in subsets)]
+        subsets = [some if len(some) else everything for some in subsets]
+        subsets += [] if self.pipeline.ensemble else [everything]
         fit = partial(fit_network, rows, classes=self.classes, hyperparameters=self.network)
         with ThreadPoolExecutor(self.workspace.cores) as pool:
             networks = pool.map(partial(fit, seed=self.seed + stage), subsets)

@@ -14,7 +14,7 @@ from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 
 BATCH = 256
 LEARNING_RATE = 4e-3  # at its peak
-FEWEST_STEPS, MOST_EPOCHS = 1000, 12  # little data needs more epochs, up to a point
+MOST_EPOCHS = 12  # little data needs more epochs, up to a point
 BAND_SITES = 8192  # whose hidden units fit in the processor's cache
 
 
@@ -34,6 +34,7 @@ class Hyperparameters(NamedTuple):
     epochs: float
     dropout: float  # of the inputs
     decay: float  # of the weights, for each unit of the learning rate
+    fewest_steps: int = 1000
 
 
 @storable("site-network/1")
@@ -85,7 +86,8 @@ def fit_network(
         / (1 - hyperparameters.dropout)
     )
     masks = masks.astype(np.float32)
-    epochs = min(max(hyperparameters.epochs, FEWEST_STEPS * BATCH / len(chosen)), MOST_EPOCHS)
+    fewest = min(hyperparameters.fewest_steps * BATCH / len(chosen), MOST_EPOCHS)
+    epochs = max(hyperparameters.epochs, fewest)
     steps = max(round(epochs * len(chosen) / BATCH), 3 * WARM_UP_STEPS)
     order = np.concatenate(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]

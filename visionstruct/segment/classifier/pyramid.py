@@ -84,6 +84,19 @@ def joined(*pyramids: Sequence[np.ndarray]) -> Pyramid:
     ]
 
 
+def packed(pyramid: Pyramid) -> np.ndarray:
+    """As one vector, which starts with the number of levels and that of each one's planes."""
+    sizes = [len(pyramid), *map(len, pyramid)]
+    return np.concatenate([sizes, *pyramid], axis=None, dtype=np.float32)
+
+
+def unpacked(vector: np.ndarray, shape: Sequence[int]) -> Pyramid:
+    counts, rest = np.split(vector[1:], [int(vector[0])])
+    shapes = [(int(n), *(-(-side // 2**k) for side in shape)) for k, n in enumerate(counts)]
+    parts = np.split(rest, np.cumsum(np.prod(shapes, axis=1))[:-1])
+    return [part.reshape(own) for part, own in zip(parts, shapes, strict=True)]
+
+
 def rows_at(pyramid: Pyramid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(sites, features): every level's features at some sites of the finest."""
     coarse = pyramid[-1]

@@ -17,18 +17,20 @@ SURVEYED_MASKS = 40
 SURVEYED_PIXELS = 30_000_000
 ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
 GRIDS = (48, 64, 96, 128, 160)
+FINEST_SCENE = Resolution(GRIDS[-1])
 STRIDES = (8, 6, 4, 3, 2)
 FEWEST_SITES = 48  # along a tiled image; with fewer, its borders would be most of it
 # Objects fill their frame if they are few, and a very coarse grid still shows them.
 ROUGH_GRID, ROUGH_ENOUGH = 32, 0.75
 MANY_REGIONS = 4  # of one class in one image
+WORTH_TRYING = 0.6  # the IoU that another resolution must keep, to be raced against the coarsest
 SPECK = 0.01  # of the class's largest region; a smaller one is not counted
 
 
 def choose_resolution(
     examples: Sequence[Example[MaskTruth]], classes: int
-) -> tuple[Resolution, str]:
-    """The coarsest that loses little, and the reason in words.
+) -> tuple[list[Resolution], str]:
+    """The coarsest that loses little, then any rivals that see further; and the reason in words.
 
     Objects that fill their frame are as large as the image, whatever its size, so they get a grid.
     Cracks and cells have a size in pixels, and a larger image holds more of them.
@@ -50,7 +52,11 @@ def choose_resolution(
     chosen, coarser = candidates[place], candidates[max(place - 1, 0) : place]
     reason = f"where the masks keep an IoU of {kept(chosen):.3f}"
     reason += "".join(f" ({kept(one):.3f} with {one.describe()})" for one in coarser)
-    return chosen, reason
+    if chosen.grid:  # it has the filters of tiles too
+        return [chosen], reason
+    scene = next((one for one in map(Resolution, GRIDS) if kept(one) >= ENOUGH), FINEST_SCENE)
+    wider = [Resolution(None, 2 * chosen.stride)] * (longest >= 4 * chosen.stride * FEWEST_SITES)
+    return [chosen, *(one for one in (*wider, scene) if kept(one) >= WORTH_TRYING)], reason
 
 
 def are_object_centric(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:

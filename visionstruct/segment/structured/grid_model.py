@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from visionstruct.inference.graph_cut import TRUNCATION
+from visionstruct.inference.cuts import TRUNCATION
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.class_grid import ClassGridProblem
 from visionstruct.problems.grid import GridProblem, KernelGridProblem

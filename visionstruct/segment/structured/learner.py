@@ -33,9 +33,9 @@ from visionstruct.ssvm.workers import Workers
 
 NAME = "the segmenter"
 # The model has a few dozen weights, so many small patches serve it better than a few whole images.
-FITTED_SIDE, FITTED_SITES = 128, 1_200_000
-JUDGED_SIDE, JUDGED_SITES = 256, 2_500_000
-CLASS_SHARE = 0.5  # of those sites, for the slower oracle of several classes
+FITTED_SIDE, FITTED_SITES = 96, 600_000
+JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000
+NEGLIGIBLE = 0.002  # of the rarest class's sites
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
 POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
@@ -103,7 +103,8 @@ class MaskLearner:
             variant = self._variant if self.pipeline.class_weight is None else ""
             usual_C, largest_C = self.pipeline.usual_C, self.pipeline.largest_C
             transferable = not self._exact_kernel
-            yield Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
+            posed = Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
+            yield replace(posed, negligible=NEGLIGIBLE * self.shares.min())
 
     def score(self, predictor: GridModel, examples: Images) -> float:
         return self._score(*self.labelled(predictor, examples))
@@ -159,7 +160,6 @@ class MaskLearner:
         return self._judged[images]
 
     def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
-        budget *= 1 if self.patches.classes == 2 else CLASS_SHARE
         budget *= self.pipeline.site_share
         # On very large data, the windows that were kept may all lie in other images.
         for images in ({e.number for e in some} for some in (examples, self.patches.windows)):

@@ -15,8 +15,8 @@ import numpy as np
 from visionstruct.features.backbones.tokens import fit_tokens
 from visionstruct.features.classic.colour import ColourModel, has_colour, lab
 from visionstruct.features.views import View
+from visionstruct.inference.cuts import best_labels, edge_ends
 from visionstruct.inference.expansion import alpha_expansion
-from visionstruct.inference.graph_cut import best_labels, edge_ends
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
 from visionstruct.problems.grid import VOID_SITE

@@ -21,8 +21,11 @@ MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider tha
 
 def resolution_for_strokes(
     tuner: Tuner, examples: Sequence[Example[MaskTruth]], classes: int
-) -> tuple[Resolution, str]:
-    """Strokes do not show how large the objects are, but a first rough completion does."""
+) -> tuple[list[Resolution], str]:
+    """The likelier of a grid and tiles, then the other; and the reason in words.
+
+    Strokes do not show how large the objects are, but a first rough completion does.
+    """
     some = [example for example in examples if len(example.truth.present) > 1] or examples
     some = some[:: len(some) // SURVEYED_MASKS + 1]
     windows = [
@@ -33,13 +36,15 @@ def resolution_for_strokes(
         tuner.workspace, views_of(windows), classes, True, tuner.settings.seed
     )
     found = completion.run(tuner.workspace, windows, rounds=1) or []
-    if are_object_centric(
-        [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)], classes
-    ):
-        return Resolution(OBJECT_CENTRIC_GRID), "since the painted objects are few and large"
     pixels = np.median([np.prod(example.view.size) for example in some])
-    stride = int(np.ceil(np.sqrt(pixels / MOST_SITES)))
-    return Resolution(None, stride), "since the painted objects are many, small or thin"
+    both = (
+        Resolution(OBJECT_CENTRIC_GRID),
+        Resolution(None, int(np.ceil(np.sqrt(pixels / MOST_SITES)))),
+    )
+    masks = [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)]
+    if are_object_centric(masks, classes):
+        return [*both], "since the painted objects are few and large"
+    return [*both[::-1]], "since the painted objects are many, small or thin"
 
 
 def completed(

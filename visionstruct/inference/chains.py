@@ -9,7 +9,7 @@ from visionstruct.persistence.compiled_cache import njit
 
 
 @njit(nogil=True, fastmath=True)
-def viterbi(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) -> np.ndarray:
+def best_paths(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """Many chains laid end to end: `linked[t]` says whether t follows t − 1 in its chain.
 
     `scores` is overwritten, with the best score of a path that ends in each state.
