@@ -78,7 +78,7 @@ def confusions(data: Path, full: MaskPredictor, unaries: MaskPredictor) -> np.nd
         describer = cache(full.describer)  # the three models share their classifier
         models = ClassifierAlone(full.model.classes), unaries.model, full.model
         predictors = [replace(full, describer=describer, model=model) for model in models]
-        found = [one.segment(Wanted(), View(sample.image)).labels.read() for one in predictors]
+        found = [one.maps(Wanted(), View(sample.image))["labels"] for one in predictors]
         every = forest(sample.image.read()), *found
         return [class_confusion(truth(sample), labels, full.model.classes) for labels in every]
 

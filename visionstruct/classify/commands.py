@@ -60,6 +60,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
             model.loss = read_class_tree(flags.tree, dataset.classes)
         elif flags.costs:
             model.loss = read_class_costs(flags.costs, dataset.classes)
+        model.tags = _is_tagged(dataset)
         labels = [s.tags if s.tags is not None else str(s.label) for s in dataset.samples]
         model.fit(dataset.images, labels, dataset.groups)
 

@@ -17,7 +17,7 @@ from visionstruct.datasets.batches import in_batches
 from visionstruct.datasets.images.source import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError, OptionError
-from visionstruct.features.cache import extract
+from visionstruct.features.cache import Stored, cache_key, extract
 from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.features.grids import Shape
 from visionstruct.features.kernel_map import KernelMap, fit_kernel_map
@@ -125,7 +125,10 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
     def lazy_scores(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
         """For the commands: each image's scores, a batch after its descriptor is made."""
         predictor = self._model.predictor
-        vectors = self._stream(partial(extract, predictor.extractor), images)
+        describe: Extractor = partial(extract, predictor.extractor)
+        if self.warm_start:  # the next model will describe these images in the same way
+            describe = partial(_kept, predictor.extractor, cache_key(predictor.extractor))
+        vectors = self._stream(describe, images)
         for batch in in_batches(vectors):
             with single_threaded():
                 scores = predictor.scores(np.array(batch))
@@ -169,6 +172,12 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         if not self.tags:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
+
+    def _uncertainties(self, images: list[ImageSource]) -> list[float]:
+        """The negated margin of the best class, or of the most doubtful tag."""
+        scores = np.sort(self.decision_function(images))
+        margins = np.abs(scores).min(axis=1) if self.tags else scores[:, -1] - scores[:, -2]
+        return (-margins).tolist()
 
     def _choose_solver(self, settings: Settings) -> str:
         cluster = self.scheduler is not None
@@ -235,6 +244,8 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
     def _fit_extractor(self, tuner: Tuner, views: list[View]) -> Extractor:
         workspace, seed = tuner.workspace, tuner.settings.seed
         extractor: Extractor
+        if tuner.earlier:
+            return tuner.earlier.predictor.extractor
         if not self._histograms:
             extractor = workspace.fit_features(fit_descriptor, (), views, seed)
         elif workspace.backbone and callable(self.features):
@@ -246,3 +257,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         rows = Descriptors(workspace, extractor, views).matrix
         kernel = tuner.kernel(self.kernel, rows)
         return KernelMap(extractor, fit_kernel_map(rows, kernel, self.kernel_map, seed))
+
+
+def _kept(extractor: Extractor, key: str, view: View) -> np.ndarray:
+    return np.array(Stored(extractor, key, view))

@@ -7,6 +7,7 @@ from visionstruct.learning.task import Task
 
 if TYPE_CHECKING:
     from visionstruct.classify.commands import ClassifyCommands
+    from visionstruct.classify.editor import ClassEditor
     from visionstruct.classify.estimator import Classifier
 
 
@@ -22,11 +23,18 @@ def _commands() -> "ClassifyCommands":
     return ClassifyCommands()
 
 
+def _editor() -> type["ClassEditor"]:
+    from visionstruct.classify.editor import ClassEditor
+
+    return ClassEditor
+
+
 TASK = Task(
     "classify",
     "One class, or several tags, for each image.",
     _estimator,
     _commands,
+    _editor,
     ClassifyOptions,
     train_flags=LossFiles,
     predict_flags=ScoreFiles,

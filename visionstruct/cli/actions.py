@@ -50,9 +50,9 @@ def predict(
     reading: ImageOptions,
     running: ModelOptions,
 ) -> None:
-    model = _open_model(task, path, running)
+    model = open_model(task, path, running)
     check_writable(out, ["gallery.html"])
-    reading = _as_trained(reading, model)
+    reading = as_trained(reading, model)
     found, unusable = find_images(given, reading.exif, reading.stack)
     with watching() as model.progress:
         read, refused = model.preprocessed(found)
@@ -75,8 +75,8 @@ def evaluate(
     running: ModelOptions,
 ) -> None:
     check_source(root, reading)
-    model = _open_model(task, path, running)
-    data = open_truth(task, root, task.commands().reading_for(model, _as_trained(reading, model)))
+    model = open_model(task, path, running)
+    data = open_truth(task, root, task.commands().reading_for(model, as_trained(reading, model)))
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     doubted = data.named({doubt.image for doubt in model.doubts_})
@@ -144,7 +144,7 @@ def report_on(
     _summarise(task, metrics, out)
 
 
-def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator":
+def open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator":
     from visionstruct.tasks.loading import load
 
     model = load(path, weights=running.weights)
@@ -156,7 +156,7 @@ def _open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimato
     return model
 
 
-def _as_trained(reading: _Reading, model: "ImageEstimator") -> _Reading:
+def as_trained(reading: _Reading, model: "ImageEstimator") -> _Reading:
     """With the model's own choices, where the command line makes none."""
     exif, stack = model.reading
     chosen = int(stack) if stack and stack.isdigit() else stack

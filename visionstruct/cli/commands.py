@@ -1,4 +1,4 @@
-"""The arguments of the five commands that each task has. The work imports on first use."""
+"""The arguments of the commands that each task has. The work imports on first use."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +15,10 @@ from visionstruct.options import option
 DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder or zip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+Port = Annotated[
+    int | None,
+    Option(metavar="N", help="The port; 0 takes any.", show_default="the first free from 8765"),
+]
 
 
 def _split(default: str) -> object:
@@ -41,12 +45,34 @@ class ModelOptions(WorkerOptions):
 def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
     """Each command, with the group of options that each of its other parameters stands for."""
     return {
+        label: {"reading": ReadOptions},
         inspect: {"reading": ReadOptions},
         train: {"reading": ReadOptions, "options": task.options, "flags": task.train_flags},
         predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
         evaluate: {"flags": task.evaluate_flags, "reading": ReadOptions, "running": ModelOptions},
         score: {"reading": ReadOptions},
     }
+
+
+def label(
+    task: Task,
+    *,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="The images, with or without labels.")],
+    model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Start from this model's proposals.", show_default="none"),
+    ] = None,
+    port: Port = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    existing: Annotated[
+        bool, Option(help="Show and learn from the labels that the folder has already.")
+    ] = True,
+    reading: ReadOptions,
+) -> None:
+    """Label, train and correct in the browser."""
+    from visionstruct.cli import serving
+
+    serving.label(task, folder, model, port, browser, existing, reading)
 
 
 def inspect(

@@ -6,7 +6,8 @@ from pathlib import Path
 from typer import Exit
 
 from visionstruct.cli import inputs
-from visionstruct.cli.actions import report_on
+from visionstruct.cli.actions import open_model, report_on
+from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.progress import watching
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.options import ReadOptions
@@ -62,6 +63,9 @@ def train(
             )
         note(f"there is no checkpoint {checkpoint}, so training starts afresh")
         model.resume = False
+
+    if model.warm_start and holds_finished_model(path):
+        model.go_on_from(open_model(task, path, ModelOptions()))
 
     dataset = inputs.announced(inputs.open_source(task, root, reading).for_training(split))
     if group is not None:

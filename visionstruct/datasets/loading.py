@@ -9,10 +9,11 @@ from pathlib import Path
 from visionstruct.datasets.boxes.sets import BoxSet, with_ignored_regions
 from visionstruct.datasets.files.text import UnusableFile, look_alikes
 from visionstruct.datasets.formats.coco import ids_of
-from visionstruct.datasets.formats.listing import Entry
+from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.registry import Job, find_listing
-from visionstruct.datasets.formats.sources import gather
+from visionstruct.datasets.formats.sources import Sources, gather
 from visionstruct.datasets.images.source import ImageSource, Size, open_image
+from visionstruct.datasets.labelling.folder import LabelFolder
 from visionstruct.datasets.masks.class_lists import names_void
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.masks.sets import DrawnMasks, PictureMasks
@@ -28,7 +29,13 @@ from visionstruct.errors import DataError
 
 def open_data(task: TaskName, root: Path | None, options: ReadOptions | None = None) -> "Data":
     """Find the format and the splits. Images are checked only when a split is loaded."""
-    return Data(task, None if root is None else Path(root), options or ReadOptions())
+    from visionstruct.datasets.labelling.data import LabelledData
+
+    options = options or ReadOptions()
+    elsewhere = options.images or options.masks or options.annotations or options.from_boxes
+    if root and not elsewhere and (settings := LabelFolder(Path(root), task).settings()):
+        return LabelledData(task, Path(root), settings, options)
+    return Data(task, None if root is None else Path(root), options)
 
 
 def list_unusable(unusable: Sequence[Unusable]) -> str:
@@ -42,7 +49,7 @@ class Data:
         sources = gather(root, options)
         job: Job = "tags" if options.tags else "localize" if options.from_boxes else task
         self._job = job
-        self._listing = find_listing(job, sources)
+        self._listing = self._find_listing(job, sources)
         self._has_masks = job == "segment" or any(entry.masks for entry in self._listing.entries)
         self._options = replace(options, classes=("all",)) if job == "tags" else options
         lists: TaskName = (
@@ -119,6 +126,9 @@ class Data:
         numbered = "they number" if self._masks.convention.numbered else "they do not number"
         return f"{self._masks.describe()}; {numbered} objects"
 
+    def _find_listing(self, job: Job, sources: Sources) -> Listing:
+        return find_listing(job, sources)
+
     def _leave_out_unpainted(self) -> list[str]:
         count = sum(entry.unlabelled for entry in self._listing.entries)
         for split, entries in self._entries.items():
@@ -145,9 +155,13 @@ class Data:
 
     @cached_property
     def _masks(self) -> DrawnMasks | PictureMasks:
-        drawn = any(entry.drawing for entry in self._listing.entries)
+        drawn = any(entry.drawing for entry in (*self._listing.entries, *self._mask_entries))
         kind = DrawnMasks if drawn else PictureMasks
-        return kind(self._listing, self._all_entries, self._options)
+        return kind(self._listing, self._mask_entries, self._options)
+
+    @cached_property
+    def _mask_entries(self) -> list[Entry]:
+        return self._all_entries
 
     def _check(self, split: str | None, resized: bool = False) -> tuple[Dataset, Oddities]:
         if split is not None and split not in self.splits:
@@ -161,7 +175,7 @@ class Data:
             oddities.image = entry.image.name
             try:
                 sample = self._sample(entry, boxes, oddities)
-                samples.append(_tagged(sample) if self._options.tags else sample)
+                samples.append(self._tagged(sample))
             except UnusableFile as fault:
                 unusable.append(Unusable(fault.file, fault.cause))
         if boxes.seems_resized and not resized:
@@ -209,14 +223,15 @@ class Data:
             oddities.add(kind, image.name)
         return image
 
-
-def _tagged(sample: Sample) -> Sample:
-    """Boxes stay beside their tags, since a difficult one is scored neither way."""
-    tags = sample.tags or ()
-    if isinstance(sample.mask, Mask):
-        tags = tags_of_mask(sample.mask)
-    elif sample.objects:
-        tags = tuple(sorted({*tags, *sample.objects.labels}))
-    elif sample.label is not None:
-        tags = (sample.label,)
-    return Sample(sample.image, objects=sample.objects, tags=tags)
+    def _tagged(self, sample: Sample) -> Sample:
+        """With --tags. Boxes stay beside their tags, as a difficult one is scored neither way."""
+        if not self._options.tags:
+            return sample
+        tags = sample.tags or ()
+        if isinstance(sample.mask, Mask):
+            tags = tags_of_mask(sample.mask)
+        elif sample.objects:
+            tags = tuple(sorted({*tags, *sample.objects.labels}))
+        elif sample.label is not None:
+            tags = (sample.label,)
+        return Sample(sample.image, objects=sample.objects, tags=tags)

@@ -78,8 +78,11 @@ class Appearance:
     limit: float  # the distance from the nearest reference within which an image is familiar
     lead: float  # by which an altered copy must be nearer still, to count against that
 
+    def place(self, image: ImageSource) -> np.ndarray:
+        return _statistics(_seen(self.native, image)) @ self.whitening
+
     def is_unlike(self, image: ImageSource) -> bool:
-        place = _statistics(_seen(self.native, image)) @ self.whitening
+        place = self.place(image)
         counted = np.eye(len(place))
         if image.unzoomed:  # resampling itself changes the finest scale
             finest = np.linalg.qr(self.whitening[[0, _SCALES]].T)[0]

@@ -58,6 +58,7 @@ class Trained(NamedTuple, Generic[Predictor]):
 class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[Truth, Predictor]):
     task: ClassVar[TaskName]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
+    _afresh_on = 0  # images, at the last fit that did not go on from another
 
     def check_options(self) -> None:
         """Refuse what cannot be trained, without looking at any data. `fit` does so too."""
@@ -130,9 +131,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
     ) -> Self:
         """`truth_key` is any storable value that changes when the truths do."""
         started, settings = time.monotonic(), self._settings()
-        intensities = learn_intensities(images, self.channels)
-        images = conformed(images, intensities)
         options = self._learned_options(settings, images[0])
+        earlier = self._earlier(images, options)
+        intensities = earlier.intensities if earlier else learn_intensities(images, self.channels)
+        images = conformed(images, intensities)
         digests = tuple(image.digest for image in images)
         identity = options | {"solver": settings.solver, "images": digests, "labels": truth_key}
         identity["groups"] = given_groups
@@ -141,16 +143,17 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             {name: fingerprint(value) for name, value in identity.items()},
             self.resume,
         )
-        backbone = self._open_backbone(options["features"])
+        backbone = earlier.backbone if earlier else self._open_backbone(options["features"])
         import_module("scipy.linalg")  # the workspace limits the threads only of a BLAS now loaded
         with open_workspace(
             len(images), backbone, self.jobs, self.scheduler, self.progress
         ) as workspace:
             deadline = started + (self.max_time or math.inf)
-            tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto")
+            tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto", earlier)
             examples = _grouped(workspace, images, truths, given_groups, self._strata(truths))
+            known = earlier and earlier.preprocessing and earlier.preprocessing.exposure
             exposure, examples = normalised(
-                workspace, examples, self.normalisation, self._label_map, settings.seed
+                workspace, examples, known or self.normalisation, self._label_map, settings.seed
             )
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
             self.stopped_: Status | None = tuner.stopped
@@ -187,9 +190,24 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             preprocessing,
             tuner.stopped is None,
         )
+        self._afresh_on = self._afresh_on if earlier else len(images)
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=3)
         return self
+
+    def _earlier(self, images: list[ImageSource], options: dict[str, Any]) -> Model[Any] | None:
+        """The model to go on from, if it had these options and most of these images."""
+        if not (self.warm_start and self.__sklearn_is_fitted__() and self._model.preprocessing):
+            return None
+        seen = set(self.training_.image_digests)
+        self._afresh_on = self._afresh_on or len(seen)
+        kept = sum(image.digest in seen for image in images)
+        same = fingerprint(options) == fingerprint({k: self._model.options.get(k) for k in options})
+        return self._model if same and len(images) < 2 * min(self._afresh_on, kept) else None
+
+    def go_on_from(self, other: "ImageEstimator[Any, Any]") -> None:
+        """For the commands: take another estimator's model as the one that `warm_start` uses."""
+        self._fitted, self._afresh_on = other._model, other._afresh_on
 
     def _is_weak(self, fits: Sequence[Fit]) -> bool:
         scores = [dict(fit.validation)[fit.C] for fit in fits if fit.validation]

@@ -18,6 +18,7 @@ from visionstruct.features.views import View
 from visionstruct.learning.inputs import as_images
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model, holds_finished_model
+from visionstruct.learning.ordering import label_order
 from visionstruct.learning.preprocessing import Preprocessing, unfamiliar_note
 from visionstruct.learning.progress import Progress
 from visionstruct.learning.workspace import Workspace, open_workspace
@@ -86,6 +87,17 @@ class FittedModel(Generic[Predictor]):
         """Whether each image is unlike all the training images, so that its answer may be poor."""
         return [bool(image.unfamiliar) for image in self._opened(images)]
 
+    def label_order(self, images: Iterable[ImageLike]) -> list[int]:
+        """The images' indices, from the one whose label would teach the model most."""
+        sources = self._opened(images)
+        with warnings.catch_warnings(action="ignore"):  # unfamiliar images are what it looks for
+            uncertainties = self._uncertainties(sources)
+        seen = list(map(self._preprocessing.rescaled, sources))
+        return label_order(seen, uncertainties, self._preprocessing.appearance)
+
+    def _uncertainties(self, images: list[ImageSource]) -> list[float]:
+        raise NotImplementedError
+
     def preprocessed(
         self, images: Sequence[ImageSource]
     ) -> tuple[list[ImageSource | None], list[Unusable]]:
@@ -143,9 +155,16 @@ class FittedModel(Generic[Predictor]):
         return views
 
     def _stream(
-        self, answer: Callable[[View], _Answer], images: Sequence[ImageSource], here: bool = False
+        self,
+        answer: Callable[..., _Answer],
+        images: Sequence[ImageSource],
+        here: bool = False,
+        extras: Sequence[object] | None = None,
     ) -> Iterator[_Answer]:
-        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead."""
+        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead.
+
+        `answer` takes a view or, with `extras`, the pair of a view and its extra.
+        """
         backbone = self._model.backbone
         if warning := unfamiliar_note(images):
             warnings.warn(warning, stacklevel=3)
@@ -156,6 +175,9 @@ class FittedModel(Generic[Predictor]):
             for start in range(0, len(images), BATCH):
                 views = [View(image) for image in images[start : start + BATCH]]
                 quiet.prepared(self._shown_to_backbone(views))
-                for done, result in enumerate(workers.map(answer, views), start + 1):
+                jobs: list[Any] = views
+                if extras is not None:
+                    jobs = list(zip(views, extras[start : start + BATCH], strict=True))
+                for done, result in enumerate(workers.map(answer, jobs), start + 1):
                     workspace.progress.count("predicting", done, len(images))
                     yield result

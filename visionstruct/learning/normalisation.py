@@ -25,7 +25,8 @@ from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.workspace import Workspace
 
 SIDE = 160  # pixels along the longer side, as the forest sees an image
-MOST_LABELLED_IMAGES, MOST_LABEL_MAPS, PIXELS_PER_CLASS = 240, 48, 50
+MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48
+PIXELS_PER_IMAGE = 100  # shared among its classes
 STEADY = 2  # the most that bright images outshine dim ones, in a set with a usual exposure
 FOLDS, TREES = 3, 16
 CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
@@ -43,7 +44,7 @@ LabelMap = Callable[[Example[Truth], Shape], np.ndarray]
 def normalised(
     workspace: Workspace,
     examples: Sequence[Example[Truth]],
-    option: str,
+    option: str | Exposure,
     label_map: LabelMap[Truth],
     seed: int,
 ) -> tuple[Exposure, list[Example[Truth]]]:
@@ -53,7 +54,7 @@ def normalised(
     if option == "auto":
         chosen = _choose(workspace, examples, levels, label_map, seed)
         workspace.progress.note(f"normalisation: {_IN_WORDS[chosen]}")
-    exposure = fit_exposure(levels, chosen)
+    exposure = option if isinstance(option, Exposure) else fit_exposure(levels, chosen)
     views = map(workspace.view, map(exposure.applied, images, levels))
     return exposure, [replace(e, view=view) for e, view in zip(examples, views, strict=True)]
 
@@ -100,7 +101,8 @@ def _rows(
         )
     labels, random = labels.ravel(), np.random.default_rng((seed, example.number))
     classes = np.unique(labels[labels >= 0])
-    drawn = [random.choice(np.flatnonzero(labels == n), PIXELS_PER_CLASS) for n in classes]
+    each = PIXELS_PER_IMAGE // max(len(classes), 2) + 1
+    drawn = [random.choice(np.flatnonzero(labels == n), each) for n in classes]
     places = np.array(drawn, int).ravel()
     return labels[places], *(features[places] for features in either)
 

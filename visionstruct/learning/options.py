@@ -121,6 +121,11 @@ class TrainOptions(WorkerOptions):
         None, "A path to keep a checkpoint at, which `resume` needs.", takes=str, flag=False
     )
     resume: bool = _running(False, "Continue from the checkpoint.", shown="start afresh")
+    warm_start: bool = _running(
+        False,
+        "Go on from the last model: keep its features and choices, until the images have doubled.",
+        shown="start afresh",
+    )
     scheduler: "str | Client | None" = _running(
         None,
         "Train on the Dask cluster at this address.",

@@ -13,6 +13,7 @@ from visionstruct.options import NoOptions
 if TYPE_CHECKING:  # `--help` reads this module, and must start fast
     from visionstruct.datasets.images.source import ImageSource
     from visionstruct.datasets.records import Dataset, TaskName
+    from visionstruct.learning.editor import Editor
     from visionstruct.learning.estimator import ImageEstimator
     from visionstruct.metrics.baselines import Baseline
     from visionstruct.report.evaluation import Measure, Metrics, ReportContext
@@ -66,12 +67,13 @@ class Commands(ABC, Generic[Estimator, Predictions]):
 
 @dataclass(frozen=True)
 class Task:
-    """The two functions import the app's work, which only a command that runs needs."""
+    """The three functions import the app's work, which only a command that runs needs."""
 
     name: "TaskName"
     summary: str
     estimator: Callable[[], type["ImageEstimator[Any, Any]"]]
     commands: Callable[[], Commands[Any, Any]]
+    editor: Callable[[], type["Editor"]]
     options: type[TrainOptions]  # the estimator's arguments
     train_flags: type = NoOptions  # what else `train` takes
     predict_flags: type = NoOptions

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from visionstruct.errors import NothingLearned
 from visionstruct.learning.examples import Example, Truth, hold_out
 from visionstruct.learning.learner import Learner, Posed, Predictor
+from visionstruct.learning.model import Model
 from visionstruct.learning.run import FINAL, Run, Solved, starting_at
 from visionstruct.learning.search import PATH_TOLERANCE, choose_C
 from visionstruct.ssvm.solve import shortfall
@@ -28,6 +29,7 @@ class Tuned(NamedTuple, Generic[Predictor]):
 @dataclass
 class Tuner(Run):
     choose_C: bool
+    earlier: Model[Any] | None = None  # for a warm start
     learned: bool = False  # whether any fit beats an answer that is the same everywhere
 
     def fit(
@@ -48,7 +50,8 @@ class Tuner(Run):
         """`rehearse` fits a model without the held groups even if C is given."""
         kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
         chosen, enough = None, len({e.number for e in held}) >= MIN_HELD_OUT
-        if self.choose_C and enough:
+        searched = self.choose_C and name not in self._earlier_C
+        if searched and enough:
             with learner.pose(kept) as posed:
                 chosen = choose_C(
                     self, name, posed, lambda predictor: learner.score(predictor, held)
@@ -57,8 +60,8 @@ class Tuner(Run):
             self._judge(learner, chosen, kept, held)
             return self._conclude(chosen, None, partial=True)
         with learner.pose(examples) as posed:
-            C = chosen.fit.C if chosen else posed.usual_C if self.choose_C else self.settings.C
-            if self.choose_C and not chosen:
+            C = chosen.fit.C if chosen else self._first_C(name, posed)
+            if searched and not chosen:
                 self.workspace.progress.note(f"too few images to choose C; using {C:g}")
             warm = starting_at(chosen.w if chosen and posed.transferable else posed.start)
             final = self.solve(name, posed, replace(self.settings, C=C), warm, FINAL)[0]
@@ -113,9 +116,16 @@ class Tuner(Run):
                 f"against {baseline:.3f} on {kind} images)"
             )
 
+    @property
+    def _earlier_C(self) -> dict[str, float]:
+        return {fit.name: fit.C for fit in self.earlier.training.fits} if self.earlier else {}
+
+    def _first_C(self, name: str, posed: Posed[Predictor]) -> float:
+        return self._earlier_C.get(name, posed.usual_C) if self.choose_C else self.settings.C
+
     def _rough(self, name: str, step: str, posed: Posed[Predictor]) -> Solved[Predictor]:
-        C = posed.usual_C if self.choose_C else self.settings.C
-        settings = replace(self.settings, C=C, tol=max(self.settings.tol, PATH_TOLERANCE))
+        tol = max(self.settings.tol, PATH_TOLERANCE)
+        settings = replace(self.settings, C=self._first_C(name, posed), tol=tol)
         return self.solve(name, posed, settings, starting_at(posed.start), step)[0]
 
     def _conclude(

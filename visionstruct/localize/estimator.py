@@ -174,6 +174,14 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         own = predictor[self.classes_.index(label)]
         return own.heat_map(extract(own.extractor, view))
 
+    def _uncertainties(self, images: list[ImageSource]) -> list[float]:
+        """About how many boxes lie near their threshold."""
+        cuts = self.thresholds()
+        return [
+            float(np.exp(-4 * np.abs(found.scores - [cuts[a] for a in found.labels])).sum())
+            for found in self.lazy_detections(images)
+        ]
+
     @property
     def _whole(self) -> bool:
         return self.layout == "whole" or (self.layout == "auto" and self._histograms)

@@ -45,6 +45,9 @@ class PartsLearner:
         """Solve roughly without some groups, then give every object its best hidden values."""
         with self.pose([e for e in self.examples if e.group not in left_out]) as posed:
             self.model = posed.predictor(self.tuner.trial(self.model.label, step, posed))
+        self.complete()
+
+    def complete(self) -> None:
         problem, w = self.problem, self.model.w
         self.examples = [
             replace(e, truth=with_first(e.truth, problem.latent_inference(*e.truth, w)))

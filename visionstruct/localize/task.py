@@ -7,6 +7,7 @@ from visionstruct.localize.options import BoxFiles, LocalizeOptions
 
 if TYPE_CHECKING:
     from visionstruct.localize.commands import LocalizeCommands
+    from visionstruct.localize.editor import BoxEditor
     from visionstruct.localize.estimator import Localizer
 
 
@@ -22,11 +23,18 @@ def _commands() -> "LocalizeCommands":
     return LocalizeCommands()
 
 
+def _editor() -> type["BoxEditor"]:
+    from visionstruct.localize.editor import BoxEditor
+
+    return BoxEditor
+
+
 TASK = Task(
     "localize",
     "Scored boxes around objects.",
     _estimator,
     _commands,
+    _editor,
     LocalizeOptions,
     predict_flags=BoxFiles,
 )

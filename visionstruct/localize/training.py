@@ -44,13 +44,21 @@ def train_parts(
 ) -> tuple[Detector, list[Fit], Answers]:
     """The detector, its fits, and the answers of like ones on images that they were not shown."""
     workspace, seed = tuner.workspace, tuner.settings.seed
-    pyramid, scales = survey.choose_pyramid(images, labels, options.grid)
+    earlier = tuner.earlier.predictor if tuner.earlier else None
+    if isinstance(earlier, Detector) and earlier.labels == tuple(labels):
+        pyramid, scales = earlier.proposer.pyramid, [m.scale for m in earlier.proposer.models]
+    else:
+        earlier, (pyramid, scales) = None, survey.choose_pyramid(images, labels, options.grid)
     pieces = some_images(survey.in_pieces(images, pyramid, scales), MOST_IMAGES, seed)
     folds = image_folds(pieces, seed)
     held = folds[0] if folds else set()
     tile = survey.token_tile(pyramid, scales, BACKBONE_TOKENS)
     workspace.prepared(backbone_views(views_of(pieces), tile))
-    cells = workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
+    cells = (
+        earlier.cells
+        if earlier
+        else workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
+    )
     symmetries = (
         1 if not options.mirror else 8 if is_rotation_invariant(workspace, cells, pieces) else 2
     )
@@ -64,13 +72,14 @@ def train_parts(
         counts = [survey.easy_of(piece.truth, label).sum() for piece in pieces]
         max_weak = FEWEST_WEAK + math.ceil(2 * np.percentile(counts, 95))
         models.append(ClassModel(label, scale, templates, np.zeros(0), max_weak))
-    rounds = _Rounds(tuner, options, cells, Proposer(pyramid, tuple(models)), pieces, held)
+    proposer = earlier.proposer if earlier else Proposer(pyramid, tuple(models))
+    rounds = _Rounds(tuner, options, cells, proposer, pieces, held)
     rounds.begin(symmetries)
-    for number, budget in enumerate(SEARCHED_CELLS, start=1):
+    for number, budget in list(enumerate(SEARCHED_CELLS, start=1))[bool(earlier) :]:
         if not tuner.should_stop():
             rounds.run(f"round {number}", within_budget(pieces, pyramid, budget, seed + number))
     tuned = [
-        tuner.tune(one.model.label, one, one.examples, held, rehearse=True)
+        tuner.tune(one.model.label, one, one.examples, held, rehearse=not earlier)
         for one in rounds.learners
     ]
     fold_models = [
@@ -106,6 +115,7 @@ class _Rounds:
         self.workspace, self.seed, self.options = tuner.workspace, tuner.settings.seed, options
         self.cells, self.proposer, self.pieces, self.held = cells, proposer, pieces, held
         self.learners = [PartsLearner(tuner, options, model) for model in proposer.models]
+        self.warm = bool(proposer.models[0].w.size)  # whether an earlier model gives the start
 
     def begin(self, symmetries: int) -> None:
         """Give each class its objects, its components, and some background."""
@@ -125,7 +135,8 @@ class _Rounds:
 
     def run(self, step: str, searched: Sequence[Example[Objects]]) -> None:
         for learner in self.learners:
-            learner.run_round(step, self.held)
+            if not self.warm:
+                learner.run_round(step, self.held)
         count = math.ceil(3 * NEGATIVES[1] / len(searched))
         jobs: list[tuple[View, Objects, int]] = [(e.view, e.truth, count) for e in searched]
         found = self.workspace.map("mining hard negatives", self._sampler.hard_negatives, jobs)
@@ -174,13 +185,17 @@ class _Rounds:
         if (missed := reach < HIT_OVERLAP).any():
             self._note_unreached(label, reach[missed], len(reach))
         objects = [e for e, out in zip(objects, missed, strict=True) if not out] or objects
+        background = [e for e in learner.examples if not learner.stratum(e.truth)]
+        if self.warm:
+            learner.examples = [*objects, *background]
+            learner.complete()
+            return
         wanted = None if self.options.components == "auto" else int(self.options.components)
         held = np.array([example.group in self.held for example in objects])
         templates, windows = split_components(
             learner.model.templates, [example.truth for example in objects], held, wanted, self.seed
         )
         learner.model = replace(learner.model, templates=templates)
-        background = [e for e in learner.examples if not learner.stratum(e.truth)]
         learner.examples = [*map(_example, objects, windows), *background]
         if len(templates.owned) > 1:
             self.workspace.progress.note(f"{label}: {len(templates.owned)} components")

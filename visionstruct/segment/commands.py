@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from visionstruct.datasets.files.outputs import Outputs
+from visionstruct.datasets.files.pairing import pair
+from visionstruct.datasets.files.tree import File, images_among, list_files
 from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.labelling.masks import PaintedMask
 from visionstruct.datasets.masks.class_lists import is_ground
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.options import ReadOptions
@@ -22,7 +25,7 @@ from visionstruct.datasets.predictions.masks import (
 )
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.tables.sheets import GrowingTable
-from visionstruct.errors import OptionError
+from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.task import Commands
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
@@ -53,6 +56,10 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         return replace(reading, classes=reading.classes or tuple(map(str, words)))
 
     def train(self, model: "Segmenter", dataset: Dataset, flags: NoOptions) -> None:
+        if isinstance(dataset.samples[0].mask, PaintedMask):  # the labelling page needs no flags
+            masks = _masks(dataset)
+            model.strokes = any(isinstance(mask, PaintedMask) and mask.sparse for mask in masks)
+            model.classes = "all" if masks[0].convention.legend else None
         boxes = [sample.objects for sample in dataset.samples]
         model.fit(dataset.images, boxes if model.from_boxes else _masks(dataset), dataset.groups)
 
@@ -60,7 +67,9 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: PredictionFiles
     ) -> Path:
         legend = _legend(model)
-        answers = model.segmentations(images, Wanted(False, flags.confidence, flags.objects, True))
+        strokes = _strokes_of(images, flags.strokes) if flags.strokes else None
+        wanted = Wanted(False, flags.confidence, flags.objects, True)
+        answers = model.segmentations(images, wanted, strokes)
         Outputs(out).check([_RANKING] * flags.confidence)
         masks = PngFolder(out, FOLDER_NAME, images)
         confidences = PngFolder(out, "confidence", images) if flags.confidence else None
@@ -145,6 +154,16 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
 
 def _masks(dataset: Dataset) -> list[Mask]:
     return [sample.mask for sample in dataset.samples if isinstance(sample.mask, Mask)]
+
+
+def _strokes_of(images: Sequence[ImageSource], folder: Path) -> list[Path | None]:
+    files = [File(Path(image.name), image.name) for image in images]
+    pairing = pair(files, images_among(list_files(folder)), loosely=True)
+    for file, cause in pairing.ambiguous.items():
+        raise DataError(f"{file.name} {cause}")
+    if not pairing.partners:
+        raise DataError(f"no label image in {folder} is named after one of the images")
+    return [found.path if (found := pairing.partners.get(file)) else None for file in files]
 
 
 def _legend(model: "Segmenter") -> dict[int, str]:

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
-from visionstruct.datasets.images.source import ImageLike
-from visionstruct.datasets.masks.mask import Mask, MaskLike, as_class_masks, as_masks
-from visionstruct.datasets.masks.strokes import as_strokes
+from visionstruct.datasets.images.source import ImageLike, ImageSource
+from visionstruct.datasets.masks.mask import Mask, MaskLike, as_class_masks, as_masks, undecided
+from visionstruct.datasets.masks.strokes import as_strokes, check_stroke_size
+from visionstruct.datasets.masks.values import value_name
 from visionstruct.datasets.records import Instances, MaskSource, TaskName
-from visionstruct.errors import ModelError, OptionError
+from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
@@ -25,16 +26,18 @@ from visionstruct.options import with_parameters
 from visionstruct.options.checks import check_positive
 from visionstruct.segment.grid.resolution import TILES_AT_ONCE
 from visionstruct.segment.grid.sites import nearest
-from visionstruct.segment.grid.truth import MaskTruth, checked_truths
+from visionstruct.segment.grid.truth import MaskTruth, checked_truths, numbered
 from visionstruct.segment.objects import measured
 from visionstruct.segment.options import SegmentOptions
-from visionstruct.segment.predictor import AnyPredictor, MaskPredictor, segment
+from visionstruct.segment.predictor import AnyPredictor, Draft, MaskPredictor, segment
 from visionstruct.segment.reports.comparison import ClassMask, class_counts, matched_objects
-from visionstruct.segment.segmentation import Segmentation, Wanted
+from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.training import train
 from visionstruct.segment.weak.truth import boxed_masks
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import job_count
+
+Strokes = Iterable[MaskLike | None] | None
 
 
 @with_parameters
@@ -117,9 +120,13 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     def class_values_(self) -> tuple[int, ...]:
         return tuple(self._fitted_legend)
 
-    def predict(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
-        """A mask per image, at the image's size: boolean or, with `classes`, of class values."""
-        found = (one.labels.read() for one in self.segmentations(images, Wanted()))
+    def predict(self, images: Iterable[ImageLike], strokes: Strokes = None) -> list[np.ndarray]:
+        """A mask per image, at the image's size: boolean or, with `classes`, of class values.
+
+        `strokes` has a label image or None for each: 0 is unpainted, 1 the ground, and 2 and up the
+        classes. A mask obeys its strokes, and is mended around those that contradict the model.
+        """
+        found = (one.labels.read() for one in self.segmentations(images, Wanted(), strokes))
         if not hasattr(self, "classes_"):
             return [labels.astype(bool) for labels in found]
         values = np.array(self.class_values_, np.min_scalar_type(max(self.class_values_)))
@@ -131,11 +138,14 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return [one.confidence.read() / np.float32(255) for one in found if one.confidence]
 
     def predict_objects(
-        self, images: Iterable[ImageLike], pixel_size: float = 1.0
+        self, images: Iterable[ImageLike], pixel_size: float = 1.0, strokes: Strokes = None
     ) -> list[Instances]:
-        """Each image's objects. Those that touch are split if the training masks numbered them."""
+        """Each image's objects. Those that touch are split if the training masks numbered them.
+
+        Of `strokes`, two in one object split it, and one across two objects joins them.
+        """
         check_positive("pixel_size", pixel_size)
-        found = self.segmentations(images, Wanted(objects=True))
+        found = self.segmentations(images, Wanted(objects=True), strokes)
         return [self.instances(one, pixel_size) for one in found]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
@@ -159,7 +169,9 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         pairs = zip(self._masks(given), found, strict=True)
         return object_metrics([matched_objects(*pair) for pair in pairs])
 
-    def segmentations(self, images: Iterable[ImageLike], wanted: Wanted) -> Iterator[Segmentation]:
+    def segmentations(
+        self, images: Iterable[ImageLike], wanted: Wanted, strokes: Strokes = None
+    ) -> Iterator[Segmentation]:
         """For the commands: each image's answer in turn."""
         predictor = self._model.predictor
         current = predictor if isinstance(predictor, MaskPredictor) else None
@@ -171,7 +183,41 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         # A few images start no workers, which leaves a core for a second tile.
         spare = self.jobs == -1 and len(images) < FEW_IMAGES and not self._model.backbone
         threads = min(job_count(self.jobs), TILES_AT_ONCE) if spare else 1
-        return self._stream(partial(segment, predictor, wanted, threads), images, here=large)
+        given = [None] * len(images) if strokes is None else list(strokes)
+        if len(given) != len(images):
+            raise DataError(f"got {len(images)} images, but strokes or None for {len(given)}")
+        painted = list(map(self._painted, given, images))
+        return self._stream(partial(segment, predictor, wanted, threads), images, large, painted)
+
+    def draft(self, image: ImageSource) -> Draft:
+        """For the labelling page: an answer that can be mended again and again."""
+        wanted = Wanted(objects=True, margins=True)
+        (draft,) = self._stream(
+            partial(Draft, self._model.predictor, wanted, 1), self._opened([image]), True
+        )
+        return draft
+
+    def _painted(self, strokes: MaskLike | None, image: ImageSource) -> Packed | None:
+        """As class numbers. A model from strokes knows their values; other classes count from 1."""
+        if strokes is None:
+            return None
+        values = undecided(strokes, negative=False).values()
+        check_stroke_size(image.name, values.shape[::-1], image.size)
+        known = list(getattr(self, "class_values_", (1, 2)))
+        known = known if self.strokes else list(range(1, len(known) + 1))
+        numbers = numbered(values, known)
+        if (unknown := values[(numbers < 0) & (values > 0)]).size:
+            names = getattr(self, "classes_", ("the ground", "the figure"))
+            meanings = ", ".join(f"{v} is {name}" for v, name in zip(known, names, strict=True))
+            raise DataError(
+                f"the strokes of {image.name} hold {value_name(int(unknown[0]))}, but 0 is "
+                f"unpainted, {meanings}"
+            )
+        return Packed(numbers)
+
+    def _uncertainties(self, images: list[ImageSource]) -> list[float]:
+        found = self.segmentations(images, Wanted(expected_score=True))
+        return [1 - (one.expected_score or 0) for one in found]
 
     def instances(self, found: Segmentation, pixel_size: float = 1.0) -> Instances:
         """For the commands: the objects of an answer that has them."""

@@ -17,6 +17,7 @@ from visionstruct.segment.grid.sites import Sites
 RIM_WEIGHTS = (0.0, 0.5, 1.0)
 LEVELS = (0.5, 0.65, 0.8, 0.9)
 SMALLEST_SEED = 0.03  # of its region's largest; a smaller one is noise, and not a second object
+DAB_SLENDERNESS = 2.5  # a dab's squared length over its area, at most; a disc has 1.3
 
 _EIGHT = np.ones((3, 3), bool)
 
@@ -68,6 +69,34 @@ def number_objects(
             numbers[box][own] = len(classes) + (1 if parts is None else parts[own])
             classes += [thing] * (1 if parts is None else int(parts.max()))
     return numbers, classes
+
+
+def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = None) -> np.ndarray:
+    """The objects, numbered anew: one stroke joins those that it crosses, and several split one.
+
+    `seeds` numbers the strokes. A split follows the valleys of `relief`, or else the necks.
+    """
+    from skimage.segmentation import relabel_sequential, watershed
+
+    touched = np.isin(numbers, numbers[seeds > 0]) & (numbers > 0)
+    if touched.any():
+        (box,) = ndimage.find_objects(touched.view(np.uint8))
+        depth = ndimage.distance_transform_edt(np.pad(touched[box], 1))[1:-1, 1:-1]
+        depth *= 1 if relief is None else (relief[box] + 1.0) / 256
+        grown = watershed(-depth, seeds[box], connectivity=2, mask=touched[box])
+        numbers = numbers.copy()
+        numbers[box][grown > 0] = numbers.max() + grown[grown > 0]
+    return relabel_sequential(numbers)[0].astype(np.int32)
+
+
+def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
+    """A number for each stroke or, with `dabs_only`, for each that is about as long as wide."""
+    numbers = ndimage.label(painted, _EIGHT)[0]
+    for number, box in enumerate(ndimage.find_objects(numbers) if dabs_only else (), 1):
+        own = numbers[box] == number
+        if max(own.shape) ** 2 > DAB_SLENDERNESS * own.sum():
+            numbers[box][own] = 0
+    return numbers
 
 
 def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> Instances:

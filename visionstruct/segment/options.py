@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 
 from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
@@ -74,4 +75,11 @@ class ObjectFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class PredictionFiles(ObjectFiles):
+    strokes: Path | None = _output(
+        None,
+        "Label images for the masks to obey: 0 is unpainted, 1 ground, 2 and up the classes.",
+        takes=Path,
+        metavar="DIR",
+        shown="none",
+    )
     confidence: bool = _output(False, "Also write each pixel's chance of being labelled right.")

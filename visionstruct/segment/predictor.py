@@ -1,6 +1,7 @@
 """A trained segmenter, applied to an image one tile at a time."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -15,13 +16,18 @@ from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
 from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.confidence import Calibration, expected_score
+from visionstruct.segment.corrections import LEVELS_PER_LOGIT, Mendable
 from visionstruct.segment.grid.resolution import Resolution, Tile
 from visionstruct.segment.grid.sites import shrunk
-from visionstruct.segment.objects import Watershed, number_objects
+from visionstruct.segment.objects import Watershed, number_objects, seeded, stroke_numbers
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.structured.grid_model import GridModel
 from visionstruct.segment.structured.patches import Describer
 from visionstruct.ssvm.workers import Threads
+
+OLDER_GRID = 128  # on which the masks of the first kind of model are mended
+
+Maps = dict[str, np.ndarray]  # of an image's size, by name
 
 
 @storable("mask-predictor/3", watershed="splitter")
@@ -36,8 +42,8 @@ class MaskPredictor:
     watershed: Watershed | None
     without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
 
-    def segment(self, wanted: Wanted, view: View, threads: int = 1) -> Segmentation:
-        whole: dict[str, np.ndarray] = {}
+    def maps(self, wanted: Wanted, view: View, threads: int = 1) -> Maps:
+        whole: Maps = {}
         tiles, label = list(self.resolution.tiles(view)), partial(self._tile, wanted, view.size)
         # The first tile decodes the image for the rest.
         for tile, maps in zip(
@@ -49,7 +55,7 @@ class MaskPredictor:
                 whole[name][tile.pixels] = values[tile.own_pixels]
         if size := view.image.unzoomed:
             whole = {name: _unzoomed(name, values, size) for name, values in whole.items()}
-        return _finished(whole, wanted, self.things, self.watershed, self.model.classes)
+        return whole
 
     def _tile(self, wanted: Wanted, whole: Size, tile: Tile) -> dict[str, np.ndarray]:
         x0, y0, x1, y1 = tile.view.window or (0, 0, *whole)
@@ -68,6 +74,10 @@ class MaskPredictor:
             if view.image.unfamiliar:
                 confidence = doubted(confidence, 1 / self.model.classes)
             maps["confidence"] = _resized(np.rint(255 * confidence), size)
+        if wanted.margins and logits:
+            shares = np.log(logits.class_probabilities())
+            lead = np.take_along_axis(shares, labels[None], 0)[0] - np.sort(shares, axis=0)[-2]
+            maps["margins"] = _resized(np.clip(LEVELS_PER_LOGIT * lead, 0, 255), size)
         if wanted.objects and logits and self.watershed:
             maps["interiors"] = _resized(self.watershed.interiors(logits.boundaries), size)
         return maps
@@ -90,29 +100,80 @@ class MaskPredictor:
 AnyPredictor = MaskPredictor | FirstMaskPredictor
 
 
-def segment(predictor: AnyPredictor, wanted: Wanted, threads: int, view: View) -> Segmentation:
-    if isinstance(predictor, MaskPredictor):
-        return predictor.segment(wanted, view, threads)
-    return _finished({"labels": predictor.figure(view)}, wanted, (1,), None, 2)
+class Draft:
+    """A model's own answer for one image, which strokes can mend."""
+
+    def __init__(self, predictor: AnyPredictor, wanted: Wanted, threads: int, view: View) -> None:
+        self.wanted, self.view = wanted, view
+        self.current = current = predictor if isinstance(predictor, MaskPredictor) else None
+        if isinstance(predictor, MaskPredictor):
+            self.maps = predictor.maps(wanted, view, threads)
+        else:
+            self.maps = {"labels": predictor.figure(view)}
+        self.things, self.watershed = (
+            (current.things, current.watershed) if current else ((1,), None)
+        )
+
+    @property
+    def mendable(self) -> Mendable:
+        labels, image = self.maps["labels"], self.view.image
+        resolution = self.current.resolution if self.current else Resolution(OLDER_GRID)
+        site = (
+            max(labels.shape) / resolution.grid
+            if resolution.grid
+            else resolution.stride / image.zoom
+        )
+        own = replace(image, size=image.unzoomed or image.size, zoom=1.0, unzoomed=None)
+        margins = self.maps.get("margins", np.broadcast_to(np.uint8(0), labels.shape))
+        return Mendable(View(own), labels, margins, max(site, 1), resolution.object_centric)
+
+    def objects(
+        self,
+        labels: np.ndarray,
+        things: Sequence[int],
+        strokes: np.ndarray | None,
+        right: np.ndarray,
+    ) -> tuple[np.ndarray, list[int]]:
+        """Each pixel's object, and each object's class. `right` is where no stroke mended it."""
+        interiors = self.maps.get("interiors")
+        numbers, classes = number_objects(labels, things, self.watershed, interiors)
+        if strokes is None:
+            return numbers, classes
+        # A stroke that only adds a part to an object does not mark another one.
+        new = 2 * np.bincount(numbers.ravel(), right.ravel()) <= np.bincount(numbers.ravel())
+        telling = right | new[numbers]
+        for thing in things:
+            seeds = stroke_numbers(strokes == thing)
+            numbers = seeded(numbers, seeds * np.isin(seeds, seeds[telling]), interiors)
+        firsts = np.unique(np.append(0, numbers), return_index=True)[1][1:] - 1
+        return numbers, labels.ravel()[firsts].tolist()
+
+    def finished(self, strokes: np.ndarray | None = None) -> Segmentation:
+        maps = {k: v for k, v in self.maps.items() if k not in ("interiors", "margins")}
+        if strokes is not None:
+            maps["labels"] = self.mendable.mended(strokes)
+        right = maps["labels"] == self.maps["labels"]
+        if strokes is not None and "confidence" in maps:  # nothing calibrates a mended pixel
+            kept = np.where(right, maps["confidence"], 128)
+            maps["confidence"] = np.where(strokes >= 0, 255, kept).astype(np.uint8)
+        classes, score = list[int](), None
+        if self.wanted.objects:
+            maps["objects"], classes = self.objects(maps["labels"], self.things, strokes, right)
+        if self.current and "confidence" in maps:
+            score = expected_score(maps["labels"], maps["confidence"], self.current.model.classes)
+        if not self.wanted.confidence:
+            maps.pop("confidence", None)
+        packed = {name: Packed(values) for name, values in maps.items()}
+        return Segmentation(**packed, object_classes=tuple(classes), expected_score=score)
 
 
-def _finished(
-    whole: dict[str, np.ndarray],
-    wanted: Wanted,
-    things: tuple[int, ...],
-    watershed: Watershed | None,
-    count: int,
+def segment(
+    predictor: AnyPredictor, wanted: Wanted, threads: int, job: tuple[View, Packed | None]
 ) -> Segmentation:
-    classes, interiors = list[int](), whole.pop("interiors", None)
-    if wanted.objects:
-        whole["objects"], classes = number_objects(whole["labels"], things, watershed, interiors)
-    score = None
-    if "confidence" in whole:
-        score = expected_score(whole["labels"], whole["confidence"], count)
-    if not wanted.confidence:
-        whole.pop("confidence", None)
-    packed = {name: Packed(values) for name, values in whole.items()}
-    return Segmentation(**packed, object_classes=tuple(classes), expected_score=score)
+    """The job's strokes hold class numbers."""
+    view, strokes = job
+    draft = Draft(predictor, wanted._replace(margins=bool(strokes)), threads, view)
+    return draft.finished(strokes.read() if strokes else None)
 
 
 def _unzoomed(name: str, values: np.ndarray, size: Size) -> np.ndarray:

@@ -13,6 +13,7 @@ class Wanted(NamedTuple):
     confidence: bool = False
     objects: bool = False
     expected_score: bool = False  # where the model has one
+    margins: bool = False  # for mending
 
 
 class Packed:

@@ -7,6 +7,7 @@ from visionstruct.segment.options import ObjectFiles, PredictionFiles, SegmentOp
 
 if TYPE_CHECKING:
     from visionstruct.segment.commands import SegmentCommands
+    from visionstruct.segment.editor import MaskEditor
     from visionstruct.segment.estimator import Segmenter
 
 
@@ -22,11 +23,18 @@ def _commands() -> "SegmentCommands":
     return SegmentCommands()
 
 
+def _editor() -> type["MaskEditor"]:
+    from visionstruct.segment.editor import MaskEditor
+
+    return MaskEditor
+
+
 TASK = Task(
     "segment",
     "Figure against ground, or one of several classes, for every pixel.",
     _estimator,
     _commands,
+    _editor,
     SegmentOptions,
     predict_flags=PredictionFiles,
     evaluate_flags=ObjectFiles,

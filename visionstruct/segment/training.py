@@ -29,6 +29,7 @@ HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
 COARSEST_KERNEL_GRID = 8
 DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
 USUAL_ASPECT = 0.75
+WHOLE = 8  # masks among strokes, from which the larger networks are worth their time
 LEAD = 0.015  # in the IoU of a trial, that a rival resolution must gain
 STROKE_LEAD = 0.1  # the same for a coarser one: strokes avoid the boundaries that it would lose
 
@@ -41,14 +42,26 @@ def train(
     histograms: bool,
 ) -> Trained[AnyPredictor]:
     examples = [example for example in examples if example.truth.present]
-    resolution = _resolution(tuner, options, examples, len(legend), histograms)
+    earlier = tuner.earlier.predictor if tuner.earlier else None
+    earlier = earlier if isinstance(earlier, MaskPredictor) else None
+    if options.strokes and sum(e.truth.whole for e in examples) >= max(len(examples) / 2, WHOLE):
+        options = replace(options, strokes=False)  # the few strokes are masks with much void
+    resolution = (
+        earlier.resolution
+        if earlier
+        else _resolution(tuner, options, examples, len(legend), histograms)
+    )
     backbone = tuner.workspace.backbone is not None
     pipeline = choose_pipeline(options, resolution, len(legend), histograms, backbone)
-    patches = fit_patches(tuner, pipeline, examples, resolution, len(legend))
+    patches = fit_patches(
+        tuner, pipeline, examples, resolution, len(legend), earlier and earlier.describer
+    )
     mean = mean_mask(example.truth.labels() for example in examples)
     learner = MaskLearner(
         tuner, options, pipeline, patches, fit_terms(tuner, options, patches), mean
     )
+    if earlier and earlier.model.classes == len(legend) and not earlier.model.unaries:
+        learner.start = earlier.model.w
     if pipeline.class_weight is None:
         learner.choose_class_weight(examples)
     model, fit = tuner.fit(NAME, learner, examples)
@@ -72,7 +85,7 @@ def train(
         things,
         calibration,
         watershed,
-        learner.without_pairwise(examples, fit.C),
+        None if earlier else learner.without_pairwise(examples, fit.C),
     )
     names = list(legend.values())
     doubts = doubted_masks(patches, names) if pipeline.network and not pipeline.complete else ()

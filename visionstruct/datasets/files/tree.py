@@ -16,7 +16,8 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".gif", ".webp"}
     | {".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dcm", ".dicom"}
 )
-_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin"}
+PAGE_FOLDER = "visionstruct-labels"  # where the labelling page writes; it has a reader of its own
+_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", PAGE_FOLDER}
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",

@@ -30,6 +30,10 @@ from visionstruct.errors import DataError
 Job = TaskName | Literal["tags"]
 
 
+class NoLabels(DataError):
+    """The folder holds images, and nothing that looks like their labels."""
+
+
 @dataclass(frozen=True)
 class Format:
     name: str  # as messages call it
@@ -101,9 +105,10 @@ def find_listing(job: Job, sources: Sources) -> Listing:
         raise DataError(
             f"{place} has no labels that can be read: {'; '.join(untaken + sources.notes)}"
         )
-    raise DataError(
+    raise NoLabels(
         f"{place} holds no {', '.join(names)} or {last} for these images; "
-        f"--images and {flag} say where each are{''.join(f'; {n}' for n in sources.notes)}"
+        f"--images and {flag} say where each are, and the command label makes labels"
+        f"{''.join(f'; {n}' for n in sources.notes)}"
     )
 
 

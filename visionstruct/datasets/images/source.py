@@ -88,6 +88,13 @@ class ImageSource:
             return self.read(size) / np.float32(255)
         return self._scaled(size or self.size)
 
+    def values(self) -> np.ndarray:
+        """(height, width, channels) as the file has them, whatever a model makes of them."""
+        plain = replace(self, intensities=None, adjustment=None)
+        if self.bands.is_photo and not isinstance(self.content, np.ndarray) and not self.stack:
+            return plain.read()[..., : self.bands.opaque]
+        return _window(self._values(), self._region)[..., : self.bands.opaque]
+
     def _scaled(self, size: Size) -> np.ndarray:
         assert self.intensities
         values = _window(self._values(), self._region)

@@ -29,6 +29,10 @@ class WholeMask(Mask):
         values = self.mask.values()
         return np.select([values < 0, values == 0], [-1, self.ground], self.figure).astype(np.int32)
 
+    def instances(self) -> np.ndarray | None:
+        values = self.mask.values()
+        return values.clip(0).astype(np.int32) if len(np.unique(values[values > 0])) > 1 else None
+
 
 def as_whole(mask: Mask, convention: MaskConvention, painted: Iterable[int], name: object) -> Mask:
     values = sorted(set(painted) - set(convention.void))

@@ -21,8 +21,12 @@ HEADER_SEARCH_ROWS = 20
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table. Strings are names and stay text, so pass numbers as numbers."""
+    write_output(path, csv_bytes(header, rows))
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     content = _encoded([header, *rows])
-    write_output(path, content if content.isascii() else codecs.BOM_UTF8 + content)
+    return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
 class GrowingTable:

@@ -107,10 +107,12 @@ class CrossFitting:
         self.folds = _folds(examples, self.counts, seed)
         self.gists: Sequence[np.ndarray | None] = [None] * len(examples)
 
-    def fit(self) -> tuple[Cascade, list[np.ndarray]]:
-        """The cascade, and each example's logits."""
-        gist = self._fit_gist() if self.pipeline.gist else None
-        features = self._fit_features()
+    def fit(self, earlier: Cascade | None = None) -> tuple[Cascade, list[np.ndarray]]:
+        """The cascade, and each example's logits. Of an `earlier` one only the features are kept,
+        since its networks have seen the images that these must not."""
+        gist = self._fit_gist(earlier and earlier.gist) if self.pipeline.gist else None
+        alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
+        features = earlier.features if earlier and alike else self._fit_features()
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
         stages, weights, blended = [], list[float](), list[np.ndarray]()
         for stage in range(1, self.network.stages + 1):
@@ -167,10 +169,10 @@ class CrossFitting:
             self.workspace.progress.note("using position, which helps on held-out images")
         return either[helps]
 
-    def _fit_gist(self) -> Gist:
-        views = views_of(self.examples)
-        descriptor = self.workspace.fit_features(fit_descriptor, (), views, self.seed)
-        vectors = np.array(self.workspace.map("describing the scenes", descriptor, views))
+    def _fit_gist(self, earlier: Gist | None) -> Gist:
+        views, fit = views_of(self.examples), self.workspace.fit_features
+        descriptor = earlier.descriptor if earlier else fit(fit_descriptor, (), views, self.seed)
+        vectors = np.array(self.workspace.store(descriptor, views))
         shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
         groups = [example.group for example in self.examples]
         regression, left_out = fit_regression(vectors, np.sqrt(shares), groups)

@@ -39,6 +39,9 @@ class Sites:
         instances, choices = (a if a is None else a[place] for a in (self.instances, self.choices))
         return Sites(self.labels[place], self.boundaries[:, *place], instances, choices)
 
+    def unnumbered(self) -> "Sites":
+        return replace(self, boundaries=self.boundaries[:1], instances=None)
+
     def flipped(self) -> "Sites":
         mirrored = self.part((slice(None), slice(None, None, -1)))
         return replace(mirrored, labels=mirrored.labels.copy())

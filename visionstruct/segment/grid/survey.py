@@ -14,7 +14,7 @@ from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.grid.truth import MaskTruth
 
 SURVEYED_MASKS = 40
-SURVEYED_PIXELS = 30_000_000
+SURVEYED_PIXELS = 20_000_000  # each counts once for each class of its mask
 ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
 GRIDS = (48, 64, 96, 128, 160)
 FINEST_SCENE = Resolution(GRIDS[-1])
@@ -55,7 +55,7 @@ def choose_resolution(
     if chosen.grid:  # it has the filters of tiles too
         return [chosen], reason
     scene = next((one for one in map(Resolution, GRIDS) if kept(one) >= ENOUGH), FINEST_SCENE)
-    wider = [Resolution(None, 2 * chosen.stride)] * (longest >= 4 * chosen.stride * FEWEST_SITES)
+    wider = [Resolution(None, n) for n in [2 * chosen.stride] if longest >= 2 * n * FEWEST_SITES]
     return [chosen, *(one for one in (*wider, scene) if kept(one) >= WORTH_TRYING)], reason
 
 
@@ -67,9 +67,11 @@ def are_object_centric(masks: list[tuple[View, np.ndarray]], classes: int) -> bo
 def _some_masks(examples: Sequence[Example[MaskTruth]]) -> list[tuple[View, np.ndarray]]:
     telling = [example for example in examples if len(example.truth.present) > 1] or examples
     masks, pixels = [], 0
-    for example in telling[:: len(telling) // SURVEYED_MASKS + 1]:
+    for number in np.random.default_rng(0).permutation(len(telling))[:SURVEYED_MASKS]:
+        example = telling[number]
         masks.append((example.view, example.truth.labels()))
-        if (pixels := pixels + masks[-1][1].size) > SURVEYED_PIXELS:
+        pixels += masks[-1][1].size * len(example.truth.present)
+        if pixels > SURVEYED_PIXELS and len(masks) > 2:
             break
     return masks
 

@@ -20,6 +20,7 @@ class MaskTruth:
     values: tuple[int, ...] | None  # each class's value in the mask; None for figure and ground
     present: frozenset[int]  # the classes that it holds
     digest: int
+    whole: bool = True  # whether most of its pixels are labelled
 
     def labels(self) -> np.ndarray:
         if self.values:
@@ -40,7 +41,7 @@ def checked_truths(
     images: Sequence[ImageSource], masks: Sequence[Mask], by_class: bool
 ) -> tuple[list[MaskTruth], dict[int, str]]:
     """Also gives the name of each class that the masks hold, by its value."""
-    held, digests = [], []
+    held, digests, whole = [], [], []
     for image, mask in zip(images, masks, strict=True):
         labels = mask.labels() if by_class else mask.read()
         if not same_aspect(labels.shape[::-1], image.size):
@@ -50,6 +51,7 @@ def checked_truths(
             )
         changes = np.append(True, labels.ravel()[1:] != labels.ravel()[:-1])  # spares a long sort
         held.append(set(labels.ravel()[changes].tolist()))
+        whole.append(bool(np.mean(labels < 0 if by_class else labels == VOID) < 0.5))
         digests.append(zlib.crc32(mask.values().tobytes(), zlib.crc32(labels.tobytes())))
     names, found = (
         masks[0].legend if by_class else {0: "background", 1: "foreground"},
@@ -61,4 +63,4 @@ def checked_truths(
         raise DataError(f"the masks hold one class or none: {only}")
     values = tuple(legend) if by_class else None
     present = [frozenset(n for n, value in enumerate(legend) if value in own) for own in held]
-    return list(map(MaskTruth, masks, repeat(values), present, digests)), legend
+    return list(map(MaskTruth, masks, repeat(values), present, digests, whole)), legend

@@ -9,6 +9,7 @@ from visionstruct.learning.examples import Example
 from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites, nearest, shrunk
 from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.segment.objects import number_objects
 from visionstruct.segment.weak.truth import strokes_on_sites
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
@@ -44,14 +45,21 @@ def training_windows(
         weights = thinning(np.array(counts), budget, seed)
     # Masks that Python callers mix may number the objects of only some images.
     numbered = all(example.truth.mask.convention.numbered for example in examples)
+    if not (strokes or numbered) and not all(example.truth.whole for example in examples):
+        whole = [example.truth.mask for example in examples if example.truth.whole]
+        numbered = any(mask.instances() is not None for mask in whole)
     windows, known = [], None
     for (example, view, place), weight in zip(everything, weights, strict=True):
         if not weight:
             continue
         if example is not known:
             known, labels = example, on_sites(example)
-            instances = example.truth.mask.instances() if numbered else None
-            instances = None if instances is None else nearest(instances, labels.shape)
+            wanted = numbered or (strokes and example.truth.whole)
+            instances = example.truth.mask.instances() if wanted else None
+            if instances is not None:
+                instances = nearest(instances, labels.shape)
+            elif numbered:
+                instances = number_objects(labels, range(1, classes))[0]
         sites = Sites.of(labels[place], None if instances is None else instances[place])
         if sites.counts(classes).any():
             windows.append(

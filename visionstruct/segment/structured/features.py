@@ -36,6 +36,7 @@ def fit_patches(
     examples: Sequence[Example[MaskTruth]],
     resolution: Resolution,
     classes: int,
+    earlier: Describer | None = None,
 ) -> Patches:
     workspace, seed = tuner.workspace, tuner.settings.seed
     windows = training_windows(examples, resolution, classes, seed, pipeline.sparse)
@@ -43,6 +44,8 @@ def fit_patches(
         raise DataError(f"the masks hold one class with {resolution.describe()}; see --grid")
     if pipeline.complete:
         windows = completed(tuner, windows, examples, resolution, classes)
+    if any(window.truth.instances is None for window in windows):
+        windows = [w.with_truth(w.truth.unnumbered()) for w in windows]
     if pipeline.mirror:
         windows = with_mirrors(windows, Sites.flipped)
     views = workspace.prepared(views_of(windows))
@@ -56,9 +59,8 @@ def fit_patches(
             (w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in windows
         ]
         recipe = "cascade", workspace.backbone, known, classes, pipeline.classifier, seed
-        describer, scores = fit_once(
-            recipe, CrossFitting(workspace, windows, classes, pipeline, seed).fit
-        )
+        fit = CrossFitting(workspace, windows, classes, pipeline, seed).fit
+        describer, scores = fit(earlier) if isinstance(earlier, Cascade) else fit_once(recipe, fit)
     patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=True)]
     return Patches(patches, resolution, describer, classes, seed)
 

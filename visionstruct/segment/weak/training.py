@@ -11,6 +11,7 @@ from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.survey import SURVEYED_MASKS, are_object_centric
 from visionstruct.segment.grid.truth import MaskTruth, numbered
+from visionstruct.segment.objects import number_objects, seeded, stroke_numbers
 from visionstruct.segment.weak.completion import Completion
 from visionstruct.segment.weak.hints import Hints, box_hints
 from visionstruct.segment.weak.truth import BoxedMask, strokes_on_sites
@@ -62,7 +63,21 @@ def completed(
     found = completion.run(tuner.workspace, hinted)
     if found is None:
         return list(windows)
+    if hinted[0].truth.boxes is None:
+        found = _with_objects([window.truth for window in windows], found)
     return [replace(window, truth=sites) for window, sites in zip(windows, found, strict=True)]
+
+
+def _with_objects(drawn: Sequence[Sites], found: list[Sites]) -> list[Sites]:
+    """Numbers them, if a whole mask does, or if separate dabs show that some of them touch."""
+    instances, taught = [], False
+    for own, sites in zip(drawn, found, strict=True):
+        regions = number_objects(sites.labels, range(1, sites.labels.max() + 1))[0]
+        split = seeded(regions, stroke_numbers(own.labels > 0, dabs_only=True))
+        given = own.instances if own.instances is not None and own.instances.any() else None
+        instances.append(split if given is None else given)
+        taught |= given is not None or split.max() > regions.max()
+    return list(map(Sites.of, (sites.labels for sites in found), instances)) if taught else found
 
 
 def _hints(window: Example[Sites], truth: MaskTruth) -> Hints:

@@ -1,0 +1,90 @@
+import http.client
+import json
+import os
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import pytest
+from PIL import Image
+
+
+class Server:
+    """The real command, in a process of its own."""
+
+    def __init__(self, *arguments, port=0):
+        line = [sys.executable, "-m", "visionstruct", *map(str, arguments), "--port", str(port)]
+        self.process = subprocess.Popen(line, stdout=subprocess.PIPE, text=True)
+        self.url = self.process.stdout.readline().strip()
+        parts = urlsplit(self.url)
+        self.port, self.token = parts.port, parts.query.removeprefix("token=")
+
+    def request(self, path, body=None, token=True, **headers):
+        headers |= {"Authorization": f"Bearer {self.token}"} if token else {}
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
+        connection.request("GET" if body is None else "POST", path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+
+    def call(self, name, expected=200, **given):
+        status, content = self.request(f"/api/{name}", json.dumps(given))
+        assert status == expected, content
+        return json.loads(content)
+
+    def edit(self, image, expected=200, **given):
+        name = self.call("about")["names"][image]
+        return self.call("edit", expected, images=[image], names=[name], **given)
+
+    def until(self, reached):
+        deadline = time.monotonic() + 600
+        while not reached(state := self.call("state")):
+            assert time.monotonic() < deadline and not state["error"], state
+            time.sleep(0.1)
+        return state
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def run(*arguments, **more):
+        started.append(Server(*arguments, **more))
+        return started[-1]
+
+    yield run
+    for server in started:
+        server.process.terminate()
+        server.process.wait()
+
+
+@pytest.fixture
+def folder_of(tmp_path):
+    def write(images, names=None):
+        (tmp_path / "pictures").mkdir()
+        for n, image in enumerate(images):
+            Image.fromarray(image).save(tmp_path / "pictures" / (names or {}).get(n, f"{n:02}.png"))
+        return tmp_path / "pictures"
+
+    return write
+
+
+@pytest.fixture
+def page(require, request):
+    """A page in Chromium, that must raise no error. VISIONSTRUCT_SCREENSHOTS names a folder."""
+    chromium = require(program="chromium")
+    with require("playwright.sync_api").sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        page, errors = browser.new_context(viewport={"width": 1280, "height": 800}).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.set_default_timeout(int(os.environ.get("VISIONSTRUCT_PATIENCE", 300)) * 1000)
+        folder = os.environ.get("VISIONSTRUCT_SCREENSHOTS")
+        page.shoot = lambda name: folder and page.screenshot(path=f"{folder}/{name}.png")
+        yield page
+        page.shoot(request.node.name)
+        browser.close()
+    assert not errors

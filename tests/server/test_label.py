@@ -1,0 +1,133 @@
+"""The labelling server: who gets in, and what ends up on disk."""
+
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from segment_scenes import fields
+from tiny_data import examples
+
+from visionstruct import load
+from visionstruct.datasets.loading import open_data
+
+STROKE = {"kind": "stroke", "radius": 1, "points": [[5, 5], [15, 5]]}
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if "visionstruct-labels" not in file.parts)
+    return {file: file.read_bytes() for file in files if file.is_file()}
+
+
+def test_only_the_token_from_this_machine_gets_in(start, folder_of, command):
+    folder = folder_of(examples("segment")[0][:2])
+    (folder / "broken.png").write_text("no picture")
+    server = start("segment", "label", folder, "--no-browser")
+    assert server.url.startswith("http://127.0.0.1:")
+    for path in "/", "/static/page.js", "/thumbnail/0":
+        assert (
+            server.request(path)[0]
+            == server.request(f"{path}?token={server.token}", token=False)[0]
+            == 200
+        )
+        assert (
+            server.request(path, token=False)[0]
+            == server.request(f"{path}?token=%C3%A9", token=False)[0]
+            == 401
+        )
+        assert server.request(path, Host="example.invalid")[0] == 403
+        assert server.request(path, Origin="http://127.0.0.1:1")[0] == 403
+    for path in "/static/../label.py", "/report/..%2Fsettings.json", "/thumbnail/9":
+        assert server.request(path)[0] == 404
+    assert server.request("/api/edit", b"", **{"Content-Length": "3000000"})[0] == 413
+    for body in "", "[1]", '{"images": [0]}':
+        assert server.request("/api/edit", body)[0] == 400
+    assert "radius" in server.edit(0, 400, **STROKE | {"value": 1, "radius": 1e9})["error"]
+    assert "no class 3" in server.edit(0, 409, **STROKE, value=3)["error"]
+    assert "broken.png" in server.call("labels", images=[2])[0]["fault"]
+    assert "is open in another" in command("segment", "label", folder, "--no-browser").err
+
+
+def test_an_edit_that_cannot_be_written_is_reported_and_can_be_sent_again(start, folder_of):
+    folder = folder_of(examples("segment")[0][:1])
+    server, strokes = (
+        start("segment", "label", folder, "--no-browser"),
+        folder / "visionstruct-labels/segment/strokes",
+    )
+    (strokes / "00.png.png").mkdir(parents=True)
+    assert "00.png.png" in server.edit(0, 507, **STROKE, value=2)["error"]
+    assert not np.any(Image.open(io.BytesIO(server.request("/overlay/0/0/0/0")[1])).getchannel("A"))
+    (strokes / "00.png.png").rmdir()
+    server.edit(0, **STROKE, value=2)
+    assert np.array(Image.open(strokes / "00.png.png"))[5, 10] == 2
+
+
+@pytest.mark.parametrize("task", ["segment", "localize", "classify"])
+def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
+    task, start, folders, tmp_path
+):
+    folder = shutil.copytree(folders[task] / "train", tmp_path / "data")
+    before, old = contents(folder), open_data(task, folder).for_training().samples
+    server = start(task, "label", folder, "--no-browser")
+    server.call("set_options", features="classic", learning=False, objects=False)
+    assert server.call("state")["states"] == "d" * len(old)
+    (shown,) = server.call("labels", images=[0])
+    if task == "segment":
+        server.edit(0, **STROKE, value=2)
+    elif task == "localize":
+        assert [one["box"] for one in shown["boxes"]] == old[0].objects.boxes.tolist()
+        server.edit(0, before=shown["boxes"], boxes=shown["boxes"][1:], done=True)
+        stale = server.edit(0, 409, before=shown["boxes"], boxes=shown["boxes"], done=True)
+        assert "changed elsewhere" in stale["error"]
+    else:
+        server.edit(0, labels=[["7"]])
+        server.call("set_class", place=2, name="seven")
+    first, *rest = open_data(task, folder).for_training().samples
+    assert contents(folder) == before
+    if task == "segment":
+        changed = first.mask.read() != old[0].mask.read()
+        assert changed[5, 10] and not changed[8:].any()
+        assert np.array_equal([s.mask.read() for s in rest], [s.mask.read() for s in old[1:]])
+    elif task == "localize":
+        assert np.array_equal(first.objects.boxes, old[0].objects.boxes[1:])
+        assert [s.objects.labels for s in rest] == [s.objects.labels for s in old[1:]]
+    else:
+        assert (first.label, rest[0].label, rest[-1].label) == ("seven", "0", "seven")
+
+
+def test_train_reads_strokes_of_several_named_classes_with_no_flag(
+    start, folder_of, command, tmp_path
+):
+    images, masks = fields()
+    folder = folder_of(images[:4])
+    server = start("segment", "label", folder, "--no-browser")
+    server.call("set_options", features="classic", learning=False, objects=False)
+    values = np.unique(masks[:3]).tolist()
+    for place, value in enumerate(values):
+        server.call("set_class", place=place, name=f"field {value}")
+    for image, mask in enumerate(masks[:3]):
+        for y in range(3, len(mask), 9):
+            for x in range(3, len(mask.T), 9):
+                dab = {"kind": "stroke", "radius": 1, "points": [[x, y]]}
+                server.edit(image, **dab, value=values.index(mask[y, x]) + 1)
+    assert command("segment", "train", folder, "--model", tmp_path / "m").status == 0
+    model = load(tmp_path / "m")
+    assert (model.classes_, model.training_.images) == (tuple(f"field {v}" for v in values), 3)
+    assert np.mean(np.take(values, model.predict(images[3:4])[0] - 1) == masks[3]) > 0.8
+
+
+def test_tags_and_failed_training_leave_the_page_usable(start, folder_of, command, tmp_path):
+    folder = folder_of(examples("classify")[0][:6])
+    server = start("classify", "label", folder, "--no-browser", "--tags")
+    server.call("train")
+    assert "no usable images" in server.until(lambda s: s["full"]["status"])["full"]["lines"][-1]
+    for name in "a", "b":
+        server.call("set_class", place=9, name=name)
+    assert "semicolon" in server.call("set_class", 400, place=9, name="a;b")["error"]
+    for image, tags in enumerate([["b", "a"], []]):
+        server.edit(image, labels=[tags])
+    assert [one.tags for one in open_data("classify", folder).for_training().samples] == [
+        ("a", "b"),
+        (),
+    ]

@@ -1,0 +1,48 @@
+"""Running `label` and `serve`."""
+
+import sys
+import threading
+import warnings
+import webbrowser
+from pathlib import Path
+
+from visionstruct.cli.commands import ModelOptions
+from visionstruct.cli.terminal import note, say
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.errors import DataError
+from visionstruct.learning.task import Task
+
+
+def label(
+    task: Task,
+    folder: Path,
+    path: Path | None,
+    port: int | None,
+    browser: bool,
+    existing: bool,
+    reading: ReadOptions,
+) -> None:
+    from visionstruct.server.label import label
+
+    if not folder.is_dir():
+        raise DataError(f"{folder} is no folder")
+    model = None
+    if path:
+        from visionstruct.cli.actions import as_trained, open_model
+
+        model = open_model(task, path, ModelOptions(jobs=1))
+        reading = as_trained(reading, model)
+
+    def announce(url: str) -> None:
+        _announce(url)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    label(task, folder, reading, existing, model, port, announce)
+
+
+def _announce(url: str) -> None:
+    say(url)
+    sys.stdout.flush()
+    note("Ctrl-C stops the server")
+    warnings.filterwarnings("ignore", ".*unlike all the training images")  # each answer says so

@@ -1,0 +1,113 @@
+"""A folder in which the page has labelled. Its labels stand in for older ones, image by image."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from visionstruct.datasets.boxes.sets import BoxSet
+from visionstruct.datasets.files.tree import split_of
+from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.registry import Job, NoLabels, find_listing
+from visionstruct.datasets.formats.sources import Sources
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.labelling import boxes, classes, masks
+from visionstruct.datasets.labelling.folder import LabelFolder, Settings, State
+from visionstruct.datasets.loading import Data
+from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.oddities import Oddities
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.records import Sample, TaskName
+
+_STORES: dict[str, Any] = {"classify": classes, "segment": masks, "localize": boxes}
+
+
+class LabelledData(Data):
+    def __init__(self, task: TaskName, root: Path, settings: Settings, given: ReadOptions) -> None:
+        self.folder, self.settings, self._store = LabelFolder(root, task), settings, _STORES[task]
+        self.task = task
+        self.reread()
+        stored = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.reading.items()}
+        super().__init__(task, root, ReadOptions(**stored, skip_bad=given.skip_bad))
+        self._has_masks = any(e.masks or e.drawing for e in self.older.values()) and self._has_masks
+
+    def reread(self) -> None:
+        self.own: dict[str, State] = self._store.states(self.folder)
+
+    def state(self, name: str) -> State | None:
+        if name in self.own or name not in self.older:
+            return self.own.get(name)
+        return "started" if self._options.strokes else "done"
+
+    def teaches(self, name: str) -> bool:
+        return self.state(name) in (("done", "started") if self.task == "segment" else ("done",))
+
+    def image(self, name: str) -> ImageSource:
+        if name in self.older and name not in self.own:
+            return self.sample(name).image
+        return self._image(Entry(self.images[name], None), Oddities(), None)
+
+    def sample(self, name: str, image: ImageSource | None = None) -> Sample:
+        """Of an image that has labels."""
+        if name in self.own:
+            return self._store.read(self.folder, self.settings, image or self.image(name))
+        return self._sample(self.older[name], BoxSet(self._job), Oddities())
+
+    def older_classes(self) -> list[str]:
+        """Those that show without reading every label."""
+        if self.task == "segment" and self.older:
+            mask = (
+                super()._sample(next(iter(self.older.values())), BoxSet("segment"), Oddities()).mask
+            )
+            return list(mask.legend.values()) if isinstance(mask, Mask) else []
+        found = ((entry.label, *(entry.tags or ())) for entry in self.older.values())
+        return sorted({name for names in found for name in names if name})
+
+    @cached_property
+    def notes(self) -> list[str]:
+        drafts = sum(not self.teaches(name) for name in self.own)
+        lost = sorted(self.own.keys() - self.images.keys())
+        return [
+            *super().notes,
+            *[f"images whose boxes were not accepted, left out: {drafts}"] * bool(drafts),
+            *(f"labels whose image is gone: {len(lost)} (first: {name})" for name in lost[:1]),
+        ]
+
+    def _find_listing(self, job: Job, sources: Sources) -> Listing:
+        older = self._older_listing(job, sources)
+        self.older = {e.image.name: e for e in older.entries if not e.unlabelled} if older else {}
+        listed = [entry.image for entry in older.entries] if older else []
+        # Beside masks, only the listing can tell which pictures are images.
+        masked = older and any(entry.masks for entry in older.entries)
+        files = listed if masked else [*listed, *sources.photographs]
+        self.images = {file.name: file for file in sorted(files, key=lambda file: file.name)}
+        self.splits_of = {name: split_of(file.folders) for name, file in self.images.items()}
+        self.splits_of |= {name: entry.split for name, entry in self.older.items()}
+        usual = "train" if any(self.splits_of.values()) else None
+        entries = [
+            Entry(file, self.splits_of[name] or usual) if name in self.own else self.older[name]
+            for name, file in self.images.items()
+            if self.teaches(name)
+        ]
+        if older and self.older:
+            return replace(older, name=f"the labelling page, over {older.name}", entries=entries)
+        return Listing("the labelling page", entries)
+
+    def _older_listing(self, job: Job, sources: Sources) -> Listing | None:
+        try:
+            listing = find_listing(job, sources) if self.settings.existing else None
+        except NoLabels:
+            return None
+        if listing and job == "classify":  # one folder of images is no class, nor are boxes
+            return listing if len({entry.label for entry in listing.entries} - {None}) > 1 else None
+        return listing
+
+    @cached_property
+    def _mask_entries(self) -> list[Entry]:
+        return list(self.older.values())
+
+    def _sample(self, entry: Entry, boxes: BoxSet, oddities: Oddities) -> Sample:
+        if entry.image.name in self.own:
+            return self.sample(entry.image.name)
+        sample = super()._sample(entry, boxes, oddities)
+        return self._store.adopted(self._tagged(sample), self.settings)

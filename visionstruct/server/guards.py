@@ -1,0 +1,130 @@
+"""Serving on this machine, to whoever has the token and to no other page in their browser."""
+
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from visionstruct.errors import OptionError, VisionStructError
+from visionstruct.learning.editor import Conflict
+
+LOOPBACK = "127.0.0.1"
+FIRST_PORT, PORTS = 8765, 20  # the same port again lets a page find its unsent edits
+_OWN_NAMES = (LOOPBACK, "localhost", "::1")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    """The token comes in the URL, in a cookie that the first page sets, or as a bearer token."""
+
+    def __init__(self, app: ASGIApp, token: str, port: int, local: bool) -> None:
+        self.app, self.token, self.local, self.cookie = app, token, local, f"visionstruct-{port}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                if not refusal and request.url.path == "/":
+                    cookie = f"{self.cookie}={self.token}; Path=/; HttpOnly; SameSite=Strict"
+                    headers.append("Set-Cookie", cookie)
+            await send(message)
+
+        refusal = self._refusal(request)
+        await (refusal or self.app)(scope, receive, marked)
+
+    def _refusal(self, request: Request) -> Response | None:
+        host, name = request.headers.get("host", ""), None
+        with suppress(ValueError):
+            name = urlsplit(f"//{host}").hostname
+        if self.local and name not in _OWN_NAMES:  # a name that was pointed at this machine
+            return failure(403, "the Host header does not name this machine")
+        if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+            return failure(403, "the request comes from another site")
+        offered = (
+            request.query_params.get("token", ""),
+            request.cookies.get(self.cookie, ""),
+            request.headers.get("authorization", "").removeprefix("Bearer "),
+        )
+        if not any(secrets.compare_digest(one.encode(), self.token.encode()) for one in offered):
+            return failure(
+                401, "the token is missing or wrong; use the URL that the command printed"
+            )
+        return None
+
+
+def failure(status: int, cause: str) -> Response:
+    return JSONResponse({"error": cause.encode(errors="replace").decode()}, status)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"the request is over {limit / 1e6:g} MB")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def _explained(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return failure(error.status_code, error.detail)
+    if isinstance(error, OSError):
+        return failure(507, f"{error.filename}: {error.strerror}")
+    return failure(409 if isinstance(error, Conflict) else 400, str(error))
+
+
+def run_server(
+    routes: Sequence[BaseRoute],
+    announce: Callable[[str], None],
+    port: int | None,
+    host: str = LOOPBACK,
+    token: str | None = None,
+) -> None:
+    """Until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
+    token = token or secrets.token_urlsafe(24)
+    handlers = dict.fromkeys((HTTPException, OSError, VisionStructError), _explained)
+    app = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+    with _listener(host, port) as listener, suppress(KeyboardInterrupt):
+        port = listener.getsockname()[1]
+        guarded = Guard(app, token, port, host in _OWN_NAMES)
+        config = uvicorn.Config(
+            guarded, ws="none", lifespan="off", log_level="error", timeout_graceful_shutdown=2
+        )
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listener(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for number in range(FIRST_PORT, FIRST_PORT + PORTS) if port is None else [port]:
+        try:
+            listener = socket.create_server((host, number), family=family)
+        except (OSError, OverflowError) as error:
+            cause = error
+        else:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise OptionError(f"cannot listen on {host}:{number}: {cause}; give another --port")

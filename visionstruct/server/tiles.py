@@ -1,0 +1,64 @@
+"""Pictures for the page, a tile at a time, so that an image of any size pans smoothly."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from visionstruct.datasets.images.bands import Bands
+from visionstruct.datasets.images.intensities import as_three
+from visionstruct.datasets.images.ranges import displayable
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.errors import DataError
+
+TILE, THUMBNAIL = 512, 224  # pixels
+FILL, OUTLINE, STROKE = 70, 255, 255  # opacities
+
+Place = tuple[int, int, int]  # the number of halvings, then the column and the row
+
+
+def image_tile(
+    values: np.ndarray, bands: Bands, place: Place, channels: Sequence[int], low: float, high: float
+) -> bytes:
+    """`low` and `high` are the shares of each channel's usual range to show as black and white."""
+    if not (channels and set(channels) <= set(range(values.shape[2])) and low < high):
+        raise DataError("choose some of the image's channels, and a black below the white")
+    fine = place[0] > 0  # then four samples make a pixel
+    part = _part(values, place, fine)[..., channels].astype(np.float32)
+    start, end = (np.take(ends, channels).astype(np.float32) for ends in (bands.low, bands.high))
+    part = ((part - start) / np.where(end > start, end - start, 1) - low) / (high - low)
+    picture = Image.fromarray(np.rint(as_three(np.nan_to_num(part))).astype(np.uint8))
+    return _png(picture.reduce(2) if fine else picture)
+
+
+def overlay_tile(maps: Sequence[np.ndarray], colours: Sequence[str], place: Place) -> bytes:
+    """The figures are tinted and outlined, and the strokes solid. The first class is the ground."""
+    strokes, mask, objects = (_part(one, place, False) for one in maps)
+    outline = np.zeros(mask.shape, bool)
+    for own in np.pad(mask, 1, "edge"), np.pad(objects, 1, "edge"):
+        for other in own[:-2, 1:-1], own[2:, 1:-1], own[1:-1, :-2], own[1:-1, 2:]:
+            outline |= own[1:-1, 1:-1] != other
+    palette = np.array([ImageColor.getrgb(colour) for colour in ("black", *colours)], np.uint8)
+    opacity = np.select([strokes > 0, mask < 2, outline], [STROKE, 0, OUTLINE], FILL)
+    shown = palette[np.where(strokes > 0, strokes, mask)]
+    return _png(Image.fromarray(np.dstack([shown, opacity.astype(np.uint8)])))
+
+
+def thumbnail(image: ImageSource) -> bytes:
+    width, height = (max(round(n * min(THUMBNAIL / max(image.size), 1)), 1) for n in image.size)
+    return _png(Image.fromarray(displayable(image).read((width, height))))
+
+
+def _part(values: np.ndarray, place: Place, fine: bool) -> np.ndarray:
+    level, column, row = place
+    side, step = TILE << min(level, 16), 1 << min(level, 16) - fine
+    part = values[row * side :][:side:step, column * side :][:, :side:step]
+    if not part.size:
+        raise DataError("that tile lies outside the image")
+    return part
+
+
+def _png(picture: Image.Image) -> bytes:
+    picture.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+    return buffer.getvalue()
