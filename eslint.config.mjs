@@ -3,7 +3,7 @@ import globals from "globals";
 
 export default [
   {
-    files: ["visionstruct/server/static/*.js"],
+    files: ["**/static/*.js"],
     languageOptions: { globals: globals.browser },
     rules: { ...js.configs.recommended.rules, eqeqeq: "error", "prefer-const": "error" },
   },

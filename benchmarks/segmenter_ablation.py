@@ -26,7 +26,6 @@ from visionstruct.segment.grid.truth import numbered
 
 PLAIN = {"C": 1000, "loss": "hamming"}
 SETTINGS = {
-    "The search for C": {"C": 1000},
     "The search for the class weights": {"loss": "hamming"},
 }
 PARTS = {

@@ -51,7 +51,7 @@ def test_image_estimators_take_their_arguments_and_stop_when_told(task, truths, 
             self.counted = done <= total
 
         def bounds(self, title, certificate):
-            self.interrupted = True
+            self.interrupted |= certificate.status == "running" and certificate.gap < 0.5
 
     progress, (images, given) = Impatient(), examples(task)
     model = KINDS[task](**IMAGE_ARGUMENTS | OWN_ARGUMENTS[task])

@@ -89,6 +89,11 @@ def test_probabilities_rank_as_scores_and_thresholds_give_what_is_asked(model):
         model.predict(images, precision=90)
 
 
+def first_columns(path):
+    """Without the mark of an unfamiliar image."""
+    return [",".join(row.split(",")[:3]) for row in path.read_text().split()]
+
+
 def test_plain_predictions_count_at_the_default_thresholds(model, command, tmp_path):
     [image], [objects] = specks(1, 4)
     Image.fromarray(image).save(tmp_path / "a.png")
@@ -100,7 +105,7 @@ def test_plain_predictions_count_at_the_default_thresholds(model, command, tmp_p
         "localize", "predict", tmp_path / "m", tmp_path / "a.png", "--out", tmp_path / "o"
     )
     assert done.status == 0
-    rows = (tmp_path / "o/counts.csv").read_text().split()[1:]
+    rows = first_columns(tmp_path / "o/counts.csv")[1:]
     assert rows == [f"a.png,{label},{counts[label]}" for label in cuts]
     every = len(model.predict([image])[0].labels)
     assert len((tmp_path / "o/detections.csv").read_text().split()) - 1 == every > len(objects)
@@ -128,7 +133,7 @@ def test_a_cut_applies_to_every_format_and_to_the_counts(model, format, command,
         == 0
     )
     counts = Counter(label for label, _ in objects)
-    assert (out / "counts.csv").read_text().split() == [
+    assert first_columns(out / "counts.csv") == [
         "image,label,count",
         *(f"a.png,{a},{counts[a]}" for a in ("bar", "ring")),
     ]

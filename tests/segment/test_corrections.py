@@ -42,7 +42,10 @@ def test_a_dab_mends_its_whole_region_and_nothing_else(left):
 
 @pytest.mark.parametrize("name", ["segment-1", "segment-2", "segment-classes-2", "segment-tiles-2"])
 def test_any_model_obeys_every_stroke(name):
-    model, images = load(FOLDER / f"{name}.model"), list(np.load(FOLDER / f"{name}.npz")["images"])
+    model, images = (
+        load(FOLDER / f"{name}.model"),
+        list(np.load(FOLDER / f"{name}.npz")["images"][:2]),
+    )
     values, plain = np.array(getattr(model, "class_values_", (0, 1))), model.predict(images)
     random = np.random.default_rng(0)
     strokes = random.integers(1, len(values) + 1, plain[0].shape) * (

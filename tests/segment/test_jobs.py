@@ -47,7 +47,10 @@ def test_a_larger_image_is_predicted_in_tiles_without_seams(tracer):
 
 
 def test_confidence_is_the_share_of_pixels_that_are_right(tracer):
-    images, masks = cracks(3, 20)
+    images, masks = map(np.array, cracks(3, 20))
+    familiar = ~np.array(tracer.unfamiliar(images))  # the others get a low confidence on purpose
+    images, masks = images[familiar], masks[familiar]
+    assert len(images) >= 15
     confidence = np.array(tracer.predict_confidence(images))
     right = np.array(tracer.predict(images)) == masks
     for low, high in [(0, 0.8), (0.8, 0.97), (0.97, 1)]:
@@ -101,6 +104,7 @@ def test_touching_objects_are_split_measured_and_counted(command, tmp_path):
         expected = len(x) / 4, (x.mean() + 0.5) / 2, (y.mean() + 0.5) / 2
         assert [float(row[key]) for key in ("area", "x", "y")] == pytest.approx(expected)
     total = {"label": "foreground", "count": str(len(objects)), "area": f"{(mask > 0).sum() / 4:g}"}
+    total["share"] = f"{(mask > 0).mean():.10g}"
     assert rows(out / "counts.csv")[0] == {"image": "0.png", **total}
 
     loaded = load(model)

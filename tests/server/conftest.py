@@ -17,6 +17,7 @@ class Server:
         line = [sys.executable, "-m", "visionstruct", *map(str, arguments), "--port", str(port)]
         self.process = subprocess.Popen(line, stdout=subprocess.PIPE, text=True)
         self.url = self.process.stdout.readline().strip()
+        assert self.url.startswith("http://127.0.0.1:"), "the server did not start"
         parts = urlsplit(self.url)
         self.port, self.token = parts.port, parts.query.removeprefix("token=")
 
@@ -27,7 +28,7 @@ class Server:
         response = connection.getresponse()
         return response.status, response.read()
 
-    def call(self, name, expected=200, **given):
+    def call(self, name, expected=200, /, **given):
         status, content = self.request(f"/api/{name}", json.dumps(given))
         assert status == expected, content
         return json.loads(content)
@@ -74,7 +75,7 @@ def folder_of(tmp_path):
 
 
 @pytest.fixture
-def page(require, request):
+def page(require):
     """A page in Chromium, that must raise no error. VISIONSTRUCT_SCREENSHOTS names a folder."""
     chromium = require(program="chromium")
     with require("playwright.sync_api").sync_playwright() as driver:
@@ -85,6 +86,5 @@ def page(require, request):
         folder = os.environ.get("VISIONSTRUCT_SCREENSHOTS")
         page.shoot = lambda name: folder and page.screenshot(path=f"{folder}/{name}.png")
         yield page
-        page.shoot(request.node.name)
         browser.close()
     assert not errors

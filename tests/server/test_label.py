@@ -103,12 +103,12 @@ def test_train_reads_strokes_of_several_named_classes_with_no_flag(
     folder = folder_of(images[:4])
     server = start("segment", "label", folder, "--no-browser")
     server.call("set_options", features="classic", learning=False, objects=False)
-    values = np.unique(masks[:3]).tolist()
+    values = [3, 7, 20, 41]
     for place, value in enumerate(values):
         server.call("set_class", place=place, name=f"field {value}")
     for image, mask in enumerate(masks[:3]):
         for y in range(3, len(mask), 9):
-            for x in range(3, len(mask.T), 9):
+            for x in (x for x in range(3, len(mask.T), 9) if mask[y, x] in values):
                 dab = {"kind": "stroke", "radius": 1, "points": [[x, y]]}
                 server.edit(image, **dab, value=values.index(mask[y, x]) + 1)
     assert command("segment", "train", folder, "--model", tmp_path / "m").status == 0

@@ -105,7 +105,9 @@ def test_undo_redo_zoom_pan_and_channels(page, start, folder_of):
     page.keyboard.press("Control+Shift+z")
     page.wait_for_selector("#undo:enabled")
     assert np.array_equal(Image.open(file), painted)
+    page.shoot("segment-channels")
     page.keyboard.press("?")
+    page.shoot("keys")
     assert "Eraser" in page.inner_text("#keys")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from visionstruct.datasets.splits.subsets import object_crops
 from visionstruct.datasets.tables.class_files import read_class_costs, read_class_tree
 from visionstruct.datasets.tables.tags import joined
 from visionstruct.errors import DataError, OptionError
-from visionstruct.learning.task import Commands
+from visionstruct.learning.task import Answerer, Commands
 from visionstruct.metrics.baselines import Baseline, commonest_class
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
@@ -74,15 +74,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         def answers() -> Iterator[Answer]:
             for image, row in zip(images, model.lazy_scores(images), strict=True):
                 rows.append(row)
-                chances = model.probabilities(row, image) if flags.probabilities else row
-                if model.tags:  # an answer is as sure as its most doubtful tag
-                    score, chance = (
-                        np.abs(row).min(),
-                        np.where(row > 0, chances, 1 - chances).prod(),
-                    )
-                else:
-                    score, chance = row.max(), chances[row.argmax()]
-                yield Answer(_label(model, row), float(score), row, float(chance))
+                yield _answer(model, row, image, flags)
 
         written = stream_class_scores(
             out, images, classes, answers(), flags.format, flags.probabilities
@@ -92,6 +84,20 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
             out, images, _named(model, np.array(rows)), about, model.tags
         )
         return written
+
+    def answerer(self, model: "Classifier", flags: ScoreFiles) -> Answerer:
+        if flags.probabilities:
+            model.check_probabilities()
+
+        def answer(image: ImageSource) -> dict[str, Any]:
+            label, score, scores, chance = _answer(model, *model.lazy_scores([image]), image, flags)
+            row = {"label": label, "score": score} | (
+                {"probability": chance} if flags.probabilities else {}
+            )
+            by_class = zip(map(str, model.classes_), scores.tolist(), strict=True)
+            return {"predictions": [row], "scores": dict(by_class)}
+
+        return answer
 
     def evaluate(
         self,
@@ -121,6 +127,15 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         labels = [sample.label for sample in dataset.samples if sample.label is not None]
         labels += [name for s in dataset.samples if s.objects for name in set(s.objects.labels)]
         return commonest_class(labels or [""])
+
+
+def _answer(model: "Classifier", row: np.ndarray, image: ImageSource, flags: ScoreFiles) -> Answer:
+    chances = model.probabilities(row, image) if flags.probabilities else row
+    if model.tags:  # an answer is as sure as its most doubtful tag
+        score, chance = np.abs(row).min(), np.where(row > 0, chances, 1 - chances).prod()
+    else:
+        score, chance = row.max(), chances[row.argmax()]
+    return Answer(_label(model, row), float(score), row, float(chance))
 
 
 def _is_tagged(dataset: Dataset) -> bool:

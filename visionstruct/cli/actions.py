@@ -216,7 +216,10 @@ def _summarise(task: Task, metrics: Metrics, out: Path) -> None:
     )
     figures = task.commands().figures
     for key, value in metrics.items():
-        if key in figures:
+        if key in figures and value is not None:
             count = f"; {Count(*metrics['counts'][key])}" if key in metrics["counts"] else ""
             say(f"{figures[key].name}: {value:.6f}{context if key == headline else ''}{count}")
+    if "misses" in metrics:
+        alarms = metrics["false_positives_per_image"]
+        say(f"Misses: {metrics['misses']:,}\nFalse alarms an image: {alarms:.2f}")
     say(f"Report: {out / 'report.html'}")

@@ -51,6 +51,7 @@ def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
         predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
         evaluate: {"flags": task.evaluate_flags, "reading": ReadOptions, "running": ModelOptions},
         score: {"reading": ReadOptions},
+        serve: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
     }
 
 
@@ -203,3 +204,22 @@ def score(
     from visionstruct.cli import actions
 
     actions.score(task, predictions, data, out, split, reading)
+
+
+def serve(
+    task: Task,
+    *,
+    model: ModelFile,
+    port: Port = None,
+    host: Annotated[
+        str,
+        Option(metavar="ADDRESS", help="Another address needs a token in VISIONSTRUCT_TOKEN."),
+    ] = "127.0.0.1",
+    flags: object,
+    reading: ImageOptions,
+    running: ModelOptions,
+) -> None:
+    """Keep a model warm, and answer each image that is posted to /predict."""
+    from visionstruct.cli import serving
+
+    serving.serve(task, model, port, host, flags, reading, running)

@@ -1,5 +1,7 @@
 """Running `label` and `serve`."""
 
+import os
+import re
 import sys
 import threading
 import warnings
@@ -8,8 +10,8 @@ from pathlib import Path
 
 from visionstruct.cli.commands import ModelOptions
 from visionstruct.cli.terminal import note, say
-from visionstruct.datasets.options import ReadOptions
-from visionstruct.errors import DataError
+from visionstruct.datasets.options import ImageOptions, ReadOptions
+from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.task import Task
 
 
@@ -39,6 +41,26 @@ def label(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     label(task, folder, reading, existing, model, port, announce)
+
+
+def serve(
+    task: Task,
+    path: Path,
+    port: int | None,
+    host: str,
+    flags: object,
+    reading: ImageOptions,
+    running: ModelOptions,
+) -> None:
+    from visionstruct.cli.actions import as_trained, open_model
+    from visionstruct.server.guards import LOOPBACK
+    from visionstruct.server.serve import serve
+
+    token = os.environ.get("VISIONSTRUCT_TOKEN")
+    if (token or host != LOOPBACK) and not re.fullmatch(r"[\w-]{16,}", token or "", re.ASCII):
+        raise OptionError("set VISIONSTRUCT_TOKEN to a secret of 16 or more letters and digits")
+    model = open_model(task, path, running)
+    serve(task, model, flags, as_trained(reading, model), (port, host, token), _announce)
 
 
 def _announce(url: str) -> None:

@@ -5,8 +5,8 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Protocol, runtime_checkable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -97,6 +97,12 @@ class Detections:
         """The boxes that score at least their class's threshold."""
         return self.only(self.scores >= np.array([thresholds[label] for label in self.labels]))
 
+    def to_dict(self) -> dict[str, Any]:
+        """Columns, for `pandas.DataFrame`."""
+        chances = {} if self.probabilities is None else {"probability": self.probabilities}
+        corners = dict(zip(("x0", "y0", "x1", "y1"), self.boxes.reshape(-1, 4).T, strict=True))
+        return {"label": list(self.labels), "score": self.scores, **corners, **chances}
+
     def only(self, kept: np.ndarray) -> "Detections":
         """The boxes that a boolean array, or an array of rows, picks."""
         rows = np.arange(len(self.scores))[kept]
@@ -120,6 +126,8 @@ class Instances:
         x and y of each centroid, from the image's top left corner.
     boxes : array of shape (n, 4)
         x0, y0, x1, y1.
+    measures : dict of arrays of shape (n,)
+        The unit, the shape and each channel's intensity, by their columns in objects.csv.
 
     Examples
     --------
@@ -134,6 +142,19 @@ class Instances:
     areas: np.ndarray
     centres: np.ndarray
     boxes: np.ndarray
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The columns of objects.csv, for `pandas.DataFrame`."""
+        return {
+            "object": np.arange(1, len(self.labels) + 1),
+            "label": list(self.labels),
+            "area": self.areas,
+            **dict(zip("xy", self.centres.T, strict=True)),
+            "diameter": 2 * np.sqrt(self.areas / np.pi),  # of the circle with the same area
+            **dict(zip(("left", "top", "right", "bottom"), self.boxes.T, strict=True)),
+            **self.measures,
+        }
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from visionstruct.inference import expansion
 from visionstruct.inference.boxes.goal import Box, make_goal
 from visionstruct.inference.boxes.strip_search import StripSearch
 from visionstruct.inference.chains import best_paths
-from visionstruct.inference.cuts import best_binary
+from visionstruct.inference.pairwise import potts_labels
 
 
 def viterbi(unary: ArrayLike, transitions: ArrayLike) -> np.ndarray:
@@ -52,7 +52,7 @@ def graph_cut(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndar
     costs = checked_weights(weights, "weights", len(pairs))
     if not len(scores):
         return np.zeros(0, np.int64)
-    return best_binary(scores[:, 1] - scores[:, 0], *pairs.T, costs).astype(np.int64)
+    return potts_labels(scores, pairs, costs)
 
 
 def alpha_expansion(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndarray:

@@ -32,7 +32,8 @@ def potts_labels(
 ) -> np.ndarray:
     """Without a bound, and never worse than `rival`. No cost may be negative."""
     if scores.shape[1] == 2 and len(scores):
-        return best_binary(scores[:, 1] - scores[:, 0], *edges.T, costs).astype(np.int64)
+        first, second = edges.T
+        return best_binary(scores[:, 1] - scores[:, 0], first, second, costs).astype(np.int64)
     found = best_with_potts(scores, edges, costs)
     if rival is not None and potts_score(scores, edges, costs, rival) > found.score:
         return alpha_expansion(scores, edges, costs, rival)

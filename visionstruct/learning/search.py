@@ -24,7 +24,7 @@ def choose_C(
     candidates: list[Solved[Predictor]] = []
     scores: list[float] = []
     warm = starting_at(posed.start)
-    for C in _path(posed.usual_C):
+    for C in [posed.usual_C] if posed.steady else _path(posed.usual_C):
         settings = replace(run.settings, C=C, tol=max(run.settings.tol, PATH_TOLERANCE))
         candidate, warm = run.solve(name, posed, settings, warm, "choosing C")
         candidates.append(candidate)

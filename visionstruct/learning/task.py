@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # `--help` reads this module, and must start fast
 
 Estimator = TypeVar("Estimator", bound="ImageEstimator[Any, Any]")
 Predictions = TypeVar("Predictions")
+# From an image to the rows of each of predict's tables, and any pictures as text, by their names.
+Answerer = Callable[["ImageSource"], dict[str, Any]]
 
 
 class Commands(ABC, Generic[Estimator, Predictions]):
@@ -47,6 +49,10 @@ class Commands(ABC, Generic[Estimator, Predictions]):
         self, model: Estimator, images: Sequence["ImageSource"], out: Path, flags: Any
     ) -> Path:
         """Write the predictions and their gallery. `flags` are the task's `predict_flags`."""
+
+    @abstractmethod
+    def answerer(self, model: Estimator, flags: Any) -> Answerer:
+        """For one image at a time, as a server or a video needs."""
 
     @abstractmethod
     def evaluate(

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.coco_ids import find_coco_ids
-from visionstruct.datasets.predictions.detections import counting, read_detections, write_detections
+from visionstruct.datasets.predictions.detections import (
+    counting,
+    detection_rows,
+    read_detections,
+    write_detections,
+)
 from visionstruct.datasets.records import Dataset, Detections, Objects
-from visionstruct.learning.task import Commands
-from visionstruct.localize import report
+from visionstruct.learning.task import Answerer, Commands
+from visionstruct.localize import operating_report, report
 from visionstruct.localize.gallery import drawn_boxes, write_localization_gallery
-from visionstruct.localize.options import BoxFiles
+from visionstruct.localize.options import BoxFiles, CutOff
 from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext
@@ -23,7 +28,7 @@ if TYPE_CHECKING:  # `score` needs no solver
 
 
 class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
-    figures = report.FIGURES
+    figures = report.FIGURES | operating_report.FIGURES
 
     def train(self, model: "Localizer", dataset: Dataset, flags: NoOptions) -> None:
         model.fit(dataset.images, _objects(dataset), dataset.groups)
@@ -35,7 +40,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             model.check_probabilities()
         counted, ids, shown = model.thresholds(**flags.cut), None, []
         # Unless a cut is asked for, files with scores hold every box, as AP needs.
-        whole = not flags.cut and flags.format != "voc-xml"
+        whole = not flags.cut and flags.format not in ("voc-xml", "yolo")
         if flags.format == "coco":
             ids, note = find_coco_ids(images, flags.annotations)
             if model.progress:
@@ -61,16 +66,34 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         write_localization_gallery(out, images, shown, counted, about, reason)
         return written
 
+    def answerer(self, model: "Localizer", flags: BoxFiles) -> Answerer:
+        if flags.probabilities:
+            model.check_probabilities()
+        cuts = model.thresholds(**flags.cut)
+
+        def answer(image: ImageSource) -> dict[str, Any]:
+            (found,) = model.lazy_detections([image])
+            counted = found.above(cuts)
+            return {
+                "detections": detection_rows(counted if flags.cut else found, flags.probabilities),
+                "counts": [
+                    {"label": label, "count": counted.labels.count(label)} for label in cuts
+                ],
+            }
+
+        return answer
+
     def evaluate(
         self,
         model: "Localizer",
         dataset: Dataset,
         out: Path,
         context: ReportContext,
-        flags: NoOptions,
+        flags: CutOff,
     ) -> Metrics:
+        cuts = model.thresholds(**flags.cut) if flags.cut else None
         found = model.predict(dataset.images)
-        return report.write_localization_report(out, dataset, found, context, model.heat_map)
+        return report.write_localization_report(out, dataset, found, context, model.heat_map, cuts)
 
     def read_predictions(
         self, path: Path, dataset: Dataset, notes: list[str]

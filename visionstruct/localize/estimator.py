@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal, Self
@@ -110,13 +110,17 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         *,
         precision: float | None = None,
         recall: float | None = None,
-        threshold: float | Literal["auto"] | None = None,
+        threshold: float | Mapping[str, float] | Literal["auto"] | None = None,
     ) -> list[Detections]:
         """Each image's boxes, best first, down to the most unlikely, as AP needs.
 
         `threshold="auto"` keeps those that `count` counts. Any one of the arguments of `thresholds`
-        keeps those that reach their class's.
+        keeps those that reach their class's, and so does a `threshold` that it returned.
         """
+        if isinstance(threshold, Mapping):
+            if precision or recall or set(threshold) != set(self.classes_):
+                raise OptionError(f"give just a threshold for each of {', '.join(self.classes_)}")
+            return [found.above(threshold) for found in self.lazy_detections(images)]
         if precision is None and recall is None and threshold is None:
             threshold = -np.inf
         score = None if threshold == "auto" else threshold

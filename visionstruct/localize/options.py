@@ -63,7 +63,7 @@ class CutOff:
         "The lowest score to keep.",
         check=_check_score,
         metavar="SCORE",
-        shown="each class's own for counts and voc-xml; else every box",
+        shown="each class's own for counts, voc-xml and yolo; else every box",
     )
 
     def __post_init__(self) -> None:
@@ -79,10 +79,10 @@ class CutOff:
 
 @dataclass(frozen=True, kw_only=True)
 class BoxFiles(CutOff):
-    format: Literal["csv", "voc", "coco", "voc-xml"] = option(
+    format: Literal["csv", "voc", "coco", "voc-xml", "yolo"] = option(
         "csv",
-        "voc and coco are result files; voc-xml is for a labelling tool.",
-        choices=("csv", "voc", "coco", "voc-xml"),
+        "voc and coco are result files; voc-xml and yolo are for a labelling tool.",
+        choices=("csv", "voc", "coco", "voc-xml", "yolo"),
         panel="Output",
     )
     probabilities: bool = option(

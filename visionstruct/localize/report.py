@@ -1,13 +1,14 @@
 """The report of `localize`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from visionstruct.datasets.records import Dataset, Detections
 from visionstruct.localize.gallery import COUNTED, HeatMap, outcome_gallery
+from visionstruct.localize.operating_report import with_operating_point
 from visionstruct.metrics.baselines import baseline_detections
 from visionstruct.metrics.bootstrap import mean_ap_interval
 from visionstruct.metrics.coco import coco_ap
@@ -66,6 +67,7 @@ def write_localization_report(
     detections: Sequence[Detections],
     context: ReportContext,
     heat_map: HeatMap | None = None,
+    thresholds: Mapping[str, float] | None = None,
 ) -> Metrics:
     """Write report.html, results.csv and metrics.json, and return what the last holds."""
     assert isinstance(context.baseline, dict)
@@ -75,6 +77,7 @@ def write_localization_report(
     scored = scored_classes(matches)
     rankings = {name: match.ranking() for name, match in scored.items()}
     cut_offs = {name: _cut_off(match) for name, match in matches.items()}
+    cut_offs |= thresholds or {}
     marks = overlays.outcome_marks(truths, detections, matches, cut_offs)
     per_class = {
         name: {"objects": int(match.positives.sum()), **match.metrics(), "cut_off": cut_offs[name]}
@@ -94,7 +97,7 @@ def write_localization_report(
         details={"per_class": per_class},
         plots=_plots(rankings, aps),
         by_class={name: figures["ap"] for name, figures in per_class.items()},
-        tables=[_class_table(per_class, rankings, marks, scored)],
+        tables=[_class_table(per_class, rankings, marks, scored, bool(thresholds))],
         thresholds=_thresholds(matches),
         gallery=outcome_gallery(images, detections, marks, top_ious, cut_offs, heat_map),
         results=[
@@ -103,6 +106,8 @@ def write_localization_report(
         ],
         notes=(f"Left out of the means, with no true box to find: {absent}.",) if absent else (),
     )
+    if thresholds:
+        evaluation = with_operating_point(evaluation, truths, detections, thresholds)
     return write_report(out, dataset, context, evaluation)
 
 
@@ -182,6 +187,7 @@ def _class_table(
     rankings: dict[str, Ranking],
     marks: list[list[Mark]],
     scored: dict[str, Matches],
+    given: bool,
 ) -> Table:
     counts = Counter((mark.label, mark.key) for image in marks for mark in image)
     rows: list[Sequence[Cell]] = [
@@ -198,8 +204,9 @@ def _class_table(
         for name, figures in sorted(per_class.items(), key=lambda item: item[1]["ap"])
     ]
     columns = ["Class", "Objects", "AP", "Precision-recall", "CorLoc", "Mean IoU", "Cut-off"]
+    rule = "the score that best balances precision and recall (F1) on these images"
     caption = (
-        "Lowest AP first. The cut-off is the score that best balances precision and recall (F1) "
-        "on these images. The four counts are taken there; the other figures use every detection."
+        f"Lowest AP first. The cut-off is {'the one that was asked for' if given else rule}. The "
+        "four counts are taken there; the other figures use every detection."
     )
     return Table("Classes", caption, [*columns, *map(str.capitalize, COUNTED.values())], rows)

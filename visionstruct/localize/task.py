@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from visionstruct.learning.task import Task
-from visionstruct.localize.options import BoxFiles, LocalizeOptions
+from visionstruct.localize.options import BoxFiles, CutOff, LocalizeOptions
 
 if TYPE_CHECKING:
     from visionstruct.localize.commands import LocalizeCommands
@@ -37,4 +37,5 @@ TASK = Task(
     _editor,
     LocalizeOptions,
     predict_flags=BoxFiles,
+    evaluate_flags=CutOff,
 )

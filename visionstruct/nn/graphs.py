@@ -47,7 +47,7 @@ def graph_hinge(
     graphs, (batch, nodes, states) = _graphs(unary, edges, weights), unary.shape
     truth = hinge.whole_numbers(labels, "labels", batch, nodes)
     costs = hinge.mistake_costs(truth, states, class_weight)
-    open_ended, clamped = np.flatnonzero((truth == UNLABELLED).any(axis=1)), []
+    open_ended, clamped = np.flatnonzero((truth == UNLABELLED).any(axis=1)).tolist(), []
     for n in open_ended:
         scores, pairs, own = graphs[n]
         reach = np.bincount(pairs.ravel(), np.repeat(own, 2), nodes)

@@ -1,16 +1,18 @@
 """What `segment` does in each command."""
 
+import base64
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.pairing import pair
 from visionstruct.datasets.files.tree import File, images_among, list_files
+from visionstruct.datasets.images.georeference import georeference_of
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling.masks import PaintedMask
 from visionstruct.datasets.masks.class_lists import is_ground
@@ -21,22 +23,25 @@ from visionstruct.datasets.predictions.masks import (
     PngFolder,
     class_pixels,
     figure_pixels,
+    png_bytes,
     read_masks,
 )
+from visionstruct.datasets.predictions.outlines import OutlineWriter
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.tables.sheets import GrowingTable
+from visionstruct.datasets.tables.sheets import GrowingTable, rows_of
 from visionstruct.errors import DataError, OptionError
-from visionstruct.learning.task import Commands
+from visionstruct.learning.task import Answerer, Commands
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
+from visionstruct.segment.measures import scale_of, touching_edge
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.reports import class_report, object_report
 from visionstruct.segment.reports import figure_report as report
 from visionstruct.segment.reports.comparison import matched_objects
 from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
-from visionstruct.segment.segmentation import Wanted
+from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
@@ -68,24 +73,26 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     ) -> Path:
         legend = _legend(model)
         strokes = _strokes_of(images, flags.strokes) if flags.strokes else None
-        wanted = Wanted(False, flags.confidence, flags.objects, True)
-        answers = model.segmentations(images, wanted, strokes)
+        wanted = Wanted(False, flags.confidence, flags.objects or bool(flags.format), True)
+        answers = _filtered(model, images, wanted, flags, strokes)
+        outlines = flags.format and OutlineWriter(out, flags.format, images, _things(model))
         Outputs(out).check([_RANKING] * flags.confidence)
         masks = PngFolder(out, FOLDER_NAME, images)
         confidences = PngFolder(out, "confidence", images) if flags.confidence else None
         objects = _object_writer(model, images, out, flags)
         summaries = []
         for place, found in enumerate(answers):
-            labels = found.labels.read()
-            if legend:
-                values = np.array(list(legend), np.min_scalar_type(max(legend)))
-                path = masks.write(place, class_pixels(values[labels], legend))
-            else:
-                path = masks.write(place, figure_pixels(labels))
+            pixels, image = _pixels(found, legend), images[place]
+            path = masks.write(place, pixels)
+            if located := georeference_of(image):
+                name = Path("geotiffs", path.relative_to(masks.path)).with_suffix(".tif")
+                Outputs(out).write(name.as_posix(), located.encoded(pixels))
+            if outlines:
+                outlines.add(place, model.instances(found))
             if confidences and found.confidence:
                 confidences.write(place, found.confidence.read())
             numbered = (
-                objects.add(place, model.instances(found, flags.pixel_size or 1))
+                objects.add(place, model.instances(found, image, flags.pixel_size))
                 if objects
                 else None
             )
@@ -101,6 +108,22 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         )
         return masks.path
 
+    def answerer(self, model: "Segmenter", flags: PredictionFiles) -> Answerer:
+        if flags.strokes or flags.format:
+            raise OptionError("--strokes and --format are for image files")
+
+        def answer(image: ImageSource) -> dict[str, Any]:
+            (found,) = _filtered(model, [image], Wanted(False, flags.confidence, True), flags)
+            objects = model.instances(found, image if flags.objects else None, flags.pixel_size)
+            parts: dict[str, Any] = {"counts": object_report.count_rows(objects, _things(model))}
+            if flags.objects:
+                parts["objects"] = rows_of(objects.to_dict())
+            if found.confidence:
+                parts["confidence"] = _as_text(found.confidence.read())
+            return parts | {"mask": _as_text(_pixels(found, _legend(model)))}
+
+        return answer
+
     def evaluate(
         self,
         model: "Segmenter",
@@ -112,12 +135,13 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         truths, legend = _masks(dataset), _legend(model)
         objects = _object_writer(model, dataset.images, out, flags)
         labels, unary, counts = [], [], []
-        answers = model.segmentations(dataset.images, Wanted(True, False, flags.objects))
+        answers = _filtered(model, dataset.images, Wanted(True, False, flags.objects), flags)
         for place, found in enumerate(answers):
             labels.append(found.labels)
             unary += [found.without_pairwise] if found.without_pairwise else []
             if objects:
-                objects.add(place, instances := model.instances(found, flags.pixel_size or 1))
+                instances = model.instances(found, dataset.samples[place].image, flags.pixel_size)
+                objects.add(place, instances)
                 counts.append(matched_objects(truths[place], instances))
         if legend:
             named = [[model.class_mask(m, truths[0]) for m in ms] for ms in (labels, unary)]
@@ -174,8 +198,49 @@ def _legend(model: "Segmenter") -> dict[int, str]:
 def _object_writer(
     model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: ObjectFiles
 ) -> object_report.ObjectWriter | None:
-    if not flags.objects:
-        return None
-    unit = "the unit of --pixel-size" if flags.pixel_size else "pixels"
-    labels = [name for name in _legend(model).values() if not is_ground(name)] or ["foreground"]
-    return object_report.ObjectWriter(out, images, labels, unit)
+    return object_report.ObjectWriter(out, images, _things(model)) if flags.objects else None
+
+
+def _things(model: "Segmenter") -> list[str]:
+    return [name for name in _legend(model).values() if not is_ground(name)] or ["foreground"]
+
+
+def _pixels(found: Segmentation, legend: dict[int, str]) -> np.ndarray:
+    if not legend:
+        return figure_pixels(found.labels.read())
+    values = np.array(list(legend), np.min_scalar_type(max(legend)))
+    return class_pixels(values[found.labels.read()], legend)
+
+
+def _as_text(pixels: np.ndarray) -> str:
+    return base64.b64encode(png_bytes(pixels)).decode()
+
+
+def _filtered(
+    model: "Segmenter",
+    images: Sequence[ImageSource],
+    wanted: Wanted,
+    flags: ObjectFiles,
+    strokes: Sequence[Path | None] | None = None,
+) -> Iterator[Segmentation]:
+    """The answers, in which the objects that the flags leave out are ground."""
+    if not (flags.min_area or flags.drop_edge):
+        return model.segmentations(images, wanted, strokes)
+    grounds = [n for n, name in enumerate(_legend(model).values()) if is_ground(name)]
+    if model.classes and not grounds:
+        raise OptionError("--min-area and --drop-edge need a model with a background class")
+
+    def kept(found: Segmentation, image: ImageSource) -> Segmentation:
+        assert found.objects
+        numbers, labels = found.objects.read(), found.labels.read().copy()
+        areas = np.bincount(numbers.ravel()) * scale_of(image, flags.pixel_size)[0] ** 2
+        stays = (areas >= (flags.min_area or 0)) & ~(flags.drop_edge & touching_edge(numbers))
+        stays[0] = False
+        labels[(numbers > 0) & ~stays[numbers]] = grounds[0] if grounds else 0
+        return found._replace(
+            labels=Packed(labels),
+            objects=Packed((np.cumsum(stays, dtype=np.int32) * stays)[numbers]),
+            object_classes=tuple(np.compress(stays[1:], found.object_classes).tolist()),
+        )
+
+    return map(kept, model.segmentations(images, wanted._replace(objects=True), strokes), images)

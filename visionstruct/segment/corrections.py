@@ -17,7 +17,6 @@ from visionstruct.features.views import View
 from visionstruct.inference import alpha_expansion, grid_edges
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.classifier.pyramid import smooth
 from visionstruct.segment.grid.resolution import Region
 from visionstruct.segment.grid.sites import nearest, shrunk
 from visionstruct.segment.weak.truth import strokes_on_sites
@@ -31,11 +30,12 @@ class Spread(NamedTuple):
     reach: float  # in sites, over a plain picture
     contrast: float  # the length of a step in colour of the usual size
     logit: float  # the length of a step of one in the log odds
+    trust: float  # what each unit of a label's lead in log odds takes off a stroke's pull
     smoothing: float  # an edge's cost where the picture is flat; a stroke's own pull is 1
 
 
 # By whether the model sees a picture as one scene. benchmarks/corrections.py --tune chose them.
-SPREADS = {True: Spread(40, 1.0, 3.0, 1.0), False: Spread(20, 1.0, 3.0, 0.3)}
+SPREADS = {True: Spread(40, 1.0, 3.0, 0.05, 10.0), False: Spread(10, 1.0, 3.0, 0.0, 1.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Mendable:
         view = replace(self.view, window=(columns.start, rows.start, columns.stop, rows.stop))
         before = nearest(labels, shape)
         after = _spread(
-            smooth(np.moveaxis(view.channels(shape), 2, 0)),
+            np.moveaxis(view.channels(shape), 2, 0),
             before,
             nearest(self.margins[window], shape) / np.float32(LEVELS_PER_LOGIT),
             strokes_on_sites(strokes, shape),
@@ -114,7 +114,7 @@ def _spread(
         limit = np.minimum(_geodesic(planes, painted & (strokes != number)), how.reach)
         pull = (limit - own) / np.maximum(limit, 1)
         free = (pull > -1) & (labels != number)
-        scores[free, np.searchsorted(classes, number)] = pull[free]
+        scores[free, np.searchsorted(classes, number)] = (pull - how.trust * margins)[free]
         reached |= free
     scores[painted, np.searchsorted(classes, strokes[painted])] = 2 * _CERTAIN
     (box,) = ndimage.find_objects(ndimage.maximum_filter(reached | mending, 3).view(np.uint8))

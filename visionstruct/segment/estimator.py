@@ -27,6 +27,7 @@ from visionstruct.options.checks import check_positive
 from visionstruct.segment.grid.resolution import TILES_AT_ONCE
 from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.grid.truth import MaskTruth, checked_truths, numbered
+from visionstruct.segment.measures import scale_of, with_measures
 from visionstruct.segment.objects import measured
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, Draft, MaskPredictor, segment
@@ -138,15 +139,18 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return [one.confidence.read() / np.float32(255) for one in found if one.confidence]
 
     def predict_objects(
-        self, images: Iterable[ImageLike], pixel_size: float = 1.0, strokes: Strokes = None
+        self, images: Iterable[ImageLike], pixel_size: float | None = None, strokes: Strokes = None
     ) -> list[Instances]:
-        """Each image's objects. Those that touch are split if the training masks numbered them.
+        """Each image's objects, in its file's own unit unless `pixel_size` is given.
 
-        Of `strokes`, two in one object split it, and one across two objects joins them.
+        Those that touch are split if the training masks numbered them. Of `strokes`, two in one
+        object split it, and one across two objects joins them.
         """
-        check_positive("pixel_size", pixel_size)
-        found = self.segmentations(images, Wanted(objects=True), strokes)
-        return [self.instances(one, pixel_size) for one in found]
+        if pixel_size is not None:
+            check_positive("pixel_size", pixel_size)
+        sources = self._opened(images)
+        found = self.segmentations(sources, Wanted(objects=True), strokes)
+        return [self.instances(*pair, pixel_size) for pair in zip(found, sources, strict=True)]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
         """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
@@ -219,12 +223,16 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         found = self.segmentations(images, Wanted(expected_score=True))
         return [1 - (one.expected_score or 0) for one in found]
 
-    def instances(self, found: Segmentation, pixel_size: float = 1.0) -> Instances:
-        """For the commands: the objects of an answer that has them."""
+    def instances(
+        self, found: Segmentation, image: ImageSource | None = None, pixel_size: float | None = None
+    ) -> Instances:
+        """For the commands: an answer's objects, with all their measures if `image` is given."""
         assert found.objects
         names = getattr(self, "classes_", ("background", "foreground"))
         labels = [names[number] for number in found.object_classes]
-        return measured(found.objects.read().copy(), labels, pixel_size)
+        size, unit = scale_of(image, pixel_size) if image else (1.0, "")
+        objects = measured(found.objects.read().copy(), labels, size)
+        return with_measures(objects, image, size, unit) if image else objects
 
     def class_mask(self, numbers: MaskSource, truth: Mask) -> ClassMask:
         """For the commands: an answer in the values of the truth's data set."""

@@ -63,13 +63,23 @@ class ObjectFiles:
         "A pixel's width, in the unit that --objects should use.",
         takes=float,
         metavar="LENGTH",
-        shown="pixels",
+        shown="as the file states it, or else 1",
     )
+    min_area: float | None = _output(
+        None,
+        "Leave out smaller objects, in every output. It is in the unit of their areas.",
+        takes=float,
+        metavar="AREA",
+        shown="none",
+    )
+    drop_edge: bool = _output(False, "Leave out objects that touch the image's edge, likewise.")
 
     def __post_init__(self) -> None:
+        if self.min_area:
+            check_positive("--min-area", self.min_area)
         if self.pixel_size is not None:
             check_positive("--pixel-size", self.pixel_size)
-            if not self.objects:
+            if not (self.objects or self.min_area):
                 raise OptionError("--pixel-size needs --objects")
 
 
@@ -80,6 +90,12 @@ class PredictionFiles(ObjectFiles):
         "Label images for the masks to obey: 0 is unpainted, 1 ground, 2 and up the classes.",
         takes=Path,
         metavar="DIR",
+        shown="none",
+    )
+    format: str | None = _output(
+        None,
+        "Also write the objects' outlines: for QuPath and GIS tools, Fiji, COCO or YOLO.",
+        choices=("geojson", "imagej", "coco", "yolo"),
         shown="none",
     )
     confidence: bool = _output(False, "Also write each pixel's chance of being labelled right.")

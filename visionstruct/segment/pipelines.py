@@ -50,6 +50,7 @@ SCENES = replace(
     OBJECTS,
     network=Hyperparameters((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0),
     gist=True,
+    site_share=0.6,  # alpha-expansion is slow
 )
 TILES = Pipeline(
     Hyperparameters((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)

@@ -31,7 +31,6 @@ DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
 USUAL_ASPECT = 0.75
 WHOLE = 8  # masks among strokes, from which the larger networks are worth their time
 LEAD = 0.015  # in the IoU of a trial, that a rival resolution must gain
-STROKE_LEAD = 0.1  # the same for a coarser one: strokes avoid the boundaries that it would lose
 
 
 def train(
@@ -54,7 +53,7 @@ def train(
     backbone = tuner.workspace.backbone is not None
     pipeline = choose_pipeline(options, resolution, len(legend), histograms, backbone)
     patches = fit_patches(
-        tuner, pipeline, examples, resolution, len(legend), earlier and earlier.describer
+        tuner, pipeline, examples, resolution, len(legend), earlier.describer if earlier else None
     )
     mean = mean_mask(example.truth.labels() for example in examples)
     learner = MaskLearner(
@@ -138,8 +137,7 @@ def _raced(
     seed = tuner.settings.seed
     own, *scores = race(tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed)
     best = int(np.argmax(scores))
-    lead = STROKE_LEAD if options.strokes and not first.grid else LEAD
-    if scores[best] < own + lead:
+    if scores[best] < own + LEAD:
         return first, f"{reason}; a trial gave {own:.2f}, and its best rival {scores[best]:.2f}"
     return rivals[best], (
         f"where a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "

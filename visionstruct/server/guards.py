@@ -10,7 +10,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -105,7 +105,9 @@ def run_server(
 ) -> None:
     """Until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
     token = token or secrets.token_urlsafe(24)
-    handlers = dict.fromkeys((HTTPException, OSError, VisionStructError), _explained)
+    handlers = dict.fromkeys(
+        (HTTPException, ClientDisconnect, OSError, VisionStructError), _explained
+    )
     app = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
     with _listener(host, port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]

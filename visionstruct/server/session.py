@@ -170,7 +170,7 @@ class Session:
     def _score(self, name: str, sample: Sample | None) -> None:
         if model := self.scores.unseen.get(name):
             with self._predicting:
-                self.scores.record(name, sample and self.editor.agreement(model, sample))
+                self.scores.record(name, self.editor.agreement(model, sample) if sample else None)
 
     def _taught(self) -> list[str]:
         """The images to learn from, the latest first. A test split stays out."""
@@ -183,7 +183,7 @@ class Session:
         ]
 
     def _job(self) -> Job | None:
-        samples, unlabelled = [], []
+        samples, unlabelled = list[Sample](), []
         for name in sorted(self._taught()[: self.editor.most_taught]) if self.learning else ():
             with suppress(DataError), self.lock:  # opening the image tells the user
                 samples += filter(None, [self.editor.sample(name)])

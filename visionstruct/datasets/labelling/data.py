@@ -27,7 +27,9 @@ class LabelledData(Data):
         self.folder, self.settings, self._store = LabelFolder(root, task), settings, _STORES[task]
         self.task = task
         self.reread()
-        stored = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.reading.items()}
+        stored: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in settings.reading.items()
+        }
         super().__init__(task, root, ReadOptions(**stored, skip_bad=given.skip_bad))
         self._has_masks = any(e.masks or e.drawing for e in self.older.values()) and self._has_masks
 
@@ -37,7 +39,7 @@ class LabelledData(Data):
     def state(self, name: str) -> State | None:
         if name in self.own or name not in self.older:
             return self.own.get(name)
-        return "started" if self._options.strokes else "done"
+        return "started" if self.settings.reading.get("strokes") else "done"
 
     def teaches(self, name: str) -> bool:
         return self.state(name) in (("done", "started") if self.task == "segment" else ("done",))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,7 +33,11 @@ from visionstruct.datasets.predictions.rows import (
     read_voc_results,
 )
 from visionstruct.datasets.predictions.voc_xml import voc_xml
-from visionstruct.datasets.predictions.yolo_results import read_yolo_results, yolo_files
+from visionstruct.datasets.predictions.yolo_results import (
+    read_yolo_results,
+    write_yolo_results,
+    yolo_files,
+)
 from visionstruct.datasets.records import UNFAMILIAR, CocoIds, Dataset, Detections
 from visionstruct.datasets.tables.sheets import GrowingTable, read_csv
 from visionstruct.errors import OptionError
@@ -47,7 +51,7 @@ def write_detections(
     out: Path,
     images: Sequence[ImageSource],
     detections: Iterable[Detections],
-    format: Literal["csv", "voc", "coco", "voc-xml"] = "csv",
+    format: Literal["csv", "voc", "coco", "voc-xml", "yolo"] = "csv",
     *,
     threshold: float = 0.0,
     classes: Sequence[str] = (),
@@ -62,6 +66,8 @@ def write_detections(
     if format == "voc-xml":
         _write_annotations(out / XML_FOLDER, images, detections, threshold)
         return out / XML_FOLDER
+    if format == "yolo":
+        return write_yolo_results(out, images, detections, classes)
     if not classes or isinstance(detections, Sequence):
         detections = list(detections)
         classes = [*classes, *(label for found in detections for label in found.labels)]
@@ -89,6 +95,15 @@ def counting(
             yield from (found for _, found in batch)
 
     return passing()
+
+
+def detection_rows(found: Detections, probabilities: bool) -> list[dict[str, Any]]:
+    """As in detections.csv, without the image."""
+    names = [*_COLUMNS[1:], *["probability"] * probabilities]
+    return [
+        dict(zip(names, [r.label, r.score, *to_voc(r.box or ()), r.probability], strict=False))
+        for r in _rows("", found, probabilities)
+    ]
 
 
 def _rows(name: str, found: Detections, probabilities: bool) -> Iterator[Row]:

@@ -41,8 +41,12 @@ class PngFolder:
 
     def write(self, place: int, pixels: np.ndarray) -> Path:
         """For `images[place]`: uint8 grey or RGB, or uint16 grey."""
-        Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
-        return self._outputs.write(self._names[place], content.getvalue())
+        return self._outputs.write(self._names[place], png_bytes(pixels))
+
+
+def png_bytes(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
 
 
 def figure_pixels(mask: np.ndarray) -> np.ndarray:

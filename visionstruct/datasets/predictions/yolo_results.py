@@ -1,10 +1,11 @@
 """YOLO's predictions: a text file an image, whose rows may end in a confidence and a track."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.text import (
     MAX_SMALL_FILE_BYTES,
     UnusableFile,
@@ -14,10 +15,29 @@ from visionstruct.datasets.files.text import (
 from visionstruct.datasets.files.tree import File, list_files
 from visionstruct.datasets.formats.yolo_rows import are_poses, is_id, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
-from visionstruct.datasets.predictions.naming import match_names
+from visionstruct.datasets.predictions.naming import match_names, output_stems
 from visionstruct.datasets.predictions.rows import Row, is_voc_result, unreversed
-from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.records import Dataset, Detections
+
+
+def write_yolo_results(
+    out: Path,
+    images: Sequence[ImageSource],
+    detections: Iterable[Detections],
+    classes: Sequence[str],
+) -> Path:
+    """As labels, with no confidence, since YOLO's trainer takes no more than five fields."""
+    outputs, names = Outputs(out), [f"labels/{stem}.txt" for stem in output_stems(images)]
+    outputs.check(names)
+    outputs.write("classes.txt", "".join(f"{name}\n" for name in classes).encode())
+    for image, name, found in zip(images, names, detections, strict=True):
+        low, high = np.split(found.boxes / np.tile(image.size, 2), 2, axis=1)
+        rows = zip(found.labels, np.hstack([(low + high) / 2, high - low]), strict=True)
+        lines = ("{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(classes.index(a), *b) for a, b in rows)
+        outputs.write(name, "".join(lines).encode())
+    return out / "labels"
 
 
 def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:

@@ -3,11 +3,13 @@
 import codecs
 import csv
 import io
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from visionstruct.datasets.files.outputs import GrowingFile, Outputs, write_output
 from visionstruct.datasets.files.text import UnusableFile, read_text
@@ -22,6 +24,19 @@ HEADER_SEARCH_ROWS = 20
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table. Strings are names and stay text, so pass numbers as numbers."""
     write_output(path, csv_bytes(header, rows))
+
+
+def rows_of(columns: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
+    """Plain values for a table or for JSON: ten digits, an int if whole, and None for NaN."""
+
+    def plain_value(value: Any) -> Any:
+        if isinstance(value, str):
+            return str(value)
+        rounded = float(f"{float(value):.10g}")
+        return int(rounded) if rounded.is_integer() else rounded if math.isfinite(rounded) else None
+
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, map(plain_value, row), strict=True)) for row in rows]
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -75,8 +75,10 @@ class _Graph:
         places = weights["embeddings.position_embeddings"]
         side = round((places.shape[1] - 1) ** 0.5)
         grid = places[0, 1:].T.reshape(1, -1, side, side)
-        grid = node("Resize", grid, "", "", node("Shape", patches), mode="cubic")
-        flat = node("Reshape", node("Add", patches, grid), np.array([1, len(bias), -1], np.int64))
+        resized = node("Resize", grid, "", "", node("Shape", patches), mode="cubic")
+        flat = node(
+            "Reshape", node("Add", patches, resized), np.array([1, len(bias), -1], np.int64)
+        )
         first = weights["embeddings.cls_token"] + places[:, :1]
         return node("Concat", first, node("Transpose", flat, perm=(0, 2, 1)), axis=1)
 

@@ -41,7 +41,7 @@ class PartsLayout:
         scores = np.concatenate([table[table >= lowest] for _, table in tables])
         order = np.argsort(-scores, kind="stable")
         boxes, scores = boxes[order], scores[order]
-        left, kept, voted = np.arange(max(np.count_nonzero(scores > floor), 1)), list[float](), []
+        left, kept, voted = np.arange(max(int(np.sum(scores > floor)), 1)), list[float](), []
         while len(left) and len(kept) < limit:
             box, score = boxes[left[0]], scores[left[0]]
             near = np.flatnonzero((scores <= score) & (scores > score - reach))

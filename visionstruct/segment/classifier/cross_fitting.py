@@ -110,7 +110,7 @@ class CrossFitting:
     def fit(self, earlier: Cascade | None = None) -> tuple[Cascade, list[np.ndarray]]:
         """The cascade, and each example's logits. Of an `earlier` one only the features are kept,
         since its networks have seen the images that these must not."""
-        gist = self._fit_gist(earlier and earlier.gist) if self.pipeline.gist else None
+        gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
         alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
         features = earlier.features if earlier and alike else self._fit_features()
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])

@@ -14,7 +14,7 @@ from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.grid.truth import MaskTruth
 
 SURVEYED_MASKS = 40
-SURVEYED_PIXELS = 20_000_000  # each counts once for each class of its mask
+SURVEYED_PIXELS = 12_000_000  # each counts once for each class of its mask
 ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
 GRIDS = (48, 64, 96, 128, 160)
 FINEST_SCENE = Resolution(GRIDS[-1])

@@ -1,23 +1,23 @@
 """What `--objects` adds to a report, and the tables that it writes."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.masks import PngFolder
 from visionstruct.datasets.records import Instances
-from visionstruct.datasets.tables.sheets import GrowingTable
+from visionstruct.datasets.tables.sheets import GrowingTable, rows_of
 from visionstruct.errors import DataError
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.report.charts import new_axes
 from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
+from visionstruct.segment.measures import measure_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,19 +28,8 @@ FIGURES = {
         "Count error", "Objects too many or too few in each image, as a share of the true ones."
     ),
 }
-_COLUMNS = (
-    "image",
-    "object",
-    "label",
-    "area",
-    "x",
-    "y",
-    "diameter",
-    "left",
-    "top",
-    "right",
-    "bottom",
-)
+_COLUMNS = "object", "label", "area", "x", "y", "diameter", "left", "top", "right", "bottom"
+_UNITS = {"pixel": "pixels", "given": "the unit of --pixel-size"}
 _SIZE_BINS = 30
 _MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
 _UNNUMBERED = (
@@ -52,32 +41,24 @@ _UNNUMBERED = (
 class ObjectWriter:
     """instances/, objects.csv and counts.csv, which grow by an image at a time."""
 
-    def __init__(
-        self, out: Path, images: Sequence[ImageSource], labels: Sequence[str], unit: str
-    ) -> None:
+    def __init__(self, out: Path, images: Sequence[ImageSource], labels: Sequence[str]) -> None:
         self._names, self._labels = [image.name for image in images], labels
         self._folder = PngFolder(out, "instances", images)
-        self._objects = GrowingTable(out / "objects.csv", _COLUMNS, images, labels)
-        self._diameters: list[np.ndarray] = []
-        self._unit = unit
+        self._columns = [*_COLUMNS, *measure_names(images)]
+        texts = [*labels, *["µm"] * any(image.pixel_size for image in images)]
+        self._objects = GrowingTable(out / "objects.csv", ["image", *self._columns], images, texts)
         self._counts = GrowingTable(
-            out / "counts.csv", ("image", "label", "count", "area"), images, labels
+            out / "counts.csv", ("image", "label", "count", "area", "share"), images, labels
         )
+        self._diameters: list[np.ndarray] = []
+        self._units: set[str] = set()
 
     def add(self, place: int, found: Instances) -> Path:
-        name = self._names[place]
-        diameters = 2 * np.sqrt(found.areas / np.pi)  # of the circle with the same area
-        self._diameters.append(diameters.astype(np.float32))
-        measures = np.column_stack([found.areas, found.centres, diameters, found.boxes])
-        self._objects.add(
-            [name, number, label, *map(_plain, row)]
-            for number, (label, row) in enumerate(zip(found.labels, measures, strict=True), 1)
-        )
-        counts, labels = Counter(found.labels), np.array(found.labels, str)
-        self._counts.add(
-            [name, label, counts[label], _plain(found.areas[labels == label].sum())]
-            for label in self._labels
-        )
+        name, columns = self._names[place], found.to_dict()
+        self._diameters.append(columns["diameter"].astype(np.float32))
+        self._units.update(columns["unit"])
+        self._objects.add([name, *map(row.get, self._columns)] for row in rows_of(columns))
+        self._counts.add([name, *row.values()] for row in count_rows(found, self._labels))
         if len(found.labels) > _MOST_OBJECTS:
             raise DataError(
                 f"{name} has {len(found.labels):,} objects, and a 16-bit PNG numbers at most "
@@ -89,15 +70,25 @@ class ObjectWriter:
         from matplotlib.ticker import MaxNLocator
 
         diameters = np.concatenate(self._diameters)
+        unit = " or ".join(_UNITS.get(unit, unit) for unit in sorted(self._units or ["pixel"]))
         figure, [axes] = new_axes()
         axes.hist(diameters, _SIZE_BINS, color=BLUE)
-        axes.set(xlabel=f"Diameter, in {self._unit}", ylabel="Objects")
+        axes.set(xlabel=f"Diameter, in {unit}", ylabel="Objects")
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         caption = (
             f"{counted(len(diameters), 'object')} in {counted(len(self._diameters), 'image')}. "
             "A diameter is that of the circle with the same area."
         )
         return Plot("Sizes", caption, figure)
+
+
+def count_rows(found: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
+    """Each class's objects, their area, and the share of the image that they cover."""
+    own = np.array(found.labels, str) == np.array(labels)[:, None]
+    shares = np.bincount(found.numbers.ravel())[1:] / found.numbers.size
+    return rows_of(
+        {"label": labels, "count": own.sum(1), "area": own @ found.areas, "share": own @ shares}
+    )
 
 
 def with_objects(
@@ -142,9 +133,3 @@ def _plot_counts(counts: Sequence[tuple[int, int, int]]) -> "Figure":
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True))
     return figure
-
-
-def _plain(value: float) -> float:
-    """Ten digits, in any unit, and an int if whole."""
-    rounded = float(f"{value:.10g}")
-    return int(rounded) if rounded.is_integer() else rounded

@@ -58,10 +58,7 @@ class MaskLearner:
         self.patches, self.mean = patches, mean
         self.blank = GridModel(terms, patches.classes, options.pairwise, np.zeros(0))
         self.shares = class_shares(patches)
-        self.ladder = RATIOS if patches.classes == 2 else POWERS
-        self.class_weight = (
-            self.ladder[0] if pipeline.class_weight is None else pipeline.class_weight
-        )
+        self.class_weight = 1 if pipeline.class_weight is None else pipeline.class_weight
         self.start = None if patches.classes == 2 else self.blank.trusting_weights()
         self._exact_kernel = options.kernel != "linear" and not options.kernel_map
         self._judged: dict[frozenset[int], _Judged] = {}
@@ -71,11 +68,28 @@ class MaskLearner:
 
     def choose_class_weight(self, examples: Images) -> None:
         """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
+        if self.patches.classes > 2:  # a fit for each would cost more than all the rest
+            self.class_weight = max(POWERS, key=self._classifier_score)
+        else:
+            self._climb(examples)
+        self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
+
+    def _classifier_score(self, power: float) -> float:
+        """Of the held-out logits alone, decided at these class weights."""
+        images = {window.number for window in self.patches.windows}
+        patches, shift = (
+            self.patches.some(images, JUDGED_SIDE, JUDGED_SITES),
+            -power * np.log(self.shares)[:, None, None],
+        )
+        found = [(self.patches.logits(patch).log_odds + shift).argmax(axis=0) for patch in patches]
+        return self._score(patches, found)
+
+    def _climb(self, examples: Images) -> None:
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
             kept = held = list(examples)
         best, chosen, misses = -1.0, (self.class_weight, self.start), 0
-        for class_weight in self.ladder:
+        for class_weight in RATIOS:
             self.class_weight = class_weight
             if self.tuner.should_stop():
                 break
@@ -89,7 +103,6 @@ class MaskLearner:
             elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
                 break
         self.class_weight, self.start = chosen
-        self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
 
     @contextmanager
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
@@ -104,7 +117,11 @@ class MaskLearner:
             usual_C, largest_C = self.pipeline.usual_C, self.pipeline.largest_C
             transferable = not self._exact_kernel
             posed = Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
-            yield replace(posed, negligible=NEGLIGIBLE * self.shares.min())
+            # A dozen weights on a million sites: the regulariser hardly counts.
+            steady = (
+                has_classifier and self.options.kernel == "linear" and not self.pipeline.complete
+            )
+            yield replace(posed, steady=steady, negligible=NEGLIGIBLE * self.shares.min())
 
     def score(self, predictor: GridModel, examples: Images) -> float:
         return self._score(*self.labelled(predictor, examples))

@@ -23,7 +23,7 @@ MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider tha
 def resolution_for_strokes(
     tuner: Tuner, examples: Sequence[Example[MaskTruth]], classes: int
 ) -> tuple[list[Resolution], str]:
-    """The likelier of a grid and tiles, then the other; and the reason in words.
+    """A grid with tiles as its rival, or else tiles; and the reason in words.
 
     Strokes do not show how large the objects are, but a first rough completion does.
     """
@@ -45,7 +45,8 @@ def resolution_for_strokes(
     masks = [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)]
     if are_object_centric(masks, classes):
         return [*both], "since the painted objects are few and large"
-    return [*both[::-1]], "since the painted objects are many, small or thin"
+    # No race: strokes avoid the boundaries that a grid would lose, so they would favour it.
+    return [both[1]], "since the painted objects are many, small or thin"
 
 
 def completed(

@@ -54,8 +54,11 @@ export function renderModel({ state }) {
   element("step").textContent = step ? `${step[0].toUpperCase()}${step.slice(1)}…` : models ? "Up to date" : "None yet";
   element("step").className = step ? "busy" : "";
   Object.assign(element("error"), { hidden: !error, textContent: `Training failed: ${error}. Your labels are saved.` });
-  element("features").value = state.features;
-  for (const id of ["learning", "objects"]) element(id).checked = state[id];
+  const options = JSON.stringify([state.features, state.learning, state.objects]);
+  if (options !== element("features").dataset.signature) { // or a click would be undone until the server answers
+    Object.assign(element("features"), { value: state.features }).dataset.signature = options;
+    for (const id of ["learning", "objects"]) element(id).checked = state[id];
+  }
 
   const { curve, metric, images } = score;
   element("score").textContent = curve.length ? `${metric} ${curve.at(-1).toFixed(2)}` : "–";

@@ -1,0 +1,107 @@
+"""Prints how far dabs mend a mask, for a user who dabs the deepest point of the largest error."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from cheap_labels import PAINTED, splits, strokes_of
+from forest import Forest
+from harness import print_table
+from scipy import ndimage
+from skimage.draw import disk
+
+from visionstruct import Segmenter
+from visionstruct.datasets.records import Sample
+from visionstruct.metrics.segmentation import pooled_iou
+from visionstruct.segment import corrections
+from visionstruct.segment.corrections import Mendable
+
+DABS, RADIUS, JUDGED = 5, 3, 30
+CHOICES = {
+    "reach": (10, 20, 40, 80),
+    "contrast": (0.1, 0.3, 1, 3),
+    "logit": (0, 3, 10),
+    "trust": (0, 0.05, 0.2),
+    "smoothing": (0.3, 1, 3, 10, 30),
+}
+
+Mend = Callable[[Mendable, np.ndarray], np.ndarray]
+
+
+def painted_over(own: Mendable, strokes: np.ndarray) -> np.ndarray:
+    return np.where(strokes >= 0, strokes, own.labels)
+
+
+def curve(cases: Sequence[tuple[Mendable, np.ndarray]], mend: Mend) -> np.ndarray:
+    """The images' mean IoU before each dab, and after the last."""
+    scores = []
+    for own, truth in cases:
+        strokes, found = np.full(truth.shape, -1, np.int16), own.labels
+        scores.append([pooled_iou([truth], [found])])
+        for _ in range(DABS):
+            missed, false = (ndimage.label((truth == k) & (found != k))[0] for k in (1, 0))
+            errors = missed + (false + missed.max()) * (false > 0)
+            if errors.any():
+                largest = errors == 1 + np.bincount(errors.ravel())[1:].argmax()
+                depth = ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1]
+                middle = np.unravel_index(depth.argmax(), depth.shape)
+                dab = disk(middle, RADIUS + 0.5, shape=truth.shape)
+                strokes[dab] = np.where(truth[dab] == truth[middle], truth[middle], strokes[dab])
+                found = mend(own, strokes)
+            scores[-1].append(pooled_iou([truth], [found]))
+    return np.mean(scores, axis=0)
+
+
+def cases_of(model: Segmenter, samples: Sequence[Sample]) -> list[tuple[Mendable, np.ndarray]]:
+    return [(model.draft(one.image).mendable, one.mask.read()) for one in samples]
+
+
+def tune(cases: Sequence[tuple[Mendable, np.ndarray]]) -> None:
+    """One setting at a time, twice over."""
+    kind, scores = cases[0][0].object_centric, {}
+    best = corrections.SPREADS[kind]
+    for _, (name, values) in product(range(2), CHOICES.items()):
+        for spread in {best._replace(**{name: value}) for value in values} - scores.keys():
+            corrections.SPREADS[kind] = spread
+            scores[spread] = curve(cases, Mendable.mended)[1:].mean()
+        best = max(scores, key=scores.__getitem__)
+    print(f"from {curve(cases, painted_over)[0]:.3f}, {best} gives {scores[best]:.3f}", flush=True)
+
+
+def rows(data: Path, given: argparse.Namespace) -> Iterator[tuple[object, ...]]:
+    training, test = splits(data)
+    images, strokes = [one.image for one in training[:PAINTED]], strokes_of(training[:PAINTED])
+    model = Segmenter(strokes=True, features=given.features, warm_start=True, tol=0.05)
+    model.fit(images, [*strokes[:-1], None])
+    started = time.process_time()
+    model.fit(images, strokes)
+    print(f"a refit took {time.process_time() - started:.1f} CPU seconds", flush=True)
+    if given.tune:
+        return tune(cases_of(model, training[PAINTED : PAINTED + given.tune]))
+    cases = cases_of(model, test[:JUDGED])
+    runs = {"Mended": (cases, Mendable.mended), "Painted over": (cases, painted_over)}
+    if given.features == "classic":
+        forest = Forest([one.read() for one in images], [s.astype(int) - 1 for s in strokes], 1)
+        theirs = [(replace(own, labels=forest(own.view.pixels())), true) for own, true in cases]
+        runs["A random forest, painted over"] = theirs, painted_over
+    for name, run in runs.items():
+        yield data.name, name, *map("{:.3f}".format, curve(*run)[[0, 1, 3, 5]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
+    parser.add_argument("--only", nargs="+", default=("horses", "nuclei"))
+    parser.add_argument("--features", default="classic")
+    parser.add_argument("--tune", type=int, help="choose the settings on so many training images")
+    given = parser.parse_args()
+    found = (row for name in given.only for row in rows(given.data / name, given))
+    print_table(("Data", "Method", "No dab", "1", "3", "5"), found)
+
+
+if __name__ == "__main__":
+    main()

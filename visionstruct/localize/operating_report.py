@@ -1,0 +1,85 @@
+"""What a threshold adds to a report: misses, false alarms, and passing or failing whole images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.datasets.records import Detections, Objects
+from visionstruct.metrics.detection import match_detections
+from visionstruct.report.charts import new_axes
+from visionstruct.report.evaluation import Count, Evaluation, Measure
+from visionstruct.report.page import Plot
+from visionstruct.report.palette import BLUE, GREY, VERMILION
+
+FIGURES = {
+    "precision": Measure("Precision", "Share of the kept boxes that are right."),
+    "recall": Measure("Recall", "Share of the objects that are found."),
+    "image_recall": Measure("Images caught", "Share of images with an object that get a box."),
+    "image_false_alarm_rate": Measure(
+        "False alarms on empty images", "Share of images with no object that get a box."
+    ),
+}
+
+
+def with_operating_point(
+    evaluation: Evaluation,
+    truths: Sequence[Objects],
+    detections: Sequence[Detections],
+    thresholds: Mapping[str, float],
+) -> Evaluation:
+    kept = [found.above(thresholds) for found in detections]
+    hits = np.concatenate([[], *(m.counted()[1] for m in match_detections(truths, kept).values())])
+    true, counted = np.array(
+        [[np.sum(~t.difficult) for t in truths], [len(k.labels) for k in kept]]
+    )
+    empty, right = np.array([not truth.labels for truth in truths]), int(hits.sum())
+    rates = {
+        "precision": Count(right, len(hits), "boxes"),
+        "recall": Count(right, int(true.sum()), "objects"),
+        "image_recall": Count(
+            int(np.sum((true > 0) & (counted > 0))), int(np.sum(true > 0)), "images"
+        ),
+        "image_false_alarm_rate": Count(
+            int(np.sum(counted[empty] > 0)), int(empty.sum()), "images"
+        ),
+    }
+    known = {key: rate for key, rate in rates.items() if rate.whole}
+    alarms, misses = (len(hits) - right) / len(truths), int(true.sum()) - right
+    details = {
+        "false_positives_per_image": alarms,
+        "misses": misses,
+        "thresholds": dict(thresholds),
+    }
+
+    curve, [axes] = new_axes()
+    every = [match.counted() for match in match_detections(truths, detections).values()]
+    scores, outcomes = map(np.concatenate, zip(*every, strict=True))
+    outcomes = outcomes[np.argsort(-scores, kind="stable")]
+    axes.plot(np.cumsum(~outcomes) / len(truths), np.cumsum(outcomes) / true.sum(), color=BLUE)
+    axes.plot(alarms, right / true.sum(), "o", color=VERMILION)
+    axes.set(
+        xlabel="False alarms an image",
+        ylabel="Recall",
+        xlim=(0, max(4 * alarms, 1)),
+        ylim=(0, 1.02),
+    )
+    counts, [axes] = new_axes()
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
+    axes.plot(true, counted, "o", color=BLUE, alpha=0.6, markersize=4)
+    axes.set(xlabel="True objects", ylabel="Kept boxes")
+    caption = (
+        f"The dot is the threshold: {misses:,} misses, and {alarms:.2f} false alarms an image."
+    )
+    return replace(
+        evaluation,
+        figures=evaluation.figures | {key: rate.part / rate.whole for key, rate in known.items()},
+        counts={**evaluation.counts, **known},
+        wording={**evaluation.wording, **FIGURES},
+        details=evaluation.details | dict.fromkeys(rates.keys() - known.keys()) | details,
+        plots=[
+            Plot("Recall against false alarms", caption, curve),
+            Plot("Counts", "A dot for each image; above the line its count is too high.", counts),
+            *evaluation.plots,
+        ],
+    )

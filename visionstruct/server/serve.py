@@ -1,0 +1,102 @@
+"""A warm model behind HTTP. One image is predicted at a time, and a few more may wait."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from visionstruct import __version__
+from visionstruct.datasets.images.source import open_image
+from visionstruct.datasets.options import ImageOptions
+from visionstruct.errors import DataError
+from visionstruct.learning.task import Task
+from visionstruct.server.guards import read_body, run_server
+
+MOST_BYTES, QUEUE = 100_000_000, 16
+_FAILURES = {
+    "401": "The token is missing or wrong",
+    "413": f"The file is over {MOST_BYTES // 10**6} MB",
+    "422": "The file is no image that the model can judge",
+    "503": f"{QUEUE} images are waiting already",
+}
+
+
+def serve(
+    task: Task,
+    model: Any,
+    flags: object,
+    reading: ImageOptions,
+    address: tuple[int | None, str, str | None],
+    announce: Callable[[str], None],
+) -> None:
+    """`address` is the port, the host and the token."""
+    answer, waiting, worker = task.commands().answerer(model, flags), 0, ThreadPoolExecutor(1)
+
+    def predicted(content: bytes) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "image")).write_bytes(content)
+            try:
+                opened = open_image(path, "image", reading.exif, stack=reading.stack)
+                (image,), refused = model.preprocessed([opened])
+                if image is None:
+                    raise DataError(f"image: {refused[0].cause}")
+                return json.dumps({**answer(image), "unfamiliar": bool(image.unfamiliar)})
+            except DataError as error:
+                raise HTTPException(422, str(error).replace(str(path), "image")) from None
+
+    async def predict(request: Request) -> Response:
+        nonlocal waiting
+        if waiting >= QUEUE:
+            raise HTTPException(503, _FAILURES["503"])
+        waiting += 1
+        try:
+            content = await read_body(request, MOST_BYTES)
+            text = await asyncio.wrap_future(worker.submit(predicted, content))
+        finally:
+            waiting -= 1
+        return Response(text, media_type="application/json")
+
+    async def health(_: Request) -> Response:
+        return JSONResponse({"task": task.name, "model": model.describe(), "waiting": waiting})
+
+    routes = [
+        Route("/predict", predict, methods=["POST"]),
+        *(Route(path, health) for path in ("/", "/health")),
+        Route("/openapi.json", lambda _: JSONResponse(_description(task))),
+    ]
+    run_server(routes, announce, *address)
+
+
+def _description(task: Task) -> dict[str, Any]:
+    def answered(text: str) -> dict[str, Any]:
+        return {
+            "description": text,
+            "content": {"application/json": {"schema": {"type": "object"}}},
+        }
+
+    body = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    responses = {"200": "The rows of each of predict's tables, by its name", **_FAILURES}
+    return {
+        "openapi": "3.0.3",
+        "info": {"title": f"visionstruct {task.name}", "version": __version__},
+        "security": [{"token": []}],
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "paths": {
+            "/health": {"get": {"responses": {"200": answered("The model, and its queue")}}},
+            "/predict": {
+                "post": {
+                    "summary": task.summary,
+                    "requestBody": {"required": True, "content": body},
+                    "responses": {status: answered(text) for status, text in responses.items()},
+                }
+            },
+        },
+    }
