@@ -54,7 +54,7 @@ def test_chains_agree_with_enumeration(torch, nn, partial, parallel, monkeypatch
     assert nn.chain_decode(unary, transitions, lengths).tolist() == paths
 
 
-@pytest.mark.parametrize(("states", "partial"), product([2, 3], [False, True]))
+@pytest.mark.parametrize(("states", "partial"), [*product([2, 3], [False, True])])
 def test_grids_and_graphs_agree_with_enumeration(torch, nn, states, partial, monkeypatch):
     if states == 2 and partial:
         monkeypatch.setattr(nn.hinge, "PARALLEL_SCORES", 0)

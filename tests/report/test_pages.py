@@ -281,6 +281,29 @@ def test_the_viewer_keeps_its_buttons_still_and_zooms_to_full_size(visit, crowde
     assert page.evaluate("document.querySelector('#enlarged .photo').naturalWidth") == 1200
 
 
+def test_the_viewer_reaches_the_left_edge_pans_and_closes_on_back(visit, crowded):
+    page = visit(crowded)
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.locator("#cards .views").first.click()
+    legend, frame = (page.locator(f"#viewer {a}").bounding_box() for a in (".legend", ".frame"))
+    assert legend["y"] + legend["height"] <= 800
+
+    def hidden_left():
+        return frame["x"] - page.locator("#enlarged .picture").bounding_box()["x"]
+
+    page.mouse.click(frame["x"] + 5, frame["y"] + 100)
+    assert hidden_left() == pytest.approx(0, abs=1)
+    page.keyboard.press("ArrowRight")
+    assert (hidden_left(), page.inner_text("#place")[:2]) == (pytest.approx(80, abs=1), "1 ")
+    page.mouse.move(640, 300)
+    page.mouse.down()
+    page.mouse.move(540, 300, steps=4)
+    page.mouse.up()
+    assert hidden_left() == pytest.approx(180, abs=2)
+    page.evaluate("history.back()")
+    page.wait_for_selector("#viewer", state="hidden")
+
+
 @pytest.fixture
 def long_gallery(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_CARDS", 60)

@@ -110,6 +110,18 @@ def test_dabs_in_touching_cells_teach_how_to_split_them():
     assert model.score_objects(*cells(1))["object_f1"] > 0.8
 
 
+def test_many_whole_masks_beside_strokes_get_the_usual_classifier():
+    images, masks = examples("segment")
+    rows = np.arange(48)[:, None] % 12 == 0
+    labels = [
+        *(mask > 0 for mask in masks[:9]),
+        *((mask + np.uint8(1)) * rows for mask in masks[9:]),
+    ]
+    model = estimator("segment", strokes=True, mirror=False).fit(images, labels)
+    assert len(model._model.predictor.describer.stages) == 2
+    assert model.score(*examples("segment", 1)) > 0.6
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_a_warm_start_keeps_its_features_and_its_C_until_the_images_double(task):
     (images, truths), model = examples(task), fitted(task)

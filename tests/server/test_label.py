@@ -11,6 +11,8 @@ from tiny_data import examples
 
 from visionstruct import load
 from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.options import ReadOptions
+from visionstruct.errors import DataError
 
 STROKE = {"kind": "stroke", "radius": 1, "points": [[5, 5], [15, 5]]}
 
@@ -85,6 +87,8 @@ def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
         server.call("set_class", place=2, name="seven")
     first, *rest = open_data(task, folder).for_training().samples
     assert contents(folder) == before
+    with pytest.raises(DataError, match="without this --void"):
+        open_data(task, folder, ReadOptions(void=("7",)))
     if task == "segment":
         changed = first.mask.read() != old[0].mask.read()
         assert changed[5, 10] and not changed[8:].any()
@@ -121,7 +125,7 @@ def test_tags_and_failed_training_leave_the_page_usable(start, folder_of, comman
     folder = folder_of(examples("classify")[0][:6])
     server = start("classify", "label", folder, "--no-browser", "--tags")
     server.call("train")
-    assert "no usable images" in server.until(lambda s: s["full"]["status"])["full"]["lines"][-1]
+    assert "makes labels" in server.until(lambda s: s["full"]["status"])["full"]["lines"][-1]
     for name in "a", "b":
         server.call("set_class", place=9, name=name)
     assert "semicolon" in server.call("set_class", 400, place=9, name="a;b")["error"]

@@ -51,7 +51,7 @@ def test_from_two_strokes_to_a_mask_a_score_and_a_report(page, start, folder_of)
     assert page.locator("#rows li").last.inner_text() == f"03{MARKUP}.png"
     page.shoot("segment-first")
     page.locator("#radius").fill("25")
-    figure, ground = deepest(masks[0]), deepest(~masks[0])
+    figure, ground = deepest(masks[0]), deepest(masks[0] == 0)
     drag(page, figure, figure + 1)
     page.keyboard.press("1")
     drag(page, (2, 2), (62, 2), (62, 46), (2, 46))

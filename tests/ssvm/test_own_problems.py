@@ -116,5 +116,6 @@ def test_rounding_in_32_bits_is_no_wrong_oracle():
         return int(np.argmax(np.float32(w).reshape(3, -1) @ np.float32(x) + (np.arange(3) != y)))
 
     case = class_case()
-    svm = StructuredSVM(altered(loss_augmented_inference=rounded), 100, tol=1e-6)
+    case.problem = altered(loss_augmented_inference=rounded)
+    svm = StructuredSVM(case.problem, 100, tol=1e-6)
     assert svm.fit(case.xs, case.ys).primal_ == pytest.approx(case.optimum(100)[1], rel=1e-5)

@@ -90,7 +90,8 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
             model.check_probabilities()
 
         def answer(image: ImageSource) -> dict[str, Any]:
-            label, score, scores, chance = _answer(model, *model.lazy_scores([image]), image, flags)
+            (scores,) = model.lazy_scores([image])
+            label, score, _, chance = _answer(model, scores, image, flags)
             row = {"label": label, "score": score} | (
                 {"probability": chance} if flags.probabilities else {}
             )

@@ -13,7 +13,6 @@ from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.registry import Job, find_listing
 from visionstruct.datasets.formats.sources import Sources, gather
 from visionstruct.datasets.images.source import ImageSource, Size, open_image
-from visionstruct.datasets.labelling.folder import LabelFolder
 from visionstruct.datasets.masks.class_lists import names_void
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.masks.sets import DrawnMasks, PictureMasks
@@ -29,12 +28,12 @@ from visionstruct.errors import DataError
 
 def open_data(task: TaskName, root: Path | None, options: ReadOptions | None = None) -> "Data":
     """Find the format and the splits. Images are checked only when a split is loaded."""
-    from visionstruct.datasets.labelling.data import LabelledData
+    from visionstruct.datasets.labelling.data import open_labelled
 
     options = options or ReadOptions()
     elsewhere = options.images or options.masks or options.annotations or options.from_boxes
-    if root and not elsewhere and (settings := LabelFolder(Path(root), task).settings()):
-        return LabelledData(task, Path(root), settings, options)
+    if root and not elsewhere and (edited := open_labelled(task, Path(root), options)):
+        return edited
     return Data(task, None if root is None else Path(root), options)
 
 

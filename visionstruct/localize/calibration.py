@@ -13,9 +13,7 @@ from visionstruct.metrics.operating import Curve, curve_of, design_effect, poole
 from visionstruct.persistence.archive import storable
 
 FEWEST_OBJECTS = 5  # held out of a class, for it to have a default threshold of its own
-# Of the held-out objects, past which the best F1 gives way to the right count. New images add an
-# error of their own.
-MISCOUNT = 0.03
+MISCOUNT = 0.1  # of the held-out objects, past which the best F1 gives way to the right count
 
 Answers = Sequence[tuple[Example[Objects], Detections]]  # on images that a model had not seen
 

@@ -12,7 +12,12 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Instances
 
 SHAPE = "perimeter", "major_axis", "minor_axis", "orientation", "eccentricity", "solidity"
-INTENSITY = {"mean": np.nanmean, "min": np.nanmin, "max": np.nanmax, "sum": np.nansum}
+INTENSITY: dict[str, Any] = {
+    "mean": np.nanmean,
+    "min": np.nanmin,
+    "max": np.nanmax,
+    "sum": np.nansum,
+}
 _MICROMETRES_PER_METRE = 1e6
 
 

@@ -17,13 +17,12 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from visionstruct.datasets.labelling.data import LabelledData
+from visionstruct.datasets.labelling.data import LabelledData, changed_flags, open_labelled
 from visionstruct.datasets.labelling.folder import LabelFolder, Settings
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.errors import DataError, VisionStructError
 from visionstruct.learning.editor import Json
 from visionstruct.learning.task import Task
-from visionstruct.options import declared
 from visionstruct.server import tiles
 from visionstruct.server.guards import read_body, run_server
 from visionstruct.server.session import FEATURES, REPORT, Session
@@ -46,11 +45,11 @@ def label(
 ) -> None:
     folder = LabelFolder(root, task.name)
     settings = folder.settings() or Settings()
-    for name, option in declared(ReadOptions).items():
-        if (value := getattr(reading, name)) != option.default:
-            if name in _NOT_STORED:
-                raise DataError(f"label reads one folder, and takes no --{name.replace('_', '-')}")
-            settings.reading[name] = value
+    flags = changed_flags(reading)
+    for name in flags.keys() & _NOT_STORED:
+        raise DataError(f"label reads one folder, and takes no --{name.replace('_', '-')}")
+    if (flags or not existing) and not open_labelled(task.name, root, reading):
+        settings = Settings(reading=flags)  # no labels depend on the stored ones yet
     if getattr(model, "tags", False):
         settings.reading["tags"] = True
     settings = replace(settings, existing=settings.existing and existing)

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Dataset
-from visionstruct.errors import VisionStructError
 from visionstruct.learning.progress import Progress
 from visionstruct.tasks.registry import TASKS
 
@@ -59,7 +58,7 @@ class Trainer:
             except (EOFError, BrokenPipeError, ConnectionResetError):
                 self._process = None
                 self._report("error", "the training process ended, perhaps for lack of memory")
-            except (VisionStructError, OSError) as error:
+            except Exception as error:  # the next edit must still be learned from
                 self._report("error", str(error))
             if not self._wanted.is_set():
                 self._report("idle", None)

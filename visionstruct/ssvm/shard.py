@@ -16,6 +16,7 @@ from visionstruct.ssvm.vectors import Matrix, Vector
 
 CACHED_PER_EXAMPLE = 10  # each is a dense joint feature, so memory limits them
 ROUNDING = 1e-4  # of the terms of a score, by which an exact oracle in 32 bits may fall short
+SAMPLED = 8  # examples of a batched oracle that are checked one by one
 
 
 @dataclass(frozen=True)
@@ -195,7 +196,9 @@ class Shard:
         return float(slopes @ (offsets - slacks / 2 if squared else offsets)), slopes @ rows
 
     def _check_batch(self, query: Query, answers: Any, plane: Plane) -> None:
-        """Only if the sum falls short of the truths' or the last answers', look for the example."""
+        """A few examples singly, and all only if their sum falls short of a known one."""
+        for index in range(min(SAMPLED, len(self.ys)) if self.first == 0 else 0):
+            self._to_constraint(query, index, answers[index])
         earlier, last = self.last_batch or (self.ys, plane)
         known = max(last.offset - float(query.w @ last.normal), 0)
         if plane.risk.working < known - ROUNDING * (plane.offset + last.offset):

@@ -18,8 +18,22 @@ from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample, TaskName
+from visionstruct.errors import DataError
 
 _STORES: dict[str, Any] = {"classify": classes, "segment": masks, "localize": boxes}
+_MEANINGS = "foreground", "classes", "void", "strokes", "tags"  # the page's files depend on them
+
+
+def changed_flags(given: ReadOptions) -> dict[str, Any]:
+    return {k: v for k, v in vars(given).items() if v != getattr(ReadOptions(), k)}
+
+
+def open_labelled(task: TaskName, root: Path, given: ReadOptions) -> "LabelledData | None":
+    """None unless the page has labelled something there."""
+    folder = LabelFolder(root, task)
+    if not ((settings := folder.settings()) and _STORES[task].states(folder)):
+        return None
+    return LabelledData(task, root, settings, given)
 
 
 class LabelledData(Data):
@@ -30,7 +44,17 @@ class LabelledData(Data):
         stored: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in settings.reading.items()
         }
-        super().__init__(task, root, ReadOptions(**stored, skip_bad=given.skip_bad))
+        other = {k: v for k, v in changed_flags(given).items() if v != stored.get(k)}
+        plain = {name: value for name, value in other.items() if name not in _MEANINGS}
+        super().__init__(task, root, ReadOptions(**stored | plain))
+        idle = {} if self.older else {"strokes": True, "classes": ("all",)}
+        idle |= {"classes": ("all",)} if len(settings.classes) > 2 else {}
+        for name in other.keys() - plain.keys():
+            if other[name] != idle.get(name):
+                raise DataError(
+                    f"{root} was labelled in the page without this --{name}; leave it out, or move "
+                    f"{self.folder.path} away to read the other labels alone"
+                )
         self._has_masks = any(e.masks or e.drawing for e in self.older.values()) and self._has_masks
 
     def reread(self) -> None:

@@ -6,6 +6,7 @@ const MOST_MAGNIFIED = 8; // times the image's own size
 let viewed = [];
 let place = 0;
 let zoom = 1;
+let dragged = 0; // pixels since the pointer was pressed
 
 function enlarge(index) {
   place = Math.max(0, Math.min(index, viewed.length - 1));
@@ -18,7 +19,11 @@ function enlarge(index) {
   button.replaceWith(views);
   enlarged.replaceChildren(...copy.children);
   element("place").value = `${place + 1} of ${viewed.length}`;
-  if (!viewer.open) viewer.showModal();
+  if (!viewer.open) {
+    history.pushState("viewer", "");
+    viewer.showModal();
+  }
+  viewer.querySelector("[autofocus]").focus(); // a replaced picture would take the keys with it
   zoomTo(1);
   watchCaptions(enlarged);
 }
@@ -63,9 +68,17 @@ watchCaptions(document);
 
 enlarged.addEventListener("click", ({ target, clientX, clientY }) => {
   const picture = target.closest(".picture")?.getBoundingClientRect();
-  if (!picture) return;
+  if (!picture || dragged > 4) return;
   const spot = [(clientX - picture.left) / picture.width, (clientY - picture.top) / picture.height];
   zoomTo(zoom > 1 ? 1 : Math.max(fullSize(), 2), ...spot);
+});
+const pan = (across, down) => enlarged.querySelector(".frame").scrollBy(across, down);
+enlarged.addEventListener("pointerdown", () => (dragged = 0));
+enlarged.addEventListener("dragstart", (event) => event.preventDefault());
+enlarged.addEventListener("pointermove", ({ buttons, pointerType, movementX, movementY }) => {
+  if (!buttons || pointerType === "touch") return;
+  dragged += Math.hypot(movementX, movementY);
+  pan(-movementX, -movementY);
 });
 enlarged.addEventListener(
   "scroll",
@@ -79,14 +92,19 @@ enlarged.addEventListener(
 const actions = {
   previous: () => enlarge(place - 1),
   next: () => enlarge(place + 1),
+  captions: () => enlarged.classList.toggle("bare"),
   "zoom-in": () => stepZoom(2),
   "zoom-out": () => stepZoom(0.5),
 };
 for (const [id, action] of Object.entries(actions)) element(id).addEventListener("click", action);
-viewer.addEventListener("keydown", ({ key }) => {
-  actions[{ ArrowLeft: "previous", ArrowRight: "next", "+": "zoom-in", "-": "zoom-out" }[key]]?.();
+viewer.addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] }[event.key];
+  if (step) event.preventDefault();
+  if (step && zoom > 1) pan(...step);
+  else actions[{ ArrowLeft: "previous", ArrowRight: "next", "+": "zoom-in", "-": "zoom-out", c: "captions" }[event.key]]?.();
 });
-viewer.addEventListener("click", ({ target }) => {
-  if (target === viewer) viewer.close(); // a click on the backdrop
+addEventListener("popstate", () => viewer.close());
+viewer.addEventListener("close", () => {
+  if (history.state === "viewer") history.back();
+  viewed[place].querySelector("button").focus();
 });
-viewer.addEventListener("close", () => viewed[place].querySelector("button").focus());
