@@ -34,8 +34,9 @@ class Spread(NamedTuple):
     smoothing: float  # an edge's cost where the picture is flat; a stroke's own pull is 1
 
 
-# By whether the model sees a picture as one scene. benchmarks/corrections.py --tune chose them.
-SPREADS = {True: Spread(40, 1.0, 3.0, 0.05, 10.0), False: Spread(10, 1.0, 3.0, 0.0, 1.0)}
+# By whether the model sees a picture as one scene. Chosen on training images: see
+# benchmarks/corrections.py. Tiles take less smoothing than suits cells, to spare thin lines.
+SPREADS = {True: Spread(40, 1.0, 3.0, 0.05, 10.0), False: Spread(25, 1.0, 1.0, 0.1, 3.0)}
 
 
 @dataclass(frozen=True, eq=False)

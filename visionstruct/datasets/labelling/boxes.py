@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import as_objects
-from visionstruct.datasets.files.text import UnusableFile, read_json
+from visionstruct.datasets.files.text import UnusableFile, class_name, read_json
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling.folder import LabelFolder, Settings, State
 from visionstruct.datasets.records import Objects, Sample
@@ -30,9 +30,11 @@ def read(folder: LabelFolder, settings: Settings, image: ImageSource) -> Sample:
     try:
         shapes = stated["shapes"]
         corners = np.array([shape["points"] for shape in shapes], float).reshape(len(shapes), 2, 2)
+        if not all(isinstance(shape["label"], str) and shape["label"].strip() for shape in shapes):
+            raise ValueError("a box has no label")
         objects = Objects(
             np.sort(corners, axis=1).reshape(-1, 4),
-            tuple(settings.named(str(shape["label"])) for shape in shapes),
+            tuple(settings.named(class_name(shape["label"])) for shape in shapes),
             np.array([bool(shape.get("flags", {}).get("difficult")) for shape in shapes], bool),
         )
         return Sample(image, objects=as_objects(objects, image.size))
