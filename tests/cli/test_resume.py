@@ -7,7 +7,7 @@ import pytest
 
 from visionstruct import load
 
-FIRST_STEP = "choosing C, C = 100:"
+FIRST_STEP = "a miss costing 1, choosing the loss"
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_signalled_process_resumes_to_the_same_objective(name, command, train,
         arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         # A slow step prints several lines, so only a later step shows that the first is saved.
-        next(line for line in process.stderr if "choosing C" in line and FIRST_STEP not in line)
+        next(line for line in process.stderr if "choosing C" in line)
         if name == "SIGINT":  # a terminal sends Ctrl-C to the workers too
             os.killpg(process.pid, signal.SIGINT)
         else:
