@@ -47,10 +47,7 @@ def test_a_larger_image_is_predicted_in_tiles_without_seams(tracer):
 
 
 def test_confidence_is_the_share_of_pixels_that_are_right(tracer):
-    images, masks = map(np.array, cracks(3, 20))
-    familiar = ~np.array(tracer.unfamiliar(images))  # the others get a low confidence on purpose
-    images, masks = images[familiar], masks[familiar]
-    assert len(images) >= 15
+    images, masks = cracks(3, 20)
     confidence = np.array(tracer.predict_confidence(images))
     right = np.array(tracer.predict(images)) == masks
     for low, high in [(0, 0.8), (0.8, 0.97), (0.97, 1)]:

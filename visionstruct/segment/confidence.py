@@ -10,7 +10,7 @@ from visionstruct.problems.grid import VOID_SITE
 from visionstruct.segment.classifier.logits import Logits
 
 STEPS = 40  # over the classifier's probability
-PRIOR_SITES = 50  # at each step, on which the classifier is taken at its word
+PRIOR_SITES = 2  # at each step, taken at the classifier's word; more would drown a few images
 SPECK = 20  # pixels that count as found, so that a surely empty image is sure
 
 
