@@ -63,15 +63,15 @@ def test_the_plain_loss_chooses_no_ratio():
 
 @pytest.mark.parametrize("placed", [False, True])
 def test_position_is_used_only_where_it_helps(placed):
-    """Of two like squares, the figure is the left one; or else both are, and lie anywhere."""
+    """The figure is a fixed part of the frame; or else two squares, which lie anywhere."""
     random, images, masks = np.random.default_rng(0), [], []
+    left = np.indices((40, 40))[1] < 16
     for _ in range(12):
         squares = np.zeros((2, 40, 40), bool)
-        for own, left in zip(squares, (2, 22), strict=True):
-            y, x = random.integers(28), left + random.integers(5) if placed else random.integers(28)
+        for own, (y, x) in zip(squares, random.integers(28, size=(2, 2)), strict=True):
             own[y : y + 12, x : x + 12] = True
         images.append((120 * squares.any(axis=0) + random.integers(0, 60, (40, 40))).astype("u1"))
-        masks.append(squares[0] if placed else squares.any(axis=0))
+        masks.append(left if placed else squares.any(axis=0))
     model = Segmenter(C=1000, grid=20, mirror=False, loss="hamming").fit(images, masks)
     assert model._model.predictor.describer.features.scene.position == placed
 
