@@ -85,7 +85,7 @@ def _slenderness(values: np.ndarray) -> float | None:
     from scipy.ndimage import distance_transform_edt, find_objects, label
 
     pieces, shapes = [], []
-    for number, place in enumerate(find_objects(values.clip(0, 65535)), 1):
+    for number, place in enumerate(find_objects(values.astype(np.int32).clip(0, 65535)), 1):
         if place:
             own = np.pad(values[place] == number, 1)
             pieces.append(label(own, np.ones((3, 3)))[1])
