@@ -71,6 +71,7 @@ def visit(tab):
     def open_page(path):
         opened.append(path.as_uri())
         tab.goto("about:blank")
+        tab.set_viewport_size({"width": 360, "height": 740})  # a test may have widened it
         tab.goto(path.as_uri())
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         assert tab.evaluate("document.scripts.length") == 1
