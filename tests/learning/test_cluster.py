@@ -33,9 +33,13 @@ def objectives(model):
 def test_the_objective_matches_the_local_one(task, client, tmp_path, monkeypatch):
     scheduler = client if task == "segment" else client.scheduler.address
     monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path))
-    remote = trained(task, scheduler=scheduler, tol=0.02)
+    # Rough fits choose the loss and the hard negatives, so another solver may pose another problem.
+    same = {"segment": {"loss": "hamming"}, "localize": {"solver": "one-slack"}}.get(task, {})
+    remote = trained(task, scheduler=scheduler, tol=0.02, **same)
     assert remote.training_.settings["solver"] == "one-slack"
-    assert objectives(remote) == pytest.approx(objectives(trained(task, tol=1e-3)), rel=0.021)
+    assert objectives(remote) == pytest.approx(
+        objectives(trained(task, tol=1e-3, **same)), rel=0.021
+    )
 
 
 def test_killing_a_worker_mid_fit_loses_nothing(client):
@@ -43,7 +47,7 @@ def test_killing_a_worker_mid_fit_loses_nothing(client):
         victim = None
 
         def bounds(self, title, certificate):
-            if certificate.passes == 2:
+            if certificate.passes == 2 and not self.victim:
                 holding = [address for address, keys in client.has_what().items() if keys]
                 assert len(holding) == 2
                 self.victim = client.run(os.getpid)[holding[0]]
