@@ -83,6 +83,7 @@ RECIPES = {
     "localize-resnet-2": {"grid": 12, "features": "resnet18"},
     "segment-deep-3": {"grid": "full", "normalisation": "per-image"},
     "classify-own-3": {"features": coarse_pixels},
+    "classify-own-4": {"features": coarse_pixels},
 }
 SCENES = {
     "segment-classes-2": fields,

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from segment_scenes import cells, cracks
-from tiny_data import write_folder
+from tiny_data import examples, write_folder
 
 from visionstruct.cli.main import main
 from visionstruct.datasets.demo.cell_scenes import strokes_on as demo_strokes
+from visionstruct.datasets.images.video import video_writer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
@@ -61,6 +62,10 @@ def test_commands_run(page, tmp_path, monkeypatch):
             write_folder(FOLDERS[name], tmp_path / name)
         for name in MASKED.keys() & arguments:
             write_masked(tmp_path / name, *MASKED[name])
+        if "belt.mp4" in arguments:
+            with Path("belt.mp4").open("wb") as file, video_writer(file) as add:
+                for number, frame in enumerate(examples("localize", 1)[0]):
+                    add(Image.fromarray(frame), number / 10)
         with pytest.raises(SystemExit) as stop:
             main(arguments)
         assert (program, stop.value.code) == ("visionstruct", 0), line

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from visionstruct.classify.report import write_classification_report
+from visionstruct.classify.report import evaluate_labels
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import (
     VOID,
@@ -18,8 +18,8 @@ from visionstruct.datasets.records import (
     Unusable,
 )
 from visionstruct.localize.report import write_localization_report
-from visionstruct.report.evaluation import ReportContext
-from visionstruct.segment.reports.figure_report import write_segmentation_report
+from visionstruct.report.evaluation import ReportContext, write_report
+from visionstruct.segment.reports.figure_report import evaluate_figures
 from visionstruct.summary import Certificate, Fit, Training
 
 SCRIPT, MATH, CAT = "</b><script>console.error('\"')</script>", r"_$\x^$", "猫"
@@ -58,7 +58,8 @@ def classified(tmp_path_factory, images):
     table = np.array([[0, 1, 0.5], [-np.inf, 0, 3], [0, 0, 2], [1, 0, 0]])
     scores = ClassScores(classes, table, (MATH, CAT, CAT, SCRIPT))
     out = tmp_path_factory.mktemp("classify")
-    metrics = write_classification_report(out, dataset, scores, ReportContext(None, CAT, "a guess"))
+    context = ReportContext(None, CAT, "a guess")
+    metrics = write_report(out, dataset, context, evaluate_labels(dataset, scores, context))
     return SimpleNamespace(out=out, dataset=dataset, predictions=scores, metrics=metrics)
 
 
@@ -78,7 +79,8 @@ def segmented(tmp_path_factory, images):
     masks = [left_columns(count) for count in (20, 5, 40, 0)]
     context = ReportContext(None, np.zeros((4, 4)), "a guess")
     out = tmp_path_factory.mktemp("segment")
-    metrics = write_segmentation_report(out, dataset, masks, context, [left_columns(4)] * 4)
+    evaluation = evaluate_figures(dataset, masks, context, [left_columns(4)] * 4)
+    metrics = write_report(out, dataset, context, evaluation)
     return SimpleNamespace(out=out, dataset=dataset, predictions=masks, metrics=metrics)
 
 

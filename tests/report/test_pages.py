@@ -1,13 +1,17 @@
 """The pages, driven in headless Chromium."""
 
 import base64
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from frozen_models import FOLDER
+from PIL import Image
+from segment_scenes import cells
 
-from visionstruct.classify.report import write_classification_gallery, write_classification_report
+from visionstruct.classify.report import evaluate_labels, write_classification_gallery
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.inspection import Inspection
 from visionstruct.datasets.predictions.masks import write_masks
@@ -15,14 +19,14 @@ from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
 from visionstruct.localize.gallery import write_localization_gallery
 from visionstruct.localize.report import write_localization_report
 from visionstruct.metrics.detection import box_overlaps
-from visionstruct.report import gallery
-from visionstruct.report.evaluation import ReportContext
+from visionstruct.report import gallery, originals
+from visionstruct.report.evaluation import ReportContext, write_report
 from visionstruct.report.inspection import write_inspection_page
 from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.segmentation import Packed, Segmentation
 from visionstruct.summary import Doubt
 
-ABOUT = gallery.Predicted("classify", "pets.model", "results.csv")
+ABOUT = gallery.Predicted("classify", "pets.model", {"Predictions": "results.csv"})
 
 
 def write_box_gallery(out, images, found, about):
@@ -58,12 +62,13 @@ def tab(require):
 
 @pytest.fixture
 def visit(tab):
-    """Open a page on a phone's screen. Any console message, error or request fails the test."""
+    """Open a page on a phone's screen. Any console message, error or request fails the test,
+    but for the full-size pictures beside the page."""
     events, opened = [], []
     listeners = {
         "console": lambda message: events.append(message.text),
         "pageerror": lambda error: events.append(str(error)),
-        "request": lambda request: events.append(request.url),
+        "request": lambda request: "-pictures/" in request.url or events.append(request.url),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
@@ -352,9 +357,135 @@ def test_a_report_opens_in_words_and_shows_doubted_labels(visit, classified, ima
         Doubt("gone", "", 1, "odd"),
     ]
     context = ReportContext(None, "nothing", "", doubts=doubts, doubted=classified.dataset.samples)
-    write_classification_report(tmp_path, classified.dataset, classified.predictions, context)
+    evaluation = evaluate_labels(classified.dataset, classified.predictions, context)
+    write_report(tmp_path, classified.dataset, context, evaluation)
     page = visit(tmp_path / "report.html")
     assert page.inner_text("#opening").startswith("The accuracy is 50.0%, which is ")
     assert page.locator("#doubts .verdict").all_text_contents() == ["looks like a dog", "odd"]
     page.click("#doubts .views")
     assert page.text_content("#place") == "1 of 1"
+
+
+def open_viewer(page, cards="#cards"):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.locator(f"{cards} .views").first.click()
+    return page.locator("#viewer .frame").first.bounding_box()
+
+
+def test_plus_keeps_the_clicked_point_still(visit, crowded):
+    page = visit(crowded)
+    frame = open_viewer(page)
+    assert frame["height"] > 650
+    x, y = frame["x"] + frame["width"] / 2 - 300, frame["y"] + 200
+
+    def under_pointer():
+        box = page.locator("#enlarged .picture").bounding_box()
+        return [(x - box["x"]) / box["width"], (y - box["y"]) / box["height"]]
+
+    before = under_pointer()
+    page.mouse.click(x, y)
+    page.keyboard.press("+")
+    page.keyboard.press("+")
+    assert page.inner_text("#scale").startswith("800%")
+    assert under_pointer() == pytest.approx(before, abs=0.002)
+
+
+def test_a_zoom_shows_a_shrunk_image_in_its_own_pixels(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "LARGE_PIXELS", 100_000)
+    mask = (np.indices((900, 1500)).sum(axis=0) % 2).astype(np.uint8)
+    image = ImageSource("fine.png", mask * np.uint8(255), (1500, 900))
+    write_mask_gallery(tmp_path, [image], [Packed(mask)], ABOUT)
+    page = visit(tmp_path / "gallery.html")
+    open_viewer(page)
+    widths = "[...enlarged.querySelectorAll('img')].map(i => i.naturalWidth)"
+    page.wait_for_function(f"() => {widths}.every(width => width == 1500)")
+    assert (len(page.evaluate(widths)), "copy" in page.inner_text("#scale")) == (3, False)
+    monkeypatch.setattr(originals, "MOST_PIXELS", 0)
+    write_mask_gallery(tmp_path, [image], [Packed(mask)], ABOUT)
+    open_viewer(visit(tmp_path / "gallery.html"))
+    assert "from a copy at 27%" in page.inner_text("#scale")
+
+
+@pytest.fixture(scope="module")
+def mistaken(tmp_path_factory):
+    """In a, a cat is found and a dog has a loose box. In b, a cat is taken for a dog, a dog is
+    found twice, a box lies on the background and a cat is missed."""
+    boxes = np.array([[0, 0, 20, 20], [30, 0, 50, 20], [60, 0, 80, 20], [0, 30, 20, 50]])
+    truths = [
+        Objects(boxes[:2], ("cat", "dog"), np.zeros(2, bool)),
+        Objects(boxes[:3], ("cat", "dog", "cat"), np.zeros(3, bool)),
+    ]
+    found = [
+        Detections(np.array([boxes[0], [30, 0, 38, 20]]), ("cat", "dog"), np.ones(2)),
+        Detections(boxes[[1, 0, 1, 3]], ("dog",) * 4, np.array([4, 3, 2, 1])),
+    ]
+    images = [ImageSource(f"{n}.png", np.zeros((60, 90), np.uint8), (90, 60)) for n in "ab"]
+    samples = tuple(Sample(i, objects=truth) for i, truth in zip(images, truths, strict=True))
+    dataset = Dataset("localize", "pets", "VOC", None, samples, ("cat", "dog"))
+    out, cuts = tmp_path_factory.mktemp("mistaken"), {"cat": 0, "dog": 0}
+    context = ReportContext(None, {}, "")
+    metrics = write_localization_report(out, dataset, found, context, lambda *_: np.eye(3), cuts)
+    assert metrics["mistakes"] == dict.fromkeys(MISTAKES, 1)
+    assert (metrics["misses"], metrics["false_positives_per_image"]) == (3, 2)
+    return out / "report.html"
+
+
+MISTAKES = {"loose box": "a", "wrong class": "b", "duplicate": "b", "background": "b", "miss": "b"}
+
+
+def test_each_kind_of_mistake_leads_to_its_images(visit, mistaken):
+    page = visit(mistaken)
+    links = (
+        page.locator(".table", has_text="Kinds of mistakes").locator("tbody tr").first.locator("a")
+    )
+    for link, (kind, name) in zip(links.all(), MISTAKES.items(), strict=True):
+        link.click()
+        page.wait_for_function("kind => outcome.value == kind", arg=kind)
+        assert page.locator("#cards .name").all_text_contents() == [f"{name}.png"]
+    page.select_option("#outcome", "loose box")
+    assert page.inner_text("#cards .verdict") == "1 hit, 1 loose box"
+
+
+def test_a_class_has_its_own_mark_iou_and_heat_map(visit, mistaken):
+    page = visit(mistaken)
+    card = page.locator(".card[data-name='a.png']")
+    for label, mark, iou in ("cat", "right", "100.0%"), ("dog", "wrong", "40.0%"):
+        page.select_option("#class", label)
+        assert card.locator(".verdict").get_attribute("class") == f"verdict {mark}"
+        assert card.locator(".detail").inner_text() == f"top box's IoU {iou}"
+        assert card.locator(".title:visible").all_text_contents() == [
+            "Boxes",
+            f"Response to {label}",
+        ]
+
+
+def test_an_objects_report_counts_each_image_and_links_its_tables(visit, command, tmp_path):
+    for n, (image, mask) in enumerate(zip(*cells(1, 3), strict=True)):
+        for folder, pixels in ("images", image), ("masks", mask * (mask > 2 * n)):
+            (tmp_path / "data" / folder).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / f"data/{folder}/{n}.png")
+    line = FOLDER / "segment-tiles-2.model", tmp_path / "data", "--objects", "--out", tmp_path
+    assert command("segment", "evaluate", *line).status == 0
+    page = visit(tmp_path / "report.html")
+    counts = [re.findall(r"\d+", a) for a in page.locator("#cards .verdict").all_text_contents()]
+    errors = [abs(int(found) - int(true)) for found, true in counts]
+    assert errors == sorted(errors, reverse=True) != errors[::-1]
+    assert "pixels across" in page.locator("#cards .detail").first.inner_text()
+    assert page.locator("#cards .title").all_text_contents()[1:3] == [
+        "True objects",
+        "Found objects",
+    ]
+    assert page.locator("header a[href='objects.csv'], header a[href='counts.csv']").count() == 2
+    assert page.locator("main > section").last.get_attribute("id") == "training"
+
+
+def test_an_oddity_is_marked_where_it_is(visit, command, tmp_path):
+    Image.new("L", (100, 100)).save(tmp_path / "a.png")
+    rows = "image,label,xmin,ymin,xmax,ymax", "a.png,cat,5,5,40,40", "a.png,cat,71,21,72,22"
+    (tmp_path / "boxes.csv").write_text("\n".join(rows))
+    assert command("localize", "inspect", tmp_path, "--out", tmp_path).status == 0
+    page = visit(tmp_path / "inspect.html")
+    open_viewer(page)
+    picture, spot = (page.locator(f"#enlarged {a}").bounding_box() for a in (".picture", ".spot"))
+    middle = [spot[a] + spot[b] / 2 - picture[a] for a, b in (("x", "width"), ("y", "height"))]
+    assert np.divide(middle, picture["width"]) == pytest.approx([0.71, 0.21], abs=0.01)

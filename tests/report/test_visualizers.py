@@ -54,11 +54,11 @@ def test_boxes_are_coloured_by_outcome_and_cut_off_by_score(localized):
 
     def outcomes(**options):
         colours = {c for _, c in report.draw_boxes(BLACK, found, truth, **options).getcolors(2000)}
-        keys = palette.HIT, palette.MISS, palette.FALSE
+        keys = palette.HIT, palette.MISS, palette.FALSE, palette.CONFUSED
         return {key.meaning for key in keys if ImageColor.getrgb(key.colour) in colours}
 
     assert outcomes() == {"miss"}
-    assert "false" in outcomes(min_score=-2)
+    assert "wrong class" in outcomes(min_score=-2)
     assert report.draw_boxes(BLACK, found).getbbox() is None
     assert report.draw_boxes(BLACK, truth=truth).getbbox() is not None
 

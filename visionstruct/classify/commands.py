@@ -3,25 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from visionstruct.classify import report, tag_report
-from visionstruct.classify.options import LossFiles, ScoreFiles
+from visionstruct.classify.options import Abstention, LossFiles, ScoreFiles
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.predictions.classes import Answer, read_class_scores, stream_class_scores
+from visionstruct.datasets.predictions.classes import (
+    ABSTAINED,
+    ClassAnswer,
+    read_class_scores,
+    stream_class_scores,
+)
 from visionstruct.datasets.predictions.tags import read_tag_scores
 from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.datasets.splits.subsets import object_crops
 from visionstruct.datasets.tables.class_files import read_class_costs, read_class_tree
 from visionstruct.datasets.tables.tags import joined
 from visionstruct.errors import DataError, OptionError
-from visionstruct.learning.task import Answerer, Commands
+from visionstruct.learning.answer import Answer, Answerer, Rows
+from visionstruct.learning.task import Commands, Written
 from visionstruct.metrics.baselines import Baseline, commonest_class
-from visionstruct.options import NoOptions
-from visionstruct.report.evaluation import Metrics, ReportContext
+from visionstruct.report.evaluation import Evaluation, Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
 
 if TYPE_CHECKING:  # `score` needs no solver
@@ -66,37 +71,41 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
 
     def predict(
         self, model: "Classifier", images: Sequence[ImageSource], out: Path, flags: ScoreFiles
-    ) -> Path:
-        if flags.probabilities:
-            model.check_probabilities()
-        classes, rows = tuple(map(str, model.classes_)), []
+    ) -> Written:
+        answer, rows, abstained = _answers(model, flags), [], []
 
-        def answers() -> Iterator[Answer]:
+        def answers() -> Iterator[ClassAnswer]:
             for image, row in zip(images, model.lazy_scores(images), strict=True):
+                found = answer(row, image)
                 rows.append(row)
-                yield _answer(model, row, image, flags)
+                abstained.append(bool(flags.accuracy and found.more[-1]))
+                yield found
 
-        written = stream_class_scores(
-            out, images, classes, answers(), flags.format, flags.probabilities
+        classes = tuple(map(str, model.classes_))
+        path = stream_class_scores(out, images, classes, answers(), flags.format, _columns(flags))
+        written = {"Predictions": path.relative_to(out).as_posix()}
+        about, scores = (
+            Predicted("classify", model.describe(), written),
+            _named(model, np.array(rows)),
         )
-        about = Predicted("classify", model.describe(), written.relative_to(out).as_posix())
-        report.write_classification_gallery(
-            out, images, _named(model, np.array(rows)), about, model.tags
-        )
+        report.write_classification_gallery(out, images, scores, about, model.tags, abstained)
+        if flags.accuracy and model.progress:
+            model.progress.note(f"left to a person: {sum(abstained):,} of {len(images):,} images")
         return written
 
     def answerer(self, model: "Classifier", flags: ScoreFiles) -> Answerer:
-        if flags.probabilities:
-            model.check_probabilities()
+        if flags.format != "csv":
+            raise OptionError("--format is for image files")
+        answer_for, columns = _answers(model, flags), ["label", "score", *_columns(flags)]
 
-        def answer(image: ImageSource) -> dict[str, Any]:
-            (scores,) = model.lazy_scores([image])
-            label, score, _, chance = _answer(model, scores, image, flags)
-            row = {"label": label, "score": score} | (
-                {"probability": chance} if flags.probabilities else {}
+        def answer(image: ImageSource) -> Answer:
+            (row,) = model.lazy_scores([image])
+            label, score, scores, more = answer_for(row, image)
+            by_class = dict(zip(map(str, model.classes_), scores.tolist(), strict=True))
+            verdict = label + "?" * bool(flags.accuracy and more[-1])
+            return Answer(
+                {"predictions": Rows(columns, [[label, score, *more]])}, verdict, scores=by_class
             )
-            by_class = zip(map(str, model.classes_), scores.tolist(), strict=True)
-            return {"predictions": [row], "scores": dict(by_class)}
 
         return answer
 
@@ -106,11 +115,15 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         dataset: Dataset,
         out: Path,
         context: ReportContext,
-        flags: NoOptions,
+        flags: Abstention,
     ) -> Metrics:
-        return self.score(
-            _named(model, model.decision_function(dataset.images)), dataset, out, context
-        )
+        abstains = model.abstention(flags.accuracy)
+        scores = _named(model, model.decision_function(dataset.images))
+        evaluation = _evaluation(scores, dataset, context)
+        if flags.accuracy:
+            abstained = list(map(abstains, scores.scores, dataset.images))
+            evaluation = report.with_abstention(evaluation, abstained)
+        return write_report(out, dataset, context, evaluation)
 
     def read_predictions(self, path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:
         return (read_tag_scores if _is_tagged(dataset) else read_class_scores)(path, dataset, notes)
@@ -118,9 +131,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
     def score(
         self, predictions: ClassScores, dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
-        if _is_tagged(dataset):
-            return tag_report.write_tag_report(out, dataset, predictions, context)
-        return report.write_classification_report(out, dataset, predictions, context)
+        return write_report(out, dataset, context, _evaluation(predictions, dataset, context))
 
     def baseline(self, dataset: Dataset) -> Baseline:
         if _is_tagged(dataset):
@@ -130,13 +141,30 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         return commonest_class(labels or [""])
 
 
-def _answer(model: "Classifier", row: np.ndarray, image: ImageSource, flags: ScoreFiles) -> Answer:
-    chances = model.probabilities(row, image) if flags.probabilities else row
-    if model.tags:  # an answer is as sure as its most doubtful tag
-        score, chance = np.abs(row).min(), np.where(row > 0, chances, 1 - chances).prod()
-    else:
-        score, chance = row.max(), chances[row.argmax()]
-    return Answer(_label(model, row), float(score), row, float(chance))
+def _evaluation(scores: ClassScores, dataset: Dataset, context: ReportContext) -> Evaluation:
+    evaluate = tag_report.evaluate_tags if _is_tagged(dataset) else report.evaluate_labels
+    return evaluate(dataset, scores, context)
+
+
+def _columns(flags: ScoreFiles) -> list[str]:
+    return ["probability"] * flags.probabilities + [ABSTAINED] * bool(flags.accuracy)
+
+
+def _answers(
+    model: "Classifier", flags: ScoreFiles
+) -> Callable[[np.ndarray, ImageSource], ClassAnswer]:
+    if flags.probabilities:
+        model.check_probabilities()
+    abstains = model.abstention(flags.accuracy)
+
+    def answer(row: np.ndarray, image: ImageSource) -> ClassAnswer:
+        # With tags, an answer is as sure as its most doubtful one.
+        score = np.abs(row).min() if model.tags else row.max()
+        more = [model.chance_right(row, image)] if flags.probabilities else []
+        more += [int(abstains(row, image))] if flags.accuracy else []
+        return ClassAnswer(_label(model, row), float(score), row, more)
+
+    return answer
 
 
 def _is_tagged(dataset: Dataset) -> bool:

@@ -1,22 +1,23 @@
 """`Classifier`: one class, or several tags, for each image."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
+from visionstruct.classify.abstention import ClassCalibration, calibrated, chance_right
 from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
-from visionstruct.classify.options import ClassifyOptions
+from visionstruct.classify.options import Abstention, ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import class_solver, support_pairs
 from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
 from visionstruct.datasets.batches import in_batches
 from visionstruct.datasets.images.source import ImageLike, ImageSource
 from visionstruct.datasets.records import TaskName
-from visionstruct.errors import DataError, OptionError
+from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.cache import Stored, cache_key, extract
 from visionstruct.features.descriptors import fit_descriptor, fit_word_pyramid, unscaled
 from visionstruct.features.grids import Shape
@@ -134,9 +135,33 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
                 scores = predictor.scores(np.array(batch))
             yield from scores
 
-    def predict(self, images: Iterable[ImageLike]) -> list[Any]:
-        """The class of each image or, with `tags`, a tuple of its tags."""
-        return [self.answer(row) for row in self.decision_function(images)]
+    def predict(self, images: Iterable[ImageLike], *, accuracy: float | None = None) -> list[Any]:
+        """The class of each image or, with `tags`, a tuple of its tags.
+
+        With an `accuracy`, the least sure images get None, so that the rest reach it. If held-out
+        training images do not show it, a `ModelError` says what they do show.
+        """
+        abstains, sources = self.abstention(accuracy), self._opened(images)
+        pairs = zip(self.decision_function(sources), sources, strict=True)
+        return [None if abstains(row, image) else self.answer(row) for row, image in pairs]
+
+    def abstention(self, accuracy: float | None) -> Callable[[np.ndarray, ImageSource], bool]:
+        """For the commands: whether an image with these scores is left to a person."""
+        if Abstention(accuracy=accuracy).accuracy is None:
+            return lambda *_: False
+        calibration = self._calibration("held-out answers")
+        if not isinstance(calibration, ClassCalibration):
+            raise ModelError(
+                "this model is from a release that kept no held-out answers; train it again"
+            )
+        least, evidence = calibration.threshold(cast(float, accuracy))
+        if self.progress:
+            self.progress.note(evidence)
+        return lambda row, image: bool(image.unfamiliar) or self.chance_right(row, image) < least
+
+    def chance_right(self, scores: np.ndarray, image: ImageSource) -> float:
+        """For the commands: that of the answer for one image's scores."""
+        return chance_right(scores, self.probabilities(scores, image), self.tags)
 
     def predict_proba(self, images: Iterable[ImageLike]) -> np.ndarray:
         """The chance of each class or tag, as (images, classes), calibrated on held-out images."""
@@ -236,7 +261,9 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         calibration = None
         if rehearsed:
             scores = rehearsed.scores(descriptors.of(views_of(held)))
-            calibration = fit_softmax(scores, np.array([example.truth for example in held]))
+            truths = np.array([example.truth for example in held])
+            softmax, right = fit_softmax(scores, truths), scores.argmax(axis=1) == truths
+            calibration = calibrated(softmax, scores, right, [example.group for example in held])
         baseline = commonest_class(str(example.truth) for example in examples)
         doubts = doubted_labels(numbered, descriptors.of(views_of(numbered)), classes)
         return Trained(predictor, baseline, [fit], calibration, doubts)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions
-from visionstruct.options import option
+from visionstruct.options import option, validate
+from visionstruct.options.checks import check_share
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -35,8 +36,24 @@ class LossFiles:
     costs: Path | None = _file("The loss, from a CSV cost matrix.")
 
 
-@dataclass(frozen=True)
-class ScoreFiles:
+@dataclass(frozen=True, kw_only=True)
+class Abstention:
+    accuracy: float | None = option(
+        None,
+        "Leave the least sure images to a person, so that the rest have this accuracy.",
+        takes=float,
+        check=check_share,
+        metavar="A",
+        shown="answer all",
+        panel="Output",
+    )
+
+    def __post_init__(self) -> None:
+        validate(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreFiles(Abstention):
     format: Literal["csv", "voc"] = option(
         "csv", "voc writes VOC's result files.", choices=("csv", "voc"), panel="Output"
     )
@@ -45,5 +62,8 @@ class ScoreFiles:
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.accuracy and self.format != "csv":
+            raise OptionError(f"{self.format} cannot leave an image to a person; use csv")
         if self.probabilities and self.format != "csv":
             raise OptionError(f"{self.format} has no place for a probability; use csv")

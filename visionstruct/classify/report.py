@@ -1,12 +1,14 @@
 """The report and the gallery of `classify`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.predictions.classes import ABSTAINED
 from visionstruct.datasets.records import ClassScores, Dataset
 from visionstruct.datasets.tables.tags import tags_in
 from visionstruct.metrics.baselines import baseline_scores
@@ -17,9 +19,7 @@ from visionstruct.report.evaluation import (
     Count,
     Evaluation,
     Measure,
-    Metrics,
     ReportContext,
-    write_report,
 )
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
@@ -43,6 +43,10 @@ FIGURES = {
     "mean_ap": Measure(
         "Mean AP", "Average precision: how well each class's score ranks its images first."
     ),
+    "coverage": Measure("Answered", "Share of images that are not left to a person."),
+    "selective_accuracy": Measure(
+        "Accuracy of those", "Share of the answered images that are right."
+    ),
 }
 _SEVERAL_CLASSES = (
     "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
@@ -50,10 +54,7 @@ _SEVERAL_CLASSES = (
 )
 
 
-def write_classification_report(
-    out: Path, dataset: Dataset, scores: ClassScores, context: ReportContext
-) -> Metrics:
-    """Write report.html, results.csv and metrics.json, and return what the last holds."""
+def evaluate_labels(dataset: Dataset, scores: ClassScores, context: ReportContext) -> Evaluation:
     assert isinstance(context.baseline, str)
     samples = dataset.samples
     answers = mark_answers(samples, scores)
@@ -62,7 +63,7 @@ def write_classification_report(
     truths = [[answers.classes[k] for k in np.flatnonzero(held)] for held in answers.held]
     correct, confidence = answers.correct, _confidence(scores)
     per_class = _per_class(answers)
-    evaluation = Evaluation(
+    return Evaluation(
         headline="accuracy",
         figures=answers.metrics(),
         wording=FIGURES,
@@ -94,7 +95,19 @@ def write_classification_report(
         ],
         notes=(_SEVERAL_CLASSES,) if any(sample.label is None for sample in samples) else (),
     )
-    return write_report(out, dataset, context, evaluation)
+
+
+def with_abstention(evaluation: Evaluation, abstained: Sequence[bool]) -> Evaluation:
+    results = [
+        row | {ABSTAINED: int(left)}
+        for row, left in zip(evaluation.results, abstained, strict=True)
+    ]
+    right = [row["correct"] for row in results if not row[ABSTAINED]]
+    rates = {
+        "coverage": Count(len(right), len(results), "images"),
+        "selective_accuracy": Count(sum(right), len(right), "images"),
+    }
+    return replace(evaluation.with_rates(rates, FIGURES), results=results)
 
 
 def write_classification_gallery(
@@ -103,17 +116,22 @@ def write_classification_gallery(
     scores: ClassScores,
     about: Predicted,
     tags: bool = False,
+    abstained: Sequence[bool] = (),
 ) -> None:
     """Write gallery.html: each image with its predicted class, or its tags."""
 
     def card_of(n: int) -> Card:
         labels = tags_in(scores.labels[n]) if tags else [scores.labels[n]]
         verdict, detail = ", ".join(labels) or "no tags", _best_scores(scores, n)
-        return Card(images[n], verdict=verdict, detail=detail, tags=[*map(Tag, labels)])
+        outcome = "left to a person" if left[n] else "answered" if left.any() else ""
+        verdict = f"{verdict}? {outcome.capitalize()}" if left[n] else verdict
+        found = [Tag(label, outcome) for label in labels or [""]]
+        return Card(images[n], verdict=verdict, detail=detail, tags=found)
 
     confidence = np.abs(scores.scores).min(axis=1) if tags else _confidence(scores)
     familiar = np.array([not image.unfamiliar for image in images])
-    cards = [card_of(n) for n in np.lexsort((confidence, familiar))]
+    left = np.array(abstained or [False] * len(images))
+    cards = [card_of(n) for n in np.lexsort((confidence, familiar, ~left))]
     caption = "Each image has its answer and its two highest scores."
     filters = Filters("Predicted tag" if tags else "Predicted class")
     write_gallery(out, about, build_gallery(cards, LEAST_CONFIDENT_FIRST, caption, filters=filters))

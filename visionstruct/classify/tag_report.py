@@ -1,7 +1,6 @@
 """The report on several tags an image."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,11 +14,9 @@ from visionstruct.report.evaluation import (
     Count,
     Evaluation,
     Measure,
-    Metrics,
     ReportContext,
-    write_report,
 )
-from visionstruct.report.gallery import WORST_FIRST, Card, Filters, Tag, build_gallery
+from visionstruct.report.gallery import WORST_FIRST, Card, Filters, ForClass, Tag, build_gallery
 from visionstruct.report.page import Link, Plot, Table, number, percent
 from visionstruct.report.plots import plot_precision_recall
 
@@ -38,9 +35,7 @@ FIGURES = {
 _OUTCOMES = {(True, True): "found", (True, False): "missed", (False, True): "false"}
 
 
-def write_tag_report(
-    out: Path, dataset: Dataset, scores: ClassScores, context: ReportContext
-) -> Metrics:
+def evaluate_tags(dataset: Dataset, scores: ClassScores, context: ReportContext) -> Evaluation:
     """`scores.labels` holds each image's tags, joined."""
     classes, held, positive, rankings = mark_truths(dataset.samples, scores, scores.classes)
     ignored, usual = held & ~positive, tags_in(str(context.baseline))
@@ -64,7 +59,7 @@ def write_tag_report(
     ]
     curves = {name: ranking.curve() for name, ranking in rankings.items()}
     caption = "Images ranked by each tag's score. Of many, the weakest are in colour."
-    evaluation = Evaluation(
+    return Evaluation(
         headline="mean_ap",
         figures={"mean_ap": mean_over_classes(r.ap() for r in rankings.values())}
         | tag_metrics(positive, given, ignored),
@@ -91,7 +86,6 @@ def write_tag_report(
             for n, sample in enumerate(dataset.samples)
         ],
     )
-    return write_report(out, dataset, context, evaluation)
 
 
 def _card(
@@ -110,7 +104,11 @@ def _card(
     errors = "; ".join(f"{kind}: {listed[kind]}" for kind in ("missed", "false") if listed[kind])
     own = dict(zip(scores.classes, np.clip(scores.scores[n], -1e9, 1e9).tolist(), strict=True))
     by_class = {
-        name: (-score if kind == "false" else score, f"{name}: {kind}, scoring {number(score)}")
+        name: ForClass(
+            -score if kind == "false" else score,
+            f"{name}: {kind}, scoring {number(score)}",
+            wrong=kind in ("missed", "false"),
+        )
         for name, kind, _ in tags
         for score in [own.get(name, -1e9)]
     }

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from visionstruct.classify.abstention import calibrated
 from visionstruct.classify.doubts import doubted_tags
 from visionstruct.classify.learner import Descriptors
 from visionstruct.classify.predictor import Label
@@ -112,9 +113,12 @@ def train_tagger(
     by_image = dict(zip((e.number for e in marked), alone, strict=True))
     learner = _TagLearner(blank, by_image, truths.mean(axis=0))
     predictor, fit = tuner.fit(NAME, learner, marked)
-    sigmoids = fit_sigmoids(list(predictor.decided(alone).T), list(truths.T > 0))
+    scores = predictor.decided(alone)
+    sigmoids = fit_sigmoids(list(scores.T), list(truths.T > 0))
+    right = ((scores > 0) == truths).all(axis=1)
+    calibration = calibrated(sigmoids, scores, right, [example.group for example in marked])
     usual = commonest_class(joined(example.truth) for example in examples)
-    return Trained(predictor, usual, [fit], sigmoids, doubted_tags(marked, alone, classes))
+    return Trained(predictor, usual, [fit], calibration, doubted_tags(marked, alone, classes))
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,26 @@
 """Running `inspect`, `predict`, `evaluate` and `score`."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from visionstruct.cli.commands import ModelOptions
+from visionstruct.cli.commands import ModelOptions, PredictOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
 from visionstruct.cli.progress import watching
 from visionstruct.cli.terminal import note, say
-from visionstruct.datasets.files.tree import split_mentioned
+from visionstruct.datasets.files.tree import File, split_mentioned
 from visionstruct.datasets.files.zips import unpacked
-from visionstruct.datasets.images.finding import find_images
+from visionstruct.datasets.images.finding import find_files, is_video, open_images
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.datasets.records import Dataset, Sample
-from visionstruct.errors import DataError, ModelError
+from visionstruct.errors import DataError, ModelError, OptionError
+from visionstruct.learning.journal import open_journal
 from visionstruct.learning.preprocessing import unfamiliar_note
-from visionstruct.learning.task import Task
+from visionstruct.learning.task import Task, Written
 from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 
@@ -48,20 +50,49 @@ def predict(
     out: Path,
     flags: object,
     reading: ImageOptions,
-    running: ModelOptions,
+    running: PredictOptions,
 ) -> None:
     model = open_model(task, path, running)
     check_writable(out, ["gallery.html"])
-    reading = as_trained(reading, model)
-    found, unusable = find_images(given, reading.exif, reading.stack)
-    with watching() as model.progress:
-        read, refused = model.preprocessed(found)
-        if images := [image for image in read if image]:
-            written = task.commands().predict(model, images, out, flags)
-            say(f"Predictions: {written}\nGallery: {out / 'gallery.html'}")
-    unusable += refused
-    if unusable:
+    reading, model.cluster = as_trained(reading, model), running.scheduler
+    files, unusable = find_files(given)
+    videos, written = _videos_among(files, given, running), Written()
+    weights = hashlib.sha256(path.read_bytes()).hexdigest()
+    command = str(out.resolve()), weights, repr((flags, reading, running.weights))
+    with watching() as model.progress, open_journal(command) as model.journal:
+        if model.journal and model.journal.earlier:
+            note(f"going on after the {model.journal.earlier:,} answers of a stopped run")
+        if videos:
+            from visionstruct.cli.video import predict_videos
+
+            written, refused = predict_videos(task, model, videos, out, flags, running)
+        else:
+            stills = [file for file in files if not is_video(file)]
+            found, faults = open_images(stills, reading.exif, reading.stack)
+            read, refused = model.preprocessed(found)
+            unusable += faults
+            if images := [image for image in read if image]:
+                written = task.commands().predict(model, images, out, flags)
+    if written:
+        for kind, name in (written | {"Gallery": "gallery.html"}).items():
+            say(f"{kind}: {out / name}")
+    if unusable := unusable + refused:
         raise DataError(f"these files were left out:{list_unusable(unusable)}")
+
+
+def _videos_among(files: list[File], given: list[Path], running: PredictOptions) -> list[File]:
+    """Frames have columns of their own, so a run takes either images or videos."""
+    videos = list(filter(is_video, files))
+    if 0 < len(videos) < len(files):
+        if any(video.path in given for video in videos):
+            raise OptionError("give images or videos, not both; their tables differ")
+        note(f"videos among the images, left out: {len(videos):,} (first: {videos[0].name})")
+        videos = []
+    if videos and running.scheduler:
+        raise OptionError("a video is decoded on this machine; leave out --scheduler")
+    if files and not videos and (running.overlay or running.every > 1):
+        raise OptionError("--every and --overlay are for videos")
+    return videos
 
 
 def evaluate(

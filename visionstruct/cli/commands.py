@@ -8,9 +8,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from visionstruct.datasets.options import ImageOptions, ReadOptions
-from visionstruct.learning.options import TrainOptions, WorkerOptions
+from visionstruct.learning.options import TrainOptions, WorkerOptions, count_option
 from visionstruct.learning.task import Task
 from visionstruct.options import option
+from visionstruct.options.checks import check_count
 
 DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder or zip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]
@@ -42,13 +43,32 @@ class ModelOptions(WorkerOptions):
     )
 
 
+@dataclass(kw_only=True)
+class PredictOptions(ModelOptions):
+    scheduler: str | None = option(
+        None,
+        "Predict on the Dask cluster at this address.",
+        takes=str,
+        metavar="ADDRESS",
+        shown="this machine",
+        panel="Running",
+    )
+    every: int = count_option(1, "Of a video, take one frame in so many.", panel="Data")
+    overlay: bool = option(
+        False, "Also write each video with its answers drawn on.", panel="Output"
+    )
+
+    def __post_init__(self) -> None:
+        check_count("--every", self.every)
+
+
 def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
     """Each command, with the group of options that each of its other parameters stands for."""
     return {
         label: {"reading": ReadOptions},
         inspect: {"reading": ReadOptions},
         train: {"reading": ReadOptions, "options": task.options, "flags": task.train_flags},
-        predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
+        predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": PredictOptions},
         evaluate: {"flags": task.evaluate_flags, "reading": ReadOptions, "running": ModelOptions},
         score: {"reading": ReadOptions},
         serve: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
@@ -159,12 +179,12 @@ def predict(
     *,
     model: ModelFile,
     images: Annotated[
-        list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="What to predict on.")
+        list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="The images, or else the videos.")
     ],
     out: Out,
     flags: object,
     reading: ImageOptions,
-    running: ModelOptions,
+    running: PredictOptions,
 ) -> None:
     """Write a model's predictions, and a gallery of them."""
     from visionstruct.cli import actions

@@ -11,6 +11,7 @@ import numpy as np
 from visionstruct.datasets.images.ranges import conformed, displayable, learn_intensities
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.oddities import Place
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Dataset, TaskName, Unusable
 from visionstruct.datasets.splits.groups import find_groups
@@ -36,6 +37,7 @@ class Inspection:
     channels: str  # in words
     range: str
     oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the images of each kind
+    places: dict[str, list[Place]] = field(default_factory=dict)  # of each image's odd boxes
 
     @property
     def copies(self) -> dict[str, int]:
@@ -133,6 +135,7 @@ def inspect_data(
         channels=channels,
         range=ranges,
         oddities={kind: tuple(names) for kind, names in odd.items()} | _copies(datasets, pairs),
+        places={k: v for part in datasets for k, v in data.oddities(part.split).places.items()},
     )
 
 

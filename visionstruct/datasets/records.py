@@ -4,19 +4,18 @@ A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint
 0 (background), 1 (foreground) and VOID.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
+from PIL.Image import Image
 
 from visionstruct.datasets.images.source import ImageSource
 
 TaskName = Literal["classify", "segment", "localize"]
 VOID = 255
-UNFAMILIAR = (
-    "unfamiliar"  # the last column of a table in which some image is unlike the training ones
-)
+UNFAMILIAR = "unfamiliar"  # a table's last column, if some image is unlike the training ones
 
 
 @runtime_checkable
@@ -78,6 +77,8 @@ class Detections:
         Each box's place in the file that it came from, which breaks ties of score.
     probabilities : array of shape (n,), optional
         The chance that each box is right, from a model that was calibrated.
+    draw : function, optional
+        Paints the boxes on their image, as a notebook then shows them. `predict` sets it.
 
     Examples
     --------
@@ -92,6 +93,10 @@ class Detections:
     scores: np.ndarray
     order: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    draw: Callable[["Detections"], Image] | None = field(default=None, repr=False)
+
+    def _repr_png_(self) -> bytes | None:
+        return self.draw(self)._repr_png_() if self.draw else None
 
     def above(self, thresholds: Mapping[str, float]) -> "Detections":
         """The boxes that score at least their class's threshold."""
@@ -108,7 +113,7 @@ class Detections:
         rows = np.arange(len(self.scores))[kept]
         order, chances = (a if a is None else a[rows] for a in (self.order, self.probabilities))
         labels = tuple(self.labels[row] for row in rows)
-        return Detections(self.boxes[rows], labels, self.scores[rows], order, chances)
+        return Detections(self.boxes[rows], labels, self.scores[rows], order, chances, self.draw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +133,8 @@ class Instances:
         x0, y0, x1, y1.
     measures : dict of arrays of shape (n,)
         The unit, the shape and each channel's intensity, by their columns in objects.csv.
+    draw : function, optional
+        Paints `numbers` on their image, as a notebook then shows them. `predict_objects` sets it.
 
     Examples
     --------
@@ -143,6 +150,10 @@ class Instances:
     centres: np.ndarray
     boxes: np.ndarray
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+    draw: Callable[[np.ndarray], Image] | None = field(default=None, repr=False)
+
+    def _repr_png_(self) -> bytes | None:
+        return self.draw(self.numbers)._repr_png_() if self.draw else None
 
     def to_dict(self) -> dict[str, Any]:
         """The columns of objects.csv, for `pandas.DataFrame`."""

@@ -20,7 +20,9 @@ from visionstruct.persistence.archive import fingerprint, read_archive, write_ar
 from visionstruct.persistence.files import atomic_write
 
 DEFAULT_CAP_GB = 20.0
-_OWN_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted)|\.[0-9a-f]{32}\.partial")
+_OWN_FILE = re.compile(
+    r"[0-9a-f]{32}(-[0-9a-f]+m?)?\.(features|fitted|answers)|\.[0-9a-f]{32}\.partial"
+)
 
 
 class Source(Protocol):

@@ -94,8 +94,7 @@ class View:
         return np.ascontiguousarray(values[:, ::-1]) if self.mirrored else values
 
     def _small_copy(self, rows: int, columns: int) -> np.ndarray | None:
-        width, height = self._framed().size
-        if width * height <= _LARGE_IMAGE_PIXELS or max(rows, columns) > _WORKING_SIDE:
+        if not has_working_copy(self._framed().size) or max(rows, columns) > _WORKING_SIDE:
             return None
         key = fingerprint(("working-copy/1", _WORKING_SIDE))
         return np.asarray(Stored(_working_copy, key, View(self.image, window=self.window)))
@@ -106,6 +105,10 @@ class View:
 
 Extractor = Callable[[View], np.ndarray]
 GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along the longer side
+
+
+def has_working_copy(size: Size) -> bool:
+    return size[0] * size[1] > _LARGE_IMAGE_PIXELS
 
 
 def _working_copy(view: View) -> np.ndarray:

@@ -30,6 +30,7 @@ from visionstruct.learning.fitted import FittedModel
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model
 from visionstruct.learning.normalisation import normalised
+from visionstruct.learning.notebook import watched
 from visionstruct.learning.options import TrainOptions
 from visionstruct.learning.preprocessing import fit_preprocessing
 from visionstruct.learning.tuner import Tuner
@@ -145,9 +146,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         )
         backbone = earlier.backbone if earlier else self._open_backbone(options["features"])
         import_module("scipy.linalg")  # the workspace limits the threads only of a BLAS now loaded
-        with open_workspace(
-            len(images), backbone, self.jobs, self.scheduler, self.progress
-        ) as workspace:
+        with (
+            watched(self.progress) as progress,
+            open_workspace(len(images), backbone, self.jobs, self.scheduler, progress) as workspace,
+        ):
             deadline = started + (self.max_time or math.inf)
             tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto", earlier)
             examples = _grouped(workspace, images, truths, given_groups, self._strata(truths))

@@ -14,8 +14,9 @@ from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 from visionstruct.errors import DataError, ModelError
-from visionstruct.features.views import View
+from visionstruct.features.views import View, has_working_copy
 from visionstruct.learning.inputs import as_images
+from visionstruct.learning.journal import Journal
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model, holds_finished_model
 from visionstruct.learning.ordering import label_order
@@ -37,7 +38,10 @@ class FittedModel(Generic[Predictor]):
     jobs: int
     progress: Progress | None
     _fitted: Model[Predictor]
-    file_name = ""  # for the commands: where it was read from, or written to
+    # For the commands:
+    file_name = ""  # where it was read from, or written to
+    cluster: str | None = None  # the Dask scheduler that predicts
+    journal: Journal | None = None  # keeps each answer, in case the command is stopped
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything that prediction needs.
@@ -169,15 +173,24 @@ class FittedModel(Generic[Predictor]):
         if warning := unfamiliar_note(images):
             warnings.warn(warning, stacklevel=3)
         images = list(map(self._preprocessing.rescaled, images))
-        with open_workspace(len(images), backbone, self.jobs, None, self.progress) as workspace:
+        caches = bool(backbone) or any(has_working_copy(image.size) for image in images)
+        with open_workspace(
+            len(images), backbone, self.jobs, self.cluster, self.progress, caches=caches
+        ) as workspace:
             quiet = replace(workspace, progress=Progress())
             workers = Workers() if here else workspace.workers
-            for start in range(0, len(images), BATCH):
-                views = [View(image) for image in images[start : start + BATCH]]
+
+            def run(jobs: list[Any]) -> Iterator[_Answer]:
+                views = jobs if extras is None else [view for view, _ in jobs]
                 quiet.prepared(self._shown_to_backbone(views))
+                return workers.map(answer, jobs)
+
+            for start in range(0, len(images), BATCH):
+                views = [workspace.view(image) for image in images[start : start + BATCH]]
                 jobs: list[Any] = views
                 if extras is not None:
                     jobs = list(zip(views, extras[start : start + BATCH], strict=True))
-                for done, result in enumerate(workers.map(answer, jobs), start + 1):
+                results = self.journal.resumed(jobs, run) if self.journal else run(jobs)
+                for done, result in enumerate(results, start + 1):
                     workspace.progress.count("predicting", done, len(images))
                     yield result

@@ -27,6 +27,8 @@ def as_labelled(
     exif: Exif = "auto",
     stack: str | None = None,
 ) -> tuple[list[ImageSource], list[Truth]]:
+    if isinstance(truths, str) or not isinstance(truths, Iterable):
+        raise DataError(f"give a list with the truth of each image; got {truths!r:.60}")
     sources, truths = as_images(images, exif, stack), list(truths)
     if not sources:
         raise DataError("there are no training images")

@@ -13,6 +13,7 @@ from visionstruct.options import NoOptions
 if TYPE_CHECKING:  # `--help` reads this module, and must start fast
     from visionstruct.datasets.images.source import ImageSource
     from visionstruct.datasets.records import Dataset, TaskName
+    from visionstruct.learning.answer import Answerer
     from visionstruct.learning.editor import Editor
     from visionstruct.learning.estimator import ImageEstimator
     from visionstruct.metrics.baselines import Baseline
@@ -20,8 +21,7 @@ if TYPE_CHECKING:  # `--help` reads this module, and must start fast
 
 Estimator = TypeVar("Estimator", bound="ImageEstimator[Any, Any]")
 Predictions = TypeVar("Predictions")
-# From an image to the rows of each of predict's tables, and any pictures as text, by their names.
-Answerer = Callable[["ImageSource"], dict[str, Any]]
+Written = dict[str, str]  # for each kind of result, its file or its folder with a final slash
 
 
 class Commands(ABC, Generic[Estimator, Predictions]):
@@ -47,11 +47,11 @@ class Commands(ABC, Generic[Estimator, Predictions]):
     @abstractmethod
     def predict(
         self, model: Estimator, images: Sequence["ImageSource"], out: Path, flags: Any
-    ) -> Path:
+    ) -> Written:
         """Write the predictions and their gallery. `flags` are the task's `predict_flags`."""
 
     @abstractmethod
-    def answerer(self, model: Estimator, flags: Any) -> Answerer:
+    def answerer(self, model: Estimator, flags: Any) -> "Answerer":
         """For one image at a time, as a server or a video needs."""
 
     @abstractmethod

@@ -121,15 +121,23 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    images: int, backbone: Backbone | None, jobs: int, scheduler: object, progress: Progress | None
+    images: int,
+    backbone: Backbone | None,
+    jobs: int,
+    scheduler: object,
+    progress: Progress | None,
+    *,
+    caches: bool = True,
 ) -> Iterator[Workspace]:
+    """Trimming a large cache takes longer than a prediction, so only work that `caches` does."""
     cap = cache_cap()
     alone = (backbone and not backbone.sendable) or (jobs == -1 and images < FEW_IMAGES)
     try:
         with open_workers(1 if alone else jobs, scheduler) as workers, single_threaded():
             yield Workspace(workers, progress or Progress(), backbone, job_count(jobs))
     finally:
-        trim_cache(cap)
+        if caches:
+            trim_cache(cap)
 
 
 def _make(features: Stored[View]) -> None:

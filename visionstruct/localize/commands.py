@@ -1,25 +1,30 @@
 """What `localize` does in each command."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.coco_ids import find_coco_ids
 from visionstruct.datasets.predictions.detections import (
+    COUNTS_NAME,
     counting,
     detection_rows,
     read_detections,
     write_detections,
 )
 from visionstruct.datasets.records import Dataset, Detections, Objects
-from visionstruct.learning.task import Answerer, Commands
+from visionstruct.errors import OptionError
+from visionstruct.learning.answer import Answer, Answerer, Rows
+from visionstruct.learning.task import Commands, Written
 from visionstruct.localize import operating_report, report
-from visionstruct.localize.gallery import drawn_boxes, write_localization_gallery
+from visionstruct.localize.gallery import drawn_boxes, in_words, write_localization_gallery
 from visionstruct.localize.options import BoxFiles, CutOff
 from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
+from visionstruct.report import overlays
 from visionstruct.report.evaluation import Metrics, ReportContext
 from visionstruct.report.gallery import Predicted
 
@@ -35,7 +40,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
     def predict(
         self, model: "Localizer", images: Sequence[ImageSource], out: Path, flags: BoxFiles
-    ) -> Path:
+    ) -> Written:
         if flags.probabilities:
             model.check_probabilities()
         counted, ids, shown = model.thresholds(**flags.cut), None, []
@@ -61,25 +66,31 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             coco_ids=ids,
             probabilities=flags.probabilities,
         )
-        about = Predicted("localize", model.describe(), written.relative_to(out).as_posix())
+        files = {"Predictions": written.relative_to(out).as_posix(), "Counts": COUNTS_NAME}
+        about = Predicted("localize", model.describe(), files)
         reason = _reason(flags, model.is_calibrated)
         write_localization_gallery(out, images, shown, counted, about, reason)
-        return written
+        return files
 
     def answerer(self, model: "Localizer", flags: BoxFiles) -> Answerer:
+        if flags.format != "csv":
+            raise OptionError("--format is for image files")
         if flags.probabilities:
             model.check_probabilities()
-        cuts = model.thresholds(**flags.cut)
+        cuts, keys = model.thresholds(**flags.cut), overlays.class_keys(model.classes_)
 
-        def answer(image: ImageSource) -> dict[str, Any]:
+        def answer(image: ImageSource) -> Answer:
             (found,) = model.lazy_detections([image])
             counted = found.above(cuts)
-            return {
-                "detections": detection_rows(counted if flags.cut else found, flags.probabilities),
-                "counts": [
-                    {"label": label, "count": counted.labels.count(label)} for label in cuts
-                ],
+            counts = Counter(counted.labels)
+            tables = {
+                "detections": Rows(
+                    *detection_rows(counted if flags.cut else found, flags.probabilities)
+                ),
+                "counts": Rows(("label", "count"), [(label, counts[label]) for label in cuts]),
             }
+            view = overlays.Overlay(marks=overlays.detection_marks(counted, keys, -math.inf))
+            return Answer(tables, in_words(counts), lambda _: [view])
 
         return answer
 

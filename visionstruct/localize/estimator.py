@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
+from PIL.Image import Image
 
 from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
 from visionstruct.datasets.images.source import ImageLike, ImageSource
@@ -25,7 +26,7 @@ from visionstruct.localize.calibration import BoxCalibration, calibrate
 from visionstruct.localize.cells import backbone_views
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.label_errors import suspected_label_errors
-from visionstruct.localize.options import CutOff, LocalizeOptions
+from visionstruct.localize.options import CutOff, LocalizeOptions, check_score
 from visionstruct.localize.thresholds import evidence, thresholds_for
 from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
 from visionstruct.localize.whole_learner import train_whole
@@ -35,6 +36,7 @@ from visionstruct.metrics.detection import detection_metrics
 from visionstruct.metrics.operating import Measure
 from visionstruct.options import with_parameters
 from visionstruct.options.checks import check_choice
+from visionstruct.report.drawing import draw_boxes
 from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
 
@@ -120,12 +122,19 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         if isinstance(threshold, Mapping):
             if precision or recall or set(threshold) != set(self.classes_):
                 raise OptionError(f"give just a threshold for each of {', '.join(self.classes_)}")
-            return [found.above(threshold) for found in self.lazy_detections(images)]
-        if precision is None and recall is None and threshold is None:
-            threshold = -np.inf
-        score = None if threshold == "auto" else threshold
-        cuts = self.thresholds(precision=precision, recall=recall, threshold=score)
-        return [found.above(cuts) for found in self.lazy_detections(images)]
+            for label, own in threshold.items():
+                check_score(f"the threshold of {label}", own)
+            cuts = drawn = dict(threshold)
+        elif precision is None and recall is None and threshold is None:
+            cuts, drawn = dict.fromkeys(self.classes_, -np.inf), self._default_thresholds
+        else:
+            score = None if threshold == "auto" else threshold
+            cuts = drawn = self.thresholds(precision=precision, recall=recall, threshold=score)
+        sources = self._opened(images)
+        return [
+            replace(found.above(cuts), draw=partial(_draw, image, drawn))
+            for image, found in zip(sources, self.lazy_detections(sources), strict=True)
+        ]
 
     def count(self, images: Iterable[ImageLike]) -> list[dict[str, int]]:
         """Each image's number of objects of each class, at the default thresholds."""
@@ -149,7 +158,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         if not wanted and (threshold is not None or not self.is_calibrated):
             return dict.fromkeys(self.classes_, threshold or 0.0)
         calibration: BoxCalibration = self._calibration("thresholds for a precision or a recall")
-        cuts = dict(zip(calibration.labels, calibration.defaults, strict=True))
+        cuts = self._default_thresholds
         if wanted:
             measure: Measure = "precision" if precision else "recall"
             cuts = thresholds_for(calibration, measure, wanted)
@@ -157,6 +166,12 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             for line in evidence(calibration, cuts):
                 self.progress.note(line)
         return cuts
+
+    @property
+    def _default_thresholds(self) -> dict[str, float]:
+        if calibration := cast(BoxCalibration | None, self._model.calibration):
+            return dict(zip(calibration.labels, calibration.defaults, strict=True))
+        return dict.fromkeys(self.classes_, 0.0)
 
     def lazy_detections(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
         """For the commands: each image's boxes, as soon as they are found."""
@@ -180,7 +195,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
 
     def _uncertainties(self, images: list[ImageSource]) -> list[float]:
         """About how many boxes lie near their threshold."""
-        cuts = self.thresholds()
+        cuts = self._default_thresholds
         return [
             float(np.exp(-4 * np.abs(found.scores - [cuts[a] for a in found.labels])).sum())
             for found in self.lazy_detections(images)
@@ -257,6 +272,10 @@ def _detect(predictor: Predictor, calibration: BoxCalibration | None, view: View
     if view.image.unfamiliar and found.probabilities is not None:
         found = replace(found, probabilities=doubted(found.probabilities, 0))
     return found
+
+
+def _draw(image: ImageSource, thresholds: Mapping[str, float], found: Detections) -> Image:
+    return draw_boxes(image, found.above(thresholds), min_score=-np.inf)
 
 
 def _boxed(

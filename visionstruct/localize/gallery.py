@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
     WORST_FIRST,
     Card,
+    ForClass,
     Gallery,
     Predicted,
     Tag,
@@ -25,18 +29,24 @@ from visionstruct.report.page import counted, number, percent
 HeatMap = Callable[[ImageSource, str], np.ndarray]
 
 COUNTED = {
-    palette.HIT: "hits",
-    palette.MISS: "misses",
-    palette.FALSE: "false",
-    palette.DUPLICATE: "duplicates",
+    palette.HIT: ("hit", "hits"),
+    palette.LOOSE: ("loose box", "loose boxes"),
+    palette.CONFUSED: ("wrong class", "wrong classes"),
+    palette.DUPLICATE: ("duplicate", "duplicates"),
+    palette.FALSE: ("on the background", "on the background"),
+    palette.MISS: ("miss", "misses"),
 }
-HEATED_IMAGES = 60  # the worst; a heat map costs as much as a prediction
+HEAT_MAPS, HEATED_CLASSES = 120, 6  # of the worst images, and of one; each costs a search
 
 
 def drawn_boxes(found: Detections, thresholds: Mapping[str, float]) -> Detections:
     """Those of an image's boxes, best first, that its card in gallery.html needs."""
     kept = found.above(thresholds)
     return kept if kept.labels else found.only(np.arange(len(found.labels))[:1])
+
+
+def in_words(counts: Counter[str]) -> str:
+    return ", ".join(f"{k} × {name}" for name, k in counts.most_common()) or "no object"
 
 
 def write_localization_gallery(
@@ -62,10 +72,13 @@ def write_localization_gallery(
         return Card(
             image,
             lambda size: [Overlay(marks=marks)],
-            verdict=", ".join(f"{k} × {name}" for name, k in counts.most_common()) or "no object",
+            verdict=in_words(counts),
             detail=f"top score {number(found.scores.max())}" if found.labels else "",
             tags=[Tag(name, "objects found") for name in counts] or [Tag("", "no object")],
-            by_class={name: (tops[name], f"{k} × {name}") for name, k in counts.items()},
+            by_class={
+                name: ForClass(tops[name], f"{k} × {name}", f"top score {number(tops[name])}")
+                for name, k in counts.items()
+            },
         )
 
     # An image is uncertain if one of its boxes lies near the threshold, on either side.
@@ -88,55 +101,78 @@ def outcome_gallery(
     images: Sequence[ImageSource],
     detections: Sequence[Detections],
     marks: list[list[Mark]],
-    top_ious: list[float | None],
+    top_ious: list[dict[str, float]],
     cut_offs: dict[str, float],
     heat_map: HeatMap | None,
 ) -> Gallery:
-    def card_of(place: int, n: int) -> Card:
-        found = detections[n]
+    def card_of(n: int) -> Card:
+        found, heated = detections[n], heated_classes.get(n, [])
+
+        @cache
+        def heat(name: str) -> Overlay:
+            assert heat_map
+            drawn = overlays.heat_overlay(heat_map(images[n], name), f"Response to {name}")
+            return replace(drawn, label=name)
 
         def views(size: Size) -> list[Overlay]:
             boxes = [*_weak_marks(found, marks[n], cut_offs), *marks[n]]
-            if not (heat_map and found.labels and place < HEATED_IMAGES):
-                return [Overlay(marks=boxes)]
-            name = _telling_class(found, marks[n])
-            heat = overlays.heat_overlay(heat_map(images[n], name), f"Response to {name}")
-            return [Overlay("Boxes", marks=boxes), heat]
+            return [Overlay("Boxes" if heated else "", marks=boxes), *map(heat, heated)]
 
         tags = {Tag(mark.label, mark.key.meaning) for mark in marks[n] if mark.key in COUNTED}
-        own = {tag.label: [mark for mark in marks[n] if mark.label == tag.label] for tag in tags}
+        tags |= {Tag(mark.label) for mark in marks[n] if mark.key == palette.MEANT}
+        by_class = {}
+        for name in sorted({tag.label for tag in tags}):
+            own, iou = [mark for mark in marks[n] if mark.label == name], top_ious[n].get(name)
+            rank, wrong = (1 if iou is None else iou) / 2 - _errors(own), bool(_errors(own))
+            by_class[name] = ForClass(rank, f"{name}: {_outcomes(own)}", _top(iou), wrong)
         return Card(
             images[n],
             views,
-            verdict=_in_words(marks[n]) or "nothing to find",
-            detail="" if top_ious[n] is None else f"top box's IoU {percent(top_ious[n])}",
+            verdict=_outcomes(marks[n]) or "nothing to find",
+            detail=_top(mean_iou(top_ious[n])),
             wrong=bool(_errors(marks[n])),
             tags=tags,
-            by_class={a: (-_errors(own[a]), f"{a}: {_in_words(own[a])}") for a in sorted(own)},
+            by_class=by_class,
         )
 
-    ious = [1 if iou is None else iou for iou in top_ious]
+    ious = [fmean(own.values() or [1]) for own in top_ious]
     ranked = np.lexsort((ious, [-_errors(own) for own in marks]))
+    heated_classes, left = {}, HEAT_MAPS if heat_map else 0
+    for n in ranked[: HEAT_MAPS // 2]:
+        heated_classes[n] = _telling_classes(detections[n], marks[n])[: min(left, HEATED_CLASSES)]
+        left -= len(heated_classes[n])
     caption = (
         "Detections are drawn from their class's cut-off up, and the images with the most errors "
         "come first. Where an object is missed, the best box under the cut-off is drawn too. "
         "Choose a class to see only its boxes, true or predicted, with its worst images first."
     )
-    legend = [*COUNTED, palette.FOUND, palette.WEAK, palette.DIFFICULT]
+    legend = [*COUNTED, palette.FOUND, palette.MEANT, palette.WEAK, palette.DIFFICULT]
     if heat_map:
         legend += [palette.HEAT_FOR, palette.HEAT_AGAINST]
-    return build_gallery(
-        [card_of(*pair) for pair in enumerate(ranked)], WORST_FIRST, caption, legend
-    )
+    return build_gallery([*map(card_of, ranked)], WORST_FIRST, caption, legend)
+
+
+def mean_iou(by_class: Mapping[str, float]) -> float | None:
+    return fmean(by_class.values()) if by_class else None
+
+
+def _top(iou: float | None) -> str:
+    return "" if iou is None else f"top box's IoU {percent(iou)}"
 
 
 def _errors(marks: Sequence[Mark]) -> int:
-    return sum(mark.key in palette.ERRORS for mark in marks)
-
-
-def _in_words(marks: Sequence[Mark]) -> str:
+    """An object that only a box of another class lies on counts too."""
     counts = Counter(mark.key for mark in marks)
-    return ", ".join(counted(counts[k], k.meaning, COUNTED[k]) for k in COUNTED if counts[k])
+    return max(
+        sum(counts[key] for key in palette.ERRORS), counts[palette.MEANT] + counts[palette.MISS]
+    )
+
+
+def _outcomes(marks: Sequence[Mark]) -> str:
+    counts = Counter(mark.key for mark in marks)
+    found = ", ".join(counted(counts[k], *COUNTED[k]) for k in COUNTED if counts[k])
+    taken = counts[palette.MEANT] - counts[palette.LOOSE] - counts[palette.CONFUSED]
+    return ", ".join(filter(None, [found, f"{taken} taken for another class" * (taken > 0)]))
 
 
 def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, float]) -> list[Mark]:
@@ -150,8 +186,9 @@ def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, fl
     return [overlays.detection_mark(found, row, palette.WEAK) for row in best.values()]
 
 
-def _telling_class(found: Detections, marks: Sequence[Mark]) -> str:
-    """Of the classes that the model answers for, the one with most errors, then the top score."""
+def _telling_classes(found: Detections, marks: Sequence[Mark]) -> list[str]:
+    """Those in the image that the model answers for, by their errors, then by their top score."""
     errors = Counter(mark.label for mark in marks if mark.key in palette.ERRORS)
-    rows = range(len(found.labels))
-    return found.labels[max(rows, key=lambda row: (errors[found.labels[row]], found.scores[row]))]
+    ranked = list(dict.fromkeys(found.labels[row] for row in np.argsort(-found.scores)))
+    shown = {mark.label for mark in marks}
+    return sorted([a for a in ranked if a in shown] or ranked[:1], key=lambda a: -errors[a])

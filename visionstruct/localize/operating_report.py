@@ -44,7 +44,7 @@ def with_operating_point(
             int(np.sum(counted[empty] > 0)), int(empty.sum()), "images"
         ),
     }
-    known = {key: rate for key, rate in rates.items() if rate.whole}
+    evaluation = evaluation.with_rates(rates, FIGURES)
     alarms, misses = (len(hits) - right) / len(truths), int(true.sum()) - right
     details = {
         "false_positives_per_image": alarms,
@@ -73,10 +73,7 @@ def with_operating_point(
     )
     return replace(
         evaluation,
-        figures=evaluation.figures | {key: rate.part / rate.whole for key, rate in known.items()},
-        counts={**evaluation.counts, **known},
-        wording={**evaluation.wording, **FIGURES},
-        details=evaluation.details | dict.fromkeys(rates.keys() - known.keys()) | details,
+        details=evaluation.details | details,
         plots=[
             Plot("Recall against false alarms", caption, curve),
             Plot("Counts", "A dot for each image; above the line its count is too high.", counts),

@@ -10,6 +10,7 @@ from typing import Literal
 from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
 from visionstruct.options import declared, option, validate
+from visionstruct.options.checks import check_share
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -34,12 +35,7 @@ class LocalizeOptions(TrainOptions):
     )
 
 
-def _check_share(name: str, value: float) -> None:
-    if not (isinstance(value, Real) and 0 < value <= 1):
-        raise OptionError(f"{name} must be above 0 and at most 1, such as 0.9; got {value!r}")
-
-
-def _check_score(name: str, value: float) -> None:
+def check_score(name: str, value: float) -> None:
     if not isinstance(value, Real) or math.isnan(value):
         raise OptionError(f"{name} must be a number; got {value!r}")
 
@@ -51,17 +47,17 @@ _cut = partial(option, None, takes=float, panel="Output", shown="none")
 class CutOff:
     precision: float | None = _cut(
         "Keep the most boxes for which held-out images show this precision.",
-        check=_check_share,
+        check=check_share,
         metavar="P",
     )
     recall: float | None = _cut(
         "Keep the fewest boxes for which held-out images show this recall.",
-        check=_check_share,
+        check=check_share,
         metavar="R",
     )
     threshold: float | None = _cut(
         "The lowest score to keep.",
-        check=_check_score,
+        check=check_score,
         metavar="SCORE",
         shown="each class's own for counts, voc-xml and yolo; else every box",
     )

@@ -1,13 +1,14 @@
 """The report of `localize`."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from visionstruct.datasets.records import Dataset, Detections
-from visionstruct.localize.gallery import COUNTED, HeatMap, outcome_gallery
+from visionstruct.localize.gallery import HeatMap, mean_iou, outcome_gallery
 from visionstruct.localize.operating_report import with_operating_point
 from visionstruct.metrics.baselines import baseline_detections
 from visionstruct.metrics.bootstrap import mean_ap_interval
@@ -19,6 +20,7 @@ from visionstruct.metrics.detection import (
     mean_metrics,
     scored_classes,
 )
+from visionstruct.metrics.mistakes import LOOSE_OVERLAP
 from visionstruct.metrics.operating import (
     Curve,
     curve_of,
@@ -28,7 +30,7 @@ from visionstruct.metrics.operating import (
     supported,
 )
 from visionstruct.metrics.ranking import Ranking
-from visionstruct.report import overlays
+from visionstruct.report import overlays, palette
 from visionstruct.report.evaluation import (
     Evaluation,
     Measure,
@@ -57,6 +59,12 @@ FIGURES = {
         "Mean IoU", "Intersection over union: the overlap of the top box with a true one."
     ),
 }
+_TALLIED = {
+    "hits": [palette.HIT],
+    "misses": [palette.MISS, palette.MEANT],
+    "false": [palette.FALSE, palette.LOOSE, palette.CONFUSED],
+    "duplicates": [palette.DUPLICATE],
+}
 _OVERLAPS = [step / 20 for step in range(2, 20)]
 MOST_POINTS = 200  # steps of recall, in the table of thresholds
 
@@ -84,6 +92,7 @@ def write_localization_report(
         for name, match in scored.items()
     }
     aps = {name: [match.ranking(t).ap() for t in _OVERLAPS] for name, match in scored.items()}
+    kinds = Counter(mark.key for own in marks for mark in own)
     top_ious = _top_ious(scored, len(images))
     guesses = [baseline_detections(context.baseline, image.size) for image in images]
     absent = ", ".join(name for name in matches if name not in scored)
@@ -94,14 +103,20 @@ def write_localization_report(
         interval=mean_ap_interval(rankings.values()),
         baseline=detection_metrics(truths, guesses) | {"coco_ap": coco_ap(truths, guesses)},
         baseline_rule="always answers each class's mean box",
-        details={"per_class": per_class},
+        details={
+            "per_class": per_class,
+            "mistakes": {key.meaning: kinds[key] for key in palette.ERRORS},
+        },
         plots=_plots(rankings, aps),
         by_class={name: figures["ap"] for name, figures in per_class.items()},
-        tables=[_class_table(per_class, rankings, marks, scored, bool(thresholds))],
+        tables=[
+            _class_table(per_class, rankings, marks, scored, bool(thresholds)),
+            _mistake_table(marks, list(matches)),
+        ],
         thresholds=_thresholds(matches),
         gallery=outcome_gallery(images, detections, marks, top_ious, cut_offs, heat_map),
         results=[
-            {"image": image.name, **_tally(marks[n]), "top_iou": top_ious[n]}
+            {"image": image.name, **_tally(marks[n]), "top_iou": mean_iou(top_ious[n])}
             for n, image in enumerate(images)
         ],
         notes=(f"Left out of the means, with no true box to find: {absent}.",) if absent else (),
@@ -149,18 +164,41 @@ def _points(curve: Curve) -> Points:
     ]
 
 
-def _top_ious(scored: dict[str, Matches], images: int) -> list[float | None]:
-    """The overlap of each image's top box, averaged over the classes that it holds, if any."""
-    total, classes = np.zeros((2, images))
-    for match in scored.values():
-        total += match.top_overlaps() * (match.positives > 0)
-        classes += match.positives > 0
-    return [float(t / k) if k else None for t, k in zip(total, classes, strict=True)]
+def _top_ious(scored: dict[str, Matches], images: int) -> list[dict[str, float]]:
+    """For each class that an image holds, the overlap of its top box."""
+    found: list[dict[str, float]] = [{} for _ in range(images)]
+    for name, match in scored.items():
+        overlaps = match.top_overlaps()
+        for image in np.flatnonzero(match.positives):
+            found[image][name] = float(overlaps[image])
+    return found
 
 
-def _tally(marks: Sequence[Mark]) -> dict[str, int]:
+def _tally(marks: Iterable[Mark]) -> dict[str, int]:
+    """As PASCAL counts: a loose box is a false one, and its object a miss."""
     counts = Counter(mark.key for mark in marks)
-    return {plural: counts[key] for key, plural in COUNTED.items()}
+    return {name: sum(counts[key] for key in keys) for name, keys in _TALLIED.items()}
+
+
+def _mistake_table(marks: list[list[Mark]], classes: Sequence[str]) -> Table:
+    counts = Counter((a, mark.key) for own in marks for mark in own for a in (mark.label, ""))
+    rows: list[Sequence[Cell]] = [
+        (
+            name or "All classes",
+            *(
+                Link(f"{counts[name, key]:,}", name, key.meaning) if counts[name, key] else "0"
+                for key in palette.ERRORS
+            ),
+        )
+        for name in ["", *classes][len(classes) == 1 :]
+    ]
+    caption = (
+        "At the cut-off; each count leads to its images. A loose box overlaps an object of its "
+        f"class by {LOOSE_OVERLAP:g} to 0.5, and a wrong class one of another by 0.5 or more. A "
+        "miss is an object with neither."
+    )
+    columns = ["Class", *(key.meaning.capitalize() for key in palette.ERRORS)]
+    return Table("Kinds of mistakes", caption, columns, rows)
 
 
 def _plots(rankings: dict[str, Ranking], aps: dict[str, list[float]]) -> list[Plot]:
@@ -189,7 +227,9 @@ def _class_table(
     scored: dict[str, Matches],
     given: bool,
 ) -> Table:
-    counts = Counter((mark.label, mark.key) for image in marks for mark in image)
+    by_class = defaultdict(list)
+    for mark in chain.from_iterable(marks):
+        by_class[mark.label].append(mark)
     rows: list[Sequence[Cell]] = [
         (
             Link(name, name),
@@ -199,7 +239,7 @@ def _class_table(
             _of_images(figures["corloc"], int((scored[name].positives > 0).sum())),
             percent(figures["mean_iou"]),
             short_threshold(figures["cut_off"], scored[name].scores),
-            *(f"{counts[name, key]:,}" for key in COUNTED),
+            *(f"{count:,}" for count in _tally(by_class[name]).values()),
         )
         for name, figures in sorted(per_class.items(), key=lambda item: item[1]["ap"])
     ]
@@ -209,4 +249,4 @@ def _class_table(
         f"Lowest AP first. The cut-off is {'the one that was asked for' if given else rule}. The "
         "four counts are taken there; the other figures use every detection."
     )
-    return Table("Classes", caption, [*columns, *map(str.capitalize, COUNTED.values())], rows)
+    return Table("Classes", caption, [*columns, *map(str.capitalize, _TALLIED)], rows)

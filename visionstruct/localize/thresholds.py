@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from visionstruct.errors import ModelError
 from visionstruct.localize.calibration import BoxCalibration
-from visionstruct.metrics.operating import Curve, Measure, interval, supported
+from visionstruct.metrics.operating import Curve, Measure, rate_in_words
 
 _GROWTHS = 1.1 ** np.arange(1, 100)  # of the held-out set, at which a refusal is tried again
 
@@ -17,14 +18,9 @@ def thresholds_for(
 ) -> dict[str, float]:
     """They keep every class from one probability up. Too little evidence is refused."""
     curve = calibration.together()
-    counts = np.array([curve.hits, curve.totals(measure)])[:, curve.rises] / calibration.dependence
-    offered = supported(*counts) >= wanted
-    if not offered.any():
+    odds = curve.offer(measure, wanted, calibration.dependence)
+    if odds is None:
         raise ModelError(_refusal(curve, calibration.dependence, measure, wanted))
-    # The lower bound must reach the rate, or else be as near to it as any.
-    low = interval(*counts)[0]
-    places = curve.rises[offered & (low >= min(wanted, low[offered].max()))]
-    odds = curve.thresholds[places[-1 if measure == "precision" else 0]]
     return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True))
 
 
@@ -42,27 +38,21 @@ def evidence(calibration: BoxCalibration, thresholds: Mapping[str, float]) -> li
         )
     hits, boxes, objects = map(sum, zip(*counts, strict=True))
     if boxes and objects:
-        precision, recall = (_rate(hits, n, calibration.dependence) for n in (boxes, objects))
+        precision, recall = (
+            rate_in_words(hits, n, calibration.dependence) for n in (boxes, objects)
+        )
         lines.append(f"all classes: precision {precision}, recall {recall}")
     return lines
-
-
-def _rate(count: int, total: int, dependence: float) -> str:
-    low, high = interval(np.array(count / dependence), np.array(total / dependence))
-    return f"{count / total:.3f} ({count:,} of {total:,}; 95% interval {low:.2f} to {high:.2f})"
 
 
 def _refusal(curve: Curve, dependence: float, measure: Measure, wanted: float) -> str:
     if not len(curve.rises):
         return f"this model kept too few held-out objects to offer a {measure}; train it again"
     hits, totals = curve.hits[curve.rises], curve.totals(measure)[curve.rises]
-
-    def offers(growth: float) -> np.ndarray:
-        return supported(growth * hits / dependence, growth * totals / dependence)
-
+    offers = partial(curve.offers, measure, dependence)
     best = int(offers(1).argmax())
     most = math.floor(100 * offers(1)[best]) / 100
-    instead = f"from {_rate(hits[best], totals[best], dependence)}"
+    instead = f"from {rate_in_words(hits[best], totals[best], dependence)}"
     instead = f"The most that it can offer is {most:g}, {instead}"
     growth = next((growth for growth in _GROWTHS if offers(growth).max() >= wanted), None)
     if wanted == 1:

@@ -45,6 +45,23 @@ class Curve:
         kept = self.scores >= threshold
         return int(self.hits[kept].max(initial=0)), int(self.answers[kept].max(initial=0))
 
+    def offers(self, measure: Measure, dependence: float, growth: float = 1) -> np.ndarray:
+        """The rate that may be offered at each of the `rises`, on `growth` times as many cases."""
+        return supported(*growth * self._independent(measure, dependence))
+
+    def offer(self, measure: Measure, wanted: float, dependence: float) -> float | None:
+        """The threshold that gives this rate and the most of the other, if any may be offered."""
+        offered = self.offers(measure, dependence) >= wanted
+        if not offered.any():
+            return None
+        # The lower bound must reach the rate, or else be as near to it as any.
+        low = interval(*self._independent(measure, dependence))[0]
+        places = self.rises[offered & (low >= min(wanted, low[offered].max()))]
+        return float(self.thresholds[places[-1 if measure == "precision" else 0]])
+
+    def _independent(self, measure: Measure, dependence: float) -> np.ndarray:
+        return np.array([self.hits, self.totals(measure)])[:, self.rises] / dependence
+
     def best_f1(self) -> float:
         """The threshold at which the harmonic mean of precision and recall peaks."""
         return float(self.thresholds[np.argmax(self.hits / (self.answers + self.objects))])
@@ -76,6 +93,11 @@ def interval(count: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarr
         np.where(n > 0, betaincinv(n, total - n + 1, TAIL), 0) for n in (count, total - count)
     )
     return low, 1 - rest
+
+
+def rate_in_words(count: int, total: int, dependence: float) -> str:
+    low, high = interval(np.array(count / dependence), np.array(total / dependence))
+    return f"{count / total:.3f} ({count:,} of {total:,}; 95% interval {low:.2f} to {high:.2f})"
 
 
 def supported(count: np.ndarray, total: np.ndarray) -> np.ndarray:

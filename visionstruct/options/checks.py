@@ -20,3 +20,8 @@ def check_count(name: str, value: object, least: int = 1) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise OptionError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+
+
+def check_share(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < value <= 1):
+        raise OptionError(f"{name} must be above 0 and at most 1, such as 0.9; got {value!r}")

@@ -1,6 +1,12 @@
 """Overlays, plots and HTML pages. The names here are the visualizers for notebooks."""
 
-from visionstruct.report.drawing import draw_boxes, draw_heat_map, draw_mask, draw_mask_errors
+from visionstruct.report.drawing import (
+    draw_boxes,
+    draw_heat_map,
+    draw_mask,
+    draw_mask_errors,
+    draw_objects,
+)
 from visionstruct.report.plots import (
     plot_ap_by_overlap,
     plot_confusion,
@@ -14,6 +20,7 @@ __all__ = [
     "draw_heat_map",
     "draw_mask",
     "draw_mask_errors",
+    "draw_objects",
     "plot_ap_by_overlap",
     "plot_confusion",
     "plot_iou",

@@ -7,11 +7,12 @@ from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.images.source import ImageLike, ImageSource, as_image
 from visionstruct.datasets.masks.values import whole_values
 from visionstruct.datasets.records import VOID, Detections, Objects
+from visionstruct.errors import DataError
 from visionstruct.metrics.detection import match_detections
 from visionstruct.report import overlays
 from visionstruct.report.fonts import font_for, spelled
 from visionstruct.report.overlays import Mark, Overlay
-from visionstruct.report.palette import INK
+from visionstruct.report.palette import INK, WHITE
 
 _DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
 
@@ -23,18 +24,18 @@ def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
     1 and 255 for void, or numbers its objects. It is stretched to the image.
     """
     source = as_image(image)
-    return _paint(source, overlays.mask_overlay(_figure(mask), source.size))
+    return painted(source, overlays.mask_overlay(_figure(mask), source.size))
 
 
 def draw_mask_errors(image: ImageLike, truth: np.ndarray, predicted: np.ndarray) -> Image.Image:
     """Tint the foreground blue where it is found, yellow where missed and vermilion where false."""
     source = as_image(image)
-    return _paint(source, overlays.error_overlay(_figure(truth), _figure(predicted), source.size))
+    return painted(source, overlays.error_overlay(_figure(truth), _figure(predicted), source.size))
 
 
 def draw_heat_map(image: ImageLike, values: np.ndarray) -> Image.Image:
     """Stretch a 2-D map over the image: orange where it is positive and blue where negative."""
-    return _paint(as_image(image), overlays.heat_overlay(values))
+    return painted(as_image(image), overlays.heat_overlay(_grid(values)))
 
 
 def draw_boxes(
@@ -47,8 +48,12 @@ def draw_boxes(
     """Draw the detections that score at least `min_score`, the true boxes, or both.
 
     Either alone is coloured by class. Together they are coloured by outcome at overlap 0.5: hits
-    blue, false boxes vermilion, duplicates purple, misses yellow and the true boxes found white.
+    blue, loose boxes orange, wrong classes green, duplicates purple, boxes on the background
+    vermilion, true boxes yellow if they are not found and white if they are.
     """
+    for given, kind in (detections, Detections), (truth, Objects):
+        if not isinstance(given, kind | None):
+            raise DataError(f"draw_boxes takes one image's {kind.__name__}; got {given!r:.60}")
     classes = sorted({label for boxes in (detections, truth) if boxes for label in boxes.labels})
     marks = []
     if detections and truth:
@@ -59,19 +64,33 @@ def draw_boxes(
         marks = overlays.detection_marks(detections, overlays.class_keys(classes), min_score)
     elif truth:
         marks = overlays.object_marks(truth, overlays.class_keys(classes))
-    return _paint(as_image(image), Overlay(marks=marks))
+    return painted(as_image(image), Overlay(marks=marks))
+
+
+def draw_objects(image: ImageLike, numbers: np.ndarray) -> Image.Image:
+    """Tint and outline each object of `Instances.numbers`, so that touching ones stand apart."""
+    source = as_image(image)
+    return painted(source, overlays.object_overlay(_grid(numbers), source.size))
+
+
+def _grid(values: np.ndarray) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim != 2 or array.dtype.kind not in "buif":
+        shape = f" shaped {array.shape}" * bool(array.ndim)
+        raise DataError(f"a mask is a 2-D array of numbers; got {type(values).__name__}{shape}")
+    return array
 
 
 def _figure(mask: np.ndarray) -> np.ndarray:
     """As 0, 1 and VOID. 255 is void only beside lower values that do not count up to it."""
-    values = np.asarray(mask)
+    values = _grid(mask)
     values = whole_values(values) if values.dtype.kind == "f" else values.astype(np.int64)
     others = values[(values > 0) & (values != VOID)]
     void = (values < 0) | ((values == VOID) & (0 < others.max(initial=0) < VOID - 1))
     return np.where(void, VOID, values > 0).astype(np.uint8)
 
 
-def _paint(image: ImageSource, view: Overlay) -> Image.Image:
+def painted(image: ImageSource, view: Overlay, heading: str = "") -> Image.Image:
     picture = Image.fromarray(displayable(image).read())
     if view.grey:
         picture = picture.convert("L").convert("RGB")
@@ -81,13 +100,14 @@ def _paint(image: ImageSource, view: Overlay) -> Image.Image:
     pen, width = ImageDraw.Draw(picture), max(2, max(picture.size) // 250)
     for mark in view.marks:
         _outline(pen, mark, width)
-    for mark in view.marks:
-        if (caption := spelled(mark.caption)) and (face := font_for(caption)):
+    captions = [(mark.caption, mark.box[:2], mark.key.colour) for mark in view.marks]
+    for text, (x, y), colour in [*captions, (heading, np.zeros(2), WHITE)]:
+        if (caption := spelled(text)) and (face := font_for(caption)):
             font = ImageFont.truetype(face.fname, 5.5 * width)
-            corner = max(mark.box[0], 0) + width, max(mark.box[1] - 7 * width, 0)
+            corner = max(x, 0) + width, max(y - 7 * width, 0)
             left, top, right, bottom = pen.textbbox(corner, caption, font)
             plate = left - width, top - width, right + width, bottom + width
-            pen.rectangle(plate, mark.key.colour)
+            pen.rectangle(plate, colour)
             pen.text(corner, caption, INK, font)
     return picture
 

@@ -3,9 +3,9 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from visionstruct.datasets.files.outputs import write_output
 from visionstruct.datasets.records import UNFAMILIAR, Dataset, Sample
@@ -82,6 +82,18 @@ class Evaluation:
     counts: Mapping[str, Count] = field(default_factory=dict)  # of the figures that are rates
     by_class: Mapping[str, float] = field(default_factory=dict)  # the headline figure of each
     thresholds: Sequence[tuple[str, Points]] = ()
+    tables_written: Sequence[str] = ()  # beside results.csv
+
+    def with_rates(self, rates: Mapping[str, Count], wording: Mapping[str, Measure]) -> Self:
+        """With more figures. One that is a share of nothing is null in metrics.json."""
+        known = {key: rate for key, rate in rates.items() if rate.whole}
+        return replace(
+            self,
+            figures=self.figures | {key: rate.part / rate.whole for key, rate in known.items()},
+            counts={**self.counts, **known},
+            wording={**wording, **self.wording},
+            details=self.details | {key: None for key in rates if key not in known},
+        )
 
 
 def write_report(
@@ -123,7 +135,7 @@ def write_report(
         gallery=evaluation.gallery,
         notes=notes,
         opening=_opening(evaluation, len(dataset.samples), training),
-        doubts=doubt_cards(context.doubts, context.doubted),
+        doubts=doubt_cards(context.doubts, context.doubted, evaluation.gallery.originals),
         training_plots=_training_plots(training) if training else (),
         fits=_fit_table(training) if training else None,
     )

@@ -1,6 +1,6 @@
 """A gallery of bounded size: every image has a card, and as many as fit have their pictures."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,8 @@ from PIL import Image
 
 from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.images.source import ImageSource, Size
-from visionstruct.report.overlays import Overlay
+from visionstruct.report.originals import Originals
+from visionstruct.report.overlays import Overlay, Views
 from visionstruct.report.page import TEMPLATES, Plot, counted, write_page
 from visionstruct.report.palette import Key
 
@@ -22,8 +23,6 @@ MOST_BYTES = 20_000_000  # of those; it leaves the rest of a page 5 MB
 LARGE_CARDS, LARGE_PIXELS = 10, 4_000_000
 SHARED_PIXELS, FEWEST_PIXELS = 50_000_000, 150_000
 _FIRST_PER_RANDOM = 3
-
-Views = Callable[[Size], Sequence[Overlay]]  # for a photo of that size
 
 
 class Tag(NamedTuple):
@@ -42,6 +41,15 @@ class Filters(NamedTuple):
     other: str = "Predicted class"
 
 
+class ForClass(NamedTuple):
+    """What a card says while one class is chosen."""
+
+    rank: float  # by which it sorts, lowest first
+    verdict: str
+    detail: str | None = None  # None: the card's own
+    wrong: bool | None = None
+
+
 def plain_views(size: Size) -> Sequence[Overlay]:
     return [Overlay()]
 
@@ -56,8 +64,7 @@ class Card:
     detail: str = ""
     wrong: bool | None = None  # None: neither right nor wrong
     tags: Collection[Tag] = ()
-    # When one class is chosen: a number by which the card sorts, lowest first, and its verdict.
-    by_class: Mapping[str, tuple[float, str]] = field(default_factory=dict)
+    by_class: Mapping[str, ForClass] = field(default_factory=dict)
 
 
 class Order(NamedTuple):
@@ -83,6 +90,7 @@ class Gallery:
     filters: list[tuple[str, list[str]]]  # the name and the choices of each
     views: int  # the most that a card has
     aspect: float  # of the frame around each view
+    originals: Originals
 
 
 def build_gallery(
@@ -100,10 +108,10 @@ def build_gallery(
     """
     drawn: dict[int, Markup] = {}
     usual = max(SHARED_PIXELS // max(min(len(cards), MOST_CARDS), 1), FEWEST_PIXELS)
-    views, size = 1, 0
+    views, size, originals = 1, 0, Originals()
     for place in islice(_by_priority(len(cards), order, first), MOST_CARDS):
         pixels = LARGE_PIXELS if len(drawn) < LARGE_CARDS else min(usual, LARGE_PIXELS)
-        html, count = draw_card(cards[place], pixels)
+        html, count = draw_card(cards[place], pixels, originals)
         size += len(html.encode(errors="replace"))
         if size > MOST_BYTES:
             break
@@ -120,17 +128,21 @@ def build_gallery(
         filters=[(name, sorted({tag[n] for tag in tags} - {""})) for n, name in enumerate(filters)],
         views=views,
         aspect=float(np.clip(np.median(aspects or 1), 0.8, 2)),
+        originals=originals,
     )
 
 
-def draw_card(card: Card, pixels: int) -> tuple[Markup, int]:
+def draw_card(card: Card, pixels: int, originals: Originals) -> tuple[Markup, int]:
     """The card with a photo of at most so many pixels, and its number of views."""
     scale = min((pixels / np.prod(card.image.size, dtype=float)) ** 0.5, 1)
     width, height = (max(round(side * scale), 1) for side in card.image.size)
     photo = Image.fromarray(displayable(card.image).read((width, height)))
     views = card.views((width, height))
-    html = TEMPLATES.get_template("card.html").render(card=card, views=views, photo=photo)
-    return Markup(html), len(views)
+    original = originals.add(card.image, card.views) if scale < 1 else None
+    html = TEMPLATES.get_template("card.html").render(
+        card=card, views=views, photo=photo, original=original
+    )
+    return Markup(html), sum(not view.label for view in views) + any(view.label for view in views)
 
 
 class Predicted(NamedTuple):
@@ -138,7 +150,7 @@ class Predicted(NamedTuple):
 
     task: str
     model: str  # in words
-    results: str  # the file or folder that holds them
+    results: Mapping[str, str]  # the file or the folder of each kind
 
 
 def write_gallery(
@@ -150,14 +162,14 @@ def write_gallery(
 
 
 def _entry(card: Card, drawn: bool) -> dict[str, Any]:
-    entry: dict[str, Any] = {
+    return {
         "name": card.image.name,
-        "verdict": card.verdict,
+        "says": ForClass(0, card.verdict, card.detail, card.wrong),
         "tags": sorted(card.tags),
+        # Pairs, since a class may bear the name of something that every object of the script has.
+        "byClass": [(name, (float(own.rank), *own[1:])) for name, own in card.by_class.items()],
+        "drawn": drawn,
     }
-    # Pairs, since a class may bear the name of something that every object of the script has.
-    entry["byClass"] = [(name, (float(rank), text)) for name, (rank, text) in card.by_class.items()]
-    return entry | ({"drawn": True} if drawn else {"detail": card.detail})
 
 
 def _by_priority(total: int, order: Order | None, first: Collection[int]) -> Iterator[int]:

@@ -10,11 +10,12 @@ import numpy as np
 
 from visionstruct.datasets.inspection import Inspection, class_counts
 from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.oddities import Place
 from visionstruct.datasets.records import Sample
 from visionstruct.report import palette
 from visionstruct.report.gallery import Card, Filters, Tag, build_gallery
 from visionstruct.report.labels import is_strokes, label_views, mask_keys
-from visionstruct.report.overlays import class_keys, class_legend
+from visionstruct.report.overlays import Mark, class_keys, class_legend
 from visionstruct.report.page import Cell, Link, Table, counted, percent, write_page
 from visionstruct.report.palette import Key
 
@@ -31,12 +32,19 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
         for name in names:
             odd[name].append(kind)
     keys = class_keys(sorted({name for data in inspection.datasets for name in data.classes}))
-    cards = [_card(one, splits, odd[one.image.name], keys) for one, splits in by_image.values()]
+    cards = [
+        _card(one, splits, odd[one.image.name], inspection.places.get(one.image.name, []), keys)
+        for one, splits in by_image.values()
+    ]
     samples, legend = [sample for sample, _ in by_image.values()], []
     if samples and isinstance(mask := samples[0].mask, Mask):
         legend = [*mask_keys(mask).values(), *[palette.VOID_PIXELS] * (not is_strokes(mask))]
     elif any(sample.objects and sample.tags is None for sample in samples):
-        legend = [*class_legend(keys), palette.DIFFICULT]
+        legend = [
+            *class_legend(keys),
+            palette.DIFFICULT,
+            *[palette.DOUBTED] * bool(inspection.places),
+        ]
     caption = "Check that the labels shown are the ones you meant."
     # The images of a rare oddity get their pictures before those of a common one.
     rarest = sorted(inspection.oddities.values(), key=len)
@@ -54,7 +62,9 @@ def write_inspection_page(out: Path, inspection: Inspection) -> None:
     )
 
 
-def _card(sample: Sample, splits: list[str], odd: list[str], keys: Mapping[str, Key]) -> Card:
+def _card(
+    sample: Sample, splits: list[str], odd: list[str], places: list[Place], keys: Mapping[str, Key]
+) -> Card:
     verdict, classes = sample.label or "", [sample.label or ""]
     if sample.tags is not None:
         verdict, classes = ", ".join(sample.tags) or "no tags", list(sample.tags)
@@ -70,7 +80,10 @@ def _card(sample: Sample, splits: list[str], odd: list[str], keys: Mapping[str, 
         verdict, classes = counted(len(sample.objects.labels), "object"), [*sample.objects.labels]
     detail = " · ".join(filter(None, [*splits, "{} × {}".format(*sample.image.size), *odd]))
     tags = set(starmap(Tag, product(classes or [""], splits, odd or [""])))
-    return Card(sample.image, partial(label_views, sample, keys), verdict, detail, tags=tags)
+    marks = [Mark(np.array(box), kind, palette.DOUBTED) for kind, box in places]
+    return Card(
+        sample.image, partial(label_views, sample, keys, more=marks), verdict, detail, tags=tags
+    )
 
 
 def _class_table(inspection: Inspection, classes: list[str]) -> Table:

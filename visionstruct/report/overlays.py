@@ -1,6 +1,6 @@
 """What is shown over a photo. Pages stack a view in HTML, and `drawing` paints it with Pillow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from colorsys import hsv_to_rgb
 from dataclasses import dataclass
 
@@ -9,18 +9,15 @@ import skimage
 from PIL import Image, ImageColor
 
 from visionstruct.datasets.records import VOID, Detections, Objects
-from visionstruct.metrics.detection import Matches, Outcome
+from visionstruct.metrics.detection import Matches
+from visionstruct.metrics.mistakes import Judged, judged
 from visionstruct.metrics.segmentation import resize_mask
 from visionstruct.report import palette
 from visionstruct.report.palette import Key
 
 _MOST_REGIONS = 127  # each takes two of a palette's 256 entries
-_DETECTION_KEYS = {
-    Outcome.HIT: palette.HIT,
-    Outcome.DUPLICATE: palette.DUPLICATE,
-    Outcome.FALSE: palette.FALSE,
-    Outcome.IGNORED: palette.DIFFICULT,
-}
+_DETECTION_KEYS = {key.meaning: key for key in (palette.HIT, *palette.ERRORS)}
+_DETECTION_KEYS["ignored"] = palette.DIFFICULT
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +43,10 @@ class Overlay:
     layer: Image.Image | None = None  # partly transparent, and stretched over the photo
     marks: Sequence[Mark] = ()
     grey: bool = False  # whether the photo loses its colours, so that the layer's stand out
+    label: str = ""  # if it is one of a card's views that each show a class, and take turns
+
+
+Views = Callable[[tuple[int, int]], Sequence[Overlay]]  # for a photo of that size
 
 
 def mask_overlay(mask: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
@@ -71,17 +72,24 @@ def class_overlay(
     labels: np.ndarray, keys: Mapping[int, Key], size: tuple[int, int], title: str = ""
 ) -> Overlay:
     """A mask of class values, with -1 for void, at `size` (width, height)."""
-    picture = Image.fromarray(labels.astype(np.int32)).resize(size, Image.Resampling.NEAREST)
-    small, tints = np.asarray(picture), {**keys, -1: palette.VOID_PIXELS}
+    small, tints = _shrunk(labels, size), {**keys, -1: palette.VOID_PIXELS}
     shown = [value for value in np.unique(small).tolist() if value in tints][:_MOST_REGIONS]
     regions = {tints[value]: small == value for value in shown}
     return Overlay(title, _region_layer(regions) if regions else None, grey=True)
 
 
 def object_overlay(numbers: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
-    """Objects numbered from 1, with the colours taken in turn."""
-    keys = {n: Key(colour, colour) for n, colour in enumerate(palette.ON_PHOTOS, 1)}
-    return class_overlay(np.where(numbers > 0, numbers % len(keys) + 1, 0), keys, size, title)
+    """Objects numbered from 1, with the colours taken in turn, and each one's own outline."""
+    small = _shrunk(numbers, size)
+    turns = np.where(small > 0, small % len(palette.ON_PHOTOS) + 1, 0)
+    regions = {Key(colour, colour): turns == n for n, colour in enumerate(palette.ON_PHOTOS, 1)}
+    return Overlay(title, _region_layer(regions, small), grey=True)
+
+
+def _shrunk(labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.asarray(
+        Image.fromarray(labels.astype(np.int32)).resize(size, Image.Resampling.NEAREST)
+    )
 
 
 def error_overlay(
@@ -97,14 +105,19 @@ def error_overlay(
     return Overlay(title, _region_layer(regions), grey=True)
 
 
-def _region_layer(regions: Mapping[Key, np.ndarray]) -> Image.Image:
+def _region_layer(
+    regions: Mapping[Key, np.ndarray], objects: np.ndarray | None = None
+) -> Image.Image:
     """Tint each region and outline it, in a palette image, which makes a small PNG."""
     numbers = np.select(list(regions.values()), range(1, len(regions) + 1)).astype(np.uint8)
-    layer = Image.fromarray(
-        2 * numbers + skimage.segmentation.find_boundaries(numbers, mode="inner")
+    rims = skimage.segmentation.find_boundaries(
+        numbers if objects is None else objects, mode="inner"
     )
+    layer = Image.fromarray(2 * numbers + rims)
     colours = [ImageColor.getrgb(key.colour) for key in regions]
     shades = [value for colour in colours for alpha in (170, 255) for value in (*colour, alpha)]
+    if objects is not None:  # neighbours may share a colour
+        shades = [value for colour in colours for value in (*colour, 150, 255, 255, 255, 255)]
     layer.putpalette([0] * 8 + shades, "RGBA")
     return layer
 
@@ -153,18 +166,21 @@ def outcome_marks(
     cut_offs: Mapping[str, float],
 ) -> list[list[Mark]]:
     """Each image's true boxes, and its detections from their class's cut-off up, by outcome."""
-    true_keys = [[palette.DIFFICULT if d else palette.MISS for d in t.difficult] for t in truths]
-    found_marks: list[list[Mark]] = [[] for _ in truths]
-    for name, match in matches.items():
-        outcomes = match.outcomes()
-        for k in np.flatnonzero(match.scores >= cut_offs[name])[::-1]:
-            image, key = match.images[k], _DETECTION_KEYS[outcomes[k]]
-            found_marks[image].append(detection_mark(detections[image], match.rows[k], key))
-            if key == palette.HIT:
-                true_keys[image][match.targets[k]] = palette.FOUND
+    images = zip(truths, detections, judged(truths, detections, matches, cut_offs), strict=True)
+    return [sorted(_outcome_marks(*image), key=_errors_on_top) for image in images]
+
+
+def _outcome_marks(truth: Objects, found: Detections, boxes: Sequence[Judged]) -> list[Mark]:
+    """An object under a loose box or a wrong class is part of that mistake, and no second one."""
+    keys = [palette.MISS] * len(truth.labels)
+    for kinds, key in (("loose box", "wrong class"), palette.MEANT), (("hit",), palette.FOUND):
+        for box in boxes:
+            if box.kind in kinds:
+                keys[box.target] = key
+    keys = [palette.DIFFICULT if hard else k for k, hard in zip(keys, truth.difficult, strict=True)]
     return [
-        sorted([*map(Mark, truth.boxes, truth.labels, keys), *found], key=_errors_on_top)
-        for truth, keys, found in zip(truths, true_keys, found_marks, strict=True)
+        *map(Mark, truth.boxes, truth.labels, keys),
+        *(detection_mark(found, box.row, _DETECTION_KEYS[box.kind]) for box in boxes),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The parts of a page, and writing one as a single HTML file."""
+"""The parts of a page, and writing one as an HTML file that opens offline."""
 
 import base64
 import io
@@ -17,9 +17,12 @@ from PIL import Image
 
 from visionstruct.datasets.files.outputs import write_output
 from visionstruct.metrics.ranking import Ranking
+from visionstruct.report.originals import folder_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from visionstruct.report.gallery import Gallery
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def write_page(path: Path, template: str, **values: object) -> None:
-    html = TEMPLATES.get_template(template).render(**values)
+def write_page(path: Path, template: str, gallery: "Gallery", **values: object) -> None:
+    html = TEMPLATES.get_template(template).render(
+        gallery=gallery, pictures=folder_of(path), **values
+    )
+    gallery.originals.write(path)
     write_output(path, html.encode(errors="replace"))  # a file name need not be valid Unicode
 
 

@@ -15,7 +15,7 @@ class Key(NamedTuple):
 
     meaning: str
     colour: str
-    line: Literal["solid", "thin", "dashed", "dotted", "fill"] = "fill"
+    line: Literal["solid", "thin", "dashed", "dotted", "spot", "fill"] = "fill"
 
 
 FOREGROUND = Key("foreground", SKY)
@@ -26,14 +26,17 @@ MISSED_PIXELS = Key("foreground missed", YELLOW)
 VOID_PIXELS = Key("void: not scored", WHITE)
 
 HIT = Key("hit", SKY, "solid")
-FALSE = Key("false", VERMILION, "solid")
+FALSE = Key("background", VERMILION, "solid")
+LOOSE = Key("loose box", ORANGE, "solid")
+CONFUSED = Key("wrong class", GREEN, "solid")
 DUPLICATE = Key("duplicate", PURPLE, "dashed")
 MISS = Key("miss", YELLOW, "dashed")
 FOUND = Key("true box, found", WHITE, "thin")
+MEANT = Key("true box of a loose or wrong one", YELLOW, "thin")
 DIFFICULT = Key("difficult: not scored", GREY, "dotted")
 WEAK = Key("best box under the cut-off", WHITE, "dotted")
-DOUBTED = Key("in doubt", WHITE, "dashed")
-ERRORS = MISS, FALSE, DUPLICATE
+DOUBTED = Key("the place in question", WHITE, "spot")
+ERRORS = LOOSE, CONFUSED, DUPLICATE, FALSE, MISS
 
 HEAT_FOR = Key("evidence for the class", ORANGE)
 HEAT_AGAINST = Key("evidence against", BLUE)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from visionstruct.errors import DataError
 from visionstruct.report.charts import add_legend, class_styles, new_axes
 from visionstruct.report.palette import BLUE, VERMILION
 from visionstruct.summary import Certificate, Fit, Training
@@ -23,14 +24,30 @@ class TrainingPlot(NamedTuple):
     draw: Callable[["Axes", Training], None]
 
 
-def plot_training(training: Training) -> "Figure":
-    """Plot the primal and dual bounds, their gap and, if C was chosen, the held-out scores."""
+def plot_training(training: Training | Any) -> "Figure":
+    """Plot the primal and dual bounds, their gap and, if C was chosen, the held-out scores.
+
+    It takes a fitted model, such as a `StructuredSVM` or a `Segmenter`, or its `training_`.
+    """
+    training = _record_of(training)
     plots = training_plots(training)
     figure, row = new_axes(len(plots))
     for axes, plot in zip(row, plots, strict=True):
         plot.draw(axes, training)
         axes.set_title(plot.title)
     return figure
+
+
+def _record_of(model: Any) -> Training:
+    if isinstance(model, Training):
+        return model
+    if hasattr(model, "history_"):
+        fit = Fit("", model.C, model.certificate_, tuple(model.history_[:-1]))
+        return Training(0, {}, (fit,), "", fit.certificate.seconds, ())
+    if hasattr(model, "training_"):
+        return model.training_
+    kind = "an unfitted " * hasattr(model, "fit") + type(model).__name__
+    raise DataError(f"plot_training needs a fitted model or its training_; got {kind}")
 
 
 def training_plots(training: Training) -> list[TrainingPlot]:

@@ -1,11 +1,11 @@
 """What `segment` does in each command."""
 
-import base64
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,18 +30,19 @@ from visionstruct.datasets.predictions.outlines import OutlineWriter
 from visionstruct.datasets.records import Dataset
 from visionstruct.datasets.tables.sheets import GrowingTable, rows_of
 from visionstruct.errors import DataError, OptionError
-from visionstruct.learning.task import Answerer, Commands
+from visionstruct.learning.answer import Answer, Answerer, Rows
+from visionstruct.learning.task import Commands, Written
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
-from visionstruct.segment.measures import scale_of, touching_edge
+from visionstruct.report.page import counted
+from visionstruct.segment.object_filters import filtered
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.reports import class_report, object_report
 from visionstruct.segment.reports import figure_report as report
-from visionstruct.segment.reports.comparison import matched_objects
-from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
-from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
+from visionstruct.segment.reports.gallery import Summary, answer_views, write_segmentation_gallery
+from visionstruct.segment.segmentation import Segmentation, Wanted
 
 if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
@@ -70,57 +71,64 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
 
     def predict(
         self, model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: PredictionFiles
-    ) -> Path:
-        legend = _legend(model)
-        strokes = _strokes_of(images, flags.strokes) if flags.strokes else None
+    ) -> Written:
+        legend, outputs, written = _legend(model), Outputs(out), {"Predictions": f"{FOLDER_NAME}/"}
+        strokes = _strokes_of(images, flags.strokes, model) if flags.strokes else None
         wanted = Wanted(False, flags.confidence, flags.objects or bool(flags.format), True)
-        answers = _filtered(model, images, wanted, flags, strokes)
+        answers = filtered(model, images, wanted, flags, strokes)
         outlines = flags.format and OutlineWriter(out, flags.format, images, _things(model))
-        Outputs(out).check([_RANKING] * flags.confidence)
+        outputs.check([_RANKING] * flags.confidence)
         masks = PngFolder(out, FOLDER_NAME, images)
         confidences = PngFolder(out, "confidence", images) if flags.confidence else None
         objects = _object_writer(model, images, out, flags)
         summaries = []
         for place, found in enumerate(answers):
             pixels, image = _pixels(found, legend), images[place]
-            path = masks.write(place, pixels)
+            path, numbered, instances = masks.write(place, pixels), None, None
             if located := georeference_of(image):
                 name = Path("geotiffs", path.relative_to(masks.path)).with_suffix(".tif")
-                Outputs(out).write(name.as_posix(), located.encoded(pixels))
-            if outlines:
-                outlines.add(place, model.instances(found))
+                outputs.write(name.as_posix(), located.encoded(pixels))
+                written["Georeferenced masks"] = "geotiffs/"
+            if outlines or objects:
+                instances = model.instances(found, image, flags.pixel_size, measures=flags.objects)
+                numbered = objects.add(place, instances) if objects else None
+                if outlines:
+                    outlines.add(place, instances)
             if confidences and found.confidence:
                 confidences.write(place, found.confidence.read())
-            numbered = (
-                objects.add(place, model.instances(found, image, flags.pixel_size))
-                if objects
-                else None
-            )
-            summaries.append(Summary.of(path, found, len(legend) or 2, numbered))
+            summaries.append(Summary.of(path, found, len(legend) or 2, numbered, instances))
+        written |= object_report.FILES if objects else {}
+        written |= {"Outlines": outlines.place} if outlines else {}
         if flags.confidence:
             rows = sorted(
                 (one.confidence, image.name) for one, image in zip(summaries, images, strict=True)
             )
             GrowingTable(out / _RANKING, ("image", "confidence"), images).add(r[::-1] for r in rows)
-        about = Predicted("segment", model.describe(), f"{FOLDER_NAME}/")
+            written |= {"Confidence maps": "confidence/", "Images by confidence": _RANKING}
+        about = Predicted("segment", model.describe(), written)
         write_segmentation_gallery(
             out, images, summaries, legend, about, [objects.size_plot()] if objects else []
         )
-        return masks.path
+        return written
 
     def answerer(self, model: "Segmenter", flags: PredictionFiles) -> Answerer:
         if flags.strokes or flags.format:
             raise OptionError("--strokes and --format are for image files")
+        legend, wanted = _legend(model), Wanted(False, flags.confidence, True)
 
-        def answer(image: ImageSource) -> dict[str, Any]:
-            (found,) = _filtered(model, [image], Wanted(False, flags.confidence, True), flags)
-            objects = model.instances(found, image if flags.objects else None, flags.pixel_size)
-            parts: dict[str, Any] = {"counts": object_report.count_rows(objects, _things(model))}
+        def answer(image: ImageSource) -> Answer:
+            (found,) = filtered(model, [image], wanted, flags)
+            objects = model.instances(found, image, flags.pixel_size, measures=flags.objects)
+            counts = object_report.count_rows(objects, _things(model))
+            tables = {"counts": Rows.of(object_report.COUNT_COLUMNS, counts)}
             if flags.objects:
-                parts["objects"] = rows_of(objects.to_dict())
+                columns = objects.to_dict()
+                tables["objects"] = Rows.of(list(columns), rows_of(columns))
+            pictures = {"mask": png_bytes(_pixels(found, legend))}
             if found.confidence:
-                parts["confidence"] = _as_text(found.confidence.read())
-            return parts | {"mask": _as_text(_pixels(found, _legend(model)))}
+                pictures["confidence"] = png_bytes(found.confidence.read())
+            verdict = counted(len(objects.labels), "object")
+            return Answer(tables, verdict, partial(answer_views, found, legend), pictures)
 
         return answer
 
@@ -134,24 +142,27 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     ) -> Metrics:
         truths, legend = _masks(dataset), _legend(model)
         objects = _object_writer(model, dataset.images, out, flags)
-        labels, unary, counts = [], [], []
-        answers = _filtered(model, dataset.images, Wanted(True, False, flags.objects), flags)
-        for place, found in enumerate(answers):
+        labels, unary, compared = [], [], []
+        # Filters work on objects, which the model without pairwise terms does not give.
+        wanted = Wanted(not flags.filters, False, flags.objects)
+        for place, found in enumerate(filtered(model, dataset.images, wanted, flags)):
             labels.append(found.labels)
             unary += [found.without_pairwise] if found.without_pairwise else []
             if objects:
                 instances = model.instances(found, dataset.samples[place].image, flags.pixel_size)
                 objects.add(place, instances)
-                counts.append(matched_objects(truths[place], instances))
+                compared.append(object_report.Compared.of(truths[place], instances))
+        gallery = object_report.count_gallery(dataset.images, truths, compared) if objects else None
         if legend:
             named = [[model.class_mask(m, truths[0]) for m in ms] for ms in (labels, unary)]
-            commonest = str(context.baseline)
-            evaluation = class_report.evaluate_classes(dataset, named[0], commonest, named[1])
+            evaluation = class_report.evaluate_classes(
+                dataset, named[0], str(context.baseline), named[1], gallery
+            )
         else:
-            evaluation = report.evaluate_figures(dataset, labels, context, unary)
+            evaluation = report.evaluate_figures(dataset, labels, context, unary, gallery)
         if objects:
             evaluation = object_report.with_objects(
-                evaluation, counts, truths[0].convention.numbered, objects.size_plot()
+                evaluation, compared, truths[0].convention.numbered, objects.size_plot()
             )
         return write_report(out, dataset, context, evaluation)
 
@@ -161,9 +172,10 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     def score(
         self, predictions: Sequence[Mask], dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
-        if not dataset.classes:
-            return report.write_segmentation_report(out, dataset, predictions, context)
-        evaluation = class_report.evaluate_classes(dataset, predictions, str(context.baseline))
+        if dataset.classes:
+            evaluation = class_report.evaluate_classes(dataset, predictions, str(context.baseline))
+        else:
+            evaluation = report.evaluate_figures(dataset, predictions, context)
         return write_report(out, dataset, context, evaluation)
 
     def baseline(self, dataset: Dataset) -> Baseline:
@@ -180,13 +192,17 @@ def _masks(dataset: Dataset) -> list[Mask]:
     return [sample.mask for sample in dataset.samples if isinstance(sample.mask, Mask)]
 
 
-def _strokes_of(images: Sequence[ImageSource], folder: Path) -> list[Path | None]:
+def _strokes_of(
+    images: Sequence[ImageSource], folder: Path, model: "Segmenter"
+) -> list[Path | None]:
     files = [File(Path(image.name), image.name) for image in images]
     pairing = pair(files, images_among(list_files(folder)), loosely=True)
     for file, cause in pairing.ambiguous.items():
         raise DataError(f"{file.name} {cause}")
     if not pairing.partners:
         raise DataError(f"no label image in {folder} is named after one of the images")
+    if (spare := pairing.spare) and model.progress:
+        model.progress.note(f"strokes of none of these images: {len(spare):,} ({spare[0].name})")
     return [found.path if (found := pairing.partners.get(file)) else None for file in files]
 
 
@@ -210,37 +226,3 @@ def _pixels(found: Segmentation, legend: dict[int, str]) -> np.ndarray:
         return figure_pixels(found.labels.read())
     values = np.array(list(legend), np.min_scalar_type(max(legend)))
     return class_pixels(values[found.labels.read()], legend)
-
-
-def _as_text(pixels: np.ndarray) -> str:
-    return base64.b64encode(png_bytes(pixels)).decode()
-
-
-def _filtered(
-    model: "Segmenter",
-    images: Sequence[ImageSource],
-    wanted: Wanted,
-    flags: ObjectFiles,
-    strokes: Sequence[Path | None] | None = None,
-) -> Iterator[Segmentation]:
-    """The answers, in which the objects that the flags leave out are ground."""
-    if not (flags.min_area or flags.drop_edge):
-        return model.segmentations(images, wanted, strokes)
-    grounds = [n for n, name in enumerate(_legend(model).values()) if is_ground(name)]
-    if model.classes and not grounds:
-        raise OptionError("--min-area and --drop-edge need a model with a background class")
-
-    def kept(found: Segmentation, image: ImageSource) -> Segmentation:
-        assert found.objects
-        numbers, labels = found.objects.read(), found.labels.read().copy()
-        areas = np.bincount(numbers.ravel()) * scale_of(image, flags.pixel_size)[0] ** 2
-        stays = (areas >= (flags.min_area or 0)) & ~(flags.drop_edge & touching_edge(numbers))
-        stays[0] = False
-        labels[(numbers > 0) & ~stays[numbers]] = grounds[0] if grounds else 0
-        return found._replace(
-            labels=Packed(labels),
-            objects=Packed((np.cumsum(stays, dtype=np.int32) * stays)[numbers]),
-            object_classes=tuple(np.compress(stays[1:], found.object_classes).tolist()),
-        )
-
-    return map(kept, model.segmentations(images, wanted._replace(objects=True), strokes), images)

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import ndimage
 
+from visionstruct.learning.examples import Example
 from visionstruct.metrics.segmentation import class_confusion
-from visionstruct.segment.structured.patches import Patches
+from visionstruct.segment.structured.patches import Patch, Patches
 from visionstruct.summary import Doubt
 
 DOUBTED_SHARE = 0.25  # of the sites in question
@@ -16,10 +18,12 @@ FEW_SITES = 50  # are added to those, so that a speck in an empty image is no st
 def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
     counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((len(names), len(names))))
     views = {window.number: window.view for window in patches.windows}
+    plain = defaultdict(list)
     for window in patches.windows:
         if not window.view.mirrored:
             truth, found = window.truth.sites.labels, patches.logits(window).labels
             counts[window.number] += class_confusion(truth, found, len(names))[:, :-1]
+            plain[window.number].append(window)
     for number, own in counts.items():
         wrong = own - np.diag(own.diagonal())
         in_question = own.sum() - own[0, 0] * (len(names) == 2)
@@ -28,4 +32,20 @@ def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
             reason = (
                 f"{share:.0%} in doubt: most often {names[true]} that looks like {names[found]}"
             )
-            yield Doubt(views[number].name, views[number].image.digest, float(share), reason)
+            box = max(_largest_region(patches, w, int(true), int(found)) for w in plain[number])[1]
+            yield Doubt(views[number].name, views[number].image.digest, float(share), reason, box)
+
+
+def _largest_region(
+    patches: Patches, window: Example[Patch], true: int, found: int
+) -> tuple[int, tuple[float, ...]]:
+    """Of the sites that are taken so: their number, and their box in the image."""
+    taken = (window.truth.sites.labels == true) & (patches.logits(window).labels == found)
+    regions, count = ndimage.label(taken, np.ones((3, 3)))
+    if not count:
+        return 0, ()
+    sizes = np.bincount(regions.ravel())[1:]
+    rows, columns = ndimage.find_objects(regions)[sizes.argmax()]
+    frame = np.reshape(window.view.window or (0, 0, *window.view.image.size), (2, 2))
+    shares = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) / taken.shape[::-1]
+    return int(sizes.max()), tuple((frame[0] + shares * (frame[1] - frame[0])).ravel().tolist())

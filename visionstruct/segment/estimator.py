@@ -1,6 +1,7 @@
 """`Segmenter`: figure against ground, or one of several classes, for every pixel."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -24,6 +25,7 @@ from visionstruct.metrics.objects import object_metrics
 from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
 from visionstruct.options.checks import check_positive
+from visionstruct.report.drawing import draw_objects
 from visionstruct.segment.grid.resolution import TILES_AT_ONCE
 from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.grid.truth import MaskTruth, checked_truths, numbered
@@ -150,7 +152,10 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
             check_positive("pixel_size", pixel_size)
         sources = self._opened(images)
         found = self.segmentations(sources, Wanted(objects=True), strokes)
-        return [self.instances(*pair, pixel_size) for pair in zip(found, sources, strict=True)]
+        return [
+            replace(self.instances(own, image, pixel_size), draw=partial(draw_objects, image))
+            for own, image in zip(found, sources, strict=True)
+        ]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
         """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
@@ -169,9 +174,9 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     ) -> dict[str, float]:
         """`object_f1` at an IoU of 0.5, `count_error` an image, and `relative_count_error`."""
         sources, given = as_labelled(images, masks, *self.reading)
-        found = map(self.instances, self.segmentations(sources, Wanted(objects=True)))
-        pairs = zip(self._masks(given), found, strict=True)
-        return object_metrics([matched_objects(*pair) for pair in pairs])
+        answers = self.segmentations(sources, Wanted(objects=True))
+        found = map(partial(self.instances, measures=False), answers, sources)
+        return object_metrics(list(map(matched_objects, self._masks(given), found)))
 
     def segmentations(
         self, images: Iterable[ImageLike], wanted: Wanted, strokes: Strokes = None
@@ -187,6 +192,8 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         # A few images start no workers, which leaves a core for a second tile.
         spare = self.jobs == -1 and len(images) < FEW_IMAGES and not self._model.backbone
         threads = min(job_count(self.jobs), TILES_AT_ONCE) if spare else 1
+        if isinstance(strokes, str) or not isinstance(strokes, Iterable | None):
+            raise DataError("strokes needs a list, with a label image or None for each image")
         given = [None] * len(images) if strokes is None else list(strokes)
         if len(given) != len(images):
             raise DataError(f"got {len(images)} images, but strokes or None for {len(given)}")
@@ -224,15 +231,20 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return [1 - (one.expected_score or 0) for one in found]
 
     def instances(
-        self, found: Segmentation, image: ImageSource | None = None, pixel_size: float | None = None
+        self,
+        found: Segmentation,
+        image: ImageSource,
+        pixel_size: float | None = None,
+        *,
+        measures: bool = True,
     ) -> Instances:
-        """For the commands: an answer's objects, with all their measures if `image` is given."""
+        """For the commands: an answer's objects, in the image's unit."""
         assert found.objects
         names = getattr(self, "classes_", ("background", "foreground"))
         labels = [names[number] for number in found.object_classes]
-        size, unit = scale_of(image, pixel_size) if image else (1.0, "")
+        size, unit = scale_of(image, pixel_size)
         objects = measured(found.objects.read().copy(), labels, size)
-        return with_measures(objects, image, size, unit) if image else objects
+        return with_measures(objects, image, size, unit) if measures else objects
 
     def class_mask(self, numbers: MaskSource, truth: Mask) -> ClassMask:
         """For the commands: an answer in the values of the truth's data set."""

@@ -82,6 +82,10 @@ class ObjectFiles:
             if not (self.objects or self.min_area):
                 raise OptionError("--pixel-size needs --objects")
 
+    @property
+    def filters(self) -> bool:
+        return bool(self.min_area or self.drop_edge)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PredictionFiles(ObjectFiles):

@@ -152,7 +152,7 @@ class Draft:
         maps = {k: v for k, v in self.maps.items() if k not in ("interiors", "margins")}
         if strokes is not None:
             maps["labels"] = self.mendable.mended(strokes)
-        right = maps["labels"] == self.maps["labels"]
+        right = np.array(True) if strokes is None else maps["labels"] == self.maps["labels"]
         if strokes is not None and "confidence" in maps:  # nothing calibrates a mended pixel
             kept = np.where(right, maps["confidence"], 128)
             maps["confidence"] = np.where(strokes >= 0, 255, kept).astype(np.uint8)

@@ -28,6 +28,7 @@ from visionstruct.server.guards import read_body, run_server
 from visionstruct.server.session import FEATURES, REPORT, Session
 
 STATIC = Path(__file__).with_name("static")
+PAN_ZOOM = Path(__file__).parents[1] / "report" / "templates" / "panzoom.js"
 MOST_BYTES = 2_000_000  # of a request: some thousands of boxes
 _NOT_STORED = "images", "masks", "annotations", "from_boxes", "skip_bad"
 # A report has scripts of its own, which must not reach the labels.
@@ -78,6 +79,7 @@ class Page:
         calls = self.about, self.state, self.labels, self.proposals, self.edit, self.history
         return [
             Route("/", lambda _: FileResponse(STATIC / "index.html")),
+            Route("/panzoom.js", lambda _: FileResponse(PAN_ZOOM)),
             Mount("/static", StaticFiles(directory=STATIC)),
             Route(f"/picture/{tile}", self.picture),
             Route(f"/overlay/{tile}", self.overlay),

@@ -1,6 +1,7 @@
 """A warm model behind HTTP. One image is predicted at a time, and a few more may wait."""
 
 import asyncio
+import base64
 import json
 import tempfile
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from visionstruct import __version__
 from visionstruct.datasets.images.source import open_image
 from visionstruct.datasets.options import ImageOptions
 from visionstruct.errors import DataError
+from visionstruct.learning.answer import Answer
 from visionstruct.learning.task import Task
 from visionstruct.server.guards import read_body, run_server
 
@@ -48,7 +50,7 @@ def serve(
                 (image,), refused = model.preprocessed([opened])
                 if image is None:
                     raise DataError(f"image: {refused[0].cause}")
-                return json.dumps({**answer(image), "unfamiliar": bool(image.unfamiliar)})
+                return json.dumps({**_plain(answer(image)), "unfamiliar": bool(image.unfamiliar)})
             except DataError as error:
                 raise HTTPException(422, str(error).replace(str(path), "image")) from None
 
@@ -73,6 +75,15 @@ def serve(
         Route("/openapi.json", lambda _: JSONResponse(_description(task))),
     ]
     run_server(routes, announce, *address)
+
+
+def _plain(answer: Answer) -> dict[str, Any]:
+    parts: dict[str, Any] = {
+        name: [dict(zip(columns, row, strict=True)) for row in rows]
+        for name, (columns, rows) in answer.tables.items()
+    }
+    parts |= {name: base64.b64encode(png).decode() for name, png in answer.pictures.items()}
+    return parts | ({"scores": answer.scores} if answer.scores else {})
 
 
 def _description(task: Task) -> dict[str, Any]:

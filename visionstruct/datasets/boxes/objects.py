@@ -84,15 +84,17 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
             raise UnusableFile(annotation.file, f"{subject} has reversed corners")
         if (flat := box[2:] == box[:2]).any():
             box[2:] += flat
-            oddities.add("boxes of no width or height, given one pixel", annotation.file)
         boxes[row] = box.clip(0, limits)
         if (boxes[row, 2:] <= boxes[row, :2]).any():
             cause = f"{subject} lies wholly outside the {size[0]}×{size[1]} image"
             raise UnusableFile(annotation.file, cause)
-        if not flat.any() and (box[2:] - box[:2]).min() <= TINY_SIDE:
-            oddities.add("boxes only a pixel or two wide or high", annotation.file)
+        place = annotation.file, boxes[row].tolist()
+        if flat.any():
+            oddities.add("boxes of no width or height, given one pixel", *place)
+        elif (box[2:] - box[:2]).min() <= TINY_SIDE:
+            oddities.add("boxes only a pixel or two wide or high", *place)
         if np.abs(boxes[row] - box).max() > 0.01:  # less is the rounding of fractions
-            oddities.add("boxes clipped to their image", annotation.file)
+            oddities.add("boxes clipped to their image", *place)
     labels = tuple(class_name(item.label) for item in annotation.boxes)
     difficult = np.array([item.difficult for item in annotation.boxes], bool)
     crowd = np.array([item.crowd for item in annotation.boxes], bool)

@@ -7,9 +7,10 @@ only while it lies there with that content: once edited, moved or copied, it is 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from visionstruct.errors import DataError
 from visionstruct.persistence.files import atomic_write, naming_failure
@@ -46,11 +47,24 @@ class Outputs:
             )
 
     def write(self, name: str, content: bytes) -> Path:
+        digest = hashlib.sha256(content).hexdigest()
+        if self._digests.get(name) == {digest} and self.is_untouched(name):
+            return self.folder / name
         self.check([name])
-        self.record(name, hashlib.sha256(content).hexdigest())
+        self.record(name, digest)
         with atomic_write(self.folder / name, durable=False) as stream:
             stream.write(content)
         return self.folder / name
+
+    @contextmanager
+    def stream(self, name: str) -> Iterator[BinaryIO]:
+        """For content that is too large to hold."""
+        self.check([name])
+        with atomic_write(self.folder / name, durable=False) as stream:
+            yield stream
+            stream.flush()
+            with Path(stream.name).open("rb") as written:
+                self.record(name, hashlib.file_digest(written, "sha256").hexdigest())
 
     def record(self, name: str, digest: str) -> None:
         """Before the file is written, so that a crash never leaves one unaccounted for."""

@@ -1,6 +1,5 @@
 """A classifier's scores, as predictions.csv or as VOC result files."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -31,14 +30,15 @@ from visionstruct.datasets.tables.sheets import GrowingTable, Sheet, read_csv
 from visionstruct.errors import OptionError
 
 FILE_NAME = "predictions.csv"
+ABSTAINED = "abstained"
 SCORE_COLUMNS = ("score", "confidence", "conf", "probability", "prob")
 
 
-class Answer(NamedTuple):
+class ClassAnswer(NamedTuple):
     label: str
     score: float
     scores: np.ndarray  # of every class
-    probability: float = math.nan
+    more: Sequence[float] = ()  # its probability, and whether it is left to a person
 
 
 def write_class_scores(
@@ -49,7 +49,9 @@ def write_class_scores(
 ) -> Path:
     """Returns the file written, or `out` for VOC's file a class."""
     pairs = zip(scores.labels, scores.scores, strict=True)
-    answers = (Answer(label, float(row[scores.classes.index(label)]), row) for label, row in pairs)
+    answers = (
+        ClassAnswer(label, float(row[scores.classes.index(label)]), row) for label, row in pairs
+    )
     return stream_class_scores(out, images, scores.classes, answers, format)
 
 
@@ -57,11 +59,14 @@ def stream_class_scores(
     out: Path,
     images: Sequence[ImageSource],
     classes: Sequence[str],
-    answers: Iterable[Answer],
+    answers: Iterable[ClassAnswer],
     format: Literal["csv", "voc"] = "csv",
-    probabilities: bool = False,
+    more: Sequence[str] = (),
 ) -> Path:
-    """The same from each image's label and scores, which are kept as they come."""
+    """The same from each image's label and scores, which are kept as they come.
+
+    `more` names the columns of each answer's `more`.
+    """
     if format == "voc":
         files = VocResults(out, "comp1_cls_test", classes)
         for batch in in_batches(zip(voc_ids(images), answers, strict=True)):
@@ -71,13 +76,10 @@ def stream_class_scores(
     if format != "csv":
         raise OptionError(f"class scores are written as csv or voc, not {format!r}")
     names = [image.name for image in images]
-    header = ["image", "label", "score", *["probability"] * probabilities, *classes]
+    header = ["image", "label", "score", *more, *classes]
     table = GrowingTable(out / FILE_NAME, header, images)
     for batch in in_batches(zip(names, answers, strict=True)):
-        table.add(
-            [name, a.label, a.score, *[a.probability] * probabilities, *a.scores.tolist()]
-            for name, a in batch
-        )
+        table.add([name, a.label, a.score, *a.more, *a.scores.tolist()] for name, a in batch)
     return out / FILE_NAME
 
 
@@ -144,7 +146,7 @@ def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dic
     """The columns that hold a class's scores. A note names any others."""
     spellings = {name.casefold(): name for name in sorted(known)}
     own = [table.column("image"), table.column("label"), table.column(*SCORE_COLUMNS)]
-    for name, last in (("probability", False), (UNFAMILIAR, True)):
+    for name, last in (("probability", False), (ABSTAINED, False), (UNFAMILIAR, True)):
         places = [n for n, heading in enumerate(table.header) if heading == name]
         if len(places) > (name in spellings):
             own.append(places[-last])

@@ -97,13 +97,15 @@ def counting(
     return passing()
 
 
-def detection_rows(found: Detections, probabilities: bool) -> list[dict[str, Any]]:
-    """As in detections.csv, without the image."""
-    names = [*_COLUMNS[1:], *["probability"] * probabilities]
-    return [
-        dict(zip(names, [r.label, r.score, *to_voc(r.box or ()), r.probability], strict=False))
-        for r in _rows("", found, probabilities)
-    ]
+def detection_rows(found: Detections, probabilities: bool) -> tuple[list[str], list[list[Any]]]:
+    """The header and the rows of detections.csv, without the image."""
+    rows = [_cells(row, probabilities)[1:] for row in _rows("", found, probabilities)]
+    return [*_COLUMNS[1:], *["probability"] * probabilities], rows
+
+
+def _cells(row: Row, probabilities: bool) -> list[Any]:
+    chance = [row.probability] * probabilities
+    return [row.image, row.label, row.score, *to_voc(row.box or ()), *chance]
 
 
 def _rows(name: str, found: Detections, probabilities: bool) -> Iterator[Row]:
@@ -124,16 +126,7 @@ def _open(
     if format == "csv":
         header = [*_COLUMNS, *["probability"] * probabilities]
         table = GrowingTable(out / CSV_NAME, header, images, classes)
-        return out / CSV_NAME, lambda rows: table.add(
-            [
-                row.image,
-                row.label,
-                row.score,
-                *to_voc(row.box or ()),
-                *[row.probability] * probabilities,
-            ]
-            for row in rows
-        )
+        return out / CSV_NAME, lambda rows: table.add(_cells(row, probabilities) for row in rows)
     if format == "coco":
         return out / JSON_NAME, CocoResults(out / JSON_NAME, classes, ids).add
     if format != "voc":

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from visionstruct.datasets.files.names import NameIndex, without_image_suffix
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.files.tree import name_parts, split_of
+from visionstruct.datasets.files.tree import File, name_parts, split_of
+from visionstruct.datasets.images import video
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Dataset
 
 
-def output_stems(images: Sequence[ImageSource]) -> list[str]:
+def output_stems(images: Sequence[ImageSource | File]) -> list[str]:
     """A distinct relative path for each image, with no extension unless two share a stem."""
     names = ["/".join(name_parts(re.sub(r"[:\0]", "_", i.name))) or "image" for i in images]
     # Some file systems ignore case.
-    sharing = Counter(without_image_suffix(name).casefold() for name in names)
+    sharing = Counter(_stem(name).casefold() for name in names)
     stems, taken = [], Counter[str]()
     for name in names:
-        stem = without_image_suffix(name)
+        stem = _stem(name)
         stem = wanted = stem if sharing[stem.casefold()] == 1 else name
         while taken[stem.casefold()]:
             taken[wanted.casefold()] += 1
@@ -28,6 +29,11 @@ def output_stems(images: Sequence[ImageSource]) -> list[str]:
         taken[stem.casefold()] += 1
         stems.append(stem)
     return stems
+
+
+def _stem(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in video.SUFFIXES else without_image_suffix(name)
 
 
 def voc_ids(images: Sequence[ImageSource]) -> list[str]:

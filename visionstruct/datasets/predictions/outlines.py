@@ -58,6 +58,7 @@ class OutlineWriter:
         self._images, self._classes = images, list(classes)
         self._names = [_NAMES.get(format, COCO_NAME).format(s) for s in output_stems(images)]
         self._outputs.check(self._names)
+        self.place = _NAMES.get(format, COCO_NAME).partition("{")[0]  # the folder, or the one file
         self._annotations: list[dict[str, Any]] = []
         if format == "yolo":
             self._outputs.write(YOLO_CLASSES, "".join(f"{name}\n" for name in classes).encode())

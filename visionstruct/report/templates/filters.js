@@ -34,10 +34,15 @@ function ordered(chosen, order, label) {
 function cardOf(image, label) {
   if (!image.card) {
     image.card = element("plain-card").content.firstElementChild.cloneNode(true);
-    image.card.querySelector(".detail").textContent = image.detail;
     image.card.querySelector(".name").textContent = image.name;
   }
-  image.card.querySelector(".verdict").textContent = image.byClass.get(label)?.[1] ?? image.verdict;
+  const [, verdict, detail, wrong] = image.byClass.get(label) ?? image.says;
+  const marked = { true: " wrong", false: " right", null: "" }[wrong];
+  Object.assign(image.card.querySelector(".verdict"), { textContent: verdict, className: `verdict${marked}` });
+  image.card.querySelector(".detail span").textContent = detail ?? image.says[2];
+  image.card.querySelectorAll(".view[data-class]").forEach((view, place) => {
+    view.hidden = label ? view.dataset.class !== label : place > 0;
+  });
   for (const box of image.card.querySelectorAll(".box")) {
     box.hidden = Boolean(label) && box.dataset.class !== label;
   }

@@ -2,20 +2,20 @@
 
 const viewer = element("viewer");
 const enlarged = element("enlarged");
-const MOST_MAGNIFIED = 8; // times the image's own size
+const MOST_MAGNIFIED = 16; // times the image's own size
+const GAP = 6; // between two views
+const camera = new PanZoom(render, MOST_MAGNIFIED);
 let viewed = [];
 let place = 0;
-let zoom = 1;
 let dragged = 0; // pixels since the pointer was pressed
+let anchor = []; // the last place that was clicked, in its frame
 
 function enlarge(index) {
   place = Math.max(0, Math.min(index, viewed.length - 1));
   const copy = viewed[place].cloneNode(true);
   const button = copy.querySelector(".views");
   const views = Object.assign(document.createElement("div"), { className: "views" });
-  views.style.cssText = button.style.cssText;
-  views.dataset.count = button.children.length;
-  views.append(...button.children);
+  views.append(...button.querySelectorAll(".view:not([hidden])"));
   button.replaceWith(views);
   enlarged.replaceChildren(...copy.children);
   element("place").value = `${place + 1} of ${viewed.length}`;
@@ -24,36 +24,55 @@ function enlarge(index) {
     viewer.showModal();
   }
   viewer.querySelector("[autofocus]").focus(); // a replaced picture would take the keys with it
-  zoomTo(1);
+  arrange();
+  showOriginals(viewed[place].dataset.original);
   watchCaptions(enlarged);
 }
 
-// The zoom at which a pixel of the image is one of the screen.
-function fullSize() {
-  return viewed[place].dataset.width / enlarged.querySelector(".frame").offsetWidth;
+// The views share the window in as many columns as make them largest.
+function arrange() {
+  const views = enlarged.querySelector(".views");
+  const size = viewed[place].dataset.size.split(",").map(Number);
+  const count = views.children.length;
+  const title = views.querySelector(".title")?.offsetHeight ?? 0;
+  const fitted = (across) =>
+    Math.min((views.clientWidth / across - GAP) / size[0], (views.clientHeight / Math.ceil(count / across) - title) / size[1]);
+  const choices = Array.from({ length: count }, (_, k) => k + 1);
+  views.style.setProperty("--across", choices.reduce((a, b) => (fitted(b) > fitted(a) ? b : a)));
+  const frame = views.querySelector(".frame");
+  anchor = [];
+  camera.fit(size, [frame.clientWidth, frame.clientHeight], true);
 }
 
-// `x` and `y` are the shares of the picture to bring to the middle; by default, what is there now.
-function zoomTo(wanted, x, y) {
-  const frames = [...enlarged.querySelectorAll(".frame")];
-  const [first] = frames;
-  x ??= (first.scrollLeft + first.clientWidth / 2) / first.scrollWidth;
-  y ??= (first.scrollTop + first.clientHeight / 2) / first.scrollHeight;
-  zoom = Math.max(1, Math.min(wanted, MOST_MAGNIFIED * fullSize()));
-  enlarged.style.setProperty("--zoom", zoom);
-  enlarged.classList.toggle("zoomed", zoom > 1);
-  for (const frame of frames) {
-    frame.scrollTo(x * frame.scrollWidth - frame.clientWidth / 2, y * frame.scrollHeight - frame.clientHeight / 2);
+// A missing folder leaves the page's own copies, which `render` then says.
+function showOriginals(number) {
+  for (const shown of number ? enlarged.querySelectorAll("img") : []) {
+    const ending = shown.dataset.layer ? `-${shown.dataset.layer}.png` : ".jpg";
+    const original = Object.assign(new Image(), { src: `${viewer.dataset.pictures}/${number}${ending}` });
+    original.decode().then(() => (shown.src = original.src), () => {});
   }
-  const percent = Math.round((100 * zoom) / fullSize());
-  element("scale").value = `${percent}% of full size. Click a picture to zoom ${zoom > 1 ? "out" : "in"}.`;
+}
+
+function render() {
+  const { x, y, scale, size, zoomed } = camera;
+  const [left, top, width, height] = [x, y, scale * size[0], scale * size[1]].map((length) => `${length}px`);
+  for (const picture of enlarged.querySelectorAll(".picture")) Object.assign(picture.style, { left, top, width, height });
+  enlarged.classList.toggle("zoomed", zoomed);
+  enlarged.classList.toggle("magnified", scale > 1.5);
+  const held = enlarged.querySelector(".photo").naturalWidth || size[0];
+  const reduced = held < size[0] ? `, from a copy at ${Math.round((100 * held) / size[0])}%` : "";
+  element("scale").value = `${Math.round(100 * scale)}% of full size${reduced}. Click to zoom ${zoomed ? "out" : "in"}.`;
 }
 
 // Doubles or halves, but never skips the full size.
 function stepZoom(factor) {
-  const full = fullSize();
-  const skips = (zoom - full) * (zoom * factor - full) < -1e-6;
-  zoomTo(skips ? full : zoom * factor);
+  const skips = (camera.scale - 1) * (camera.scale * factor - 1) < -1e-6;
+  camera.zoom(skips ? 1 / camera.scale : factor, ...anchor);
+}
+
+function inFrame({ target, clientX, clientY }) {
+  const frame = target.closest(".frame")?.getBoundingClientRect();
+  return frame && [clientX - frame.left, clientY - frame.top];
 }
 
 for (const card of document.querySelectorAll(".card")) {
@@ -66,29 +85,21 @@ for (const card of document.querySelectorAll(".card")) {
 }
 watchCaptions(document);
 
-enlarged.addEventListener("click", ({ target, clientX, clientY }) => {
-  const picture = target.closest(".picture")?.getBoundingClientRect();
-  if (!picture || dragged > 4) return;
-  const spot = [(clientX - picture.left) / picture.width, (clientY - picture.top) / picture.height];
-  zoomTo(zoom > 1 ? 1 : Math.max(fullSize(), 2), ...spot);
+enlarged.addEventListener("click", (event) => {
+  if (!inFrame(event) || dragged > 4) return;
+  anchor = inFrame(event);
+  camera.zoom(camera.zoomed ? 0 : Math.max(1 / camera.scale, 2), ...anchor);
 });
-const pan = (across, down) => enlarged.querySelector(".frame").scrollBy(across, down);
+enlarged.addEventListener("wheel", (event) => inFrame(event) && camera.wheel(event, ...inFrame(event)), { passive: false });
 enlarged.addEventListener("pointerdown", () => (dragged = 0));
 enlarged.addEventListener("dragstart", (event) => event.preventDefault());
-enlarged.addEventListener("pointermove", ({ buttons, pointerType, movementX, movementY }) => {
-  if (!buttons || pointerType === "touch") return;
+enlarged.addEventListener("pointermove", ({ buttons, movementX, movementY }) => {
+  if (!buttons) return;
   dragged += Math.hypot(movementX, movementY);
-  pan(-movementX, -movementY);
+  camera.pan(movementX, movementY);
 });
-enlarged.addEventListener(
-  "scroll",
-  ({ target }) => {
-    for (const frame of enlarged.querySelectorAll(".frame")) {
-      if (frame !== target) frame.scrollTo(target.scrollLeft, target.scrollTop);
-    }
-  },
-  { capture: true },
-);
+enlarged.addEventListener("load", render, { capture: true });
+addEventListener("resize", () => viewer.open && arrange());
 const actions = {
   previous: () => enlarge(place - 1),
   next: () => enlarge(place + 1),
@@ -98,9 +109,9 @@ const actions = {
 };
 for (const [id, action] of Object.entries(actions)) element(id).addEventListener("click", action);
 viewer.addEventListener("keydown", (event) => {
-  const step = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] }[event.key];
+  const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
   if (step) event.preventDefault();
-  if (step && zoom > 1) pan(...step);
+  if (step && camera.zoomed) camera.pan(...step);
   else actions[{ ArrowLeft: "previous", ArrowRight: "next", "+": "zoom-in", "-": "zoom-out", c: "captions" }[event.key]]?.();
 });
 addEventListener("popstate", () => viewer.close());

@@ -14,7 +14,15 @@ from visionstruct.metrics.segmentation import class_figures, class_metrics
 from visionstruct.report import palette
 from visionstruct.report.confusion import confusion_table
 from visionstruct.report.evaluation import Count, Evaluation, Measure
-from visionstruct.report.gallery import WORST_FIRST, Card, Filters, Gallery, Tag, build_gallery
+from visionstruct.report.gallery import (
+    WORST_FIRST,
+    Card,
+    Filters,
+    ForClass,
+    Gallery,
+    Tag,
+    build_gallery,
+)
 from visionstruct.report.labels import is_strokes
 from visionstruct.report.overlays import Overlay, class_overlay, region_keys
 from visionstruct.report.page import Cell, Link, Table, percent
@@ -40,6 +48,7 @@ def evaluate_classes(
     predicted: Sequence[Labelled],
     commonest: str,
     without_pairwise: Sequence[Labelled] | None = None,
+    gallery: Gallery | None = None,
 ) -> Evaluation:
     truths = [sample.mask for sample in dataset.samples if isinstance(sample.mask, Mask)]
     names = list(truths[0].legend.values())
@@ -77,7 +86,7 @@ def evaluate_classes(
             confusion_table(shares.astype(int), names, caption),
             _class_table(names, total, per_class, plain),
         ],
-        gallery=_error_gallery(dataset, truths, predicted, counts),
+        gallery=gallery or _error_gallery(dataset, truths, predicted, counts),
         results=[
             {"image": image.name, **class_metrics(own)}
             for image, own in zip(dataset.images, counts, strict=True)
@@ -136,7 +145,9 @@ def _error_gallery(
             f"{percent(accuracies[n])} of pixels right",
             " · ".join(f"{name} {percent(share)}" for name, share in held.items()),
             tags=[*starmap(Tag, outcomes.items()), *(Tag(a, outcomes[a], b) for a, b in taken)],
-            by_class={a: (share, f"{percent(share)} of {a} right") for a, share in held.items()},
+            by_class={
+                a: ForClass(share, f"{percent(share)} of {a} right") for a, share in held.items()
+            },
         )
 
     legend = [*keys.values(), palette.VOID_PIXELS]

@@ -52,6 +52,14 @@ def class_counts(truth: Mask, predicted: Labelled) -> np.ndarray:
     return class_confusion(true, found, len(values))
 
 
+def true_objects(truth: Mask) -> np.ndarray:
+    """Each pixel's object: as the truth numbers them, or else its connected regions."""
+    if (instances := truth.instances()) is not None:
+        return instances
+    things = [n for n, name in enumerate(truth.legend.values()) if not is_ground(name)]
+    return number_objects(numbered(truth.labels(), list(truth.legend)), things)[0]
+
+
 def matched_objects(truth: Mask, found: Instances) -> tuple[int, int, int]:
     """`object_counts`, summed over the classes. Where the truth numbers no objects, its connected
     regions are its objects."""

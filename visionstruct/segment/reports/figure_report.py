@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,9 +17,7 @@ from visionstruct.report.evaluation import (
     Count,
     Evaluation,
     Measure,
-    Metrics,
     ReportContext,
-    write_report,
 )
 from visionstruct.report.gallery import (
     WORST_FIRST,
@@ -51,24 +48,12 @@ ON_STROKES = (
 _POOR, _GOOD = 0.5, 0.8
 
 
-def write_segmentation_report(
-    out: Path,
-    dataset: Dataset,
-    masks: Sequence[MaskSource],
-    context: ReportContext,
-    without_pairwise: Sequence[MaskSource] | None = None,
-) -> Metrics:
-    """Write report.html, results.csv and metrics.json, and return what the last holds."""
-    return write_report(
-        out, dataset, context, evaluate_figures(dataset, masks, context, without_pairwise)
-    )
-
-
 def evaluate_figures(
     dataset: Dataset,
     masks: Sequence[MaskSource],
     context: ReportContext,
     without_pairwise: Sequence[MaskSource] | None = None,
+    gallery: Gallery | None = None,
 ) -> Evaluation:
     assert isinstance(context.baseline, np.ndarray)
     predictors = {_MODEL: masks} | ({_UNARY: without_pairwise} if without_pairwise else {})
@@ -98,7 +83,7 @@ def evaluate_figures(
         notes=(ON_STROKES,) if is_strokes(dataset.samples[0].mask) else (),
         plots=[Plot("IoU per image", "Each line is sorted on its own.", plot_iou(ious))],
         tables=[_comparison(pooled, ious)],
-        gallery=_error_gallery(dataset, predictors, counts[_MODEL], ious),
+        gallery=gallery or _error_gallery(dataset, predictors, counts[_MODEL], ious),
         results=[
             {
                 "image": sample.image.name,

@@ -9,6 +9,7 @@ import numpy as np
 
 from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.datasets.masks.values import read_values
+from visionstruct.datasets.records import Instances
 from visionstruct.report import palette
 from visionstruct.report.gallery import (
     LEAST_CONFIDENT_FIRST,
@@ -26,7 +27,8 @@ from visionstruct.report.overlays import (
     object_overlay,
     region_keys,
 )
-from visionstruct.report.page import Plot, counted, percent
+from visionstruct.report.page import Plot, percent
+from visionstruct.segment.reports.object_report import objects_in_words
 from visionstruct.segment.segmentation import Segmentation
 
 _NAMED_CLASSES = 3  # on a card
@@ -38,21 +40,36 @@ class Summary(NamedTuple):
     mask: Path
     shares: np.ndarray  # of the pixels, by class number
     confidence: float | None = None
-    objects: int | None = None
+    objects: str = ""  # in words
+    found: int = 0
     instances: Path | None = None
 
     @classmethod
     def of(
-        cls, mask: Path, found: Segmentation, classes: int, instances: Path | None = None
+        cls,
+        mask: Path,
+        found: Segmentation,
+        classes: int,
+        numbered: Path | None = None,
+        objects: Instances | None = None,
     ) -> "Summary":
         labels = found.labels.read()
         return cls(
             mask,
             np.array([np.count_nonzero(labels == n) for n in range(classes)]) / labels.size,
             found.expected_score,
-            len(found.object_classes) if found.objects else None,
-            instances,
+            objects_in_words(objects) if objects else "",
+            len(found.object_classes),
+            numbered,
         )
+
+
+def answer_views(found: Segmentation, legend: Mapping[int, str], size: Size) -> list[Overlay]:
+    if legend:
+        keys = dict(enumerate(region_keys(legend).values()))
+        return [class_overlay(found.labels.read(), keys, size)]
+    assert found.objects
+    return [object_overlay(found.objects.read(), size)]
 
 
 def write_segmentation_gallery(
@@ -78,7 +95,7 @@ def write_segmentation_gallery(
         return [Overlay("Image"), mask_overlay(values > 0, size, "Prediction")]
 
     def card_of(n: int) -> Card:
-        _, shares, confidence, objects, _ = summaries[n]
+        _, shares, confidence, objects, *_ = summaries[n]
         if legend:
             held = [k for k in np.argsort(-shares, kind="stable") if shares[k]]
             verdict = ", ".join(f"{percent(shares[k])} {names[k]}" for k in held[:_NAMED_CLASSES])
@@ -86,13 +103,15 @@ def write_segmentation_gallery(
         else:
             verdict = f"{percent(shares[1])} foreground"
             tags = [Tag("", "some foreground" if shares[1] else "no foreground")]
-        verdict = verdict if objects is None else f"{counted(objects, 'object')}; {verdict}"
+        verdict = f"{objects}; {verdict}" if objects else verdict
         expected = "accuracy" if len(shares) > 2 else "IoU"
         detail = "" if confidence is None else f"expected {expected} {percent(confidence)}"
         return Card(images[n], partial(views_of, summaries[n]), verdict, detail, tags=tags)
 
     if summaries[0].confidence is not None:
         order, ranks = LEAST_CONFIDENT_FIRST, [one.confidence or 0 for one in summaries]
+    elif summaries[0].objects:
+        order, ranks = Order("fewest objects", "most objects"), [one.found for one in summaries]
     elif legend:
         order, ranks = Order("most mixed", "plainest"), [one.shares.max() for one in summaries]
     else:

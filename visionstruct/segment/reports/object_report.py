@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.images.source import ImageSource, Size
+from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.predictions.masks import PngFolder
-from visionstruct.datasets.records import Instances
+from visionstruct.datasets.records import VOID, Instances
 from visionstruct.datasets.tables.sheets import GrowingTable, rows_of
 from visionstruct.errors import DataError
 from visionstruct.metrics.objects import object_metrics
+from visionstruct.report import palette
 from visionstruct.report.charts import new_axes
 from visionstruct.report.evaluation import Count, Evaluation, Measure
+from visionstruct.report.gallery import Card, Gallery, Order, Tag, build_gallery
+from visionstruct.report.overlays import Overlay, error_overlay, object_overlay
 from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
 from visionstruct.segment.measures import measure_names
+from visionstruct.segment.reports.comparison import matched_objects, true_objects
+from visionstruct.segment.segmentation import Packed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +36,8 @@ FIGURES = {
     ),
 }
 _COLUMNS = "object", "label", "area", "x", "y", "diameter", "left", "top", "right", "bottom"
+COUNT_COLUMNS = "label", "count", "area", "share"
+FILES = {"Objects": "objects.csv", "Counts": "counts.csv", "Numbered objects": "instances/"}
 _UNITS = {"pixel": "pixels", "given": "the unit of --pixel-size"}
 _SIZE_BINS = 30
 _MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
@@ -47,9 +56,7 @@ class ObjectWriter:
         self._columns = [*_COLUMNS, *measure_names(images)]
         texts = [*labels, *["µm"] * any(image.pixel_size for image in images)]
         self._objects = GrowingTable(out / "objects.csv", ["image", *self._columns], images, texts)
-        self._counts = GrowingTable(
-            out / "counts.csv", ("image", "label", "count", "area", "share"), images, labels
-        )
+        self._counts = GrowingTable(out / "counts.csv", ("image", *COUNT_COLUMNS), images, labels)
         self._diameters: list[np.ndarray] = []
         self._units: set[str] = set()
 
@@ -91,10 +98,62 @@ def count_rows(found: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
     )
 
 
+def objects_in_words(found: Instances) -> str:
+    return ", ".join(filter(None, [counted(len(found.labels), "object"), _typical(found)]))
+
+
+def _typical(found: Instances) -> str:
+    if not (found.labels and found.measures):
+        return ""
+    unit = {"pixel": "pixels", "given": "units"}.get(unit := found.measures["unit"][0], unit)
+    diameter = float(f"{np.median(found.to_dict()['diameter']):.3g}")
+    return f"typically {diameter:,g} {unit} across"
+
+
+class Compared(NamedTuple):
+    """What is kept of an image's objects until the report is written."""
+
+    counts: tuple[int, int, int]  # matched, true and predicted
+    numbers: Packed
+    typical: str
+
+    @classmethod
+    def of(cls, truth: Mask, found: Instances) -> "Compared":
+        return cls(matched_objects(truth, found), Packed(found.numbers), _typical(found))
+
+
+def count_gallery(
+    images: Sequence[ImageSource], truths: Sequence[Mask], compared: Sequence[Compared]
+) -> Gallery:
+    def views_of(n: int, size: Size) -> list[Overlay]:
+        true, found = true_objects(truths[n]), compared[n].numbers.read()
+        figure = np.where(truths[n].labels() < 0, VOID, true > 0).astype(np.uint8)
+        return [
+            Overlay("Image"),
+            object_overlay(true, size, "True objects"),
+            object_overlay(found, size, "Found objects"),
+            error_overlay(figure, (found > 0).astype(np.uint8), size, "Errors"),
+        ]
+
+    def card_of(n: int) -> Card:
+        (matched, true, found), _, typical = compared[n]
+        outcome = "right count" if found == true else "too many" if found > true else "too few"
+        detail = " · ".join(filter(None, [f"{matched:,} matched one to one", typical]))
+        verdict = f"{found:,} found, {true:,} true"
+        wrong = False if matched == true == found else True if found != true else None
+        return Card(images[n], partial(views_of, n), verdict, detail, wrong, [Tag("", outcome)])
+
+    matched, true, found = np.transpose([one.counts for one in compared])
+    ranked = np.lexsort((2 * matched - true - found, -np.abs(found - true)))
+    order = Order("largest count error", "smallest count error")
+    legend = palette.FALSE_PIXELS, palette.MISSED_PIXELS, palette.VOID_PIXELS
+    return build_gallery([*map(card_of, ranked)], order, "Each object has its own outline.", legend)
+
+
 def with_objects(
-    evaluation: Evaluation, counts: Sequence[tuple[int, int, int]], numbered: bool, sizes: Plot
+    evaluation: Evaluation, compared: Sequence[Compared], numbered: bool, sizes: Plot
 ) -> Evaluation:
-    """`counts` holds each image's matched, true and predicted objects."""
+    counts = [one.counts for one in compared]
     figures, keys = object_metrics(counts), ("matched_objects", "true_objects", "predicted_objects")
     totals = dict(zip(keys, np.sum(counts, axis=0).tolist(), strict=True))
     caption = (
@@ -117,6 +176,7 @@ def with_objects(
             row | dict(zip(keys, own, strict=True))
             for row, own in zip(evaluation.results, counts, strict=True)
         ],
+        tables_written=(FILES["Objects"], FILES["Counts"]),
         notes=evaluation.notes if numbered else (*evaluation.notes, _UNNUMBERED),
     )
 

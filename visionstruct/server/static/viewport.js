@@ -1,6 +1,9 @@
 // Pans and zooms one image on the canvas, from tiles, and hands the pointer to a tool.
 
+import { PanZoom } from "../panzoom.js";
+
 const TILE = 512;
+const MARGIN = 12;
 const MOST_ZOOM = 48;
 const KEPT_TILES = 96;
 
@@ -33,14 +36,12 @@ export class Layer {
   }
 }
 
-export class Viewport {
+export class Viewport extends PanZoom {
   constructor(canvas) {
+    super(() => this.redraw(), MOST_ZOOM);
     Object.assign(this, { canvas, pen: canvas.getContext("2d"), size: null, layers: [], tool: {} });
     new ResizeObserver(() => (this.moved ? this.redraw() : this.fit())).observe(canvas);
-    canvas.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.zoom(2 ** (-event.deltaY / 300), event.offsetX, event.offsetY);
-    }, { passive: false });
+    canvas.addEventListener("wheel", (event) => this.size && this.wheel(event, event.offsetX, event.offsetY), { passive: false });
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
     canvas.addEventListener("pointermove", (event) => this.#move(event));
@@ -56,31 +57,16 @@ export class Viewport {
     this.fit();
   }
 
+  // It leaves a margin, and room below for the tool bar.
   fit() {
-    if (this.size) {
-      const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
-      this.scale = this.fitted = Math.min((width - 24) / this.size[0], (height - 72) / this.size[1], MOST_ZOOM);
-      this.x = (width - this.scale * this.size[0]) / 2;
-      this.y = (height - 48 - this.scale * this.size[1]) / 2;
-    }
-    this.moved = false;
-    this.redraw();
-  }
-
-  zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
-    const by = Math.min(Math.max(this.scale * factor, this.fitted / 2), MOST_ZOOM) / this.scale;
-    this.scale *= by;
-    this.pan((x - this.x) * (1 - by), (y - this.y) * (1 - by));
-  }
-
-  pan(across, down) {
-    Object.assign(this, { x: this.x + across, y: this.y + down, moved: true });
-    this.redraw();
+    if (!this.size) return this.redraw();
+    super.fit(this.size, [this.canvas.clientWidth - 2 * MARGIN, this.canvas.clientHeight - 6 * MARGIN]);
+    Object.assign(this, { x: this.x + MARGIN, y: this.y + MARGIN });
   }
 
   redraw = () => {
-    this.frame ||= requestAnimationFrame(() => {
-      this.frame = 0;
+    this.pending ||= requestAnimationFrame(() => {
+      this.pending = 0;
       this.#draw();
     });
   };
@@ -114,7 +100,7 @@ export class Viewport {
   }
 
   #place({ offsetX, offsetY }) {
-    return [(offsetX - this.x) / this.scale, (offsetY - this.y) / this.scale];
+    return this.at(offsetX, offsetY);
   }
 
   #press(event) {

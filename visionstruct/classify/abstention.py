@@ -1,0 +1,61 @@
+"""Selective classification: answering only where held-out images show a wanted accuracy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from visionstruct.errors import ModelError
+from visionstruct.learning.probabilities import Sigmoids, Softmax
+from visionstruct.metrics.operating import Curve, curve_of, design_effect, rate_in_words
+from visionstruct.persistence.archive import storable
+
+
+@storable("class-calibration/1")
+@dataclass(frozen=True, eq=False)
+class ClassCalibration:
+    probabilities: Softmax | Sigmoids
+    curve: Curve  # of the held-out answers, by their chance of being right
+    dependence: float  # how many held-out images say as much as one independent image
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return self.probabilities(scores)
+
+    def threshold(self, accuracy: float) -> tuple[float, str]:
+        """The least chance at which to answer, and the evidence for it in words."""
+        curve, held = self.curve, self.curve.objects
+        chance = curve.offer("precision", accuracy, self.dependence)
+        if chance is None:
+            offers = curve.offers("precision", self.dependence)
+            most = math.floor(100 * offers.max(initial=0)) / 100
+            raise ModelError(
+                f"{held:,} held-out images do not show an accuracy of {accuracy:g}, even on the "
+                f"surest. The most that they show is {most:g}; train on more images, or with other "
+                "features"
+            )
+        right, answered = curve.counts_at(chance)
+        return chance, (
+            f"answering from a probability of {chance:.3f}; of the {held:,} held-out images that "
+            f"chose it, {held - answered:,} are left to a person, and the rest have an accuracy of "
+            f"{rate_in_words(right, answered, self.dependence)}"
+        )
+
+
+def chance_right(scores: np.ndarray, probabilities: np.ndarray, tags: bool) -> float:
+    """Of one image's answer. With tags, all of them must be right."""
+    if tags:
+        return float(np.where(scores > 0, probabilities, 1 - probabilities).prod())
+    return float(probabilities[scores.argmax()])
+
+
+def calibrated(
+    probabilities: Softmax | Sigmoids, scores: np.ndarray, right: np.ndarray, groups: Sequence[int]
+) -> ClassCalibration:
+    """From the scores of held-out images, and whether each one's answer is right."""
+    tags = isinstance(probabilities, Sigmoids)
+    chances = np.array([chance_right(row, probabilities(row), tags) for row in scores])
+    places = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(places)
+    effect = np.clip(design_effect(np.bincount(places, right), sizes), 1, sizes.mean())
+    return ClassCalibration(probabilities, curve_of(chances, right, len(right)), float(effect))

@@ -1,0 +1,47 @@
+// Where an image lies in a frame, as the reports' viewer and the labelling page both move it.
+
+export class PanZoom {
+  // `changed` is told of every move. A scale counts the screen's pixels to one of the image's.
+  constructor(changed, most) {
+    Object.assign(this, { changed, most, x: 0, y: 0, scale: 1, fitted: 1 });
+  }
+
+  get zoomed() {
+    return this.scale > 1.001 * this.fitted;
+  }
+
+  // With `confined`, the image then never leaves a gap that it could fill.
+  fit(size, frame, confined = false) {
+    const fitted = Math.min(frame[0] / size[0], frame[1] / size[1], confined ? Infinity : this.most);
+    const [x, y] = [0, 1].map((axis) => (frame[axis] - fitted * size[axis]) / 2);
+    Object.assign(this, { size, frame, confined, fitted, scale: fitted, x, y, moved: false });
+    this.changed();
+  }
+
+  // The point of the image under (x, y) stays there.
+  zoom(factor, x = this.frame[0] / 2, y = this.frame[1] / 2) {
+    const least = this.confined ? this.fitted : this.fitted / 2;
+    const by = Math.max(Math.min(this.scale * factor, this.most), least) / this.scale;
+    this.scale *= by;
+    this.pan((x - this.x) * (1 - by), (y - this.y) * (1 - by));
+  }
+
+  pan(across, down) {
+    [this.x, this.y] = [this.x + across, this.y + down].map((start, axis) => {
+      const spare = this.frame[axis] - this.scale * this.size[axis];
+      return !this.confined ? start : spare > 0 ? spare / 2 : Math.min(Math.max(start, spare), 0);
+    });
+    this.moved = true;
+    this.changed();
+  }
+
+  // In the image's pixels.
+  at(x, y) {
+    return [(x - this.x) / this.scale, (y - this.y) / this.scale];
+  }
+
+  wheel(event, x, y) {
+    event.preventDefault();
+    this.zoom(2 ** (-event.deltaY / 300), x, y);
+  }
+}
