@@ -1,4 +1,4 @@
-"""Branch-and-bound against a table of the same boxes."""
+"""The search for a detector's proposals, against a table of the same boxes."""
 
 import timeit
 from collections.abc import Iterator
@@ -10,31 +10,41 @@ import numpy as np
 from solver_speed import Row, compared
 
 from visionstruct import Localizer, load
+from visionstruct.datasets.images.source import ImageSource, as_image
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
+from visionstruct.inference.boxes.part_scan import peaks, table
 from visionstruct.inference.boxes.part_search import PartSearch
+from visionstruct.localize import proposals
 from visionstruct.localize.cells import ImageCells
 
-IMAGES = 8
+IMAGES, SIDE = 8, 4000
 
 
 def seconds(work: partial) -> float:
-    return min(timeit.repeat(work, number=1, repeat=3))
+    return min(timeit.repeat(work, number=1, repeat=2))
 
 
 def by_table(search: PartSearch) -> np.ndarray:
-    return search.table().max(axis=(0, 1))
+    return table(search).max(axis=(0, 1))
+
+
+def on_blank_ground(image: ImageSource) -> ImageSource:
+    pixels = image.read()
+    whole = np.tile(np.median(pixels, axis=(0, 1)).astype(np.uint8), (SIDE, SIDE, 1))
+    whole[SIDE // 3 :, SIDE // 3 :][: len(pixels), : pixels.shape[1]] = pixels
+    return as_image(whole)
 
 
 def box_search(data: Path, model_file: Path | None) -> Iterator[Row]:
     aerial = open_data("localize", data / "aerial")
-    training = aerial.for_training()
+    training, images = aerial.for_training(), aerial.for_evaluation().images[::5][:IMAGES]
     model = (
         load(model_file)
         if model_file
         else Localizer().fit(training.images, [s.objects for s in training.samples])
     )
-    detector, peaks, times = model._model.predictor, PartSearch.peaks, []
+    detector, times = model._model.predictor, []
 
     def timed(search: PartSearch, *limits: float) -> tuple[np.ndarray, np.ndarray]:
         scores, sizes = peaks(search, *limits)
@@ -43,12 +53,9 @@ def box_search(data: Path, model_file: Path | None) -> Iterator[Row]:
         times[-1] += seconds(partial(peaks, search, *limits)), seconds(partial(by_table, search))
         return scores, sizes
 
-    views = [View(image) for image in aerial.for_evaluation().images[::5][:IMAGES]]
-    with patch.object(PartSearch, "peaks", timed):
-        for view in views:
+    with patch.object(proposals, "peaks", timed):
+        for image in [*images, on_blank_ground(images[0])]:
             times.append(np.zeros(2))
-            detector.proposer.propose(ImageCells(detector.cells, view))
-    work, (ours, table) = "Prediction on `aerial`, an image", np.mean(times, axis=0)
-    yield compared(work, "the table", ours, table, "5×")
-    worst = max(times, key=lambda pair: pair[0] / pair[1])
-    yield compared("The same, its least favourable image", "the table", *worst, "1×")
+            detector.proposer.propose(ImageCells(detector.cells, View(image)))
+    yield compared("An image of `aerial`", "the table", *np.mean(times[:-1], axis=0), "")
+    yield compared(f"One of them on a blank ground of {SIDE}²", "the table", *times[-1], "3×")

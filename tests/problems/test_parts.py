@@ -7,6 +7,7 @@ import pytest
 
 from visionstruct import LatentSVM
 from visionstruct.features.classic.oriented import oriented_cells, symmetry
+from visionstruct.inference.boxes import part_scan as scan
 from visionstruct.inference.boxes.branch_and_bound import UNLIMITED
 from visionstruct.inference.boxes.nms import nms
 from visionstruct.localize.survey import templates_for
@@ -46,7 +47,7 @@ def placements(truth):
 def test_the_table_holds_each_placements_score(seed):
     random = np.random.default_rng(seed)
     patch, w = patch_of(random, (3, 4)), random.normal(size=DIMENSION)
-    table = TEMPLATES.search(patch, TEMPLATES.posed(w, 2)).table()
+    table = scan.table(TEMPLATES.search(patch, TEMPLATES.posed(w, 2)))
     assert np.isfinite(table).sum() == 4 * 4 * 12
     for place in np.argwhere(np.isfinite(table)):
         feature = TEMPLATES.feature([patch], Placement(0, *place))
@@ -62,7 +63,10 @@ def test_peaks_are_those_of_the_table(seed, floor, confident, count):
     search = TEMPLATES.search(
         patch_of(random, (40, 70)), TEMPLATES.posed(random.normal(size=DIMENSION), 2)
     )
-    table, (scores, sizes) = search.table().max(axis=0), search.peaks(floor, confident, count)
+    table, (scores, sizes) = (
+        scan.table(search).max(axis=0),
+        scan.peaks(search, floor, confident, count),
+    )
     best, given = table.max(axis=0), np.isfinite(scores)
     owed = (
         (best > confident)
@@ -75,6 +79,26 @@ def test_peaks_are_those_of_the_table(seed, floor, confident, count):
     assert np.array_equal(sizes[given], table.argmax(axis=0)[given])
 
 
+@SEEDS
+def test_a_blank_region_is_not_scored_and_loses_no_peak(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    patch, w = patch_of(random, (60, 70)), random.normal(size=DIMENSION)
+    thing = patch.cells[30:36, 20:29].copy()
+    patch.cells[:] = 0.3 + patch.cells / 1000
+    patch.cells[30:36, 20:29] = thing
+    search = TEMPLATES.search(patch, TEMPLATES.posed(w, 2))
+    table = scan.table(search)
+    for place in random.permutation(np.argwhere(np.isfinite(table)))[:50]:
+        feature = TEMPLATES.feature([patch], Placement(0, *place))
+        assert table[*place] == pytest.approx(w @ feature, abs=1e-4)
+    best, scored, usual = table.max(axis=(0, 1)), [], scan._scored
+    monkeypatch.setattr(scan, "_scored", lambda part: scored.append(part.cells.size) or usual(part))
+    floor = float(np.median(best)) + 0.5
+    scores = scan.peaks(search, floor, floor, 1)[0]
+    assert scores[best > floor] == pytest.approx(best[best > floor], abs=1e-4)
+    assert (best > floor).any() and sum(scored) < patch.cells.size / 8
+
+
 @pytest.mark.parametrize("centres", [(1, 1), (3, 32), (9, 33), (20, 64 - 6)])
 @pytest.mark.parametrize("parts", [(3, 3), (5, 9), (12, 4)])
 def test_the_sweep_scores_every_centre_whatever_the_shapes(centres, parts):
@@ -84,8 +108,8 @@ def test_the_sweep_scores_every_centre_whatever_the_shapes(centres, parts):
     patch = Patch(*(random.normal(size=s).astype(np.float32) for s in (shape, (4, 2))))
     w = random.normal(size=2 * (2 + 3 * np.prod(parts)))
     search = templates.search(patch, templates.posed(w, 2))
-    best = search.table().max(axis=(0, 1))
-    assert search.peaks(-999, -999, 1)[0] == pytest.approx(best, abs=1e-4)
+    best = scan.table(search).max(axis=(0, 1))
+    assert scan.peaks(search, -999, -999, 1)[0] == pytest.approx(best, abs=1e-4)
 
 
 @SEEDS
@@ -120,7 +144,7 @@ def test_a_search_cut_short_brackets_the_maximum(seed):
     )
     costs = random.uniform(size=(len(SIZES), 6, 6))
     short, whole = (search.best(costs, math.nan, -math.inf, budget) for budget in (2, UNLIMITED))
-    assert whole.value == whole.upper == pytest.approx((search.table() + costs).max(), abs=1e-4)
+    assert whole.value == whole.upper == pytest.approx((scan.table(search) + costs).max(), abs=1e-4)
     assert short.value <= whole.value <= short.upper
 
 

@@ -9,6 +9,7 @@ from visionstruct.datasets.records import Detections
 from visionstruct.features.grids import resample
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.nms import nms
+from visionstruct.inference.boxes.part_scan import table
 from visionstruct.localize.box_head import BoxHead, HeadOutputs, sides_of
 from visionstruct.localize.cells import Cells, ImageCells
 from visionstruct.localize.proposals import Proposals, Proposer, inside
@@ -80,6 +81,6 @@ class Detector:
             for x0, y0, x1, y1 in level.tiles():
                 span = x0 - across, y0 - down, x1 + across, y1 + down
                 search = model.search(pyramid.describe(image, level, span), level.number)
-                best[y0:y1, x0:x1] = search.table().max(axis=(0, 1))
+                best[y0:y1, x0:x1] = table(search).max(axis=(0, 1))
             heat = np.maximum(heat, resample(best, shape) - penalties[level.number])
         return heat

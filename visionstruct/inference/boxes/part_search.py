@@ -13,9 +13,6 @@ from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, Point, br
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.persistence.compiled_cache import njit
 
-ROUNDING = 1e-5  # by which a bound, summed in another order, may fall short of a score
-_RUN = 32  # centres between two updates of the cut; the weakest boxes of stored models depend on it
-
 
 class PartSearch(NamedTuple):
     """The placements in one patch, scored by one set of weights. A component's poses adjoin."""
@@ -31,52 +28,11 @@ class PartSearch(NamedTuple):
         `costs` is (sizes, rows, columns), and −inf rules a placement out.
         """
         offsets, groups, spans, _ = self.lattice
-        responses, limits = self._responses(slice(None)), (margin, float(floor), budget)
-        return Found(*_best(responses, self.priors, offsets, groups, spans, costs, *limits))
-
-    def peaks(self, floor: float, confident: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each centre's best score and its size. It is exact for the best centre, for the `count`
-        best that pass `floor`, and for all that pass `confident`. Other centres may get −inf.
-
-        It prunes by the same bound as `best`, but in the order of memory: it wants many answers.
-        """
-        offsets, groups, spans, _ = self.lattice
-        scores = np.full(self._centres, -np.inf, np.float32)
-        sizes, top = np.zeros(self._centres, np.int64), np.full(count, float(floor))
-        best = cut = -np.inf
-        for pose in range(len(self.weights)):
-            own = self._groups_of(pose)
-            search = self._responses(slice(pose, pose + 1))[0], self.priors[pose], offsets
-            limits = float(floor), float(confident), best, cut
-            best, cut = _sweep(*search, groups[own], spans[own], scores, sizes, top, *limits)
-        return np.where(scores >= cut, scores, np.float32(-np.inf)), sizes
-
-    def table(self) -> np.ndarray:
-        """Every placement's score, as (poses, sizes, rows, columns)."""
-        (rows, columns), width = self._centres, self.cells.shape[1]
-        scores = np.full((*self.priors.shape, rows * width), -np.inf, np.float32)
-        for pose, priors in enumerate(self.priors):
-            responses = self._responses(slice(pose, pose + 1))[0]
-            for _, first, end in self.lattice.groups[self._groups_of(pose)]:
-                for size in range(first, end):
-                    out = scores[pose, size, : (rows - 1) * width + columns]
-                    _score_run(responses, self.lattice.offsets[size], priors[size], 0, out)
-        return scores.reshape(*self.priors.shape, rows, width)[..., :columns]
-
-    @property
-    def _centres(self) -> tuple[int, int]:
-        down, across = self.lattice.reach
-        return self.cells.shape[0] - 2 * down, self.cells.shape[1] - 2 * across
-
-    def _groups_of(self, pose: int) -> np.ndarray:
-        components = self.lattice.groups[:, 0]
-        return components == pose * (components[-1] + 1) // len(self.weights)
-
-    def _responses(self, poses: slice) -> np.ndarray:
-        """Each part's response to each cell: (poses, parts, rows, columns)."""
         *shape, features = self.cells.shape
-        products = self.weights[poses].reshape(-1, features) @ self.cells.reshape(-1, features).T
-        return products.reshape(-1, self.weights.shape[1], *shape)
+        products = self.weights.reshape(-1, features) @ self.cells.reshape(-1, features).T
+        responses = products.reshape(*self.weights.shape[:2], *shape)  # of each part to each cell
+        limits = margin, float(floor), budget
+        return Found(*_best(responses, self.priors, offsets, groups, spans, costs, *limits))
 
 
 @njit(nogil=True, fastmath=True)
@@ -193,52 +149,3 @@ def _scan(space: _Space, low: Point, high: Point, best: float) -> tuple[Point, f
         if value > best:
             column, best = x, value
     return (pose, size, y, column), best
-
-
-@njit(nogil=True)
-def _sweep(
-    responses: np.ndarray,
-    priors: np.ndarray,
-    offsets: np.ndarray,
-    groups: np.ndarray,
-    spans: np.ndarray,
-    scores: np.ndarray,
-    sizes: np.ndarray,
-    top: np.ndarray,
-    floor: float,
-    confident: float,
-    best: float,
-    cut: float,
-) -> tuple[float, float]:
-    """Raise `scores` and `sizes` by one pose. Gives the best score, and the cut that prunes.
-
-    `top` holds the first scores of the best centres, so at least as many reach the least of them.
-    """
-    (rows, columns), width = scores.shape, responses.shape[2]
-    bounds = np.empty((len(groups), (rows - 1) * width + columns), np.float32)
-    runs, least = np.empty((len(priors), columns), np.float32), top.argmin()
-    for group in range(len(groups)):
-        _bound_run(responses, spans[group], bounds[group])
-    for y in range(rows):
-        for group in range(len(groups)):
-            first, end, scored = groups[group, 1], groups[group, 2], False
-            for left in range(0, columns, _RUN):
-                right, bound = min(left + _RUN, columns), -np.inf
-                for x in range(left, right):
-                    bound = max(bound, bounds[group, y * width + x])
-                for size in range(first, end):
-                    if bound + priors[size] + ROUNDING < cut:
-                        continue
-                    if not scored:
-                        for other in range(first, end):
-                            _score_run(responses, offsets[other], priors[other], y, runs[other])
-                        scored = True
-                    for x in range(left, right):
-                        score = runs[size, x]
-                        if score >= cut and score > scores[y, x]:
-                            if score > top[least] and scores[y, x] <= floor:
-                                top[least] = score
-                                least = top.argmin()
-                            scores[y, x], sizes[y, x], best = score, size, max(best, score)
-                    cut = min(best, confident, top[least])
-    return best, cut
