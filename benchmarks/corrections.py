@@ -36,6 +36,22 @@ def painted_over(own: Mendable, strokes: np.ndarray) -> np.ndarray:
     return np.where(strokes >= 0, strokes, own.labels)
 
 
+def dabbed(strokes: np.ndarray, truth: np.ndarray, found: np.ndarray) -> bool:
+    """Paint the truth on the largest error, if there is one."""
+    missed, false = (ndimage.label((truth == k) & (found != k))[0] for k in (1, 0))
+    errors = missed + (false + missed.max()) * (false > 0)
+    if errors.any():
+        middle, dab = dab_in(errors == 1 + np.bincount(errors.ravel())[1:].argmax())
+        strokes[dab] = np.where(truth[dab] == truth[middle], truth[middle], strokes[dab])
+    return bool(errors.any())
+
+
+def dab_in(region: np.ndarray) -> tuple[tuple[int, ...], tuple[np.ndarray, np.ndarray]]:
+    depth = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+    middle = np.unravel_index(depth.argmax(), depth.shape)
+    return middle, disk(middle, RADIUS + 0.5, shape=region.shape)
+
+
 def curve(cases: Sequence[tuple[Mendable, np.ndarray]], mend: Mend) -> np.ndarray:
     """The images' mean IoU before each dab, and after the last."""
     scores = []
@@ -43,14 +59,7 @@ def curve(cases: Sequence[tuple[Mendable, np.ndarray]], mend: Mend) -> np.ndarra
         strokes, found = np.full(truth.shape, -1, np.int16), own.labels
         scores.append([pooled_iou([truth], [found])])
         for _ in range(DABS):
-            missed, false = (ndimage.label((truth == k) & (found != k))[0] for k in (1, 0))
-            errors = missed + (false + missed.max()) * (false > 0)
-            if errors.any():
-                largest = errors == 1 + np.bincount(errors.ravel())[1:].argmax()
-                depth = ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1]
-                middle = np.unravel_index(depth.argmax(), depth.shape)
-                dab = disk(middle, RADIUS + 0.5, shape=truth.shape)
-                strokes[dab] = np.where(truth[dab] == truth[middle], truth[middle], strokes[dab])
+            if dabbed(strokes, truth, found):
                 found = mend(own, strokes)
             scores[-1].append(pooled_iou([truth], [found]))
     return np.mean(scores, axis=0)
@@ -92,13 +101,49 @@ def rows(data: Path, given: argparse.Namespace) -> Iterator[tuple[object, ...]]:
         yield data.name, name, *map("{:.3f}".format, curve(*run)[[0, 1, 3, 5]])
 
 
+def seed_merged(strokes: np.ndarray, true: np.ndarray, found: np.ndarray) -> None:
+    """A dab in each of the true objects that were found as one, for a few such clumps."""
+    owners = np.array(
+        [np.bincount(found[true == k], minlength=1).argmax() for k in range(1, true.max() + 1)]
+    )
+    counts = np.bincount(owners)[1:]
+    for clump in 1 + np.argsort(-counts, kind="stable")[: min(DABS, np.sum(counts > 1))]:
+        strokes[found == clump] = np.minimum(strokes[found == clump], 0)
+        for number in 1 + np.flatnonzero(owners == clump):
+            dab = dab_in(true == number)[1]
+            strokes[dab] = np.where(ndimage.binary_erosion(true == number)[dab], 1, strokes[dab])
+
+
+def object_rows(data: Path, features: str) -> Iterator[tuple[object, ...]]:
+    """The user corrects the ten painted images, and the test images get no dab."""
+    training, test = splits(data)
+    images, model = (
+        [one.image for one in training[:PAINTED]],
+        Segmenter(strokes=True, features=features, tol=0.05),
+    )
+    painted = [one.astype(np.int16) - 1 for one in strokes_of(training[:PAINTED])]
+    for rounds in range(3):
+        model.fit(images, [one + 1 for one in painted])
+        score = model.score_objects([one.image for one in test], [one.mask for one in test])
+        yield data.name, rounds, f"{score['object_f1']:.3f}"
+        for one, strokes in zip(training[:PAINTED], painted if rounds < 2 else (), strict=False):
+            draft, truth = model.draft(one.image), one.mask.read()
+            for _ in range(DABS):
+                dabbed(strokes, truth, draft.mendable.mended(strokes))
+            seed_merged(strokes, one.mask.instances(), draft.finished(strokes).objects.read())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--only", nargs="+", default=("horses", "nuclei"))
     parser.add_argument("--features", default="classic")
     parser.add_argument("--tune", type=int, help="choose the settings on so many training images")
+    parser.add_argument("--objects", action="store_true", help="dab the painted images instead")
     given = parser.parse_args()
+    if given.objects:
+        found = object_rows(given.data / "nuclei", given.features)
+        return print_table(("Data", "Rounds of dabs", "Object F1"), found)
     found = (row for name in given.only for row in rows(given.data / name, given))
     print_table(("Data", "Method", "No dab", "1", "3", "5"), found)
 

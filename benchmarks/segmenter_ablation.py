@@ -29,13 +29,12 @@ SETTINGS = {
     "The search for the class weights": {"loss": "hamming"},
 }
 PARTS = {
-    "cracks": ["The second stage", "The search for the blend"],
+    "cracks": ["The second stage"],
     "horses": [
         "The second stage",
         "Scene features",
         "Colour models",
         "The search for position",
-        "The search for the blend",
     ],
     "msrc21": ["The second stage", "The gist", "Scene features", "Colour models"],
 }
@@ -57,8 +56,6 @@ def without(part: str) -> Iterator[AbstractContextManager[object]]:
         yield from changed(gist=False)
     elif part == "The search for position":
         yield from changed(positions=(False,))
-    elif part == "The search for the blend":
-        yield mock.patch("visionstruct.segment.classifier.cross_fitting.BLENDS", (0.75,))
     elif part == "Scene features":
         yield from changed(positions=(False,))
         yield mock.patch(

@@ -126,7 +126,8 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         2 is an example given twice."""
         settings = self._settings()
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu":  # it takes a tenth of a small fit
+            check_classification_targets(y)
         given = checked_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[given > 0])
         labels = np.searchsorted(self.classes_, y)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.problem import Problem
 from visionstruct.ssvm.vectors import SparseVector
 
@@ -38,7 +39,7 @@ class _Classes(Problem):
         return int((self.costs[y_true] * (1 + scores - scores[y_true])).argmax())
 
     def batch_loss_augmented_inference(self, xs: Any, ys: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return (self.scores(xs, w) + self.costs[ys]).argmax(axis=1)
+        return (self.scores(xs, w) + self.costs.take(ys, axis=0)).argmax(axis=1)
 
     def _scores_of(self, x: Any, w: np.ndarray) -> np.ndarray:
         return self.scores(np.asarray(x)[None], w)[0]
@@ -51,19 +52,28 @@ class MulticlassProblem(_Classes):
         super().__init__(costs, shard_size)
 
     def scores(self, xs: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return xs @ w.reshape(len(self.costs), -1).T
+        return xs @ np.ascontiguousarray(w.reshape(len(self.costs), -1).T)
 
     def joint_feature(self, x: np.ndarray, y: int) -> SparseVector:
         columns = np.arange(y * len(x), (y + 1) * len(x))
         return SparseVector(columns, np.asarray(x, float), len(self.costs) * len(x))
 
     def batch_joint_feature(self, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-        return (np.eye(len(self.costs))[:, ys] @ xs).ravel()
+        return _class_sums(xs, np.asarray(ys), np.ones(len(ys)), len(self.costs)).ravel()
 
     def weighted_joint_feature(
         self, xs: np.ndarray, ys: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        return ((np.eye(len(self.costs))[:, ys] * weights) @ xs).ravel()
+        return _class_sums(xs, np.asarray(ys), weights, len(self.costs)).ravel()
+
+
+@njit(nogil=True, fastmath=True)
+def _class_sums(xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    sums = np.zeros((classes, xs.shape[1]))
+    for n in range(len(xs)):
+        for d in range(xs.shape[1]):
+            sums[ys[n], d] += weights[n] * xs[n, d]
+    return sums
 
 
 class KernelMulticlassProblem(_Classes):

@@ -6,7 +6,7 @@ With the other examples fixed, the best α_n is a projection on that simplex.
 
 import numpy as np
 
-from visionstruct.ssvm.coordinate_steps import Dual, epoch, reopen
+from visionstruct.ssvm.coordinate_steps import Dual, epochs, reopen, slacks_of
 from visionstruct.ssvm.master import Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
@@ -15,9 +15,6 @@ MAX_EPOCHS = 100  # between certificates, which also bring back the classes that
 GAP_SHARE = 0.25  # of the current gap, that a run of epochs may leave
 # Steps overshoot by this factor, which halves the epochs at a large C. Any under 2 still ascends.
 OVER_RELAXATION = 1.6
-# The weights wander about the optimum, so their mean is certified sooner than the last of them.
-# This makes it a mean mostly of the last third of the epochs.
-MEMORY = 0.3
 _CHUNK_ENTRIES = 2**18  # 2 MB
 
 
@@ -47,9 +44,8 @@ class CoordinateAscent:
         if w.any():
             for rows in self._chunks():
                 scores[rows] = np.asarray(self.X[rows], float) @ w.reshape(self.W.shape).T
-        gradient = self.gradient = self.losses + scores
-        slacks = gradient.max(axis=1) - scores[np.arange(len(self.y)), self.y]
-        risk = float(np.mean(self.weights * slacks))
+        self.gradient = self.losses + scores
+        risk = float(self.weights @ slacks_of(self.gradient, self.y)) / len(self.y)
         return float(w @ w), Risk(risk, risk, False)
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
@@ -59,12 +55,9 @@ class CoordinateAscent:
             self.alpha, self.W, np.empty(self.alpha.shape, np.uint32), np.empty(len(caps), np.int64)
         )
         reopen(dual, self.gradient, margin)
-        steps, mean = OVER_RELAXATION / np.maximum(self.norms, 1e-100), np.zeros_like(self.W)
-        for count, seed in enumerate(self.random.integers(2**62, size=MAX_EPOCHS).tolist()):
-            left = epoch(self.X, steps, self.losses, caps, dual, margin, seed)
-            mean += (self.W - mean) / (1 + MEMORY * count)
-            if left <= tolerance:
-                break
+        steps = OVER_RELAXATION / np.maximum(self.norms, 1e-100)
+        seeds = self.random.integers(2**62, size=MAX_EPOCHS)
+        mean = epochs(self.X, steps, self.losses, caps, dual, margin, seeds, tolerance)
         return mean.ravel(), float(np.vdot(self.alpha, self.losses) - np.vdot(self.W, self.W) / 2)
 
     def state(self) -> State:

@@ -10,6 +10,9 @@ from numba.extending import intrinsic
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 
+# The weights wander about the optimum, so their mean is certified sooner than the last of them.
+# This makes it a mean mostly of the last third of the epochs.
+MEMORY = 0.3
 _CACHE_LINE = 64  # bytes
 
 
@@ -70,8 +73,41 @@ def _threshold(values: np.ndarray, size: int, mass: float) -> float:
         level = (total - mass) / count
 
 
+@njit(nogil=True)
+def slacks_of(gradient: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    slacks = np.zeros(len(labels))
+    for n in range(len(labels)):
+        for k in range(gradient.shape[1]):
+            slacks[n] = max(slacks[n], gradient[n, k] - gradient[n, labels[n]])
+    return slacks
+
+
+@njit(nogil=True, error_model="numpy")
+def epochs(
+    X: np.ndarray,
+    steps: np.ndarray,
+    losses: np.ndarray,
+    caps: np.ndarray,
+    dual: Dual,
+    margin: float,
+    seeds: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """One for each seed, until their gap is within `tolerance`. Gives their mean weights."""
+    mean = np.zeros(dual.W.shape)
+    for count in range(len(seeds)):
+        left = _epoch(X, steps, losses, caps, dual, margin, seeds[count])
+        share = 1 / (1 + MEMORY * count)
+        for k in range(len(mean)):
+            for d in range(mean.shape[1]):
+                mean[k, d] += share * (dual.W[k, d] - mean[k, d])
+        if left <= tolerance:
+            break
+    return mean
+
+
 @njit(nogil=True, fastmath=FAST, error_model="numpy")
-def epoch(
+def _epoch(
     X: np.ndarray,
     steps: np.ndarray,
     losses: np.ndarray,

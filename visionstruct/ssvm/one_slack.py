@@ -11,7 +11,7 @@ from visionstruct.ssvm.vectors import widen
 
 IDLE_PASSES = 30  # a plane costs a whole pass to find again, so it is kept for long
 MAX_CACHED_PASSES = 100  # together they cost about as much as a pass of a slow oracle
-QP_SHARE = 0.1  # of the current gap, that a QP may leave; more precision is lost on the next plane
+QP_SHARE = 0.2  # of the current gap, that a QP may leave; more precision is lost on the next plane
 CACHED_SHARE = 0.3  # the cache is spent once its own gap is this share of the true one
 MAX_SWEEPS = 2000  # a sweep is a few steps in one small block
 
@@ -84,9 +84,8 @@ class OneSlack(CuttingPlanes):
     def _solve_qp(self, gap: float) -> tuple[np.ndarray, float]:
         used = slice(self.count)
         alpha, planes = self.alpha[used], self.planes[used]
-        block = qp.blocks_of(
-            np.zeros(self.count, int), np.full(1, float(self.settings.C)), np.zeros(1)
-        )
+        caps = np.full(1, float(self.settings.C))
+        block = qp.Blocks(np.arange(self.count), np.array([0, self.count]), caps, np.zeros(1))
         constrained = np.ascontiguousarray(planes[:, self.training_set.nonnegative].T)
         dual = self.ascend_gram(
             self.gram, self.offsets[used], constrained, alpha, block, QP_SHARE * gap, MAX_SWEEPS

@@ -80,13 +80,12 @@ def _gram_step(
     if up != NULL and mass < cap * (1 - 1e-12):
         wanted = (height - null_gradient) / max(gram[up, up] + ridge, FLAT)
         down, best_gain = NULL, wanted * (height - null_gradient)
-    for j in members:
-        rise = height - gradient[j]
-        if alpha[j] > 0 and rise > 0:
-            shared = ridge if up == NULL else gram[up, up] - 2 * gram[up, j]
-            full = rise / max(gram[j, j] + shared, FLAT)
-            if full * rise > best_gain:
-                down, best_gain, wanted = j, full * rise, full
+    own, row = ridge if up == NULL else gram[up, up], gram[max(up, 0)]
+    for j in members:  # its one branch is seldom taken, so the processor foresees it
+        rise = max(height - gradient[j], 0.0) * (alpha[j] > 0)
+        curvature = max(gram[j, j] + own - 2 * (up != NULL) * row[j], FLAT)
+        if rise * rise > best_gain * curvature:
+            down, best_gain, wanted = j, rise * rise / curvature, rise / curvature
     if down == up:
         return
     step = _move(alpha, up, down, wanted, cap - mass)

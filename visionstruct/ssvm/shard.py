@@ -85,6 +85,7 @@ class Shard:
         self.cache: _Cache | None = None
         self.rivals: dict[int, Constraint] = {}  # each example's latest wrong labelling
         self.last_batch: tuple[Any, Plane] | None = None
+        self.batches = 0
         self.batched = provides(problem, "batch_loss_augmented_inference")
         summing = "batch_joint_feature" if self.uniform else "weighted_joint_feature"
         self.summed = self.batched and all(
@@ -196,8 +197,10 @@ class Shard:
         return float(slopes @ (offsets - slacks / 2 if squared else offsets)), slopes @ rows
 
     def _check_batch(self, query: Query, answers: Any, plane: Plane) -> None:
-        """A few examples singly, and all only if their sum falls short of a known one."""
-        for index in range(min(SAMPLED, len(self.ys)) if self.first == 0 else 0):
+        """A few examples singly, ever more seldom; all if their sum falls short of a known one."""
+        self.batches += 1
+        due = self.first == 0 and math.isqrt(self.batches) ** 2 == self.batches
+        for index in range(min(SAMPLED, len(self.ys)) if due else 0):
             self._to_constraint(query, index, answers[index])
         earlier, last = self.last_batch or (self.ys, plane)
         known = max(last.offset - float(query.w @ last.normal), 0)

@@ -23,6 +23,7 @@ PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or rep
 MIN_PILOT = 8  # examples; fewer give weights that are no better a start than zero
 PILOT_TOLERANCE, PILOT_PASSES = 0.03, 25  # a sample's optimum is only roughly the whole set's
 MIN_TRUE_DUAL_PASSES = 20  # a warm-started first fit is short, but the second starts with no planes
+SETTLED = 0.1  # of the dual, and of the gap
 BATCHED = ("batch_loss_augmented_inference", "constraint_finder")
 STOPPED = ("max_time", "interrupted")
 
@@ -121,6 +122,7 @@ def minimise(
         norm, risk = master.probe(w)
         relaxed |= risk.relaxed
         best.offer(w, norm / 2 + settings.C * risk.working, norm / 2 + settings.C * risk.upper)
+        earlier = dual
         if relative_gap(best.value, dual) > settings.tol or not history:
             target, bound = master.solve(best, max(best.value - dual, settings.tol * best.value))
             dual = max(dual, bound)
@@ -131,7 +133,11 @@ def minimise(
         history.append(certificate)
         if certificate.status != "running":
             return Solution(widen(best.w, master.dimension), tuple(history), state())
-        w = best.towards(target)
+        # On separable data the dual settles at ½‖w‖², while C times a tiny slack rules the primal.
+        # Slightly longer weights have none.
+        settled = max(dual - earlier, abs(norm / 2 - dual)) < SETTLED * min(dual, best.value - dual)
+        stretch = master.smooth and settled and w is best.w
+        w = w * np.sqrt(1 + min(best.value / dual - 1, 4) / 4) if stretch else best.towards(target)
 
 
 def shortfall(certificate: Certificate) -> str | None:

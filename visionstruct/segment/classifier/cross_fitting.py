@@ -39,7 +39,7 @@ from visionstruct.segment.pipelines import Pipeline
 FOLDS = 3
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
 RARITY = 0.5  # a class weighs its share of the sites to the power of minus this
-BLENDS = (0.25, 0.5, 0.75, 1.0)  # a stage's share beside those before; context can mislead too
+BLEND = 0.75  # a stage's share beside those before; context can mislead too
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
 POSITION_VIEWS, POSITION_SITES = 60, 30_000  # enough to tell
 
@@ -122,26 +122,11 @@ class CrossFitting:
             wanted = self.network.sites if stage < self.network.stages else 0
             scores, parts = self._pass(features, stage, wanted, scores, unseen)
             latest = [own for own in scores if own is not None]
-            share = min(BLENDS, key=partial(self._blend_error, blended, latest)) if blended else 1.0
+            share = BLEND if blended else 1.0
             weights = [*(weight * (1 - share) for weight in weights), share]
             pairs = zip(blended or latest, latest, strict=True)
             blended = [_blend(*pair, share).astype(np.float16) for pair in pairs]
         return Cascade(features, gist, tuple(stages), tuple(weights), self.classes), blended
-
-    def _blend_error(
-        self, earlier: list[np.ndarray], latest: list[np.ndarray], share: float
-    ) -> float:
-        """The Brier score of the held-out logits, on every ninth site."""
-        total = 0.0
-        for example, *pair in zip(self.examples, earlier, latest, strict=True):
-            labels = example.truth.labels[::3, ::3]
-            logits = Logits(_blend(pair[0][:, ::3, ::3], pair[1][:, ::3, ::3], share), self.classes)
-            errors = logits.class_probabilities() - (
-                labels == np.arange(self.classes)[:, None, None]
-            )
-            weights = example.weight * self.shares[labels] ** -RARITY * (labels >= 0)
-            total += np.sum(weights * errors**2)
-        return total
 
     def _fit_features(self) -> SiteFeatures:
         views = views_of(self.examples)

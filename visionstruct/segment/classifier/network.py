@@ -15,6 +15,8 @@ from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 BATCH = 256
 LEARNING_RATE = 4e-3  # at its peak
 MOST_EPOCHS = 12  # little data needs more epochs, up to a point
+SURE_STEPS = 20  # with next to no mistakes, after which as many more end the training
+RIM_MISTAKE = 0.1  # beside a wrong class
 BAND_SITES = 8192  # whose hidden units fit in the processor's cache
 
 
@@ -93,12 +95,23 @@ def fit_network(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]
     )
     scale = np.float32(1 / (BATCH * rows.weights[chosen].mean()))
-    for step, batch in enumerate(order[: steps * BATCH].reshape(steps, BATCH), start=1):
+    mistakes: list[float] = []
+
+    def slope_of(batch: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        labels, weights = rows.labels[batch], rows.weights[batch] * scale
+        mistakes.append(np.count_nonzero(scores[:, :classes].argmax(axis=1) != labels))
+        mistakes[-1] += RIM_MISTAKE * np.sum((scores[:, classes:] > 0) != rows.boundaries[batch])
+        return loss_slope(labels, rows.boundaries[batch], weights, scores)
+
+    step = 0
+    while (step := step + 1) <= steps:
+        batch = order[(step - 1) * BATCH :][:BATCH]
         inputs = rows.features[batch]
         inputs -= mean
         inputs *= masks[random.integers(BATCH) :][:BATCH]
-        truth = rows.labels[batch], rows.boundaries[batch], rows.weights[batch] * scale
-        optimiser.take(step, steps, inputs, partial(loss_slope, *truth))
+        optimiser.take(step, steps, inputs, partial(slope_of, batch))
+        if step > WARM_UP_STEPS and sum(mistakes[-SURE_STEPS:]) < SURE_STEPS / 2:
+            steps = min(steps, step + SURE_STEPS)  # separable: nothing is left to learn
     (weights, offset), *later = optimiser.layers
     weights = weights * gain[:, None]
     return SiteNetwork((affine(weights, offset - mean @ weights), *(affine(*a) for a in later)))

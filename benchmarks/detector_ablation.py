@@ -1,0 +1,87 @@
+"""Retrains the localizer without each of its searches, within the training splits."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from harness import print_table
+from localization import SETS, lead
+
+from visionstruct import Localizer
+from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.records import Dataset, Detections
+from visionstruct.datasets.splits.subsets import holdout
+from visionstruct.features.views import View
+from visionstruct.localize.box_head_validation import DELTA_WEIGHTS, HEAD_WEIGHTS
+from visionstruct.metrics.detection import detection_metrics
+
+NEW_BOARDS = "00041", "92000", "44000"  # as pcb's test split is mostly of boards that are new
+PARTS: dict[str, tuple[AbstractContextManager[object], dict[str, object]]] = {
+    "The search for C": (mock.patch("visionstruct.learning.search._path", lambda C: [C]), {}),
+    "Components: always one": (nullcontext(), {"components": 1}),
+    "Components: always three": (nullcontext(), {"components": 3}),
+}
+
+
+def split(data: Path) -> tuple[Dataset, Dataset]:
+    whole = open_data("localize", data).for_training()
+    if data.name != "pcb":
+        return holdout(whole, 0.4)
+    new = [Path(image.name).name.startswith(NEW_BOARDS) for image in whole.images]
+    kept, judged = (
+        replace(
+            whole, samples=tuple(s for s, n in zip(whole.samples, new, strict=True) if n == side)
+        )
+        for side in (False, True)
+    )
+    return kept, judged
+
+
+def run(train: Dataset, judged: Dataset, **options: object) -> tuple[Localizer, list[tuple], str]:
+    """The model, its raw outputs on the judged images, and its CPU time."""
+    started = time.process_time()
+    model = Localizer(jobs=1, **options).fit(train.images, [s.objects for s in train.samples])
+    seconds, detector = time.process_time() - started, model._model.predictor
+    views = map(View, model._opened(judged.images))
+    return model, [(*detector.raw_outputs(view), view.size) for view in views], f"{seconds:.0f} s"
+
+
+def decided(model: Localizer, outputs: list[tuple], **weights: float) -> list[Detections]:
+    return [replace(model._model.predictor, **weights).decide(*raw) for raw in outputs]
+
+
+def rows(data: Path, parts: list[str]) -> Iterator[tuple[str, ...]]:
+    train, judged = split(data)
+    model, outputs, seconds = run(train, judged)
+    full = decided(model, outputs)
+
+    def row(part: str, found: list[Detections], seconds: str) -> tuple[str, ...]:
+        score = detection_metrics([s.objects for s in judged.samples], found)["mean_ap"]
+        return data.name, part, f"{score:.3f}", lead(judged, full, found), seconds
+
+    yield row("(defaults)", full, seconds)
+    usual = decided(model, outputs, head_weight=HEAD_WEIGHTS[0], delta_weight=DELTA_WEIGHTS[0])
+    yield row("The search for the box head's weights", usual, "")
+    for part in parts:
+        patch, options = PARTS[part]
+        with patch:
+            model, outputs, seconds = run(train, judged, **options)
+        yield row(part, decided(model, outputs), seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(SETS)}")
+    parser.add_argument("--only", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    given = parser.parse_args()
+    found = (row for name in given.only for row in rows(given.data / name, given.parts))
+    print_table(("Data", "Without", "Mean AP", "What it adds", "CPU time"), found)
+
+
+if __name__ == "__main__":
+    main()
