@@ -36,7 +36,7 @@ PARTS = {
         "Colour models",
         "The search for position",
     ],
-    "msrc21": ["The second stage", "The gist", "Scene features", "Colour models"],
+    "msrc21": ["The second stage", "The gist"],
 }
 
 

@@ -49,6 +49,10 @@ class Watershed:
         return watershed(255 - interiors, seeds, connectivity=2, mask=region)
 
 
+WATERSHEDS = tuple(Watershed(*pair) for pair in product(RIM_WEIGHTS, LEVELS))
+USUAL_WATERSHED = Watershed(0.5, 0.8)
+
+
 def number_objects(
     labels: np.ndarray,
     things: Sequence[int],
@@ -113,7 +117,9 @@ def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> I
 Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the boundary maps
 
 
-def choose_watershed(cases: Sequence[Case], things: Sequence[int]) -> Watershed | None:
+def choose_watershed(
+    cases: Sequence[Case], things: Sequence[int], candidates: Sequence[Watershed] = WATERSHEDS
+) -> Watershed | None:
     """The one with the best object F1, or None if splitting gains nothing."""
 
     def f1(watershed: Watershed | None) -> float:
@@ -125,5 +131,4 @@ def choose_watershed(cases: Sequence[Case], things: Sequence[int]) -> Watershed 
             counts.append(object_counts(sites.instances, found[0], sites.labels == VOID_SITE))
         return object_metrics(counts)["object_f1"]
 
-    candidates = [None, *(Watershed(*pair) for pair in product(RIM_WEIGHTS, LEVELS))]
-    return max(candidates, key=f1)
+    return max([None, *candidates], key=f1)

@@ -16,7 +16,7 @@ from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.grid.survey import choose_resolution
 from visionstruct.segment.grid.truth import MaskTruth
-from visionstruct.segment.objects import choose_watershed
+from visionstruct.segment.objects import USUAL_WATERSHED, WATERSHEDS, choose_watershed
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import choose_pipeline
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor
@@ -73,8 +73,13 @@ def train(
         weights = [patch.weight / patch.truth.sites.counts(len(legend)).sum() for patch in judged]
         calibration = fit_calibration(logits, found, [sites.labels for sites in truths], weights)
         if truths[0].instances is not None:
-            cases = list(zip(truths, found, (logits.boundaries for logits in logits), strict=True))
-            watershed = choose_watershed(cases, things)
+            cases = [
+                (patch.truth.sites, labels, own.boundaries)
+                for patch, labels, own in zip(judged, found, logits, strict=True)
+                if not patch.view.mirrored
+            ]
+            tried = [earlier.watershed or USUAL_WATERSHED] if earlier else WATERSHEDS
+            watershed = choose_watershed(cases, things, tried)
     named = legend if options.classes else None
     predictor = MaskPredictor(
         resolution,

@@ -7,7 +7,6 @@ structured model, that learned from such logits would trust them too much.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -109,14 +108,17 @@ class CrossFitting:
 
     def fit(self, earlier: Cascade | None = None) -> tuple[Cascade, list[np.ndarray]]:
         """The cascade, and each example's logits. Of an `earlier` one only the features are kept,
-        since its networks have seen the images that these must not."""
+        since its networks have seen the images that these must not. From strokes they are a start
+        all the same: a user waits, and completed masks give no honest score in any case."""
         gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
         alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
         features = earlier.features if earlier and alike else self._fit_features()
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
         stages, weights, blended = [], list[float](), list[np.ndarray]()
         for stage in range(1, self.network.stages + 1):
-            networks = self._train(*self._stacked(parts), stage)
+            warm = earlier and alike and self.pipeline.sparse
+            starts = earlier.stages[0] if earlier and warm else ()
+            networks = self._train(*self._stacked(parts), stage, starts)
             unseen = networks[: self.folds.max() + 1]
             stages.append(tuple(networks if self.pipeline.ensemble else networks[-1:]))
             wanted = self.network.sites if stage < self.network.stages else 0
@@ -200,22 +202,30 @@ class CrossFitting:
         parts.clear()
         return rows, folds
 
-    def _train(self, rows: Rows, folds: np.ndarray, stage: int) -> list[SiteNetwork]:
+    def _train(
+        self, rows: Rows, folds: np.ndarray, stage: int, starts: Sequence[SiteNetwork]
+    ) -> list[SiteNetwork]:
         """A network without each fold and then, unless those are averaged, one on all rows."""
         everything = np.arange(len(folds))
         subsets = [np.flatnonzero(folds != fold) for fold in range(self.folds.max() + 1)]
         subsets = [some if len(some) else everything for some in subsets]
         subsets += [] if self.pipeline.ensemble else [everything]
-        fit = partial(fit_network, rows, classes=self.classes, hyperparameters=self.network)
-        with ThreadPoolExecutor(self.workspace.cores) as pool:
-            networks = pool.map(partial(fit, seed=self.seed + stage), subsets)
-            return [self._with_true_priors(network) for network in networks]
+        priors = RARITY * np.log(self.shares)
 
-    def _with_true_priors(self, network: SiteNetwork) -> SiteNetwork:
-        *first, last = network.layers
-        offset = last.offset.copy()
-        offset[: self.classes] += RARITY * np.log(self.shares)
-        return SiteNetwork((*first, Affine(last.weights, offset)))
+        def fit(number: int) -> SiteNetwork:
+            start = _shifted(starts[number % len(starts)], -priors) if starts else None
+            settings = self.classes, self.network, self.seed + stage, start
+            return _shifted(fit_network(rows, subsets[number], *settings), priors)
+
+        with ThreadPoolExecutor(self.workspace.cores) as pool:
+            return list(pool.map(fit, range(len(subsets))))
+
+
+def _shifted(network: SiteNetwork, logits: np.ndarray) -> SiteNetwork:
+    *first, last = network.layers
+    offset = last.offset.copy()
+    offset[: len(logits)] += logits[: len(offset)]
+    return SiteNetwork((*first, Affine(last.weights, offset)))
 
 
 def _blend(earlier: np.ndarray, latest: np.ndarray, share: float) -> np.ndarray:

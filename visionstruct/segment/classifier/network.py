@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 BATCH = 256
 LEARNING_RATE = 4e-3  # at its peak
 MOST_EPOCHS = 12  # little data needs more epochs, up to a point
-SURE_STEPS = 20  # with next to no mistakes, after which as many more end the training
+WARM_SHARE = 0.25  # of the epochs, from a network that knew most of the labels
+SURE_STEPS = 32  # with next to no mistakes, after which the training ends
 RIM_MISTAKE = 0.1  # beside a wrong class
 BAND_SITES = 8192  # whose hidden units fit in the processor's cache
 
@@ -73,9 +75,14 @@ def _projected(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
 
 
 def fit_network(
-    rows: Rows, chosen: np.ndarray, classes: int, hyperparameters: Hyperparameters, seed: int
+    rows: Rows,
+    chosen: np.ndarray,
+    classes: int,
+    hyperparameters: Hyperparameters,
+    seed: int,
+    start: SiteNetwork | None = None,
 ) -> SiteNetwork:
-    """Minimise the weighted cross-entropy of the `chosen` rows."""
+    """Minimise the weighted cross-entropy of the `chosen` rows, from a `start` of that shape."""
     random = np.random.default_rng(seed)
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
@@ -90,31 +97,44 @@ def fit_network(
     masks = masks.astype(np.float32)
     fewest = min(hyperparameters.fewest_steps * BATCH / len(chosen), MOST_EPOCHS)
     epochs = max(hyperparameters.epochs, fewest)
+    if start and [layer.weights.shape for layer in start.layers] == list(pairwise(sizes)):
+        for (weights, offset), layer in zip(optimiser.layers, start.layers, strict=True):
+            weights[:], offset[:] = layer.weights, layer.offset
+        weights, offset = optimiser.layers[0]
+        offset += mean @ weights
+        weights /= gain[:, None]
+        epochs *= WARM_SHARE
     steps = max(round(epochs * len(chosen) / BATCH), 3 * WARM_UP_STEPS)
     order = np.concatenate(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]
     )
     scale = np.float32(1 / (BATCH * rows.weights[chosen].mean()))
-    mistakes: list[float] = []
+    step = unsure = 0  # the last with a mistake
 
     def slope_of(batch: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        labels, weights = rows.labels[batch], rows.weights[batch] * scale
-        mistakes.append(np.count_nonzero(scores[:, :classes].argmax(axis=1) != labels))
-        mistakes[-1] += RIM_MISTAKE * np.sum((scores[:, classes:] > 0) != rows.boundaries[batch])
-        return loss_slope(labels, rows.boundaries[batch], weights, scores)
+        nonlocal unsure
+        labels, boundaries = rows.labels[batch], rows.boundaries[batch]
+        if step % 4 == 0 and _mistakes(scores, labels, boundaries) > 1:
+            unsure = step
+        return loss_slope(labels, boundaries, rows.weights[batch] * scale, scores)
 
-    step = 0
     while (step := step + 1) <= steps:
         batch = order[(step - 1) * BATCH :][:BATCH]
         inputs = rows.features[batch]
         inputs -= mean
         inputs *= masks[random.integers(BATCH) :][:BATCH]
         optimiser.take(step, steps, inputs, partial(slope_of, batch))
-        if step > WARM_UP_STEPS and sum(mistakes[-SURE_STEPS:]) < SURE_STEPS / 2:
-            steps = min(steps, step + SURE_STEPS)  # separable: nothing is left to learn
+        if step > unsure + SURE_STEPS:  # separable: only the learning rate's fall is left
+            steps = min(steps, step + WARM_UP_STEPS)
     (weights, offset), *later = optimiser.layers
     weights = weights * gain[:, None]
     return SiteNetwork((affine(weights, offset - mean @ weights), *(affine(*a) for a in later)))
+
+
+def _mistakes(scores: np.ndarray, labels: np.ndarray, boundaries: np.ndarray) -> float:
+    classes = scores.shape[1] - boundaries.shape[1]
+    rims = np.count_nonzero((scores[:, classes:] > 0) != boundaries)
+    return np.count_nonzero(scores[:, :classes].argmax(axis=1) != labels) + RIM_MISTAKE * rims
 
 
 def loss_slope(
