@@ -24,8 +24,8 @@ DABS, RADIUS, JUDGED = 5, 3, 30
 CHOICES = {
     "reach": (10, 20, 40, 80),
     "contrast": (0.1, 0.3, 1, 3),
-    "logit": (0, 3, 10),
-    "trust": (0, 0.05, 0.2),
+    "logit": (3, 10, 20, 40),
+    "trust": (0.3, 1, 3),
     "smoothing": (0.3, 1, 3, 10, 30),
 }
 

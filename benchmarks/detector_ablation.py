@@ -1,12 +1,10 @@
-"""Retrains the localizer without each of its searches, within the training splits."""
+"""Retrains the localizer without each of its parts, within the training splits."""
 
 import argparse
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 from harness import print_table
 from localization import SETS, lead
@@ -20,10 +18,10 @@ from visionstruct.localize.box_head_validation import DELTA_WEIGHTS, HEAD_WEIGHT
 from visionstruct.metrics.detection import detection_metrics
 
 NEW_BOARDS = "00041", "92000", "44000"  # as pcb's test split is mostly of boards that are new
-PARTS: dict[str, tuple[AbstractContextManager[object], dict[str, object]]] = {
-    "The search for C": (mock.patch("visionstruct.learning.search._path", lambda C: [C]), {}),
-    "Components: always one": (nullcontext(), {"components": 1}),
-    "Components: always three": (nullcontext(), {"components": 3}),
+PARTS: dict[str, dict[str, object]] = {
+    "Components": {"components": 1},
+    "The overlap loss": {"loss": "zero-one"},
+    "Augmentation": {"mirror": False},
 }
 
 
@@ -64,12 +62,11 @@ def rows(data: Path, parts: list[str]) -> Iterator[tuple[str, ...]]:
         return data.name, part, f"{score:.3f}", lead(judged, full, found), seconds
 
     yield row("(defaults)", full, seconds)
+    yield row("The box head", decided(model, outputs, head_weight=0, delta_weight=0), "")
     usual = decided(model, outputs, head_weight=HEAD_WEIGHTS[0], delta_weight=DELTA_WEIGHTS[0])
     yield row("The search for the box head's weights", usual, "")
     for part in parts:
-        patch, options = PARTS[part]
-        with patch:
-            model, outputs, seconds = run(train, judged, **options)
+        model, outputs, seconds = run(train, judged, **PARTS[part])
         yield row(part, decided(model, outputs), seconds)
 
 

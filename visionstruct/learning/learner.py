@@ -26,7 +26,6 @@ class Posed(Generic[Predictor]):
     start: np.ndarray | None = None  # good weights to begin from
     largest_C: float = math.inf  # worth trying
     key: str = ""  # changes with the examples, where they depend on how far earlier fits got
-    cases: float = math.inf  # about how many a held-out score rests on, where they may be few
     steady: bool = False  # whether every C near the usual one is known to give the same answers
     negligible: float = 0.0  # a mean loss that no score would show
 

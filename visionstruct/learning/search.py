@@ -1,6 +1,5 @@
 """Choosing C on held-out images, along a path on which each fit starts from the last."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -15,7 +14,6 @@ PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long befor
 NO_GAIN = 0.002  # in the held-out score
 NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy
 TIE_BREAK = 1e-4  # towards the usual C
-PULL = 0.25  # standard errors that the score must gain for each factor of e from the usual C
 
 
 def choose_C(
@@ -34,18 +32,17 @@ def choose_C(
         if run.should_stop() or (past_peak and 2 * posed.usual_C < C) or posed.largest_C <= C:
             break
     values = np.array([candidate.fit.C for candidate in candidates])
-    best = candidates[best_place(values / posed.usual_C, scores, posed.cases)]
-    run.workspace.progress.note(f"{name}: chose C = {best.fit.C:g}")
+    best = candidates[best_place(values / posed.usual_C, scores)]
+    if not posed.steady:
+        run.workspace.progress.note(f"{name}: chose C = {best.fit.C:g}")
     curve = tuple(zip(values.tolist(), scores, strict=True))
     return replace(best, fit=replace(best.fit, validation=curve))
 
 
-def best_place(factors: np.ndarray, scores: Sequence[float], cases: float) -> int:
-    """Which of these multiples of the usual C to take, by their scores on so many cases."""
+def best_place(factors: np.ndarray, scores: Sequence[float]) -> int:
+    """Which of these multiples of the usual C to take."""
     smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
-    best = min(max(scores), 1)
-    pull = max(PULL * math.sqrt(best * (1 - best) / cases), TIE_BREAK)
-    return int(np.argmax(smoothed - pull * np.abs(np.log(factors))))
+    return int(np.argmax(smoothed - TIE_BREAK * np.abs(np.log(factors))))
 
 
 def _path(usual_C: float) -> Iterator[float]:

@@ -61,7 +61,7 @@ class Tuner(Run):
             return self._conclude(chosen, None, partial=True)
         with learner.pose(examples) as posed:
             C = chosen.fit.C if chosen else self._first_C(name, posed)
-            if searched and not chosen:
+            if searched and not (chosen or posed.steady):
                 self.workspace.progress.note(f"too few images to choose C; using {C:g}")
             warm = starting_at(chosen.w if chosen and posed.transferable else posed.start)
             final = self.solve(name, posed, replace(self.settings, C=C), warm, FINAL)[0]

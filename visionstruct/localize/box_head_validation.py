@@ -21,7 +21,7 @@ from visionstruct.metrics.detection import ap_over_overlaps
 
 FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
 MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
-SEARCHED_CELLS = 2_000_000  # of the finest level, in which boxes are found to learn from
+SEARCHED_CELLS = 4_000_000  # of the finest level, in which boxes are found to learn from
 MOST_COPIES, MOST_PROPOSALS = 16, 80  # for each object, and from each image
 HEAD_WEIGHTS, DELTA_WEIGHTS = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
 LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better

@@ -9,32 +9,20 @@ import numpy as np
 from visionstruct.localize.windows import Window, with_first
 from visionstruct.problems.parts import Templates
 
-MOST_COMPONENTS = 3  # that "auto" tries; each costs as much time as the first
-FEWEST_MEMBERS = 30  # of a component that "auto" adds
-LEAST_GAIN = 0.025  # of the held-out objects' spread, that each further component must explain
+MOST_COMPONENTS = 3  # that "auto" takes; each costs as much time as the first
+FEWEST_MEMBERS = 30  # objects for each of those
 ASPECT_WEIGHT = 1.5  # of the log aspect, beside parts whose length is about three
 ASPECT_MARGIN = 1.1  # by which a component's sizes reach past its objects'
 RESTARTS, STEPS = 3, 10
 
 
 def split_components(
-    templates: Templates,
-    windows: Sequence[Window],
-    held: np.ndarray,
-    wanted: int | None,
-    seed: int,
+    templates: Templates, windows: Sequence[Window], wanted: int | None, seed: int
 ) -> tuple[Templates, list[Window]]:
-    """The templates with their components, and each object with its first pose.
-
-    Unless a number is `wanted`, components are added while they describe the `held` objects better.
-    """
+    """The templates with their components, and each object with its first pose."""
     views = np.array([_views(templates, window) for window in windows])
-    kept = views if held.all() else views[~held]
-    affordable = min(MOST_COMPONENTS, len(kept) // FEWEST_MEMBERS) if held.any() else 1
-    counts = [min(wanted, len(kept))] if wanted else range(1, max(affordable, 1) + 1)
-    centres = [_clustered(kept, count, np.random.default_rng(seed)) for count in counts]
-    spreads = np.array([_distances(views[held], own).min(axis=1).sum() for own in centres])
-    chosen = centres[np.argmin(spreads + LEAST_GAIN * spreads[0] * np.arange(len(centres)))]
+    count = wanted or np.clip(len(views) // FEWEST_MEMBERS, 1, MOST_COMPONENTS)
+    chosen = _clustered(views, min(count, len(views)), np.random.default_rng(seed))
     clusters, flips = np.divmod(_distances(views, chosen).argmin(axis=1), templates.flips)
     components = np.unique(clusters, return_inverse=True)[1]
     firsts = [window.truth.first for window in windows if window.truth.first]

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from visionstruct.learning.examples import HELD_OUT_SHARE, Example, weights_of
+from visionstruct.learning.examples import Example, weights_of
 from visionstruct.learning.learner import Posed
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.options import LocalizeOptions
@@ -73,7 +73,7 @@ class PartsLearner:
                 transferable=True,
                 start=model.w if model.w.any() else None,
                 key=fingerprint((model.w, len(examples))),
-                cases=max(len(objects), 1) * HELD_OUT_SHARE / (1 - HELD_OUT_SHARE),
+                steady=True,  # the box head makes up for what another C would gain
             )
 
     def score(self, predictor: ClassModel, examples: Sequence[Example[Window]]) -> float:

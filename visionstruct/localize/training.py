@@ -32,7 +32,7 @@ BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost
 MOST_IMAGES = 400  # that are searched in training; more add time, and little else
 MOST_OBJECTS = 400  # windows of a class, the rotated ones included
 NEGATIVES = 150, 400  # the fewest and the most that a class gains in a round
-SEARCHED_CELLS = 300_000, 1_200_000  # in each round; the first model errs everywhere
+SEARCHED_CELLS = 300_000, 2_400_000  # in each round; the first model errs everywhere
 FEWEST_WEAK = 8  # proposals of a class, that an image keeps under the confident score
 
 
@@ -191,9 +191,8 @@ class _Rounds:
             learner.complete()
             return
         wanted = None if self.options.components == "auto" else int(self.options.components)
-        held = np.array([example.group in self.held for example in objects])
         templates, windows = split_components(
-            learner.model.templates, [example.truth for example in objects], held, wanted, self.seed
+            learner.model.templates, [example.truth for example in objects], wanted, self.seed
         )
         learner.model = replace(learner.model, templates=templates)
         learner.examples = [*map(_example, objects, windows), *background]

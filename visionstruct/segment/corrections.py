@@ -29,14 +29,14 @@ _CERTAIN = 1000.0
 class Spread(NamedTuple):
     reach: float  # in sites, over a plain picture
     contrast: float  # the length of a step in colour of the usual size
-    logit: float  # the length of a step of one in the log odds
-    trust: float  # what each unit of a label's lead in log odds takes off a stroke's pull
+    logit: float  # the length of a step in the log odds, of the picture's median lead
+    trust: float  # what such a lead, beyond that under the stroke, takes off a stroke's pull
     smoothing: float  # an edge's cost where the picture is flat; a stroke's own pull is 1
 
 
 # By whether the model sees a picture as one scene. Chosen on training images: see
 # benchmarks/corrections.py. Tiles take less smoothing than suits cells, to spare thin lines.
-SPREADS = {True: Spread(40, 1.0, 3.0, 0.05, 10.0), False: Spread(25, 1.0, 1.0, 0.1, 3.0)}
+SPREADS = {True: Spread(35, 0.7, 20.0, 3.0, 7.0), False: Spread(25, 1.0, 10.0, 2.0, 3.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,17 +105,22 @@ def _spread(
     steps = [np.linalg.norm(np.diff(picture, axis=axis), axis=0).ravel() for axis in (1, 2)]
     usual = np.concatenate([[0], *steps]).mean() + 1e-4
     picture = np.moveaxis(picture, 0, 2) / np.float32(usual)
+    margins = margins / max(float(np.median(margins)), 1)  # models differ in how sure they sound
     classes = np.union1d(labels, strokes[painted])
     scores = np.where(labels[..., None] == classes, 0, -_CERTAIN)
     reached = np.zeros(labels.shape, bool)
     for number in np.unique(strokes[mending]):
         odds = np.where(labels == number, margins, -margins)
         planes = np.dstack([how.contrast * picture, how.logit * odds]).astype(np.float32)
-        own = _geodesic(planes, mending & (strokes == number))
+        sources = mending & (strokes == number)
+        own = _geodesic(planes, sources)
         limit = np.minimum(_geodesic(planes, painted & (strokes != number)), how.reach)
         pull = (limit - own) / np.maximum(limit, 1)
         free = (pull > -1) & (labels != number)
-        scores[free, np.searchsorted(classes, number)] = (pull - how.trust * margins)[free]
+        # A lead that the nearest stroke has just overruled is no reason to resist it.
+        nearest_stroke = ndimage.distance_transform_edt(~sources, None, False, True)
+        surer = np.maximum(margins - margins[*nearest_stroke], 0)
+        scores[free, np.searchsorted(classes, number)] = (pull - how.trust * surer)[free]
         reached |= free
     scores[painted, np.searchsorted(classes, strokes[painted])] = 2 * _CERTAIN
     (box,) = ndimage.find_objects(ndimage.maximum_filter(reached | mending, 3).view(np.uint8))

@@ -1,6 +1,7 @@
 """Images of any common kind: photographs as 8-bit RGB, and other data at its full depth."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -181,6 +182,8 @@ class ImageSource:
             return self._kept("photo", lambda: self._decoded_photo(content, None)).crop(
                 self._region
             )
+        if math.prod(self.unzoomed or self.size) <= _DRAFT_PIXELS:  # features read it many times
+            return self._kept("photo", lambda: self._decoded_photo(content, None))
         return self._decoded_photo(content, size)
 
     def _decoded_photo(self, content: Path | bytes, size: Size | None) -> Image.Image:

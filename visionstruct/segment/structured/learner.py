@@ -35,6 +35,7 @@ NAME = "the segmenter"
 # The model has a few dozen weights, so many small patches serve it better than a few whole images.
 FITTED_SIDE, FITTED_SITES = 96, 600_000
 JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000
+TRIAL_SHARE = 0.3
 NEGLIGIBLE = 0.002  # of the rarest class's sites
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
@@ -107,9 +108,11 @@ class MaskLearner:
     @contextmanager
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
         has_classifier = self.blank.terms.has_classifier
-        patches, inputs = self._inputs(
-            examples, FITTED_SIDE, FITTED_SITES if has_classifier else np.inf
-        )
+        budget = FITTED_SITES if has_classifier else np.inf
+        left_out = {window.number for window in self.patches.windows} - {e.number for e in examples}
+        if left_out and self.patches.classes > 2:  # such a fit only gives a score and a start
+            budget *= TRIAL_SHARE
+        patches, inputs = self._inputs(examples, FITTED_SIDE, budget)
         sites = [patch.truth.sites for patch in patches]
         opened = self._with_kernel if self._exact_kernel else self._linear
         with opened(inputs, sites, weights_of(patches)) as (run, predictor):
