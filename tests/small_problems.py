@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from reference_qp import solve_primal
 
 from visionstruct.inference.boxes.goal import NO_BOX
 from visionstruct.problems.box import BoxProblem, targets_of
@@ -18,7 +19,6 @@ from visionstruct.problems.parts import (
     Templates,
     Truth,
 )
-from visionstruct.ssvm.reference_qp import solve_primal
 from visionstruct.ssvm.vectors import as_vector, dense
 
 

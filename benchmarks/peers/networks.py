@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-CROP, BATCH, RATE = 128, 8, 1e-3
+CROP, BATCH, RATE = 128, 4, 1e-3
 STRIDE = 4  # of the CenterNet's maps
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 random = np.random.default_rng(0)
@@ -112,6 +112,7 @@ def centernet(images: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
         for own, small, full in zip(job["truths"], images, job["images"], strict=True)
     ]
     network = Network(classes + 4, 1).to(memory_format=torch.channels_last)
+    nn.init.zeros_(network.head.weight[classes:])
     nn.init.constant_(network.head.bias[:classes], -2.19)
     usual = np.median(np.concatenate([own[:, 2:4] - own[:, :2] for own in truths])) / STRIDE
 
@@ -128,7 +129,7 @@ def centernet(images: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
             apart = (np.floor(centre) + 0.5)[:, None, None] - grid
             bump = np.exp(-((apart / (size / 6)[:, None, None]) ** 2).sum(0) / 2)
             heat[int(k)], own = np.maximum(heat[int(k)], bump), bump > 0.5
-            boxes[:2, own] = (centre[:, None] - grid[:, own]) / usual
+            boxes[:2, own] = (centre[:, None] - grid[:, own]) / 4
             boxes[2:, own] = np.log(size / usual)[:, None]
         pixels = tensor(crop(images[n], corner, flip, 128))
         return pixels, torch.tensor(heat).float(), torch.tensor(boxes).float()
@@ -141,7 +142,7 @@ def centernet(images: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
         missed = (1 - chance) ** 2 * F.logsigmoid(logits)
         false = (1 - heat) ** 4 * chance**2 * F.logsigmoid(-logits)
         focal = -torch.where(centres, missed, false).sum() / centres.sum().clamp(min=1)
-        return focal + 4 * (found[known] - boxes[known]).abs().sum() / known.sum().clamp(min=1)
+        return focal + 2 * (found[known] - boxes[known]).abs().sum() / known.sum().clamp(min=1)
 
     def predict(pixels: np.ndarray) -> np.ndarray:
         small = resized(pixels)
@@ -149,7 +150,7 @@ def centernet(images: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
         peaks = torch.where(logits == F.max_pool2d(logits, 3, 1, 1), logits, -99)
         scores, places = peaks.flatten().topk(100)
         k, y, x = torch.unravel_index(places, peaks.shape)
-        centres = torch.stack([x, y]) + 0.5 + usual * boxes[:2, y, x]
+        centres = torch.stack([x, y]) + 0.5 + 4 * boxes[:2, y, x]
         halves = usual * boxes[2:, y, x].exp() / 2
         corners = (
             torch.cat([centres - halves, centres + halves]) * STRIDE * len(pixels) / len(small)

@@ -11,6 +11,7 @@ from tiny_data import TASKS, Notes, estimator, examples, fitted
 from visionstruct import load
 from visionstruct.datasets.images.source import as_image
 from visionstruct.errors import DataError
+from visionstruct.features.network import AdamW
 from visionstruct.features.views import View
 from visionstruct.segment import corrections
 from visionstruct.segment.corrections import Mendable
@@ -38,6 +39,20 @@ def test_a_dab_mends_its_whole_region_and_nothing_else(left):
     found = Mendable(View(as_image(picture)), labels, 0 * labels, 1, False).mended(strokes)
     assert np.sum(found != truth) < 0.15 * 400
     assert np.array_equal(found[:, 280:], truth[:, 280:])
+
+
+def test_a_dab_overrules_what_is_as_sure_as_its_own_place_and_no_more():
+    truth, strokes = np.zeros((64, 64), np.uint8), np.full((64, 64), -1, np.int16)
+    truth[22:42, 22:42], strokes[31:34, 31:34] = 1, 1
+
+    def mended(picture, margins):
+        view = View(as_image(np.uint8(picture + np.random.default_rng(0).normal(0, 2, (64, 64)))))
+        return Mendable(view, 0 * truth, np.uint8(margins), 1, True).mended(strokes)
+
+    surely_missed = mended(60 + 90 * truth, np.full((64, 64), 150))
+    assert np.sum(surely_missed != truth) < 40
+    doubted_on_a_plain_picture = mended(np.full((64, 64), 90), 150 - 140 * truth)
+    assert doubted_on_a_plain_picture[truth == 0].sum() < 40
 
 
 @pytest.mark.parametrize("name", ["segment-1", "segment-2", "segment-classes-2", "segment-tiles-2"])
@@ -151,3 +166,24 @@ def test_an_unlike_image_is_to_be_labelled_before_known_ones(task):
     odd[::2] = 255
     order = fitted(task).label_order([*known, odd])
     assert (order[0], sorted(order)) == (4, [0, 1, 2, 3, 4])
+
+
+def test_a_refit_from_strokes_takes_fewer_steps_to_as_good_a_model(monkeypatch):
+    images, masks = cells()
+    strokes = [(1 + (mask > 0)) * (np.arange(len(mask))[:, None] % 8 == 0) for mask in masks]
+    model = estimator("segment", strokes=True, grid="full", warm_start=True)
+    take, steps, scores = AdamW.take, [], []
+    monkeypatch.setattr(AdamW, "take", lambda *given: steps.append(len(scores)) or take(*given))
+    for count in 5, 6:
+        scores.append(model.fit(images[:count], strokes[:count]).score(*cells(1)))
+    assert steps.count(1) < 0.8 * steps.count(0)
+    assert scores[1] > max(scores[0] - 0.02, 0.8)
+
+
+def test_a_region_that_a_mask_lacks_is_marked_among_the_doubts():
+    images, masks = cells()
+    wrong = masks[0] * (np.arange(96) >= 32)
+    model = estimator("segment", grid="full").fit(images, [wrong, *masks[1:]])
+    (x0, y0, x1, y1), name = model.doubts_[0].box, as_image(images[0]).digest
+    assert model.doubts_[0].digest == name
+    assert x1 <= 33 and masks[0][int(y0) : int(y1), int(x0) : int(x1)].mean() > 0.5

@@ -1,6 +1,7 @@
 import cvxopt
 import numpy as np
 import pytest
+from reference_qp import solve_primal
 from scipy import sparse
 from sklearn.datasets import load_digits
 from small_problems import Case, box_case, class_case, grid_case
@@ -12,7 +13,6 @@ from visionstruct.problems.box_layouts import CountLayout
 from visionstruct.problems.grid import KernelGridProblem
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.metric import BlockMetric
-from visionstruct.ssvm.reference_qp import solve_primal
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set

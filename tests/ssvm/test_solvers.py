@@ -2,13 +2,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from reference_qp import solve_primal
 from sklearn.exceptions import ConvergenceWarning
 from small_problems import box_case, class_case, grid_case, parts_case
 
 from visionstruct import StructuredSVM
 from visionstruct.errors import DataError, OptionError, ProblemError
+from visionstruct.problems.grid import GridProblem
 from visionstruct.ssvm import cvxopt_qp, qp, row_qp
-from visionstruct.ssvm.reference_qp import solve_primal
 
 CASES = {
     "classes": class_case,
@@ -186,3 +187,16 @@ def test_bad_examples_are_named():
     case.xs[3, 0] = np.nan
     with pytest.raises(ProblemError, match="example 3 has a NaN"):
         StructuredSVM(case.problem, solver="n-slack").fit(case.xs, case.ys)
+
+
+@pytest.mark.parametrize("C", [1e3, 1e6])
+def test_separable_masks_need_few_passes_at_any_c(C):
+    random, masks = np.random.default_rng(0), np.zeros((4, 16, 20), np.int8)
+    for mask, (y, x) in zip(masks, random.integers(2, 8, (4, 2)), strict=True):
+        mask[y : y + 7, x : x + 9] = 1
+    xs = [
+        np.float32([*random.random((2, 16, 20)), 2 * mask - 1 + random.normal(0, 0.2, mask.shape)])
+        for mask in masks
+    ]
+    svm = StructuredSVM(GridProblem(1), C, tol=0.01).fit(xs, list(masks))
+    assert (svm.certificate_.status, svm.certificate_.passes < 40) == ("converged", True)

@@ -4,7 +4,6 @@ score(y) = Σ_p gain_p y_p − Σ_pq cost_pq [y_p ≠ y_q] − Σ_cliques robust
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import maxflow
@@ -25,14 +24,12 @@ class Cliques(NamedTuple):
     truncation: float = TRUNCATION
 
 
-@lru_cache(maxsize=4)
-def edge_ends(shape: tuple[int, ...], neighbours: int = 4) -> tuple[np.ndarray, np.ndarray]:
+def edge_ends(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
     """The two flat site numbers of every edge, in the order of `grid_edges`."""
-    first, second = np.ascontiguousarray(graphs.grid_edges(shape, neighbours).T, np.int32)
-    return first, second
+    return graphs.grid_ends(shape[0], shape[1], neighbours // 2)
 
 
-def _ends_of(shape: tuple[int, ...], costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ends_of(shape: tuple[int, ...], costs: np.ndarray) -> np.ndarray:
     """The number of costs tells whether the diagonals have edges."""
     straight = 2 * shape[0] * shape[1] - shape[0] - shape[1]
     return edge_ends(shape, 4 if len(costs) == straight else 8)
@@ -50,19 +47,21 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
     _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
     if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
-    ends = _ends_of(gain.shape, costs)
+    first, second = _ends_of(gain.shape, costs)
     if not cliques:
-        labels, undecided, *rest = _settled(gain, *ends, np.asarray(costs, float))
+        flat = np.array(gain, float).ravel()
+        labels, undecided, *rest = _settled(flat, first, second, np.asarray(costs, float))
         if len(undecided):
             labels[undecided] = best_binary(*rest)
         return labels.reshape(gain.shape)
-    graph, sites = _graph(gain.ravel(), *ends, costs)
+    graph, sites = _graph(gain.ravel(), first, second, costs)
     for term in cliques:
         _add_cliques(graph, term)
     graph.maxflow()
     return graph.get_grid_segments(sites).reshape(gain.shape)
 
 
+@njit(nogil=True)
 def _settled(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -71,44 +70,28 @@ def _settled(
     A site whose gain outweighs all its edges keeps its own label. Most sites of a large image do,
     and building their graph would take longer than cutting it.
     """
-    gain = np.array(gain, float).ravel()
-    labels, is_open = gain > 0, np.abs(gain) <= _reach(len(gain), first, second, costs)
-    kept = _absorb_settled(gain, labels, is_open, first, second, costs)
-    number, undecided = np.cumsum(is_open) - 1, np.flatnonzero(is_open)
-    ends = number[first[kept]], number[second[kept]]
-    return labels, undecided, gain[undecided], *ends, costs[kept]
-
-
-@njit(nogil=True)
-def _reach(sites: int, first: np.ndarray, second: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    reach = np.zeros(sites)
+    sites, reach = len(gain), np.zeros(len(gain))
     for edge in range(len(costs)):
         reach[first[edge]] += costs[edge]
         reach[second[edge]] += costs[edge]
-    return reach
-
-
-@njit(nogil=True)
-def _absorb_settled(
-    gain: np.ndarray,
-    labels: np.ndarray,
-    is_open: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    costs: np.ndarray,
-) -> np.ndarray:
-    """Add each settled site's pull to its open neighbours. Returns the edges between open ones."""
-    kept, count = np.empty(len(costs), np.int64), 0
+    labels, numbers, count = np.empty(sites, np.bool_), np.empty(sites, np.int32), 0
+    undecided, gains = np.empty(sites, np.int64), np.empty(sites)
+    for p in range(sites):
+        labels[p], numbers[p] = gain[p] > 0, -1
+        if abs(gain[p]) <= reach[p]:
+            numbers[p], undecided[count], gains[count] = count, p, gain[p]
+            count += 1
+    ends, kept, used = np.empty((2, len(costs)), np.int32), np.empty(len(costs)), 0
     for edge in range(len(costs)):
         p, q, cost = first[edge], second[edge], costs[edge]
-        if is_open[p] and is_open[q]:
-            kept[count] = edge
-            count += 1
-        elif is_open[p]:
-            gain[p] += cost if labels[q] else -cost
-        elif is_open[q]:
-            gain[q] += cost if labels[p] else -cost
-    return kept[:count]
+        if numbers[p] >= 0 and numbers[q] >= 0:
+            ends[0, used], ends[1, used], kept[used] = numbers[p], numbers[q], cost
+            used += cost > 0
+        elif numbers[p] >= 0:
+            gains[numbers[p]] += cost if labels[q] else -cost
+        elif numbers[q] >= 0:
+            gains[numbers[q]] += cost if labels[p] else -cost
+    return labels, undecided[:count], gains[:count], ends[0, :used], ends[1, :used], kept[:used]
 
 
 def best_binary(

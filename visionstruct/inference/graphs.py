@@ -34,12 +34,21 @@ def grid_edges(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
         raise OptionError(f"neighbours must be 4 or 8; got {neighbours!r}")
     if len(shape) != 2 or min(shape) < 1:
         raise OptionError(f"a grid's shape must be (rows, columns), both positive; got {shape}")
-    rows, columns = shape
-    nodes, parts = np.arange(rows * columns).reshape(rows, columns), []
-    for down, across in GRID_STEPS[: neighbours // 2]:
-        first = nodes[: rows - down, max(-across, 0) : columns - max(across, 0)].ravel()
-        parts.append(np.column_stack([first, first + down * columns + across]))
-    return np.concatenate(parts)
+    return np.ascontiguousarray(grid_ends(int(shape[0]), int(shape[1]), neighbours // 2).T, int)
+
+
+@njit(nogil=True)
+def grid_ends(rows: int, columns: int, directions: int) -> np.ndarray:
+    """The same as (2, edges), in the first `directions` of `GRID_STEPS`."""
+    count = 2 * rows * columns - rows - columns + (directions - 2) * (rows - 1) * (columns - 1)
+    ends, edge = np.empty((2, count), np.int32), 0
+    for direction in range(directions):
+        down, across = GRID_STEPS[direction]
+        for y in range(rows - down):
+            for p in range(y * columns + max(-across, 0), (y + 1) * columns - max(across, 0)):
+                ends[0, edge], ends[1, edge] = p, p + down * columns + across
+                edge += 1
+    return ends
 
 
 class Adjacency(NamedTuple):

@@ -1,6 +1,7 @@
 """For the formats in which one file names many images."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from visionstruct.datasets.files.names import NameIndex
 from visionstruct.datasets.files.tree import File, split_mentioned, split_of
@@ -11,11 +12,19 @@ from visionstruct.errors import DataError
 class NamedImages:
     def __init__(self, images: Sequence[File]) -> None:
         self._images = images
-        self._index = NameIndex((image.name, image.path) for image in images)
-        self._numbered: dict[int, list[File]] = {}
-        for image in images:
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        """Late, since most of the formats that are tried find no file of theirs."""
+        return NameIndex((image.name, image.path) for image in self._images)
+
+    @cached_property
+    def _numbered(self) -> dict[int, list[File]]:
+        numbered: dict[int, list[File]] = {}
+        for image in self._images:
             if image.stem.isdecimal():
-                self._numbered.setdefault(int(image.stem), []).append(image)
+                numbered.setdefault(int(image.stem), []).append(image)
+        return numbered
 
     def fitting(self, name: str) -> list[File]:
         found = [self._images[place] for place in self._index.find(name)[0]]
