@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from visionstruct.cli.commands import ModelOptions
+from visionstruct.cli.commands import ModelOptions, PredictOptions
 from visionstruct.cli.flags import flags_of, placeholder, spelling
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.options import Option, declared
@@ -34,6 +34,7 @@ def table(groups: dict[str, list[type]], listed: Collection[str] = ()) -> str:
 def page() -> str:
     for_predict = ", ".join(f"`{spelling(name)}`" for name in declared(ImageOptions))
     for_both = [name for task in TASKS.values() for name in declared(task.evaluate_flags)]
+    for_both += list(declared(ModelOptions))
     sections = [
         "## Reading data",
         f"[data.md](data.md) explains these. Of them, `predict` takes {for_predict}.",
@@ -43,7 +44,10 @@ def page() -> str:
         "## predict and evaluate",
         table({name: [ModelOptions, task.evaluate_flags] for name, task in TASKS.items()}),
         "## predict",
-        table({name: [task.predict_flags] for name, task in TASKS.items()}, listed=for_both),
+        table(
+            {name: [PredictOptions, task.predict_flags] for name, task in TASKS.items()},
+            listed=for_both,
+        ),
     ]
     head = PAGE.read_text("utf-8").partition(MARK)[0]
     return head + MARK + "\n" + "\n\n".join(sections) + "\n"

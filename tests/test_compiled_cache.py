@@ -10,6 +10,8 @@ import pytest
 
 import visionstruct
 
+pytestmark = pytest.mark.slow
+
 HEAD = "from visionstruct.persistence.compiled_cache import njit\n"
 MODULES = {
     "numbers": "STEP = 1\n",

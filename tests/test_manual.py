@@ -54,6 +54,7 @@ def test_python_examples_run_and_their_assertions_hold(page, tmp_path, monkeypat
 
 
 @pages_with("console")
+@pytest.mark.slow
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for line in "".join(blocks(page, "console")).splitlines():

@@ -11,6 +11,8 @@ from visionstruct.classify.abstention import calibrated
 from visionstruct.errors import ModelError, OptionError
 from visionstruct.learning.probabilities import Softmax
 
+pytestmark = pytest.mark.slow
+
 
 def bars(count, seed):
     """Upright or lying. A third of the images have no bar, so that their class is a toss."""

@@ -32,6 +32,7 @@ def metrics(folder):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_from_a_folder_to_a_model_predictions_and_a_report(task, command, folders, tmp_path):
     data, model = folders[task], tmp_path / "new" / "model"
     inspected = command(task, "inspect", data, "--out", tmp_path)

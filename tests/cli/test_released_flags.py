@@ -8,6 +8,8 @@ from tiny_data import TASKS
 
 from visionstruct import load
 
+pytestmark = pytest.mark.slow
+
 SHARED = (
     "--features classic --weights facebook/dinov2-small --tol 0.05 --seed 1 --jobs 1 "
     "--max-time 600 --resume --exif apply --skip-bad --split train"

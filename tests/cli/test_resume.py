@@ -7,6 +7,8 @@ import pytest
 
 from visionstruct import load
 
+pytestmark = pytest.mark.slow
+
 FIRST_STEP = "a miss costing 1, choosing the loss"
 
 

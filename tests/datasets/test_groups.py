@@ -128,6 +128,7 @@ def test_given_groups_stay_on_one_side_of_the_search_for_C(task, monkeypatch):
     ("name", "options"),
     [("p{k}_jpg.rf.{copy:032x}.png", []), ("p{k}-{copy}.png", ["--group", r"p\d+"])],
 )
+@pytest.mark.slow
 def test_labels_that_mean_nothing_do_not_score_on_a_holdout(tmp_path, command, name, options):
     for k in range(30):
         (folder := tmp_path / "data" / "ab"[k % 2]).mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,8 @@ from visionstruct.datasets.predictions.detections import read_detections
 
 from .builders import load
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "task", "counts"),

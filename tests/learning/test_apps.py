@@ -53,6 +53,7 @@ def test_defaults_choose_C_and_learn(task):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_option_trains_and_survives_the_model_file(task, options, floor, tmp_path):
     model = trained(task, **options)
     assert quality(model) > floor
@@ -63,6 +64,7 @@ def test_each_option_trains_and_survives_the_model_file(task, options, floor, tm
 
 
 @EACH_TASK
+@pytest.mark.slow
 def test_a_linear_joint_kernel_gives_the_explicit_models_scores(task):
     options = {"histograms": True, "tol": 1e-6, "mirror": False, "solver": "n-slack", "C": 100.0}
     options |= {"C": 1e4, "loss": "hamming"} if task == "segment" else {}
@@ -99,6 +101,7 @@ def test_a_kernel_map_with_every_point_is_the_kernel():
 
 
 @EACH_TASK
+@pytest.mark.slow
 def test_the_model_is_the_same_for_any_number_of_jobs(task, tmp_path, monkeypatch):
     results = []
     for jobs in (1, 2):

@@ -19,6 +19,7 @@ from visionstruct.persistence import archive
 RELEASED = Path(__file__).parents[1] / "models"
 
 
+@pytest.mark.slow
 def test_kernel_models_predict_the_same_in_a_new_process(tmp_path, monkeypatch):
     script = "import sys, numpy, visionstruct, tiny_data\n"
     expected = {}

@@ -180,6 +180,7 @@ def test_a_refit_from_strokes_takes_fewer_steps_to_as_good_a_model(monkeypatch):
     assert scores[1] > max(scores[0] - 0.02, 0.8)
 
 
+@pytest.mark.slow
 def test_a_region_that_a_mask_lacks_is_marked_among_the_doubts():
     images, masks = cells()
     wrong = masks[0] * (np.arange(96) >= 32)

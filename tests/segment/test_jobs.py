@@ -47,7 +47,7 @@ def test_a_larger_image_is_predicted_in_tiles_without_seams(tracer):
 
 
 def test_confidence_is_the_share_of_pixels_that_are_right(tracer):
-    images, masks = cracks(3, 20)
+    images, masks = cracks(3, 100)  # few pixels are unsure, and neighbours err together
     confidence = np.array(tracer.predict_confidence(images))
     right = np.array(tracer.predict(images)) == masks
     for low, high in [(0, 0.8), (0.8, 0.97), (0.97, 1)]:

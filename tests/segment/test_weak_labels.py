@@ -137,6 +137,7 @@ def test_what_boxes_fix_reaches_their_sides_and_leaves_the_rest_hidden():
 @pytest.mark.parametrize(
     "options", [{"classes": "all"}, {"pairwise": "any"}, {"kernel": "intersection", "grid": 24}]
 )
+@pytest.mark.slow
 def test_boxes_go_with_the_other_options(options):
     images, masks = cells()
     model = estimator("segment", **{"from_boxes": True, "grid": "auto", **options})

@@ -5,6 +5,7 @@ import socket
 import time
 
 import pytest
+import tifffile
 from frozen_models import FOLDER
 from PIL import Image
 from tiny_data import examples
@@ -67,8 +68,9 @@ def test_a_full_queue_is_a_503_and_another_host_needs_a_token(start, command, mo
     assert server.request("/predict", b"x")[0] == 422
 
 
-def test_counts_are_in_the_given_unit_without_objects(start, tmp_path):
-    Image.fromarray(examples("segment", 1)[0][0]).save(file := tmp_path / "a.png")
-    server = start("segment", "serve", FOLDER / "segment-2.model", "--pixel-size", "0.5")
+def test_counts_are_in_the_files_unit_without_objects(start, tmp_path):
+    calibration = {"imagej": True, "resolution": (2, 2), "metadata": {"unit": "um"}}
+    tifffile.imwrite(file := tmp_path / "a.tif", examples("segment", 1)[0][0], **calibration)
+    server = start("segment", "serve", FOLDER / "segment-2.model")
     (row,) = json.loads(server.request("/predict", file.read_bytes())[1])["counts"]
     assert row["area"] == pytest.approx(row["share"] * 64 * 48 / 4, rel=0.01) != 0

@@ -127,6 +127,7 @@ def test_the_number_of_jobs_does_not_change_the_model(solver):
 
 
 @pytest.mark.parametrize("slack", ["linear", "squared"])
+@pytest.mark.slow
 def test_a_start_from_a_sample_reaches_the_same_optimum_with_any_jobs(slack):
     case = grid_case(count=100)
     one, two = (

@@ -99,7 +99,7 @@ def epochs(
         left = _epoch(X, steps, losses, caps, dual, margin, seeds[count])
         share = 1 / (1 + MEMORY * count)
         for k in range(len(mean)):
-            for d in range(mean.shape[1]):
+            for d in range(X.shape[1]):
                 mean[k, d] += share * (dual.W[k, d] - mean[k, d])
         if left <= tolerance:
             break
