@@ -74,7 +74,12 @@ def order_rows(task: str, root: Path, draws: int) -> Iterator[tuple[object, ...]
     random, ours = np.mean([curves(task, root, seed) for seed in range(draws)], axis=0)
     needed = np.interp(random[-1], np.maximum.accumulate(ours), sizes, right=np.nan)
     shown = (", ".join(map("{:.3f}".format, curve)) for curve in (random, ours))
-    yield task, ", ".join(map(str, sizes)), *shown, f"{needed:.0f} against {sizes[-1]}"
+    yield (
+        task,
+        ", ".join(map(str, sizes)),
+        *shown,
+        "not reached" if np.isnan(needed) else f"{needed:.0f}",
+    )
 
 
 def warm_row(task: str, root: Path) -> tuple[object, ...]:
@@ -97,7 +102,7 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=3)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    header = "App", "Labelled images", "Random order", "Ours", "Images for the same score"
+    header = "App", "Labelled images", "Random order", "Ours", "Images for its last score"
     rows = (row for task in given.only for row in order_rows(task, given.data, given.draws))
     print_table(header, rows if given.draws else ())
     print_table(("App", "Afresh", "Warm"), (warm_row(task, given.data) for task in given.only))

@@ -90,7 +90,7 @@ def targets_for(X: np.ndarray, y: np.ndarray, C: float) -> list[float]:
 
 
 def crammer_singer() -> Iterator[Row]:
-    for name, (X, y), goal in (("big", big(), "5×"), ("digits", digits(), "2×")):
+    for name, (X, y), goal in (("big", big(), "4×"), ("digits", digits(), "4×")):
         for c in (0.1, 10):
             targets = targets_for(X, y, c * len(y))
             for share, target, theirs in zip(
@@ -114,7 +114,7 @@ def one_slack(peers: dict[str, Path | None]) -> Iterator[Row]:
         time_to(CrammerSingerSVM(C, solver="one-slack", tol=0.9 * share), X, y, target)
         for share, target in zip(SHARES, targets, strict=True)
     ]
-    for name, goal in (("pystruct", "5×"), ("dlib", "2×")):
+    for name, goal in (("pystruct", "5×"), ("dlib", "8×")):
         works = [f"One-slack, digits, c = 10, to {share:.1%}" for share in SHARES]
         if (python := peers[name]) is None:
             yield from (missing(work, name, goal) for work in works)
@@ -129,7 +129,7 @@ def one_slack(peers: dict[str, Path | None]) -> Iterator[Row]:
 def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
     work, C = "Segmentation, `horses`, C = 1000, to 1%", 1000
     if pystruct is None:
-        yield missing(work, "pystruct", "3×")
+        yield missing(work, "pystruct", "10×")
         return
     samples = open_data("segment", data / "horses").for_training().samples
     with patch.object(
@@ -137,7 +137,7 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
     ) as spy:
         model = Segmenter(C=C, grid=64, loss="hamming", mirror=False)
         model.fit([sample.image for sample in samples], [sample.mask for sample in samples])
-    problem, stored, sites = spy.call_args.args[:3]
+    problem, stored, sites = spy.call_args_list[0].args[:3]
     inputs = [np.array(x) for x in stored]
     optimum = StructuredSVM(problem, C, tol=2e-4).fit(inputs, sites)
     target = 1.01 * optimum.certificate_.dual
@@ -152,4 +152,4 @@ def segmentation(data: Path, pystruct: Path | None) -> Iterator[Row]:
         np.savez(folder / "problem.npz", used=used, steps=GRID_STEPS, **shared)
         (theirs,) = peer_times(pystruct, "pystruct_grid.py", folder)
     ours = time_to(StructuredSVM(problem, C, tol=0.009), inputs, sites, target)
-    yield compared(work, "pystruct", ours, theirs, "3×")
+    yield compared(work, "pystruct", ours, theirs, "10×")

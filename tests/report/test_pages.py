@@ -382,11 +382,11 @@ def test_plus_keeps_the_clicked_point_still(visit, crowded):
         box = page.locator("#enlarged .picture").bounding_box()
         return [(x - box["x"]) / box["width"], (y - box["y"]) / box["height"]]
 
-    before = under_pointer()
+    before, width = under_pointer(), page.locator("#enlarged .picture").bounding_box()["width"]
     page.mouse.click(x, y)
     page.keyboard.press("+")
     page.keyboard.press("+")
-    assert page.inner_text("#scale").startswith("800%")
+    assert page.locator("#enlarged .picture").bounding_box()["width"] > 7.9 * width
     assert under_pointer() == pytest.approx(before, abs=0.002)
 
 
