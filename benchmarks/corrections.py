@@ -114,13 +114,21 @@ def seed_merged(strokes: np.ndarray, true: np.ndarray, found: np.ndarray) -> Non
             strokes[dab] = np.where(ndimage.binary_erosion(true == number)[dab], 1, strokes[dab])
 
 
-def object_rows(data: Path, features: str) -> Iterator[tuple[object, ...]]:
+def in_our_order(model: Segmenter, samples: list[Sample]) -> list[Sample]:
+    """Two at random, and the others as `label_order` gives them, in three steps."""
+    for known in 2, 4, 7:
+        model.fit([one.image for one in samples[:known]], strokes_of(samples[:known]))
+        rest = samples[known:]
+        samples[known:] = [rest[n] for n in model.label_order([one.image for one in rest])]
+    return samples
+
+
+def object_rows(data: Path, features: str, ordered: bool) -> Iterator[tuple[object, ...]]:
     """The user corrects the ten painted images, and the test images get no dab."""
     training, test = splits(data)
-    images, model = (
-        [one.image for one in training[:PAINTED]],
-        Segmenter(strokes=True, features=features, tol=0.05),
-    )
+    model = Segmenter(strokes=True, features=features, tol=0.05)
+    training = in_our_order(model, training[: 5 * PAINTED]) if ordered else training
+    images = [one.image for one in training[:PAINTED]]
     painted = [one.astype(np.int16) - 1 for one in strokes_of(training[:PAINTED])]
     for rounds in range(3):
         model.fit(images, [one + 1 for one in painted])
@@ -140,9 +148,10 @@ def main() -> None:
     parser.add_argument("--features", default="classic")
     parser.add_argument("--tune", type=int, help="choose the settings on so many training images")
     parser.add_argument("--objects", action="store_true", help="dab the painted images instead")
+    parser.add_argument("--ordered", action="store_true", help="and choose them by label_order")
     given = parser.parse_args()
     if given.objects:
-        found = object_rows(given.data / "nuclei", given.features)
+        found = object_rows(given.data / "nuclei", given.features, given.ordered)
         return print_table(("Data", "Rounds of dabs", "Object F1"), found)
     found = (row for name in given.only for row in rows(given.data / name, given))
     print_table(("Data", "Method", "No dab", "1", "3", "5"), found)

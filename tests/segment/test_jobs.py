@@ -188,3 +188,14 @@ def test_flags_that_do_not_go_with_the_model(command, folders, tmp_path):
     ]:
         result = command(*evaluate, *flags)
         assert (result.status, message in result.err) == (2, True)
+
+
+def test_a_figure_that_is_nowhere_likelier_than_not_is_still_found():
+    """One bright square in four is the figure, so finding them all gives an IoU of a quarter."""
+    random, images, masks = np.random.default_rng(0), [], []
+    for _ in range(12):
+        bright = np.kron(random.random((8, 8)) < 0.3, np.ones((6, 6), bool))
+        masks.append(bright & np.kron(random.random((8, 8)) < 0.25, np.ones((6, 6), bool)))
+        images.append(np.uint8(60 + 120 * bright + random.normal(0, 5, bright.shape)))
+    model = Segmenter(grid="full", jobs=1).fit(images[:8], masks[:8])
+    assert model.score(images[8:], masks[8:]) > 0.13

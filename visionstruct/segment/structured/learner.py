@@ -16,6 +16,7 @@ from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import MIN_HELD_OUT, Tuner
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
+from visionstruct.problems.grid import VOID_SITE
 from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
@@ -36,6 +37,8 @@ NAME = "the segmenter"
 FITTED_SIDE, FITTED_SITES = 96, 600_000
 JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000
 TRIAL_SHARE = 0.3
+STEADY_IMAGES = 10  # held out; on fewer, one image decides between two ratios
+ERASED = 0.8  # of the IoU of the logits alone
 NEGLIGIBLE = 0.002  # of the rarest class's sites
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
@@ -61,6 +64,7 @@ class MaskLearner:
         self.shares = class_shares(patches)
         self.class_weight = 1 if pipeline.class_weight is None else pipeline.class_weight
         self.start = None if patches.classes == 2 else self.blank.trusting_weights()
+        self.ground_share = 1.0  # of its sites, that the fit sees
         self._exact_kernel = options.kernel != "linear" and not options.kernel_map
         self._judged: dict[frozenset[int], _Judged] = {}
 
@@ -88,7 +92,8 @@ class MaskLearner:
     def _climb(self, examples: Images) -> None:
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
-            kept = held = list(examples)
+            kept = list(examples)
+        held = held if len(held) >= STEADY_IMAGES else list(examples)
         best, chosen, misses = -1.0, (self.class_weight, self.start), 0
         for class_weight in RATIOS:
             self.class_weight = class_weight
@@ -104,6 +109,20 @@ class MaskLearner:
             elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
                 break
         self.class_weight, self.start = chosen
+        asked = self._exact_kernel or self.options.higher_order or self.options.pairwise == "any"
+        if self.pipeline.network and not (asked or self.pipeline.complete or self.tuner.stopped):
+            self._check_smoothing(held, best)
+
+    def _check_smoothing(self, held: Images, reached: float) -> None:
+        """A ratio moves only the margin, so where the figure is never likelier than not, the hinge
+        erases it. Leaving out most of the ground mends that, but breaks the pairwise terms."""
+        patches = self._judged_on(held)[0]
+        odds = [self.patches.logits(patch).log_odds[0] for patch in patches]
+        alone = {r: self._score(patches, [1 * (own > -np.log(r)) for own in odds]) for r in RATIOS}
+        if reached < ERASED * max(alone.values()):
+            self.tuner.workspace.progress.note("held-out images do better with no pairwise terms")
+            self.blank, self.start = replace(self.blank, pairwise="none"), None
+            self.class_weight, self.ground_share = 1, 1 / max(alone, key=alone.__getitem__)
 
     @contextmanager
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
@@ -114,8 +133,12 @@ class MaskLearner:
             budget *= TRIAL_SHARE
         patches, inputs = self._inputs(examples, FITTED_SIDE, budget)
         sites = [patch.truth.sites for patch in patches]
+        weights = weights_of(patches)
+        if self.ground_share < 1:
+            sites, kept = _thinned(sites, self.ground_share, self.patches.seed)
+            weights = weights * kept
         opened = self._with_kernel if self._exact_kernel else self._linear
-        with opened(inputs, sites, weights_of(patches)) as (run, predictor):
+        with opened(inputs, sites, weights) as (run, predictor):
             variant = self._variant if self.pipeline.class_weight is None else ""
             usual_C, largest_C = self.pipeline.usual_C, self.pipeline.largest_C
             transferable = not self._exact_kernel
@@ -143,7 +166,7 @@ class MaskLearner:
 
     def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
         """The same fit with unary terms alone, which shows what the others add."""
-        if self.options.pairwise == "none" or self._exact_kernel or self.tuner.should_stop():
+        if self.blank.pairwise == "none" or self._exact_kernel or self.tuner.should_stop():
             return None
         plain = copy(self)
         plain.blank = replace(self.blank, pairwise="none")
@@ -161,7 +184,7 @@ class MaskLearner:
     @property
     def _variant(self) -> str:
         if self.patches.classes == 2:
-            return f"a miss costing {self.class_weight:g}"
+            return f"a miss costing {self.class_weight / self.ground_share:g}"
         return f"class costs as rarity^{self.class_weight:g}"
 
     def _score(self, patches: Sequence[Example[Patch]], found: Sequence[np.ndarray]) -> float:
@@ -230,6 +253,16 @@ class MaskLearner:
         # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
         with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
             yield partial(solve, training_set), predictor
+
+
+def _thinned(sites: list[Sites], share: float, seed: int) -> tuple[list[Sites], np.ndarray]:
+    """With only that share of the ground; and the share of its sites that each one keeps."""
+    random, thinned, kept = np.random.default_rng(seed), [], []
+    for own in sites:
+        dropped = (own.labels == 0) & (random.random(own.shape) > share)
+        thinned.append(replace(own, labels=np.where(dropped, VOID_SITE, own.labels)))
+        kept.append(1 - dropped.sum() / max(np.sum(own.labels >= 0), 1))
+    return thinned, np.array(kept)
 
 
 def _labels_of(sites: list[Sites]) -> list[np.ndarray]:
