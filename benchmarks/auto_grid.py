@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from strokes import simulated_strokes
 from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.errors import NothingLearned
 from visionstruct.metrics.segmentation import pooled_iou
 
 IMAGES = 12  # to train on, and as many to test on
@@ -75,12 +77,15 @@ def row(name: str, root: Path, strokes: bool) -> list[str]:
     drawn = [simulated_strokes(mask.astype(int), n) for n, mask in enumerate(masks)]
     cells, scores = [], {}
     for grid in "auto", *GRIDS:
-        described = "full resolution" if grid == "full" else f"{grid} sites along the longer side"
+        described = {"auto": "nothing learned", "full": "full resolution"}.get(grid)
+        described = described or f"{grid} sites along the longer side"
         if described not in scores:
             model = Segmenter(grid=grid, strokes=strokes, jobs=1)
-            model.fit(images, drawn if strokes else masks)
-            described = model._model.predictor.resolution.describe()
-            scores[described] = model.score(new, truths)
+            scores[described] = 0.0
+            with suppress(NothingLearned):
+                model.fit(images, drawn if strokes else masks)
+                described = model._model.predictor.resolution.describe()
+                scores[described] = model.score(new, truths)
         cells += [described] * (grid == "auto") + [f"{scores[described]:.3f}"]
     forest = Forest(images, [one.astype(int) - strokes for one in (drawn if strokes else masks)], 1)
     rival = pooled_iou(truths, map(forest, new))

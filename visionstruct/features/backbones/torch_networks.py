@@ -146,7 +146,7 @@ def _from_timm(
     model = timm.create_model(config["architecture"], **settings)
     patched = hasattr(model, "dynamic_img_size")
     if patched:
-        model = timm.create_model(config["architecture"], **settings, dynamic_img_size=True)
+        model = timm.create_model(config["architecture"], **settings | {"dynamic_img_size": True})
     model.load_state_dict(state)
     last = {"indices": 1, "norm": True} if patched else {}
 

@@ -10,7 +10,7 @@ export class PanZoom {
     return this.scale > 1.001 * this.fitted;
   }
 
-  // With `confined`, the image then never leaves a gap that it could fill.
+  // With `confined`, the image then always covers the place where it was fitted.
   fit(size, frame, confined = false) {
     const fitted = Math.min(frame[0] / size[0], frame[1] / size[1], confined ? Infinity : this.most);
     const [x, y] = [0, 1].map((axis) => (frame[axis] - fitted * size[axis]) / 2);
@@ -22,14 +22,17 @@ export class PanZoom {
   zoom(factor, x = this.frame[0] / 2, y = this.frame[1] / 2) {
     const least = this.confined ? this.fitted : this.fitted / 2;
     const by = Math.max(Math.min(this.scale * factor, this.most), least) / this.scale;
+    const beside = this.at(x, y).some((place, axis) => place < 0 || place > this.size[axis]);
     this.scale *= by;
-    this.pan((x - this.x) * (1 - by), (y - this.y) * (1 - by));
+    this.pan((x - this.x) * (1 - by), (y - this.y) * (1 - by), beside);
   }
 
-  pan(across, down) {
+  // With `flush`, a confined image also closes any gap that it can.
+  pan(across, down, flush = false) {
     [this.x, this.y] = [this.x + across, this.y + down].map((start, axis) => {
       const spare = this.frame[axis] - this.scale * this.size[axis];
-      return !this.confined ? start : spare > 0 ? spare / 2 : Math.min(Math.max(start, spare), 0);
+      const margin = Math.max(flush ? spare : this.frame[axis] - this.fitted * this.size[axis], 0) / 2;
+      return this.confined ? Math.min(Math.max(start, spare - margin), margin) : start;
     });
     this.moved = true;
     this.changed();
