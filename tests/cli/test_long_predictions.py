@@ -5,22 +5,13 @@ import csv
 import numpy as np
 import pytest
 from PIL import Image
-from tiny_data import TASKS, examples, fitted
+from tiny_data import TASKS, examples
 
 from visionstruct.datasets.images.video import read_frames
 from visionstruct.learning import fitted as fitted_module
 from visionstruct.ssvm.workers import Workers
 
 TABLES = {"classify": "predictions", "segment": "counts", "localize": "counts"}
-
-
-@pytest.fixture
-def model(tmp_path):
-    def saved(task):
-        fitted(task).save(tmp_path / "model")
-        return tmp_path / "model"
-
-    return saved
 
 
 @pytest.fixture

@@ -22,15 +22,6 @@ from visionstruct.localize.detector import Detector
 from visionstruct.persistence.files import atomic_write
 
 
-@pytest.fixture
-def model(tmp_path):
-    def saved(task):
-        fitted(task).save(tmp_path / "model")
-        return tmp_path / "model"
-
-    return saved
-
-
 def copied(folders, task, tmp_path):
     return shutil.copytree(folders[task] / "test", tmp_path / "data")
 

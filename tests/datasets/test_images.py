@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 import pytest
+from found_images import find_images
 from PIL import Image, ImageOps
 
-from visionstruct.datasets.images.finding import find_images
 from visionstruct.datasets.images.source import as_image, open_image
 from visionstruct.errors import DataError
 

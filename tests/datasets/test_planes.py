@@ -4,9 +4,9 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from found_images import find_images
 from PIL import Image, features
 
-from visionstruct.datasets.images.finding import find_images
 from visionstruct.datasets.images.rasters import read_raster
 from visionstruct.datasets.images.source import as_image, open_image
 from visionstruct.datasets.masks.values import read_values

@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
+from found_images import find_images
 
 from visionstruct.datasets.files.outputs import LEDGER
-from visionstruct.datasets.images.finding import find_images
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections

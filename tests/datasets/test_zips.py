@@ -5,10 +5,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from found_images import find_images
 
 import visionstruct
 from visionstruct.datasets.files import zips
-from visionstruct.datasets.images.finding import find_images
 from visionstruct.errors import DataError
 
 from .builders import load, names, photos, put

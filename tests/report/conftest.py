@@ -106,3 +106,71 @@ def localized(tmp_path_factory, images, training):
     out = tmp_path_factory.mktemp("localize")
     metrics = write_localization_report(out, dataset, found, context, lambda *_: np.eye(3) - 0.5)
     return SimpleNamespace(out=out, dataset=dataset, predictions=found, metrics=metrics)
+
+
+@pytest.fixture(scope="module")
+def tab(require):
+    chromium = require(program="chromium")
+    with require("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
+        browser.close()
+
+
+@pytest.fixture
+def visit(tab):
+    """Open a page on a phone's screen. Any console message, error or request fails the test,
+    but for the full-size pictures beside the page."""
+    events, opened = [], []
+    listeners = {
+        "console": lambda message: events.append(message.text),
+        "pageerror": lambda error: events.append(str(error)),
+        "request": lambda request: "-pictures/" in request.url or events.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_page(path):
+        opened.append(path.as_uri())
+        tab.goto("about:blank")
+        tab.set_viewport_size({"width": 360, "height": 740})  # a test may have widened it
+        tab.goto(path.as_uri())
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+        assert tab.evaluate("document.scripts.length") == 1
+        decode = "Promise.all([...document.images].map(i => (i.loading = 'eager', i.decode())))"
+        tab.evaluate(decode)
+        return tab
+
+    yield open_page
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert set(events) == set(opened)
+
+
+@pytest.fixture
+def shown(tab, names):
+    """The cards on the page, as indices of the images."""
+    return lambda: list(map(names.files.index, tab.locator("#cards .name").all_text_contents()))
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """In the first image, twelve small cats adjoin and a dog is missed; in the second, two dogs."""
+    cats = np.array([[300 + 30 * n, 400, 330 + 30 * n, 430] for n in range(12)])
+    dogs = np.array([[10, 10, 200, 200], [500, 10, 700, 200]])
+    truths = [
+        Objects(np.vstack([cats, dogs[:1]]), ("cat",) * 12 + ("dog",), np.zeros(13, bool)),
+        Objects(dogs, ("dog", "dog"), np.zeros(2, bool)),
+    ]
+    boxes = np.vstack([cats[:9], cats[:3] + 200])
+    scores = np.array([0.9] * 8 + [0.549, 0.54, 0.3, 0.2])
+    found = [
+        Detections(boxes, ("cat",) * 12, scores),
+        Detections(np.zeros((0, 4)), (), np.zeros(0)),
+    ]
+    images = [ImageSource(f"{n}.png", np.zeros((900, 1200), np.uint8), (1200, 900)) for n in "ab"]
+    samples = tuple(Sample(i, objects=truth) for i, truth in zip(images, truths, strict=True))
+    dataset = Dataset("localize", "pets", "VOC", None, samples, ("cat", "dog"))
+    out = tmp_path_factory.mktemp("crowded")
+    write_localization_report(out, dataset, found, ReportContext(None, {}, "", model="my pets"))
+    return out / "report.html"

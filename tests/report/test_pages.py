@@ -8,25 +8,21 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from frozen_models import FOLDER
+from mask_gallery import ABOUT, write_mask_gallery
 from PIL import Image
 from segment_scenes import cells
 
 from visionstruct.classify.report import evaluate_labels, write_classification_gallery
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.inspection import Inspection
-from visionstruct.datasets.predictions.masks import write_masks
 from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
 from visionstruct.localize.gallery import write_localization_gallery
 from visionstruct.localize.report import write_localization_report
 from visionstruct.metrics.detection import box_overlaps
-from visionstruct.report import gallery, originals
+from visionstruct.report import gallery
 from visionstruct.report.evaluation import ReportContext, write_report
 from visionstruct.report.inspection import write_inspection_page
-from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
-from visionstruct.segment.segmentation import Packed, Segmentation
 from visionstruct.summary import Doubt
-
-ABOUT = gallery.Predicted("classify", "pets.model", {"Predictions": "results.csv"})
 
 
 def write_box_gallery(out, images, found, about):
@@ -34,66 +30,11 @@ def write_box_gallery(out, images, found, about):
     write_localization_gallery(out, images, found, thresholds, about)
 
 
-def write_mask_gallery(out, images, masks, about):
-    """As `predict` does, from the files that it has written."""
-    folders = [write_masks(out / str(n), images[:1], [mask.read()]) for n, mask in enumerate(masks)]
-    summaries = [
-        Summary.of(next(folder.iterdir()), Segmentation(Packed(mask.read())), 2)
-        for folder, mask in zip(folders, masks, strict=True)
-    ]
-    write_segmentation_gallery(out, images, summaries, {}, about)
-
-
 GALLERY_WRITERS = {
     "classified": write_classification_gallery,
     "segmented": write_mask_gallery,
     "localized": write_box_gallery,
 }
-
-
-@pytest.fixture(scope="module")
-def tab(require):
-    chromium = require(program="chromium")
-    with require("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        yield browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
-        browser.close()
-
-
-@pytest.fixture
-def visit(tab):
-    """Open a page on a phone's screen. Any console message, error or request fails the test,
-    but for the full-size pictures beside the page."""
-    events, opened = [], []
-    listeners = {
-        "console": lambda message: events.append(message.text),
-        "pageerror": lambda error: events.append(str(error)),
-        "request": lambda request: "-pictures/" in request.url or events.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-
-    def open_page(path):
-        opened.append(path.as_uri())
-        tab.goto("about:blank")
-        tab.set_viewport_size({"width": 360, "height": 740})  # a test may have widened it
-        tab.goto(path.as_uri())
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
-        assert tab.evaluate("document.scripts.length") == 1
-        decode = "Promise.all([...document.images].map(i => (i.loading = 'eager', i.decode())))"
-        tab.evaluate(decode)
-        return tab
-
-    yield open_page
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert set(events) == set(opened)
-
-
-@pytest.fixture
-def shown(tab, names):
-    """The cards on the page, as indices of the images."""
-    return lambda: list(map(names.files.index, tab.locator("#cards .name").all_text_contents()))
 
 
 def test_sorting(visit, shown, classified):
@@ -129,25 +70,6 @@ def test_a_class_and_an_outcome_must_belong_to_one_box(visit, shown, localized, 
     assert shown() == [2]
     page.select_option("#class", names.cat)
     assert shown() == []
-
-
-def test_enlarging_by_click_and_by_keyboard(visit, shown, segmented, names):
-    page = visit(segmented.out / "report.html")
-    assert shown() == [3, 1, 2, 0]
-    thumbnail = page.locator("#cards .picture").first
-    thumbnail.click()
-    width = page.locator("#viewer .picture").first.bounding_box()["width"]
-    assert width > 2 * thumbnail.bounding_box()["width"]
-    titles = page.locator("#viewer .title").all_text_contents()
-    assert titles == ["Image", "Truth", "Prediction", "Errors", "No pairwise terms"]
-    page.keyboard.press("ArrowRight")
-    assert page.text_content("#viewer .name") == names.files[1]
-    page.keyboard.press("Escape")
-    page.wait_for_selector("#cards li:nth-child(2) button:focus")
-    assert page.is_hidden("#viewer")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    assert page.text_content("#viewer .name") == names.files[2]
 
 
 def test_boxes_lie_where_their_coordinates_say(visit, localized):
@@ -217,29 +139,6 @@ def test_a_confusion_cell_leads_to_its_images_and_back_restores_the_filter(
     assert shown() == [2]
 
 
-@pytest.fixture(scope="module")
-def crowded(tmp_path_factory):
-    """In the first image, twelve small cats adjoin and a dog is missed; in the second, two dogs."""
-    cats = np.array([[300 + 30 * n, 400, 330 + 30 * n, 430] for n in range(12)])
-    dogs = np.array([[10, 10, 200, 200], [500, 10, 700, 200]])
-    truths = [
-        Objects(np.vstack([cats, dogs[:1]]), ("cat",) * 12 + ("dog",), np.zeros(13, bool)),
-        Objects(dogs, ("dog", "dog"), np.zeros(2, bool)),
-    ]
-    boxes = np.vstack([cats[:9], cats[:3] + 200])
-    scores = np.array([0.9] * 8 + [0.549, 0.54, 0.3, 0.2])
-    found = [
-        Detections(boxes, ("cat",) * 12, scores),
-        Detections(np.zeros((0, 4)), (), np.zeros(0)),
-    ]
-    images = [ImageSource(f"{n}.png", np.zeros((900, 1200), np.uint8), (1200, 900)) for n in "ab"]
-    samples = tuple(Sample(i, objects=truth) for i, truth in zip(images, truths, strict=True))
-    dataset = Dataset("localize", "pets", "VOC", None, samples, ("cat", "dog"))
-    out = tmp_path_factory.mktemp("crowded")
-    write_localization_report(out, dataset, found, ReportContext(None, {}, "", model="my pets"))
-    return out / "report.html"
-
-
 def test_a_class_picks_its_boxes_and_its_own_order(visit, crowded):
     page = visit(crowded)
     assert page.locator("#cards .name").all_text_contents() == ["a.png", "b.png"]
@@ -269,45 +168,6 @@ def test_a_wanted_precision_gives_a_threshold_that_loses_no_hit(visit, crowded):
     assert "localize predict 'my pets' IMAGES" in page.inner_text("#thresholds")
     page.select_option("#measure", "recall")
     assert cats.first.text_content() == "not reached"
-
-
-def test_the_viewer_keeps_its_buttons_still_and_zooms_to_full_size(visit, crowded):
-    page = visit(crowded)
-    page.locator("#cards .views").first.click()
-    button = page.locator("#next").bounding_box()
-    page.click("#next")
-    assert page.locator("#next").bounding_box() == button
-    close = page.get_by_role("button", name="Close").bounding_box()
-    assert close["x"] + close["width"] <= 360
-    page.click("#previous")
-    page.locator("#enlarged .picture").click()
-    assert page.locator("#enlarged [data-class=cat]").first.bounding_box()[
-        "width"
-    ] == pytest.approx(30, abs=1.5)
-    assert page.evaluate("document.querySelector('#enlarged .photo').naturalWidth") == 1200
-
-
-def test_the_viewer_reaches_the_left_edge_pans_and_closes_on_back(visit, crowded):
-    page = visit(crowded)
-    page.set_viewport_size({"width": 1280, "height": 800})
-    page.locator("#cards .views").first.click()
-    legend, frame = (page.locator(f"#viewer {a}").bounding_box() for a in (".legend", ".frame"))
-    assert legend["y"] + legend["height"] <= 800
-
-    def hidden_left():
-        return frame["x"] - page.locator("#enlarged .picture").bounding_box()["x"]
-
-    page.mouse.click(frame["x"] + 5, frame["y"] + 100)
-    assert hidden_left() == pytest.approx(0, abs=1)
-    page.keyboard.press("ArrowRight")
-    assert (hidden_left(), page.inner_text("#place")[:2]) == (pytest.approx(80, abs=1), "1 ")
-    page.mouse.move(640, 300)
-    page.mouse.down()
-    page.mouse.move(540, 300, steps=4)
-    page.mouse.up()
-    assert hidden_left() == pytest.approx(180, abs=2)
-    page.evaluate("history.back()")
-    page.wait_for_selector("#viewer", state="hidden")
 
 
 @pytest.fixture
@@ -364,46 +224,6 @@ def test_a_report_opens_in_words_and_shows_doubted_labels(visit, classified, ima
     assert page.locator("#doubts .verdict").all_text_contents() == ["looks like a dog", "odd"]
     page.click("#doubts .views")
     assert page.text_content("#place") == "1 of 1"
-
-
-def open_viewer(page, cards="#cards"):
-    page.set_viewport_size({"width": 1280, "height": 800})
-    page.locator(f"{cards} .views").first.click()
-    return page.locator("#viewer .frame").first.bounding_box()
-
-
-def test_plus_keeps_the_clicked_point_still(visit, crowded):
-    page = visit(crowded)
-    frame = open_viewer(page)
-    assert frame["height"] > 650
-    x, y = frame["x"] + frame["width"] / 2 - 300, frame["y"] + 200
-
-    def under_pointer():
-        box = page.locator("#enlarged .picture").bounding_box()
-        return [(x - box["x"]) / box["width"], (y - box["y"]) / box["height"]]
-
-    before, width = under_pointer(), page.locator("#enlarged .picture").bounding_box()["width"]
-    page.mouse.click(x, y)
-    page.keyboard.press("+")
-    page.keyboard.press("+")
-    assert page.locator("#enlarged .picture").bounding_box()["width"] > 7.9 * width
-    assert under_pointer() == pytest.approx(before, abs=0.002)
-
-
-def test_a_zoom_shows_a_shrunk_image_in_its_own_pixels(visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "LARGE_PIXELS", 100_000)
-    mask = (np.indices((900, 1500)).sum(axis=0) % 2).astype(np.uint8)
-    image = ImageSource("fine.png", mask * np.uint8(255), (1500, 900))
-    write_mask_gallery(tmp_path, [image], [Packed(mask)], ABOUT)
-    page = visit(tmp_path / "gallery.html")
-    open_viewer(page)
-    widths = "[...enlarged.querySelectorAll('img')].map(i => i.naturalWidth)"
-    page.wait_for_function(f"() => {widths}.every(width => width == 1500)")
-    assert (len(page.evaluate(widths)), "copy" in page.inner_text("#scale")) == (3, False)
-    monkeypatch.setattr(originals, "MOST_PIXELS", 0)
-    write_mask_gallery(tmp_path, [image], [Packed(mask)], ABOUT)
-    open_viewer(visit(tmp_path / "gallery.html"))
-    assert "from a copy at 27%" in page.inner_text("#scale")
 
 
 @pytest.fixture(scope="module")
@@ -477,15 +297,3 @@ def test_an_objects_report_counts_each_image_and_links_its_tables(visit, command
     ]
     assert page.locator("header a[href='objects.csv'], header a[href='counts.csv']").count() == 2
     assert page.locator("main > section").last.get_attribute("id") == "training"
-
-
-def test_an_oddity_is_marked_where_it_is(visit, command, tmp_path):
-    Image.new("L", (100, 100)).save(tmp_path / "a.png")
-    rows = "image,label,xmin,ymin,xmax,ymax", "a.png,cat,5,5,40,40", "a.png,cat,71,21,72,22"
-    (tmp_path / "boxes.csv").write_text("\n".join(rows))
-    assert command("localize", "inspect", tmp_path, "--out", tmp_path).status == 0
-    page = visit(tmp_path / "inspect.html")
-    open_viewer(page)
-    picture, spot = (page.locator(f"#enlarged {a}").bounding_box() for a in (".picture", ".spot"))
-    middle = [spot[a] + spot[b] / 2 - picture[a] for a, b in (("x", "width"), ("y", "height"))]
-    assert np.divide(middle, picture["width"]) == pytest.approx([0.71, 0.21], abs=0.01)

@@ -17,7 +17,6 @@ FEW_SITES = 50  # are added to those, so that a speck in an empty image is no st
 
 def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
     counts: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((len(names), len(names))))
-    views = {window.number: window.view for window in patches.windows}
     plain = defaultdict(list)
     for window in patches.windows:
         if not window.view.mirrored:
@@ -33,7 +32,8 @@ def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
                 f"{share:.0%} in doubt: most often {names[true]} that looks like {names[found]}"
             )
             box = max(_largest_region(patches, w, int(true), int(found)) for w in plain[number])[1]
-            yield Doubt(views[number].name, views[number].image.digest, float(share), reason, box)
+            image = plain[number][0].view.image
+            yield Doubt(image.name, image.digest, float(share), reason, box)
 
 
 def _largest_region(

@@ -118,7 +118,7 @@ Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and t
 
 
 def choose_watershed(
-    cases: Sequence[Case], things: Sequence[int], candidates: Sequence[Watershed] = WATERSHEDS
+    cases: Sequence[Case], things: Sequence[int], candidates: Sequence[Watershed]
 ) -> Watershed | None:
     """The one with the best object F1, or None if splitting gains nothing."""
 

@@ -12,14 +12,6 @@ from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 
 
-def find_images(
-    paths: Sequence[Path], exif: Exif = "auto", stack: str | int | None = None
-) -> tuple[list[ImageSource], list[Unusable]]:
-    files, unusable = find_files(paths)
-    images, faults = open_images([file for file in files if not is_video(file)], exif, stack)
-    return images, unusable + faults
-
-
 def is_video(file: File) -> bool:
     return file.suffix in video.SUFFIXES
 

@@ -115,9 +115,8 @@ class CrossFitting:
         features = earlier.features if earlier and alike else self._fit_features()
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
         stages, weights, blended = [], list[float](), list[np.ndarray]()
+        starts = earlier.stages[0] if earlier and alike and self.pipeline.sparse else ()
         for stage in range(1, self.network.stages + 1):
-            warm = earlier and alike and self.pipeline.sparse
-            starts = earlier.stages[0] if earlier and warm else ()
             networks = self._train(*self._stacked(parts), stage, starts)
             unseen = networks[: self.folds.max() + 1]
             stages.append(tuple(networks if self.pipeline.ensemble else networks[-1:]))

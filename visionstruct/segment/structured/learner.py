@@ -36,7 +36,7 @@ NAME = "the segmenter"
 # The model has a few dozen weights, so many small patches serve it better than a few whole images.
 FITTED_SIDE, FITTED_SITES = 96, 600_000
 JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000
-TRIAL_SHARE = 0.3
+TRIAL_SHARE = 0.3  # of those fitted sites, for several classes without the held-out images
 STEADY_IMAGES = 10  # held out; on fewer, one image decides between two ratios
 ERASED = 0.8  # of the IoU of the logits alone
 NEGLIGIBLE = 0.002  # of the rarest class's sites
