@@ -33,6 +33,7 @@ def solve_primal(
         cvxopt.matrix(slope),
         cvxopt.spmatrix(left.data.tolist(), left.row.tolist(), left.col.tolist(), left.shape),
         cvxopt.matrix(-np.concatenate([offsets, np.zeros(len(signed))])),
+        kktsolver="ldl" if np.abs(rows).max() > 100 else None,  # slower, and keeps more digits
         options={"show_progress": False, "abstol": 1e-9, "reltol": 1e-9, "refinement": 2},
     )
     if solution["status"] != "optimal":

@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from PIL import Image
 from segment_scenes import cells, cracks
 from tiny_data import examples, write_folder
 
+from visionstruct import load
 from visionstruct.cli.main import main
 from visionstruct.datasets.demo.cell_scenes import strokes_on as demo_strokes
 from visionstruct.datasets.images.video import video_writer
@@ -51,6 +53,13 @@ def pages_with(language):
 def test_python_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), str(page), "exec"), {"__name__": "example"})
+
+
+def test_the_example_tagger_learns_and_is_saved(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["tag_addresses.py", str(tmp_path / "model")])
+    runpy.run_path(str(ROOT / "examples/tag_addresses.py"), run_name="__main__")
+    assert float(re.search(r"new address: (.*)", capsys.readouterr().out)[1]) < 0.1
+    assert "B-TOWN" in load(tmp_path / "model").classes_
 
 
 @pages_with("console")

@@ -5,12 +5,17 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
-from small_models import MODELS, chain_case, graph_case, labellings, multilabel_case
+from small_models import MODELS, chain_case, graph_case, labellings, multilabel_case, with_gaps
 
 from visionstruct import StructuredSVM, check_problem
 from visionstruct.errors import OptionError, ProblemError
 from visionstruct.inference import pairwise
 from visionstruct.problems import Chain, Graph, Multiclass, MultiLabel, multilabel
+from visionstruct.ssvm.n_slack import NSlack
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solve import minimise, solve
+from visionstruct.ssvm.training_set import open_training_set
+from visionstruct.ssvm.workers import Workers
 
 FORMS = [
     {},
@@ -39,7 +44,7 @@ def check_exhaustively(case):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_oracles_agree_with_enumeration(name):
-    check_exhaustively(MODELS[name]())
+    check_exhaustively(with_gaps(MODELS[name]()))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -70,7 +75,7 @@ def test_slack_rescaling_is_refused_without_an_exact_oracle(problem):
 @pytest.mark.parametrize("name", ["all pairs", "tree", "table", "potts"])
 def test_bracketed_oracles_keep_the_certificate_true(name, approximate):
     case = MODELS[name]()
-    check_exhaustively(case)
+    check_exhaustively(with_gaps(MODELS[name]()))
     svm = StructuredSVM(case.problem, 30).fit(case.xs, case.ys)
     assert 0 < svm.dual_ <= case.optimum(30)[1] + 1e-7
     assert case.objective(svm.w_, 30) - 1e-7 <= svm.primal_ < np.inf
@@ -129,6 +134,23 @@ def test_jobs_and_warm_starts_work_on_stacked_shards():
     )
 
 
+def test_a_large_tree_of_tags_has_the_exact_compiled_oracle(approximate):
+    case = multilabel_case("tree")
+    assert case.problem.constraint_finder(case.xs, case.ys)
+    svm = StructuredSVM(case.problem, 10, tol=1e-5).fit(case.xs, case.ys)
+    assert svm.primal_ == pytest.approx(case.optimum(10)[1], rel=2e-5)
+
+
+def test_a_released_checkpoint_with_plain_rows_still_resumes():
+    """0.2 trained a tree of over 14 tags on plain rows."""
+    case, settings = multilabel_case("tree"), Settings(10, "n-slack", tol=1e-5)
+    with open_training_set(case.problem, case.xs, case.ys, Workers()) as examples:
+        stopped = replace(settings, max_passes=3)
+        state = minimise(NSlack(examples, stopped), stopped).state
+        resumed = solve(examples, settings, state).certificate
+    assert resumed.primal == pytest.approx(case.optimum(10)[1], rel=2e-5)
+
+
 def test_a_subclass_with_its_own_loss_is_not_bypassed():
     class Doubled(Chain):
         def loss(self, y_true, y):
@@ -137,7 +159,7 @@ def test_a_subclass_with_its_own_loss_is_not_bypassed():
         def loss_augmented_inference(self, x, y_true, w):
             return super().loss_augmented_inference(x, y_true, w / 2)
 
-    case = replace(chain_case(), problem=Doubled(3))
+    case = replace(with_gaps(chain_case()), problem=Doubled(3))
     svm = StructuredSVM(case.problem, 10).fit(case.xs, case.ys)
     assert svm.primal_ == pytest.approx(case.optimum(10)[1], rel=2e-3)
 
@@ -154,8 +176,7 @@ GOOD = {
 @pytest.mark.parametrize(
     ("model", "x", "message"),
     [
-        (Chain, np.ones((0, 2)), "empty"),
-        (Chain, [], "empty"),
+        (Graph, (np.ones((0, 2)), []), "empty"),
         (Chain, np.ones(3), "shape"),
         (Chain, np.ones((3, 5)), "5 features"),
         (Chain, [[1, 2], [3]], "rectangular"),
@@ -180,7 +201,7 @@ def test_a_bad_input_is_named_in_fit_and_in_predict(model, x, message):
     with pytest.raises(ProblemError, match=f"example 1: .*{message}"):
         svm.fit([good, x], [y, y])
     with pytest.raises(ProblemError, match=f"example 1: .*{message}"):
-        svm.fit([good], [y]).predict([good, x])
+        svm.fit([good, good], [y, 1 - np.array(y)]).predict([good, x])
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ FOLDER = Path(__file__).parents[1] / "models/problems"
 FROZEN = {
     name: FOLDER / f"{name}-1.model" for name in ("multiclass", "chain", "tree", "table", "potts")
 }
+TAGGER, TAGS = FOLDER / "tagger-2.model", [["DET", "NOUN", "VERB"]]
 
 
 def predictions(svm, name, rows):
@@ -35,7 +36,14 @@ def test_a_frozen_model_predicts_the_same_and_again_once_saved_anew(name, tmp_pa
     svm.save(tmp_path / "again")
     for model in (svm, load(tmp_path / "again")):
         assert np.array_equal(predictions(model, name, recorded["rows"]), recorded["outputs"])
-        assert (model.C, model.certificate_.status) == (10, "converged")
+        assert (model.C, model.C_, model.certificate_.status) == (10, 10, "converged")
+        assert model.classes_.tolist() == list(range(2 if name == "tree" else 3))
+
+
+def test_a_frozen_tagger_keeps_its_features_labels_and_forbidden_transitions():
+    svm = load(TAGGER)
+    assert svm.predict([[{"word": "the"}, {"word": "the"}, {"word": "barks"}]]) == TAGS
+    assert (svm.C, svm.feature_names_) == ("auto", ("word=the", "word=dog", "word=barks"))
 
 
 def test_a_loaded_model_is_whole_and_can_be_fitted_again(tmp_path):
@@ -82,6 +90,9 @@ def test_the_commands_say_what_the_file_holds(tmp_path, capsys):
 
 
 if __name__ == "__main__":
+    if not TAGGER.exists():
+        words = [[{"word": word} for word in ("the", "dog", "barks")]]
+        StructuredSVM(Chain(forbidden=[("DET", "DET")])).fit(words, TAGS).save(TAGGER)
     for name, path in FROZEN.items():
         if not path.exists():
             case, rows = MODELS[name](), np.random.default_rng(1).normal(size=(12, 4, 3))

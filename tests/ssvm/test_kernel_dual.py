@@ -67,7 +67,7 @@ def test_a_tiny_kernel_cache_and_a_warm_start_reach_the_same_optimum():
     for C in (1, 10):
         svm.set_params(C=C).fit(case.xs, case.ys)
         assert svm.primal_ == pytest.approx(case.optimum(C)[1], rel=1e-3)
-    assert svm._space.held_bytes <= 1e-4 * 2**20
+    assert svm._space.products.held_bytes <= 1e-4 * 2**20
 
 
 def optimum_from_gram(examples, losses, explicit, gram, weight, nonnegative=(), squared=False):

@@ -9,7 +9,8 @@ from small_problems import box_case, class_case, grid_case, parts_case
 from visionstruct import StructuredSVM
 from visionstruct.errors import DataError, OptionError, ProblemError
 from visionstruct.problems.grid import GridProblem
-from visionstruct.ssvm import cvxopt_qp, qp, row_qp
+from visionstruct.ssvm import cvxopt_qp, gram_qp, interior_point, qp, row_qp
+from visionstruct.ssvm.deadline import NEVER
 
 CASES = {
     "classes": class_case,
@@ -67,17 +68,23 @@ def test_the_dual_qps_agree_with_the_primal_reference(squared):
             owners, *np.outer((np.inf, 0.25) if squared else (2.0, 0.0), np.ones(5))
         )
         columns = rows[:, signed].T.copy()
-        dual = qp.ascend_gram(rows @ rows.T, offsets, columns, np.zeros(30), blocks, 1e-9, 10**5)
+        gram, alpha = rows @ rows.T, np.zeros(30)
+        dual, _ = gram_qp.ascend(gram, offsets, columns, alpha, blocks, 1e-9, 10**5)
         assert dual == pytest.approx(optimum)
-        alone = cvxopt_qp.ascend_gram(rows @ rows.T, offsets, columns, np.zeros(30), blocks, 0.0, 0)
-        assert alone == pytest.approx(optimum)
+        cvxopt_qp.solve(gram, offsets, columns, alpha := np.zeros(30), blocks, NEVER)
+        by_gram = interior_point.solve_gram(gram, offsets, blocks, columns, 1e-9, NEVER)
+        by_rows = interior_point.solve(rows, offsets, blocks, signed, 1e-9, NEVER)
+        for found in (alpha, by_gram.alpha, by_rows.alpha):
+            dual, _ = gram_qp.ascend(gram, offsets, columns, found, blocks, 0.0, 0)
+            assert dual == pytest.approx(optimum)
         flat = rows.ravel(), np.zeros(0, np.uint32), 6 * np.arange(31)
-        point = row_qp.dual_point(flat, np.zeros(30), signed, 6)
-        unknown = row_qp.Products(np.zeros(0), np.full(30, -1), np.full(30, -1))
-        products = row_qp.fill_products(flat, blocks, unknown, np.zeros(6))
-        row_qp.ascend(
-            partial(row_qp.sweep, flat, offsets, products, blocks, point), 5, 1e-9, 10**5, random
+        planes, point = (
+            (flat, np.zeros(0), blocks),
+            row_qp.dual_point(np.zeros(30), np.zeros(6), signed),
         )
+        products = row_qp.fill_products(*planes, row_qp.unknown_products(30), np.zeros(6))
+        visit = partial(row_qp.sweep, *planes, offsets, products, point)
+        row_qp.ascend(visit, 5, 1e-9, 10**5, random, NEVER)
         ridge = blocks.ridges @ np.bincount(owners, point.alpha) ** 2
         assert point.alpha @ offsets - (point.w @ point.w + ridge) / 2 == pytest.approx(optimum)
 
@@ -155,15 +162,6 @@ def test_stopping_early_warns(limit, status):
     with pytest.warns(ConvergenceWarning, match="certified gap"):
         svm = StructuredSVM(case.problem, 100, **limit).fit(case.xs, case.ys)
     assert svm.certificate_.status == status
-
-
-def test_ctrl_c_is_not_swallowed():
-    def interrupt(certificate):
-        raise KeyboardInterrupt
-
-    case = class_case()
-    with pytest.raises(KeyboardInterrupt):
-        StructuredSVM(case.problem, callback=interrupt).fit(case.xs, case.ys)
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from visionstruct.classify.repeats import distinct, may_repeat
-from visionstruct.classify.solvers import class_solver, open_classes, support_pairs
+from visionstruct.classify.solvers import class_trial, support_pairs
 from visionstruct.errors import DataError
 from visionstruct.options.checks import check_positive
 from visionstruct.problems.class_costs import cost_matrix
-from visionstruct.ssvm.estimator import SolverEstimator
 from visionstruct.ssvm.gram import DEFAULT_CACHE_MB, Gram
 from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel, resolve_kernel
+from visionstruct.ssvm.solver_estimator import SolverEstimator
+from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.training_set import checked_weights
-from visionstruct.ssvm.workers import Workers, single_threaded
+from visionstruct.ssvm.vectors import widen
+from visionstruct.ssvm.workers import single_threaded
 from visionstruct.summary import Certificate
 
 
@@ -28,8 +30,9 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
 
     Parameters
     ----------
-    C : float, default=100
-        The weight of the mean slack. scikit-learn's and liblinear's C is this C/N.
+    C : float or "auto", default="auto"
+        The weight of the mean slack. scikit-learn's and liblinear's C is this C/N. "auto" chooses
+        it on held-out examples.
     solver : {"auto", "n-slack", "one-slack", "frank-wolfe"}, default="auto"
         "auto" is dual coordinate ascent where that applies.
     kernel : {"linear", "chi2", "intersection", "rbf"} or callable, default="linear"
@@ -50,18 +53,23 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         The relative duality gap at which to stop.
     max_passes : int, default=10000
     max_time : float or None, default=None
-        Limits on the passes over the data, and on the seconds. Reaching one gives a warning.
+        Limits on the passes over the data, and on the seconds. Reaching one gives a warning,
+        and the best weights so far. So does Ctrl-C.
     warm_start : bool, default=False
         Start from the last fit's constraints, if the data are the same.
     cache_mb : float, default=1024
         The memory for kernel values.
+    verbose : bool, default=False
+        Print each C that is tried, and the passes with their objective and gap.
     callback : callable or None, default=None
         Called with a `Certificate` after each pass.
     random_state : int, default=0
-        Seeds the order in which examples are visited.
+        Seeds the order in which examples are visited, and the choice of held-out ones.
 
     Attributes
     ----------
+    C_ : float
+        As given or chosen.
     classes_ : ndarray of shape (classes,)
     coef_ : ndarray of shape (classes, features)
         Without a kernel only.
@@ -86,7 +94,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
 
     def __init__(
         self,
-        C: float = 100.0,
+        C: float | str = "auto",
         *,
         solver: str = "auto",
         kernel: str | Kernel = "linear",
@@ -101,6 +109,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         max_time: float | None = None,
         warm_start: bool = False,
         cache_mb: float = DEFAULT_CACHE_MB,
+        verbose: bool = False,
         callback: Callable[[Certificate], object] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -118,6 +127,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         self.max_time = max_time
         self.warm_start = warm_start
         self.cache_mb = cache_mb
+        self.verbose = verbose
         self.callback = callback
         self.random_state = random_state
 
@@ -151,13 +161,13 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         elif self.fit_intercept:
             X = np.column_stack([X, np.ones(len(X), X.dtype)])
         settings = replace(
-            settings, solver=class_solver(settings, kernel=bool(gram), cluster=False)
+            settings, solver=choose_solver(settings, kernel=bool(gram), classes=True)
         )
         data = X, labels, shares, costs, bool(gram), settings.solver
-        warm = self._warm_state(data)
-        with single_threaded(), open_classes(gram or X, labels, costs, Workers(), shares) as solve:
-            solution = solve(settings, warm, self._observer())
-        weights = solution.w.reshape(len(costs), -1)
+        with single_threaded():
+            trial = class_trial(gram or X, labels, costs, shares)
+            solution = self._train(trial, settings, self._warm_state(data))
+        weights = widen(solution.w, len(costs) * X.shape[gram is None]).reshape(len(costs), -1)
         self._forget("coef_", "dual_coef_", "support_", "support_vectors_")
         if gram:
             used = weights.any(axis=0)
@@ -169,7 +179,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         else:
             self.coef_ = weights[:, : self.n_features_in_]
             self.intercept_ = weights[:, self.n_features_in_ :].sum(axis=1)
-        self._record(solution, data)
+        self._record(solution, settings, data)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
 from visionstruct.classify.options import Abstention, ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
-from visionstruct.classify.solvers import class_solver, support_pairs
+from visionstruct.classify.solvers import support_pairs
 from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
 from visionstruct.datasets.batches import in_batches
 from visionstruct.datasets.images.source import ImageLike, ImageSource
@@ -35,6 +35,7 @@ from visionstruct.problems.class_costs import cost_matrix
 from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.joint_kernel import SupportPair
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.workers import single_threaded
 
 if TYPE_CHECKING:
@@ -207,7 +208,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
     def _choose_solver(self, settings: Settings) -> str:
         cluster = self.scheduler is not None
         if not self.tags:
-            return class_solver(settings, kernel=self._exact_kernel, cluster=cluster)
+            return choose_solver(settings, kernel=self._exact_kernel, cluster=cluster, classes=True)
         if self._exact_kernel:
             raise OptionError("tags have no exact kernel; use a kernel map")
         if (
@@ -215,7 +216,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
             or self.rescaling == "slack"
         ):
             raise OptionError("tags are trained with the Hamming loss and margin rescaling only")
-        return settings.choose_solver(kernel=False, cluster=False, preferred="n-slack")
+        return choose_solver(settings)
 
     def _label_map(self, example: Example[Any], shape: Shape) -> np.ndarray:
         return np.array(str(example.truth))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visionstruct.problems.class_blocks import KernelMulticlassProblem, MulticlassProblem
+from visionstruct.ssvm.choosing_c import SAMPLED, Trial, rule, typical_norm
 from visionstruct.ssvm.coordinate import CoordinateAscent
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.joint_kernel import SupportPair
@@ -16,19 +17,11 @@ from visionstruct.ssvm.master import State
 from visionstruct.ssvm.metric import BlockMetric
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Observer, Solution, Solve, minimise, solve
+from visionstruct.ssvm.solvers import COORDINATE_ASCENT
 from visionstruct.ssvm.training_set import TrainingSet, open_training_set, relative_weights
 from visionstruct.ssvm.workers import Workers
 
 CLUSTER_SHARD = 32  # a remote shard also makes its images' features, so shards are small
-
-
-def class_solver(settings: Settings, *, kernel: bool, cluster: bool) -> str:
-    """The solver to run. Here "auto" is kept for dual coordinate ascent, where that applies."""
-    plain = not settings.squared and settings.rescaling == "margin"
-    preferred = "auto" if plain else "n-slack"
-    if kernel or settings.qp == "cvxopt":
-        preferred = "one-slack"
-    return settings.choose_solver(kernel=kernel, cluster=cluster, preferred=preferred)
 
 
 @contextmanager
@@ -62,7 +55,7 @@ def open_classes(
             )
 
         def run(settings: Settings, warm: State | None, observe: Observer | None) -> Solution:
-            if settings.solver == "auto":
+            if settings.solver == COORDINATE_ASCENT:
                 master = CoordinateAscent(
                     inputs, labels, costs, relative_weights(weights, len(labels)), settings
                 )
@@ -70,6 +63,26 @@ def open_classes(
             return solve(training_set(), settings, warm, observe)
 
         yield run
+
+
+def class_trial(
+    inputs: Gram | np.ndarray, labels: np.ndarray, costs: np.ndarray, weights: np.ndarray
+) -> Trial:
+    """For the choice of C, and the fit that follows."""
+    points = inputs.points if isinstance(inputs, Gram) else inputs
+
+    def losses(w: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        columns, rows = w.reshape(len(costs), -1).T, points[chosen]
+        scores = inputs.at(rows, columns) if isinstance(inputs, Gram) else rows @ columns
+        return costs[labels[chosen], scores.argmax(axis=1)]
+
+    def first_c() -> float:
+        sample = points[:: -(-len(points) // SAMPLED)]
+        norm = inputs.mean_norm(sample) if isinstance(inputs, Gram) else typical_norm(sample)
+        return rule(len(labels), costs.max(), 2 * norm)
+
+    opened = partial(open_classes, inputs, labels, costs, Workers())
+    return Trial(weights, np.ones(len(labels), int), opened, losses, first_c)
 
 
 def support_pairs(coefficients: np.ndarray, classes: Sequence[Any]) -> list[SupportPair]:

@@ -1,4 +1,4 @@
-"""The best labelling of chains, by dynamic programming.
+"""The best labellings of chains, by dynamic programming.
 
 score(y) = Σ_t scores[t, y_t] + Σ_t transitions[y_t, y_t+1]
 """
@@ -6,6 +6,8 @@ score(y) = Σ_t scores[t, y_t] + Σ_t transitions[y_t, y_t+1]
 import numpy as np
 
 from visionstruct.persistence.compiled_cache import njit
+
+RULED_OUT = -1e100  # the score of what may never be chosen; the compiled loop takes no infinity
 
 
 @njit(nogil=True, fastmath=True)
@@ -48,3 +50,43 @@ def best_paths(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) 
             if j == 0 or value > top:
                 labels[t], top = j, value
     return labels
+
+
+def max_marginals(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """For one chain: the best score of a path through each position and state."""
+    through = _best_endings(scores, transitions) + _best_beginnings(scores, transitions) - scores
+    return np.where(through > RULED_OUT / 2, through, -np.inf)
+
+
+def top_paths(
+    scores: np.ndarray, transitions: np.ndarray, k: int
+) -> list[tuple[np.ndarray, float]]:
+    """The k best paths of one chain with their scores, or as many as there are.
+
+    It extends k prefixes, ranked with the best that each can still gain, so none is missed.
+    """
+    ahead = _best_beginnings(scores, transitions) - scores
+    totals = np.zeros(1)
+    steps: list[tuple[np.ndarray, np.ndarray]] = []  # each prefix's parent, and its last state
+    for t in range(len(scores)):
+        extended = totals[:, None] + scores[t] + (transitions[steps[-1][1]] if t else 0)
+        hopes = (extended + ahead[t]).ravel()
+        kept = np.argsort(-hopes, kind="stable")[:k]
+        kept = kept[hopes[kept] > RULED_OUT / 2]
+        totals = extended.ravel()[kept]
+        steps.append(np.divmod(kept, scores.shape[1]))
+    paths, prefixes = np.empty((len(totals), len(scores)), np.int64), np.arange(len(totals))
+    for t, (parents, states) in reversed(list(enumerate(steps))):
+        paths[:, t], prefixes = states[prefixes], parents[prefixes]
+    return list(zip(paths, totals.tolist(), strict=True))
+
+
+def _best_endings(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """The best score of a path from the start that ends in each position and state."""
+    endings = np.array(scores, order="C")
+    best_paths(endings, np.ascontiguousarray(transitions), np.arange(len(scores)) > 0)
+    return endings
+
+
+def _best_beginnings(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    return _best_endings(scores[::-1], transitions.T)[::-1]

@@ -114,3 +114,11 @@ def breadth_first(links: Adjacency) -> tuple[np.ndarray, int]:
                         reached += 1
                 head += 1
     return ranks, components
+
+
+def forest_ranks(nodes: int, edges: np.ndarray) -> np.ndarray | None:
+    """Each node's rank, after its parent's. None if the edges form a cycle."""
+    if len(edges) >= max(nodes, 1):
+        return None
+    ranks, components = breadth_first(adjacency(nodes, edges))
+    return ranks if len(edges) + components == nodes else None

@@ -17,6 +17,7 @@ from visionstruct.persistence.compiled_cache import njit
 MAX_ROUNDS = 30  # there and back; the bound is a true one wherever they stop
 STALLED = 0.01  # a round that closes less than this share of the gap is the last
 POLISHING_SWEEPS = 5  # changes of one node settle within a few
+MAX_MIXED = 2**24  # entries of the edges' tables, which is 128 MB
 _CLOSED = 1e-10  # of the scores' size; a smaller gap is rounding
 
 
@@ -25,13 +26,53 @@ class Bounded(NamedTuple):
     score: float
     upper: float  # no labelling scores more; it equals `score` if this one is proved the best
 
+    def improved(self, labels: np.ndarray, score: float, upper: float, size: float) -> "Bounded":
+        """With the better of the labellings and of the bounds. `size` is that of the scores."""
+        labels, score = (labels, score) if score > self.score else (self.labels, self.score)
+        upper = min(upper, self.upper)
+        closed = upper - score <= _CLOSED * (size + abs(upper))
+        return Bounded(labels, score, score if closed else upper)
+
+
+class Goal(NamedTuple):
+    """When a search may end. In training, a labelling that gains nearly all that can be gained
+    over the truth's score, `floor`, serves as well as the best one."""
+
+    floor: float = np.inf
+    share: float = 0.0  # of its gain, by which the bound may exceed it
+
+    def is_met(self, best: Bounded) -> bool:
+        return best.upper - best.score <= self.share * max(best.score - self.floor, 0)
+
+
+THE_BEST = Goal()
+
 
 class Pairwise(NamedTuple):
-    """Edge e's table is Σ_f mix[e, f] tables[f]. With no tables, mix[e, 0] is its Potts cost."""
+    """Edge e's table is Σ_f mix[e, f] tables[stride × e + f].
+
+    With no tables, mix[e, 0] is its Potts cost.
+    """
 
     edges: np.ndarray
     mix: np.ndarray
     tables: np.ndarray
+    stride: int = 0  # 0 if the edges share their tables, and 1 if each has its own
+
+    def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        """For tables."""
+        own = self.stride * np.arange(len(self.edges))[:, None] + np.arange(self.mix.shape[1])
+        entries = self.tables[own, labels[self.edges[:, :1]], labels[self.edges[:, 1:]]]
+        return float(scores[np.arange(len(labels)), labels].sum() + np.vdot(self.mix, entries))
+
+
+def mixed(terms: Pairwise) -> Pairwise:
+    """With each edge's table made once, by one matrix product, where they fit in memory."""
+    count, states = terms.tables.shape[:2]
+    if count == 1 or len(terms.edges) * states**2 > MAX_MIXED or not len(terms.edges):
+        return terms
+    tables = (terms.mix @ terms.tables.reshape(count, -1)).reshape(-1, states, states)
+    return Pairwise(terms.edges, np.ones((len(tables), 1)), tables, 1)
 
 
 def potts_bound(
@@ -58,6 +99,7 @@ def pass_messages(
     max_rounds: int = MAX_ROUNDS,
     tolerance: float = 0.0,
     messages: np.ndarray | None = None,
+    goal: Goal = THE_BEST,
 ) -> Bounded:
     links, shape = adjacency(len(scores), terms.edges), (len(terms.edges), scores.shape[1])
     messages = np.zeros(shape) if messages is None else messages
@@ -69,14 +111,13 @@ def pass_messages(
     for _ in range(max_rounds):
         gap = best.upper - best.score
         _sweep(scores, terms, links, messages, True, False)
-        upper = min(_sweep(scores, terms, links, messages, False, False), best.upper)
+        upper = _sweep(scores, terms, links, messages, False, False)
         labels, score = _decode(scores, terms, links, messages)
         if len(terms.tables):  # Potts terms have alpha-expansion for this
-            score += _polish(scores, terms, links, labels)
-        best = Bounded(labels, score, upper) if score > best.score else best._replace(upper=upper)
-        if upper - best.score <= _CLOSED * (size + abs(upper)):
-            return best._replace(upper=best.score)
-        if upper - best.score <= tolerance or upper - best.score > (1 - STALLED) * gap:
+            score += polish(scores, terms, links, labels)
+        best = best.improved(labels, score, upper, size)
+        left = best.upper - best.score
+        if left <= tolerance or goal.is_met(best) or left > (1 - STALLED) * gap:
             break
     return best
 
@@ -97,8 +138,8 @@ def _entry(terms: Pairwise, e: int, p: int, own: int, other: int) -> float:
     """Edge e's score when its end p is in the state `own`."""
     row, column = (own, other) if terms.edges[e, 0] == p else (other, own)
     total = 0.0
-    for f in range(len(terms.tables)):
-        total += terms.mix[e, f] * terms.tables[f, row, column]
+    for f in range(terms.mix.shape[1]):
+        total += terms.mix[e, f] * terms.tables[terms.stride * e + f, row, column]
     return total
 
 
@@ -114,10 +155,7 @@ def _sweep(
     """Returns the bound. With `whole`, a node's belief is not shared out among its edges."""
     nodes, states = scores.shape
     belief, line, sent, bound = np.empty(states), np.empty(states), np.zeros(states), 0.0
-    transposed = np.empty_like(terms.tables)
-    for f, j, k in np.ndindex(transposed.shape):
-        transposed[f, j, k] = terms.tables[f, k, j]
-    mix, own_edges, potts = terms.mix, links.edges, len(terms.tables) == 0
+    mix, tables, own_edges, potts = terms.mix, terms.tables, links.edges, len(terms.tables) == 0
     for step in range(nodes):
         p = step if forward else nodes - 1 - step
         start, middle, end = links.starts[p], links.later[p], links.starts[p + 1]
@@ -145,15 +183,22 @@ def _sweep(
                 for k in range(states):
                     messages[e, k] = max(belief[k] - messages[e, k] - top, floor)
             else:
-                tables = terms.tables if terms.edges[e, 0] == p else transposed
-                for j in range(states):
+                own, is_first = terms.stride * e, terms.edges[e, 0] == p
+                for j in range(states):  # the table's rows, whichever end sends
                     for k in range(states):
-                        line[k] = belief[j] - messages[e, j] + mix[e, 0] * tables[0, j, k]
-                    for f in range(1, len(tables)):
+                        line[k] = mix[e, 0] * tables[own, j, k]
+                    for f in range(1, mix.shape[1]):
                         for k in range(states):
                             line[k] += mix[e, f] * tables[f, j, k]
-                    for k in range(states):
-                        sent[k] = max(sent[k], line[k]) if j else line[k]
+                    if is_first:
+                        held = belief[j] - messages[e, j]
+                        for k in range(states):
+                            sent[k] = max(sent[k], held + line[k]) if j else held + line[k]
+                    else:
+                        top = line[0] + belief[0] - messages[e, 0]
+                        for k in range(states):
+                            top = max(top, line[k] + belief[k] - messages[e, k])
+                        sent[j] = top
                 top = sent[0]
                 for k in range(states):
                     top = max(top, sent[k])
@@ -195,7 +240,7 @@ def _decode(
 
 
 @njit(nogil=True, fastmath=True)
-def _polish(scores: np.ndarray, terms: Pairwise, links: Adjacency, labels: np.ndarray) -> float:
+def polish(scores: np.ndarray, terms: Pairwise, links: Adjacency, labels: np.ndarray) -> float:
     """Give each node its best state beside its neighbours', in place. Returns the gain."""
     values, gain = np.empty(scores.shape[1]), 0.0
     for _ in range(POLISHING_SWEEPS):

@@ -5,22 +5,43 @@ from functools import lru_cache
 import numpy as np
 
 from visionstruct.inference.cuts import best_binary
+from visionstruct.inference.cycles import Memory, tightened
 from visionstruct.inference.expansion import alpha_expansion, potts_score
-from visionstruct.inference.graphs import adjacency, breadth_first, checked_graph
-from visionstruct.inference.message_passing import Bounded, Pairwise, pass_messages, solve_forest
+from visionstruct.inference.graphs import checked_graph, forest_ranks
+from visionstruct.inference.message_passing import (
+    THE_BEST,
+    Bounded,
+    Goal,
+    Pairwise,
+    mixed,
+    pass_messages,
+    solve_forest,
+)
 
 MAX_ENUMERATED = 2**12  # labellings; listing this many takes about as long as passing messages
+FIRST_ROUNDS = 2  # of messages along edges; what those leave open, the cycles close sooner
 _NO_TABLES = np.zeros((0, 0, 0))
 
 
-def best_with_potts(scores: np.ndarray, edges: np.ndarray, costs: np.ndarray) -> Bounded:
-    """An edge costs `costs[e]` if its ends differ. A negative cost rewards that."""
-    if costs.min(initial=0) < 0 or scores.shape[1] == 2 or _is_tiny(scores):
-        return best_with_tables(scores, edges, costs[:, None], np.eye(scores.shape[1])[None] - 1)
+def best_with_potts(
+    scores: np.ndarray,
+    edges: np.ndarray,
+    costs: np.ndarray,
+    truth: np.ndarray | None = None,
+    share: float = 0.0,
+) -> Bounded:
+    """An edge costs `costs[e]` if its ends differ. A negative cost rewards that.
+
+    In training, `truth` and `share` make the search's `Goal`.
+    """
+    if costs.min(initial=0) < 0 or scores.shape[1] == 2 or is_tiny(scores):
+        tables = np.eye(scores.shape[1])[None] - 1
+        return best_with_tables(scores, edges, costs[:, None], tables, truth, share)
     scores, edges = checked_graph(scores, edges)
     terms = Pairwise(edges, np.array(costs[:, None], float, order="C"), _NO_TABLES)
-    found = _on_forest(scores, terms) or pass_messages(scores, terms)
-    if found.upper > found.score:
+    goal = THE_BEST if truth is None else Goal(potts_score(scores, edges, costs, truth), share)
+    found = _on_forest(scores, terms) or pass_messages(scores, terms, goal=goal)
+    if not goal.is_met(found):
         labels = alpha_expansion(scores, edges, costs, found.labels)
         score = potts_score(scores, edges, costs, labels)
         return Bounded(labels, score, max(found.upper, score))
@@ -41,9 +62,18 @@ def potts_labels(
 
 
 def best_with_tables(
-    scores: np.ndarray, edges: np.ndarray, mix: np.ndarray, tables: np.ndarray
+    scores: np.ndarray,
+    edges: np.ndarray,
+    mix: np.ndarray,
+    tables: np.ndarray,
+    truth: np.ndarray | None = None,
+    share: float = 0.0,
+    memory: Memory | None = None,
 ) -> Bounded:
-    """Edge e = (p, q) scores Σ_f mix[e, f] tables[f, y_p, y_q]."""
+    """Edge e = (p, q) scores Σ_f mix[e, f] tables[f, y_p, y_q].
+
+    In training, `truth` and `share` make the search's `Goal`.
+    """
     scores, edges = checked_graph(scores, edges)
     mix, tables = np.require(mix, float, ["C", "W"]), np.require(tables, float, ["C", "W"])
     states = scores.shape[1]
@@ -52,9 +82,22 @@ def best_with_tables(
         (states,) * 2,
     ):
         raise ValueError("the tables must be (terms, states, states), and their mix (edges, terms)")
-    terms = Pairwise(edges, mix, tables)
-    exact = _on_forest(scores, terms) or _by_cut(scores, terms) or _by_enumeration(scores, terms)
-    return exact or pass_messages(scores, terms)
+    given = Pairwise(edges, mix, tables)
+    terms = mixed(given)
+    exact = _on_forest(scores, terms) or _by_cut(scores, given) or _by_enumeration(scores, given)
+    if exact:
+        return exact
+    messages, size = np.zeros((len(edges), states)), np.abs(scores).max()
+    best, goal = pass_messages(scores, terms, FIRST_ROUNDS, 0.0, messages), THE_BEST
+    if truth is not None:
+        goal = Goal(terms.score(scores, truth), share)
+        best = best.improved(truth.copy(), goal.floor, best.upper, size)
+    if goal.is_met(best):
+        return best
+    by_cycles = tightened(scores, terms, best, goal, memory)
+    return by_cycles or best.improved(
+        *pass_messages(scores, terms, messages=messages, goal=goal), size
+    )
 
 
 @lru_cache(maxsize=32)
@@ -63,15 +106,24 @@ def all_labellings(nodes: int, states: int) -> np.ndarray:
     return np.arange(states**nodes)[:, None] // states ** np.arange(nodes) % states
 
 
-def _is_tiny(scores: np.ndarray) -> bool:
+def listed_scores(
+    scores: np.ndarray, edges: np.ndarray, mix: np.ndarray, tables: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every labelling, and its score."""
+    listed, (first, second) = all_labellings(*scores.shape), edges.T
+    own = np.tensordot(mix, tables, 1)
+    values = scores[np.arange(len(scores)), listed].sum(axis=1)
+    return listed, values + own[np.arange(len(own)), listed[:, first], listed[:, second]].sum(
+        axis=1
+    )
+
+
+def is_tiny(scores: np.ndarray) -> bool:
     return len(scores) * np.log2(scores.shape[1]) <= np.log2(MAX_ENUMERATED)
 
 
 def _on_forest(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
-    if len(terms.edges) > len(scores):
-        return None
-    ranks, components = breadth_first(adjacency(len(scores), terms.edges))
-    if len(terms.edges) + components > len(scores):
+    if (ranks := forest_ranks(len(scores), terms.edges)) is None:
         return None
     found = solve_forest(scores[np.argsort(ranks)], terms._replace(edges=ranks[terms.edges]))
     return found._replace(labels=found.labels[ranks])
@@ -94,10 +146,7 @@ def _by_cut(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
 
 
 def _by_enumeration(scores: np.ndarray, terms: Pairwise) -> Bounded | None:
-    if not _is_tiny(scores):
+    if not is_tiny(scores):
         return None
-    listed, (first, second) = all_labellings(*scores.shape), terms.edges.T
-    tables = np.tensordot(terms.mix, terms.tables, 1)
-    values = scores[np.arange(len(scores)), listed].sum(axis=1)
-    values += tables[np.arange(len(tables)), listed[:, first], listed[:, second]].sum(axis=1)
+    listed, values = listed_scores(scores, terms.edges, terms.mix, terms.tables)
     return Bounded(listed[values.argmax()].copy(), float(values.max()), float(values.max()))

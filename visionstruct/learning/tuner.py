@@ -12,7 +12,7 @@ from visionstruct.learning.learner import Learner, Posed, Predictor
 from visionstruct.learning.model import Model
 from visionstruct.learning.run import FINAL, Run, Solved, starting_at
 from visionstruct.learning.search import PATH_TOLERANCE, choose_C
-from visionstruct.ssvm.solve import shortfall
+from visionstruct.ssvm.shortfall import shortfall
 from visionstruct.summary import Fit
 
 MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C

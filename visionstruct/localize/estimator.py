@@ -39,6 +39,7 @@ from visionstruct.options.checks import check_choice
 from visionstruct.report.drawing import draw_boxes
 from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solvers import choose_solver
 
 Predictor = Detector | tuple[BoxPredictor, ...]  # the second has a grid for each class
 
@@ -240,9 +241,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
                 "one summed bin has no shape or pose; components need the layout parts"
             )
         cluster = self.scheduler is not None
-        return settings.choose_solver(
-            kernel=self._exact_kernel, cluster=cluster, preferred="n-slack"
-        )
+        return choose_solver(settings, kernel=self._exact_kernel, cluster=cluster)
 
     def _train(self, tuner: Tuner, examples: list[Example[Objects]]) -> Trained[Predictor]:
         mean = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])

@@ -35,6 +35,11 @@ def _model(old: Fields) -> Fields:
     return {"preprocessing": None, "finished": ends.isdisjoint({"max_time", "interrupted"})}
 
 
+def _structured_svm(old: Fields) -> Fields:
+    classes = np.arange(getattr(old["fitted_problem"], "n_states", 2))
+    return {"C": old["parameters"]["C"], "classes": classes, "feature_names": None}
+
+
 def _box_predictor(old: Fields) -> Fields:
     limit = 100 if hasattr(old["layout"], "sizes") else 25
     return {"limit": limit, "floor": -1.25, "overlap": 0.3, "temperature": 0.04}
@@ -83,6 +88,7 @@ UPGRADES = {
     "cell-features/1": Upgrade(
         "cell-features/2", {"cell_pixels": 6, "border": 0.3, "beside_tokens": 0.5}
     ),
+    "chain-problem/1": Upgrade("chain-problem/2", {"forbidden": None}),
     "colour-words/1": Upgrade("colour-words/2", {"sharpness": 8}),
     "dinov2/1": Upgrade(
         "dinov2/2",
@@ -106,6 +112,7 @@ UPGRADES = {
     "pretrained/1": Upgrade("pretrained/2", {"bgr": False}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
+    "structured-svm/1": Upgrade("structured-svm/2", _structured_svm),
 }
 
 

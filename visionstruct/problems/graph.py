@@ -7,30 +7,35 @@ score(x, y) = Σ_p (<W_y_p, x_p> + b_y_p) − Σ_e <v, f_e> [y_p ≠ y_q], v ≥
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy import sparse
 
 from visionstruct.errors import ProblemError
+from visionstruct.inference.cycles import Memory
+from visionstruct.inference.marginals import max_marginals
+from visionstruct.inference.message_passing import Bounded
 from visionstruct.inference.pairwise import best_with_potts, best_with_tables
 from visionstruct.options.checks import check_choice, check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED, Features
-from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
+from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling, Truth
 from visionstruct.ssvm.problem import Bracket, for_each_example
 from visionstruct.ssvm.vectors import Matrix
 
 GraphInput = Sequence[Features]
+SHARD_MEMORY = 2**19  # messages kept between passes; 4 MB, and there are at most 64 shards
 
 
 class _Parts(NamedTuple):
     nodes: Matrix
     edges: np.ndarray
     edge_features: np.ndarray
+    memory: Memory | None = None  # only of a training example
 
 
 @storable("graph-problem/1")
@@ -38,8 +43,9 @@ class _Parts(NamedTuple):
 class Graph(NodeLabelling):
     """An input is (nodes, edges) or (nodes, edges, edge_features). An output is a state a node.
 
-    `nodes` is (nodes, features), dense or sparse. `edges` is (edges, 2), of node numbers, and
-    `edge_features` is (edges, features). A state of -1 is unlabelled.
+    `nodes` is (nodes, features), dense or sparse, or a list of feature dicts. `edges` is
+    (edges, 2), of node numbers, and `edge_features` is (edges, features). A label of -1 or None is
+    unlabelled.
 
     The oracles are exact on forests, on tiny graphs, and for two states with submodular edges.
     Elsewhere they return a `Bracket`, unless its bound proves the labelling to be the best.
@@ -50,7 +56,9 @@ class Graph(NodeLabelling):
 
     Parameters
     ----------
-    n_states : int
+    n_states : int or None, default=None
+        With a number, the labels are 0 to n_states − 1. Without, they are taken from the data,
+        and may be text.
     pairwise : {"table", "potts"}, default="table"
         For each edge feature, "table" learns a score for every ordered pair of states, and "potts"
         one cost of disagreeing, which is never negative. "potts" is much the faster.
@@ -78,7 +86,7 @@ class Graph(NodeLabelling):
     [array([1, 1, 1, 0, 0, 0])]
     """
 
-    n_states: int
+    n_states: int | None = None
     pairwise: str = "table"
     _: KW_ONLY
     class_weight: ClassWeight = None
@@ -88,7 +96,6 @@ class Graph(NodeLabelling):
     shard_size = 4  # one graph can take many milliseconds
 
     def __post_init__(self) -> None:
-        check_count("n_states", self.n_states)
         check_choice("pairwise", self.pairwise, ("table", "potts"))
         if self.n_edge_features is not None:
             check_count("n_edge_features", self.n_edge_features)
@@ -98,28 +105,54 @@ class Graph(NodeLabelling):
     def nonnegative(self) -> Sequence[int]:  # type: ignore[override]
         return range(self.n_edge_features or 1) if self.pairwise == "potts" else ()
 
-    def joint_feature(self, x: GraphInput, y: ArrayLike) -> JointFeature:
-        nodes, edges, features = self._parts(x)
+    def prepare(self, xs: Sequence[GraphInput]) -> Sequence[Any]:
+        if not self._keeps_methods:
+            return xs
+        return [self._parts(x)._replace(memory=Memory(SHARD_MEMORY / len(xs))) for x in xs]
+
+    def joint_feature(self, x: GraphInput, y: Truth) -> JointFeature:
+        nodes, edges, features, _ = self._parts(x)
         labels = self._labels(y, nodes)
         first, second = labels[edges.T]
         known = (first != UNLABELLED) & (second != UNLABELLED)
         if self.pairwise == "potts":
             pairwise = -1.0 * (known & (first != second)) @ features
         else:
-            cells = (first * self.n_states + second)[known]
-            pairwise = np.ravel(
-                [np.bincount(cells, f, self.n_states**2) for f in features[known].T]
-            )
+            cells = known * 1.0, known * (first * self._states + second), np.arange(len(edges) + 1)
+            pairwise = (sparse.csc_array(cells, (self._states**2, len(edges))) @ features).T.ravel()
         return self._feature(pairwise, nodes, self._indicators(labels))
 
     def inference(self, x: GraphInput, w: np.ndarray) -> np.ndarray | Bracket:
-        return self._maximise(self._parts(x), None, w)
+        parts = self._parts(x)
+        return _answer(self._best(parts, *self._terms(parts, w)))
 
     def loss_augmented_inference(
-        self, x: GraphInput, y_true: ArrayLike, w: np.ndarray
+        self, x: GraphInput, y_true: Truth, w: np.ndarray
+    ) -> np.ndarray | Bracket:
+        return self._most_violated(x, y_true, w, 0.0)
+
+    @property
+    def rough_inference(self) -> Callable[..., np.ndarray | Bracket] | None:
+        """As `loss_augmented_inference`, with the share of the violation that it may miss."""
+        return self._most_violated if self._keeps_methods else None
+
+    def _most_violated(
+        self, x: GraphInput, y_true: Truth, w: np.ndarray, share: float
     ) -> np.ndarray | Bracket:
         parts = self._parts(x)
-        return self._maximise(parts, self._labels(y_true, parts.nodes), w)
+        truth, (scores, pairwise) = self._labels(y_true, parts.nodes), self._terms(parts, w)
+        scores += self._losses(self._given(y_true, truth))
+        if (known := truth != UNLABELLED).all():
+            return _answer(self._best(parts, scores, pairwise, truth, share))
+        labels = np.full(len(known), UNLABELLED)
+        if not known.any():
+            return labels
+        kept = known[parts.edges].all(axis=1)
+        edges = (np.cumsum(known) - 1)[parts.edges[kept]]
+        rest = _Parts(parts.nodes, edges, parts.edge_features[kept], parts.memory)
+        found = self._best(rest, scores[known], pairwise, truth[known], share)
+        labels[known] = found.labels
+        return _answer(found._replace(labels=labels))
 
     def batch_inference(
         self, xs: Sequence[GraphInput], w: np.ndarray
@@ -127,43 +160,66 @@ class Graph(NodeLabelling):
         self._checked_rows(xs)
         return for_each_example(lambda x: self.inference(x, w), xs)
 
-    def _maximise(
-        self, parts: _Parts, truth: np.ndarray | None, w: np.ndarray
-    ) -> np.ndarray | Bracket:
-        nodes, edges, features = parts
-        potts, states = self.pairwise == "potts", self.n_states
-        pairwise, matrix = self._split(
-            w, features.shape[1] * (1 if potts else states**2), nodes.shape[1]
-        )
-        scores, known = self._scores(nodes, matrix), np.ones(nodes.shape[0], bool)
-        if truth is not None:
-            scores, known = scores + self._losses(truth), truth != UNLABELLED
-        labels = np.full(len(known), UNLABELLED)
-        if not known.any():
-            return labels
-        if not known.all():
-            kept = known[edges].all(axis=1)
-            scores, edges, features = (
-                scores[known],
-                (np.cumsum(known) - 1)[edges[kept]],
-                features[kept],
-            )
-        if potts:
-            found = best_with_potts(scores, edges, features @ pairwise)
-        else:
-            found = best_with_tables(scores, edges, features, pairwise.reshape(-1, states, states))
-        labels[known] = found.labels
-        return Bracket(labels, found.upper) if found.upper > found.score else labels
+    def max_marginals(self, x: GraphInput, w: np.ndarray) -> np.ndarray:
+        """(nodes, states). They are exact on forests and on tiny graphs. Elsewhere each is the
+        score of the predicted labelling with that one node changed."""
+        parts = self._parts(x)
+        scores, pairwise = self._terms(parts, w)
+        best = self._best(parts, scores, pairwise)
+        return max_marginals(scores, parts.edges, *self._tables(parts, pairwise), best)
 
-    @property
-    def _states(self) -> int:
-        return self.n_states
+    def nodes_of(self, x: Any) -> Any:
+        is_sequence = isinstance(x, tuple | list) or (
+            isinstance(x, np.ndarray) and x.dtype == object
+        )
+        return x[0] if is_sequence and len(x) in (2, 3) else None
+
+    def with_nodes(self, x: Any, rows: Matrix) -> Any:
+        return rows, *x[1:]
+
+    def _best_with(self, x: GraphInput, given: np.ndarray, w: np.ndarray) -> np.ndarray:
+        parts = self._parts(x)
+        scores, pairwise = self._terms(parts, w)
+        mix, tables = self._tables(parts, pairwise)
+        # A bonus for the given state, of more than any other could gain at that node.
+        swings = np.repeat(np.abs(mix) @ np.ptp(tables, axis=(1, 2)), 2)
+        bonus = 1 + np.ptp(scores, axis=1) + np.bincount(parts.edges.ravel(), swings, len(scores))
+        found = self._best(parts, scores + bonus[:, None] * self._indicators(given), pairwise)
+        return np.where(given == UNLABELLED, found.labels, given)
+
+    def _terms(self, parts: _Parts, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores of each node and state, and the pairwise weights."""
+        count = parts.edge_features.shape[1] * (1 if self.pairwise == "potts" else self._states**2)
+        pairwise, matrix = self._split(w, count, parts.nodes.shape[1])
+        return self._scores(parts.nodes, matrix), self._shaped(pairwise)
+
+    def _tables(self, parts: _Parts, pairwise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The edges' mix of tables, and the tables."""
+        if self.pairwise == "table":
+            return parts.edge_features, pairwise
+        return (parts.edge_features @ pairwise)[:, None], np.eye(self._states)[None] - 1
+
+    def _best(
+        self,
+        parts: _Parts,
+        scores: np.ndarray,
+        pairwise: np.ndarray,
+        truth: np.ndarray | None = None,
+        share: float = 0.0,
+    ) -> Bounded:
+        if self.pairwise == "potts":
+            return best_with_potts(
+                scores, parts.edges, parts.edge_features @ pairwise, truth, share
+            )
+        return best_with_tables(
+            scores, parts.edges, parts.edge_features, pairwise, truth, share, parts.memory
+        )
 
     def _rows(self, x: GraphInput) -> Matrix:
         return self._parts(x).nodes
 
     def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
-        return pairwise if self.pairwise == "potts" else pairwise.reshape(-1, *[self.n_states] * 2)
+        return pairwise if self.pairwise == "potts" else pairwise.reshape(-1, *[self._states] * 2)
 
     def _learned(self, xs: Sequence[GraphInput], labels: list[np.ndarray]) -> dict[str, int]:
         counts = [self._parts(x).edge_features.shape for x in xs]
@@ -176,10 +232,9 @@ class Graph(NodeLabelling):
         return {"n_edge_features": first}
 
     def _parts(self, x: GraphInput) -> _Parts:
-        is_sequence = isinstance(x, tuple | list) or (
-            isinstance(x, np.ndarray) and x.dtype == object
-        )
-        if not is_sequence or len(x) not in (2, 3):
+        if isinstance(x, _Parts):
+            return x
+        if self.nodes_of(x) is None:
             raise ProblemError("an input must be (nodes, edges) or (nodes, edges, edge_features)")
         nodes, edges = inputs.feature_rows(x[0], "node"), inputs.whole_numbers(x[1], "the edges")
         edges = edges if edges.size else edges.reshape(0, 2)
@@ -205,3 +260,7 @@ class Graph(NodeLabelling):
         return _Parts(
             nodes, edges, features.reshape(len(edges), expected).astype(float, copy=False)
         )
+
+
+def _answer(found: Bounded) -> np.ndarray | Bracket:
+    return Bracket(found.labels, found.upper) if found.upper > found.score else found.labels

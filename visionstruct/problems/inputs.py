@@ -33,10 +33,15 @@ def whole_numbers(values: object, what: str) -> np.ndarray:
     return array.astype(np.int64, copy=False)
 
 
-def feature_rows(x: Features, what: str) -> Matrix:
-    """A row of features for each of `what`, which is "position" or "node"."""
-    rows = sparse.csr_array(x) if sparse.issparse(x) else numbers(x, "the features")
+def feature_rows(x: Features, what: str, features: int | None = None) -> Matrix:
+    """A row of features for each of `what`, which is "position" or "node".
+
+    With a number of `features`, there may be no rows.
+    """
+    rows = _matrix(x)
     if rows.shape[:1] == (0,):
+        if features is not None:
+            return np.zeros((0, features))
         raise ProblemError(f"the input is empty; it needs at least one {what}")
     if rows.ndim != 2:
         raise ProblemError(
@@ -47,12 +52,18 @@ def feature_rows(x: Features, what: str) -> Matrix:
 
 def feature_row(x: Features) -> Matrix:
     """One vector of features, as a matrix of one row."""
-    row = sparse.csr_array(x) if sparse.issparse(x) else numbers(x, "the features")
+    row = _matrix(x)
     if row.ndim == 1:
         return row[None] if isinstance(row, np.ndarray) else sparse.csr_array(row.reshape(1, -1))
     if isinstance(row, np.ndarray) or row.shape[0] != 1:
         raise ProblemError(f"the features must have the shape (features,); got {row.shape}")
     return row
+
+
+def _matrix(x: Features) -> Matrix:
+    if isinstance(x, sparse.csr_array):
+        return x
+    return sparse.csr_array(x) if sparse.issparse(x) else numbers(x, "the features")
 
 
 def check_finite(values: Matrix, what: str) -> None:

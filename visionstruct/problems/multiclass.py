@@ -11,7 +11,6 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import sparse
 
-from visionstruct.options.checks import check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_row
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
@@ -23,14 +22,15 @@ from visionstruct.ssvm.vectors import Matrix
 @storable("multiclass-problem/1")
 @dataclass(eq=False, repr=False)
 class Multiclass(NodeLabelling):
-    """An input is a vector of features, dense or sparse. An output is a class number, or -1.
+    """An input is a vector of features, dense or sparse, or a feature dict. An output is a label.
 
     `w_` is `unary_weights_` (n_features, n_states), flattened row by row, then `bias_` (n_states,).
 
     Parameters
     ----------
-    n_states : int
-        The number of classes.
+    n_states : int or None, default=None
+        With a number, the labels are 0 to n_states − 1. Without, they are taken from the data,
+        and may be text.
     class_weight : array of shape (n_states,), dict, "balanced" or None, default=None
         What a mistake costs at a node of each true state. "balanced" gives each state of the
         training data the same total.
@@ -50,16 +50,12 @@ class Multiclass(NodeLabelling):
     [0, 1]
     """
 
-    n_states: int
+    n_states: int | None = None
     _: KW_ONLY
     class_weight: ClassWeight = None
     n_features: int | None = None
 
     shard_size = 1024  # a shard takes about a millisecond
-
-    def __post_init__(self) -> None:
-        check_count("n_states", self.n_states)
-        super().__post_init__()
 
     def joint_feature(self, x: Features, y: int) -> JointFeature:
         row = self._rows(x)
@@ -82,16 +78,24 @@ class Multiclass(NodeLabelling):
 
     def batch_inference(self, xs: Sequence[Features], w: np.ndarray) -> list[int]:
         rows = self._checked_rows(xs)
-        if not rows or not self._keeps_methods_of(Multiclass):
+        if not rows or not self._keeps_methods:
             return [self.inference(x, w) for x in xs]
         return self._class_scores(stacked(rows), w).argmax(axis=1).tolist()
+
+    def max_marginals(self, x: Features, w: np.ndarray) -> np.ndarray:
+        """(1, classes): the score of each class."""
+        return self._class_scores(self._rows(x), w)
+
+    def top_labellings(self, x: Features, w: np.ndarray, k: int) -> list[tuple[int, float]]:
+        (scores,) = self.max_marginals(x, w)
+        return [(int(y), float(scores[y])) for y in np.argsort(-scores, kind="stable")[:k]]
 
     def constraint_finder(
         self, xs: Sequence[Features], ys: Sequence[int]
     ) -> ConstraintFinder | None:
-        if not self._keeps_methods_of(Multiclass):
+        if not self._keeps_methods:
             return None
-        rows = StackedRows([self._rows(x) for x in xs], 0, self.n_states)
+        rows = StackedRows([self._rows(x) for x in xs], 0, self._states)
         truth = np.array(ys, np.int64)
         losses = self._losses(truth)
 
@@ -104,8 +108,8 @@ class Multiclass(NodeLabelling):
         return ConstraintFinder(rows.factors, find)
 
     @property
-    def _states(self) -> int:
-        return self.n_states
+    def _has_edges(self) -> bool:
+        return False
 
     def _rows(self, x: Features) -> Matrix:
         return feature_row(x)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +16,17 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from visionstruct.errors import OptionError, ProblemError
+from visionstruct.inference.graphs import forest_ranks
+from visionstruct.inference.marginals import max_marginals
+from visionstruct.inference.message_passing import Bounded
 from visionstruct.inference.pairwise import all_labellings, best_with_tables
 from visionstruct.options.checks import check_choice, check_count
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.inputs import UNLABELLED, Features, feature_row, whole_numbers
-from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling
+from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling, Truth
 from visionstruct.problems.stacked_rows import StackedRows, Terms, stacked
 from visionstruct.ssvm.factors import ConstraintFinder
-from visionstruct.ssvm.problem import Bracket
+from visionstruct.ssvm.problem import Bracket, labelling_of
 from visionstruct.ssvm.vectors import Matrix
 
 MAX_LISTED_LABELS = 14  # scoring all their subsets takes about as long as passing messages
@@ -33,7 +37,8 @@ _AGREEMENT = np.array([[[0.5, -0.5], [-0.5, 0.5]]])
 @storable("multilabel-problem/1")
 @dataclass(eq=False, repr=False)
 class MultiLabel(NodeLabelling):
-    """An input is a vector of features, dense or sparse. An output has a 0, 1 or -1 for each label.
+    """An input is a vector of features, dense or sparse, or a feature dict. An output has a 0 or a
+    1 for each label, or -1 if it is not known.
 
     The oracles are exact for up to 14 labels, and for any number if the edges form no cycle.
     Otherwise they may return a `Bracket`. Slack rescaling needs at most 14 labels.
@@ -82,7 +87,7 @@ class MultiLabel(NodeLabelling):
         self._pairs()
         super().__post_init__()
 
-    def joint_feature(self, x: Features, y: ArrayLike) -> JointFeature:
+    def joint_feature(self, x: Features, y: Truth) -> JointFeature:
         row, (pairs, used) = self._rows(x), self._pairs()
         spins = _spins(self._labels(y, row))[None]
         return self._feature(used * _agreements(spins, pairs)[0], row, spins)
@@ -91,11 +96,11 @@ class MultiLabel(NodeLabelling):
         return _best(*self._terms(self._rows(x), w), None)[0]
 
     def loss_augmented_inference(
-        self, x: Features, y_true: ArrayLike, w: np.ndarray
+        self, x: Features, y_true: Truth, w: np.ndarray
     ) -> np.ndarray | Bracket:
         row = self._rows(x)
         truth, (gains, pairs, strengths) = self._labels(y_true, row)[None], self._terms(row, w)
-        losses = self._losses(truth)
+        losses = self._losses(self._given(y_true, truth[0])[None])
         (found,) = _best(
             gains + losses[..., 1] - losses[..., 0], pairs, strengths, truth != UNLABELLED
         )
@@ -111,50 +116,70 @@ class MultiLabel(NodeLabelling):
 
     def batch_inference(self, xs: Sequence[Features], w: np.ndarray) -> list[np.ndarray | Bracket]:
         rows = self._checked_rows(xs)
-        if not rows or not self._keeps_methods_of(MultiLabel):
+        if not rows or not self._keeps_methods:
             return [self.inference(x, w) for x in xs]
         return list(_best(*self._terms(stacked(rows), w), None))
 
     def constraint_finder(
-        self, xs: Sequence[Features], ys: Sequence[ArrayLike]
+        self, xs: Sequence[Features], ys: Sequence[Truth]
     ) -> ConstraintFinder | None:
         pairs, used = self._pairs()
-        exact = self.n_labels <= MAX_LISTED_LABELS or not used.any()
-        if not (exact and self._keeps_methods_of(MultiLabel)):
+        columns, pairs, weights = np.flatnonzero(used), pairs[used], len(pairs)
+        exact = self.n_labels <= MAX_LISTED_LABELS or forest_ranks(self.n_labels, pairs) is not None
+        if not (exact and self._keeps_methods):
             return None
         parts = [self._rows(x) for x in xs]
-        truth = np.array([self._labels(*pair) for pair in zip(ys, parts, strict=True)])
-        rows, spins, costs = (
-            StackedRows(parts, len(pairs), self.n_labels),
-            _spins(truth),
-            self._costs()[truth],
-        )
+        truth, costs = (part.reshape(len(parts), -1) for part in self._truths(ys, parts))
+        rows, spins = StackedRows(parts, weights, self.n_labels), _spins(truth)
         agreements = _agreements(spins, pairs)
 
         def find(w: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-            strengths = self._split(w, len(pairs), rows.features)[0]
+            strengths = self._split(w, weights, rows.features)[0][columns]
             gains = rows.scores(w) - 2 * spins * costs
-            found = _spins(np.asarray(_best(gains, pairs, used * strengths, truth != UNLABELLED)))
+            found = _spins(np.asarray(_best(gains, pairs, strengths, truth != UNLABELLED)))
             unary = rows.unary_terms(*_terms_of(spins - found))
-            pairwise = _terms_of(used * (agreements - _agreements(found, pairs)))
-            psi = rows.constraints(pairwise, unary)
+            pairwise = _terms_of(agreements - _agreements(found, pairs))
+            psi = rows.constraints(pairwise._replace(columns=columns[pairwise.columns]), unary)
             return (costs * (found != spins)).sum(axis=1), psi
 
         return ConstraintFinder(rows.factors, find)
 
-    def _slack_rescaled(self, x: Features, y_true: ArrayLike, w: np.ndarray) -> np.ndarray:
+    def max_marginals(self, x: Features, w: np.ndarray) -> np.ndarray:
+        """(labels, 2): the best score with each label absent, and with it present.
+
+        Where the oracles are not exact, each is the score of the prediction with that one changed.
+        """
+        gains, pairs, strengths = self._terms(self._rows(x), w)
+        labels = labelling_of(_best(gains, pairs, strengths, None)[0])
+        spins = _spins(labels)[None]
+        score = float(spins[0] @ gains[0] + _agreements(spins, pairs)[0] @ strengths)
+        graph = np.outer(gains, [-0.5, 0.5]), pairs, strengths[:, None], _AGREEMENT
+        listed = self.n_labels <= MAX_LISTED_LABELS
+        return max_marginals(*graph, Bounded(labels, score, score), listed)
+
+    def _best_with(self, x: Features, given: np.ndarray, w: np.ndarray) -> np.ndarray:
+        gains, pairs, strengths = self._terms(self._rows(x), w)
+        # A known label pulls on its neighbours, and then leaves the problem.
+        spins, hidden = _spins(given), given == UNLABELLED
+        for own, other in (pairs.T, pairs.T[::-1]):
+            gains += np.bincount(own, 2 * strengths * spins[other], self.n_labels)
+        return np.where(
+            hidden, labelling_of(_best(gains, pairs, strengths, hidden[None])[0]), given
+        )
+
+    def _slack_rescaled(self, x: Features, y_true: Truth, w: np.ndarray) -> np.ndarray:
         row = self._rows(x)
         truth, (gains, pairs, strengths) = self._labels(y_true, row), self._terms(row, w)
         listed = np.where(truth == UNLABELLED, UNLABELLED, all_labellings(self.n_labels, 2))
         spins = _spins(np.vstack([listed, truth]))
         scores = spins @ gains[0] + _agreements(spins, pairs) @ strengths
-        losses = (listed != truth) @ self._costs()[truth]
+        losses = (listed != truth) @ self._costs()[self._given(y_true, truth)]
         return listed[np.argmax(losses * (1 + scores[:-1] - scores[-1]))]
 
     def _terms(self, rows: Matrix, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pairs, used = self._pairs()
         strengths, matrix = self._split(w, len(pairs), rows.shape[1])
-        return self._scores(rows, matrix), pairs, used * strengths
+        return self._scores(rows, matrix), pairs[used], strengths[used]
 
     def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
         matrix = np.zeros((self.n_labels, self.n_labels))
@@ -167,13 +192,13 @@ class MultiLabel(NodeLabelling):
             pairs = _checked_pairs(self.edges, self.n_labels)
             return pairs, np.ones(len(pairs), bool)
         check_choice("edges", self.edges, ("full", "tree", "none"))
-        labels = np.arange(self.n_labels * (self.edges != "none"))
-        pairs, used = np.argwhere(labels[:, None] < labels), np.ones((len(labels),) * 2, bool)
-        if self.edges == "tree" and self.tree is not None:
-            first, second = _checked_pairs(self.tree, self.n_labels).T
-            used[:] = False
-            used[first, second] = used[second, first] = True
-        return pairs, used[pairs[:, 0], pairs[:, 1]]
+        pairs = _all_pairs(self.n_labels * (self.edges != "none"))
+        if self.edges != "tree" or self.tree is None:
+            return pairs, np.ones(len(pairs), bool)
+        low, high = np.sort(_checked_pairs(self.tree, self.n_labels)).T
+        used = np.zeros(len(pairs), bool)
+        used[low * self.n_labels - low * (low + 1) // 2 + high - low - 1] = True
+        return pairs, used
 
     def _learned(self, xs: Sequence[Features], labels: list[np.ndarray]) -> dict[str, np.ndarray]:
         if not isinstance(self.edges, str):
@@ -185,8 +210,8 @@ class MultiLabel(NodeLabelling):
         )
 
     @property
-    def _states(self) -> int:
-        return 2
+    def _has_edges(self) -> bool:
+        return bool(self._pairs()[1].any())
 
     @property
     def _columns(self) -> int:
@@ -210,6 +235,11 @@ def chow_liu_tree(labels: np.ndarray) -> np.ndarray:
     return np.column_stack(
         sparse.csgraph.minimum_spanning_tree(np.triu(1 - information, 1)).nonzero()
     )
+
+
+@lru_cache(maxsize=4)
+def _all_pairs(labels: int) -> np.ndarray:
+    return np.column_stack(np.triu_indices(labels, 1))
 
 
 def _checked_pairs(given: ArrayLike, labels: int) -> np.ndarray:
@@ -248,6 +278,10 @@ def _best(
     if not len(pairs):
         return np.where(known, gains > 0, UNLABELLED)
     if gains.shape[1] > MAX_LISTED_LABELS:
+        if forest_ranks(gains.shape[1], pairs) is not None:  # all the rows' trees are one forest
+            every = (pairs + gains.shape[1] * np.arange(len(gains))[:, None, None]).reshape(-1, 2)
+            labels = _by_graph(gains.ravel(), known.ravel(), every, np.tile(strengths, len(gains)))
+            return np.reshape(labelling_of(labels), gains.shape)
         return [_by_graph(*example, pairs, strengths) for example in zip(gains, known, strict=True)]
     listed = all_labellings(gains.shape[1], 2)
     spins, found = listed - 0.5, np.empty(gains.shape, np.int64)

@@ -1,14 +1,16 @@
-"""What the built-in models share: nodes that each take a state, and a count of the wrong ones.
+"""What the ready models share: nodes that each take a state, and a count of the wrong ones.
 
 The weights are the pairwise part, then a matrix with a row for each feature and one for the bias.
-An unlabelled node is left out of its example, with its edges. The training oracles leave it out of
-their answers too, so it adds nothing to the loss or to either joint feature.
+
+An unlabelled node is a hidden variable. Training first leaves it out of its example, with its
+edges, and the oracles leave it out of their answers. After that the truth is `Filled`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -19,12 +21,25 @@ from visionstruct.errors import OptionError, ProblemError
 from visionstruct.options.checks import check_count
 from visionstruct.options.parameters import Parameters
 from visionstruct.problems import inputs
+from visionstruct.problems.coding import NodeCoding, learn_coding
 from visionstruct.problems.inputs import UNLABELLED
+from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.problem import Problem, for_each_example
 from visionstruct.ssvm.vectors import Matrix
 
-ClassWeight = ArrayLike | Mapping[int, float] | str | None
+ClassWeight = ArrayLike | Mapping[Any, float] | str | None
 JointFeature: TypeAlias = np.ndarray | sparse.coo_array
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """A truth whose unlabelled nodes hold a guess. A mistake at one of those costs nothing."""
+
+    given: np.ndarray
+    labels: np.ndarray
+
+
+Truth: TypeAlias = ArrayLike | Filled
 
 
 class NodeLabelling(Parameters, Problem):
@@ -34,8 +49,15 @@ class NodeLabelling(Parameters, Problem):
     n_features: int | None
 
     @property
+    def given_states(self) -> int | None:
+        """None if they are to be taken from the data."""
+        return getattr(self, "n_states", 2)
+
+    @property
     def _states(self) -> int:
-        raise NotImplementedError
+        if self.given_states is None:
+            raise ProblemError("the number of states is not known; give n_states, or use problem_")
+        return self.given_states
 
     @property
     def _columns(self) -> int:
@@ -46,6 +68,18 @@ class NodeLabelling(Parameters, Problem):
         """An input's features, a row for each node."""
         raise NotImplementedError
 
+    def nodes_of(self, x: Any) -> Any:
+        """The part of an input that lists its nodes' features."""
+        return [x]
+
+    def with_nodes(self, x: Any, rows: Matrix) -> Any:
+        """The input with those features for its nodes."""
+        return rows
+
+    def _best_with(self, x: Any, given: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """The best labelling that keeps the given labels."""
+        raise NotImplementedError
+
     def _label_shape(self, rows: Matrix) -> tuple[int, ...]:
         return (rows.shape[0],)
 
@@ -53,13 +87,52 @@ class NodeLabelling(Parameters, Problem):
         """More parameters that the training data settle."""
         return {}
 
+    def _in_states(self, coding: NodeCoding) -> dict[str, Any]:
+        """The parameters that name labels, with states in their place."""
+        settled: dict[str, Any] = {} if self.given_states else {"n_states": len(coding.classes)}
+        if isinstance(self.class_weight, Mapping) and not coding.is_numbered:
+            weights = self.class_weight.items()
+            settled["class_weight"] = {coding.named("class_weight", k): v for k, v in weights}
+        return settled
+
+    @property
+    def _has_edges(self) -> bool:
+        return True
+
     def __post_init__(self) -> None:
         if self.n_features is not None:
             check_count("n_features", self.n_features, 0)
-        self._costs()
+        if self.given_states is not None:
+            check_count("n_states", self.given_states)
+            weights = self.class_weight
+            if not (isinstance(weights, Mapping) and all(isinstance(k, str) for k in weights)):
+                self._costs()
+
+    def coding(self, classes: np.ndarray, feature_names: Sequence[str] | None) -> NodeCoding:
+        return NodeCoding(self, classes, feature_names)
+
+    def read_examples(self, xs: Any, ys: Any, weights: np.ndarray, trains: bool) -> Examples:
+        """Check a user's examples, and give them as numbers, with the model that fits them."""
+        self.__post_init__()
+        coding, xs = learn_coding(self, xs, ys)
+        if not len(coding.classes):
+            raise ProblemError("no example has a label, so there is nothing to learn from")
+        ys = coding.outputs(ys)
+        fitted, labels = copy(self).set_params(**self._in_states(coding))._fitted(xs, ys)
+        sizes, every = np.array([len(own) for own in labels]), np.concatenate(labels)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        if trains:
+            self._check_classes(coding, every, (fitted._costs()[every] > 0) & (weights[owners] > 0))
+        counts = np.bincount(owners[every != UNLABELLED], minlength=len(sizes))
+        partly = (weights > 0) & (counts > 0) & (counts < sizes)
+        has_hidden = bool(partly.any()) and fitted._has_edges and fitted._keeps_methods
+        return Examples(fitted, coding, xs, ys, weights, counts, has_hidden)
 
     def fitted_to(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> Self:
         """Check the examples, and return a copy with whatever they settle filled in."""
+        return self._fitted(xs, ys)[0]
+
+    def _fitted(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> tuple[Self, list[np.ndarray]]:
         self.__post_init__()
         rows = self._checked_rows(xs)
         labels = for_each_example(self._labels, ys, rows)
@@ -67,23 +140,53 @@ class NodeLabelling(Parameters, Problem):
         counts = np.bincount(every[every != UNLABELLED], minlength=self._states)
         if not counts.any():
             raise ProblemError("every label is -1, so there is nothing to learn from")
-        settled = {"n_features": rows[0].shape[1]} | self._learned(xs, labels)
+        features = next(part.shape[1] for part in rows if part.shape[0])
+        settled = {"n_features": features} | self._learned(xs, labels)
         if isinstance(self.class_weight, str):
             mean = counts.sum() / np.count_nonzero(counts)
             settled["class_weight"] = mean / np.where(counts, counts, mean)
         elif self.class_weight is not None:
             settled["class_weight"] = self._costs()[:-1]
-        fitted = copy(self)
-        for name, value in settled.items():
-            setattr(fitted, name, value)
-        return fitted
+        return copy(self).set_params(**settled), labels
+
+    def _check_classes(self, coding: NodeCoding, states: np.ndarray, counted: np.ndarray) -> None:
+        """Refuse labels that leave one class to learn, or in which -1 looks like a class."""
+        seen, name = np.unique(states).tolist(), type(self).__name__
+        if coding.is_numbered and seen == [-1, 1]:
+            other = "" if name == "MultiLabel" else f", or give {name}() no number of states"
+            raise ProblemError(
+                "the labels are -1 and 1, but -1 means unlabelled, which leaves one class to "
+                f"learn. Make them 0 and 1 with (y + 1) // 2{other}"
+            )
+        three = self.given_states == 3 or (self.given_states is None and not self._has_edges)
+        if coding.is_numbered and seen == [-1, 0, 1] and three:
+            raise ProblemError(
+                "the labels are -1, 0 and 1, and -1 means unlabelled. If it is a class, add 1 to "
+                f"every label; if it is not, give {name}(2)"
+            )
+        if len(learned := np.unique(states[counted])) < 2:
+            which = f"the class {coding.classes[learned[0]].item()!r}" if len(learned) else "none"
+            weighted = len(set(seen) - {UNLABELLED}) > 1
+            cause = "class_weight and sample_weight leave" if weighted else "the labels hold"
+            raise ProblemError(f"training needs two classes or more, and {cause} only {which}")
+
+    def completed(self, x: Any, truth: Truth, w: np.ndarray) -> Truth:
+        """The truth with the best states at its unlabelled nodes."""
+        given = self._given(truth)
+        if not 0 < np.count_nonzero(given == UNLABELLED) < len(given):
+            return truth
+        labels = self._best_with(x, given, w)
+        same = isinstance(truth, Filled) and np.array_equal(labels, truth.labels)
+        return truth if same else Filled(given, labels)
 
     def as_plain_values(self) -> Self:
         """A copy for a model file, in which a range or a pandas column has become an array."""
         plain = copy(self)
         for name, value in self.get_params().items():
             if not (value is None or isinstance(value, str | int | Mapping)):
-                setattr(plain, name, np.asarray(value)[()])
+                setattr(
+                    plain, name, np.asarray(sorted(value) if isinstance(value, Set) else value)[()]
+                )
         return plain
 
     def named_weights(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -95,8 +198,8 @@ class NodeLabelling(Parameters, Problem):
     def _shaped(self, pairwise: np.ndarray) -> np.ndarray:
         return pairwise
 
-    def loss(self, y_true: ArrayLike, y: ArrayLike) -> float:
-        truth, found = (inputs.states_of(labels, None, self._states) for labels in (y_true, y))
+    def loss(self, y_true: Truth, y: ArrayLike) -> float:
+        truth, found = self._given(y_true), inputs.states_of(y, None, self._states)
         if truth.shape != found.shape:
             raise ProblemError(f"there are {len(truth)} true labels for {len(found)} nodes")
         return float(self._costs()[truth] @ (truth != found))
@@ -130,8 +233,23 @@ class NodeLabelling(Parameters, Problem):
         """(nodes, states): what each choice adds to the loss."""
         return self._costs()[truth][..., None] * (truth[..., None] != np.arange(self._states))
 
-    def _labels(self, y: ArrayLike, rows: Matrix) -> np.ndarray:
+    def _labels(self, y: Truth, rows: Matrix) -> np.ndarray:
+        """With any guesses."""
+        if isinstance(y, Filled):
+            return y.labels
         return inputs.states_of(y, self._label_shape(rows), self._states)
+
+    def _given(self, y: Truth, labels: np.ndarray | None = None) -> np.ndarray:
+        """Without any guesses. `labels` are those of `_labels`, if they are at hand."""
+        if isinstance(y, Filled):
+            return y.given
+        return inputs.states_of(y, None, self._states) if labels is None else labels
+
+    def _truths(self, ys: Sequence[Truth], parts: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        """All the nodes' labels, and what a mistake costs at each."""
+        labels = [self._labels(*pair) for pair in zip(ys, parts, strict=True)]
+        given = np.concatenate([self._given(*pair) for pair in zip(ys, labels, strict=True)])
+        return np.concatenate(labels), self._costs()[given]
 
     def _checked_rows(self, xs: Sequence[Any]) -> list[Matrix]:
         expected = self.n_features
@@ -139,6 +257,8 @@ class NodeLabelling(Parameters, Problem):
         def read(x: Any) -> Matrix:
             nonlocal expected
             rows = self._rows(x)
+            if not rows.shape[0]:
+                return rows
             expected = rows.shape[1] if expected is None else expected
             if rows.shape[1] != expected:
                 raise ProblemError(f"it has {rows.shape[1]} features, and the model has {expected}")
@@ -149,6 +269,8 @@ class NodeLabelling(Parameters, Problem):
 
     def _split(self, w: ArrayLike, pairwise: int, features: int) -> tuple[np.ndarray, np.ndarray]:
         """The pairwise weights, and the matrix."""
+        if self.n_features not in (None, features):
+            raise ProblemError(f"it has {features} features, and the model has {self.n_features}")
         w, size = np.require(w, float, ["C", "W"]), pairwise + (features + 1) * self._columns
         if w.shape != (size,):
             raise ProblemError(f"this input needs {size} weights; got the shape {w.shape}")
@@ -161,7 +283,9 @@ class NodeLabelling(Parameters, Problem):
         return scores
 
     def _indicators(self, labels: np.ndarray) -> np.ndarray:
-        return (labels[:, None] == np.arange(self._states)).astype(float)
+        indicators = np.zeros((labels.size, self._states))
+        indicators[np.arange(labels.size), labels.ravel()] = labels.ravel() != UNLABELLED
+        return indicators.reshape(*labels.shape, self._states)
 
     def _feature(self, pairwise: np.ndarray, rows: Matrix, shares: np.ndarray) -> JointFeature:
         """Row p of `rows` goes to column k of the matrix with the factor `shares[p, k]`."""
@@ -179,8 +303,10 @@ class NodeLabelling(Parameters, Problem):
             (np.append(ends[used], sums.data), (np.append(places[used], inner),)), shape=(size,)
         )
 
-    def _keeps_methods_of(self, model: type) -> bool:
+    @property
+    def _keeps_methods(self) -> bool:
         """A subclass that changes one of these must not be bypassed by the compiled forms."""
+        model = next(kind for kind in type(self).__mro__ if NodeLabelling in kind.__bases__)
         methods = "joint_feature", "loss", "inference", "loss_augmented_inference"
         return all(
             getattr(getattr(self, name), "__func__", None) is getattr(model, name)

@@ -38,6 +38,7 @@ from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.training import train
 from visionstruct.segment.weak.truth import boxed_masks
 from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.workers import job_count
 
 Strokes = Iterable[MaskLike | None] | None
@@ -295,9 +296,8 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
                 "several classes are weighed by the site classifier's scores, which leaves no "
                 "place for a kernel or histograms; segment one class at a time with --foreground"
             )
-        return settings.choose_solver(
-            kernel=kernel, cluster=cluster, preferred="one-slack" if kernel else "n-slack"
-        )
+        # With a kernel, each constraint has a coefficient for every site of its image.
+        return choose_solver(settings, kernel=kernel, cluster=cluster, sums=kernel)
 
     def _train(self, tuner: Tuner, examples: list[Example[MaskTruth]]) -> Trained[AnyPredictor]:
         return train(tuner, self, examples, self._legend, self._histograms)

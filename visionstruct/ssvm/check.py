@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
-from visionstruct.ssvm.estimator import examples_of
+from visionstruct.ssvm.examples import examples_of, training_examples
 from visionstruct.ssvm.joint_kernel import KernelWeights, explicit_feature
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.training_set import check_examples, fitted_problem
+from visionstruct.ssvm.training_set import check_examples
 
 _MAX_EXAMPLES = 10  # every answer is compared with every other, so the check stays small
 _ROUNDING = 1e-6  # relative; features may be float32
@@ -41,8 +42,7 @@ def check_problem(
         check_examples(problem, X, Y, Settings())
         X, Y = X[:_MAX_EXAMPLES], Y[:_MAX_EXAMPLES]
         Y = [(y, problem.latent.initial_latent(x, y)) for x, y in zip(X, Y, strict=True)]
-    check_examples(problem, X, Y, Settings())
-    problem = fitted_problem(problem, X, Y)
+    problem, _, X, Y, *_ = training_examples(problem, X, Y, None, Settings(), trains=False)
     require(problem, ["inference"], "prediction")
     if not provides(problem, "joint_kernel"):
         require(problem, ["joint_feature"], "training without a joint_kernel")
@@ -51,7 +51,9 @@ def check_problem(
     random = np.random.default_rng(random_state)
     weights = [checker.random_weights(random, size) for size in np.geomspace(0.01, 10, trials)]
     for example in range(len(ys)):
-        checker.check_oracles(example, weights, list(labellings(xs[example])) if labellings else [])
+        checker.check_oracles(
+            example, weights, [*map(deepcopy, labellings(xs[example]))] if labellings else []
+        )
     checker.check_batches(weights[len(weights) // 2])
 
 
@@ -131,7 +133,7 @@ class _Checker:
     def check_oracles(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
         x, y = self.xs[example], self.ys[example]
         answers = [
-            (name, w, getattr(self.problem, name)(*((x,) if name == "inference" else (x, y)), w))
+            (name, w, deepcopy(getattr(self.problem, name)(x, *[y][: name != "inference"], w)))
             for name in _ORACLES
             if provides(self.problem, name)
             for w in weights
@@ -145,6 +147,8 @@ class _Checker:
             for name in _ORACLES:
                 truth = None if name == "inference" else y
                 fields[name] = [self.problem.comparable(rival, truth) for rival in rivals]
+        if provides(self.problem, "allows"):
+            fields = {name: [*filter(self.problem.allows, fields[name])] for name in _ORACLES}
         asked = {name for name, _, _ in answers}
         judges = {
             name: self.judge(name, example, fields[name]) for name in _ORACLES if name in asked
@@ -163,7 +167,7 @@ class _Checker:
 
     def check_completion(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
         x, (y, _) = self.xs[example], self.ys[example]
-        found = [(y, labelling_of(self.problem.latent.latent_inference(x, y, w))) for w in weights]
+        found = [self.problem.completed(x, (y, None), w) for w in weights]
         pairs = found + [rival for rival in rivals if _same(rival[0], y)]
         features = np.array([self.feature(example, pair) for pair in pairs])
         for own, w in enumerate(weights):
@@ -205,10 +209,11 @@ class _Checker:
             return [self.value(oracle, n, labelling_of(y), w) for n, y in enumerate(answers)]
 
         found: Any = [
-            labelling_of(problem.loss_augmented_inference(xs[n], ys[n], w)) for n in examples
+            deepcopy(labelling_of(problem.loss_augmented_inference(xs[n], ys[n], w)))
+            for n in examples
         ]
         if provides(problem, "batch_inference"):
-            single = values("inference", [problem.inference(x, w) for x in xs])
+            single = values("inference", [deepcopy(problem.inference(x, w)) for x in xs])
             compare("inference", values("inference", problem.batch_inference(xs, w)), single)
         if provides(problem, "batch_loss_augmented_inference"):
             oracle = "loss_augmented_inference"
@@ -220,5 +225,5 @@ class _Checker:
                 "loss", problem.batch_loss(ys, found), [self.loss(n, found[n]) for n in examples]
             )
         if provides(problem, "batch_joint_feature"):
-            summed = vectors.dense(vectors.as_vector(problem.batch_joint_feature(xs, found)))
+            summed = vectors.dense(vectors.copied(problem.batch_joint_feature(xs, found)))
             compare("joint_feature", summed, sum(self.feature(n, found[n]) for n in examples))

@@ -85,6 +85,7 @@ def slacks_of(gradient: np.ndarray, labels: np.ndarray) -> np.ndarray:
 @njit(nogil=True, error_model="numpy")
 def epochs(
     X: np.ndarray,
+    reach: np.ndarray,
     steps: np.ndarray,
     losses: np.ndarray,
     caps: np.ndarray,
@@ -92,23 +93,27 @@ def epochs(
     margin: float,
     seeds: np.ndarray,
     tolerance: float,
-) -> np.ndarray:
-    """One for each seed, until their gap is within `tolerance`. Gives their mean weights."""
+) -> tuple[np.ndarray, float, int]:
+    """One for each seed, until their gap is within `tolerance`.
+
+    Returns their mean weights, that gap, and how many were run.
+    """
     mean = np.zeros(dual.W.shape)
     for count in range(len(seeds)):
-        left = _epoch(X, steps, losses, caps, dual, margin, seeds[count])
+        left = epoch(X, reach, steps, losses, caps, dual, margin, seeds[count])
         share = 1 / (1 + MEMORY * count)
         for k in range(len(mean)):
             for d in range(X.shape[1]):
                 mean[k, d] += share * (dual.W[k, d] - mean[k, d])
         if left <= tolerance:
             break
-    return mean
+    return mean, left, count + 1
 
 
 @njit(nogil=True, fastmath=FAST, error_model="numpy")
-def _epoch(
+def epoch(
     X: np.ndarray,
+    reach: np.ndarray,
     steps: np.ndarray,
     losses: np.ndarray,
     caps: np.ndarray,
@@ -150,10 +155,14 @@ def _epoch(
         for i in range(size):
             k, updated = classes[n, i], max(values[i] - level, 0.0)
             moved[changed], changes[changed], alpha[n, k] = k, updated - alpha[n, k], updated
-            changed += abs(changes[changed]) > 1e-14 * caps[n]
+            changed += changes[changed] != 0
         for i in range(changed):
             k, change = moved[i], changes[i]
-            for d in range(features):
-                W[k, d] -= change * X[n, d]
+            if len(reach):
+                for d in range(features):
+                    W[k, d] -= change * X[n, d] * reach[d]
+            else:
+                for d in range(features):
+                    W[k, d] -= change * X[n, d]
         _shrink(dual, n, gradient, 0, margin)
     return gap

@@ -2,98 +2,38 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from visionstruct.errors import DataError, ModelError
-from visionstruct.options.checks import check_positive
+from visionstruct.errors import ModelError
+from visionstruct.options.checks import check_count, check_positive
 from visionstruct.persistence.archive import is_storable, write_archive
-from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
-from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
-from visionstruct.ssvm.master import State
-from visionstruct.ssvm.problem import for_each_example, labelling_of, provides, require
-from visionstruct.ssvm.saved import SavedSVM
-from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import Observer, Solution, solve, warn_if_short
-from visionstruct.ssvm.training_set import (
-    check_examples,
-    checked_weights,
-    fitted_problem,
-    open_training_set,
+from visionstruct.ssvm.examples import (
+    Coding,
+    examples_of,
+    mean_loss,
+    predictions,
+    training_examples,
 )
+from visionstruct.ssvm.gram import DEFAULT_CACHE_MB
+from visionstruct.ssvm.joint_kernel import PairSpace
+from visionstruct.ssvm.problem import for_each_example, provides, require
+from visionstruct.ssvm.saved import SavedSVM
+from visionstruct.ssvm.solver_estimator import SolverEstimator
+from visionstruct.ssvm.solvers import choose_solver
+from visionstruct.ssvm.training import Training
+from visionstruct.ssvm.vectors import widen
 from visionstruct.ssvm.workers import open_workers, single_threaded
-from visionstruct.summary import Certificate, Status
+from visionstruct.summary import Certificate
 
 _NOT_SAVED = ("problem", "scheduler", "callback")
-
-
-class SolverEstimator(BaseEstimator):
-    """What the estimators on arrays share: settings, warm starts and the certificate."""
-
-    C: float
-    solver: str
-    slack: str
-    rescaling: str
-    qp: str
-    tol: float
-    max_passes: int
-    max_time: float | None
-    warm_start: bool
-    callback: Callable[[Certificate], object] | None
-    random_state: int
-
-    def _settings(self) -> Settings:
-        if self.max_time is not None:
-            check_positive("max_time", self.max_time)
-        choices = self.solver, self.slack, self.rescaling
-        limits = self.tol, self.max_passes
-        return Settings(self.C, *choices, *limits, self.random_state, self.qp, check_oracle=True)
-
-    def _forget(self, *attributes: str) -> None:
-        """Drop what an earlier fit set, and this one may not."""
-        for name in attributes:
-            self.__dict__.pop(name, None)
-
-    def _observer(self) -> Observer:
-        def observe(certificate: Certificate, state: object) -> Status | None:
-            if self.callback:
-                self.callback(certificate)
-            late = self.max_time is not None and certificate.seconds >= self.max_time
-            return "max_time" if late else None
-
-        return observe
-
-    def _warm_state(self, data: Any) -> State | None:
-        """The last working set. Its planes hold only for the same problem, data and slack form."""
-        state, earlier = self.__dict__.pop("_warm", (None, None))
-        return state if self.warm_start and state and earlier == self._fingerprint(data) else None
-
-    def _fingerprint(self, data: Any) -> bytes:
-        # cloudpickle, since a problem may hold lambdas. The bytes are only hashed.
-        return hashlib.sha256(
-            cloudpickle.dumps((data, self.slack, self.rescaling, self.qp))
-        ).digest()
-
-    def _set_certificate(self, history: tuple[Certificate, ...]) -> None:
-        self.certificate_, self.history_ = history[-1], history
-        self.primal_, self.dual_ = history[-1].primal, history[-1].dual
-
-    def _record(self, solution: Solution, data: Any) -> None:
-        self._set_certificate(solution.history)
-        if self.warm_start:
-            self._warm = solution.state, self._fingerprint(data)
-        warn_if_short(solution.certificate)
 
 
 class StructuredSVM(SolverEstimator):
@@ -103,8 +43,9 @@ class StructuredSVM(SolverEstimator):
     ----------
     problem : Problem
         A model of `visionstruct.problems`, or your own.
-    C : float, default=1
-        The weight of the mean slack. pystruct's and liblinear's C is this C/N.
+    C : float or "auto", default="auto"
+        The weight of the mean slack. pystruct's and liblinear's C is this C/N. "auto" chooses it
+        on held-out examples.
     solver : {"auto", "n-slack", "one-slack", "frank-wolfe"}, default="auto"
         "auto" is one-slack for a problem with `batch_joint_feature`, and otherwise n-slack.
     slack : {"linear", "squared"}, default="linear"
@@ -117,7 +58,8 @@ class StructuredSVM(SolverEstimator):
         The relative duality gap at which to stop.
     max_passes : int, default=10000
     max_time : float or None, default=None
-        Limits on the passes over the data, and on the seconds. Reaching one gives a warning.
+        Limits on the passes over the data, and on the seconds. Reaching one gives a warning,
+        and the best weights so far. So does Ctrl-C.
     warm_start : bool, default=False
         Start from the last fit's constraints, if the data are the same.
     cache_mb : float, default=1024
@@ -126,15 +68,23 @@ class StructuredSVM(SolverEstimator):
         Processes that run the oracle; -1 is one for each core. It never changes the model.
     scheduler : str, distributed.Client or None, default=None
         A Dask cluster to run the oracle on.
+    verbose : bool, default=False
+        Print each C that is tried, and the passes with their objective and gap.
     callback : callable or None, default=None
         Called with a `Certificate` after each pass.
     random_state : int, default=0
-        Seeds the order in which examples are visited.
+        Seeds the order in which examples are visited, and the choice of held-out ones.
 
     Attributes
     ----------
     w_ : ndarray or callable
         The weights or, with a joint kernel, the score function `w_(x, y)`.
+    C_ : float
+        As given or chosen.
+    classes_ : ndarray
+        With a ready model only: the label of each state.
+    feature_names_ : tuple of str
+        With feature dicts only: the name of each row of `unary_weights_`.
     problem_ : Problem
         A built-in problem with what the data settle filled in, or your own as it is.
     unary_weights_, bias_, pairwise_weights_ : ndarray
@@ -156,10 +106,12 @@ class StructuredSVM(SolverEstimator):
     ([0, 1], 'converged')
     """
 
+    _coding = Coding()
+
     def __init__(
         self,
         problem: Any,
-        C: float = 1.0,
+        C: float | str = "auto",
         *,
         solver: str = "auto",
         slack: str = "linear",
@@ -172,6 +124,7 @@ class StructuredSVM(SolverEstimator):
         cache_mb: float = DEFAULT_CACHE_MB,
         jobs: int = 1,
         scheduler: Any = None,
+        verbose: bool = False,
         callback: Callable[[Certificate], object] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -188,6 +141,7 @@ class StructuredSVM(SolverEstimator):
         self.cache_mb = cache_mb
         self.jobs = jobs
         self.scheduler = scheduler
+        self.verbose = verbose
         self.callback = callback
         self.random_state = random_state
 
@@ -195,38 +149,34 @@ class StructuredSVM(SolverEstimator):
         """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
         2 is an example given twice."""
         settings = self._settings()
-        self._forget("support_")
-        X, Y = examples_of(X), examples_of(Y)
-        check_examples(self.problem, X, Y, settings)
-        weights = checked_weights(sample_weight, len(Y))
-        fitted = fitted_problem(self.problem, X, Y)
+        examples = training_examples(self.problem, X, Y, sample_weight, settings)
         kernel = provides(self.problem, "joint_kernel")
-        preferred = "one-slack" if provides(self.problem, "batch_joint_feature") else "n-slack"
-        solver = settings.choose_solver(
-            kernel=kernel, cluster=self.scheduler is not None, preferred=preferred
+        solver = choose_solver(
+            settings,
+            kernel=kernel,
+            cluster=self.scheduler is not None,
+            sums=provides(self.problem, "batch_joint_feature"),
         )
         settings = replace(settings, solver=solver)
-        data = self.problem, X, Y, weights, solver
-        warm = self._warm_state(data)
-        problem, space = fitted, None
+        data = self.problem, examples.xs, examples.ys, examples.weights, solver
+        warm, space = self._warm_state(data), None
         if kernel:
             check_positive("cache_mb", self.cache_mb)
-            space = self._space if warm else PairSpace(problem, X, Y, self.cache_mb)
-            problem, X = AtomProblem(space), range(len(Y))
-        with (
-            single_threaded(),
-            # The atoms of a joint kernel live in this process.
-            open_workers(1 if kernel else self.jobs, self.scheduler) as workers,
-            open_training_set(problem, X, Y, workers, space, weights) as training_set,
-        ):
-            solution = solve(training_set, settings, warm, self._observer())
-        self.problem_ = fitted
-        self.w_: Any = space.weights(solution.w) if space else solution.w
+            problem, xs, ys = examples.problem, examples.xs, examples.ys
+            space = self._space if warm else PairSpace(problem, xs, ys, self.cache_mb)
+        # The atoms of a joint kernel live in this process.
+        with single_threaded(), open_workers(1 if kernel else self.jobs, self.scheduler) as workers:
+            training = Training(examples, settings, workers, space)
+            solution = self._train(training.trial(), settings, warm)
+        self._forget("support_", "_space")
+        self._set_problem(examples.problem, examples.coding)
+        w = widen(solution.w, training.dimension) if space or not len(solution.w) else solution.w
+        self.w_: Any = space.weights(w) if space else w
         if space:
-            self.support_ = space.support(solution.w)
+            self.support_ = space.support(w)
         if space and self.warm_start:
             self._space: PairSpace = space
-        self._record(solution, data)
+        self._record(solution, settings, data)
         return self
 
     @property
@@ -248,17 +198,30 @@ class StructuredSVM(SolverEstimator):
         return self.problem_.named_weights(self.w_)
 
     def predict(self, X: Any) -> list[Any]:
-        check_is_fitted(self, "w_")
-        X, problem = examples_of(X), self._predicting_problem()
-        if provides(problem, "batch_inference"):
-            return [labelling_of(y) for y in problem.batch_inference(X, self.w_)]
-        require(problem, ["inference"], "prediction")
-        return [labelling_of(problem.inference(x, self.w_)) for x in X]
+        return [self._coding.decoded(y) for y in self._states(X)]
+
+    def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[Any, float]]]:
+        """For each example, its k best (labelling, score), best first; fewer if it has no more.
+
+        `Chain` and `Multiclass` have them, and so has a problem with `top_labellings(x, w, k)`.
+        """
+        check_count("k", k)
+        found = self._ask("top_labellings", "predict_top", X, k)
+        return [[(self._coding.decoded(y), score) for y, score in best] for best in found]
+
+    def decision_function(self, X: Any) -> list[np.ndarray]:
+        """For each example, its max-marginals: the best score with each node in each state.
+
+        The shape is (nodes, states), with the states in the order of `classes_`. The ready models
+        have them, and so has a problem with `max_marginals(x, w)`.
+        """
+        return self._ask("max_marginals", "decision_function", X)
 
     def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The negated mean loss, so that greater is better."""
-        predicted = self.predict(X)
-        return -mean_loss(self._predicting_problem().loss, examples_of(Y), predicted, sample_weight)
+        """The negated mean loss of the examples that have any label, so greater is better."""
+        found = self._states(X)
+        losses = self._coding.losses(self._predicting_problem(), examples_of(Y), found)
+        return -mean_loss(losses, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `visionstruct.load`. The problem must be a built-in one."""
@@ -271,7 +234,9 @@ class StructuredSVM(SolverEstimator):
         given = self.get_params(deep=False)
         parameters = {name: given[name] for name in given if name not in _NOT_SAVED}
         problem = self.problem.as_plain_values()
-        saved = SavedSVM(problem, self.problem_, parameters, self.w_, self.history_)
+        names = self._coding.feature_names
+        fit = self.w_, self.history_, self.C_, self.classes_, names
+        saved = SavedSVM(problem, self.problem_, parameters, *fit)
         write_archive(Path(path), "model", saved)
 
     @classmethod
@@ -279,29 +244,30 @@ class StructuredSVM(SolverEstimator):
         svm = cls(saved.problem)
         known = svm.get_params(deep=False)
         svm.set_params(**{name: v for name, v in saved.parameters.items() if name in known})
-        svm.problem_, svm.w_ = saved.fitted_problem, saved.w
+        fitted: Any = saved.fitted_problem
+        svm._set_problem(fitted, fitted.coding(saved.classes, saved.feature_names))
+        svm.w_, svm.C_ = saved.w, saved.C
         svm._set_certificate(saved.history)
         return svm
+
+    def _set_problem(self, problem: Any, coding: Coding) -> None:
+        self.problem_, self._coding = problem, coding
+        self._forget("classes_", "feature_names_")
+        if coding.classes is not None:
+            self.classes_ = coding.classes
+        if coding.feature_names is not None:
+            self.feature_names_ = coding.feature_names
 
     def _predicting_problem(self) -> Any:
         built_in = provides(self.problem, "fitted_to")
         return getattr(self, "problem_", self.problem) if built_in else self.problem
 
+    def _states(self, X: Any) -> list[Any]:
+        check_is_fitted(self, "w_")
+        return predictions(self._predicting_problem(), self._coding.inputs(examples_of(X)), self.w_)
 
-def mean_loss(
-    loss: Callable[[Any, Any], float], ys: Any, predicted: list[Any], weights: ArrayLike | None
-) -> float:
-    if len(ys) != len(predicted):
-        raise DataError(f"got {len(predicted)} inputs but {len(ys)} outputs")
-    return float(
-        np.average(for_each_example(loss, ys, predicted), weights=checked_weights(weights, len(ys)))
-    )
-
-
-def examples_of(data: Any) -> Any:
-    if sparse.issparse(data):
-        rows = sparse.csr_array(data)
-        return [rows[[index]] for index in range(rows.shape[0])]
-    if hasattr(data, "__array__"):
-        return np.asarray(data)
-    return list(data)
+    def _ask(self, method: str, purpose: str, X: Any, *arguments: Any) -> list[Any]:
+        check_is_fitted(self, "w_")
+        problem, xs = self._predicting_problem(), self._coding.inputs(examples_of(X))
+        require(problem, [method], purpose)
+        return for_each_example(lambda x: getattr(problem, method)(x, self.w_, *arguments), xs)

@@ -54,9 +54,11 @@ def flat(rows: sparse.csr_array) -> FlatRows:
     return rows.data, rows.indices.astype(np.uint32), rows.indptr.astype(np.int64)
 
 
-def expanded(factors: Factors, rows: sparse.csr_array, size: int) -> sparse.csr_array:
-    """A row of terms for each example, as plain rows of that size."""
-    return sparse.csr_array(_expand(factors, flat(rows)), shape=(rows.shape[0], size))
+def expanded(
+    factors: Factors, rows: sparse.csr_array, examples: np.ndarray, size: int
+) -> sparse.csr_array:
+    """Those examples' rows of terms, as plain rows of that size."""
+    return sparse.csr_array(_expand(factors, flat(rows), examples), shape=(rows.shape[0], size))
 
 
 @njit(nogil=True, error_model="numpy", forceinline=True)
@@ -79,12 +81,24 @@ def term_dot(factors: Factors, start: int, end: int, column: np.int64, w: np.nda
 
 @njit(nogil=True, fastmath=FAST, forceinline=True)
 def add_term(
-    factors: Factors, start: int, end: int, column: np.int64, by: float, w: np.ndarray
+    factors: Factors,
+    start: int,
+    end: int,
+    column: np.int64,
+    by: float,
+    reach: np.ndarray,
+    w: np.ndarray,
 ) -> None:
+    """`reach` is a factor for each weight, or empty."""
     if start == end:
-        w[column] += by
-    for k in range(np.uint64(start), np.uint64(end)):
-        w[factors.places[k] + np.uint64(column)] += by * factors.values[k]
+        w[column] += by * reach[column] if len(reach) else by
+    elif len(reach):
+        for k in range(np.uint64(start), np.uint64(end)):
+            place = factors.places[k] + np.uint64(column)
+            w[place] += by * factors.values[k] * reach[place]
+    else:
+        for k in range(np.uint64(start), np.uint64(end)):
+            w[factors.places[k] + np.uint64(column)] += by * factors.values[k]
 
 
 @njit(nogil=True, fastmath=FAST)
@@ -100,18 +114,18 @@ def margins(factors: Factors, rows: FlatRows, w: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True)
-def _expand(factors: Factors, rows: FlatRows) -> FlatRows:
+def _expand(factors: Factors, rows: FlatRows, examples: np.ndarray) -> FlatRows:
     amounts, terms, term_starts = rows
     starts = np.zeros(len(term_starts), np.int64)
     for n in range(len(starts) - 1):
         starts[n + 1] = starts[n]
         for k in range(term_starts[n], term_starts[n + 1]):
-            start, end, _ = locate(factors, n, terms[k])
+            start, end, _ = locate(factors, examples[n], terms[k])
             starts[n + 1] += max(end - start, 1)
     values, columns, used = np.empty(starts[-1]), np.empty(starts[-1], np.int64), 0
     for n in range(len(starts) - 1):
         for k in range(term_starts[n], term_starts[n + 1]):
-            start, end, column = locate(factors, n, terms[k])
+            start, end, column = locate(factors, examples[n], terms[k])
             values[used], columns[used] = amounts[k], column
             for i in range(start, end):
                 values[used + i - start] = amounts[k] * factors.values[i]

@@ -86,6 +86,10 @@ class Gram:
         used = coefficients.any(axis=1)
         return Expansion(self.kernel, self.points[used], coefficients[used])
 
+    def mean_norm(self, points: np.ndarray) -> float:
+        """The mean of K(x, x)."""
+        return float(self._evaluate(points, points).diagonal().mean())
+
     def cost(self) -> Cost:
         """Extrapolate from a timed sample of the matrix."""
         count, width = self.points.shape

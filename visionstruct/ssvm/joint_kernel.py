@@ -1,16 +1,19 @@
 """Training from a joint kernel alone: each (example, labelling) met becomes one atom."""
 
-import pickle
-from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
+from visionstruct.ssvm.deadline import NEVER, Deadline
+from visionstruct.ssvm.factor_sums import FactorSums, Score, has_blocks
 from visionstruct.ssvm.metric import Metric
+from visionstruct.ssvm.pair_rows import PairKey, PairRows, pair_key
 from visionstruct.ssvm.problem import Bracket, Problem, provides
 from visionstruct.ssvm.vectors import SparseVector
 
@@ -24,7 +27,7 @@ class SupportPair(NamedTuple):
 def explicit_feature(problem: Any, x: Any, y: Any) -> np.ndarray:
     if not provides(problem, "joint_feature"):
         return np.zeros(0)
-    return vectors.dense(vectors.as_vector(problem.joint_feature(x, y)))
+    return vectors.dense(vectors.copied(problem.joint_feature(x, y)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,38 +44,42 @@ class KernelWeights:
     coefficients: np.ndarray
 
     def __call__(self, x: Any, y: Any) -> float:
-        explicit = self.explicit @ explicit_feature(self.problem, x, y)
-        return float(explicit + self.coefficients @ self._products(x, y))
+        if not len(self.explicit):
+            return float(self._kernel_part(x, y))
+        return float(self.explicit @ explicit_feature(self.problem, x, y) + self._kernel_part(x, y))
 
-    def _products(self, x: Any, y: Any) -> np.ndarray:
-        return np.array([self.problem.joint_kernel(*pair, x, y) for pair in self.pairs], float)
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
-
-@dataclass(frozen=True, eq=False)
-class _TrainingWeights(KernelWeights):
-    """The same function on one training example, through the kernel cache."""
-
-    space: "PairSpace"
-    example: int
-
-    def _products(self, x: Any, y: Any) -> np.ndarray:
-        if x is not self.space.xs[self.example]:
-            return super()._products(x, y)
-        return self.space.row(self.example, y)[: len(self.pairs)]
+    @cached_property
+    def _kernel_part(self) -> Score:
+        kernel, pairs, coefficients = self.problem.joint_kernel, self.pairs, self.coefficients
+        if not (pairs and has_blocks(kernel, *pairs[0])):
+            return lambda x, y: coefficients @ np.array([kernel(*p, x, y) for p in pairs], float)
+        sums = FactorSums(kernel, cache_mb=0)
+        for number, pair in enumerate(pairs):
+            sums.add(number, *pair)
+        return sums.function(coefficients, in_training=False)
 
 
 class _Scorer(NamedTuple):
     """M w, computed on demand, because the oracle may add atoms while it is in use."""
 
     space: "PairSpace"
-    w: np.ndarray
+    weights: KernelWeights
 
     def __getitem__(self, columns: Any) -> Any:
-        return np.array([self.space.value(self.w, column) for column in columns])
+        head, pairs, weights = self.space.head, self.space.pairs, self.weights
+        return np.array(
+            [
+                weights.explicit[c] if c < head else weights._kernel_part(*pairs[c - head])
+                for c in columns
+            ]
+        )
 
 
 class PairSpace(Metric):
-    """The atoms met so far, and a cache of kernel rows that drops the least recently used."""
+    """The atoms met so far."""
 
     kernel = True
     grows = True
@@ -82,38 +89,26 @@ class PairSpace(Metric):
         self.head = len(explicit_feature(problem, self.xs[0], ys[0]))
         self.atoms: list[tuple[int, Any]] = []
         self.pairs: list[tuple[Any, Any]] = []
-        self.columns: dict[tuple[int, bytes], int] = {}
-        self.rows: OrderedDict[tuple[int, bytes], np.ndarray] = OrderedDict()
-        self.cache_bytes, self.held_bytes = cache_mb * 2**20, 0
+        self.columns: dict[PairKey, int] = {}
+        self.products: FactorSums | PairRows = PairRows(problem.joint_kernel, cache_mb, NEVER)
+        if has_blocks(problem.joint_kernel, self.xs[0], ys[0]):
+            self.products = FactorSums(problem.joint_kernel, cache_mb)
         self.true_atoms = len([self.column(example, y) for example, y in enumerate(ys)])
 
+    def stop_at(self, deadline: Deadline) -> None:
+        """Without blocks, the kernel values of one pass can take longer than its oracle calls."""
+        if isinstance(self.products, PairRows):
+            self.products.deadline = deadline
+
     def column(self, example: int, y: Any) -> int:
-        key = _key(example, y)
+        key = pair_key(example, y)
         if key not in self.columns:
+            y = deepcopy(y)  # the oracle may write its next answer into the same buffer
             self.columns[key] = self.head + len(self.atoms)
             self.atoms.append((example, y))
             self.pairs.append((self.xs[example], y))
+            self.products.add(example, self.xs[example], y)
         return self.columns[key]
-
-    def row(self, example: int, y: Any) -> np.ndarray:
-        """The kernel between (example, y) and every atom."""
-        key = _key(example, y)
-        row = self.rows.pop(key, np.zeros(0))
-        if missing := self.pairs[len(row) :]:
-            fresh = [self.problem.joint_kernel(*pair, self.xs[example], y) for pair in missing]
-            row = np.concatenate([row, fresh])
-            self.held_bytes += row.itemsize * len(fresh)
-        self.rows[key] = row
-        while self.held_bytes > self.cache_bytes:
-            self.held_bytes -= self.rows.popitem(last=False)[1].nbytes
-        return row
-
-    def value(self, w: np.ndarray, column: int) -> float:
-        if column < self.head:
-            return float(w[column])
-        return float(
-            self.row(*self.atoms[column - self.head])[: len(w) - self.head] @ w[self.head :]
-        )
 
     def dimension(self, first: int) -> int:
         return self.head + len(self.atoms)
@@ -122,18 +117,19 @@ class PairSpace(Metric):
         return self.head
 
     def apply(self, vector: np.ndarray) -> np.ndarray:
-        return np.array([self.value(vector, column) for column in range(len(vector))])
+        return np.append(vector[: self.head], self.products.times(vector[self.head :]))
 
-    def scorer(self, w: np.ndarray, applied: np.ndarray) -> Any:
-        return _Scorer(self, w)
+    def scorer(self, w: np.ndarray, applied: np.ndarray) -> _Scorer:
+        explicit, coefficients = w[: self.head], w[self.head :]
+        weights = KernelWeights(
+            self.problem, explicit, self.pairs[: len(coefficients)], coefficients
+        )
+        vars(weights)["_kernel_part"] = self.products.function(coefficients)  # through the cache
+        return _Scorer(self, weights)
 
     def between(self, a: Any, b: Any) -> np.ndarray:
-        applied = np.zeros((a.shape[1], b.shape[0]))
-        applied[: self.head] = b[:, : self.head].T.toarray()
-        atoms_of_b = b[:, self.head :]
-        for column in np.unique(a.indices[a.indices >= self.head]):
-            applied[column] = atoms_of_b @ self.row(*self.atoms[column - self.head])
-        return a @ applied
+        explicit = super().between(a[:, : self.head], b[:, : self.head])
+        return explicit + self.products.between(a[:, self.head :], b[:, self.head :])
 
     def weights(self, w: np.ndarray) -> KernelWeights:
         used = np.flatnonzero(w[self.head :])
@@ -162,22 +158,13 @@ class AtomProblem(Problem):
         return self.problem.loss(y_true, y)
 
     def loss_augmented_inference(self, x: int, y_true: Any, w: _Scorer) -> Any:
-        return self._ask(self.problem.loss_augmented_inference, x, y_true, w.w)
+        return self._ask(self.problem.loss_augmented_inference, x, y_true, w)
 
     def slack_rescaled_inference(self, x: int, y_true: Any, w: _Scorer) -> Any:
-        return self._ask(self.problem.slack_rescaled_inference, x, y_true, w.w)
+        return self._ask(self.problem.slack_rescaled_inference, x, y_true, w)
 
-    def _ask(self, oracle: Any, example: int, y_true: Any, w: np.ndarray) -> Any:
-        space = self.space
-        explicit, coefficients = w[: space.head], w[space.head :]
-        pairs = space.pairs[: len(coefficients)]
-        weights = _TrainingWeights(self.problem, explicit, pairs, coefficients, space, example)
-        answer = oracle(space.xs[example], y_true, weights)
+    def _ask(self, oracle: Any, example: int, y_true: Any, w: _Scorer) -> Any:
+        answer = oracle(self.space.xs[example], y_true, w.weights)
         if isinstance(answer, Bracket) and answer.relaxed_feature is not None:
             raise ProblemError("a joint kernel cannot train on a relaxation; give an upper_bound")
         return answer
-
-
-def _key(example: int, y: Any) -> tuple[int, bytes]:
-    # Only a dictionary key, never loaded. Equal labellings that differ in type cost one more atom.
-    return example, pickle.dumps(y)

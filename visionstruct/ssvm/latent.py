@@ -1,6 +1,5 @@
 """`LatentSVM`: the estimator for a problem with a hidden part."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,12 +7,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from visionstruct.options.checks import check_count
+from visionstruct.options.checks import check_count, check_positive
 from visionstruct.ssvm.cccp import LatentSet
-from visionstruct.ssvm.estimator import SolverEstimator, examples_of, mean_loss
+from visionstruct.ssvm.examples import examples_of, losses_of, mean_loss, predictions
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
-from visionstruct.ssvm.problem import labelling_of
-from visionstruct.ssvm.solve import warn_if_short, warn_unconverged
+from visionstruct.ssvm.shortfall import warn_unconverged
+from visionstruct.ssvm.solver_estimator import SolverEstimator
+from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.training_set import check_examples
 from visionstruct.ssvm.workers import open_workers, single_threaded
 from visionstruct.summary import Certificate
@@ -46,7 +46,7 @@ class LatentSVM(SolverEstimator):
         The relative duality gap of each round. The fit ends when a round gains less than this.
     solver, slack, qp : str
     max_passes, jobs, random_state : int
-    scheduler, callback : optional
+    scheduler, verbose, callback : optional
         As for `StructuredSVM`, in each round.
     max_time : float or None, default=None
         A limit on the seconds of all rounds together.
@@ -105,6 +105,7 @@ class LatentSVM(SolverEstimator):
         max_time: float | None = None,
         jobs: int = 1,
         scheduler: Any = None,
+        verbose: bool = False,
         callback: Callable[[Certificate], object] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -119,32 +120,35 @@ class LatentSVM(SolverEstimator):
         self.max_time = max_time
         self.jobs = jobs
         self.scheduler = scheduler
+        self.verbose = verbose
         self.callback = callback
         self.random_state = random_state
 
     def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> "LatentSVM":
-        settings, started = self._settings(), time.perf_counter()
+        check_positive("C", self.C)
+        settings = self._settings()
         check_count("max_rounds", self.max_rounds)
-        X, Y, problem = examples_of(X), examples_of(Y), Completed(self.problem)
-        check_examples(problem, X, Y, settings)
-        solver = settings.choose_solver(
-            kernel=False, cluster=self.scheduler is not None, preferred="n-slack"
-        )
+        X, Y = examples_of(X), examples_of(Y)
+        check_examples(Completed(self.problem), X, Y, settings)
+        solver = choose_solver(settings, cluster=self.scheduler is not None)
         settings = replace(settings, solver=solver)
         objectives: list[float] = []
         with single_threaded(), open_workers(self.jobs, self.scheduler) as workers:
-            examples = LatentSet(self.problem, X, Y, workers, sample_weight)
+            examples = LatentSet.of(self.problem, X, Y, workers, sample_weight)
             for latest in examples.rounds(settings, None, self._observer()):
                 objectives.append(latest.solution.certificate.primal)
-                late = self.max_time is not None and time.perf_counter() - started >= self.max_time
-                if not latest.is_last and (late or len(objectives) == self.max_rounds):
-                    limit = "the time limit" if late else f"the limit of {self.max_rounds} rounds"
-                    warn_unconverged(f"the latent variables were still changing at {limit}")
+                if not latest.is_last and len(objectives) == self.max_rounds:
+                    warn_unconverged(
+                        f"the latent variables were still changing at the limit of "
+                        f"{self.max_rounds} rounds. Raise max_rounds",
+                        stacklevel=2,
+                    )
                     break
-        solution = latest.solution
-        self.w_, self.latent_, self.objectives_ = solution.w, latest.hidden, tuple(objectives)
-        self._set_certificate(tuple(StepCertificate(**vars(b)) for b in solution.history))
-        warn_if_short(self.certificate_)
+        solution, self.C_ = latest.solution, settings.C
+        self.w_, self.objectives_ = solution.w, tuple(objectives)
+        self.latent_ = [h for _, h in latest.truths]
+        history = tuple(StepCertificate(**vars(bounds)) for bounds in solution.history)
+        self._record(replace(solution, history=history), settings, None)
         return self
 
     def predict(self, X: Any) -> list[Any]:
@@ -154,9 +158,10 @@ class LatentSVM(SolverEstimator):
     def predict_latent(self, X: Any) -> list[tuple[Any, Any]]:
         """Each input's (y, h)."""
         check_is_fitted(self, "w_")
-        problem = Completed(self.problem)
-        return [labelling_of(problem.inference(x, self.w_)) for x in examples_of(X)]
+        return predictions(Completed(self.problem), examples_of(X), self.w_)
 
     def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The negated mean loss, so that greater is better."""
-        return -mean_loss(self.problem.loss, examples_of(Y), self.predict(X), sample_weight)
+        return -mean_loss(
+            losses_of(self.problem.loss, examples_of(Y), self.predict(X)), sample_weight
+        )

@@ -1,12 +1,13 @@
 """The protocol of a problem with a hidden part, and the plain problem that fixing it gives."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from visionstruct.errors import ProblemError
-from visionstruct.ssvm.problem import Bracket, Problem, provides, require
+from visionstruct.ssvm.problem import Bracket, Problem, labelling_of, provides, require
 
 METHODS = (
     "joint_feature",
@@ -107,6 +108,10 @@ class Completed(Problem):
     def loss_augmented_inference(self, x: Any, y_true: tuple[Any, Any], w: np.ndarray) -> Any:
         answer = self.latent.loss_augmented_inference(x, y_true[0], w)
         return _checked("loss_augmented_inference", answer)
+
+    def completed(self, x: Any, truth: tuple[Any, Any], w: np.ndarray) -> tuple[Any, Any]:
+        """The truth with its best h."""
+        return truth[0], deepcopy(labelling_of(self.latent.latent_inference(x, truth[0], w)))
 
     def _batch(self, xs: Sequence[Any], ys: Sequence[tuple[Any, Any]], w: np.ndarray) -> Any:
         name = "batch_loss_augmented_inference"

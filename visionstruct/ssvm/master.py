@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from visionstruct.ssvm import cvxopt_qp, qp
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Query, Risk
 from visionstruct.ssvm.training_set import TrainingSet
@@ -18,6 +17,7 @@ State = dict[str, np.ndarray]
 # The step from the best point grows after a success and shrinks after a failure, by about the same
 # factor. A shorter step than this yields a plane that says little that is new.
 STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
+MAX_ROUGHNESS = 0.5
 
 
 class Incumbent:
@@ -34,6 +34,10 @@ class Incumbent:
 
     def towards(self, target: np.ndarray) -> np.ndarray:
         return (1 - self.step) * widen(self.w, len(target)) + self.step * target
+
+    def next_query(self, target: np.ndarray, last: np.ndarray, stretch: float) -> np.ndarray:
+        """Part of the way to the model's minimiser, unless the best point is to be stretched."""
+        return last * stretch if stretch > 1 and last is self.w else self.towards(target)
 
     def offer(self, w: np.ndarray, value: float, upper: float) -> None:
         if upper > value * (1 + 1e-9) and value < self.upper and upper >= self.value:
@@ -54,6 +58,10 @@ class Master(Protocol):
     @property
     def dimension(self) -> int: ...
 
+    @property
+    def is_stalled(self) -> bool:
+        """Whether its QP is too ill-conditioned for plain ascent."""
+
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         """Run the real oracle on every example. Returns ‖w‖² and the mean penalty."""
 
@@ -71,19 +79,27 @@ class CuttingPlanes:
 
     smooth = True
     factored = False  # whether its constraints are rows of terms
+    roughness = MAX_ROUGHNESS
 
     def __init__(
         self, training_set: TrainingSet, settings: Settings, real_only: bool = False
     ) -> None:
         self.training_set, self.settings, self.real_only = training_set, settings, real_only
-        self.ascend_gram = (cvxopt_qp if settings.qp == "cvxopt" else qp).ascend_gram
+        training_set.metric.stop_at(settings.deadline)
 
     @property
     def dimension(self) -> int:
         return self.training_set.dimension
 
+    def sharpen(self, best: Incumbent, gap: float) -> None:
+        """What a rough oracle leaves open must stay well within the gap."""
+        penalty = best.value - (0 if self.training_set.metric.kernel else best.w @ best.w / 2)
+        self.roughness = MAX_ROUGHNESS * gap / max(penalty, gap, 1e-300)
+
     def query(self, w: np.ndarray, applied: np.ndarray) -> Query:
         scorer = self.training_set.metric.scorer(w, applied)
         rescaled = self.settings.rescaling == "slack"
         form = self.settings.squared, rescaled, self.real_only, self.factored
-        return Query(scorer, *form, self.settings.check_oracle)
+        return Query(
+            scorer, *form, self.settings.check_oracle, self.settings.deadline, self.roughness
+        )

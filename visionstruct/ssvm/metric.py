@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.gram import Gram
 
 
@@ -25,6 +26,9 @@ class Metric:
 
     def explicit(self, first: int) -> int:
         return first
+
+    def stop_at(self, deadline: Deadline) -> None:
+        """A slow metric may raise `OutOfTime` from then on."""
 
     def apply(self, vector: np.ndarray) -> np.ndarray:
         """M vector."""

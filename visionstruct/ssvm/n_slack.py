@@ -1,140 +1,85 @@
-"""The n-slack cutting-plane solver: one working set of constraints per example."""
+"""The n-slack cutting-plane algorithm (Tsochantaridis, Joachims, Hofmann and Altun 2005).
 
-from functools import partial
+    minimise    ½‖w‖² + (C/N) Σ_n ξ_n
+    subject to  <w, ψ_n(y)> ≥ Δ(y_n, y) − ξ_n     for each example n and each labelling y
+
+where ψ_n(y) = φ(x_n, y_n) − φ(x_n, y). There are too many constraints to list, so each example has
+a working set of them, which starts empty. A pass is:
+
+1. Find each example's most violated constraint: ŷ = argmax_y Δ(y_n, y) + <w, φ(x_n, y)>.
+2. Add it to the example's working set, if it asks for more than ε beyond the slack ξ_n there.
+3. Solve the QP over all the working sets, for the next w.
+
+`solve.minimise` repeats that until the duality gap is within the tolerance.
+"""
 
 import numpy as np
 from scipy import sparse
 
-from visionstruct.ssvm import qp, row_qp
 from visionstruct.ssvm.master import CuttingPlanes, Incumbent, State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Constraints, Risk, penalty
 from visionstruct.ssvm.training_set import TrainingSet
-from visionstruct.ssvm.vectors import Matrix, Rows
+from visionstruct.ssvm.working_qp import WorkingQP
+from visionstruct.ssvm.working_set import WorkingSet
 
 QP_SHARE = 0.3  # of the current gap, that a QP may leave; a tenth costs twice as much, to no gain
-IDLE_PASSES = 3  # a constraint unused for this long seldom returns, and can be found again
-MAX_SWEEPS = 200  # past this, new constraints help more than a better QP does
 SKIPPED_SHARE = 0.05  # of the tolerance, that constraints passed over may together take up
-WORTH_COMPACTING = 0.9  # dropping rows copies the rest, so wait until only this share is in use
-MAX_GRAM_WORK = 10**10  # entries read; a large C needs many sweeps, and a small matrix affords them
+# With few examples a pass says little, so an idle constraint stays until this many more are found.
+IDLE_CONSTRAINTS = 100
 
 
 class NSlack(CuttingPlanes):
-    idle_passes = IDLE_PASSES
-
     def __init__(
-        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
+        self,
+        training_set: TrainingSet,
+        settings: Settings,
+        real_only: bool = False,
+        storage: type[WorkingSet] = WorkingSet,
     ) -> None:
         super().__init__(training_set, settings, real_only)
-        caps = settings.C / training_set.count * training_set.weights
-        self.caps, self.ridges = caps, np.zeros(len(caps))
-        if settings.squared:  # an example of no weight never gets a constraint
-            self.caps, self.ridges = caps + np.inf, 1 / (2 * np.where(caps > 0, caps, 1))
-        self.random = np.random.default_rng(settings.seed)
-        self.rows = Rows(sparse.csr_array((0, training_set.dimension)))
-        self.owners, self.idle = np.zeros((2, 0), np.int64)
-        self.offsets, self.alpha = np.zeros((2, 0))
-        self.products = row_qp.Products(np.zeros(0), self.owners, self.owners)
+        self.working_set, self.factored = storage(training_set, settings), storage.factored
+        self.qp = WorkingQP(self.working_set, settings, QP_SHARE)
 
     @property
-    def row_length(self) -> int:
-        return self.dimension
+    def is_stalled(self) -> bool:
+        return self.qp.is_stalled
 
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
         applied = self.training_set.metric.apply(w)
-        known = np.zeros(self.training_set.count)
-        np.maximum.at(known, self.owners, self.offsets - self.margins(applied))
-        shards, risk = self.training_set.constraints(self.query(w, applied))
+        slacks = self.working_set.slacks(applied)
+        violated, risk = self.training_set.constraints(self.query(w, applied))  # step 1
         self._drop_idle()
-        squared = self.settings.squared
         epsilon = SKIPPED_SHARE * self.settings.tol * risk.working
-        for constraints in _merged(shards):
-            news = penalty(constraints.slacks, squared) - penalty(
-                known[constraints.examples], squared
-            )
-            new = np.flatnonzero(news > epsilon)
-            if len(new):
-                self.add(constraints.examples[new], constraints.offsets[new], constraints.rows[new])
+        for constraints in _merged(violated):
+            self._add_beyond(constraints, slacks, epsilon)  # step 2
         return float(w @ applied), risk
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
-        result = self.ascend(self.blocks(), QP_SHARE * gap)
-        self.idle = np.where(self.alpha > 0, 0, self.idle + 1)
-        return result
-
-    def margins(self, w: np.ndarray) -> np.ndarray:
-        return row_qp.row_products(self.rows.flat, np.arange(len(self.owners)), w)
-
-    def blocks(self) -> qp.Blocks:
-        return qp.blocks_of(self.owners, self.caps, self.ridges)
-
-    def changed(self) -> None:
-        """Constraints have come or gone."""
-
-    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
-        point = self.dual_point()
-        planes = self.rows.flat, self.offsets
-        self.products = row_qp.fill_products(
-            planes[0], blocks, self.products, np.zeros(self.dimension)
-        )
-        visit = partial(row_qp.sweep, *planes, self.products, blocks, point)
-        row_qp.ascend(visit, len(blocks.caps), tolerance, MAX_SWEEPS, self.random)
-        return point.w, self.dual_value(point.w)
-
-    def dual_point(self) -> row_qp.DualPoint:
-        return row_qp.dual_point(
-            self.rows.flat, self.alpha, self.training_set.nonnegative, self.dimension
-        )
-
-    def dual_value(self, w: np.ndarray) -> float:
-        mass = np.bincount(self.owners, self.alpha, len(self.ridges))
-        return float(self.alpha @ self.offsets - w @ w / 2 - self.ridges @ mass**2 / 2)
-
-    def add(self, owners: np.ndarray, offsets: np.ndarray, rows: Matrix) -> None:
-        self.changed()
-        if len(self.owners):
-            self.rows.append(rows)
-        else:
-            self.rows = Rows(rows)
-        self.owners = np.concatenate([self.owners, owners])
-        self.offsets = np.concatenate([self.offsets, offsets])
-        self.alpha = np.concatenate([self.alpha, np.zeros(len(owners))])
-        self.idle = np.concatenate([self.idle, np.zeros(len(owners), np.int64)])
-        values, *known = self.products
-        unknown = np.full(len(owners), -1)
-        self.products = row_qp.Products(values, *(np.concatenate([k, unknown]) for k in known))
-
-    def keep(self, kept: np.ndarray) -> None:
-        self.changed()
-        self.rows.keep(kept)
-        self.owners, self.offsets = self.owners[kept], self.offsets[kept]
-        self.alpha, self.idle = self.alpha[kept], self.idle[kept]
-        values, lines, places = self.products
-        self.products = row_qp.Products(values, lines[kept], places[kept])
+        self.sharpen(best, gap)
+        w, dual = self._solve_qp(best, gap)  # step 3
+        self.working_set.age()
+        return w, dual
 
     def state(self) -> State:
-        active = np.flatnonzero(self.alpha)
-        rows = self.rows.matrix(self.row_length)[active]
-        if not isinstance(rows, np.ndarray):
-            stored = {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
-        else:
-            stored = {"values": rows}
-        named = {"owners": self.owners, "offsets": self.offsets, "alpha": self.alpha}
-        return stored | {name: values[active] for name, values in named.items()}
+        return self.working_set.state()
 
     def restore(self, state: State, shrink: float) -> None:
-        rows = state["values"]
-        if "starts" in state:
-            shape = len(state["owners"]), self.row_length
-            rows = sparse.csr_array((rows, state["columns"], state["starts"]), shape=shape)
-        self.add(state["owners"], state["offsets"], rows)
-        self.alpha = state["alpha"] * shrink
+        self.working_set.restore(state, shrink)
+
+    def _add_beyond(self, found: Constraints, slacks: np.ndarray, epsilon: float) -> None:
+        squared = self.settings.squared
+        beyond = penalty(found.slacks, squared) - penalty(slacks[found.examples], squared)
+        if len(new := np.flatnonzero(beyond > epsilon)):
+            self.working_set.add(found.examples[new], found.offsets[new], found.rows[new])
+
+    def _solve_qp(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
+        return self.qp.solve(best.w, best.value, gap)
 
     def _drop_idle(self) -> None:
-        kept = np.flatnonzero(self.idle < self.idle_passes)
-        if len(kept) < WORTH_COMPACTING * len(self.idle):
-            self.keep(kept)
+        passes = max(self.working_set.idle_passes, IDLE_CONSTRAINTS // self.training_set.count)
+        # A second-order step runs far in any direction that no constraint holds.
+        self.working_set.drop_idle(passes, spare=self.qp.has_stalled)
 
 
 def _merged(shards: list[Constraints]) -> list[Constraints]:
@@ -157,32 +102,3 @@ def _merged(shards: list[Constraints]) -> list[Constraints]:
             risks[0],
         )
     ]
-
-
-class GramNSlack(NSlack):
-    """The same working sets, solved through the Gram matrix of their constraints."""
-
-    def __init__(
-        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
-    ) -> None:
-        super().__init__(training_set, settings, real_only)
-        self.gram = np.zeros((0, 0))
-
-    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
-        rows = sparse.csr_array(self.rows.matrix(self.dimension))
-        known = len(self.gram)
-        if known < rows.shape[0]:
-            products = self.training_set.metric.between(rows, rows[known:])
-            self.gram = np.block([[self.gram, products[:known]], [products.T]])
-        constrained = rows[:, self.training_set.nonnegative].T.toarray(order="C")
-        gram = np.ascontiguousarray(self.gram)
-        sweeps = max(MAX_SWEEPS, MAX_GRAM_WORK // max(gram.size, 10**6))
-        dual = self.ascend_gram(
-            gram, self.offsets, constrained, self.alpha, blocks, tolerance, sweeps
-        )
-        return self.dual_point().w, dual
-
-    def keep(self, kept: np.ndarray) -> None:
-        super().keep(kept)
-        known = kept[kept < len(self.gram)]
-        self.gram = self.gram[np.ix_(known, known)]

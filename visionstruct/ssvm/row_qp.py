@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.persistence.compiled_cache import njit
-from visionstruct.ssvm.qp import FAST, FLAT, Blocks
+from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.qp import FAST, Blocks, settle
 from visionstruct.ssvm.vectors import FlatRows
 
-# A visit ends after this many steps for each plane, or at one that gains this share of the best
-# one. The other blocks would undo finer work.
-STEPS_PER_PLANE, NEGLIGIBLE = 2, 0.01
 SHORTEST_SWEEP = 0.1  # of a whole one, as charged to the budget; a call has a cost of its own
 
 
@@ -61,6 +59,21 @@ def add_row(rows: FlatRows, i: int, factor: float, v: np.ndarray) -> None:
             v[k] += factor * values[start + k]
 
 
+@njit(nogil=True, fastmath=FAST, forceinline=True)
+def _step(rows: FlatRows, i: int, factor: float, reach: np.ndarray, v: np.ndarray) -> None:
+    """As `add_row`, with a further factor for each column, unless `reach` is empty."""
+    values, columns, starts = rows
+    start, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
+    if not len(reach):
+        add_row(rows, i, factor, v)
+    elif len(columns):
+        for k in range(start, end):
+            v[columns[k]] += factor * values[k] * reach[columns[k]]
+    else:
+        for k in range(end - start):
+            v[k] += factor * values[start + k] * reach[k]
+
+
 @njit(nogil=True, fastmath=FAST)
 def row_products(rows: FlatRows, chosen: np.ndarray, w: np.ndarray) -> np.ndarray:
     """The chosen rows' products with `w`, summed in float64 whatever the rows' type."""
@@ -77,18 +90,33 @@ def _clip(point: DualPoint) -> None:
         point.w[j], point.lift[c] = max(coordinate, 0.0), max(-coordinate, 0.0)
 
 
-def dual_point(rows: FlatRows, alpha: np.ndarray, nonnegative: np.ndarray, size: int) -> DualPoint:
-    point = DualPoint(alpha, np.zeros(size), nonnegative, np.zeros(len(nonnegative)))
-    _sum_rows(rows, point)
-    return point
+def dual_point(alpha: np.ndarray, v: np.ndarray, nonnegative: np.ndarray) -> DualPoint:
+    """`v` is clipped in place, and becomes the point's weights."""
+    lift = np.maximum(-v[nonnegative], 0)
+    v[nonnegative] += lift
+    return DualPoint(alpha, v, nonnegative, lift)
 
 
 @njit(nogil=True, fastmath=FAST)
-def _sum_rows(rows: FlatRows, point: DualPoint) -> None:
-    for i, mass in enumerate(point.alpha):
+def summed(rows: FlatRows, alpha: np.ndarray, size: int) -> np.ndarray:
+    v = np.zeros(size)
+    for i, mass in enumerate(alpha):
         if mass > 0:
-            add_row(rows, i, mass, point.w)
-    _clip(point)
+            add_row(rows, i, mass, v)
+    return v
+
+
+@njit(nogil=True, fastmath=FAST)
+def column_squares(rows: FlatRows, size: int) -> np.ndarray:
+    (values, columns, starts), squares = rows, np.zeros(size)
+    for i in range(len(starts) - 1):
+        for k in range(starts[i], starts[i + 1]):
+            squares[columns[k] if len(columns) else k - starts[i]] += np.float64(values[k]) ** 2
+    return squares
+
+
+def unknown_products(planes: int) -> Products:
+    return Products(np.zeros(0), np.full(planes, -1), np.full(planes, -1))
 
 
 @njit(nogil=True)
@@ -114,23 +142,30 @@ def carry_products(blocks: Blocks, known: Products) -> tuple[Products, np.ndarra
     return Products(values, lines, places), unknown
 
 
-def fill_products(rows: FlatRows, blocks: Blocks, known: Products, zeros: np.ndarray) -> Products:
+def fill_products(
+    rows: FlatRows, reach: np.ndarray, blocks: Blocks, known: Products, zeros: np.ndarray
+) -> Products:
     """The products within `blocks`, reusing those known. `zeros` is as long as a plane."""
     products, unknown = carry_products(blocks, known)
-    _fill_unknown(rows, blocks, products, unknown, zeros)
+    _fill_unknown(rows, reach, blocks, products, unknown, zeros)
     return products
 
 
 @njit(nogil=True, fastmath=FAST)
 def _fill_unknown(
-    rows: FlatRows, blocks: Blocks, products: Products, unknown: np.ndarray, zeros: np.ndarray
+    rows: FlatRows,
+    reach: np.ndarray,
+    blocks: Blocks,
+    products: Products,
+    unknown: np.ndarray,
+    zeros: np.ndarray,
 ) -> None:
     (values, lines, places), (_, columns, starts) = products, rows
     for b in range(len(blocks.caps)):
         for m in range(blocks.starts[b], blocks.starts[b + 1]):
             i = blocks.members[m]
             if unknown[i]:
-                add_row(rows, i, 1.0, zeros)
+                _step(rows, i, 1.0, reach, zeros)
                 for j in blocks.members[blocks.starts[b] : m + 1]:
                     product = row_dot(rows, j, zeros)
                     values[lines[i] + places[j]] = values[lines[j] + places[i]] = product
@@ -147,59 +182,13 @@ def work_for(blocks: Blocks) -> np.ndarray:
     return np.empty((2, largest + 1))
 
 
-@njit(nogil=True, fastmath=FAST, error_model="numpy", forceinline=True)
-def settle(
-    products: np.ndarray, first: int, count: int, work: np.ndarray, cap: float, ridge: float
-) -> float:
-    """Pairwise steps in one block. Returns its gap before them.
-
-    `work` holds the block's α and gradient. The entry after them is the unused capacity.
-    """
-    mass = credit = slack = 0.0
-    for i in range(count):
-        mass += work[0, i]
-        credit += work[0, i] * work[1, i]
-        slack = max(slack, work[1, i])
-    charge = slack**2 / (2 * ridge) + ridge * mass**2 / 2 if ridge > 0 else cap * slack
-    work[0, count] = cap - mass if mass < cap * (1 - 1e-12) else 0.0
-    work[1, count] = ridge * mass
-    first_gain = 0.0
-    for _ in range(STEPS_PER_PLANE * count):
-        up = count
-        for i in range(count):
-            if work[1, i] > work[1, up]:
-                up = i
-        own = ridge if up == count else products[first + up * count + up]
-        down, best_gain, step = up, 0.0, 0.0
-        for j in range(count + 1):
-            rise = work[1, up] - work[1, j]
-            if rise > 0 and work[0, j] > 0:
-                curvature = own + (ridge if j == count else products[first + j * count + j])
-                if up < count and j < count:
-                    curvature -= 2 * products[first + up * count + j]
-                length = min(rise / max(curvature, FLAT), work[0, j])
-                gain = length * (rise - curvature * length / 2)
-                if gain > best_gain:
-                    down, best_gain, step = j, gain, length
-        if best_gain <= NEGLIGIBLE * first_gain:
-            break
-        first_gain = max(first_gain, best_gain)
-        for plane, change in ((up, step), (down, -step)):
-            work[0, plane] += change
-            if plane == count:
-                work[1, count] -= ridge * change
-            else:
-                for j in range(count):
-                    work[1, j] -= change * products[first + plane * count + j]
-    return charge - credit
-
-
 @njit(nogil=True, fastmath=FAST)
 def sweep(
     rows: FlatRows,
+    reach: np.ndarray,
+    blocks: Blocks,
     offsets: np.ndarray,
     products: Products,
-    blocks: Blocks,
     point: DualPoint,
     order: np.ndarray,
 ) -> np.ndarray:
@@ -216,7 +205,7 @@ def sweep(
         for k in range(count):
             i = members[start + k]
             if work[0, k] != alpha[i]:
-                add_row(rows, i, work[0, k] - alpha[i], point.w)
+                _step(rows, i, work[0, k] - alpha[i], reach, point.w)
                 alpha[i] = work[0, k]
         # Clipping only flattens the dual, so steps on the unclipped curvature were safe.
         _clip(point)
@@ -229,17 +218,22 @@ def ascend(
     tolerance: float,
     max_sweeps: int,
     random: np.random.Generator,
-) -> None:
-    """Call a `sweep` on order after order, skipping blocks within their share of the gap."""
+    deadline: Deadline,
+) -> tuple[bool, float]:
+    """Call a `sweep` on order after order, skipping blocks within their share of the gap.
+
+    Returns whether the tolerance was met, and how many whole sweeps the work came to.
+    """
     everything = active = np.arange(blocks)
-    budget = float(max_sweeps * blocks)
-    while budget > 0:
+    sweeps = 0.0
+    while sweeps < max_sweeps and not deadline.passed:
         active = random.permutation(active)
         gaps = visit(active)
-        budget -= max(len(active), SHORTEST_SWEEP * blocks)
+        sweeps += max(len(active) / blocks, SHORTEST_SWEEP)
         if gaps.sum() > tolerance:
-            active = active[gaps > tolerance / len(everything)]
-        elif len(active) < len(everything):
+            active = active[gaps > tolerance / blocks]
+        elif len(active) < blocks:
             active = everything
         else:
-            return
+            return True, sweeps
+    return False, sweeps

@@ -9,7 +9,7 @@ from visionstruct.ssvm.problem import Problem
 from visionstruct.summary import Certificate
 
 
-@storable("structured-svm/1")
+@storable("structured-svm/2")
 @dataclass(frozen=True, eq=False)
 class SavedSVM:
     problem: Problem  # as it was given
@@ -17,3 +17,6 @@ class SavedSVM:
     parameters: dict[str, str | float | None]
     w: np.ndarray
     history: tuple[Certificate, ...]
+    C: float  # as given or chosen
+    classes: np.ndarray
+    feature_names: tuple[str, ...] | None

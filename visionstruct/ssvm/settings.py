@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from visionstruct.errors import OptionError
 from visionstruct.options.checks import check_choice, check_count, check_positive
+from visionstruct.ssvm.deadline import NEVER, Deadline
 
 SOLVERS = ("auto", "one-slack", "n-slack", "frank-wolfe")
 SLACKS = ("linear", "squared")
@@ -22,6 +23,8 @@ class Settings:
     seed: int = 0
     qp: str = "builtin"
     check_oracle: bool = False  # the apps' own searches may leave the truth out, on purpose
+    deadline: Deadline = NEVER
+    keep_on_interrupt: bool = False  # whether Ctrl-C ends the fit with its best weights
 
     def __post_init__(self) -> None:
         check_positive("C", self.C)
@@ -39,17 +42,3 @@ class Settings:
     @property
     def squared(self) -> bool:
         return self.slack == "squared"
-
-    def choose_solver(self, *, kernel: bool, cluster: bool, preferred: str) -> str:
-        """Settle "auto", and refuse a solver that cannot do the job."""
-        if cluster and kernel:
-            raise OptionError(
-                "exact kernels train on one machine; use a kernel map, or no scheduler"
-            )
-        if cluster and self.solver not in ("auto", "one-slack"):
-            raise OptionError(f"{self.solver} does not run on a cluster; use the solver one-slack")
-        if kernel and self.solver == "frank-wolfe":
-            raise OptionError("frank-wolfe has no kernel form; use the solver one-slack")
-        if self.solver != "auto":
-            return self.solver
-        return "one-slack" if cluster else preferred

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
+from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.factors import ConstraintFinder, Factors, expanded, flat, margins
 from visionstruct.ssvm.problem import Bracket, provides
 from visionstruct.ssvm.vectors import Matrix, Vector
@@ -26,7 +28,9 @@ class Query:
     rescaled: bool
     real_only: bool  # ignore relaxations, so that the dual bounds the true problem
     factored: bool  # give constraints as rows of terms
-    checked: bool = False  # refuse an answer that a known labelling beats
+    checked: bool  # refuse an answer that a known labelling beats
+    deadline: Deadline
+    roughness: float  # the share of a violation that an oracle with a bound need not find
 
 
 class Risk(NamedTuple):
@@ -86,6 +90,7 @@ class Shard:
         self.rivals: dict[int, Constraint] = {}  # each example's latest wrong labelling
         self.last_batch: tuple[Any, Plane] | None = None
         self.batches = 0
+        self.rough = getattr(problem, "rough_inference", None)
         self.batched = provides(problem, "batch_loss_augmented_inference")
         summing = "batch_joint_feature" if self.uniform else "weighted_joint_feature"
         self.summed = self.batched and all(
@@ -99,7 +104,7 @@ class Shard:
 
     @cached_property
     def summed_truth(self) -> np.ndarray:
-        return self._summed_feature(self.ys)
+        return self._summed_feature(self.ys).copy()
 
     def factors(self) -> Factors | None:
         return self.finder.factors if self.finder else None
@@ -159,11 +164,15 @@ class Shard:
         return vectors.dense(vectors.as_vector(feature))
 
     def _ask(self, query: Query, index: int) -> Any:
+        query.deadline.check()
+        if self.rough and not query.rescaled:
+            return self.rough(self.xs[index], self.ys[index], query.w, query.roughness)
         method = "slack_rescaled_inference" if query.rescaled else "loss_augmented_inference"
         return getattr(self.problem, method)(self.xs[index], self.ys[index], query.w)
 
     def _answers(self, query: Query) -> Any:
         """Lazy unless batched, so that each answer is used while its input is still in cache."""
+        query.deadline.check()
         if self.batched and not query.rescaled:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
         return (self._ask(query, index) for index in range(len(self.ys)))
@@ -172,7 +181,8 @@ class Shard:
         if self.finder and not query.rescaled:
             offsets, rows = self.finder.find(query.w)
             slacks = uppers = offsets - margins(self.finder.factors, flat(rows), query.w)
-            rows = rows if query.factored else expanded(self.finder.factors, rows, len(query.w))
+            if not query.factored:
+                rows = expanded(self.finder.factors, rows, np.arange(len(offsets)), len(query.w))
             if not np.isfinite(slacks).all():
                 raise ProblemError("a score has overflowed; scale the features down")
             relaxed: Sequence[bool] = ()
@@ -207,7 +217,7 @@ class Shard:
         if plane.risk.working < known - ROUNDING * (plane.offset + last.offset):
             self._find(replace(query, checked=False), earlier)
             self._find(query, answers)
-        self.last_batch = answers, plane
+        self.last_batch = copy(answers), plane
 
     def _to_constraint(self, query: Query, index: int, answer: Any) -> Constraint:
         found, rival = self._constraint_of(query, index, answer), self.rivals.get(index)
@@ -234,7 +244,7 @@ class Shard:
     def _constraint_of(self, query: Query, index: int, answer: Any) -> Constraint:
         x, y = self.xs[index], self.ys[index]
         if index not in self.truths:
-            self.truths[index] = vectors.as_vector(self.problem.joint_feature(x, y))
+            self.truths[index] = vectors.copied(self.problem.joint_feature(x, y))
         truth = self.truths[index]
         bracket = answer if isinstance(answer, Bracket) else None
 

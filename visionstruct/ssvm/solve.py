@@ -1,20 +1,27 @@
-"""The loop that every solver runs, and the certificate that it ends with."""
+"""The loop that every solver runs, and the certificate that it ends with.
+
+1. Call the oracle on every example at w. That gives the objective P(w), and new constraints.
+2. Solve the QP over the constraints so far. That gives a lower bound D, and new weights.
+3. Stop if the least P so far is within the tolerance of D.
+4. Choose the next w, from the new weights and the best ones so far.
+
+`n_slack`, `one_slack`, `kernel_dual`, `frank_wolfe` and `coordinate` each supply steps 1 and 2.
+"""
 
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visionstruct.ssvm.factored_n_slack import FactoredNSlack
-from visionstruct.ssvm.frank_wolfe import FrankWolfe
+from visionstruct.ssvm.deadline import OutOfTime
 from visionstruct.ssvm.master import Incumbent, Master, State
-from visionstruct.ssvm.n_slack import GramNSlack, NSlack
-from visionstruct.ssvm.one_slack import OneSlack
+from visionstruct.ssvm.n_slack import NSlack
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
+from visionstruct.ssvm.solvers import master_for
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
@@ -36,10 +43,14 @@ class Solution:
     w: np.ndarray
     history: tuple[Certificate, ...]
     state: State  # a warm start for the same examples and slack form, at any C
+    is_stalled: bool = False  # whether it ended on an ill-conditioned QP
 
     @property
     def certificate(self) -> Certificate:
         return self.history[-1]
+
+    def stopped(self, status: Status) -> "Solution":
+        return replace(self, history=(*self.history[:-1], replace(self.certificate, status=status)))
 
 
 Solve = Callable[[Settings, State | None, Observer | None], Solution]
@@ -52,11 +63,27 @@ def solve(
     observe: Observer | None = None,
 ) -> Solution:
     """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
-    warm = warm or _pilot(training_set, settings)
-    solution = minimise(_master(training_set, settings, False), settings, warm, observe)
+    if not warm and (pilot := _pilot(training_set, settings)):
+        warm = {"w": pilot.w}
+        if pilot.certificate.status in STOPPED:  # its bounds are not those of the whole problem
+            return unfinished(pilot.w, pilot.certificate.status)
+    solution = minimise(master_for(training_set, settings), settings, warm, observe)
     if not solution.state["relaxed"] or solution.certificate.status in STOPPED:
         return solution
-    return _with_true_dual(solution, _master(training_set, settings, True), settings, observe)
+    return _with_true_dual(solution, master_for(training_set, settings, True), settings, observe)
+
+
+def unfinished(w: np.ndarray, status: Status) -> Solution:
+    """Weights from part of the examples, for a fit that was stopped before it saw them all."""
+    bounds = Certificate(np.inf, 0.0, np.inf, status, 0, 0.0)
+    return Solution(w, (bounds,), {"w": w, "relaxed": np.array(False)})
+
+
+def is_interrupt(error: BaseException | None) -> bool:
+    """numba wraps Ctrl-C in a SystemError, if it comes while a result is being returned."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def _with_true_dual(
@@ -86,86 +113,128 @@ def _with_true_dual(
 def minimise(
     master: Master, settings: Settings, warm: State | None = None, observe: Observer | None = None
 ) -> Solution:
-    started = time.perf_counter()
-    warm = warm or {}
-    w = widen(warm.get("w", np.zeros(0)), master.dimension)
-    relaxed = bool(warm.get("relaxed", False))
-    if "C" in warm:
-        master.restore(warm, min(settings.C / float(warm["C"]), 1.0))
-    # A resumed fit's first pass only finds its place again, so stopping there would gain nothing.
-    least_passes = 2 if warm.get("C") == settings.C else 1
-    best = Incumbent(w, smooth=master.smooth)
-    if warm and "C" not in warm:  # good weights, but a model that knows nothing yet
-        best.step = best.shortest
-    dual = 0.0
-    history: list[Certificate] = []
+    fit = _Fit(master, settings, warm or {}, observe)
+    w = fit.best.w
+    with fit.ending_early():
+        fit.restore(warm or {})
+        while True:
+            norm, risk = fit.probe(w)  # step 1
+            target = fit.solve_qp()  # step 2
+            if fit.certify(risk) != "running":  # step 3
+                break
+            w = fit.best.next_query(target, w, fit.stretch(norm))  # step 4
+    return fit.solution()
 
-    def state() -> State:
-        own = {"w": best.w, "C": np.array(settings.C), "relaxed": np.array(relaxed)}
-        return master.state() | own
 
-    def certify(risk: Risk) -> Certificate:
+class _Fit:
+    """The bounds of one run of `minimise`."""
+
+    def __init__(
+        self, master: Master, settings: Settings, warm: State, observe: Observer | None
+    ) -> None:
+        self.master, self.settings, self.observe = master, settings, observe
+        self.started = time.perf_counter()
+        self.relaxed = bool(warm.get("relaxed", False))
+        self.dual = self.earlier_dual = 0.0
+        self.history: list[Certificate] = []
+        self.is_whole = True  # whether the working set can be trusted
+        w = widen(warm.get("w", np.zeros(0)), master.dimension)
+        self.best = Incumbent(w, smooth=master.smooth)
+        # A resumed fit's first pass only finds its place again, so to stop there gains nothing.
+        self.least_passes = 2 if warm.get("C") == settings.C else 1
+
+    def restore(self, warm: State) -> None:
+        if "C" in warm:
+            self.master.restore(warm, min(self.settings.C / float(warm["C"]), 1.0))
+        elif warm:  # good weights, but a model that knows nothing yet
+            self.best.step = self.best.shortest
+
+    def probe(self, w: np.ndarray) -> tuple[float, Risk]:
+        (norm, risk), C = self.master.probe(w), self.settings.C
+        self.relaxed |= risk.relaxed
+        self.best.offer(w, norm / 2 + C * risk.working, norm / 2 + C * risk.upper)
+        return norm, risk
+
+    def solve_qp(self) -> np.ndarray:
+        best, tol, self.earlier_dual = self.best, self._working_tolerance(), self.dual
+        if self.history and relative_gap(best.value, self.dual) <= tol:
+            return best.w
+        target, bound = self.master.solve(best, max(best.value - self.dual, tol * best.value))
+        self.dual = max(self.dual, bound)
+        return target
+
+    def certify(self, risk: Risk) -> Status:
+        """Record this pass's bounds, and say whether to go on."""
+        bounds, tol = self._bounds("running", len(self.history) + 1), self.settings.tol
+        if bounds.gap <= tol:
+            bounds = replace(bounds, status="converged")
+        elif bounds.working_gap <= self._working_tolerance() and (
+            self.relaxed or risk.upper > risk.working
+        ):
+            bounds = replace(bounds, status="approximate")
+        elif bounds.passes >= self.settings.max_passes:
+            bounds = replace(bounds, status="max_passes")
+        elif self.settings.deadline.passed:
+            bounds = replace(bounds, status="max_time")
+        self.history.append(bounds)
+        reason = self.observe(bounds, self._state) if self.observe else None
+        if reason and bounds.status == "running" and bounds.passes >= self.least_passes:
+            self.history[-1] = replace(bounds, status=reason)
+        return self.history[-1].status
+
+    def stretch(self, norm: float) -> float:
+        """The factor by which to lengthen the weights, whose ‖w‖² is `norm`.
+
+        On separable data the dual settles at ½‖w‖², while C times a tiny slack rules the primal.
+        Slightly longer weights have no slack.
+        """
+        primal, dual = self.best.value, self.dual
+        drift = max(dual - self.earlier_dual, abs(norm / 2 - dual))
+        settled = self.master.smooth and drift < SETTLED * min(dual, primal - dual)
+        return float(np.sqrt(1 + min(primal / dual - 1, 4) / 4)) if settled else 1.0
+
+    @contextmanager
+    def ending_early(self) -> Iterator[None]:
+        """The time limit and Ctrl-C can come in the middle of a pass."""
+        try:
+            yield
+        except OutOfTime:
+            self._end("max_time")
+        except BaseException as error:
+            if not (self.settings.keep_on_interrupt and is_interrupt(error)):
+                raise
+            self.is_whole = False
+            self._end("interrupted")
+
+    def solution(self) -> Solution:
+        w, master = widen(self.best.w, self.master.dimension), self.master
+        return Solution(w, tuple(self.history), self._state(), master.is_stalled)
+
+    def _working_tolerance(self) -> float:
+        """An approximate oracle's bound takes up part of the tolerance, if it is near to it."""
+        tol, excess = self.settings.tol, relative_gap(self.best.upper, self.best.value)
+        return max(tol - excess, tol / 4) if excess < 3 * tol and not self.relaxed else tol
+
+    def _end(self, status: Status) -> None:
+        """The last whole pass's entry takes what has been gained since."""
+        passes = len(self.history) or int(self.best.value < np.inf)
+        self.history[-1:] = [self._bounds(status, passes)]
+
+    def _bounds(self, status: Status, passes: int) -> Certificate:
         # Rounding can put a converged dual a hair above the primal.
-        true_dual = 0.0 if relaxed else min(dual, best.upper)
-        working_gap = relative_gap(best.value, dual)
-        status: Status = "running"
-        if relative_gap(best.upper, true_dual) <= settings.tol:
-            status = "converged"
-        elif working_gap <= settings.tol and (relaxed or risk.upper > risk.working):
-            status = "approximate"
-        elif len(history) + 1 >= settings.max_passes:
-            status = "max_passes"
-        seconds = time.perf_counter() - started
-        return Certificate(best.upper, true_dual, working_gap, status, len(history) + 1, seconds)
+        true_dual = 0.0 if self.relaxed else min(self.dual, self.best.upper)
+        working_gap = relative_gap(self.best.value, self.dual)
+        seconds = time.perf_counter() - self.started
+        return Certificate(self.best.upper, true_dual, working_gap, status, passes, seconds)
 
-    while True:
-        norm, risk = master.probe(w)
-        relaxed |= risk.relaxed
-        best.offer(w, norm / 2 + settings.C * risk.working, norm / 2 + settings.C * risk.upper)
-        earlier = dual
-        if relative_gap(best.value, dual) > settings.tol or not history:
-            target, bound = master.solve(best, max(best.value - dual, settings.tol * best.value))
-            dual = max(dual, bound)
-        certificate = certify(risk)
-        reason = observe(certificate, state) if observe else None
-        if reason and certificate.status == "running" and certificate.passes >= least_passes:
-            certificate = replace(certificate, status=reason)
-        history.append(certificate)
-        if certificate.status != "running":
-            return Solution(widen(best.w, master.dimension), tuple(history), state())
-        # On separable data the dual settles at ½‖w‖², while C times a tiny slack rules the primal.
-        # Slightly longer weights have none.
-        settled = max(dual - earlier, abs(norm / 2 - dual)) < SETTLED * min(dual, best.value - dual)
-        stretch = master.smooth and settled and w is best.w
-        w = w * np.sqrt(1 + min(best.value / dual - 1, 4) / 4) if stretch else best.towards(target)
+    def _state(self) -> State:
+        own = {"w": self.best.w, "relaxed": np.array(self.relaxed)}
+        if not self.is_whole:
+            return own
+        return self.master.state() | own | {"C": np.array(self.settings.C)}
 
 
-def shortfall(certificate: Certificate) -> str | None:
-    """Why a fit did not reach its tolerance, in words."""
-    reasons = {
-        "approximate": "the approximate oracle found nothing better",
-        "max_passes": f"the limit of {certificate.passes} passes was reached",
-        "max_time": "the time limit was reached",
-        "interrupted": "it was interrupted",
-    }
-    if certificate.status not in reasons:
-        return None
-    reason = reasons[certificate.status]
-    return f"training stopped at a certified gap of {certificate.gap:.2%}: {reason}"
-
-
-def warn_if_short(certificate: Certificate) -> None:
-    if message := shortfall(certificate):
-        warn_unconverged(message, stacklevel=4)
-
-
-def warn_unconverged(message: str, stacklevel: int = 3) -> None:
-    from sklearn.exceptions import ConvergenceWarning
-
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
-
-
-def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
+def _pilot(training_set: TrainingSet, settings: Settings) -> Solution | None:
     """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
     sample = range(0, training_set.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
@@ -180,18 +249,4 @@ def _pilot(training_set: TrainingSet, settings: Settings) -> State | None:
     C = settings.C * training_set.count / len(sample)
     rough = replace(settings, C=C, tol=PILOT_TOLERANCE, max_passes=PILOT_PASSES, qp="builtin")
     with training_set.only(sample) as few:
-        return {"w": minimise(NSlack(few, rough), rough).w}
-
-
-def _master(training_set: TrainingSet, settings: Settings, real_only: bool) -> Master:
-    n_slack: type[NSlack] = NSlack
-    if training_set.metric.kernel or settings.qp == "cvxopt":
-        n_slack = GramNSlack
-    elif settings.solver == "n-slack" and settings.rescaling == "margin" and training_set.factors:
-        n_slack = FactoredNSlack
-    kinds: dict[str, Callable[..., Master]] = {
-        "one-slack": OneSlack,
-        "n-slack": n_slack,
-        "frank-wolfe": FrankWolfe,
-    }
-    return kinds[settings.solver](training_set, settings, real_only)
+        return minimise(NSlack(few, rough), rough)

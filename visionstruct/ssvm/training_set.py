@@ -122,11 +122,6 @@ def check_examples(problem: Any, xs: Any, ys: Any, settings: Settings) -> None:
         require(problem, ["loss", "loss_augmented_inference"], "training")
 
 
-def fitted_problem(problem: Any, xs: Any, ys: Any) -> Any:
-    """A built-in problem checks the examples, and gives a copy that knows their shapes."""
-    return problem.fitted_to(xs, ys) if provides(problem, "fitted_to") else problem
-
-
 def checked_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
     try:
         given = np.ones(count) if weights is None else np.asarray(weights, float)

@@ -33,6 +33,14 @@ def as_vector(feature: Any) -> Vector:
     return vector if vector.dtype in (np.float32, np.float64) else vector.astype(float)
 
 
+def copied(feature: Any) -> Vector:
+    """A joint feature to keep: the problem may write its next one into the same buffer."""
+    vector = as_vector(feature)
+    if isinstance(vector, SparseVector):
+        return SparseVector(vector.columns.copy(), vector.values.copy(), vector.size)
+    return vector.copy()
+
+
 def dense(vector: Vector) -> np.ndarray:
     if isinstance(vector, SparseVector):
         return np.bincount(vector.columns, vector.values, vector.size)

@@ -226,7 +226,7 @@ class MaskLearner:
             return replace(self.blank, w=w)
 
         if truths := [PartlyKnown(s.labels, s.choices) for s in sites if s.choices is not None]:
-            latent = LatentSet(HiddenGridProblem(problem), inputs, truths, workers, weights)
+            latent = LatentSet.of(HiddenGridProblem(problem), inputs, truths, workers, weights)
             yield partial(latent.solve, LATENT_ROUNDS), predictor
             return
         with open_training_set(problem, inputs, labels, workers, weights=weights) as training_set:

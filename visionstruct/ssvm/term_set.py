@@ -1,22 +1,25 @@
-"""n-slack for the built-in problems, on rows of terms (see `factors`)."""
+"""n-slack's working sets for the ready models, as rows of terms (see `factors`)."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from visionstruct.persistence.compiled_cache import njit
-from visionstruct.ssvm import qp, row_qp
-from visionstruct.ssvm.factors import Factors, add_term, joined, locate, term_dot
-from visionstruct.ssvm.n_slack import NSlack
-from visionstruct.ssvm.qp import FAST, Blocks
-from visionstruct.ssvm.row_qp import Products, add_row, row_dot, settle
+from visionstruct.ssvm import row_qp
+from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.factors import Factors, add_term, expanded, joined, locate, term_dot
+from visionstruct.ssvm.master import State
+from visionstruct.ssvm.planes import Ascent
+from visionstruct.ssvm.qp import FAST, Blocks, settle
+from visionstruct.ssvm.row_qp import Products, add_row, row_dot
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import FlatRows
+from visionstruct.ssvm.working_set import Visit, WorkingSet
 
-# The oracle costs as much as a few sweeps, so it is asked again that soon.
-SWEEPS_PER_PASS = 6
+SAMPLED_ROWS = 2000
 
 
 class _Used(NamedTuple):
@@ -26,54 +29,77 @@ class _Used(NamedTuple):
     starts: np.ndarray
 
 
-class FactoredNSlack(NSlack):
+class TermSet(WorkingSet):
     factored = True
+    max_sweeps = 6  # the oracle costs as much as a few sweeps, so it is asked again that soon
     idle_passes = 1  # finding a constraint again is cheap
 
-    def __init__(
-        self, training_set: TrainingSet, settings: Settings, real_only: bool = False
-    ) -> None:
-        super().__init__(training_set, settings, real_only)
+    def __init__(self, training_set: TrainingSet, settings: Settings) -> None:
+        super().__init__(training_set, settings)
         self.factors = joined(training_set.factors)
-        self.terms = self.factors.terms
-        self.zeros = np.zeros(self.dimension)
-        self.layout: tuple[Blocks, _Used] | None = None
+        self.zeros, self.scratch = np.zeros(self.dimension), np.zeros(self.factors.terms)
         self.w: np.ndarray | None = None  # of the present α, once it has been summed
 
     @property
     def row_length(self) -> int:
-        return self.terms
+        return len(self.scratch)
+
+    @property
+    def entries(self) -> int:
+        return int(self._used.starts[-1] * len(self.factors.values) / len(self.factors.starts))
 
     def margins(self, w: np.ndarray) -> np.ndarray:
-        return _margins(self.factors, self.rows.flat, *self._layout(), w, np.zeros(self.terms))
+        return _margins(*self._layout, w, self.scratch)
+
+    def rows(self, chosen: np.ndarray) -> sparse.csr_array:
+        terms = sparse.csr_array(self.stored.matrix(self.row_length)[chosen])
+        return expanded(self.factors, terms, self.owners[chosen], self.dimension)
+
+    def summed(self, alpha: np.ndarray) -> np.ndarray:
+        v = np.zeros(self.dimension)
+        _add_planes(*self._layout, self.reach[:0], alpha, v, self.scratch)
+        return v
+
+    def mean_squares(self) -> np.ndarray:
+        """Of an even sample of the rows, since written out they are many times as large."""
+        rows = self.rows(np.arange(0, len(self.owners), len(self.owners) // SAMPLED_ROWS + 1))
+        rows.sum_duplicates()
+        return np.bincount(rows.indices, rows.data**2, self.dimension) / rows.shape[0]
+
+    def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
+        self.w = self.summed(self.alpha) if self.w is None else self.w
+        point = row_qp.dual_point(self.alpha, self.w, self.nonnegative)
+        return self._ascend_from(point, tolerance, deadline)
+
+    def assign(self, alpha: np.ndarray) -> None:
+        self.alpha[:], self.w = alpha, None
+
+    def restore(self, state: State, shrink: float) -> None:
+        """A 0.2 checkpoint of a tree of tags has plain rows. Those are left, to be found again."""
+        if "starts" in state and state["columns"].max(initial=0) < self.row_length:
+            super().restore(state, shrink)
 
     def changed(self) -> None:
-        self.layout = None
+        super().changed()
+        self.__dict__.pop("_used", None)
 
-    def ascend(self, blocks: qp.Blocks, tolerance: float) -> tuple[np.ndarray, float]:
-        used, scratch = self._layout()[1], np.zeros(self.terms)
-        planes = self.factors, self.rows.flat, blocks, used
-        self.products, unknown = row_qp.carry_products(blocks, self.products)
-        _fill_products(*planes, self.products, unknown, self.zeros, scratch)
-        if self.w is None:
-            self.w = np.zeros(self.dimension)
-            _add_planes(*planes, self.alpha, self.w, scratch)
-        visit = partial(_sweep, *planes, self.offsets, self.products, self.alpha, self.w, scratch)
-        row_qp.ascend(visit, len(blocks.caps), tolerance, SWEEPS_PER_PASS, self.random)
-        return self.w.copy(), self.dual_value(self.w)
+    @cached_property
+    def _used(self) -> _Used:
+        seen = np.full(self.row_length, -1)
+        return _used_terms(self.factors, self.stored.flat, self.blocks, self.owners, seen)
 
-    def blocks(self) -> Blocks:
-        return self._layout()[0]
+    @property
+    def _layout(self) -> tuple[Factors, FlatRows, Blocks, _Used]:
+        return self.factors, self.stored.flat, self.blocks, self._used
 
-    def _layout(self) -> tuple[Blocks, _Used]:
-        if self.layout is None:
-            blocks = super().blocks()
-            seen = np.full(self.terms, -1)
-            self.layout = (
-                blocks,
-                _used_terms(self.factors, self.rows.flat, blocks, self.owners, seen),
-            )
-        return self.layout
+    def _visit(self, point: row_qp.DualPoint) -> Visit:
+        planes = *self._layout, self.reach
+        if not self.products_are_current:
+            self.products, unknown = row_qp.carry_products(self.blocks, self.products)
+            _fill_products(*planes, self.products, unknown, self.zeros, self.scratch)
+            self.products_are_current = True
+        state = self.offsets, self.products, self.alpha, point.w, self.scratch
+        return partial(_sweep, *planes, *state)
 
 
 @njit(nogil=True)
@@ -112,12 +138,15 @@ def _clear(used: _Used, b: int, values: np.ndarray) -> None:
 
 
 @njit(nogil=True, fastmath=FAST, forceinline=True)
-def _write(factors: Factors, used: _Used, b: int, amounts: np.ndarray, w: np.ndarray) -> None:
+def _write(
+    factors: Factors, used: _Used, b: int, amounts: np.ndarray, reach: np.ndarray, w: np.ndarray
+) -> None:
     """Add those amounts of the block's terms to w."""
     terms = used.terms
     for t in range(used.starts[b], used.starts[b + 1]):
-        if amounts[terms[t, 0]] != 0:
-            add_term(factors, terms[t, 1], terms[t, 2], terms[t, 3], amounts[terms[t, 0]], w)
+        by = amounts[terms[t, 0]]
+        if by != 0:
+            add_term(factors, terms[t, 1], terms[t, 2], terms[t, 3], by, reach, w)
 
 
 @njit(nogil=True, fastmath=FAST)
@@ -143,6 +172,7 @@ def _add_planes(
     rows: FlatRows,
     blocks: Blocks,
     used: _Used,
+    reach: np.ndarray,
     alpha: np.ndarray,
     w: np.ndarray,
     scratch: np.ndarray,
@@ -151,7 +181,7 @@ def _add_planes(
         _clear(used, b, scratch)
         for m in range(blocks.starts[b], blocks.starts[b + 1]):
             add_row(rows, blocks.members[m], alpha[blocks.members[m]], scratch)
-        _write(factors, used, b, scratch, w)
+        _write(factors, used, b, scratch, reach, w)
 
 
 @njit(nogil=True, fastmath=FAST)
@@ -160,6 +190,7 @@ def _fill_products(
     rows: FlatRows,
     blocks: Blocks,
     used: _Used,
+    reach: np.ndarray,
     products: Products,
     unknown: np.ndarray,
     zeros: np.ndarray,
@@ -172,7 +203,7 @@ def _fill_products(
             if unknown[i]:
                 _clear(used, b, scratch)
                 add_row(rows, i, 1.0, scratch)
-                _write(factors, used, b, scratch, zeros)
+                _write(factors, used, b, scratch, reach, zeros)
                 _read(factors, used, b, zeros, scratch)
                 for j in blocks.members[blocks.starts[b] : m + 1]:
                     product = row_dot(rows, j, scratch)
@@ -189,6 +220,7 @@ def _sweep(
     rows: FlatRows,
     blocks: Blocks,
     used: _Used,
+    reach: np.ndarray,
     offsets: np.ndarray,
     products: Products,
     alpha: np.ndarray,
@@ -212,5 +244,5 @@ def _sweep(
             if work[0, k] != alpha[i]:
                 add_row(rows, i, work[0, k] - alpha[i], scratch)
                 alpha[i] = work[0, k]
-        _write(factors, used, b, scratch, w)
+        _write(factors, used, b, scratch, reach, w)
     return gaps

@@ -1,0 +1,203 @@
+"""C="auto": the C that does best on held-out examples.
+
+1. Start from a rule like SVM^light's, which follows the size of the features.
+2. Train roughly on three quarters of the examples, and find the loss on the rest.
+3. Multiply C by about 3, and train on from there, until the loss has stopped falling.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from visionstruct.ssvm import vectors
+from visionstruct.ssvm.deadline import Deadline, OutOfTime
+from visionstruct.ssvm.master import CuttingPlanes, State
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solve import STOPPED, Solve, is_interrupt
+from visionstruct.ssvm.training_set import TrainingSet
+from visionstruct.ssvm.vectors import Matrix
+
+FOLDS = 4
+MIN_EXAMPLES = 8  # with fewer, held-out ones say less than the rule does
+ENOUGH_LABELS = 100  # held out; a small data set gets them from several folds
+SAMPLED = 32  # examples, for the rule
+OUTLIER = 10  # times the median column's size; a larger column says nothing of the right C
+FIRST, USUAL = 1, 3  # half powers of ten above the rule: the first C tried, and the usual best
+MAX_STEPS, PATIENCE = 14, 2
+ROUGH_TOLERANCE, ROUGH_PASSES = 0.1, 100  # the held-out loss settles long before the objective
+TIME_SHARE = 0.5  # of `max_time`
+
+
+class Trial(NamedTuple):
+    """What choosing C needs of an estimator."""
+
+    weights: np.ndarray  # of the examples
+    labels: np.ndarray  # how many each example has
+    open: Callable[[np.ndarray], AbstractContextManager[Solve]]  # with other weights
+    losses: Callable[[np.ndarray, np.ndarray], np.ndarray]  # from w, of some examples
+    rule: Callable[[], float]
+
+
+class Choice(NamedTuple):
+    C: float
+    warm: State | None = None
+    interrupted: bool = False
+
+
+def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], None]) -> Choice:
+    """`report` is told each C that is tried, and its held-out loss."""
+    rough = replace(
+        settings,
+        tol=max(settings.tol, ROUGH_TOLERANCE),
+        max_passes=min(settings.max_passes, ROUGH_PASSES),
+        deadline=Deadline(TIME_SHARE * settings.deadline.seconds_left),
+    )
+    path, counted = _Path(trial, rough, report), np.flatnonzero(trial.weights * trial.labels)
+    usual = round(2 * np.log10(len(counted) or 1))  # liblinear's default, if even the rule is cut
+    try:
+        usual = round(2 * np.log10(trial.rule())) + USUAL  # step 1
+        if len(counted) >= MIN_EXAMPLES:
+            with ExitStack() as stack:
+                for held_out in _held_out(counted, trial.labels, settings.seed):
+                    path.folds.append(_open_fold(stack, trial, held_out))
+                path.walk(usual - USUAL + FIRST)  # steps 2 and 3
+    except OutOfTime:
+        pass
+    except BaseException as error:
+        if not is_interrupt(error):
+            raise
+        return path.best(usual)._replace(interrupted=True)
+    return path.best(usual)
+
+
+def rule_for(training_set: TrainingSet, settings: Settings) -> float:
+    """From the constraints that a few examples violate most at w = 0."""
+    counted = np.flatnonzero(training_set.weights)
+    zeros, found = np.zeros(training_set.dimension), []
+    query = CuttingPlanes(training_set, settings).query(zeros, zeros)
+    for example in counted[:: -(-len(counted) // SAMPLED)]:
+        found.append(training_set.constraint(query, example))
+    if not (found := [constraint for constraint in found if constraint.offset > 0]):
+        return float(len(counted))
+    rows = vectors.stack([constraint.psi for constraint in found])
+    loss = float(np.mean([constraint.offset for constraint in found]))
+    if training_set.metric.kernel:
+        rows = sparse.csr_array(rows)
+        rows.resize((len(found), training_set.dimension))
+        return rule(len(counted), loss, training_set.metric.between(rows, rows).diagonal().mean())
+    return rule(len(counted), loss, typical_norm(rows))
+
+
+def rule(examples: int, loss: float, norm: float) -> float:
+    """The C at which one example's α can just meet a typical constraint, whose ‖ψ‖² is `norm`."""
+    return examples * loss / norm if norm > 0 else float(examples)
+
+
+def typical_norm(rows: Matrix) -> float:
+    """The rows' mean ‖ψ‖², in which no outlying column counts for more than `OUTLIER` others."""
+    entries = sparse.coo_array(rows)
+    counts = np.bincount(entries.col, entries.data != 0)
+    squares = np.bincount(entries.col, entries.data.astype(float) ** 2)[counts > 0]
+    if not len(counts := counts[counts > 0]):
+        return 0.0
+    sizes = squares / counts
+    return float(np.minimum(sizes, OUTLIER**2 * np.median(sizes)) @ counts) / rows.shape[0]
+
+
+def _value(step: int) -> float:
+    """1, 3, 10, 30 and so on."""
+    return float(f"{3 if step % 2 else 1}e{step // 2}")
+
+
+def _held_out(examples: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    seen = 0
+    for fold in np.array_split(np.random.default_rng(seed).permutation(examples), FOLDS):
+        if seen < ENOUGH_LABELS:
+            yield np.sort(fold)
+        seen += labels[fold].sum()
+
+
+@dataclass
+class _Fold:
+    solve: Solve
+    held_out: np.ndarray
+    share: float  # of the weight that it trains on; C times that gives each example the same cap
+    state: State | None = None
+
+
+def _open_fold(stack: ExitStack, trial: Trial, held_out: np.ndarray) -> _Fold:
+    weights = trial.weights.copy()
+    weights[held_out] = 0
+    solve = stack.enter_context(trial.open(weights))
+    return _Fold(solve, held_out, weights.sum() / trial.weights.sum())
+
+
+class _Path:
+    def __init__(
+        self, trial: Trial, settings: Settings, report: Callable[[float, float], None]
+    ) -> None:
+        self.trial, self.settings, self.report = trial, settings, report
+        self.folds: list[_Fold] = []
+        self.unscored: State | None = None  # the weights of a fit that was stopped
+        self.losses: dict[int, float] = {}
+        self.states: dict[int, State] = {}  # the first fold's, at the steps that may yet be chosen
+
+    def walk(self, first: int) -> None:
+        best = first
+        for step in range(first, first + MAX_STEPS):
+            loss = self._try(step)
+            # A C that is far too small gives one answer to everything, whatever its value.
+            if loss < self.losses[best] or (loss > 0 and len(set(self.losses.values())) == 1):
+                best = step
+            if step - best >= PATIENCE:
+                break
+        for step in range(first - 1, first - MAX_STEPS, -1):
+            if min(self.losses[step + 2], self.losses[step + 3]) <= self.losses[step + 1]:
+                break
+            for fold in self.folds:
+                fold.state = None
+            self._try(step)
+
+    def best(self, otherwise: int) -> Choice:
+        if not self.losses:
+            return Choice(_value(otherwise), self.unscored)
+        step = self._best_step()
+        state = self.states.get(step)
+        if state and "planes" in state:  # one-slack's are sums over the fold's own examples
+            state = {"w": state["w"]}
+        elif state:
+            state = state | {"C": np.array(_value(step))}
+        return Choice(_value(step), state)
+
+    def _best_step(self) -> int:
+        """Each loss is averaged with its neighbours', since a few examples can decide it."""
+        steps = sorted(self.losses)
+        losses = np.pad([self.losses[step] for step in steps], 1, mode="edge")
+        return steps[int(np.argmin(np.convolve(losses, [1, 4, 1], "valid").round(12)))]
+
+    def _try(self, step: int) -> float:
+        total = weight = 0.0
+        for fold in self.folds:
+            solution = fold.solve(
+                replace(self.settings, C=_value(step) * fold.share), fold.state, None
+            )
+            if (status := solution.certificate.status) in STOPPED:
+                self.unscored = {"w": solution.w}
+                raise OutOfTime if status == "max_time" else KeyboardInterrupt
+            fold.state, weights = solution.state, self.trial.weights[fold.held_out]
+            for some in np.array_split(np.arange(len(weights)), self._pieces(len(weights))):
+                self.settings.deadline.check()
+                total += self.trial.losses(solution.w, fold.held_out[some]) @ weights[some]
+            weight += weights.sum()
+        self.losses[step], self.states[step] = total / weight, self.folds[0].state or {}
+        self.states = {at: self.states[at] for at in {step, self._best_step()} & set(self.states)}
+        self.report(_value(step), total / weight)
+        return total / weight
+
+    def _pieces(self, examples: int) -> int:
+        """Under a time limit, the examples are predicted a few at a time."""
+        return 1 if self.settings.deadline.seconds_left == np.inf else min(examples, 64)

@@ -1,0 +1,90 @@
+"""A user's examples, checked and in the form that their problem takes."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from visionstruct.errors import DataError
+from visionstruct.ssvm.problem import for_each_example, labelling_of, provides, require
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.training_set import check_examples, checked_weights
+
+
+class Coding:
+    """Between a user's examples and a problem's. A user's own problem takes them as they are."""
+
+    classes: np.ndarray | None = None
+    feature_names: tuple[str, ...] | None = None
+
+    def inputs(self, xs: Any) -> Any:
+        return xs
+
+    def decoded(self, y: Any) -> Any:
+        return y
+
+    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> np.ndarray:
+        """Each example's loss, from its truth as the user gave it. NaN if it has none."""
+        return losses_of(problem.loss, ys, found)
+
+
+class Examples(NamedTuple):
+    problem: Any  # with whatever the data settle filled in
+    coding: Coding
+    xs: Any
+    ys: Any
+    weights: np.ndarray
+    labels: np.ndarray  # how many each example has
+    has_hidden: bool = False  # whether unlabelled nodes are joined to others
+
+
+def training_examples(
+    problem: Any,
+    X: Any,
+    Y: Any,
+    sample_weight: ArrayLike | None,
+    settings: Settings,
+    trains: bool = True,
+) -> Examples:
+    """Examples that only check a problem need not have two classes."""
+    xs, ys = examples_of(X), examples_of(Y)
+    check_examples(problem, xs, ys, settings)
+    weights = checked_weights(sample_weight, len(ys))
+    if provides(problem, "read_examples"):
+        return problem.read_examples(xs, ys, weights, trains)
+    labels = np.array([max(y.size, 1) if isinstance(y, np.ndarray) else 1 for y in ys])
+    return Examples(problem, Coding(), xs, ys, weights, labels)
+
+
+def examples_of(data: Any) -> Any:
+    if sparse.issparse(data):
+        rows = sparse.csr_array(data)
+        return [rows[[index]] for index in range(rows.shape[0])]
+    if hasattr(data, "__array__"):
+        return np.asarray(data)
+    return list(data)
+
+
+def predictions(problem: Any, xs: Any, w: Any) -> list[Any]:
+    if provides(problem, "batch_inference"):
+        return [labelling_of(y) for y in problem.batch_inference(xs, w)]
+    require(problem, ["inference"], "prediction")
+    # The problem may write its next answer into the same buffer.
+    return [deepcopy(labelling_of(problem.inference(x, w))) for x in xs]
+
+
+def losses_of(loss: Callable[[Any, Any], float], ys: Any, found: Sequence[Any]) -> np.ndarray:
+    if len(ys) != len(found):
+        raise DataError(f"got {len(found)} inputs but {len(ys)} outputs")
+    return np.array(for_each_example(loss, ys, found), float)
+
+
+def mean_loss(losses: np.ndarray, sample_weight: ArrayLike | None) -> float:
+    """Over the examples that have a loss."""
+    weights = checked_weights(sample_weight, len(losses)) * ~np.isnan(losses)
+    if not weights.any():
+        raise DataError("there is nothing to score: no example has a label")
+    return float(np.average(losses[weights > 0], weights=weights[weights > 0]))

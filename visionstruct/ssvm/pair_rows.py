@@ -1,0 +1,63 @@
+"""Any joint kernel, one call for each value, with a cache that drops the least recently used."""
+
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.factor_sums import Score
+
+PairKey = tuple[int, bytes]
+
+
+def pair_key(example: int, y: Any) -> PairKey:
+    # Only a dictionary key, never loaded. Equal labellings that differ in type cost one more atom.
+    return example, pickle.dumps(y)
+
+
+class PairRows:
+    """The kernel between the pairs (x, y) that training has met."""
+
+    def __init__(self, kernel: Callable[..., float], cache_mb: float, deadline: Deadline) -> None:
+        self.kernel, self.deadline = kernel, deadline
+        self.pairs: list[tuple[Any, Any]] = []
+        self.examples: dict[int, int] = {}  # by the id of the input
+        self.rows: OrderedDict[PairKey, np.ndarray] = OrderedDict()
+        self.cache_bytes, self.held_bytes = cache_mb * 2**20, 0
+
+    def add(self, example: int, x: Any, y: Any) -> None:
+        self.pairs.append((x, y))
+        self.examples.setdefault(id(x), example)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """The function with these coefficients, at each of the pairs that it has one for."""
+        score = self.function(coefficients)
+        return np.array([score(*pair) for pair in self.pairs[: len(coefficients)]])
+
+    def function(self, coefficients: np.ndarray) -> Score:
+        return lambda x, y: float(self._row(x, y, len(coefficients)) @ coefficients)
+
+    def between(self, a: Any, b: Any) -> np.ndarray:
+        """a K bᵀ, for CSR arrays of coefficients."""
+        applied = np.zeros((a.shape[1], b.shape[0]))
+        for pair in np.unique(a.indices):
+            applied[pair] = b @ self._row(*self.pairs[pair], b.shape[1])
+        return a @ applied
+
+    def _row(self, x: Any, y: Any, count: int) -> np.ndarray:
+        """The kernel between (x, y) and the first pairs. Only a training input's row is kept."""
+        self.deadline.check()
+        if id(x) not in self.examples:
+            return np.array([self.kernel(*pair, x, y) for pair in self.pairs[:count]], float)
+        key = pair_key(self.examples[id(x)], y)
+        row = self.rows.pop(key, np.zeros(0))
+        if missing := self.pairs[len(row) : count]:
+            row = np.concatenate([row, [self.kernel(*pair, x, y) for pair in missing]])
+            self.held_bytes += row.itemsize * len(missing)
+        self.rows[key] = row
+        while self.held_bytes > self.cache_bytes:
+            self.held_bytes -= self.rows.popitem(last=False)[1].nbytes
+        return row[:count]

@@ -1,0 +1,85 @@
+"""What the QP methods need of a working set, however it stores its planes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.qp import Blocks
+from visionstruct.ssvm.vectors import Matrix
+
+
+class Ascent(NamedTuple):
+    """The result of some work on the QP."""
+
+    w: np.ndarray
+    dual: float  # a lower bound on the optimum
+    solved: bool  # whether it reached the tolerance that was asked for
+    sweeps: float
+
+
+class Planes:
+    """Constraints ξ_n ≥ δ_i − <w, ψ_i>, each with its multiplier α_i. See `qp` for the dual."""
+
+    offsets: np.ndarray  # δ
+    alpha: np.ndarray
+    nonnegative: np.ndarray
+    dimension: int
+
+    @property
+    def blocks(self) -> Blocks:
+        raise NotImplementedError
+
+    @property
+    def entries(self) -> int:
+        """How many numbers a sweep reads."""
+        raise NotImplementedError
+
+    @property
+    def used_columns(self) -> int:
+        """At most how many columns of the planes are not all zero."""
+        return self.dimension
+
+    def in_play(self) -> np.ndarray:
+        """The planes that have mass, or may gain some."""
+        return np.arange(len(self.alpha))
+
+    def rows(self, chosen: np.ndarray) -> Matrix:
+        """Those planes' ψ."""
+        raise NotImplementedError
+
+    def summed(self, alpha: np.ndarray) -> np.ndarray:
+        """Σ α_i ψ_i."""
+        raise NotImplementedError
+
+    def mean_norm(self) -> float:
+        """The mean of ‖ψ_i‖²."""
+        raise NotImplementedError
+
+    def mean_squares(self) -> np.ndarray:
+        """The mean of ψ_ij², for each column j."""
+        raise NotImplementedError
+
+    def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
+        """Block-coordinate ascent on the dual, from the present α."""
+        raise NotImplementedError
+
+    def scale_steps(self, reach: np.ndarray) -> None:
+        """From now on, a change in α_i moves column j of the weights by reach_j ψ_ij."""
+        raise NotImplementedError
+
+    def sweep(self, v: np.ndarray) -> float:
+        """Visit each block once, and keep the unclipped weights `v` in step. Returns the gap."""
+        raise NotImplementedError
+
+    def assign(self, alpha: np.ndarray) -> None:
+        self.alpha[:] = alpha
+
+    def clipped(self, v: np.ndarray) -> np.ndarray:
+        w = v.copy()
+        w[self.nonnegative] = np.maximum(w[self.nonnegative], 0)
+        return w
+
+    def dual_value(self, alpha: np.ndarray, v: np.ndarray) -> float:
+        w = self.clipped(v)
+        return self.blocks.dual_value(alpha, self.offsets, w @ w)

@@ -1,0 +1,135 @@
+"""Dual ascent on features in their own units, by the proximal-point method (Rockafellar 1976).
+
+The largest columns of ψ limit every step of plain ascent, and the small columns then never learn.
+So the sweeps solve, for a centre c that follows the weights,
+
+    minimise  P(w) + ½ Σ_j (1/reach_j − 1) (w_j − c_j)²        with 0 < reach_j ≤ 1
+
+Its weights are w = reach × Σ α_i ψ_i + (1 − reach) × c, so a large column with a small reach acts
+like an ordinary one. The added term is zero once c = w, and the optimum is that of P.
+"""
+
+import numpy as np
+
+from visionstruct.ssvm import interior_point
+from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.planes import Ascent, Planes
+
+# Plain ascent needs about α‖ψ‖²/δ sweeps. The reach holds that ratio to this, at first.
+CONDITION = 6.0
+PATIENCE = 1000  # sweeps; the ratio grows by `CONDITION` in that many, towards plain ascent
+WAITING = 0.2  # it grows by this share in each pass in which only the dual bound is lacking
+WORTHWHILE = 7  # the reach must cut the ratio by this factor, to pay for the centre's lag
+FOLLOWING = 0.7  # the share of the way to the weights that the centre goes after each sweep
+MIN_SWEEPS, MAX_SWEEPS = 6, 20  # in a pass
+STIFF = 0.25  # with a smaller reach than this, a column needs `repaired_dual`
+REPAIR_STEPS = 3
+REPAIR_RIDGE = 0.01  # smaller leaves less of a residual, and moves α further
+
+
+def is_worthwhile(planes: Planes) -> bool:
+    return planes.mean_norm() * _largest_mass(planes) > WORTHWHILE * CONDITION * _loss(planes)
+
+
+class ProximalAscent:
+    def __init__(self, planes: Planes, centre: np.ndarray) -> None:
+        self.planes, self.centre = planes, centre.copy()
+        self.passes, self.condition = 0, CONDITION
+        self.mass = _largest_mass(planes)
+        self.squares = self.reach = self.mean_alpha = self.w = np.zeros(len(centre))
+        self.hoped_dual = 0.0  # the bound that `repaired_dual` would give at best
+
+    def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
+        """The mean of the sweeps' weights, which wander about the optimum."""
+        planes = self.planes
+        if self.passes < 3 or self.passes % 4 == 0:
+            self._choose_reach()
+        v = self.reach * planes.summed(planes.alpha) + (1 - self.reach) * self.centre
+        self.w, self.mean_alpha, count = np.zeros(len(v)), np.zeros(len(planes.alpha)), 0
+        for count in range(1, MAX_SWEEPS + 1):
+            gap = planes.sweep(v)
+            w, share = planes.clipped(v), 2 / (count + 1)
+            self.w += share * (w - self.w)
+            self.mean_alpha += share * (planes.alpha - self.mean_alpha)
+            move = FOLLOWING * (w - self.centre)
+            self.centre += move
+            v += (1 - self.reach) * move
+            if (gap <= tolerance and count >= MIN_SWEEPS) or deadline.passed:
+                break
+        self.passes += 1
+        self.condition += CONDITION * count / PATIENCE
+        summed = planes.summed(self.mean_alpha)
+        residual = (planes.clipped(summed) - self.w)[self.stiff]
+        dual = planes.dual_value(self.mean_alpha, summed)
+        summed[self.stiff] = self.w[self.stiff]
+        self.hoped_dual = planes.dual_value(self.mean_alpha, summed)
+        return Ascent(self.w, dual, gap + residual @ residual / 2 <= tolerance, count)
+
+    def lengthen_reach(self) -> None:
+        """For weights that look optimal but lack their proof. A longer reach brings α closer."""
+        self.condition *= 1 + WAITING
+
+    @property
+    def stiff(self) -> np.ndarray:
+        return np.flatnonzero(self.reach < STIFF)
+
+    def repair_seconds(self) -> float:
+        rows, columns = len(self.planes.in_play()), len(self.stiff)
+        if not 0 < max(rows, columns) * columns <= interior_point.MAX_ENTRIES:
+            return np.inf
+        return REPAIR_STEPS * interior_point.step_seconds(rows, columns)
+
+    def repaired_dual(self, deadline: Deadline) -> float:
+        """A dual bound from α near the sweeps' own.
+
+        Their α is too rough for a bound, since a large column magnifies its error in Σ α_i ψ_i.
+        Newton's method tilts α, within each block's cap, until that sum is w in those columns.
+        """
+        planes, chosen = self.planes, np.flatnonzero(self.mean_alpha)
+        blocks, alpha, bound = planes.blocks, self.mean_alpha.copy(), 0.0
+        columns = np.setdiff1d(self.stiff, planes.nonnegative[self.w[planes.nonnegative] == 0])
+        if not (len(chosen) and len(columns)):
+            return bound
+        rows = interior_point.dense_columns(planes.rows(chosen), columns)
+        owners = blocks.owners[chosen]
+        for _ in range(REPAIR_STEPS):
+            spare = np.maximum(blocks.caps - blocks.masses(alpha), 1e-12 * blocks.caps)
+            try:
+                normal = interior_point.NormalEquations(
+                    rows, owners, alpha[chosen], spare, REPAIR_RIDGE
+                )
+            except np.linalg.LinAlgError:
+                break
+            tilt = normal.centred @ normal.solve(self.w[columns] - alpha[chosen] @ rows)
+            alpha[chosen] *= np.maximum(1 + tilt, 0.01)
+            alpha = blocks.within_caps(alpha)
+            bound = max(bound, planes.dual_value(alpha, planes.summed(alpha)))
+            if tilt.min() > -0.99 or deadline.passed:
+                break
+        return bound
+
+    def _choose_reach(self) -> None:
+        """Cut the columns' mean squares down to one level, the highest that the ratio allows."""
+        planes = self.planes
+        masses = planes.blocks.masses(planes.alpha * (planes.offsets > 0))
+        # On separable data α stays far below its cap, which would make the reach far too short.
+        if self.passes and masses.any():
+            self.mass = max(masses @ masses / masses.sum(), self.mass / 4)
+        budget = self.condition * _loss(planes) / self.mass
+        self.squares = np.maximum(planes.mean_squares(), self.squares / 2)
+        rising = np.sort(self.squares[self.squares > 0])
+        levels = (budget - (np.cumsum(rising) - rising)) / np.arange(len(rising), 0, -1)
+        level = levels.max(initial=1e-300)
+        self.reach = level / np.maximum(self.squares, level)
+        planes.scale_steps(self.reach)
+
+
+def _loss(planes: Planes) -> float:
+    return float(np.abs(planes.offsets).mean()) or 1.0
+
+
+def _largest_mass(planes: Planes) -> float:
+    """Of a typical block. With squared slack, that is its mass at a slack of the whole loss."""
+    blocks = planes.blocks
+    masses = _loss(planes) / blocks.ridges if blocks.ridges.any() else blocks.caps
+    return float(masses.mean())

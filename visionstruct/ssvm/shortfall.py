@@ -1,0 +1,55 @@
+"""Why a fit ended short of its tolerance, and what to try."""
+
+import math
+import warnings
+
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solve import Solution
+from visionstruct.summary import Certificate
+
+NEARLY = 10  # times the tolerance; a gap within that needs only more of the same
+
+
+def shortfall(certificate: Certificate) -> str | None:
+    """What stopped the fit, or None if it converged."""
+    reasons = {
+        "approximate": "the approximate oracle found nothing better",
+        "max_passes": f"the limit of {certificate.passes} passes was reached",
+        "max_time": "the time limit was reached",
+        "interrupted": "it was interrupted",
+    }
+    if certificate.status not in reasons:
+        return None
+    reason = reasons[certificate.status]
+    if not certificate.passes:
+        return f"training stopped within its first pass, so with no certified gap: {reason}"
+    if math.isinf(certificate.gap):
+        return f"training stopped with no certified gap: {reason}"
+    return f"training stopped at a certified gap of {certificate.gap:.2%}: {reason}"
+
+
+def warn_if_short(solution: Solution, settings: Settings, stacklevel: int) -> None:
+    if message := shortfall(solution.certificate):
+        warn_unconverged(f"{message}. {_advice(solution, settings)}", stacklevel + 1)
+
+
+def warn_unconverged(message: str, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as for `warnings.warn`."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+
+
+def _advice(solution: Solution, settings: Settings) -> str:
+    status, gap = solution.certificate.status, solution.certificate.working_gap
+    if status == "interrupted":
+        return "The best weights so far are kept"
+    if status == "approximate":
+        return "More passes would not help: the gap is in the oracle's own bound"
+    if gap <= NEARLY * settings.tol or solution.certificate.passes < 3:
+        return f"Raise {status}" + (f", or accept this with tol={1.1 * gap:.2g}" * (gap < 0.5))
+    other = 'try solver="n-slack", ' if settings.solver in ("one-slack", "frank-wolfe") else ""
+    if solution.is_stalled:
+        cause = f"The features are large or of very different sizes, for C={settings.C:g}"
+        return f"{cause}: {other}standardise them, lower C, or raise {status}"
+    return f"The gap was still closing: {other}lower C, or raise {status}"

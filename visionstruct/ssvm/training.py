@@ -1,0 +1,75 @@
+"""Joins `StructuredSVM`'s examples to the solver, for the search for C and for the fit itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from visionstruct.ssvm.cccp import LatentSet
+from visionstruct.ssvm.choosing_c import Trial, rule_for
+from visionstruct.ssvm.examples import (
+    Examples,
+    losses_of,
+    predictions,
+)
+from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
+from visionstruct.ssvm.problem import provides
+from visionstruct.ssvm.settings import Settings
+from visionstruct.ssvm.solve import Solve, solve
+from visionstruct.ssvm.training_set import open_training_set
+from visionstruct.ssvm.workers import Workers
+
+_PREDICTING = ("inference", "batch_inference")
+MAX_ROUNDS = 50  # of filling in unlabelled nodes; they settle within ten or so
+
+
+class Training:
+    def __init__(
+        self, examples: Examples, settings: Settings, workers: Workers, space: PairSpace | None
+    ) -> None:
+        self.examples, self.settings, self.workers, self.space = examples, settings, workers, space
+        self.problem, self.xs, self.ys = examples.problem, examples.xs, examples.ys
+        if space:
+            self.problem, self.xs = AtomProblem(space), range(len(self.ys))
+
+    @property
+    def dimension(self) -> int:
+        with open_training_set(
+            self.problem, self.xs[:1], self.ys[:1], Workers(), self.space
+        ) as one:
+            return one.dimension
+
+    def trial(self) -> Trial:
+        can_predict = any(provides(self.examples.problem, name) for name in _PREDICTING)
+        labels = self.examples.labels * can_predict  # or no example can be held out
+        return Trial(self.examples.weights, labels, self._open, self._losses, self._rule)
+
+    @contextmanager
+    def _open(self, weights: np.ndarray) -> Iterator[Solve]:
+        problem, xs, ys, workers, space = self.problem, self.xs, self.ys, self.workers, self.space
+        # The search for C leaves unlabelled nodes out, which costs one round and not several.
+        if self.examples.has_hidden and weights is self.examples.weights and not space:
+            yield partial(LatentSet(problem, xs, ys, workers, weights).solve_from_gaps, MAX_ROUNDS)
+            return
+        with open_training_set(problem, xs, ys, workers, space, weights) as training_set:
+            yield partial(solve, training_set)
+
+    def _losses(self, w: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        problem, space = self.examples.problem, self.space
+        xs, ys = (_some(part, chosen) for part in (self.examples.xs, self.ys))
+        return losses_of(
+            problem.loss, ys, predictions(problem, xs, space.weights(w) if space else w)
+        )
+
+    def _rule(self) -> float:
+        weights = self.examples.weights * (self.examples.labels > 0)
+        with open_training_set(
+            self.problem, self.xs, self.ys, Workers(), self.space, weights
+        ) as every:
+            return rule_for(every, self.settings)
+
+
+def _some(items: Any, chosen: np.ndarray) -> Any:
+    return items[chosen] if isinstance(items, np.ndarray) else [items[n] for n in chosen]
