@@ -135,8 +135,12 @@ class _ClassPlanes(Planes):
         return np.tile(2 * squares / (len(self.y) * classes), classes)
 
     def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
-        affordable = deadline.seconds_left / (ENTRY_SECONDS * (self.entries + 1))
-        seeds = self.random.integers(2**62, size=int(min(max(affordable / 4, 1), MAX_EPOCHS)))
+        count = MAX_EPOCHS
+        if deadline.seconds_left < np.inf:  # with room for a slow machine
+            count = int(
+                np.clip(deadline.seconds_left / (ENTRY_SECONDS * self.entries + 1e-5) / 5, 1, count)
+            )
+        seeds = self.random.integers(2**62, size=count)
         mean, gap, count = epochs(*self._problem, self.dual, self.margin, seeds, tolerance)
         dual = float(self.alpha @ self.offsets - np.vdot(self.dual.W, self.dual.W) / 2)
         return Ascent(mean.ravel(), dual, gap <= tolerance, count)

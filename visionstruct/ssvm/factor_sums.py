@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from visionstruct.ssvm.deadline import NEVER
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.kernels import FactorKernel, Kernel
 from visionstruct.ssvm.metric import BlockMetric
@@ -29,6 +30,8 @@ def has_blocks(kernel: object, x: Any, y: Any) -> bool:
 class FactorSums:
     """The kernel between pairs, as `PairRows` gives it for any other joint kernel."""
 
+    deadline = NEVER
+
     def __init__(self, kernel: FactorKernel, cache_mb: float) -> None:
         self.terms = [_Term(*term, cache_mb / len(kernel.terms)) for term in kernel.terms]
 
@@ -40,6 +43,7 @@ class FactorSums:
         """The function with these coefficients, at each of the pairs that it has one for."""
         values = np.zeros(len(coefficients))
         for term in filter(len, self.terms):
+            term.gram.deadline = self.deadline
             table = term.gram.times(term.collapsed(coefficients))
             values += term.counts[: len(values)] @ table.T.ravel()
         return values
@@ -52,6 +56,7 @@ class FactorSums:
         products = np.zeros((a.shape[0], b.shape[0]))
         for term in filter(len, self.terms):
             metric = BlockMetric(term.gram, copies=len(term.states))
+            metric.stop_at(self.deadline)
             products += metric.between(a @ term.counts, b @ term.counts)
         return products
 

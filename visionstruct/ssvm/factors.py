@@ -79,28 +79,6 @@ def term_dot(factors: Factors, start: int, end: int, column: np.int64, w: np.nda
     return total
 
 
-@njit(nogil=True, fastmath=FAST, forceinline=True)
-def add_term(
-    factors: Factors,
-    start: int,
-    end: int,
-    column: np.int64,
-    by: float,
-    reach: np.ndarray,
-    w: np.ndarray,
-) -> None:
-    """`reach` is a factor for each weight, or empty."""
-    if start == end:
-        w[column] += by * reach[column] if len(reach) else by
-    elif len(reach):
-        for k in range(np.uint64(start), np.uint64(end)):
-            place = factors.places[k] + np.uint64(column)
-            w[place] += by * factors.values[k] * reach[place]
-    else:
-        for k in range(np.uint64(start), np.uint64(end)):
-            w[factors.places[k] + np.uint64(column)] += by * factors.values[k]
-
-
 @njit(nogil=True, fastmath=FAST)
 def margins(factors: Factors, rows: FlatRows, w: np.ndarray) -> np.ndarray:
     """<w, ψ> for a row of terms for each example."""

@@ -12,6 +12,7 @@ from scipy import sparse
 from visionstruct.errors import DataError
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
+from visionstruct.ssvm.deadline import NEVER
 from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
 DEFAULT_CACHE_MB = 1024
@@ -32,6 +33,8 @@ class Gram:
 
     Every product sweeps all rows in order, so the cache holds the first rows and never evicts.
     """
+
+    deadline = NEVER
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class Gram:
 
     def block_times(self, rows: np.ndarray, columns: np.ndarray, coefficients: Any) -> np.ndarray:
         """K[rows, columns] @ coefficients, which are sparse."""
+        self.deadline.check()
         if self.cached_rows == len(self.points):
             return self._cache[np.ix_(rows, columns)] @ coefficients
         coefficients = sparse.csc_array(coefficients)
@@ -109,6 +113,7 @@ class Gram:
         return Cost(per_row * self.cached_rows, product, held / 2**20)
 
     def _evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        self.deadline.check()
         products = np.asarray(self.kernel(a, b), float)
         if products.shape != (len(a), len(b)) or not np.isfinite(products).all():
             raise DataError(f"a kernel must return a finite {len(a)} × {len(b)} matrix here")

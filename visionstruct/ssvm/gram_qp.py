@@ -44,7 +44,7 @@ def solve(
     columns = count if kernel else min(columns, planes.shape[1])
     price = interior_point.seconds(count, len(blocks.caps), columns)
     sweep_seconds = STEP_SECONDS * (count + 50) * max(min(count, STEPS * len(blocks.caps)), 1)
-    sweeps, spent = max(int(SLICE_SECONDS / sweep_seconds), 8), 0.0
+    sweeps, spent = max(int(SLICE_SECONDS / sweep_seconds), 2), 0.0
     sweeps = min(sweeps, int(min(price, MAX_SECONDS) / sweep_seconds) + 1)
     while True:
         dual, gap = ascend(gram, offsets, constrained, alpha, blocks, tolerance, sweeps)

@@ -10,7 +10,7 @@ import numpy as np
 
 from visionstruct.errors import ProblemError
 from visionstruct.ssvm import vectors
-from visionstruct.ssvm.deadline import NEVER, Deadline
+from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.factor_sums import FactorSums, Score, has_blocks
 from visionstruct.ssvm.metric import Metric
 from visionstruct.ssvm.pair_rows import PairKey, PairRows, pair_key
@@ -90,15 +90,13 @@ class PairSpace(Metric):
         self.atoms: list[tuple[int, Any]] = []
         self.pairs: list[tuple[Any, Any]] = []
         self.columns: dict[PairKey, int] = {}
-        self.products: FactorSums | PairRows = PairRows(problem.joint_kernel, cache_mb, NEVER)
+        self.products: FactorSums | PairRows = PairRows(problem.joint_kernel, cache_mb)
         if has_blocks(problem.joint_kernel, self.xs[0], ys[0]):
             self.products = FactorSums(problem.joint_kernel, cache_mb)
         self.true_atoms = len([self.column(example, y) for example, y in enumerate(ys)])
 
     def stop_at(self, deadline: Deadline) -> None:
-        """Without blocks, the kernel values of one pass can take longer than its oracle calls."""
-        if isinstance(self.products, PairRows):
-            self.products.deadline = deadline
+        self.products.deadline = deadline
 
     def column(self, example: int, y: Any) -> int:
         key = pair_key(example, y)

@@ -22,6 +22,7 @@ import numpy as np
 from scipy import sparse
 
 from visionstruct.ssvm import gram_qp
+from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.master import Incumbent
 from visionstruct.ssvm.n_slack import QP_SHARE, NSlack
 from visionstruct.ssvm.settings import Settings
@@ -34,9 +35,10 @@ class _GramSet(WorkingSet):
 
     gram = np.zeros((0, 0))
 
-    def extend_gram(self, rows: sparse.csr_array) -> None:
+    def extend_gram(self, rows: sparse.csr_array, deadline: Deadline) -> None:
         if (known := len(self.gram)) < rows.shape[0]:
             products = self.training_set.metric.between(rows, rows[known:])
+            deadline.check()
             self.gram = np.block([[self.gram, products[:known]], [products.T]])
         self.gram = np.ascontiguousarray(self.gram)
 
@@ -58,7 +60,8 @@ class KernelDual(NSlack):
     def _solve_qp(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
         known = self.working_set
         rows = sparse.csr_array(known.stored.matrix(self.dimension))
-        known.extend_gram(rows)  # step 3
+        known.extend_gram(rows, self.settings.deadline)  # step 3
+        self.settings.deadline.check()
         problem = rows, known.gram, known.offsets, known.alpha, known.blocks
         found = gram_qp.solve(self.training_set, self.settings, *problem, QP_SHARE * gap)  # step 4
         self.is_stalled = not found.solved

@@ -58,6 +58,9 @@ class BlockMetric(Metric):
     def explicit(self, first: int) -> int:
         return self.head
 
+    def stop_at(self, deadline: Deadline) -> None:
+        self.gram.deadline = deadline
+
     def apply(self, vector: np.ndarray) -> np.ndarray:
         blocks = vector[self.head :].reshape(self.copies, -1)
         return np.concatenate([vector[: self.head], self.gram.times(blocks.T).T.ravel()])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from visionstruct.ssvm.deadline import Deadline
+from visionstruct.ssvm.deadline import NEVER
 from visionstruct.ssvm.factor_sums import Score
 
 PairKey = tuple[int, bytes]
@@ -21,8 +21,8 @@ def pair_key(example: int, y: Any) -> PairKey:
 class PairRows:
     """The kernel between the pairs (x, y) that training has met."""
 
-    def __init__(self, kernel: Callable[..., float], cache_mb: float, deadline: Deadline) -> None:
-        self.kernel, self.deadline = kernel, deadline
+    def __init__(self, kernel: Callable[..., float], cache_mb: float) -> None:
+        self.kernel, self.deadline = kernel, NEVER
         self.pairs: list[tuple[Any, Any]] = []
         self.examples: dict[int, int] = {}  # by the id of the input
         self.rows: OrderedDict[PairKey, np.ndarray] = OrderedDict()
@@ -38,6 +38,8 @@ class PairRows:
         return np.array([score(*pair) for pair in self.pairs[: len(coefficients)]])
 
     def function(self, coefficients: np.ndarray) -> Score:
+        if not coefficients.any():
+            return lambda x, y: 0.0
         return lambda x, y: float(self._row(x, y, len(coefficients)) @ coefficients)
 
     def between(self, a: Any, b: Any) -> np.ndarray:

@@ -62,7 +62,7 @@ class WorkingQP:
         """The ascent's result, or that of a second-order step if one is due."""
         self.tries = 0
         if gap <= self.gap_to_halve / 2:
-            self.gap_to_halve, self.stalled_seconds = gap, 0.0
+            self.gap_to_halve, self.stalled_seconds, self.repair_credit = gap, 0.0, 0.0
         if ascent.solved or primal - ascent.dual <= self.settings.tol * primal:
             return ascent.w, ascent.dual
         self.unsolved_sweeps += ascent.sweeps
