@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 import command_speed
+import default_fits
 import model_speed
 import search_speed
 import solver_speed
@@ -28,6 +29,9 @@ def main() -> None:
         "chains": model_speed.chains(given.data, given.pystruct),
         "tags": model_speed.tags(given.data),
         "potts": model_speed.potts(),
+        "units": default_fits.own_units(given.data),
+        "auto-c": default_fits.chosen_c(given.data),
+        "graphs": default_fits.graphs(),
         "search": search_speed.box_search(given.data, given.detector),
         "detector": command_speed.detector(given.data, given.dlib),
         "jobs": command_speed.jobs(given.data),

@@ -42,7 +42,7 @@ def _record_of(model: Any) -> Training:
     if isinstance(model, Training):
         return model
     if hasattr(model, "history_"):
-        fit = Fit("", model.C, model.certificate_, tuple(model.history_[:-1]))
+        fit = Fit("", model.C_, model.certificate_, tuple(model.history_[:-1]))
         return Training(0, {}, (fit,), "", fit.certificate.seconds, ())
     if hasattr(model, "training_"):
         return model.training_
