@@ -1,6 +1,7 @@
 """Arrays as users have them: features in their own units, no C given, and hard graphs."""
 
 import timeit
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -42,8 +43,8 @@ def chosen_c(data: Path) -> Iterator[Row]:
     scenes = [stored[f"{part}_{split}"] for split in ("train", "test") for part in "XY"]
     bytes_ = [255 * x for x in X], Y, [255 * x for x in new], truths
     for name, problem, (*train, xs, ys), powers in (
-        ("`letters`", Chain(LETTERS), (X, Y, new, truths), range(0, 7)),
-        ("`letters` × 255", Chain(LETTERS), bytes_, range(-5, 4)),
+        ("`letters`", Chain(LETTERS), (X, Y, new, truths), range(0, 6)),
+        ("`letters` × 255", Chain(LETTERS), bytes_, range(-5, 2)),
         ("`scene-labels`", MultiLabel(6), scenes, range(0, 6)),
     ):
         svm = StructuredSVM(problem)
@@ -96,6 +97,7 @@ def graphs() -> Iterator[Row]:
 
 
 def _one_fit(work: str, svm: StructuredSVM, X: Any, Y: Any) -> Row:
-    svm.set_params(max_time=3).fit(X, Y)  # compiles
+    with warnings.catch_warnings(action="ignore"):
+        svm.set_params(max_time=3).fit(X, Y)  # compiles
     seconds = timeit.timeit(partial(svm.set_params(max_time=120).fit, X, Y), number=1)
     return work, "", f"{seconds:.3g} s, to a gap of {svm.certificate_.gap:.2%}", "", ""

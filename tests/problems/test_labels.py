@@ -64,6 +64,13 @@ def test_score_leaves_out_what_has_no_label():
         svm.score(X[:1], [[None] * 12])
 
 
+def test_a_number_that_training_did_not_see_is_a_mistake_unless_the_states_were_given():
+    X, y = np.eye(3), [0, 1, 2]
+    assert StructuredSVM(Multiclass()).fit(X[:2], y[:2]).score(X, y) == pytest.approx(-1 / 3)
+    with pytest.raises(ProblemError, match="example 2: the state 2 is out of range"):
+        StructuredSVM(Multiclass(2)).fit(X[:2], y[:2]).score(X, y)
+
+
 def test_text_labels_and_dicts_are_saved_with_the_model(tmp_path):
     problem = Chain(class_weight={"VERB": 2}, forbidden={("DET", "DET")})
     check_problem(problem, words(*SENTENCES), TAGS)

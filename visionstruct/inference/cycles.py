@@ -35,6 +35,7 @@ class Memory:
 
     room: float  # how many numbers it may keep
     messages: np.ndarray | None = None
+    is_new: bool = True
 
 
 def tightened(

@@ -19,7 +19,7 @@ from visionstruct.inference.message_passing import (
 )
 
 MAX_ENUMERATED = 2**12  # labellings; listing this many takes about as long as passing messages
-FIRST_ROUNDS = 2  # of messages along edges; what those leave open, the cycles close sooner
+FIRST_ROUNDS = 1  # of messages along edges; what those leave open, the cycles close sooner
 _NO_TABLES = np.zeros((0, 0, 0))
 
 
@@ -92,8 +92,11 @@ def best_with_tables(
     if truth is not None:
         goal = Goal(terms.score(scores, truth), share)
         best = best.improved(truth.copy(), goal.floor, best.upper, size)
-    if goal.is_met(best):
+    # A training graph's first call goes on, so that the compiling is done in the first pass.
+    if goal.is_met(best) and not (memory and memory.is_new):
         return best
+    if memory:
+        memory.is_new = False
     by_cycles = tightened(scores, terms, best, goal, memory)
     return by_cycles or best.improved(
         *pass_messages(scores, terms, messages=messages, goal=goal), size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,6 @@ from visionstruct.ssvm.problem import for_each_example
 if TYPE_CHECKING:
     from visionstruct.problems.node_labelling import NodeLabelling
 
-_UNSEEN = -2  # the state of a label that training did not see
 _LISTS = list, tuple, set, frozenset
 
 
@@ -29,7 +29,7 @@ class NodeCoding(Coding):
     def __init__(
         self, model: NodeLabelling, classes: np.ndarray, feature_names: Sequence[str] | None
     ) -> None:
-        self.model, self.classes = model, classes
+        self.model, self.classes = copy(model), classes
         self.states = {label: state for state, label in enumerate(classes.tolist())}
         self.is_numbered = list(self.states) == list(range(len(classes)))
         self.feature_names = None if feature_names is None else tuple(feature_names)
@@ -58,7 +58,9 @@ class NodeCoding(Coding):
 
         def loss(y: Any, answer: Any) -> float:
             truth = whole_numbers(y, "the labels")
-            unseen = (truth == _UNSEEN) & (ys is not given)
+            unseen = (truth >= len(self.classes)) & (
+                self.model.given_states is None or ys is not given
+            )
             known = problem.loss(np.where(unseen, UNLABELLED, truth), answer)
             return known + unseen.sum() if (truth != UNLABELLED).any() else np.nan
 
@@ -87,7 +89,7 @@ class NodeCoding(Coding):
                 f"the label {label!r} is not of the same kind as the classes, such as "
                 f"{self.classes[0].item()!r}"
             )
-        return self.states.get(label, int(label) if self.is_numbered else _UNSEEN)
+        return self.states.get(label, int(label) if self.is_numbered else len(self.classes))
 
 
 def learn_coding(model: NodeLabelling, xs: Any, ys: Any) -> tuple[NodeCoding, Any]:
@@ -117,8 +119,8 @@ def _classes(count: int | None, ys: Any) -> np.ndarray:
         )
     if names and count not in (None, len(names)):
         raise ProblemError(
-            f"the model has {count} states, but there are {len(names)} labels; leave the number "
-            "of states out, and it is taken from the data"
+            f"the model has {count} states, but there are {len(names)} labels. Give no n_states, "
+            "or for MultiLabel give rows of 0 and 1, as MultiLabelBinarizer makes"
         )
     if not names and count is not None:
         return np.arange(count)

@@ -12,7 +12,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from visionstruct.errors import ProblemError
 from visionstruct.inference.cycles import Memory
@@ -21,6 +20,7 @@ from visionstruct.inference.message_passing import Bounded
 from visionstruct.inference.pairwise import best_with_potts, best_with_tables
 from visionstruct.options.checks import check_choice, check_count
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.problems import inputs
 from visionstruct.problems.inputs import UNLABELLED, Features
 from visionstruct.problems.node_labelling import ClassWeight, JointFeature, NodeLabelling, Truth
@@ -118,8 +118,8 @@ class Graph(NodeLabelling):
         if self.pairwise == "potts":
             pairwise = -1.0 * (known & (first != second)) @ features
         else:
-            cells = known * 1.0, known * (first * self._states + second), np.arange(len(edges) + 1)
-            pairwise = (sparse.csc_array(cells, (self._states**2, len(edges))) @ features).T.ravel()
+            cells = np.where(known, first * self._states + second, UNLABELLED)
+            pairwise = _sums_by_cell(features, cells, self._states**2).ravel()
         return self._feature(pairwise, nodes, self._indicators(labels))
 
     def inference(self, x: GraphInput, w: np.ndarray) -> np.ndarray | Bracket:
@@ -258,9 +258,19 @@ class Graph(NodeLabelling):
             )
         inputs.check_finite(features, "the edge features")
         return _Parts(
-            nodes, edges, features.reshape(len(edges), expected).astype(float, copy=False)
+            nodes, edges, np.require(features.reshape(len(edges), expected), float, ["C", "W"])
         )
 
 
 def _answer(found: Bounded) -> np.ndarray | Bracket:
     return Bracket(found.labels, found.upper) if found.upper > found.score else found.labels
+
+
+@njit(nogil=True)
+def _sums_by_cell(features: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """(edge features, cells): each edge's features go to the cell of its ends' states."""
+    sums = np.zeros((features.shape[1], count))
+    for edge, cell in enumerate(cells):
+        for f in range(0 if cell == UNLABELLED else len(sums)):
+            sums[f, cell] += features[edge, f]
+    return sums

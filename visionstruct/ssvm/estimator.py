@@ -244,8 +244,9 @@ class StructuredSVM(SolverEstimator):
         svm = cls(saved.problem)
         known = svm.get_params(deep=False)
         svm.set_params(**{name: v for name, v in saved.parameters.items() if name in known})
-        fitted: Any = saved.fitted_problem
-        svm._set_problem(fitted, fitted.coding(saved.classes, saved.feature_names))
+        svm._set_problem(
+            saved.fitted_problem, svm.problem.coding(saved.classes, saved.feature_names)
+        )
         svm.w_, svm.C_ = saved.w, saved.C
         svm._set_certificate(saved.history)
         return svm

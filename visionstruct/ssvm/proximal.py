@@ -19,6 +19,7 @@ from visionstruct.ssvm.planes import Ascent, Planes
 CONDITION = 6.0
 PATIENCE = 1000  # sweeps; the ratio grows by `CONDITION` in that many, towards plain ascent
 WAITING = 0.2  # it grows by this share in each pass in which only the dual bound is lacking
+MAX_LENGTHENING = 1e4
 WORTHWHILE = 7  # the reach must cut the ratio by this factor, to pay for the centre's lag
 FOLLOWING = 0.7  # the share of the way to the weights that the centre goes after each sweep
 MIN_SWEEPS, MAX_SWEEPS = 6, 20  # in a pass
@@ -34,7 +35,7 @@ def is_worthwhile(planes: Planes) -> bool:
 class ProximalAscent:
     def __init__(self, planes: Planes, centre: np.ndarray) -> None:
         self.planes, self.centre = planes, centre.copy()
-        self.passes, self.condition = 0, CONDITION
+        self.passes, self.condition, self.lengthening = 0, CONDITION, 1.0
         self.mass = _largest_mass(planes)
         self.squares = self.reach = self.mean_alpha = self.w = np.zeros(len(centre))
         self.hoped_dual = 0.0  # the bound that `repaired_dual` would give at best
@@ -65,9 +66,10 @@ class ProximalAscent:
         self.hoped_dual = planes.dual_value(self.mean_alpha, summed)
         return Ascent(self.w, dual, gap + residual @ residual / 2 <= tolerance, count)
 
-    def lengthen_reach(self) -> None:
-        """For weights that look optimal but lack their proof. A longer reach brings α closer."""
-        self.condition *= 1 + WAITING
+    def adapt(self, lacks_bound: bool) -> None:
+        """A longer reach brings the dual bound closer, and a shorter one the weights."""
+        change = 1 + WAITING if lacks_bound else 1 / (1 + WAITING)
+        self.lengthening = float(np.clip(self.lengthening * change, 1, MAX_LENGTHENING))
 
     @property
     def stiff(self) -> np.ndarray:
@@ -115,7 +117,7 @@ class ProximalAscent:
         # On separable data α stays far below its cap, which would make the reach far too short.
         if self.passes and masses.any():
             self.mass = max(masses @ masses / masses.sum(), self.mass / 4)
-        budget = self.condition * _loss(planes) / self.mass
+        budget = self.condition * self.lengthening * _loss(planes) / self.mass
         self.squares = np.maximum(planes.mean_squares(), self.squares / 2)
         rising = np.sort(self.squares[self.squares > 0])
         levels = (budget - (np.cumsum(rising) - rising)) / np.arange(len(rising), 0, -1)

@@ -42,6 +42,7 @@ class TermSet(WorkingSet):
         self.steps = self.table  # the same, times each column's reach
         self.zeros, self.scratch = np.zeros(self.dimension), np.zeros(factors.terms)
         self.w: np.ndarray | None = None  # of the present α by state, once it has been summed
+        self.rows(self.owners)  # of none, so that it is not compiled in the middle of a fit
 
     @property
     def row_length(self) -> int:

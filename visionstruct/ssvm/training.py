@@ -1,7 +1,7 @@
 """Joins `StructuredSVM`'s examples to the solver, for the search for C and for the fit itself."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,13 @@ import numpy as np
 
 from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.choosing_c import Trial, rule_for
-from visionstruct.ssvm.examples import (
-    Examples,
-    losses_of,
-    predictions,
-)
+from visionstruct.ssvm.examples import Examples, losses_of, predictions
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
+from visionstruct.ssvm.metric import Metric
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Solve, solve
-from visionstruct.ssvm.training_set import open_training_set
+from visionstruct.ssvm.training_set import TrainingSet, open_sample, open_training_set
 from visionstruct.ssvm.workers import Workers
 
 _PREDICTING = ("inference", "batch_inference")
@@ -36,10 +33,8 @@ class Training:
 
     @property
     def dimension(self) -> int:
-        with open_training_set(
-            self.problem, self.xs[:1], self.ys[:1], Workers(), self.space
-        ) as one:
-            return one.dimension
+        with self._sample() as training_set:
+            return training_set.dimension
 
     def trial(self) -> Trial:
         can_predict = any(provides(self.examples.problem, name) for name in _PREDICTING)
@@ -64,11 +59,18 @@ class Training:
         )
 
     def _rule(self) -> float:
-        weights = self.examples.weights * (self.examples.labels > 0)
-        with open_training_set(
-            self.problem, self.xs, self.ys, Workers(), self.space, weights
-        ) as every:
-            return rule_for(every, self.settings)
+        with self._sample() as training_set:
+            return rule_for(training_set, self.settings)
+
+    def _sample(self) -> AbstractContextManager[TrainingSet]:
+        """It makes any example on demand, in this process, and the first at once."""
+        examples = (
+            self.problem,
+            self.xs,
+            self.ys,
+            self.examples.weights * (self.examples.labels > 0),
+        )
+        return open_sample(*examples, self.space or Metric(), Workers(), [0])
 
 
 def _some(items: Any, chosen: np.ndarray) -> Any:

@@ -1,7 +1,7 @@
 """The training set as the solvers see it: shards on workers, and an inner product."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -90,13 +90,10 @@ class TrainingSet:
             self.singles[example] = self._single(example)()
         return self.singles[example].constraint(query, 0)
 
-    @contextmanager
-    def only(self, chosen: Sequence[int]) -> Iterator["TrainingSet"]:
+    def only(self, chosen: Sequence[int]) -> AbstractContextManager["TrainingSet"]:
         """The same training set, in which no other example has any slack."""
-        with self.workers.host([self._single(example) for example in chosen]) as broadcast:
-            yield TrainingSet(
-                self.problem, self.xs, self.ys, self.weights, self.metric, self.workers, broadcast
-            )
+        examples = self.problem, self.xs, self.ys, self.weights
+        return open_sample(*examples, self.metric, self.workers, chosen)
 
     def _single(self, example: int) -> Builder:
         return _builder(self.problem, self.xs, self.ys, self.weights, example, example + 1)
@@ -163,6 +160,22 @@ def open_training_set(
         [_builder(problem, xs, ys, shares, *span) for span in pairwise(edges)]
     ) as broadcast:
         yield TrainingSet(problem, xs, ys, shares, metric or Metric(), workers, broadcast)
+
+
+@contextmanager
+def open_sample(
+    problem: Any,
+    xs: Any,
+    ys: Any,
+    weights: np.ndarray,
+    metric: Metric,
+    workers: Workers,
+    chosen: Iterable[int],
+) -> Iterator[TrainingSet]:
+    """Only the chosen examples are prepared and asked about. They keep their numbers."""
+    require(problem, ["joint_feature"], "training without a joint_kernel")
+    with workers.host([_builder(problem, xs, ys, weights, n, n + 1) for n in chosen]) as broadcast:
+        yield TrainingSet(problem, xs, ys, weights, metric, workers, broadcast)
 
 
 def _builder(problem: Any, xs: Any, ys: Any, weights: np.ndarray, start: int, end: int) -> Builder:

@@ -20,6 +20,7 @@ class SparseVector(NamedTuple):
 Vector = np.ndarray | SparseVector
 Matrix: TypeAlias = np.ndarray | sparse.csr_array  # here too, entries at a repeated column add up
 FlatRows = tuple[np.ndarray, np.ndarray, np.ndarray]  # the values, columns and starts of `Rows`
+MOVED_AT_ONCE = 2**16  # entries of dense rows, so that closing them up needs little more memory
 SPARSE_SHARE = 0.2  # a sparse entry costs about five times as much to read as a dense one
 
 
@@ -139,10 +140,18 @@ class Rows:
 
     def keep(self, kept: np.ndarray) -> None:
         """`kept` lists rows in ascending order."""
-        lengths = np.diff(self.starts)[kept]
-        sources, self.starts = self.starts[kept], np.append(0, np.cumsum(lengths))
-        for buffer in (self.values, self.columns) if self.is_sparse else (self.values,):
-            _close_up(buffer, sources, self.starts)
+        lengths, stays = np.diff(self.starts), np.zeros(len(self.starts) - 1, bool)
+        stays[kept] = True
+        if self.is_sparse:
+            entries = np.flatnonzero(np.repeat(stays, lengths))
+            for buffer in (self.values, self.columns):
+                buffer[: len(entries)] = buffer[entries]
+        elif len(kept):
+            rows = self.values[: self.starts[-1]].reshape(len(lengths), -1)
+            step = max(MOVED_AT_ONCE // max(rows.shape[1], 1), 1)
+            for first in range(0, len(kept), step):
+                rows[first : min(first + step, len(kept))] = rows[kept[first : first + step]]
+        self.starts = np.append(0, np.cumsum(lengths[kept]))
 
     @property
     def flat(self) -> FlatRows:
@@ -154,14 +163,6 @@ class Rows:
             parts = self.values[:used], self.columns[:used], self.starts
             return sparse.csr_array(parts, shape=(count, width))
         return self.values[:used].reshape(count, width)
-
-
-@njit(nogil=True)
-def _close_up(buffer: np.ndarray, sources: np.ndarray, starts: np.ndarray) -> None:
-    for i in range(len(sources)):
-        source, target = buffer[sources[i] :], buffer[starts[i] : starts[i + 1]]
-        for k in range(len(target) if sources[i] > starts[i] else 0):
-            target[k] = source[k]
 
 
 def _write(buffer: np.ndarray, at: int, values: np.ndarray) -> None:

@@ -91,8 +91,7 @@ class WorkingQP:
         self.repair_credit += self._seconds(ascent)
         # A repair is worth its cost if it could end the fit, or halve the gap.
         left, hoped = min(gap, primal - ascent.dual), abs(primal - method.hoped_dual)
-        if hoped <= 2 * least:
-            method.lengthen_reach()
+        method.adapt(lacks_bound=hoped <= 2 * least and hoped < left / 2)
         promising = hoped <= least < left or (hoped < left / 4 and hoped < 0.05 * primal)
         if promising and method.repair_seconds() <= min(self.repair_credit, self._seconds_left):
             self.repair_credit = 0.0
