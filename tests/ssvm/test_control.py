@@ -1,5 +1,7 @@
 """The time limit, Ctrl-C, the progress report, and what a fit says when it ends short."""
 
+import signal
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_wine
@@ -71,6 +73,26 @@ def test_ctrl_c_while_c_is_chosen_ends_the_fit(call):
     with pytest.warns(ConvergenceWarning, match="interrupted"):
         svm.fit(CASE.xs, CASE.ys)
     assert (problem.now, svm.w_.shape, svm.w_.any()) == (call, (12,), call > 100)
+
+
+@pytest.mark.parametrize("C", [100, "auto"])
+def test_the_signal_itself_lets_the_oracle_call_finish(C):
+    """An exception that comes as compiled code returns can crash the process."""
+
+    class Signalled(Clocked):
+        def inference(self, x, w, bonus=0):
+            if self.now == 499:
+                signal.raise_signal(signal.SIGINT)
+            return super().inference(x, w, bonus)
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.warns(ConvergenceWarning, match="interrupted"):
+            svm = StructuredSVM(problem := Signalled(), C, tol=1e-12).fit(CASE.xs, CASE.ys)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert (problem.now, svm.certificate_.status, svm.w_.any()) == (500, "interrupted", True)
 
 
 @pytest.mark.parametrize("hidden", [False, True])

@@ -20,7 +20,6 @@ from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS, Kernel, resolve_kernel
 from visionstruct.ssvm.solver_estimator import SolverEstimator
 from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.training_set import checked_weights
-from visionstruct.ssvm.vectors import widen
 from visionstruct.ssvm.workers import single_threaded
 from visionstruct.summary import Certificate
 
@@ -167,7 +166,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         with single_threaded():
             trial = class_trial(gram or X, labels, costs, shares)
             solution = self._train(trial, settings, self._warm_state(data))
-        weights = widen(solution.w, len(costs) * X.shape[gram is None]).reshape(len(costs), -1)
+        weights = solution.w.reshape(len(costs), -1)
         self._forget("coef_", "dual_coef_", "support_", "support_vectors_")
         if gram:
             used = weights.any(axis=0)

@@ -108,7 +108,7 @@ class Multiclass(NodeLabelling):
         return ConstraintFinder(rows.factors, find)
 
     @property
-    def _has_edges(self) -> bool:
+    def has_edges(self) -> bool:
         return False
 
     def _rows(self, x: Features) -> Matrix:

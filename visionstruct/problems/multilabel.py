@@ -210,7 +210,7 @@ class MultiLabel(NodeLabelling):
         )
 
     @property
-    def _has_edges(self) -> bool:
+    def has_edges(self) -> bool:
         return bool(self._pairs()[1].any())
 
     @property

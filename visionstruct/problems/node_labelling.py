@@ -23,6 +23,7 @@ from visionstruct.options.parameters import Parameters
 from visionstruct.problems import inputs
 from visionstruct.problems.coding import NodeCoding, learn_coding
 from visionstruct.problems.inputs import UNLABELLED
+from visionstruct.problems.learnable import check_learnable
 from visionstruct.ssvm.examples import Examples
 from visionstruct.ssvm.problem import Problem, for_each_example
 from visionstruct.ssvm.vectors import Matrix
@@ -96,7 +97,7 @@ class NodeLabelling(Parameters, Problem):
         return settled
 
     @property
-    def _has_edges(self) -> bool:
+    def has_edges(self) -> bool:
         return True
 
     def __post_init__(self) -> None:
@@ -122,10 +123,10 @@ class NodeLabelling(Parameters, Problem):
         sizes, every = np.array([len(own) for own in labels]), np.concatenate(labels)
         owners = np.repeat(np.arange(len(sizes)), sizes)
         if trains:
-            self._check_classes(coding, every, (fitted._costs()[every] > 0) & (weights[owners] > 0))
+            check_learnable(coding, every, (fitted._costs()[every] > 0) & (weights[owners] > 0))
         counts = np.bincount(owners[every != UNLABELLED], minlength=len(sizes))
         partly = (weights > 0) & (counts > 0) & (counts < sizes)
-        has_hidden = bool(partly.any()) and fitted._has_edges and fitted._keeps_methods
+        has_hidden = bool(partly.any()) and fitted.has_edges and fitted._keeps_methods
         return Examples(fitted, coding, xs, ys, weights, counts, has_hidden)
 
     def fitted_to(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> Self:
@@ -148,27 +149,6 @@ class NodeLabelling(Parameters, Problem):
         elif self.class_weight is not None:
             settled["class_weight"] = self._costs()[:-1]
         return copy(self).set_params(**settled), labels
-
-    def _check_classes(self, coding: NodeCoding, states: np.ndarray, counted: np.ndarray) -> None:
-        """Refuse labels that leave one class to learn, or in which -1 looks like a class."""
-        seen, name = np.unique(states).tolist(), type(self).__name__
-        if coding.is_numbered and seen == [-1, 1]:
-            other = "" if name == "MultiLabel" else f", or give {name}() no number of states"
-            raise ProblemError(
-                "the labels are -1 and 1, but -1 means unlabelled, which leaves one class to "
-                f"learn. Make them 0 and 1 with (y + 1) // 2{other}"
-            )
-        three = self.given_states == 3 or (self.given_states is None and not self._has_edges)
-        if coding.is_numbered and seen == [-1, 0, 1] and three:
-            raise ProblemError(
-                "the labels are -1, 0 and 1, and -1 means unlabelled. If it is a class, add 1 to "
-                f"every label; if it is not, give {name}(2)"
-            )
-        if len(learned := np.unique(states[counted])) < 2:
-            which = f"the class {coding.classes[learned[0]].item()!r}" if len(learned) else "none"
-            weighted = len(set(seen) - {UNLABELLED}) > 1
-            cause = "class_weight and sample_weight leave" if weighted else "the labels hold"
-            raise ProblemError(f"training needs two classes or more, and {cause} only {which}")
 
     def completed(self, x: Any, truth: Truth, w: np.ndarray) -> Truth:
         """The truth with the best states at its unlabelled nodes."""

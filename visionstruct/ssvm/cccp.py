@@ -27,7 +27,7 @@ from visionstruct.ssvm.deadline import Deadline, OutOfTime
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import STOPPED, Observer, Solution, is_interrupt, solve
+from visionstruct.ssvm.solve import STOPPED, Observer, Solution, solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 from visionstruct.summary import Certificate, Status
@@ -127,9 +127,9 @@ class LatentSet:
         try:
             found = list(self.workers.map(complete, list(zip(self.xs, truths, strict=True))))
         except OutOfTime:
-            return solution.stopped("max_time"), truths, []
-        except BaseException as error:
-            if not (settings.keep_on_interrupt and is_interrupt(error)):
+            return solution.stopped(settings.deadline.reason), truths, []
+        except KeyboardInterrupt:
+            if not settings.keep_on_interrupt:
                 raise
             return solution.stopped("interrupted"), truths, []
         return solution, [truth for truth, _ in found], [change for _, change in found]

@@ -17,7 +17,7 @@ from visionstruct.ssvm import vectors
 from visionstruct.ssvm.deadline import Deadline, OutOfTime
 from visionstruct.ssvm.master import CuttingPlanes, State
 from visionstruct.ssvm.settings import Settings
-from visionstruct.ssvm.solve import STOPPED, Solve, is_interrupt
+from visionstruct.ssvm.solve import STOPPED, Solve
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Matrix
 
@@ -45,7 +45,6 @@ class Trial(NamedTuple):
 class Choice(NamedTuple):
     C: float
     warm: State | None = None
-    interrupted: bool = False
 
 
 def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], None]) -> Choice:
@@ -54,7 +53,7 @@ def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], 
         settings,
         tol=max(settings.tol, ROUGH_TOLERANCE),
         max_passes=min(settings.max_passes, ROUGH_PASSES),
-        deadline=Deadline(TIME_SHARE * settings.deadline.seconds_left),
+        deadline=Deadline(TIME_SHARE * settings.deadline.seconds_left, settings.deadline),
     )
     path, counted = _Path(trial, rough, report), np.flatnonzero(trial.weights * trial.labels)
     usual = round(2 * np.log10(len(counted) or 1))  # liblinear's default, if even the rule is cut
@@ -67,10 +66,8 @@ def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], 
                 path.walk(usual - USUAL + FIRST)  # steps 2 and 3
     except OutOfTime:
         pass
-    except BaseException as error:
-        if not is_interrupt(error):
-            raise
-        return path.best(usual)._replace(interrupted=True)
+    except KeyboardInterrupt:
+        settings.deadline.interruption.set()
     return path.best(usual)
 
 

@@ -62,7 +62,7 @@ class CoordinateAscent:
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
         planes = self.planes
         planes.margin = float(np.sqrt(GAP_SHARE * gap / planes.caps.sum()) * planes.largest_loss)
-        if self.qp.has_stalled:
+        if self.qp.is_past_plain_ascent:
             planes.margin = max(planes.margin, STALLED_MARGIN * planes.largest_loss)
             planes.contested |= self.gradient == self.gradient.max(axis=1, keepdims=True)
         reopen(planes.dual, self.gradient, planes.margin)  # step 1

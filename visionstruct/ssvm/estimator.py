@@ -166,11 +166,11 @@ class StructuredSVM(SolverEstimator):
             space = self._space if warm else PairSpace(problem, xs, ys, self.cache_mb)
         # The atoms of a joint kernel live in this process.
         with single_threaded(), open_workers(1 if kernel else self.jobs, self.scheduler) as workers:
-            training = Training(examples, settings, workers, space)
-            solution = self._train(training.trial(), settings, warm)
+            trial = Training(examples, settings, workers, space).trial()
+            solution = self._train(trial, settings, warm)
         self._forget("support_", "_space")
         self._set_problem(examples.problem, examples.coding)
-        w = widen(solution.w, training.dimension) if space or not len(solution.w) else solution.w
+        w = widen(solution.w, space.dimension(0)) if space else solution.w
         self.w_: Any = space.weights(w) if space else w
         if space:
             self.support_ = space.support(w)

@@ -4,11 +4,13 @@ Pairwise ascent goes on from the last α for as long as a second-order step woul
 still unsolved then, that step is taken.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import sparse
 
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm import cvxopt_qp, interior_point
+from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.planes import Ascent
 from visionstruct.ssvm.qp import FAST, FLAT, Blocks
 from visionstruct.ssvm.settings import Settings
@@ -20,56 +22,83 @@ STEPS = 8  # in a block before moving on, since its neighbours' steps undo finer
 STEP_SECONDS = 2e-9  # for each plane, on one core
 MAX_SECONDS = 10.0  # of ascent in a pass, where the second-order step is out of reach
 SLICE_SECONDS = 0.01  # between looks at the deadline
+MENDING_SECONDS = 0.005
 
 
-def solve(
-    training_set: TrainingSet,
-    settings: Settings,
-    planes: Matrix,
-    gram: np.ndarray,
-    offsets: np.ndarray,
-    alpha: np.ndarray,
-    blocks: Blocks,
-    tolerance: float,
-) -> Ascent:
-    """Improve `alpha` in place. `gram` may be larger than the planes need."""
+class GramQP(NamedTuple):
+    planes: Matrix
+    gram: np.ndarray  # it may be larger than the planes need
+    offsets: np.ndarray
+    alpha: np.ndarray
+    blocks: Blocks
+
+
+def solve(training_set: TrainingSet, settings: Settings, qp: GramQP, tolerance: float) -> Ascent:
+    """Improve `qp.alpha` in place."""
+    planes, gram, offsets, alpha, blocks = qp
     count, kernel, deadline = len(alpha), training_set.metric.kernel, settings.deadline
-    signed = training_set.nonnegative
     constrained = np.zeros((0, count))
-    if len(signed):
+    if len(signed := training_set.nonnegative):
         constrained = np.ascontiguousarray(interior_point.dense_columns(planes, signed).T)
     if settings.qp == "cvxopt" and count:
         cvxopt_qp.solve(gram[:count, :count], offsets, constrained, alpha, blocks, deadline)
-    columns = planes.nnz if sparse.issparse(planes) else planes.shape[1]  # type: ignore[union-attr]
-    columns = count if kernel else min(columns, planes.shape[1])
-    price = interior_point.seconds(count, len(blocks.caps), columns)
-    sweep_seconds = STEP_SECONDS * (count + 50) * max(min(count, STEPS * len(blocks.caps)), 1)
-    sweeps, spent = max(int(SLICE_SECONDS / sweep_seconds), 2), 0.0
-    sweeps = min(sweeps, int(min(price, MAX_SECONDS) / sweep_seconds) + 1)
-    while True:
-        dual, gap = ascend(gram, offsets, constrained, alpha, blocks, tolerance, sweeps)
-        spent += sweeps * sweep_seconds
-        if gap <= tolerance or spent >= min(price, MAX_SECONDS) or deadline.passed:
-            break
+    columns = (
+        planes.shape[1] if isinstance(planes, np.ndarray) else min(planes.nnz, planes.shape[1])
+    )
+    price = interior_point.seconds(count, len(blocks.caps), count if kernel else columns)
+    dual, gap = _ascend_for(min(price, MAX_SECONDS), qp, constrained, tolerance, deadline)
     w = training_set.clip(alpha @ planes)
     if not kernel:  # the Gram matrix of large features has lost the digits that this needs
         dual = blocks.dual_value(alpha, offsets, w @ w)
     if gap <= tolerance or price > min(MAX_SECONDS, deadline.seconds_left):
         return Ascent(w, dual, gap <= tolerance, 0)
-    if kernel:
-        square = gram[:count, :count]
-        found = interior_point.solve_gram(square, offsets, blocks, constrained, tolerance, deadline)
-        exact = found.alpha * found.used
-        bound = ascend(gram, offsets, constrained, exact, blocks, tolerance, sweeps)[0]
-        found = interior_point.Solved(training_set.clip(exact @ planes), exact, exact > 0)
-    else:
-        found = interior_point.solve(planes, offsets, blocks, signed, tolerance, deadline)
-        summed = training_set.clip(found.alpha @ planes)
-        bound = blocks.dual_value(found.alpha, offsets, summed @ summed)
-    if bound < dual - tolerance:
+    step = _step_on_gram if kernel else _step_on_planes
+    exact_w, exact_alpha, bound = step(training_set, qp, constrained, tolerance, deadline)
+    if bound < dual - tolerance:  # rounding, or the time limit, has spoilt it
         return Ascent(w, dual, False, 0)
-    alpha[:] = found.alpha * found.used
-    return Ascent(found.w, max(bound, dual), False, 0)
+    alpha[:] = exact_alpha
+    return Ascent(exact_w, max(bound, dual), False, 0)
+
+
+def _ascend_for(
+    seconds: float, qp: GramQP, constrained: np.ndarray, tolerance: float, deadline: Deadline
+) -> tuple[float, float]:
+    """`ascend`, for about that long by the formula for its cost."""
+    _, gram, offsets, alpha, blocks = qp
+    steps = max(min(len(alpha), STEPS * len(blocks.caps)), 1)
+    sweep_seconds = STEP_SECONDS * (len(alpha) + 50) * steps
+    left = int(seconds / sweep_seconds) + 1
+    while True:
+        sweeps = min(max(int(SLICE_SECONDS / sweep_seconds), 2), left)
+        dual, gap = ascend(gram, offsets, constrained, alpha, blocks, tolerance, sweeps)
+        left -= sweeps
+        if gap <= tolerance or not left or deadline.passed:
+            return dual, gap
+
+
+def _step_on_planes(
+    training_set: TrainingSet, qp: GramQP, _: np.ndarray, tolerance: float, deadline: Deadline
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The second-order step's weights, α and dual bound."""
+    problem = qp.planes, qp.offsets, qp.blocks, training_set.nonnegative
+    w, alpha, used = interior_point.solve(*problem, tolerance, deadline)
+    summed = training_set.clip(alpha @ qp.planes)
+    return w, alpha * used, qp.blocks.dual_value(alpha, qp.offsets, summed @ summed)
+
+
+def _step_on_gram(
+    training_set: TrainingSet,
+    qp: GramQP,
+    constrained: np.ndarray,
+    tolerance: float,
+    deadline: Deadline,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The same with a kernel. Its weights are α itself, so ascent mends the loss of the unused."""
+    gram = qp.gram[: len(qp.alpha), : len(qp.alpha)]
+    found = interior_point.solve_gram(gram, qp.offsets, qp.blocks, constrained, tolerance, deadline)
+    qp = qp._replace(alpha=found.alpha * found.used)
+    bound, _ = _ascend_for(MENDING_SECONDS, qp, constrained, tolerance, deadline)
+    return training_set.clip(qp.alpha @ qp.planes), qp.alpha, bound
 
 
 @njit(nogil=True)

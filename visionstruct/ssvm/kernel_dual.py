@@ -62,7 +62,7 @@ class KernelDual(NSlack):
         rows = sparse.csr_array(known.stored.matrix(self.dimension))
         known.extend_gram(rows, self.settings.deadline)  # step 3
         self.settings.deadline.check()
-        problem = rows, known.gram, known.offsets, known.alpha, known.blocks
-        found = gram_qp.solve(self.training_set, self.settings, *problem, QP_SHARE * gap)  # step 4
+        qp = gram_qp.GramQP(rows, known.gram, known.offsets, known.alpha, known.blocks)
+        found = gram_qp.solve(self.training_set, self.settings, qp, QP_SHARE * gap)  # step 4
         self.is_stalled = not found.solved
         return found.w, found.dual

@@ -133,7 +133,11 @@ class LatentSVM(SolverEstimator):
         solver = choose_solver(settings, cluster=self.scheduler is not None)
         settings = replace(settings, solver=solver)
         objectives: list[float] = []
-        with single_threaded(), open_workers(self.jobs, self.scheduler) as workers:
+        with (
+            single_threaded(),
+            open_workers(self.jobs, self.scheduler) as workers,
+            settings.deadline.ended_by_ctrl_c(),
+        ):
             examples = LatentSet.of(self.problem, X, Y, workers, sample_weight)
             for latest in examples.rounds(settings, None, self._observer()):
                 objectives.append(latest.solution.certificate.primal)

@@ -79,7 +79,7 @@ class NSlack(CuttingPlanes):
     def _drop_idle(self) -> None:
         passes = max(self.working_set.idle_passes, IDLE_CONSTRAINTS // self.training_set.count)
         # A second-order step runs far in any direction that no constraint holds.
-        self.working_set.drop_idle(passes, spare=self.qp.has_stalled)
+        self.working_set.drop_idle(passes, spare=self.qp.is_past_plain_ascent)
 
 
 def _merged(shards: list[Constraints]) -> list[Constraints]:

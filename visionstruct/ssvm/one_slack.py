@@ -105,10 +105,8 @@ class OneSlack(CuttingPlanes):
         alpha, planes = self.alpha[used], self.planes[used]
         members, caps = np.arange(self.count), np.array([float(self.settings.C)])
         block = Blocks(members, np.array([0, self.count]), caps, np.zeros(1), 0 * members)
-        problem = planes, self.gram, self.offsets[used], alpha, block
-        w, dual, solved, _ = gram_qp.solve(
-            self.training_set, self.settings, *problem, QP_SHARE * gap
-        )
+        qp = gram_qp.GramQP(planes, self.gram, self.offsets[used], alpha, block)
+        w, dual, solved, _ = gram_qp.solve(self.training_set, self.settings, qp, QP_SHARE * gap)
         self.is_stalled = not solved
         self.idle[used] = np.where(alpha > 0, 0, self.idle[used] + 1)
         return w, dual

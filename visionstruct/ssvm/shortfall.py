@@ -28,9 +28,11 @@ def shortfall(certificate: Certificate) -> str | None:
     return f"training stopped at a certified gap of {certificate.gap:.2%}: {reason}"
 
 
-def warn_if_short(solution: Solution, settings: Settings, stacklevel: int) -> None:
+def warn_if_short(
+    solution: Solution, settings: Settings, on_cluster: bool, stacklevel: int
+) -> None:
     if message := shortfall(solution.certificate):
-        warn_unconverged(f"{message}. {_advice(solution, settings)}", stacklevel + 1)
+        warn_unconverged(f"{message}. {_advice(solution, settings, on_cluster)}", stacklevel + 1)
 
 
 def warn_unconverged(message: str, stacklevel: int) -> None:
@@ -40,7 +42,7 @@ def warn_unconverged(message: str, stacklevel: int) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
-def _advice(solution: Solution, settings: Settings) -> str:
+def _advice(solution: Solution, settings: Settings, on_cluster: bool) -> str:
     status, gap = solution.certificate.status, solution.certificate.working_gap
     if status == "interrupted":
         return "The best weights so far are kept"
@@ -48,7 +50,8 @@ def _advice(solution: Solution, settings: Settings) -> str:
         return "More passes would not help: the gap is in the oracle's own bound"
     if gap <= NEARLY * settings.tol or solution.certificate.passes < 3:
         return f"Raise {status}" + (f", or accept this with tol={1.1 * gap:.2g}" * (gap < 0.5))
-    other = 'try solver="n-slack", ' if settings.solver in ("one-slack", "frank-wolfe") else ""
+    could_switch = settings.solver in ("one-slack", "frank-wolfe") and not on_cluster
+    other = 'try solver="n-slack", ' if could_switch else ""
     if solution.is_stalled:
         cause = f"The features are large or of very different sizes, for C={settings.C:g}"
         return f"{cause}: {other}standardise them, lower C, or raise {status}"

@@ -66,24 +66,17 @@ def solve(
     if not warm and (pilot := _pilot(training_set, settings)):
         warm = {"w": pilot.w}
         if pilot.certificate.status in STOPPED:  # its bounds are not those of the whole problem
-            return unfinished(pilot.w, pilot.certificate.status)
+            return _unfinished(pilot.w, pilot.certificate.status)
     solution = minimise(master_for(training_set, settings), settings, warm, observe)
     if not solution.state["relaxed"] or solution.certificate.status in STOPPED:
         return solution
     return _with_true_dual(solution, master_for(training_set, settings, True), settings, observe)
 
 
-def unfinished(w: np.ndarray, status: Status) -> Solution:
+def _unfinished(w: np.ndarray, status: Status) -> Solution:
     """Weights from part of the examples, for a fit that was stopped before it saw them all."""
     bounds = Certificate(np.inf, 0.0, np.inf, status, 0, 0.0)
     return Solution(w, (bounds,), {"w": w, "relaxed": np.array(False)})
-
-
-def is_interrupt(error: BaseException | None) -> bool:
-    """numba wraps Ctrl-C in a SystemError, if it comes while a result is being returned."""
-    while isinstance(error, SystemError):
-        error = error.__cause__
-    return isinstance(error, KeyboardInterrupt)
 
 
 def _with_true_dual(
@@ -175,7 +168,7 @@ class _Fit:
         elif bounds.passes >= self.settings.max_passes:
             bounds = replace(bounds, status="max_passes")
         elif self.settings.deadline.passed:
-            bounds = replace(bounds, status="max_time")
+            bounds = replace(bounds, status=self.settings.deadline.reason)
         self.history.append(bounds)
         reason = self.observe(bounds, self._state) if self.observe else None
         if reason and bounds.status == "running" and bounds.passes >= self.least_passes:
@@ -199,9 +192,9 @@ class _Fit:
         try:
             yield
         except OutOfTime:
-            self._end("max_time")
-        except BaseException as error:
-            if not (self.settings.keep_on_interrupt and is_interrupt(error)):
+            self._end(self.settings.deadline.reason)
+        except KeyboardInterrupt:
+            if not self.settings.keep_on_interrupt:
                 raise
             self.is_whole = False
             self._end("interrupted")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import cloudpickle
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from visionstruct.errors import OptionError
@@ -17,7 +16,7 @@ from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shortfall import warn_if_short
-from visionstruct.ssvm.solve import Observer, Solution, unfinished
+from visionstruct.ssvm.solve import Observer, Solution
 from visionstruct.summary import Certificate
 
 QUIET_SECONDS = 0.5  # between the lines of `verbose`, once the first passes have been shown
@@ -59,17 +58,16 @@ class SolverEstimator(BaseEstimator):
 
     def _train(self, trial: Trial, settings: Settings, warm: State | None) -> Solution:
         """Choose C if need be, and solve on all the examples."""
-        if isinstance(self.C, str) and warm and "C" in warm and self._chose_c:
-            settings = replace(settings, C=self.C_)
-        elif isinstance(self.C, str):
-            C, warm, interrupted = choose_c(trial, settings, self._show_trial)
-            settings = replace(settings, C=C)
-            if interrupted:
-                self.C_: float = C
-                return unfinished(warm["w"] if warm else np.zeros(0), "interrupted")
-        self.C_, self._chose_c = float(settings.C), isinstance(self.C, str)
-        with trial.open(trial.weights) as solve:
-            return solve(settings, warm, self._observer())
+        with settings.deadline.ended_by_ctrl_c():
+            if isinstance(self.C, str) and warm and "C" in warm and self._chose_c:
+                settings = replace(settings, C=self.C_)
+            elif isinstance(self.C, str):
+                C, warm = choose_c(trial, settings, self._show_trial)
+                settings = replace(settings, C=C)
+            self.C_: float = float(settings.C)
+            self._chose_c = isinstance(self.C, str)
+            with trial.open(trial.weights) as solve:
+                return solve(settings, warm, self._observer())
 
     def _forget(self, *attributes: str) -> None:
         """Drop what an earlier fit set, and this one may not."""
@@ -116,7 +114,8 @@ class SolverEstimator(BaseEstimator):
         if self.verbose:
             last = solution.certificate
             print(f"{_progress(last)}; {last.status}, with C = {self.C_:g}", flush=True)
-        warn_if_short(solution, replace(settings, C=self.C_), stacklevel=3)
+        on_cluster = getattr(self, "scheduler", None) is not None
+        warn_if_short(solution, replace(settings, C=self.C_), on_cluster, stacklevel=3)
 
 
 def _progress(bounds: Certificate) -> str:

@@ -1,7 +1,7 @@
 """Joins `StructuredSVM`'s examples to the solver, for the search for C and for the fit itself."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from visionstruct.ssvm.metric import Metric
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Solve, solve
-from visionstruct.ssvm.training_set import TrainingSet, open_sample, open_training_set
+from visionstruct.ssvm.training_set import open_sample, open_training_set
 from visionstruct.ssvm.workers import Workers
 
 _PREDICTING = ("inference", "batch_inference")
@@ -30,11 +30,6 @@ class Training:
         self.problem, self.xs, self.ys = examples.problem, examples.xs, examples.ys
         if space:
             self.problem, self.xs = AtomProblem(space), range(len(self.ys))
-
-    @property
-    def dimension(self) -> int:
-        with self._sample() as training_set:
-            return training_set.dimension
 
     def trial(self) -> Trial:
         can_predict = any(provides(self.examples.problem, name) for name in _PREDICTING)
@@ -59,18 +54,11 @@ class Training:
         )
 
     def _rule(self) -> float:
-        with self._sample() as training_set:
+        weights = self.examples.weights * (self.examples.labels > 0)
+        examples = self.problem, self.xs, self.ys, weights
+        # The rule asks about a few examples, one by one, so the rest are never prepared.
+        with open_sample(*examples, self.space or Metric(), Workers(), [0]) as training_set:
             return rule_for(training_set, self.settings)
-
-    def _sample(self) -> AbstractContextManager[TrainingSet]:
-        """It makes any example on demand, in this process, and the first at once."""
-        examples = (
-            self.problem,
-            self.xs,
-            self.ys,
-            self.examples.weights * (self.examples.labels > 0),
-        )
-        return open_sample(*examples, self.space or Metric(), Workers(), [0])
 
 
 def _some(items: Any, chosen: np.ndarray) -> Any:

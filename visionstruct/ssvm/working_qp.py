@@ -27,17 +27,19 @@ class WorkingQP:
         self.unsolved_sweeps = 0.0
         self.gap_to_halve = np.inf
         self.stalled_seconds = 0.0  # since the gap last halved, or a second-order step was taken
-        self.repair_credit = self.price_paid = 0.0
+        self.repair_credit = 0.0  # the same, since the last repair of the dual bound
+        self.price_paid = 0.0  # for the last second-order step that the sweeps had earned
         self.tries = 0  # second-order steps still to follow the last one
 
     @property
     def is_stalled(self) -> bool:
+        """Whether plain ascent has fallen behind, and large features are the cause."""
         return self.unsolved_sweeps >= STALLED_SWEEPS and (
             self.proximal is not None or proximal.is_worthwhile(self.planes)
         )
 
     @property
-    def has_stalled(self) -> bool:
+    def is_past_plain_ascent(self) -> bool:
         return bool(self.proximal or self.tries)
 
     def solve(self, best: np.ndarray, primal: float, gap: float) -> tuple[np.ndarray, float]:
