@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from small_models import accuracy, noisy_chains
+from small_problems import class_case
 
 from visionstruct import StructuredSVM, check_problem, load
 from visionstruct.errors import DataError, OptionError, ProblemError
@@ -71,6 +72,13 @@ def test_a_number_that_training_did_not_see_is_a_mistake_unless_the_states_were_
         StructuredSVM(Multiclass(2)).fit(X[:2], y[:2]).score(X, y)
 
 
+def test_score_does_not_hide_a_loss_that_is_nan():
+    case = class_case()
+    svm = StructuredSVM(case.problem, 1).fit(case.xs, case.ys)
+    case.problem.costs[0] = np.nan
+    assert np.isnan(svm.score(case.xs, case.ys))
+
+
 def test_text_labels_and_dicts_are_saved_with_the_model(tmp_path):
     problem = Chain(class_weight={"VERB": 2}, forbidden={("DET", "DET")})
     check_problem(problem, words(*SENTENCES), TAGS)
@@ -121,6 +129,7 @@ def test_an_empty_sequence_has_an_empty_labelling():
         (Chain(), [["the", "dog"]], [[0, 1]], ProblemError, "example 0: .*numbers"),
         (Chain(), words("a b", "c"), [["A", "B"], []], ProblemError, "example 1: .*shape"),
         (Chain(), words("a b"), [[0.5, 1.5]], ProblemError, "whole numbers"),
+        (Chain(2), words("a b c"), [[0.5, 1, None]], ProblemError, "example 0: .*whole numbers"),
         (Chain(), words("a b"), [[None, None]], ProblemError, "no example has a label"),
         (Chain(forbidden=[("DET", "ADJ")]), words(*SENTENCES), TAGS, OptionError, "'ADJ'"),
         (Chain(forbidden=("DET", "VERB")), words(*SENTENCES), TAGS, OptionError, "list of pairs"),

@@ -53,16 +53,16 @@ class NodeCoding(Coding):
         labels = self.classes[y]
         return labels.tolist() if labels.ndim == 0 or labels.dtype.kind == "U" else labels
 
-    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> np.ndarray:
+    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
         """A label that training did not see is a mistake that costs 1."""
 
-        def loss(y: Any, answer: Any) -> float:
+        def loss(y: Any, answer: Any) -> float | None:
             truth = whole_numbers(y, "the labels")
             unseen = (truth >= len(self.classes)) & (
                 self.model.given_states is None or ys is not given
             )
             known = problem.loss(np.where(unseen, UNLABELLED, truth), answer)
-            return known + unseen.sum() if (truth != UNLABELLED).any() else np.nan
+            return known + unseen.sum() if (truth != UNLABELLED).any() else None
 
         given, ys = ys, self.outputs(ys)
         return losses_of(loss, ys, found)
@@ -79,9 +79,9 @@ class NodeCoding(Coding):
     def _states_of(self, y: Any) -> np.ndarray:
         labels = _objects(y)
         states = [self._state_of(label) for label in labels.ravel().tolist()]
-        return np.array(states, np.int64).reshape(labels.shape)
+        return whole_numbers(states, "the labels").reshape(labels.shape)
 
-    def _state_of(self, label: Any) -> int:
+    def _state_of(self, label: Any) -> Any:
         if _is_missing(label) and label not in self.states:
             return UNLABELLED
         if isinstance(label, str) != (self.classes.dtype.kind == "U"):
@@ -89,7 +89,7 @@ class NodeCoding(Coding):
                 f"the label {label!r} is not of the same kind as the classes, such as "
                 f"{self.classes[0].item()!r}"
             )
-        return self.states.get(label, int(label) if self.is_numbered else len(self.classes))
+        return self.states.get(label, label if self.is_numbered else len(self.classes))
 
 
 def learn_coding(model: NodeLabelling, xs: Any, ys: Any) -> tuple[NodeCoding, Any]:

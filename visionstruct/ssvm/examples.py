@@ -26,8 +26,8 @@ class Coding:
     def decoded(self, y: Any) -> Any:
         return y
 
-    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> np.ndarray:
-        """Each example's loss, from its truth as the user gave it. NaN if it has none."""
+    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
+        """Each example's loss, from its truth as the user gave it. None if it has no label."""
         return losses_of(problem.loss, ys, found)
 
 
@@ -76,15 +76,16 @@ def predictions(problem: Any, xs: Any, w: Any) -> list[Any]:
     return [deepcopy(labelling_of(problem.inference(x, w))) for x in xs]
 
 
-def losses_of(loss: Callable[[Any, Any], float], ys: Any, found: Sequence[Any]) -> np.ndarray:
+def losses_of(loss: Callable[[Any, Any], Any], ys: Any, found: Sequence[Any]) -> list[Any]:
     if len(ys) != len(found):
         raise DataError(f"got {len(found)} inputs but {len(ys)} outputs")
-    return np.array(for_each_example(loss, ys, found), float)
+    return for_each_example(loss, ys, found)
 
 
-def mean_loss(losses: np.ndarray, sample_weight: ArrayLike | None) -> float:
-    """Over the examples that have a loss."""
-    weights = checked_weights(sample_weight, len(losses)) * ~np.isnan(losses)
+def mean_loss(losses: Sequence[float | None], sample_weight: ArrayLike | None) -> float:
+    """The weighted mean of the losses, leaving out each example whose loss is None."""
+    scored = np.array([loss is not None for loss in losses], bool)
+    weights = checked_weights(sample_weight, len(losses))[scored]
     if not weights.any():
         raise DataError("there is nothing to score: no example has a label")
-    return float(np.average(losses[weights > 0], weights=weights[weights > 0]))
+    return float(np.average([loss for loss in losses if loss is not None], weights=weights))

@@ -49,9 +49,8 @@ class Training:
     def _losses(self, w: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         problem, space = self.examples.problem, self.space
         xs, ys = (_some(part, chosen) for part in (self.examples.xs, self.ys))
-        return losses_of(
-            problem.loss, ys, predictions(problem, xs, space.weights(w) if space else w)
-        )
+        found = predictions(problem, xs, space.weights(w) if space else w)
+        return np.array(losses_of(problem.loss, ys, found), float)
 
     def _rule(self) -> float:
         weights = self.examples.weights * (self.examples.labels > 0)
