@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from visionstruct.problems.class_blocks import KernelMulticlassProblem, MulticlassProblem
-from visionstruct.ssvm.choosing_c import SAMPLED, Trial, rule, typical_norm
+from visionstruct.ssvm.choosing_c import Trial, rule, sampled, typical_norm
 from visionstruct.ssvm.coordinate import CoordinateAscent
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.joint_kernel import SupportPair
@@ -68,7 +68,7 @@ def open_classes(
 def class_trial(
     inputs: Gram | np.ndarray, labels: np.ndarray, costs: np.ndarray, weights: np.ndarray
 ) -> Trial:
-    """For the choice of C, and the fit that follows."""
+    """The multiclass problem, in the form that `choose_c` and the final fit run on."""
     points = inputs.points if isinstance(inputs, Gram) else inputs
 
     def losses(w: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ def class_trial(
         return costs[labels[chosen], scores.argmax(axis=1)]
 
     def first_c() -> float:
-        sample = points[:: -(-len(points) // SAMPLED)]
+        sample = sampled(points)
         norm = inputs.mean_norm(sample) if isinstance(inputs, Gram) else typical_norm(sample)
         return rule(len(labels), costs.max(), 2 * norm)
 

@@ -27,7 +27,7 @@ class Bounded(NamedTuple):
     upper: float  # no labelling scores more; it equals `score` if this one is proved the best
 
     def improved(self, labels: np.ndarray, score: float, upper: float, size: float) -> "Bounded":
-        """With the better of the labellings and of the bounds. `size` is that of the scores."""
+        """This result, with that labelling or bound if it is better. `size` scales rounding."""
         labels, score = (labels, score) if score > self.score else (self.labels, self.score)
         upper = min(upper, self.upper)
         closed = upper - score <= _CLOSED * (size + abs(upper))
@@ -60,14 +60,14 @@ class Pairwise(NamedTuple):
     stride: int = 0  # 0 if the edges share their tables, and 1 if each has its own
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        """For tables."""
+        """The score of a labelling. It needs tables, and not Potts costs."""
         own = self.stride * np.arange(len(self.edges))[:, None] + np.arange(self.mix.shape[1])
         entries = self.tables[own, labels[self.edges[:, :1]], labels[self.edges[:, 1:]]]
         return float(scores[np.arange(len(labels)), labels].sum() + np.vdot(self.mix, entries))
 
 
 def mixed(terms: Pairwise) -> Pairwise:
-    """With each edge's table made once, by one matrix product, where they fit in memory."""
+    """The same terms with a table for each edge, by one matrix product, if they fit in memory."""
     count, states = terms.tables.shape[:2]
     if count == 1 or len(terms.edges) * states**2 > MAX_MIXED or not len(terms.edges):
         return terms

@@ -36,7 +36,7 @@ class NodeCoding(Coding):
         self.columns = {name: column for column, name in enumerate(feature_names or ())}
 
     def inputs(self, xs: Any) -> Any:
-        """A feature that training did not see is left out."""
+        """The inputs with their dicts as sparse rows, less any feature unseen in training."""
         if self.feature_names is None:
             return xs
         entries = for_each_example(lambda x: _entries(self.model.nodes_of(x), self.columns), xs)
@@ -54,7 +54,7 @@ class NodeCoding(Coding):
         return labels.tolist() if labels.ndim == 0 or labels.dtype.kind == "U" else labels
 
     def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
-        """A label that training did not see is a mistake that costs 1."""
+        """Each example's loss, in which a label that training did not see costs 1."""
 
         def loss(y: Any, answer: Any) -> float | None:
             truth = whole_numbers(y, "the labels")
@@ -157,7 +157,7 @@ def _is_missing(label: Any) -> bool:
 
 
 def _first_node(model: NodeLabelling, xs: Any) -> Any:
-    """The first that has any features, or None for an input of another form."""
+    """The first node that has any features, or None for an input of another form."""
     for nodes in map(model.nodes_of, xs):
         if not (
             isinstance(nodes, list | tuple) or getattr(nodes, "dtype", None) == np.dtype(object)
@@ -181,7 +181,7 @@ Entries = tuple[list[float], list[int], list[int]]  # of a CSR array
 def _entries(nodes: Any, columns: dict[str, int], grow: bool = False) -> Entries:
     if not isinstance(nodes, list | tuple | np.ndarray):
         raise ProblemError(
-            f"it must be a list with a feature dict for each node; got {nodes!r:.60}"
+            f"the input must be a list with a feature dict for each node; got {nodes!r:.60}"
         )
     values: list[float] = []
     places, starts = [], [0]

@@ -8,7 +8,7 @@ from visionstruct.problems.inputs import UNLABELLED
 
 
 def check_learnable(coding: NodeCoding, states: np.ndarray, counted: np.ndarray) -> None:
-    """`states` are those of all the training nodes. A mistake costs something at the `counted`."""
+    """`states` has every training node's state, and `counted` marks those whose mistakes cost."""
     model, seen = coding.model, np.unique(states).tolist()
     name = type(model).__name__
     if coding.is_numbered and seen == [-1, 1]:

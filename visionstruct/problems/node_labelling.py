@@ -51,13 +51,16 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def given_states(self) -> int | None:
-        """None if they are to be taken from the data."""
+        """The number of states, or None if it is to be taken from the data."""
         return getattr(self, "n_states", 2)
 
     @property
     def _states(self) -> int:
         if self.given_states is None:
-            raise ProblemError("the number of states is not known; give n_states, or use problem_")
+            raise ProblemError(
+                "the model does not know its number of states; give n_states, or use the fitted "
+                "model in svm.problem_"
+            )
         return self.given_states
 
     @property
@@ -98,6 +101,7 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def has_edges(self) -> bool:
+        """Whether one node's state can bear on another's."""
         return True
 
     def __post_init__(self) -> None:
@@ -214,13 +218,13 @@ class NodeLabelling(Parameters, Problem):
         return self._costs()[truth][..., None] * (truth[..., None] != np.arange(self._states))
 
     def _labels(self, y: Truth, rows: Matrix) -> np.ndarray:
-        """With any guesses."""
+        """Each node's state, with the guesses of a `Filled` truth."""
         if isinstance(y, Filled):
             return y.labels
         return inputs.states_of(y, self._label_shape(rows), self._states)
 
     def _given(self, y: Truth, labels: np.ndarray | None = None) -> np.ndarray:
-        """Without any guesses. `labels` are those of `_labels`, if they are at hand."""
+        """Each node's state as the user gave it. `labels`, from `_labels`, saves a check."""
         if isinstance(y, Filled):
             return y.given
         return inputs.states_of(y, None, self._states) if labels is None else labels
@@ -263,9 +267,9 @@ class NodeLabelling(Parameters, Problem):
         return scores
 
     def _indicators(self, labels: np.ndarray) -> np.ndarray:
-        indicators = np.zeros((labels.size, self._states))
-        indicators[np.arange(labels.size), labels.ravel()] = labels.ravel() != UNLABELLED
-        return indicators.reshape(*labels.shape, self._states)
+        indicators = np.zeros((len(labels), self._states))
+        indicators[np.arange(len(labels)), labels] = labels != UNLABELLED
+        return indicators
 
     def _feature(self, pairwise: np.ndarray, rows: Matrix, shares: np.ndarray) -> JointFeature:
         """Row p of `rows` goes to column k of the matrix with the factor `shares[p, k]`."""

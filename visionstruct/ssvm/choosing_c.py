@@ -48,7 +48,7 @@ class Choice(NamedTuple):
 
 
 def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], None]) -> Choice:
-    """`report` is told each C that is tried, and its held-out loss."""
+    """Choose C, and give a warm start for it. `report` is told each C and its held-out loss."""
     rough = replace(
         settings,
         tol=max(settings.tol, ROUGH_TOLERANCE),
@@ -72,12 +72,11 @@ def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], 
 
 
 def rule_for(training_set: TrainingSet, settings: Settings) -> float:
-    """From the constraints that a few examples violate most at w = 0."""
+    """The C of `rule`, from the constraints that a few examples violate most at w = 0."""
     counted = np.flatnonzero(training_set.weights)
-    zeros, found = np.zeros(training_set.dimension), []
+    zeros = np.zeros(training_set.dimension)
     query = CuttingPlanes(training_set, settings).query(zeros, zeros)
-    for example in counted[:: -(-len(counted) // SAMPLED)]:
-        found.append(training_set.constraint(query, example))
+    found = [training_set.constraint(query, example) for example in sampled(counted)]
     if not (found := [constraint for constraint in found if constraint.offset > 0]):
         return float(len(counted))
     rows = vectors.stack([constraint.psi for constraint in found])
@@ -89,13 +88,18 @@ def rule_for(training_set: TrainingSet, settings: Settings) -> float:
     return rule(len(counted), loss, typical_norm(rows))
 
 
+def sampled(items: np.ndarray) -> np.ndarray:
+    """At most `SAMPLED` of the items, evenly spaced."""
+    return items[:: -(-len(items) // SAMPLED)]
+
+
 def rule(examples: int, loss: float, norm: float) -> float:
     """The C at which one example's α can just meet a typical constraint, whose ‖ψ‖² is `norm`."""
     return examples * loss / norm if norm > 0 else float(examples)
 
 
 def typical_norm(rows: Matrix) -> float:
-    """The rows' mean ‖ψ‖², in which no outlying column counts for more than `OUTLIER` others."""
+    """The rows' mean ‖ψ‖², with each column's size cut to `OUTLIER` times the median size."""
     entries = sparse.coo_array(rows)
     counts = np.bincount(entries.col, entries.data != 0)
     squares = np.bincount(entries.col, entries.data.astype(float) ** 2)[counts > 0]
@@ -106,7 +110,7 @@ def typical_norm(rows: Matrix) -> float:
 
 
 def _value(step: int) -> float:
-    """1, 3, 10, 30 and so on."""
+    """The C at a step of the search: 1, 3, 10, 30 and so on."""
     return float(f"{3 if step % 2 else 1}e{step // 2}")
 
 
@@ -134,6 +138,8 @@ def _open_fold(stack: ExitStack, trial: Trial, held_out: np.ndarray) -> _Fold:
 
 
 class _Path:
+    """The values of C tried so far, with their held-out losses."""
+
     def __init__(
         self, trial: Trial, settings: Settings, report: Callable[[float, float], None]
     ) -> None:
@@ -171,7 +177,7 @@ class _Path:
         return Choice(_value(step), state)
 
     def _best_step(self) -> int:
-        """Each loss is averaged with its neighbours', since a few examples can decide it."""
+        """The step of least loss, once each is averaged with its neighbours' to damp the noise."""
         steps = sorted(self.losses)
         losses = np.pad([self.losses[step] for step in steps], 1, mode="edge")
         return steps[int(np.argmin(np.convolve(losses, [1, 4, 1], "valid").round(12)))]

@@ -15,7 +15,7 @@ from visionstruct.ssvm.training_set import check_examples, checked_weights
 
 
 class Coding:
-    """Between a user's examples and a problem's. A user's own problem takes them as they are."""
+    """Converts a user's inputs and labels for a problem, and back. This base changes nothing."""
 
     classes: np.ndarray | None = None
     feature_names: tuple[str, ...] | None = None
@@ -49,7 +49,7 @@ def training_examples(
     settings: Settings,
     trains: bool = True,
 ) -> Examples:
-    """Examples that only check a problem need not have two classes."""
+    """Check and convert the examples. Unless they are to train, one class is enough."""
     xs, ys = examples_of(X), examples_of(Y)
     check_examples(problem, xs, ys, settings)
     weights = checked_weights(sample_weight, len(ys))

@@ -17,7 +17,7 @@ State = dict[str, np.ndarray]
 # The step from the best point grows after a success and shrinks after a failure, by about the same
 # factor. A shorter step than this yields a plane that says little that is new.
 STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
-MAX_ROUGHNESS = 0.5
+MAX_ROUGHNESS = 0.5  # the largest share of a violation that a rough oracle may leave unfound
 
 
 class Incumbent:
@@ -92,7 +92,7 @@ class CuttingPlanes:
         return self.training_set.dimension
 
     def sharpen(self, best: Incumbent, gap: float) -> None:
-        """What a rough oracle leaves open must stay well within the gap."""
+        """Set `roughness`, so that what a rough oracle misses stays well within the gap."""
         penalty = best.value - (0 if self.training_set.metric.kernel else best.w @ best.w / 2)
         self.roughness = MAX_ROUGHNESS * gap / max(penalty, gap, 1e-300)
 

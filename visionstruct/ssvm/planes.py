@@ -6,7 +6,7 @@ import numpy as np
 
 from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.qp import Blocks
-from visionstruct.ssvm.vectors import Matrix
+from visionstruct.ssvm.vectors import Matrix, clipped
 
 
 class Ascent(NamedTuple):
@@ -75,11 +75,6 @@ class Planes:
     def assign(self, alpha: np.ndarray) -> None:
         self.alpha[:] = alpha
 
-    def clipped(self, v: np.ndarray) -> np.ndarray:
-        w = v.copy()
-        w[self.nonnegative] = np.maximum(w[self.nonnegative], 0)
-        return w
-
     def dual_value(self, alpha: np.ndarray, v: np.ndarray) -> float:
-        w = self.clipped(v)
+        w = clipped(v, self.nonnegative)
         return self.blocks.dual_value(alpha, self.offsets, w @ w)

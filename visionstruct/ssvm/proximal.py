@@ -14,12 +14,13 @@ import numpy as np
 from visionstruct.ssvm import interior_point
 from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.planes import Ascent, Planes
+from visionstruct.ssvm.vectors import clipped
 
 # Plain ascent needs about α‖ψ‖²/δ sweeps. The reach holds that ratio to this, at first.
 CONDITION = 6.0
 PATIENCE = 1000  # sweeps; the ratio grows by `CONDITION` in that many, towards plain ascent
 WAITING = 0.2  # it grows by this share in each pass in which only the dual bound is lacking
-MAX_LENGTHENING = 1e4
+MAX_LENGTHENING = 1e4  # the most by which such passes may multiply the ratio
 WORTHWHILE = 7  # the reach must cut the ratio by this factor, to pay for the centre's lag
 FOLLOWING = 0.7  # the share of the way to the weights that the centre goes after each sweep
 MIN_SWEEPS, MAX_SWEEPS = 6, 20  # in a pass
@@ -29,6 +30,7 @@ REPAIR_RIDGE = 0.01  # smaller leaves less of a residual, and moves α further
 
 
 def is_worthwhile(planes: Planes) -> bool:
+    """Whether the planes are large enough, for their C, to gain from proximal sweeps."""
     return planes.mean_norm() * _largest_mass(planes) > WORTHWHILE * CONDITION * _loss(planes)
 
 
@@ -41,7 +43,7 @@ class ProximalAscent:
         self.hoped_dual = 0.0  # the bound that `repaired_dual` would give at best
 
     def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
-        """The mean of the sweeps' weights, which wander about the optimum."""
+        """Sweep several times, and give the mean weights: those of one sweep wander."""
         planes = self.planes
         if self.passes < 3 or self.passes % 4 == 0:
             self._choose_reach()
@@ -49,7 +51,7 @@ class ProximalAscent:
         self.w, self.mean_alpha, count = np.zeros(len(v)), np.zeros(len(planes.alpha)), 0
         for count in range(1, MAX_SWEEPS + 1):
             gap = planes.sweep(v)
-            w, share = planes.clipped(v), 2 / (count + 1)
+            w, share = clipped(v, planes.nonnegative), 2 / (count + 1)
             self.w += share * (w - self.w)
             self.mean_alpha += share * (planes.alpha - self.mean_alpha)
             move = FOLLOWING * (w - self.centre)
@@ -60,7 +62,7 @@ class ProximalAscent:
         self.passes += 1
         self.condition += CONDITION * count / PATIENCE
         summed = planes.summed(self.mean_alpha)
-        residual = (planes.clipped(summed) - self.w)[self.stiff]
+        residual = (clipped(summed, planes.nonnegative) - self.w)[self.stiff]
         dual = planes.dual_value(self.mean_alpha, summed)
         summed[self.stiff] = self.w[self.stiff]
         self.hoped_dual = planes.dual_value(self.mean_alpha, summed)
@@ -131,7 +133,7 @@ def _loss(planes: Planes) -> float:
 
 
 def _largest_mass(planes: Planes) -> float:
-    """Of a typical block. With squared slack, that is its mass at a slack of the whole loss."""
+    """The mean cap on a block's α. With squared slack, its α at a slack of the whole loss."""
     blocks = planes.blocks
     masses = _loss(planes) / blocks.ridges if blocks.ridges.any() else blocks.caps
     return float(masses.mean())

@@ -47,7 +47,7 @@ def _advice(solution: Solution, settings: Settings, on_cluster: bool) -> str:
     if status == "interrupted":
         return "The best weights so far are kept"
     if status == "approximate":
-        return "More passes would not help: the gap is in the oracle's own bound"
+        return "The gap is in the oracle's own bound, so raise tol, or tighten that bound"
     if gap <= NEARLY * settings.tol or solution.certificate.passes < 3:
         return f"Raise {status}" + (f", or accept this with tol={1.1 * gap:.2g}" * (gap < 0.5))
     could_switch = settings.solver in ("one-slack", "frank-wolfe") and not on_cluster
@@ -55,4 +55,4 @@ def _advice(solution: Solution, settings: Settings, on_cluster: bool) -> str:
     if solution.is_stalled:
         cause = f"The features are large or of very different sizes, for C={settings.C:g}"
         return f"{cause}: {other}standardise them, lower C, or raise {status}"
-    return f"The gap was still closing: {other}lower C, or raise {status}"
+    return f"To close the gap, {other}lower C, or raise {status}"

@@ -209,7 +209,7 @@ class _Fit:
         return max(tol - excess, tol / 4) if excess < 3 * tol and not self.relaxed else tol
 
     def _end(self, status: Status) -> None:
-        """The last whole pass's entry takes what has been gained since."""
+        """Replace the last certificate with the present bounds and this status."""
         passes = len(self.history) or int(self.best.value < np.inf)
         self.history[-1:] = [self._bounds(status, passes)]
 

@@ -39,7 +39,7 @@ class SolverEstimator(BaseEstimator):
     _chose_c = False
 
     def _settings(self) -> Settings:
-        """This starts the clock. With C="auto", their C is still to be chosen."""
+        """The fit's settings, whose time limit starts now. With C="auto", `_train` sets C."""
         if self.max_time is not None:
             check_positive("max_time", self.max_time)
         if isinstance(self.C, str) and self.C != "auto":

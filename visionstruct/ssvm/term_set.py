@@ -70,7 +70,7 @@ class TermSet(WorkingSet):
         return self._by_feature(v)
 
     def mean_squares(self) -> np.ndarray:
-        """Of an even sample of the rows, and alike for all of a feature's weights."""
+        """Each column's mean square on a sample of the rows, averaged over a feature's states."""
         rows = self.rows(np.arange(0, len(self.owners), len(self.owners) // SAMPLED_ROWS + 1))
         rows.sum_duplicates()
         squares = np.bincount(rows.indices, rows.data**2, self.dimension) / rows.shape[0]

@@ -11,11 +11,10 @@ from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.choosing_c import Trial, rule_for
 from visionstruct.ssvm.examples import Examples, losses_of, predictions
 from visionstruct.ssvm.joint_kernel import AtomProblem, PairSpace
-from visionstruct.ssvm.metric import Metric
 from visionstruct.ssvm.problem import provides
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Solve, solve
-from visionstruct.ssvm.training_set import open_sample, open_training_set
+from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 _PREDICTING = ("inference", "batch_inference")
@@ -23,6 +22,8 @@ MAX_ROUNDS = 50  # of filling in unlabelled nodes; they settle within ten or so
 
 
 class Training:
+    """Makes the `Trial` that `choose_c` and the final fit run on."""
+
     def __init__(
         self, examples: Examples, settings: Settings, workers: Workers, space: PairSpace | None
     ) -> None:
@@ -54,9 +55,9 @@ class Training:
 
     def _rule(self) -> float:
         weights = self.examples.weights * (self.examples.labels > 0)
-        examples = self.problem, self.xs, self.ys, weights
+        examples = self.problem, self.xs, self.ys
         # The rule asks about a few examples, one by one, so the rest are never prepared.
-        with open_sample(*examples, self.space or Metric(), Workers(), [0]) as training_set:
+        with open_training_set(*examples, Workers(), self.space, weights, [0]) as training_set:
             return rule_for(training_set, self.settings)
 
 

@@ -1,6 +1,6 @@
 """The training set as the solvers see it: shards on workers, and an inner product."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from itertools import pairwise
@@ -63,9 +63,7 @@ class TrainingSet:
 
     def clip(self, v: np.ndarray) -> np.ndarray:
         """The weights of a dual point whose planes sum to `v`."""
-        w = vectors.widen(v, self.dimension).astype(float)
-        w[self.nonnegative] = np.maximum(w[self.nonnegative], 0)
-        return w
+        return vectors.clipped(vectors.widen(v, self.dimension), self.nonnegative)
 
     def plane(self, query: Query, *, cached: bool = False) -> Plane:
         """The mean of the most violated constraints."""
@@ -87,16 +85,14 @@ class TrainingSet:
     def constraint(self, query: Query, example: int) -> Constraint:
         """One example's constraint, found in this process."""
         if example not in self.singles:
-            self.singles[example] = self._single(example)()
+            examples = self.problem, self.xs, self.ys, self.weights
+            self.singles[example] = _builder(*examples, example, example + 1)()
         return self.singles[example].constraint(query, 0)
 
     def only(self, chosen: Sequence[int]) -> AbstractContextManager["TrainingSet"]:
         """The same training set, in which no other example has any slack."""
-        examples = self.problem, self.xs, self.ys, self.weights
-        return open_sample(*examples, self.metric, self.workers, chosen)
-
-    def _single(self, example: int) -> Builder:
-        return _builder(self.problem, self.xs, self.ys, self.weights, example, example + 1)
+        examples = self.problem, self.xs, self.ys
+        return open_training_set(*examples, self.workers, self.metric, self.weights, chosen)
 
     def _mean(self, risks: list[Risk]) -> Risk:
         working, upper, relaxed = zip(*risks, strict=True)
@@ -150,32 +146,19 @@ def open_training_set(
     workers: Workers,
     metric: Metric | None = None,
     weights: ArrayLike | None = None,
+    chosen: Sequence[int] | None = None,
 ) -> Iterator[TrainingSet]:
-    """`weights` make the mean slack a weighted one: a weight of 2 is an example given twice."""
+    """`weights` make the mean slack a weighted one: a weight of 2 is an example given twice.
+
+    With `chosen`, only those examples are prepared and asked about. They keep their numbers.
+    """
     shares = relative_weights(weights, len(ys))
     require(problem, ["joint_feature"], "training without a joint_kernel")
     shards = min(max(len(ys) // getattr(problem, "shard_size", 16), 1), MAX_SHARDS)
     edges = [len(ys) * shard // shards for shard in range(shards + 1)]
-    with workers.host(
-        [_builder(problem, xs, ys, shares, *span) for span in pairwise(edges)]
-    ) as broadcast:
+    spans = pairwise(edges) if chosen is None else [(n, n + 1) for n in chosen]
+    with workers.host([_builder(problem, xs, ys, shares, *span) for span in spans]) as broadcast:
         yield TrainingSet(problem, xs, ys, shares, metric or Metric(), workers, broadcast)
-
-
-@contextmanager
-def open_sample(
-    problem: Any,
-    xs: Any,
-    ys: Any,
-    weights: np.ndarray,
-    metric: Metric,
-    workers: Workers,
-    chosen: Iterable[int],
-) -> Iterator[TrainingSet]:
-    """Only the chosen examples are prepared and asked about. They keep their numbers."""
-    require(problem, ["joint_feature"], "training without a joint_kernel")
-    with workers.host([_builder(problem, xs, ys, weights, n, n + 1) for n in chosen]) as broadcast:
-        yield TrainingSet(problem, xs, ys, weights, metric, workers, broadcast)
 
 
 def _builder(problem: Any, xs: Any, ys: Any, weights: np.ndarray, start: int, end: int) -> Builder:

@@ -106,6 +106,13 @@ def nonzero_entries(rows: np.ndarray, limit: int) -> FlatRows:
     return values[:used], columns[:used], starts
 
 
+def clipped(v: np.ndarray, nonnegative: np.ndarray) -> np.ndarray:
+    """A copy of v, with those coordinates raised to zero where they are below it."""
+    w = v.astype(float)
+    w[nonnegative] = np.maximum(w[nonnegative], 0)
+    return w
+
+
 def widen(array: np.ndarray, size: int) -> np.ndarray:
     """Pad the last axis with zeros: a joint kernel gains a coordinate with each new labelling."""
     missing = size - array.shape[-1]
@@ -140,9 +147,10 @@ class Rows:
 
     def keep(self, kept: np.ndarray) -> None:
         """`kept` lists rows in ascending order."""
-        lengths, stays = np.diff(self.starts), np.zeros(len(self.starts) - 1, bool)
-        stays[kept] = True
+        lengths = np.diff(self.starts)
         if self.is_sparse:
+            stays = np.zeros(len(lengths), bool)
+            stays[kept] = True
             entries = np.flatnonzero(np.repeat(stays, lengths))
             for buffer in (self.values, self.columns):
                 buffer[: len(entries)] = buffer[entries]
