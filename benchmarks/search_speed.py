@@ -10,7 +10,8 @@ import numpy as np
 from solver_speed import Row, compared
 
 from visionstruct import Localizer, load
-from visionstruct.datasets.images.source import ImageSource, as_image
+from visionstruct.datasets.images.opening import as_image
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.loading import open_data
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_scan import peaks, table

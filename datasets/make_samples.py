@@ -17,7 +17,7 @@ from pycocotools import mask as coco_mask
 from visionstruct.datasets.boxes.objects import to_coco
 from visionstruct.datasets.demo import digit_images, horse_scenes, table_scenes
 from visionstruct.datasets.formats.mask_folders import VOC_CLASSES
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml
 from visionstruct.datasets.records import Objects
 

@@ -4,6 +4,6 @@ from visionstruct.datasets.images.finding import find_files, open_images
 
 
 def find_images(paths, stack=None):
-    files, unusable = find_files(paths)
+    files, unusable, _ = find_files(paths)
     images, faults = open_images(files, "auto", stack)
     return images, unusable + faults

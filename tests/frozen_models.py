@@ -84,6 +84,10 @@ RECIPES = {
     "segment-deep-3": {"grid": "full", "normalisation": "per-image"},
     "classify-own-3": {"features": coarse_pixels},
     "classify-own-4": {"features": coarse_pixels},
+    "classify-4": {},
+    "segment-4": {"grid": "auto"},
+    "segment-deep-4": {"grid": "auto", "normalisation": "per-image"},
+    "localize-4": {"grid": 12},
 }
 SCENES = {
     "segment-classes-2": fields,
@@ -91,6 +95,8 @@ SCENES = {
     "localize-reviewed-2": partial(table_scenes, 40, (96, 72)),
     "segment-deep-2": partial(deep_grey, cells),
     "segment-deep-3": partial(deep_grey, cells),
+    "segment-4": cells,
+    "segment-deep-4": partial(deep_grey, cells),
     "segment-channels-2": partial(deep, partial(examples, "segment")),
     "segment-strokes-2": stroked_cells,
     "segment-boxes-2": boxed_cells,

@@ -1,6 +1,7 @@
 """A gallery of masks, for the tests of pages."""
 
-from visionstruct.datasets.predictions.masks import write_masks
+from written_masks import write_masks
+
 from visionstruct.report import gallery
 from visionstruct.segment.reports.gallery import Summary, write_segmentation_gallery
 from visionstruct.segment.segmentation import Packed, Segmentation

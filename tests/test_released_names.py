@@ -73,7 +73,7 @@ def test_fitted_image_estimators(task, tmp_path):
     for fit in loaded.training_.fits:
         assert (fit.C, fit.history[-1], fit.validation) == (300, fit.certificate, ())
     if task == "classify":
-        assert (answers, loaded.classes_) == (["0"] * 3, ("0", "1", "7"))
+        assert (answers, list(loaded.classes_)) == (["0"] * 3, ["0", "1", "7"])
         assert loaded.decision_function(images=[image]).shape == (1, 3)
         assert not hasattr(loaded, "support_")
     elif task == "segment":

@@ -58,7 +58,7 @@ def fitted(task):
 def outputs(model, images):
     """Everything that a model says about some images, as one vector."""
     if model.task == "classify":
-        return model.decision_function(images).ravel()
+        return model.class_scores(images).ravel()
     found = model.predict(images)
     if model.task == "segment":
         return np.concatenate(found, axis=None).astype(float)

@@ -8,6 +8,8 @@ from visionstruct.persistence.archive import storable
 
 Status = Literal["converged", "approximate", "max_passes", "max_time", "interrupted", "running"]
 
+NO_BETTER = " is no better than the baseline that ignores the image"  # stored warnings hold it
+
 
 def relative_gap(primal: float, dual: float) -> float:
     if math.isinf(primal):
@@ -122,6 +124,15 @@ class Training:
     warnings: tuple[str, ...] = ()
     image_digests: tuple[str, ...] = field(default=(), repr=False)
     data: str = ""
+
+    @property
+    def was_stopped(self) -> bool:
+        return any(fit.certificate.status in ("max_time", "interrupted") for fit in self.fits)
+
+    @property
+    def unlearned(self) -> list[str]:
+        """The names of the fits that did no better than the baseline."""
+        return [text.rpartition(NO_BETTER)[0] for text in self.warnings if NO_BETTER in text]
 
 
 @storable("doubt/1")

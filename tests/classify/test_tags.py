@@ -95,7 +95,7 @@ def test_the_commands_write_tags_that_score_as_they_evaluate(command, tmp_path):
         found = json.loads((tmp_path / "report/metrics.json").read_text())
         return [found[key] for key in ("mean_ap", "exact_match", "hamming_loss", "micro_f1")]
 
-    assert figures("evaluate", model) == [1, 1, 0, 1]
+    assert figures("evaluate", model, "--keep-copies") == [1, 1, 0, 1]
     for name, flags in ("csv", ["--probabilities"]), ("voc", ["--format", "voc"]):
         assert (
             command(

@@ -83,7 +83,7 @@ def test_classify_learns_from_the_crops_of_boxes(command, folders, tmp_path):
         ).status
         == 0
     )
-    assert load(tmp_path / "m").classes_ == ("coin", "cup")
+    assert list(load(tmp_path / "m").classes_) == ["coin", "cup"]
     assert (
         command(
             "classify", "evaluate", tmp_path / "m", folders["localize"], "--out", tmp_path

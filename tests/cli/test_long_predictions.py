@@ -7,7 +7,9 @@ import pytest
 from PIL import Image
 from tiny_data import TASKS, examples
 
+from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.images.video import read_frames
+from visionstruct.errors import DataError
 from visionstruct.learning import fitted as fitted_module
 from visionstruct.ssvm.workers import Workers
 
@@ -37,6 +39,10 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+def frames_of(path):
+    return read_frames(File(path, path.name))
+
+
 def pictures(task):
     return [np.array(Image.fromarray(one).convert("RGB")) for one in examples(task, 1)[0][:5]]
 
@@ -63,25 +69,75 @@ def test_a_frame_gets_the_answer_of_the_same_picture(task, command, model, film,
         )
         for key, value in still.items():
             assert row[key] == value or float(row[key]) == pytest.approx(float(value), abs=1e-4)
-    drawn = list(read_frames(out / "overlays/line.mp4"))
+    drawn = list(frames_of(out / "overlays/line.mp4"))
     assert [frame.time for frame in drawn] == [0, 0.2, 0.4]
-    assert drawn[0].pixels.shape == frames[0].shape
+    assert drawn[0].image.read().shape == frames[0].shape
     named = {line.partition(": ")[2] for line in result.out.splitlines()}
     assert named == {str(path) for path in out.iterdir() if path.name[0] != "."}
 
 
-def test_a_video_is_read_upright_and_at_its_depth(film, require, tmp_path):
+def test_a_video_is_read_at_its_depth(film, tmp_path):
     deep = (np.arange(12 * 16).reshape(12, 16) * 300).astype(np.uint16)
-    (frame,) = read_frames(film(tmp_path / "deep.mkv", [deep], "ffv1", "gray16le"))
-    np.testing.assert_array_equal(frame.pixels, deep)
+    (frame,) = frames_of(film(tmp_path / "deep.mkv", [deep], "ffv1", "gray16le"))
+    np.testing.assert_array_equal(frame.image.values()[..., 0], deep)
+
+
+@pytest.mark.parametrize(
+    ("entries", "shown"),
+    [
+        ((0, 1, -1, 0), lambda picture: np.rot90(picture, -1)),  # a phone that is held upright
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, 1), np.fliplr),  # its front camera
+        ((0, 1, 1, 0), lambda picture: picture.swapaxes(0, 1)),
+    ],
+)
+def test_a_video_is_turned_and_mirrored_as_its_matrix_says(film, tmp_path, entries, shown):
     picture = pictures("localize")[0]
     content = bytearray(film(tmp_path / "phone.mov", [picture]).read_bytes())
-    # The track's matrix, as a phone that is held upright writes it: a quarter turn clockwise.
     matrix = content.index(b"tkhd") + 44
-    content[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
+    content[matrix : matrix + 20] = (np.insert(entries, 2, 0) << 16).astype(">i4").tobytes()
     (tmp_path / "phone.mov").write_bytes(content)
-    (frame,) = read_frames(tmp_path / "phone.mov")
-    np.testing.assert_array_equal(frame.pixels, np.rot90(picture, -1))
+    (frame,) = frames_of(tmp_path / "phone.mov")
+    np.testing.assert_array_equal(frame.image.read(), shown(picture))
+
+
+def ramp(count=40):
+    """Frames that grow brighter, with enough noise to give each its share of the bytes."""
+    random = np.random.default_rng(0)
+    return [random.integers(0, 30, (48, 64, 3), "u1") + np.uint8(5 * n) for n in range(count)]
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "avi"])
+def test_a_video_that_is_cut_in_half_fails_after_its_frames(film, tmp_path, suffix):
+    path = film(tmp_path / f"a.{suffix}", ramp(), "mjpeg", "yuvj420p")
+    assert len(list(frames_of(path))) == 40
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    read = []
+    with pytest.raises(DataError, match=r"is cut off after|cannot be decoded"):
+        read.extend(frames_of(path))
+    assert 10 < len(read) < 25
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4", "mkv", "mts", "mpg"])
+def test_frames_that_are_stored_out_of_order_have_their_times_in_order(film, tmp_path, suffix):
+    read = list(frames_of(film(tmp_path / f"a.{suffix}", ramp(), "h264", "yuv420p")))
+    assert [frame.time for frame in read] == pytest.approx(np.arange(40) / 10)
+    assert (np.diff([frame.image.read().mean() for frame in read]) > 0).all()
+
+
+@pytest.mark.parametrize(("start", "length"), [(0, 15), (20, 15)])
+def test_a_trimmed_video_with_odd_metadata_is_read_as_a_player_shows_it(
+    film, tmp_path, start, length
+):
+    path = film(tmp_path / "a.mp4", ramp(), "mpeg4", "yuv420p")
+    whole = [frame.image.read() for frame in frames_of(path)]
+    content = bytearray(path.read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    edit, header = content.index(b"elst") + 12, content.index(b"mdhd") + 16
+    ticks = int.from_bytes(content[header : header + 4]) // 10
+    content[edit : edit + 8] = np.array([100 * length, ticks * start], ">i4").tobytes()
+    path.write_bytes(content)
+    shown = [frame.image.read() for frame in frames_of(path)]
+    np.testing.assert_array_equal(shown, whole[start : start + length])
 
 
 def test_a_bad_video_is_named_and_the_rest_are_kept(command, model, film, tmp_path):
@@ -95,7 +151,8 @@ def test_a_bad_video_is_named_and_the_rest_are_kept(command, model, film, tmp_pa
     assert sum(row["image"] == "a.mp4" for row in rows(tmp_path / "counts.csv")) == 10
     Image.fromarray(pictures("localize")[0]).save(folder / "b.png")
     assert "not both" in command(*line, whole, folder / "b.png", "--out", tmp_path).err
-    assert "videos among the images, left out: 3" in command(*line, folder, "--out", tmp_path).err
+    mixed = command(*line, folder, "--out", tmp_path / "pictures")
+    assert "videos among the images, left out: 3" in mixed.err
     assert command(*line, folder / "b.png", "--every", 2, "--out", tmp_path).status == 2
     assert command(*line, whole, "--format", "coco", "--out", tmp_path).status == 2
 

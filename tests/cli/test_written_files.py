@@ -17,6 +17,7 @@ from visionstruct.classify import estimator
 from visionstruct.cli.main import main
 from visionstruct.datasets.files.outputs import GrowingFile, Outputs
 from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.options import ReadOptions
 from visionstruct.errors import DataError
 from visionstruct.localize.detector import Detector
 from visionstruct.persistence.files import atomic_write
@@ -107,7 +108,8 @@ def test_corrected_boxes_become_truth(command, model, folders, tmp_path, format)
         open_data("localize", data)
     for path in [*data.rglob("*.xml"), *data.glob("*.csv")]:
         path.write_text(path.read_text().replace("cup", "mug") + "\n")
-    assert "mug" in open_data("localize", data).load(None).classes
+    options = ReadOptions(min_score=0) if format == "csv" else ReadOptions()
+    assert "mug" in open_data("localize", data, options).load(None).classes
     assert command(*predict).status == 1
 
 

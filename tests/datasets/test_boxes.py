@@ -41,7 +41,7 @@ def yolo(root, text):
     [
         voc_xml(voc_object(("5.0", " 6.00 ", "2e1", "21.0"))),
         voc_xml(voc_object(), size=(0, 0)),
-        voc_xml(voc_object(), size=(400, 300)),
+        voc_xml(voc_object(), size=(400, 100)),
         voc_xml(voc_object(), filename="old name.jpg"),
         voc_xml(voc_object(name="\n  cat ")),
         "\ufeff" + voc_xml(voc_object()),

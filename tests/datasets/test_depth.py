@@ -9,11 +9,12 @@ import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
 from visionstruct.datasets.images import source as images
-from visionstruct.datasets.images.ranges import conformed, is_far, learn_intensities
-from visionstruct.datasets.images.source import as_image, open_image
+from visionstruct.datasets.images.opening import as_image, open_image
+from visionstruct.datasets.images.ranges import conformed, learn_intensities
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.views import View
+from visionstruct.persistence.legacy.preprocessing import is_far
 
 from .builders import noise, put, rotated_photo
 

@@ -5,7 +5,7 @@ import pytest
 
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import open_data
-from visionstruct.datasets.splits.subsets import count_shared, holdout, object_crops
+from visionstruct.datasets.splits.subsets import holdout, object_crops
 from visionstruct.errors import DataError, OptionError
 
 from .builders import (
@@ -79,7 +79,7 @@ def test_inspection_names_missing_classes_duplicates_and_bad_files(tmp_path):
     found = inspect_data("classify", tmp_path)
     assert found.missing_classes == {"train": ("c",), "test": ("b",)}
     assert found.duplicates == {("train", "test"): 1}
-    assert count_shared(*found.datasets) == 1
+    assert list(found.duplicates.values()) == [1]
     for text in ("train lacks these classes: c", "also in train: 1", "bad.png: is empty"):
         assert noted(found.lines(), text)
 

@@ -8,10 +8,11 @@ from scipy.ndimage import gaussian_filter
 from tiny_data import estimator, examples
 
 from visionstruct.datasets.demo import digit_images
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.splits.groups import Splitter, find_groups, named_groups
-from visionstruct.datasets.splits.near_copies import near_copies
+from visionstruct.datasets.splits.groups import Splitter, find_groups, named_groups, thumbnails_of
+from visionstruct.datasets.splits.likeness import SIDE
+from visionstruct.datasets.splits.near_copies import SeenImages, near_copies
 from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.tuner import Tuner
 
@@ -33,6 +34,10 @@ def groups_of(pictures, **more):
         np.fliplr,
         np.rot90,
         lambda p: p[1:-1, 2:-2],
+        lambda p: p[:57, :86],
+        lambda p: p[6:-6, 10:-10][:, ::-1],
+        lambda p: np.asarray(Image.fromarray(p).rotate(10, Image.Resampling.BILINEAR)),
+        lambda p: np.asarray(Image.fromarray(p).rotate(-4, Image.Resampling.BILINEAR, True)),
         lambda p: np.asarray(Image.fromarray(p).resize((150, 150))),
         lambda p: np.clip(p + np.random.default_rng(0).normal(0, 25, p.shape), 0, 255).astype("u1"),
     ],
@@ -66,11 +71,11 @@ def test_pictures_that_are_merely_alike_stay_apart():
 
 def test_copies_are_found_among_more_pictures_than_are_compared_at_once():
     random = np.random.default_rng(0)
-    sources = random.random((3000, 16, 16))
-    copies = sources[:500, :, ::-1] + random.normal(0, 0.02, (500, 16, 16))
+    sources = 255 * random.random((3000, SIDE, SIDE))
+    copies = sources[:500, :, ::-1] + random.normal(0, 5, (500, SIDE, SIDE))
     links = {(min(a, b), max(a, b)) for _, a, b in near_copies(np.vstack([sources, copies]), [])}
     assert links <= {(n, n + 3000) for n in range(500)}
-    assert len(links) >= 495
+    assert len(links) == 500
 
 
 def test_a_pattern_or_the_folder_names_the_groups():
@@ -157,15 +162,38 @@ def test_inspect_counts_near_copies_and_those_that_cross_the_splits(tmp_path):
     assert "Images of test with a copy or a near copy in train: 1" in lines
 
 
-def test_evaluate_leaves_out_the_training_images_unless_there_are_no_others(tmp_path, command):
-    data, counts = tmp_path / "data", []
-    for seed in (0, 1):
-        for n in range(8):
-            (data / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(scene(8 * seed + n)).save(data / "ab"[n % 2] / f"{seed}-{n}.png")
-        if not seed:
-            command("classify", "train", data, "--model", tmp_path / "m", "-C", 300)
-        done = command("classify", "evaluate", tmp_path / "m", data, "--out", tmp_path / "out")
-        assert ("8 of these 16 images, which are left out" in done.err) == bool(seed)
-        counts.append(json.loads((tmp_path / "out/metrics.json").read_text())["images"])
-    assert counts == [8, 8]
+def test_evaluate_leaves_out_training_images_and_their_copies_and_names_them(tmp_path, command):
+    def save(folder, n, picture, name):
+        (path := tmp_path / folder / "ab"[n % 2] / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(path)
+
+    def evaluate(folder, *flags):
+        return command(
+            "classify", "evaluate", tmp_path / "m", tmp_path / folder, "--out", out, *flags
+        )
+
+    out, altered = tmp_path / "out", [np.array, np.array, np.fliplr, lambda p: p[6:, 9:]]
+    for n in range(8):
+        save("old", n, scene(n), f"{n}.png")
+        save("new", n, scene(8 + n), f"fresh{n}.png")
+    for n, alter in enumerate(altered):
+        save("new", n, alter(scene(n)), f"again{n}.{'jpg' if n else 'png'}")
+    command("classify", "train", tmp_path / "old", "--model", tmp_path / "m", "-C", 300)
+    assert "4 of these 12 images, or on copies, which are left out" in evaluate("new").err
+    assert json.loads((out / "metrics.json").read_text())["images"] == 8
+    assert sorted((out / "copies.csv").read_text().split()[1:]) == sorted(
+        f"{'ab'[n % 2]}/again{n}.{'jpg' if n else 'png'},{'ab'[n % 2]}/{n}.png" for n in range(4)
+    )
+    done = evaluate("old")
+    assert (done.status, "none is left to score" in done.err) == (1, True)
+    assert "do not hold for new images" in evaluate("old", "--keep-copies").err
+
+
+def test_new_shots_of_a_fixed_scene_are_no_copies_of_the_training_shots():
+    random = np.random.default_rng(0)
+    shots = [
+        np.uint8(np.clip(scene(n % 3) + random.normal(0, 8, (64, 96)), 0, 255)) for n in range(36)
+    ]
+    thumbnails = thumbnails_of(list(map(as_image, [*shots, shots[5] // 2 * 2 + 1])))
+    seen = SeenImages.of(list(map(str, range(18))), thumbnails[:18], [n % 3 for n in range(18)])
+    assert seen.sources(thumbnails[18:]) == {18: "5"}

@@ -7,7 +7,7 @@ import pytest
 from found_images import find_images
 from PIL import Image, ImageOps
 
-from visionstruct.datasets.images.source import as_image, open_image
+from visionstruct.datasets.images.opening import as_image, open_image
 from visionstruct.errors import DataError
 
 from .builders import noise, photos, put, rotated_photo

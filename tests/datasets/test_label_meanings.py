@@ -186,7 +186,17 @@ def test_boxes_follow_images_that_were_resized(tmp_path):
     assert (boxes(dataset), boxes(dataset, 1)) == ([[2, 2, 10, 10]], [list(BLOB)])
     put(tmp_path / "b.xml", voc_xml(voc_object((21, 21, 60, 40)), size=(80, 80)))
     with pytest.raises(DataError, match="of an image of 80×80"):
+        load("localize", tmp_path, box_size="stated")
+
+
+@pytest.mark.parametrize(("size", "scaled"), [((80, 60), [2, 2, 6, 6]), ((20, 15), [8, 8, 24, 24])])
+def test_boxes_that_fit_both_sizes_stop_until_one_is_chosen(tmp_path, size, scaled):
+    photos(tmp_path, "a.png")
+    put(tmp_path / "a.xml", voc_xml(voc_object((5, 5, 12, 12)), size=size))
+    with pytest.raises(DataError, match="fit both; give --box-size"):
         load("localize", tmp_path)
+    assert boxes(load("localize", tmp_path, box_size="stated")) == [scaled]
+    assert boxes(load("localize", tmp_path, box_size="image")) == [[4, 4, 12, 12]]
 
 
 def yolo(root, truth="0 .5 .5 .5 .333333333"):

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.masks.strokes import as_strokes
 from visionstruct.datasets.predictions.masks import read_masks
 from visionstruct.datasets.records import VOID
@@ -137,7 +137,7 @@ def among(root, *masks, **options):
 
 
 @pytest.mark.parametrize(
-    "whole", [blob(255), objects(1, "u2"), objects(2, "u2"), objects(3, "u1"), objects(6, "u2")]
+    "whole", [blob(255), objects(1, "u2"), objects(2, "u2"), objects(6, "u1"), objects(6, "u2")]
 )
 def test_a_whole_mask_among_strokes_has_ground(tmp_path, whole):
     images = [as_image(noise())] * 2
@@ -151,13 +151,20 @@ def test_a_whole_mask_among_strokes_has_ground(tmp_path, whole):
 
 def test_strokes_stay_strokes(tmp_path):
     for masks in (
-        [strokes(1, 2), strokes(1, 2, 3)],
+        [strokes(1, 2), strokes(1, 2, 3, 1)],
         [strokes(127, 255), strokes(255)],
         [objects(3, "u1")] * 2,
     ):
         same(among(tmp_path, *masks)[1].labels() < 0, masks[1] == 0)
     with pytest.raises(DataError, match=r"1.png: is a whole mask that gives no classes"):
         among(tmp_path, strokes(1, 2, 3), blob(255), classes=("all",))
+
+
+@pytest.mark.parametrize("either", [strokes(1, 2, 3), objects(3, "u1")])
+def test_a_few_values_in_one_piece_each_stop_until_they_are_named(tmp_path, either):
+    with pytest.raises(DataError, match=r"1.png holds the values 1 to 3 .*--foreground"):
+        among(tmp_path, strokes(1, 2), either)
+    same(among(tmp_path, strokes(1, 2), either, foreground=("2,3",))[1].labels() < 0, either == 0)
 
 
 def test_a_whole_mask_among_drawn_strokes(tmp_path):

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from written_masks import write_class_masks, write_pngs
 
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.masks.mask import as_class_masks, as_mask, as_masks
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.predictions.masks import read_masks, write_class_masks, write_pngs
+from visionstruct.datasets.predictions.masks import read_masks
 from visionstruct.datasets.records import VOID
 from visionstruct.errors import DataError
 from visionstruct.report.inspection import write_inspection_page

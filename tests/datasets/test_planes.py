@@ -7,8 +7,8 @@ import tifffile
 from found_images import find_images
 from PIL import Image, features
 
+from visionstruct.datasets.images.opening import as_image, open_image
 from visionstruct.datasets.images.rasters import read_raster
-from visionstruct.datasets.images.source import as_image, open_image
 from visionstruct.datasets.masks.values import read_values
 from visionstruct.errors import DataError
 
@@ -211,21 +211,20 @@ ROTATED = 34264, "d", 16, (0.3, 0.4, 0, 9, 0.4, -0.3, 0, 9, *[0] * 7, 1), True
         (imagej("mm"), 250),
         (imagej("inch", (72, 72)), None),
         (imagej("pixel"), None),
-        (imagej("um", (4, 2)), None),
+        (imagej("um", (4, 1)), 0.5),
         ({"ome": True, "metadata": {"PhysicalSizeX": 0.65, "PhysicalSizeY": 0.65}}, 0.65),
         ({"ome": True, "metadata": {"PhysicalSizeX": 80, "PhysicalSizeXUnit": "nm"}}, 0.08),
         ({"ome": True}, None),
         (geotiff(1, (3072, 32633)), 500_000),
         (geotiff(1, (3072, 2263), (3076, 9002)), 152_400),
         (geotiff(1, (3076, 9001), scale=ROTATED), 500_000),
-        (geotiff(2, (2048, 4326)), None),
         ({"resolution": (300, 300), "resolutionunit": "centimeter"}, None),
     ],
 )
 def test_pixel_size_comes_only_from_a_calibration(tmp_path, options, micrometres, dtype):
     tifffile.imwrite(tmp_path / "a.tif", counts(30, 40, dtype=dtype), **options)
     image = as_image(tmp_path / "a.tif").cropped((0, 0, 9, 9)).portable()
-    assert image.pixel_size == (micrometres and pytest.approx(micrometres))
+    assert image.calibration.micrometres == (micrometres and pytest.approx(micrometres))
 
 
 def test_an_animated_avif_has_frames(tmp_path):

@@ -4,12 +4,13 @@ import json
 import numpy as np
 import pytest
 from found_images import find_images
+from written_masks import write_masks
 
 from visionstruct.datasets.files.outputs import LEDGER
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.classes import read_class_scores, write_class_scores
 from visionstruct.datasets.predictions.detections import read_detections, write_detections
-from visionstruct.datasets.predictions.masks import read_masks, write_masks
+from visionstruct.datasets.predictions.masks import read_masks
 from visionstruct.datasets.predictions.tags import read_tag_scores
 from visionstruct.datasets.records import ClassScores, Detections
 from visionstruct.datasets.tables.sheets import read_csv, write_csv
@@ -88,9 +89,9 @@ def test_a_csv_saved_again_by_a_spreadsheet(tmp_path, boxed, text):
     ("text", "cause"),
     [
         (HEADER + "a.png,cat,25%,5,6,20,21", "score on line 2 is '25%'"),
-        (HEADER + 'a.png,cat,1,5,6,"1,020",21', "line 2 is '1,020'"),
+        (HEADER + 'a.png,cat,1,5,6,"1,020",21', "line 2 has 1,020, .* thousands"),
         (HEADER + "a.png,cat,0,25,5,6,20,21", "line 2 has more cells"),
-        (HEADER.replace(",", ";") + "a.png;cat;0,5;5;6;1.020;21", "line 2, '1.020' has a point"),
+        (HEADER.replace(",", ";") + "a.png;cat;0,5;5;6;1.020;21", "line 2 has 1.020, .* thousands"),
         (HEADER + "a.png,cat,1,25,6,20,21", "line 2 has reversed corners"),
         ((HEADER + "é.png,cat,1,5,6,20,21").encode("cp1252"), "UTF-8"),
         ("image,label,score", "it lacks xmin, ymin, xmax, ymax"),

@@ -74,7 +74,7 @@ def test_an_unclear_table_names_the_cause(tmp_path, text, cause):
 def test_a_table_of_boxes(tmp_path, text):
     photos(tmp_path / "images", "a.png", "b.png", "c.png")
     put(tmp_path / "_annotations.csv", text)
-    dataset = load("localize", tmp_path)
+    dataset = load("localize", tmp_path, **({"min_score": 0} if "score" in text else {}))
     found = {name: boxes(dataset, place) for place, name in enumerate(names(dataset))}
     np.testing.assert_allclose(found["images/a.png"], [[4, 6, 20, 21]])
     assert (dataset.classes, found["images/b.png"]) == (("cat",), [])

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from tiny_data import examples, outputs, trained
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.features import cache
 from visionstruct.features.classic import oriented
 from visionstruct.features.views import View

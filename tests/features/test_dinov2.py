@@ -9,7 +9,7 @@ import pytest
 from tiny_data import TASKS, estimator, examples, outputs
 
 from visionstruct import load
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones import networks, normalisation, torch_networks
 from visionstruct.features.backbones.pretrained import open_backbone, open_dinov2

@@ -1,6 +1,6 @@
 import numpy as np
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.splits.groups import find_groups
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example, hold_out, with_mirrors

@@ -113,7 +113,7 @@ def test_absolute_values_are_kept_where_they_matter_and_far_images_get_no_answer
     done = command(
         task, "predict", tmp_path / "m", tmp_path / "new", "--out", tmp_path / "o", *flags
     )
-    assert (done.status, "dim.tif: holds" in done.err) == (1, True)
+    assert (done.status, "dim.tif: has a background of" in done.err) == (1, True)
     table = tmp_path / "o" / ("predictions.csv" if task == "classify" else "counts.csv")
     assert [row["image"] for row in rows_of(table)] == ["usual.tif"]
 
@@ -198,7 +198,8 @@ def test_the_projection_of_a_stack_is_remembered(tmp_path, command):
     model, data = tmp_path / "m", tmp_path / "data"
     assert command("classify", "train", data, "--model", model, "--stack", "max").status == 0
     assert command("classify", "predict", model, data, "--out", tmp_path / "o").status == 0
-    assert "Accuracy: 1.0" in command("classify", "evaluate", model, data, "--out", tmp_path).out
+    line = "classify", "evaluate", model, data, "--keep-copies", "--out", tmp_path
+    assert "Accuracy: 1.0" in command(*line).out
     assert load(model).predict([data / "b/1.tif"]) == ["b"]
 
 

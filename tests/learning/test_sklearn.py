@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.utils.validation import check_is_fitted
 from tiny_data import TASKS, estimator, examples, fitted, outputs, trained
 
@@ -44,3 +44,15 @@ def test_random_state_is_the_seed():
     assert by_seed == by_state != default
     with pytest.raises(OptionError, match="give one of them"):
         trained("classify", seed=1, random_state=2)
+
+
+@pytest.mark.parametrize("names", [(0, 1), ("even", "odd")])
+def test_scorers_take_a_classifier_of_two_classes(names):
+    digits = [pair for pair in zip(*examples("classify"), strict=True) if pair[1] != "7"]
+    images = [image for digit in "01" for image in [i for i, own in digits if own == digit][:6]]
+    labels = np.repeat(names, 6)
+    model = estimator("classify", mirror=False)
+    scores = cross_val_score(model, images, labels, cv=2, scoring="roc_auc", error_score="raise")
+    assert scores.tolist() == [1, 1]
+    chances = cross_val_predict(model, images, labels, cv=2, method="predict_proba")
+    assert (model.fit(images, labels).classes_[chances.argmax(axis=1)] == labels).all()

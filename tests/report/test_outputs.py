@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from visionstruct.datasets.records import Detections
+from visionstruct.datasets.images.opening import as_image
+from visionstruct.datasets.records import Dataset, Detections, Sample
 from visionstruct.localize.report import write_localization_report
 from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.operating import short_threshold
 from visionstruct.report import gallery
-from visionstruct.report.advice import next_step
+from visionstruct.report.advice import Findings
 from visionstruct.report.evaluation import ReportContext
+from visionstruct.summary import NO_BETTER
 
 
 def column(result, name):
@@ -64,7 +66,7 @@ def test_a_report_needs_neither_objects_nor_detections(localized, tmp_path):
     dataset = replace(localized.dataset, samples=localized.dataset.samples[3:])
     nothing = Detections(np.zeros((0, 4)), (), np.zeros(0))
     metrics = write_localization_report(tmp_path, dataset, [nothing], ReportContext(None, {}, ""))
-    assert (metrics["mean_ap"], metrics["interval"], metrics["per_class"]) == (0, [0, 0], {})
+    assert (metrics["mean_ap"], metrics["interval"], metrics["per_class"]) == (0, None, {})
 
 
 def test_a_large_gallery_draws_only_its_stated_selection_and_lists_all(images, monkeypatch):
@@ -107,14 +109,24 @@ def test_a_perfect_score_has_an_interval_that_allows_for_luck():
     assert (low, high) == (pytest.approx(binomtest(30, 30).proportion_ci().low), 1)
 
 
-def test_the_advice_follows_what_is_most_amiss(training):
-    usual = {"value": 0.8, "interval": (0.75, 0.85), "baseline": 0.2, "images": 9, "by_class": {}}
+def test_the_advice_follows_from_the_figures_and_names_a_command(training):
+    samples = (Sample(as_image(np.zeros((2, 2), np.uint8))),) * 9
+    dataset = Dataset("localize", "pets", "", None, samples, ())
+    finished = replace(training, fits=(), warnings=(), settings={"features": "classic"})
+    usual = Findings("AP", 0.8, (0.75, 0.85), 0.1, {}, dataset, finished, "pets.model")
 
-    def advice(training=None, **changes):
-        return next_step(**usual | changes, training=training)
+    def advice(**changes):
+        return replace(usual, **changes).next_step()
 
-    assert "inspect" in advice(baseline=0.9)
-    assert "--resume" in advice(training)
+    assert advice().endswith(
+        "visionstruct localize train DATA --model pets.model --features dinov2"
+    )
+    assert "inspect" not in advice(baseline=0.9)
+    assert "localize inspect" in advice(baseline=0.9, dataset=replace(dataset, has_oddities=True))
+    assert advice(training=training).endswith("--resume")
     assert "9 images" in advice(interval=(0.5, 0.95))
     assert "“b”, at 40.0%" in advice(by_class={"a": 0.9, "b": 0.4})
-    assert "dinov2" in advice(replace(training, fits=(), settings={"features": "classic"}))
+    assert "clearly better" in usual.verdict()
+    assert "clearly" not in replace(usual, dataset=replace(dataset, samples=samples[:3])).verdict()
+    warned = replace(usual, training=replace(finished, warnings=(f"cat{NO_BETTER} (0 against 0)",)))
+    assert "clearly" not in warned.verdict() and "cat did no better" in warned.verdict()

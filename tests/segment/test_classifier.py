@@ -8,7 +8,7 @@ from scipy import ndimage
 from segment_scenes import cracks
 from sklearn.linear_model import Ridge
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.features.encoders import affine
 from visionstruct.features.network import backpropagate
 from visionstruct.features.ridge import fit_regression

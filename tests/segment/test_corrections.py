@@ -9,7 +9,7 @@ from segment_scenes import cells
 from tiny_data import TASKS, Notes, estimator, examples, fitted
 
 from visionstruct import load
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.errors import DataError
 from visionstruct.features.network import AdamW
 from visionstruct.features.views import View

@@ -102,7 +102,7 @@ def test_touching_objects_are_split_measured_and_counted(command, tmp_path):
         assert [float(row[key]) for key in ("area", "x", "y")] == pytest.approx(expected)
     total = {"label": "foreground", "count": str(len(objects)), "area": f"{(mask > 0).sum() / 4:g}"}
     total["share"] = f"{(mask > 0).mean():.10g}"
-    assert rows(out / "counts.csv")[0] == {"image": "0.png", **total}
+    assert rows(out / "counts.csv")[0] == {"image": "0.png", **total, "unit": "given"}
 
     loaded = load(model)
     assert np.array_equal(loaded.predict_objects([images / "0.png"])[0].numbers, numbers)

@@ -14,10 +14,10 @@ from segment_scenes import cells
 from skimage.measure import grid_points_in_poly
 
 from visionstruct import load
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.calibration import Calibration
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.predictions.outlines import OutlineWriter
-from visionstruct.segment.measures import with_measures
-from visionstruct.segment.objects import measured
+from visionstruct.segment.measures import measured, with_measures
 
 MODEL = FOLDER / "segment-tiles-2.model"
 
@@ -25,7 +25,8 @@ MODEL = FOLDER / "segment-tiles-2.model"
 def test_a_bar_is_measured_in_every_channel():
     numbers, values = np.zeros((30, 70), np.int32), np.arange(4200, dtype="u2").reshape(30, 70, 2)
     numbers[10:15, 5:65], numbers[:8, 68] = 1, 2
-    found = with_measures(measured(numbers, "ab", 0.5), as_image(values), 0.5, "µm").to_dict()
+    scale = Calibration((0.5, 0.5), "µm")
+    found = with_measures(measured(numbers, "ab", scale), as_image(values), scale).to_dict()
     assert found["length"] == pytest.approx([30, 4], rel=0.05)
     assert found["mean_width"] == pytest.approx([2.5, 0.5], rel=0.05)
     assert found["orientation"] == pytest.approx([0, 90])
@@ -52,7 +53,9 @@ def test_outlines_hold_each_objects_pixels_with_its_holes_and_class(format, tmp_
     numbers[:7, :8], numbers[2:4, 2:5], numbers[8:, 3:9], numbers[9, 9] = 1, 0, 2, 2
     numbers[2:5, 12:15] = numbers[5:7, 15:17] = 3
     image, labels = as_image(np.zeros(numbers.shape, np.uint8)), ["ring", "b", "b"]
-    OutlineWriter(tmp_path, format, [image], ["b", "ring"]).add(0, measured(numbers, labels, 1))
+    OutlineWriter(tmp_path, format, [image], ["b", "ring"]).add(
+        0, measured(numbers, labels, Calibration())
+    )
     if format == "geojson":
         features = json.loads((tmp_path / "outlines/array.geojson").read_text())["features"]
         names = [one["properties"]["classification"]["name"] for one in features]

@@ -3,7 +3,7 @@ import pytest
 from segment_scenes import cells, cracks
 from tiny_data import examples
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.masks.mask import as_masks
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example

@@ -9,7 +9,7 @@ from scipy import ndimage
 from segment_scenes import cells, fields
 from tiny_data import Notes, estimator
 
-from visionstruct.datasets.images.source import as_image
+from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.voc_xml import write_voc_xml

@@ -13,9 +13,9 @@ from PIL import Image
 class Server:
     """The real command, in a process of its own."""
 
-    def __init__(self, *arguments, port=0):
+    def __init__(self, *arguments, port=0, stderr=None):
         line = [sys.executable, "-m", "visionstruct", *map(str, arguments), "--port", str(port)]
-        self.process = subprocess.Popen(line, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=stderr, text=True)
         self.url = self.process.stdout.readline().strip()
         assert self.url.startswith("http://127.0.0.1:"), "the server did not start"
         parts = urlsplit(self.url)

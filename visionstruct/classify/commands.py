@@ -118,7 +118,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         flags: Abstention,
     ) -> Metrics:
         abstains = model.abstention(flags.accuracy)
-        scores = _named(model, model.decision_function(dataset.images))
+        scores = _named(model, model.class_scores(dataset.images))
         evaluation = _evaluation(scores, dataset, context)
         if flags.accuracy:
             abstained = list(map(abstains, scores.scores, dataset.images))

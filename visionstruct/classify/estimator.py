@@ -15,7 +15,8 @@ from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import support_pairs
 from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
 from visionstruct.datasets.batches import in_batches
-from visionstruct.datasets.images.source import ImageLike, ImageSource
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError, ModelError, OptionError
 from visionstruct.features.cache import Stored, cache_key, extract
@@ -54,7 +55,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
 
     Attributes
     ----------
-    classes_ : tuple
+    classes_ : ndarray
         The classes, sorted.
     support_ : list of (training image, wrong class, α)
         With an exact kernel only. A mirrored copy has its own.
@@ -104,8 +105,9 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return self._fit(sources, names, names, named)
 
     @property
-    def classes_(self) -> tuple[Any, ...]:
-        return self._model.predictor.classes
+    def classes_(self) -> np.ndarray:
+        classes = self._model.predictor.classes
+        return np.array(classes, object if isinstance(classes[0], str) else None)
 
     @property
     def support_(self) -> list[SupportPair]:
@@ -120,7 +122,13 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return [pair._replace(example=int(predictor.sources[pair.example])) for pair in pairs]
 
     def decision_function(self, images: Iterable[ImageLike]) -> np.ndarray:
-        """The scores, as (images, classes)."""
+        """The scores, as (images, classes). Of two classes, as in scikit-learn, it is by how much
+        the second leads, as (images,)."""
+        scores = self.class_scores(images)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 and not self.tags else scores
+
+    def class_scores(self, images: Iterable[ImageLike]) -> np.ndarray:
+        """The score of each class or tag, as (images, classes)."""
         rows = list(self.lazy_scores(self._opened(images)))
         return np.array(rows) if rows else np.zeros((0, len(self.classes_)))
 
@@ -143,7 +151,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         training images do not show it, a `ModelError` says what they do show.
         """
         abstains, sources = self.abstention(accuracy), self._opened(images)
-        pairs = zip(self.decision_function(sources), sources, strict=True)
+        pairs = zip(self.class_scores(sources), sources, strict=True)
         return [None if abstains(row, image) else self.answer(row) for row, image in pairs]
 
     def abstention(self, accuracy: float | None) -> Callable[[np.ndarray, ImageSource], bool]:
@@ -168,14 +176,15 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         """The chance of each class or tag, as (images, classes), calibrated on held-out images."""
         self.check_probabilities()
         sources = self._opened(images)
-        pairs = zip(self.decision_function(sources), sources, strict=True)
+        pairs = zip(self.class_scores(sources), sources, strict=True)
         return np.reshape([self.probabilities(*pair) for pair in pairs], (-1, len(self.classes_)))
 
     def answer(self, scores: np.ndarray) -> Any:
         """For the commands: what `predict` gives for one image's scores."""
+        classes = self._model.predictor.classes
         if self.tags:
-            return tuple(self.classes_[k] for k in np.flatnonzero(scores > 0))
-        return self.classes_[scores.argmax()]
+            return tuple(classes[k] for k in np.flatnonzero(scores > 0))
+        return classes[scores.argmax()]
 
     def probabilities(self, scores: np.ndarray, image: ImageSource) -> np.ndarray:
         """For the commands: what `predict_proba` gives for one image's scores."""
@@ -201,7 +210,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
 
     def _uncertainties(self, images: list[ImageSource]) -> list[float]:
         """The negated margin of the best class, or of the most doubtful tag."""
-        scores = np.sort(self.decision_function(images))
+        scores = np.sort(self.class_scores(images))
         margins = np.abs(scores).min(axis=1) if self.tags else scores[:, -1] - scores[:, -2]
         return (-margins).tolist()
 
@@ -255,13 +264,12 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         if self.mirror and not learner.mirror_helps(numbered):
             learner = replace(learner, mirror=False)
         held = hold_out(numbered, learner.stratum, tuner.settings.seed)[1]
-        groups = {example.group for example in held}
-        predictor, fit, rehearsed = tuner.tune(
-            "the classifier", learner, numbered, groups, rehearse=True
-        )
-        calibration = None
-        if rehearsed:
-            scores = rehearsed.scores(descriptors.of(views_of(held)))
+        name, groups = "the classifier", {example.group for example in held}
+        predictor, fit, rehearsed = tuner.tune(name, learner, numbered, groups, rehearse=True)
+        trials = [(rehearsed, held)] if rehearsed else tuner.on_folds(name, learner, numbered)
+        held, calibration = [example for _, own in trials for example in own], None
+        if held:
+            scores = np.vstack([one.scores(descriptors.of(views_of(own))) for one, own in trials])
             truths = np.array([example.truth for example in held])
             softmax, right = fit_softmax(scores, truths), scores.argmax(axis=1) == truths
             calibration = calibrated(softmax, scores, right, [example.group for example in held])

@@ -16,6 +16,7 @@ from visionstruct.metrics.bootstrap import accuracy_interval
 from visionstruct.metrics.classification import Answers, classification_metrics, mark_answers
 from visionstruct.report.confusion import confusion_table
 from visionstruct.report.evaluation import (
+    BEST_GUESS,
     Count,
     Evaluation,
     Measure,
@@ -43,6 +44,9 @@ FIGURES = {
     "mean_ap": Measure(
         "Mean AP", "Average precision: how well each class's score ranks its images first."
     ),
+    BEST_GUESS: Measure(
+        "Always the commonest class", "The accuracy of giving every image the commonest class here."
+    ),
     "coverage": Measure("Answered", "Share of images that are not left to a person."),
     "selective_accuracy": Measure(
         "Accuracy of those", "Share of the answered images that are right."
@@ -62,10 +66,10 @@ def evaluate_labels(dataset: Dataset, scores: ClassScores, context: ReportContex
     del baseline["mean_ap"]  # equal scores rank by file order, which says nothing
     truths = [[answers.classes[k] for k in np.flatnonzero(held)] for held in answers.held]
     correct, confidence = answers.correct, _confidence(scores)
-    per_class = _per_class(answers)
+    per_class, guess = _per_class(answers), float(answers.held.mean(axis=0).max())
     return Evaluation(
         headline="accuracy",
-        figures=answers.metrics(),
+        figures=answers.metrics() | ({BEST_GUESS: guess} if guess > baseline["accuracy"] else {}),
         wording=FIGURES,
         interval=accuracy_interval(correct),
         baseline=baseline,

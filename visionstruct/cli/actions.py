@@ -1,13 +1,15 @@
 """Running `inspect`, `predict`, `evaluate` and `score`."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from visionstruct.cli.commands import ModelOptions, PredictOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
+from visionstruct.cli.outputs import COPIES, GALLERY, LEFT_OUT, fresh_predictions, fresh_report
 from visionstruct.cli.progress import watching
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.files.tree import File, split_mentioned
@@ -17,9 +19,12 @@ from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.datasets.records import Dataset, Sample
-from visionstruct.errors import DataError, ModelError, OptionError
+from visionstruct.datasets.splits.groups import thumbnails_of
+from visionstruct.datasets.splits.near_copies import SeenImages
+from visionstruct.datasets.tables.sheets import write_csv
+from visionstruct.errors import DataError, ModelError, OptionError, VisionStructError
 from visionstruct.learning.journal import open_journal
-from visionstruct.learning.preprocessing import unfamiliar_note
+from visionstruct.learning.preprocessing import rescaled_notes, unfamiliar_note
 from visionstruct.learning.task import Task, Written
 from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
@@ -27,18 +32,22 @@ from visionstruct.report.inspection import write_inspection_page
 if TYPE_CHECKING:  # `inspect` and `score` need no solver
     from visionstruct.learning.estimator import ImageEstimator
 
+_LISTED = 5  # copies, in a note
 _Reading = TypeVar("_Reading", bound=ImageOptions)
 
 
 def inspect(task: Task, root: Path | None, reading: ReadOptions, out: Path | None) -> None:
     check_source(root, reading)
     if out:
-        check_writable(out, ["inspect.html"])
+        check_writable(out, ["inspect.html", LEFT_OUT])
     inspection = inspect_data(task.name, root, reading)
     say("\n".join(inspection.lines()))
     if out:
         write_inspection_page(out, inspection)
         say(f"Page: {out / 'inspect.html'}")
+        rows = [(file.name, own.kind) for own in inspection.left_out for file in own.files]
+        write_csv(out / LEFT_OUT, ("file", "reason"), [*rows, *map(astuple, inspection.unusable)])
+        say(f"Files that are left out: {out / LEFT_OUT}")
     if inspection.unusable and not reading.skip_bad:
         raise DataError("some files are unusable; --skip-bad leaves them out")
 
@@ -53,13 +62,23 @@ def predict(
     running: PredictOptions,
 ) -> None:
     model = open_model(task, path, running)
-    check_writable(out, ["gallery.html"])
+    check_writable(out, [GALLERY])
     reading, model.cluster = as_trained(reading, model), running.scheduler
-    files, unusable = find_files(given)
-    videos, written = _videos_among(files, given, running), Written()
+    files, unusable, others = find_files(given)
+    for some in others:
+        note(some)
+    videos = files if reading.stack == "frames" else _videos_among(files, given, running)
+    if videos and running.scheduler:
+        raise OptionError("a video is decoded on this machine; leave out --scheduler")
+    written = Written()
     weights = hashlib.sha256(path.read_bytes()).hexdigest()
     command = str(out.resolve()), weights, repr((flags, reading, running.weights))
-    with watching() as model.progress, open_journal(command) as model.journal:
+    with (
+        fresh_predictions(out, files),
+        watching() as model.progress,
+        open_journal(command) as model.journal,
+        _suspecting(model),
+    ):
         if model.journal and model.journal.earlier:
             note(f"going on after the {model.journal.earlier:,} answers of a stopped run")
         if videos:
@@ -72,9 +91,11 @@ def predict(
             read, refused = model.preprocessed(found)
             unusable += faults
             if images := [image for image in read if image]:
+                for text in rescaled_notes(images):
+                    note(text)
                 written = task.commands().predict(model, images, out, flags)
     if written:
-        for kind, name in (written | {"Gallery": "gallery.html"}).items():
+        for kind, name in (written | {"Gallery": GALLERY}).items():
             say(f"{kind}: {out / name}")
     if unusable := unusable + refused:
         raise DataError(f"these files were left out:{list_unusable(unusable)}")
@@ -88,8 +109,6 @@ def _videos_among(files: list[File], given: list[Path], running: PredictOptions)
             raise OptionError("give images or videos, not both; their tables differ")
         note(f"videos among the images, left out: {len(videos):,} (first: {videos[0].name})")
         videos = []
-    if videos and running.scheduler:
-        raise OptionError("a video is decoded on this machine; leave out --scheduler")
     if files and not videos and (running.overlay or running.every > 1):
         raise OptionError("--every and --overlay are for videos")
     return videos
@@ -104,6 +123,7 @@ def evaluate(
     flags: object,
     reading: ReadOptions,
     running: ModelOptions,
+    keep_copies: bool,
 ) -> None:
     check_source(root, reading)
     model = open_model(task, path, running)
@@ -111,9 +131,7 @@ def evaluate(
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     doubted = data.named({doubt.image for doubt in model.doubts_})
-    report_on(
-        task, model, dataset, out, flags, _leak_notes(data, dataset), doubted, reading.skip_bad
-    )
+    report_on(task, model, dataset, out, flags, doubted, reading.skip_bad, keep_copies)
 
 
 def score(
@@ -135,7 +153,9 @@ def score(
     if "train" in data.splits and data.check("train").samples:
         known, source = data.check("train"), "the split train"
     context = ReportContext(None, commands.baseline(known), source, tuple(notes))
-    _summarise(task, commands.score(predicted, dataset, out, context), out)
+    with fresh_report(out):
+        metrics = commands.score(predicted, dataset, out, context)
+    _summarise(task, metrics, out, [*notes, *dataset.notes])
 
 
 def report_on(
@@ -144,14 +164,16 @@ def report_on(
     dataset: Dataset,
     out: Path,
     flags: object,
-    notes: list[str],
     training: Sequence[Sample],
     skip_bad: bool,
+    keep_copies: bool = False,
 ) -> None:
     """`training` holds whichever of the model's training images are at hand."""
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
-    dataset = _unseen(_preprocessed(dataset, model, skip_bad), model, notes)
+    dataset = _preprocessed(dataset, model, skip_bad)
+    dataset, copies, notes = _without_copies(dataset, model, keep_copies)
+    notes += rescaled_notes(dataset.images)
     known = set(map(str, getattr(model, "classes_", ())))
     if extra := [name for name in dataset.classes if name not in known]:
         notes.append(f"the model does not know these classes: {', '.join(extra)}")
@@ -170,9 +192,11 @@ def report_on(
         model.doubts_,
         [sample for sample in training if sample.image.name in names],
     )
-    with watching() as model.progress:
+    with fresh_report(out), watching() as model.progress, _suspecting(model):
+        if copies:
+            write_csv(out / COPIES, ("image", "training_image"), copies)
         metrics = commands.evaluate(model, dataset, out, context, flags)
-    _summarise(task, metrics, out)
+    _summarise(task, metrics, out, [*notes, *dataset.notes])
 
 
 def open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator":
@@ -185,6 +209,17 @@ def open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator
         raise ModelError(f"{path} is a {model.task} model; use `visionstruct {model.task}`")
     model.jobs, model.file_name = running.jobs, str(path)
     return model
+
+
+@contextmanager
+def _suspecting(model: "ImageEstimator") -> Iterator[None]:
+    """Older files do not state their arrays' shapes, so damage shows only when they are used."""
+    try:
+        yield
+    except (ValueError, IndexError) as error:
+        if isinstance(error, VisionStructError) or model.is_checked:
+            raise
+        raise ModelError(f"{model.file_name} seems damaged ({error}); train it again") from error
 
 
 def as_trained(reading: _Reading, model: "ImageEstimator") -> _Reading:
@@ -208,21 +243,37 @@ def _preprocessed(dataset: Dataset, model: "ImageEstimator", skip_bad: bool) -> 
     return replace(dataset, samples=samples, unusable=(*dataset.unusable, *refused))
 
 
-def _unseen(dataset: Dataset, model: "ImageEstimator", notes: list[str]) -> Dataset:
-    """Without the training images, which would flatter it, unless there are no others."""
-    trained_on = set(model.training_.image_digests)
-    new = tuple(sample for sample in dataset.samples if sample.image.digest not in trained_on)
-    if seen := len(dataset.samples) - len(new):
-        outcome = "which are left out" if new else "so the figures do not hold for new ones"
-        notes.append(
-            f"the model was trained on {seen} of these {len(dataset.samples)} images, {outcome}"
+def _without_copies(
+    dataset: Dataset, model: "ImageEstimator", keep: bool
+) -> tuple[Dataset, list[tuple[str, str]], list[str]]:
+    """The data without the training images and their copies, which would flatter the model; each
+    of those with the training image that it matches; and a note."""
+    found, samples = model.training_copies(dataset.images), dataset.samples
+    if not (copies := [(samples[n].image.name, source) for n, source in found.items()]):
+        return dataset, [], []
+    text = f"the model was trained on {len(copies)} of these {len(samples)} images, or on copies"
+    listed = ", ".join(f"{name} is {source}" for name, source in copies[:_LISTED])
+    if keep:
+        return dataset, copies, [f"{text}, so the figures do not hold for new images ({COPIES})"]
+    if len(copies) == len(samples):
+        raise DataError(
+            f"{text} ({listed}), so none is left to score; give new images, train with --holdout, "
+            "or give --keep-copies to score these all the same"
         )
-    return replace(dataset, samples=new or dataset.samples)
+    new = tuple(sample for n, sample in enumerate(samples) if n not in found)
+    note = f"{text}, which are left out: {listed}; {COPIES} lists them all"
+    return replace(dataset, samples=new), copies, [note]
 
 
 def _leak_notes(data: Data, dataset: Dataset) -> list[str]:
-    shared = data.count_shared("train", dataset.split) if dataset.split != "train" else 0
-    return [f"files of {dataset.split} that are also in train: {shared}"] if shared else []
+    if dataset.split == "train" or "train" not in data.splits:
+        return []
+    if not (known := data.check("train")).samples:
+        return []
+    names, strata = [i.name for i in known.images], [sample.label for sample in known.samples]
+    seen = SeenImages.of(names, thumbnails_of(known.images), strata)
+    shared = len(seen.sources(thumbnails_of(dataset.images)))
+    return [f"images of {dataset.split} that are also in train, or copies: {shared}"] * bool(shared)
 
 
 def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[str]:
@@ -240,11 +291,15 @@ def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[
     ]
 
 
-def _summarise(task: Task, metrics: Metrics, out: Path) -> None:
-    headline, (low, high) = metrics["headline"], metrics["interval"]
-    context = (
-        f" (95% interval {low:.3f} to {high:.3f}; baseline {metrics['baseline'][headline]:.3f})"
-    )
+def _summarise(task: Task, metrics: Metrics, out: Path, said: Sequence[str]) -> None:
+    """`said` holds the notes that were printed already."""
+    for text in metrics["notes"]:
+        if text not in said:
+            note(text)
+    headline, interval = metrics["headline"], "no interval from one image"
+    if metrics["interval"]:
+        interval = "95% interval {:.3f} to {:.3f}".format(*metrics["interval"])
+    context = f" ({interval}; baseline {metrics['baseline'][headline]:.3f})"
     figures = task.commands().figures
     for key, value in metrics.items():
         if key in figures and value is not None:
@@ -253,4 +308,5 @@ def _summarise(task: Task, metrics: Metrics, out: Path) -> None:
     if "misses" in metrics:
         alarms = metrics["false_positives_per_image"]
         say(f"Misses: {metrics['misses']:,}\nFalse alarms an image: {alarms:.2f}")
+    note(f"{metrics['verdict']} {metrics['next_step']}")
     say(f"Report: {out / 'report.html'}")

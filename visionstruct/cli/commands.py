@@ -199,6 +199,15 @@ def evaluate(
     data: DataFolder = None,
     out: Out,
     split: TestSplit = None,
+    keep_copies: Annotated[
+        bool,
+        Option(
+            "--keep-copies",
+            help="Score the training images and their copies too.",
+            show_default="leave them out",
+            rich_help_panel="Data",
+        ),
+    ] = False,
     flags: object,
     reading: ReadOptions,
     running: ModelOptions,
@@ -206,7 +215,7 @@ def evaluate(
     """Write a PASCAL-style report on a model."""
     from visionstruct.cli import actions
 
-    actions.evaluate(task, model, data, out, split, flags, reading, running)
+    actions.evaluate(task, model, data, out, split, flags, reading, running, keep_copies)
 
 
 def score(
@@ -235,6 +244,14 @@ def serve(
         str,
         Option(metavar="ADDRESS", help="Another address needs a token in VISIONSTRUCT_TOKEN."),
     ] = "127.0.0.1",
+    proxy_host: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The host name of a proxy in front of it. This needs a token too.",
+            show_default="none",
+        ),
+    ] = None,
     flags: object,
     reading: ImageOptions,
     running: ModelOptions,
@@ -242,4 +259,4 @@ def serve(
     """Keep a model warm, and answer each image that is posted to /predict."""
     from visionstruct.cli import serving
 
-    serving.serve(task, model, port, host, flags, reading, running)
+    serving.serve(task, model, port, host, proxy_host, flags, reading, running)

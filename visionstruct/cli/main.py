@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -81,6 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Searching the libraries' objects for garbage took a quarter of a short command's time.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")  # threadpoolctl cannot limit macOS's BLAS
     for stream in (sys.stdout, sys.stderr):
         if isinstance(
             stream, io.TextIOWrapper

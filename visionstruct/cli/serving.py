@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import threading
 import warnings
 import webbrowser
@@ -48,23 +47,34 @@ def serve(
     path: Path,
     port: int | None,
     host: str,
+    proxy_host: str | None,
     flags: object,
     reading: ImageOptions,
     running: ModelOptions,
 ) -> None:
     from visionstruct.cli.actions import as_trained, open_model
-    from visionstruct.server.guards import LOOPBACK
+    from visionstruct.server.guards import LOOPBACK, Address
     from visionstruct.server.serve import serve
 
     token = os.environ.get("VISIONSTRUCT_TOKEN")
-    if (token or host != LOOPBACK) and not re.fullmatch(r"[\w-]{16,}", token or "", re.ASCII):
+    if (token or proxy_host or host != LOOPBACK) and not re.fullmatch(
+        r"[\w-]{16,}", token or "", re.ASCII
+    ):
         raise OptionError("set VISIONSTRUCT_TOKEN to a secret of 16 or more letters and digits")
+    if reading.stack == "frames":
+        raise OptionError("--stack frames is for predict; post one frame at a time")
     model = open_model(task, path, running)
-    serve(task, model, flags, as_trained(reading, model), (port, host, token), _announce)
+    serve(
+        task,
+        model,
+        flags,
+        as_trained(reading, model),
+        Address(port, host, token, proxy_host),
+        _announce,
+    )
 
 
 def _announce(url: str) -> None:
     say(url)
-    sys.stdout.flush()
     note("Ctrl-C stops the server")
     warnings.filterwarnings("ignore", ".*unlike all the training images")  # each answer says so

@@ -1,7 +1,10 @@
 """Notes on standard error, results on standard output."""
 
+import errno
+import os
 import sys
 import unicodedata
+from typing import TextIO
 
 
 def plain(text: object) -> str:
@@ -13,8 +16,18 @@ def plain(text: object) -> str:
 
 
 def say(text: object) -> None:
-    print(plain(text))
+    _print(text, sys.stdout)
 
 
 def note(text: object) -> None:
-    print(plain(text), file=sys.stderr)
+    _print(text, sys.stderr)
+
+
+def _print(text: object, stream: TextIO) -> None:
+    """A reader that has left, as `head` does, must not end the work."""
+    try:
+        print(plain(text), file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -92,7 +92,7 @@ def train(
     if saved != path:
         raise ModelError(f"{path} was left as it is, since it holds a finished model")
     if held_out and out:
-        report_on(task, model, held_out, out, task.evaluate_flags(), [], dataset.samples, True)
+        report_on(task, model, held_out, out, task.evaluate_flags(), dataset.samples, True)
 
 
 def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> Path:

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.images.ranges import displayable
-from visionstruct.datasets.images.source import ImageSource, as_image
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.images.video import Frame, read_frames, video_writer
 from visionstruct.datasets.predictions.naming import output_stems
 from visionstruct.datasets.records import UNFAMILIAR, Unusable
@@ -29,6 +28,7 @@ from visionstruct.report.gallery import Card, Predicted, build_gallery, write_ga
 if TYPE_CHECKING:
     from visionstruct.learning.estimator import ImageEstimator
 
+UNTIMED_RATE = 10  # frames a second in the overlay of a file that states no times
 MOST_SHOWN = 60  # frames in the gallery
 
 
@@ -47,9 +47,8 @@ def predict_videos(
     for video, stem in zip(videos, output_stems(videos), strict=True):
         with files.overlay(stem) if running.overlay else nullcontext() as draw:
             try:
-                for frame in read_frames(video.path, running.every):
-                    name = f"{video.name}, frame {frame.number}"
-                    read, refused = model.preprocessed([replace(as_image(frame.pixels), name=name)])
+                for frame in read_frames(video, running.every, model.reading[1]):
+                    read, refused = model.preprocessed([frame.image])
                     unusable += refused
                     for image in filter(None, read):
                         found = answer(image)
@@ -57,7 +56,10 @@ def predict_videos(
                         files.add(video, stem, frame, image, found)
                         if draw:
                             view = found.views(image.size)[-1]
-                            draw(painted(image, view, found.verdict), frame.time)
+                            draw(
+                                painted(image, view, found.verdict),
+                                frame.time or frame.number / UNTIMED_RATE,
+                            )
                     done = frame.number + 1
                     progress.count(video.name, done, max(frame.total, done + 1))
             except UnusableFile as fault:
@@ -89,7 +91,9 @@ class _Files:
             if name not in self._tables:
                 header = ["image", "frame", "time", *columns, *scores, UNFAMILIAR]
                 path = self._outputs.folder / f"{name}.csv"
-                self._tables[name] = GrowingTable(path, header, [], self._texts)
+                self._tables[name] = GrowingTable(
+                    path, header, [], [*self._texts, image.calibration.unit]
+                )
                 self.written[name.capitalize()] = path.name
             mark = int(bool(image.unfamiliar))
             self._tables[name].add([*place, *row, *scores.values(), mark] for row in rows)
@@ -102,7 +106,8 @@ class _Files:
             kept = ImageSource(
                 image.name, small.getvalue(), image.size, unfamiliar=image.unfamiliar
             )
-            self.cards.append(Card(kept, found.views, found.verdict, f"at {frame.time:.2f} s"))
+            when = "" if frame.time is None else f"at {frame.time:.2f} s"
+            self.cards.append(Card(kept, found.views, found.verdict, when))
             if len(self.cards) > MOST_SHOWN:
                 self.cards, self._step = self.cards[::2], 2 * self._step
         self._frames += 1

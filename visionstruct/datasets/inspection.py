@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.images.ranges import conformed, displayable, learn_intensities
+from visionstruct.datasets.files.left_out import LeftOut
+from visionstruct.datasets.images.ranges import conformed, learn_intensities
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.oddities import Place
@@ -38,6 +39,7 @@ class Inspection:
     range: str
     oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the images of each kind
     places: dict[str, list[Place]] = field(default_factory=dict)  # of each image's odd boxes
+    left_out: tuple[LeftOut, ...] = ()
 
     @property
     def copies(self) -> dict[str, int]:
@@ -112,7 +114,7 @@ def inspect_data(
         for pair in combinations(data.splits, 2)
         if not ("trainval" in pair and {"train", "val"} & set(pair))  # they overlap by design
     ]
-    shared = {pair: data.shared(*pair) for pair in pairs}
+    shared = {pair: _shared(*map(data.check, pair)) for pair in pairs}
     notes, odd = list(data.notes), defaultdict[str, dict[str, None]](dict)
     for dataset in datasets:
         prefix = f"{dataset.split}: " if dataset.split else ""
@@ -135,8 +137,17 @@ def inspect_data(
         channels=channels,
         range=ranges,
         oddities={kind: tuple(names) for kind, names in odd.items()} | _copies(datasets, pairs),
+        left_out=tuple(data.left_out),
         places={k: v for part in datasets for k, v in data.oddities(part.split).places.items()},
     )
+
+
+def _shared(first: Dataset, second: Dataset) -> list[tuple[list[str], str]]:
+    """The name of each file of `second` that `first` holds too, after those of its copies there."""
+    known = defaultdict(list)
+    for image in first.images:
+        known[image.digest].append(image.name)
+    return [(known[image.digest], image.name) for image in second.images if image.digest in known]
 
 
 def _copies(datasets: list[Dataset], pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
@@ -144,7 +155,7 @@ def _copies(datasets: list[Dataset], pairs: list[tuple[str, str]]) -> dict[str, 
     samples = {sample.image.name: sample for dataset in datasets for sample in dataset.samples}
     if not samples:
         return {}
-    images = [displayable(sample.image) for sample in samples.values()]
+    images = [sample.image for sample in samples.values()]
     found = find_groups(images, strata=[sample.label for sample in samples.values()])
     groups, sizes = dict(zip(samples, found, strict=True)), Counter(found)
     names = {dataset.split: [image.name for image in dataset.images] for dataset in datasets}

@@ -7,12 +7,14 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from visionstruct.datasets.boxes.sets import BoxSet, with_ignored_regions
+from visionstruct.datasets.files.left_out import LeftOut, by_kind
 from visionstruct.datasets.files.text import UnusableFile, look_alikes
 from visionstruct.datasets.formats.coco import ids_of
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.registry import Job, find_listing
 from visionstruct.datasets.formats.sources import Sources, gather
-from visionstruct.datasets.images.source import ImageSource, Size, open_image
+from visionstruct.datasets.images.opening import open_image
+from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.datasets.masks.class_lists import names_void
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.masks.sets import DrawnMasks, PictureMasks
@@ -21,7 +23,7 @@ from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Dataset, Sample, TaskName, Unusable
 from visionstruct.datasets.splits.lists import assign_splits
-from visionstruct.datasets.splits.subsets import classes_of, shared_files
+from visionstruct.datasets.splits.subsets import classes_of
 from visionstruct.datasets.tables.tags import tags_of_mask
 from visionstruct.errors import DataError
 
@@ -57,7 +59,15 @@ class Data:
         self._entries, split_notes = assign_splits(lists, self._listing, sources.everything)
         if options.strokes:
             split_notes += self._leave_out_unpainted()
-        self._listing.notes += split_notes + sources.notes
+        self._listing.notes += [*split_notes, *sources.notes]
+        used = {path.absolute() for path in self._listing.paths}
+        files = dict.fromkeys([*sources.pictures, *sources.everything])
+        unused = (file for file in files if file.path.absolute() not in used)
+        kinds = (
+            "pictures that are no part of this layout",
+            "files that are no labels of this layout",
+        )
+        self._listing.notes += by_kind(unused, *kinds)
         self._checked: dict[str | None, tuple[Dataset, Oddities]] = {}
         self.task = task
         self.name = sources.folder.resolve().name
@@ -92,19 +102,6 @@ class Data:
         self.check(split)
         return self._checked[split][1]
 
-    def count_shared(self, first: str | None, second: str | None) -> int:
-        """How many files of `second` are in `first` too, by content. An unknown split has none."""
-        return len(self.shared(first, second))
-
-    def shared(self, first: str | None, second: str | None) -> list[tuple[list[str], str]]:
-        """Each of those files by name, after its copies in `first`."""
-        names = [
-            {e.image.path: e.image.name for e in self._entries.get(split, []) if not e.fault}
-            for split in (first, second)
-        ]
-        pairs = shared_files(list(names[0]), list(names[1]))
-        return [([names[0][copy] for copy in copies], names[1][path]) for copies, path in pairs]
-
     def named(self, names: Collection[str]) -> list[Sample]:
         """The usable images with these names, of any split, without checking the others."""
         samples = []
@@ -116,7 +113,11 @@ class Data:
     @cached_property
     def notes(self) -> list[str]:
         """What was inferred about the data as a whole."""
-        return self._listing.notes + (self._masks.notes if self._has_masks else [])
+        return [*map(str, self._listing.notes), *(self._masks.notes if self._has_masks else [])]
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return [note for note in self._listing.notes if isinstance(note, LeftOut)]
 
     @property
     def mask_convention(self) -> str | None:
@@ -169,7 +170,7 @@ class Data:
         notes = [*self.notes, f"masks: {convention}"] if convention else self.notes
         entries = self._all_entries if split is None else self._entries[split]
         samples, unusable, oddities = [], [], Oddities()
-        boxes = BoxSet(self._job, resized)
+        boxes = BoxSet(self._job, resized or self._options.box_size == "stated")
         for entry in entries:
             oddities.image = entry.image.name
             try:
@@ -177,7 +178,7 @@ class Data:
                 samples.append(self._tagged(sample))
             except UnusableFile as fault:
                 unusable.append(Unusable(fault.file, fault.cause))
-        if boxes.seems_resized and not resized:
+        if not (resized or self._options.box_size) and boxes.were_resized():
             return self._check(split, resized=True)
         samples, oddities.image = with_ignored_regions(samples), None
         for first, second in look_alikes(classes_of(samples)):
@@ -193,6 +194,7 @@ class Data:
             unusable=tuple(unusable),
             coco_ids=ids_of(entries),
             class_numbers=self._listing.class_numbers or None,
+            has_oddities=bool(oddities.notes() or unusable),
         )
         return dataset, oddities
 

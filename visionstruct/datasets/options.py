@@ -23,8 +23,9 @@ class ImageOptions:
     exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
     stack: str | int | None = _data(
         None,
-        "Of a file with several planes or frames: one, from 1; a projection; or all as channels.",
-        choices=("max", "mean", "channels"),
+        "Of a file with several planes or frames: one, from 1; a projection; all as channels; or, "
+        "in predict, each as a frame.",
+        choices=("max", "mean", "channels", "frames"),
         takes=int,
         check=check_count,
         metavar="N",
@@ -64,6 +65,20 @@ class ReadOptions(ImageOptions):
         takes=str,
         shown="inferred",
     )
+    box_size: str | None = _data(
+        None,
+        "Which size boxes were drawn at, where a file states another than its image has.",
+        choices=("stated", "image"),
+        takes=str,
+        shown="the one that they fit",
+    )
+    min_score: float | None = _data(
+        None,
+        "In a table of scored boxes, the lowest score of a true box.",
+        takes=float,
+        metavar="SCORE",
+        shown="stop",
+    )
     label_column: str | None = _data(
         None,
         "The column or field that holds the class; none for one class of boxes, or for folders.",
@@ -84,6 +99,10 @@ class ReadOptions(ImageOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.stack == "frames":
+            raise OptionError(
+                "--stack frames is for predict; a label is of one plane, as --stack 1"
+            )
         if self.classes and self.foreground:
             raise OptionError("give --foreground or --classes, not both")
         if self.from_boxes and (self.strokes or self.masks or self.void):

@@ -15,7 +15,14 @@ from visionstruct.datasets.images.source import ImageSource
 
 TaskName = Literal["classify", "segment", "localize"]
 VOID = 255
-UNFAMILIAR = "unfamiliar"  # a table's last column, if some image is unlike the training ones
+UNFAMILIAR = "unfamiliar"
+MARKS = "rescaled", UNFAMILIAR  # a table's last columns, each if some image has that mark
+
+
+def marked_images(images: Sequence[ImageSource]) -> dict[str, set[str]]:
+    """The names of the images that have each mark, of the marks that any has."""
+    found = {mark: {image.name for image in images if getattr(image, mark)} for mark in MARKS}
+    return {mark: names for mark, names in found.items() if names}
 
 
 @runtime_checkable
@@ -217,6 +224,7 @@ class Dataset:
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None
     class_numbers: dict[int, str] | None = None  # in YOLO data
+    has_oddities: bool = False  # whether `inspect` would show any odd or unusable file
 
     @property
     def title(self) -> str:

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.images.exposure import halved, sampled
 from visionstruct.datasets.images.source import ImageSource
+from visionstruct.features.grids import halved
+from visionstruct.features.views import sampled
 from visionstruct.persistence.archive import storable
 
 MOST_REFERENCES = 1000

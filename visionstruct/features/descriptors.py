@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.channels import OnChannels, channel_groups
-from visionstruct.features.classic.colour import colour_cells, colours_of, has_colour
+from visionstruct.features.classic.colour import colour_cells, colours_of
 from visionstruct.features.classic.gradients import Gradients, root_sift
 from visionstruct.features.encoders import Affine, Mixture, fit_mixture, fit_projection
 from visionstruct.features.grids import Shape, positions
@@ -157,8 +157,8 @@ def fit_descriptor(
         texture = replace(TEXTURE, weight=len(groups) ** -0.5, most_gaussians=share)
         apart = [OnChannels(_fit_channel(texture, side, some), on) for on, some in groups.items()]
         return FisherVectors((*apart, _fit_channel(COLOUR, side, sampler)), BIAS)
-    designs = [TEXTURE, COLOUR] if has_colour(sampler.items) else [TEXTURE]
-    return FisherVectors(tuple(_fit_channel(design, side, sampler) for design in designs), BIAS)
+    # Texture ignores the grey level, so grey pictures need the colour channel too.
+    return FisherVectors(tuple(_fit_channel(d, side, sampler) for d in (TEXTURE, COLOUR)), BIAS)
 
 
 def _fit_channel(design: _Design, side: int, sampler: Sampler[View]) -> FisherChannel:

@@ -51,3 +51,10 @@ def _gaussian(length: int, sigma: float) -> np.ndarray:
     distance = np.abs(np.arange(length)[:, None] - np.arange(length)) / sigma
     weights = np.exp(-(np.minimum(distance, 5) ** 2) / 2) * (distance < 4)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def halved(planes: np.ndarray) -> np.ndarray:
+    """The means of blocks of 2 × 2."""
+    even = planes[: len(planes) // 2 * 2, : planes.shape[1] // 2 * 2]
+    rows = even[::2] + even[1::2]
+    return (rows[:, ::2] + rows[:, 1::2]) * np.float32(0.25)

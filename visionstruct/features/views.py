@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL import Image
 
 from visionstruct.datasets.images.intensities import as_three
-from visionstruct.datasets.images.source import ImageSource, Size, as_image
+from visionstruct.datasets.images.opening import as_image
+from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.features.cache import Stored
 from visionstruct.features.grids import Shape, resample
 from visionstruct.persistence.archive import fingerprint
@@ -17,6 +19,7 @@ Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in the image's pixels, befo
 # it come from a cached copy. Stored models depend on both numbers.
 _LARGE_IMAGE_PIXELS = 1_500_000
 _WORKING_SIDE = 768
+_SAMPLED_SIDE, _WINDOWS = 1024, 4  # a longer side is sampled in so many windows
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class View:
         digest = self.image.digest
         if self.image.intensities or self.image.adjustment:
             digest = fingerprint((digest, self.image.intensities, self.image.adjustment))
+        if self.image.fill or self.image.meaning != "seen":
+            gaps = self.image.gaps and self.image.gaps.packed.hex()
+            digest = fingerprint((digest, self.image.fill, gaps, self.image.meaning))
         framed = digest if whole else fingerprint((digest, self.window, self.scale))
         return framed + "m" * self.mirrored
 
@@ -90,6 +96,12 @@ class View:
             return self._facing(self._framed().channels((columns, rows)))
         return self._facing(resample(copy, (rows, columns)))
 
+    def missing(self, shape: Shape) -> np.ndarray:
+        """Which cells of a grid hold no data."""
+        if (missing := self._framed().missing()) is None:
+            return np.zeros(shape, bool)
+        return self._facing(np.asarray(Image.fromarray(missing).resize(shape[::-1])))
+
     def _facing(self, values: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(values[:, ::-1]) if self.mirrored else values
 
@@ -115,3 +127,19 @@ def _working_copy(view: View) -> np.ndarray:
     rows, columns = view.grid(_WORKING_SIDE)
     image = view._framed()
     return image.read((columns, rows)) if view.is_photo else image.channels((columns, rows))
+
+
+def sampled(image: ImageSource) -> np.ndarray:
+    """Its channels at their own scale: whole, or as a mosaic of evenly spread windows."""
+    if max(image.size) <= _SAMPLED_SIDE:
+        return image.channels()
+    image, (xs, ys) = image.decoded(), map(_windows, image.size)
+    rows = [[image.cropped((x0, y0, x1, y1)).channels() for x0, x1 in xs] for y0, y1 in ys]
+    return np.vstack([np.hstack(row) for row in rows])
+
+
+def _windows(length: int) -> list[tuple[int, int]]:
+    if length <= _SAMPLED_SIDE:
+        return [(0, length)]
+    side = _SAMPLED_SIDE // _WINDOWS
+    return [(n, n + side) for n in np.linspace(0, length - side, _WINDOWS).astype(int).tolist()]

@@ -16,7 +16,8 @@ import numpy as np
 from visionstruct.datasets.images.ranges import conformed, learn_intensities
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import TaskName
-from visionstruct.datasets.splits.groups import describe_groups, find_groups
+from visionstruct.datasets.splits.groups import describe_groups, find_groups, thumbnails_of
+from visionstruct.datasets.splits.near_copies import SeenImages
 from visionstruct.errors import OptionError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.backbones.own import OwnExtractor
@@ -29,10 +30,9 @@ from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.fitted import FittedModel
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model
-from visionstruct.learning.normalisation import normalised
 from visionstruct.learning.notebook import watched
 from visionstruct.learning.options import TrainOptions
-from visionstruct.learning.preprocessing import fit_preprocessing
+from visionstruct.learning.preprocessing import Preprocessing, fit_preprocessing, with_appearance
 from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
@@ -91,6 +91,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
     def _label_map(self, example: Example[Truth], shape: Shape) -> np.ndarray:
         """The image's class, or that of each cell of a grid, by which to choose a normalisation."""
         raise NotImplementedError
+
+    def _without_gaps(self, examples: list[Example[Truth]]) -> list[Example[Truth]]:
+        """The examples, whose truths say nothing of the pixels that hold no data."""
+        return examples
 
     def _is_native(self, predictor: Predictor) -> bool:
         """Whether it sees an image at its own scale, so that the magnification matters."""
@@ -152,10 +156,16 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         ):
             deadline = started + (self.max_time or math.inf)
             tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto", earlier)
-            examples = _grouped(workspace, images, truths, given_groups, self._strata(truths))
-            known = earlier and earlier.preprocessing and earlier.preprocessing.exposure
-            exposure, examples = normalised(
-                workspace, examples, known or self.normalisation, self._label_map, settings.seed
+            examples, seen = _grouped(workspace, images, truths, given_groups, self._strata(truths))
+            preprocessing = earlier.preprocessing if earlier else None
+            if not isinstance(preprocessing, Preprocessing):
+                preprocessing = fit_preprocessing(
+                    workspace, examples, self.normalisation, self._label_map, settings.seed
+                )
+            expose = partial(preprocessing.exposed, training=True)
+            exposed = workspace.on_images("reading the images", expose, images)
+            examples = self._without_gaps(
+                [replace(e, view=workspace.view(i)) for e, i in zip(examples, exposed, strict=True)]
             )
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
             self.stopped_: Status | None = tuner.stopped
@@ -166,9 +176,8 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
                     "much better, for a download of 88 MB"
                 )
             doubts = strongest(doubts)
-            preprocessing = fit_preprocessing(
-                workspace, examples, exposure, self._is_native(predictor)
-            )
+            native = self._is_native(predictor)
+            preprocessing = with_appearance(preprocessing, workspace, examples, native)
         options["kernel"] = tuner.own_kernel or self.kernel
         training = Training(
             len(images),
@@ -191,6 +200,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             doubts,
             preprocessing,
             tuner.stopped is None,
+            seen,
         )
         self._afresh_on = self._afresh_on if earlier else len(images)
         for message in tuner.warnings:
@@ -199,7 +209,8 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
 
     def _earlier(self, images: list[ImageSource], options: dict[str, Any]) -> Model[Any] | None:
         """The model to go on from, if it had these options and most of these images."""
-        if not (self.warm_start and self.__sklearn_is_fitted__() and self._model.preprocessing):
+        fitted = self.warm_start and self.__sklearn_is_fitted__()
+        if not (fitted and isinstance(self._model.preprocessing, Preprocessing)):
             return None
         seen = set(self.training_.image_digests)
         self._afresh_on = self._afresh_on or len(seen)
@@ -231,8 +242,11 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             return OwnExtractor(features)
         if features == "dinov2":
             return open_dinov2(os.fspath(self.weights), self._patches, self._dense)
-        return (
-            None if features == "classic" else open_backbone(features, self._patches, self._dense)
+        if features == "classic":
+            return None
+        moved = self.weights != declared(type(self))["weights"].default
+        return open_backbone(
+            os.fspath(self.weights) if moved else features, self._patches, self._dense
         )
 
     @property
@@ -255,11 +269,16 @@ def _grouped(
     truths: list[Truth],
     given: list[str] | None,
     strata: list[Any] | None,
-) -> list[Example[Truth]]:
-    groups = find_groups(images, given, strata, partial(workspace.on_images, "looking for copies"))
+) -> tuple[list[Example[Truth]], SeenImages]:
+    """An example of each image, in the group of its copies; and the record that tells others."""
+    thumbnails = thumbnails_of(images, partial(workspace.on_images, "looking for copies"))
+    groups = find_groups(images, given, strata, thumbnails)
     if (count := len(set(groups))) < len(images):
         workspace.progress.note(describe_groups(len(images), count))
-    return [Example(View(images[n]), truth, 1.0, groups[n], n) for n, truth in enumerate(truths)]
+    examples = [Example(View(images[n]), one, 1.0, groups[n], n) for n, one in enumerate(truths)]
+    return examples, SeenImages.of(
+        [i.name for i in images], thumbnails, strata or [0] * len(images)
+    )
 
 
 def _in_words(value: object) -> str:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.images.ranges import conformed
-from visionstruct.datasets.images.source import ImageLike, ImageSource
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
+from visionstruct.datasets.splits.groups import thumbnails_of
 from visionstruct.errors import DataError, ModelError
 from visionstruct.features.views import View, has_working_copy
 from visionstruct.learning.inputs import as_images
@@ -20,12 +21,18 @@ from visionstruct.learning.journal import Journal
 from visionstruct.learning.learner import Predictor
 from visionstruct.learning.model import Model, holds_finished_model
 from visionstruct.learning.ordering import label_order
-from visionstruct.learning.preprocessing import Preprocessing, unfamiliar_note
+from visionstruct.learning.preprocessing import (
+    AnyPreprocessing,
+    magnified,
+    prepared,
+    unfamiliar_note,
+)
 from visionstruct.learning.progress import Progress
 from visionstruct.learning.workspace import Workspace, open_workspace
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.options.parameters import not_fitted
 from visionstruct.persistence.archive import write_archive
+from visionstruct.persistence.legacy.preprocessing import FirstPreprocessing
 from visionstruct.ssvm.workers import Workers, job_count, single_threaded
 from visionstruct.summary import Doubt, Training
 
@@ -71,6 +78,11 @@ class FittedModel(Generic[Predictor]):
         """For the commands: whether it has probabilities."""
         return self._model.calibration is not None
 
+    @property
+    def is_checked(self) -> bool:
+        """For the commands: whether it is of a release that checks a file's arrays on reading."""
+        return self._model.seen is not None
+
     def describe(self) -> str:
         """For the commands: which model this is, in words."""
         training, name = self.training_, Path(self.file_name).name or "a model"
@@ -91,12 +103,25 @@ class FittedModel(Generic[Predictor]):
         """Whether each image is unlike all the training images, so that its answer may be poor."""
         return [bool(image.unfamiliar) for image in self._opened(images)]
 
+    def training_copies(self, images: Sequence[ImageSource]) -> dict[int, str]:
+        """For the commands: the training image that each image is a copy of, by its place."""
+        seen, digests = self._model.seen, self.training_.image_digests
+        names = dict(
+            zip(digests, seen.names if seen else ["a training image"] * len(digests), strict=True)
+        )
+        found = {n: names[image.digest] for n, image in enumerate(images) if image.digest in names}
+        if seen and len(found) < len(images):
+            plain = {"adjustment": None, "fill": None, "intensities": self._model.intensities}
+            read = [image.changed(**plain) for image in images]  # as the training images were
+            found = seen.sources(thumbnails_of(read)) | found
+        return dict(sorted(found.items()))
+
     def label_order(self, images: Iterable[ImageLike]) -> list[int]:
         """The images' indices, from the one whose label would teach the model most."""
         sources = self._opened(images)
         with warnings.catch_warnings(action="ignore"):  # unfamiliar images are what it looks for
             uncertainties = self._uncertainties(sources)
-        seen = list(map(self._preprocessing.rescaled, sources))
+        seen = [magnified(self._preprocessing, image) for image in sources]
         return label_order(seen, uncertainties, self._preprocessing.appearance)
 
     def _uncertainties(self, images: list[ImageSource]) -> list[float]:
@@ -110,11 +135,11 @@ class FittedModel(Generic[Predictor]):
 
         def one(image: ImageSource) -> ImageSource | Unusable:
             try:
-                return preprocessing(image)
+                return prepared(preprocessing, image)
             except UnusableFile as fault:
                 return Unusable(fault.file, fault.cause)
 
-        images = conformed(images, self._model.intensities, preprocessing.ignores_exposure)
+        images = preprocessing.conformed(images, self._model.intensities)
         workspace = Workspace(Workers(), self.progress or Progress(), None, job_count(self.jobs))
         with single_threaded():
             found = workspace.on_images("looking at the images", one, images)
@@ -131,8 +156,8 @@ class FittedModel(Generic[Predictor]):
         return [image for image in read if image]
 
     @property
-    def _preprocessing(self) -> Preprocessing:
-        return self._model.preprocessing or Preprocessing()
+    def _preprocessing(self) -> AnyPreprocessing:
+        return self._model.preprocessing or FirstPreprocessing()
 
     def check_probabilities(self) -> None:
         """For the commands: refuse a model that has none."""
@@ -172,7 +197,7 @@ class FittedModel(Generic[Predictor]):
         backbone = self._model.backbone
         if warning := unfamiliar_note(images):
             warnings.warn(warning, stacklevel=3)
-        images = list(map(self._preprocessing.rescaled, images))
+        images = [magnified(self._preprocessing, image) for image in images]
         caches = bool(backbone) or any(has_working_copy(image.size) for image in images)
         with open_workspace(
             len(images), backbone, self.jobs, self.cluster, self.progress, caches=caches

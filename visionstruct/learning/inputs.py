@@ -4,7 +4,8 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from visionstruct.datasets.images.source import ImageLike, ImageSource, as_image
+from visionstruct.datasets.images.opening import ImageLike, as_image
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.options import Exif
 from visionstruct.errors import DataError
 from visionstruct.learning.examples import Truth

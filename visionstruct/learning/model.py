@@ -6,16 +6,17 @@ from typing import Any, Generic
 
 from visionstruct.datasets.images.intensities import Intensities
 from visionstruct.datasets.records import TaskName
+from visionstruct.datasets.splits.near_copies import SeenImages
 from visionstruct.errors import ModelError
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.learning.learner import Predictor
-from visionstruct.learning.preprocessing import Preprocessing
+from visionstruct.learning.preprocessing import AnyPreprocessing
 from visionstruct.metrics.baselines import Baseline
 from visionstruct.persistence.archive import is_storable, read_archive, storable
 from visionstruct.summary import Doubt, Training
 
 
-@storable("model/3")
+@storable("model/4")
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Predictor]):
     task: TaskName
@@ -27,8 +28,9 @@ class Model(Generic[Predictor]):
     intensities: Intensities | None  # None: it reads photographs, and scales other types by depth
     calibration: Any = None  # the app's own account of what a score means, if it has one
     doubts: tuple[Doubt, ...] = ()
-    preprocessing: Preprocessing | None = None
+    preprocessing: AnyPreprocessing | None = None
     finished: bool = True  # False: training was stopped early
+    seen: SeenImages | None = None  # None: only the digests of its training images are known
 
     def relocated(self, weights: str) -> "Model[Predictor]":
         """The same model, whose backbone reads its weights from another place."""

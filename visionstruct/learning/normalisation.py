@@ -1,39 +1,31 @@
-"""Choosing whether images are normalised one by one, by a quick forest in cross-validation.
+"""Choosing which images have their exposure corrected, by a quick forest in cross-validation.
 
-Ignoring the exposure is the safer choice, so absolute values must show clearly that they matter.
+Correcting is the safer choice, so absolute values must show clearly that they matter.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from visionstruct.datasets.images.exposure import (
-    Exposure,
-    Levels,
-    Normalisation,
-    fit_exposure,
-    measure_levels,
-)
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.grids import Shape
+from visionstruct.learning.background import Blocks
 from visionstruct.learning.examples import Example, Truth
+from visionstruct.learning.exposure import Exposure, Normalisation, fit_exposure
 from visionstruct.learning.workspace import Workspace
 
 SIDE = 160  # pixels along the longer side, as the forest sees an image
 MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48
 PIXELS_PER_IMAGE = 100  # shared among its classes
-STEADY = 2  # the most that bright images outshine dim ones, in a set with a usual exposure
 FOLDS, TREES = 3, 16
 CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
 
 _IN_WORDS = {
-    "per-image": "each image by its own range",
-    "outliers": "only images that are exposed unlike the training images",
+    "per-image": "each image is scaled by its background, since the exposures vary",
+    "outliers": "none; a new image is rescaled only if its background is unlike these",
     "fixed": "none, since held-out images show that absolute values matter",
 }
 
@@ -41,50 +33,49 @@ _IN_WORDS = {
 LabelMap = Callable[[Example[Truth], Shape], np.ndarray]
 
 
-def normalised(
+def choose_normalisation(
     workspace: Workspace,
     examples: Sequence[Example[Truth]],
-    option: str | Exposure,
-    label_map: LabelMap[Truth],
-    seed: int,
-) -> tuple[Exposure, list[Example[Truth]]]:
-    images = [example.view.image for example in examples]
-    levels = workspace.on_images("measuring the exposure", measure_levels, images)
-    chosen = cast(Normalisation, option)
-    if option == "auto":
-        chosen = _choose(workspace, examples, levels, label_map, seed)
-        workspace.progress.note(f"normalisation: {_IN_WORDS[chosen]}")
-    exposure = option if isinstance(option, Exposure) else fit_exposure(levels, chosen)
-    views = map(workspace.view, map(exposure.applied, images, levels))
-    return exposure, [replace(e, view=view) for e, view in zip(examples, views, strict=True)]
-
-
-def _choose(
-    workspace: Workspace,
-    examples: Sequence[Example[Truth]],
-    levels: Sequence[Levels],
+    surveys: Sequence[Sequence[Blocks]],
     label_map: LabelMap[Truth],
     seed: int,
 ) -> Normalisation:
-    """Where photographs have a usual exposure, only their outliers are normalised."""
-    dim, bright = np.percentile([own.high for own in levels], (10, 90))
-    steady = examples[0].view.is_photo and bright < STEADY * dim
-    usual: Normalisation = "outliers" if steady else "per-image"
+    """`surveys` has the blocks of each example's image."""
+    exposure = fit_exposure(surveys, examples[0].view.image.intensities, "per-image")
+    chosen: Normalisation = "per-image" if exposure.is_varied else "outliers"
+    if errors := _held_out_errors(workspace, examples, surveys, exposure, label_map, seed):
+        fixed, own = errors
+        if _is_lower(fixed, own, CLEAR_SHARE):
+            chosen = "fixed"
+        elif _is_lower(fixed, own, 0):
+            chosen = "outliers"
+    workspace.progress.note(f"normalisation: {_IN_WORDS[chosen]}")
+    return chosen
+
+
+def _held_out_errors(
+    workspace: Workspace,
+    examples: Sequence[Example[Truth]],
+    surveys: Sequence[Sequence[Blocks]],
+    exposure: Exposure,
+    label_map: LabelMap[Truth],
+    seed: int,
+) -> list[np.ndarray]:
+    """Each group's error rate without and with the correction; none if there are too few."""
     if len({example.group for example in examples}) < FOLDS:
-        return usual
+        return []
     most = MOST_LABEL_MAPS if label_map(examples[0], (1, 1)).ndim else MOST_LABELLED_IMAGES
     some = np.random.default_rng(seed).permutation(len(examples))[:most].tolist()
-    exposure = fit_exposure(levels, "per-image")
-    jobs = [(examples[n], exposure.applied(examples[n].view.image, levels[n])) for n in some]
+    jobs = [
+        (examples[n], exposure.applied(examples[n].view.image, exposure.backgrounds(surveys[n])))
+        for n in some
+    ]
     rows = workspace.threaded("choosing the normalisation", partial(_rows, label_map, seed), jobs)
     groups = np.repeat([examples[n].group for n in some], [len(row[0]) for row in rows])
     labels, *either = map(np.concatenate, zip(*rows, strict=True))
     if len(set(groups.tolist())) < FOLDS:
-        return usual
-    fixed, own = (_errors(features, labels, groups, seed) for features in either)
-    if _clearly_lower(fixed, own):
-        return "fixed"
-    return "per-image" if _clearly_lower(own, fixed) else usual
+        return []
+    return [_errors(features, labels, groups, seed) for features in either]
 
 
 def _rows(
@@ -129,7 +120,8 @@ def _errors(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: 
     return np.bincount(places, wrong) / np.bincount(places)
 
 
-def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:
+def _is_lower(errors: np.ndarray, others: np.ndarray, share: float) -> bool:
+    """Whether `errors` are lower than `others` by that share of them, and by more than luck."""
     gains = others - errors
     luck = CLEAR_SIGMAS * gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > max(CLEAR_SHARE * others.mean(), CLEAR_GAIN, luck))
+    return bool(gains.mean() > max(share * others.mean(), CLEAR_GAIN, luck))

@@ -60,7 +60,7 @@ class TrainOptions(WorkerOptions):
     )
     weights: str | PathLike[str] = option(
         "facebook/dinov2-small",
-        "For the features dinov2: its name on the hub, or its folder.",
+        "Where the network of the features is: its name on the hub, or its folder.",
         takes=str,
         metavar="NAME",
     )
@@ -74,8 +74,8 @@ class TrainOptions(WorkerOptions):
     )
     normalisation: str = option(
         "auto",
-        "per-image ignores each image's gain and offset; fixed keeps absolute values, and refuses "
-        "images far from the training ones; auto chooses on held-out images.",
+        "per-image scales each image by its background, to undo its gain and offset; fixed keeps "
+        "absolute values; auto chooses on held-out images.",
         choices=("auto", "per-image", "fixed"),
     )
     histograms: bool = option(

@@ -7,14 +7,15 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from visionstruct.errors import NothingLearned
-from visionstruct.learning.examples import Example, Truth, hold_out
+from visionstruct.learning.examples import Example, Truth, folds, hold_out
 from visionstruct.learning.learner import Learner, Posed, Predictor
 from visionstruct.learning.model import Model
 from visionstruct.learning.run import FINAL, Run, Solved, starting_at
 from visionstruct.learning.search import PATH_TOLERANCE, choose_C
 from visionstruct.ssvm.shortfall import shortfall
-from visionstruct.summary import Fit
+from visionstruct.summary import NO_BETTER, Fit
 
+FOLDS = 3
 MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C
 ROUGH_TOLERANCE = 3 * PATH_TOLERANCE  # up to this gap, a model predicts much as at the optimum
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
@@ -77,6 +78,20 @@ class Tuner(Run):
             chosen = None if self.should_stop() else chosen
         return self._conclude(final, chosen)
 
+    def on_folds(
+        self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
+    ) -> list[tuple[Predictor, list[Example[Truth]]]]:
+        """Where a hold-out is too small: a rough model without each fold, and that fold."""
+        found = []
+        for number, fold in enumerate(folds(examples, learner.stratum, FOLDS, self.settings.seed)):
+            kept, held = ([e for e in examples if (e.group in fold) == o] for o in (False, True))
+            whole = len({learner.stratum(e.truth) for e in kept}) > 1
+            if held and whole and not self.should_stop():
+                with learner.pose(kept) as posed:
+                    found.append((self._rough(name, f"fold {number + 1}", posed).predictor, held))
+        enough = sum(len(held) for _, held in found) >= MIN_HELD_OUT
+        return found if enough and not self.stopped else []
+
     def solved(self, name: str, step: str, posed: Posed[Predictor], C: float) -> Predictor:
         """Another model at a C that was already chosen."""
         return self.solve(name, posed, replace(self.settings, C=C), None, step)[0].predictor
@@ -112,8 +127,7 @@ class Tuner(Run):
         if not _beats(reached, baseline):
             kind = "validation" if fit.validation else "training"
             self.warnings.append(
-                f"{fit.name} is no better than the baseline that ignores the image ({reached:.3f} "
-                f"against {baseline:.3f} on {kind} images)"
+                f"{fit.name}{NO_BETTER} ({reached:.3f} against {baseline:.3f} on {kind} images)"
             )
 
     @property

@@ -122,9 +122,9 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
 def _reason(flags: BoxFiles, calibrated: bool) -> str:
     """Where the thresholds come from."""
-    if flags.threshold is not None:
+    if flags.threshold not in (None, "auto"):
         return "The threshold was given."
-    if flags.cut:
+    if flags.precision or flags.recall:
         [(measure, wanted)] = flags.cut.items()
         return (
             f"Held-out training images chose these for a {measure} of {wanted:g} over all classes."

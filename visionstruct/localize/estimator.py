@@ -11,7 +11,8 @@ import numpy as np
 from PIL.Image import Image
 
 from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
-from visionstruct.datasets.images.source import ImageLike, ImageSource
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Detections, Objects, TaskName
 from visionstruct.errors import DataError, OptionError
 from visionstruct.features.cache import extract
@@ -20,7 +21,7 @@ from visionstruct.features.views import View
 from visionstruct.learning.estimator import ImageEstimator, Trained
 from visionstruct.learning.examples import Example
 from visionstruct.learning.inputs import as_groups, as_images, as_labelled
-from visionstruct.learning.preprocessing import doubted
+from visionstruct.learning.preprocessing import doubted, magnified
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import BoxCalibration, calibrate
 from visionstruct.localize.cells import backbone_views
@@ -129,8 +130,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         elif precision is None and recall is None and threshold is None:
             cuts, drawn = dict.fromkeys(self.classes_, -np.inf), self._default_thresholds
         else:
-            score = None if threshold == "auto" else threshold
-            cuts = drawn = self.thresholds(precision=precision, recall=recall, threshold=score)
+            cuts = drawn = self.thresholds(precision=precision, recall=recall, threshold=threshold)
         sources = self._opened(images)
         return [
             replace(found.above(cuts), draw=partial(_draw, image, drawn))
@@ -147,7 +147,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         *,
         precision: float | None = None,
         recall: float | None = None,
-        threshold: float | None = None,
+        threshold: float | Literal["auto"] | None = None,
     ) -> dict[str, float]:
         """Each class's lowest score to keep: by default, its best on held-out training images.
 
@@ -155,7 +155,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         not show it, a `ModelError` says what they do show, and how many more objects are needed.
         """
         CutOff(precision=precision, recall=recall, threshold=threshold)
-        wanted = precision or recall
+        wanted, threshold = precision or recall, None if isinstance(threshold, str) else threshold
         if not wanted and (threshold is not None or not self.is_calibrated):
             return dict.fromkeys(self.classes_, threshold or 0.0)
         calibration: BoxCalibration = self._calibration("thresholds for a precision or a recall")
@@ -187,7 +187,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     def heat_map(self, image: ImageLike, label: str) -> np.ndarray:
         """What the model of one class responds to, as a signed value per cell."""
         check_choice("label", label, self.classes_)
-        view = View(self._preprocessing.rescaled(*self._opened([image])))
+        view = View(magnified(self._preprocessing, *self._opened([image])))
         predictor = self._model.predictor
         if isinstance(predictor, Detector):
             return predictor.heat_map(view, label)
@@ -266,6 +266,10 @@ def _detect(predictor: Predictor, calibration: BoxCalibration | None, view: View
     found = predictor(view) if isinstance(predictor, Detector) else detect_all(predictor, view)
     if size := view.image.unzoomed:
         found = replace(found, boxes=found.boxes * np.tile(np.divide(size, view.size), 2))
+    if (missing := view.image.missing()) is not None:
+        last = np.array(missing.shape[::-1]) - 1
+        x, y = ((found.boxes[:, :2] + found.boxes[:, 2:]) / 2).clip(0, last).astype(int).T
+        found = found.only(~missing[y, x])
     if calibration:
         found = calibration.with_probabilities(found)
     if view.image.unfamiliar and found.probabilities is not None:

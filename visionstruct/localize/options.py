@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from visionstruct.errors import OptionError
 from visionstruct.learning.options import TrainOptions, count_option
@@ -55,8 +55,9 @@ class CutOff:
         check=check_share,
         metavar="R",
     )
-    threshold: float | None = _cut(
-        "The lowest score to keep.",
+    threshold: float | str | None = _cut(
+        "The lowest score to keep; auto keeps the boxes that are counted.",
+        choices=("auto",),
         check=check_score,
         metavar="SCORE",
         shown="each class's own for counts, voc-xml and yolo; else every box",
@@ -68,7 +69,7 @@ class CutOff:
             raise OptionError(f"give only one of {' and '.join(self.cut)}")
 
     @property
-    def cut(self) -> dict[str, float]:
+    def cut(self) -> dict[str, Any]:
         """Whichever is given."""
         return {k: getattr(self, k) for k in declared(CutOff) if getattr(self, k) is not None}
 

@@ -12,7 +12,7 @@ from visionstruct.localize.gallery import HeatMap, mean_iou, outcome_gallery
 from visionstruct.localize.operating_report import with_operating_point
 from visionstruct.metrics.baselines import baseline_detections
 from visionstruct.metrics.bootstrap import mean_ap_interval
-from visionstruct.metrics.coco import coco_ap
+from visionstruct.metrics.coco import MOST_DETECTIONS, coco_ap
 from visionstruct.metrics.detection import (
     Matches,
     detection_metrics,
@@ -65,6 +65,10 @@ _TALLIED = {
     "false": [palette.FALSE, palette.LOOSE, palette.CONFUSED],
     "duplicates": [palette.DUPLICATE],
 }
+_COCO_LIMIT = (
+    f"COCO AP counts only {MOST_DETECTIONS} boxes of a class in an image, and some images have "
+    "more objects, so it understates the detector. Mean AP counts them all."
+)
 _OVERLAPS = [step / 20 for step in range(2, 20)]
 MOST_POINTS = 200  # steps of recall, in the table of thresholds
 
@@ -119,7 +123,11 @@ def write_localization_report(
             {"image": image.name, **_tally(marks[n]), "top_iou": mean_iou(top_ious[n])}
             for n, image in enumerate(images)
         ],
-        notes=(f"Left out of the means, with no true box to find: {absent}.",) if absent else (),
+        notes=(
+            *[f"Left out of the means, with no true box to find: {absent}."] * bool(absent),
+            *[_COCO_LIMIT]
+            * any(match.positives.max() > MOST_DETECTIONS for match in scored.values()),
+        ),
     )
     if thresholds:
         evaluation = with_operating_point(evaluation, truths, detections, thresholds)

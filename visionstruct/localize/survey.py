@@ -10,7 +10,7 @@ from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.localize.pyramid import ClassScale, Pyramid, cell_side, level_with
-from visionstruct.metrics.detection import box_overlaps
+from visionstruct.metrics.detection import box_overlaps, row_blocks
 from visionstruct.problems.parts import Templates
 
 PARTS = 6  # along the side of a square box
@@ -121,10 +121,14 @@ def usual_overlap(examples: Examples, same: bool) -> float:
     nearest = []
     for example in examples:
         objects = example.truth
-        labels, boxes = np.array(objects.labels, str)[~objects.difficult], objects.boxes
-        overlaps = box_overlaps(boxes[~objects.difficult], boxes[~objects.difficult])
-        np.fill_diagonal(overlaps, 0)
-        nearest.append((overlaps * ((labels[:, None] == labels) == same)).max(axis=1, initial=0))
+        labels, boxes = (
+            np.array(objects.labels, str)[~objects.difficult],
+            objects.boxes[~objects.difficult],
+        )
+        for rows in row_blocks(len(boxes), len(boxes)):
+            overlaps = box_overlaps(boxes[rows], boxes)
+            np.fill_diagonal(overlaps[:, rows], 0)
+            nearest.append((overlaps * ((labels[rows, None] == labels) == same)).max(axis=1))
     return float(
         np.clip(OVERLAP_MARGIN * np.percentile(np.concatenate(nearest), 98), *OVERLAPS[same])
     )

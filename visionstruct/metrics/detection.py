@@ -11,6 +11,7 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 
 HIT_OVERLAP = 0.5  # PASCAL's
+_MOST_PAIRS = 250_000
 VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8
 
 
@@ -80,6 +81,12 @@ class Matches:
         }
 
 
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """The rows of a table of overlaps, a few at a time, so that its memory stays bounded."""
+    step = _MOST_PAIRS // max(columns, 1) + 1
+    return [slice(start, start + step) for start in range(0, rows if columns else 0, step)]
+
+
 def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of every pair from (n, 4) and (m, 4) boxes, as (n, m)."""
     both, own, other = _areas(first, second)
@@ -114,16 +121,16 @@ def match_detections(
         table[:, 0], table[:, 2], table[:, 3] = found.scores, image, np.arange(len(table))
         table[:, 1] = 0 if found.order is None else found.order
         table[:, 4] = -1
-        if len(true_labels):
-            same_class = found_labels[:, None] == true_labels
+        for rows in row_blocks(len(table), len(true_labels)):
+            boxes, same_class = found.boxes[rows], found_labels[rows, None] == true_labels
             if truth.crowd is not None:
                 crowd = np.asarray(truth.crowd, bool)
-                table[:, 7] = (covered(found.boxes, truth.boxes) * (same_class & crowd)).max(axis=1)
+                table[rows, 7] = (covered(boxes, truth.boxes) * (same_class & crowd)).max(axis=1)
                 same_class &= ~crowd
-            overlaps = np.where(same_class, box_overlaps(found.boxes, truth.boxes), -1)
+            overlaps = np.where(same_class, box_overlaps(boxes, truth.boxes), -1)
             best = overlaps.argmax(axis=1)
-            table[:, 4] = np.where(same_class.any(axis=1), best, -1)
-            table[:, 5], table[:, 6] = overlaps.max(axis=1).clip(min=0), difficult[best]
+            table[rows, 4] = np.where(same_class.any(axis=1), best, -1)
+            table[rows, 5], table[rows, 6] = overlaps.max(axis=1).clip(min=0), difficult[best]
         for name in {*truth.labels, *found.labels}:
             tables[name].append(table[found_labels == name])
             positives[name][image] = np.count_nonzero((true_labels == name) & ~difficult)

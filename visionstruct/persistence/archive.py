@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visionstruct.errors import ModelError
-from visionstruct.persistence.files import atomic_write
+from visionstruct.persistence.files import atomic_write, remove_abandoned
 from visionstruct.persistence.supplied import Function, Supplied, name_of, recognise
 from visionstruct.persistence.upgrades import Fields, upgraded
 
@@ -66,6 +66,7 @@ def write_archive(path: Path, kind: str, record: object, *, compress: bool = Tru
         "format": f"visionstruct {kind}",
         "version": FORMAT_VERSION,
         "record": _pack(record, arrays),
+        "shapes": [array.shape for array in arrays],
     }
     text = json.dumps(tree, allow_nan=False)
     if len(text) > MAX_RECORD_BYTES:
@@ -73,6 +74,7 @@ def write_archive(path: Path, kind: str, record: object, *, compress: bool = Tru
     # The limit is on what a file grows to, so one that is past it is stored as it is.
     size = len(text) + sum(array.nbytes + _HEADER_BYTES for array in arrays)
     method = zipfile.ZIP_DEFLATED if compress and size <= MAX_UNPACKED_BYTES else zipfile.ZIP_STORED
+    remove_abandoned(path.parent)
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w", method) as archive:
         archive.writestr(_RECORD, text)
         for number, array in enumerate(arrays):
@@ -104,7 +106,7 @@ def read_archive(
                 raise _newer(path, f"format version {tree['version']}")
             if import_kinds:
                 import_kinds(tree["record"].get("fields", {}))
-            return _Reader(path, archive, supplied).unpack(tree["record"])
+            return _Reader(path, archive, supplied, tree.get("shapes")).unpack(tree["record"])
     except ModelError:
         raise
     except Exception as error:  # zip, zlib, JSON and NumPy each have several ways to say so
@@ -159,6 +161,7 @@ class _Reader:
     path: Path
     archive: zipfile.ZipFile
     supplied: Sequence[Function]
+    shapes: list[list[int]] | None  # of the arrays; earlier releases did not write them
 
     def unpack(self, tree: Any) -> Any:
         match tree:
@@ -168,7 +171,10 @@ class _Reader:
                 return float(text)
             case {"array": number}:
                 # Read whole, so that the zip's checksum is tested.
-                return np.load(io.BytesIO(self.archive.read(f"{number}.npy")), allow_pickle=False)
+                array = np.load(io.BytesIO(self.archive.read(f"{number}.npy")), allow_pickle=False)
+                if self.shapes and list(array.shape) != self.shapes[number]:
+                    raise ValueError(f"its array {number} has the wrong shape")
+                return array
             case {"items": items}:
                 return dict(self.unpack(items))
             case {"type": tag, "fields": fields}:

@@ -1,29 +1,71 @@
 """Writing a file so that a crash leaves the earlier one whole, and a failure names the file."""
 
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
+
+_PATIENCE = 0.01, 0.05, 0.2, 0.5, 1  # seconds; on Windows, a reader of the file blocks its renewal
+_NEW_SECONDS = 60  # for which an empty scratch file may be one that is not locked yet
 
 
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a scratch file that replaces `path` only if the block ends without an error."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-    with naming_failure(path):
+    with naming_failure(path), ExitStack() as held:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned_once(path.parent)
             with scratch.open("wb") as stream:
+                with suppress(OSError):  # some network drives have no locks
+                    held.enter_context(_locked(scratch))
                 yield stream
                 if durable:
                     stream.flush()
                     os.fsync(stream.fileno())
-            scratch.replace(path)
+            _replace(scratch, path)
         finally:
             with suppress(OSError):
                 scratch.unlink()
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the scratch files of writers that were killed. A live writer holds a lock on its."""
+    for scratch in folder.glob(".*.partial"):
+        with suppress(OSError), _locked(scratch):
+            status = scratch.stat()
+            if status.st_size or status.st_mtime < time.time() - _NEW_SECONDS:
+                scratch.unlink()
+
+
+_remove_abandoned_once = lru_cache(maxsize=256)(remove_abandoned)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    if sys.platform == "win32":  # it never deletes an open file
+        yield
+        return
+    import fcntl
+
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    for seconds in _PATIENCE if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(seconds)
+    scratch.replace(path)
 
 
 @contextmanager

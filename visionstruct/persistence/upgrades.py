@@ -104,12 +104,15 @@ UPGRADES = {
     "fisher-vectors/1": Upgrade("fisher-vectors/2", {"bias": 0.25}),
     "intensities/1": Upgrade("intensities/2", {"by_name": False}),
     "mask-predictor/2": Upgrade("mask-predictor/3", {"without_pairwise": None}),
+    "mask-predictor/3": Upgrade("mask-predictor/4", {"contrast": None}),
     "model/1": Upgrade("model/2", {"intensities": None, "calibration": None, "doubts": ()}),
     "model/2": Upgrade("model/3", _model),
+    "model/3": Upgrade("model/4", {"seen": None}),
     "operating-curve/1": Upgrade(
         "operating-curve/2", _operating_curve, ("thresholds", "precisions", "recalls")
     ),
     "pretrained/1": Upgrade("pretrained/2", {"bgr": False}),
+    "site-evidence/1": Upgrade("site-evidence/2", {"background": False}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
     "structured-svm/1": Upgrade("structured-svm/2", _structured_svm),

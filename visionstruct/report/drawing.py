@@ -3,8 +3,9 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from visionstruct.datasets.images.opening import ImageLike, as_image
 from visionstruct.datasets.images.ranges import displayable
-from visionstruct.datasets.images.source import ImageLike, ImageSource, as_image
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.masks.values import whole_values
 from visionstruct.datasets.records import VOID, Detections, Objects
 from visionstruct.errors import DataError

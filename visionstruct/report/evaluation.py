@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from visionstruct.datasets.files.outputs import write_output
-from visionstruct.datasets.records import UNFAMILIAR, Dataset, Sample
+from visionstruct.datasets.records import Dataset, Sample, marked_images
 from visionstruct.datasets.tables.sheets import write_csv
 from visionstruct.metrics.baselines import Baseline
-from visionstruct.report.advice import next_step, verdict
+from visionstruct.report.advice import Findings
 from visionstruct.report.charts import new_axes
 from visionstruct.report.gallery import Gallery
 from visionstruct.report.labels import doubt_cards
@@ -21,6 +21,7 @@ from visionstruct.summary import Doubt, Fit, Training
 
 Metrics = dict[str, Any]  # what metrics.json holds
 Points = list[dict[str, Any]]  # by falling threshold: see thresholds.js
+BEST_GUESS = "commonest_class_accuracy"  # a figure, where it is above the baseline
 REPORT_FILES = ("metrics.json", "results.csv", "report.html")
 _STOPS = {
     "converged": "converged",
@@ -100,12 +101,12 @@ def write_report(
     out: Path, dataset: Dataset, context: ReportContext, evaluation: Evaluation
 ) -> Metrics:
     """Write the three files, and return what metrics.json holds."""
-    training = context.training
+    training, findings = context.training, _findings(evaluation, dataset, context)
     notes = list(dict.fromkeys([*context.notes, *dataset.notes, *evaluation.notes]))
     metrics = {
         **evaluation.figures,
         "headline": evaluation.headline,
-        "interval": list(evaluation.interval),
+        "interval": findings.interval and list(findings.interval),
         "baseline": {**evaluation.baseline, "source": context.baseline_source},
         "task": dataset.task,
         "data": dataset.name,
@@ -114,6 +115,8 @@ def write_report(
         "counts": {k: [int(a), int(b), unit] for k, (a, b, unit) in evaluation.counts.items()},
         **evaluation.details,
         "fits": [_fit_record(fit) for fit in training.fits] if training else [],
+        "verdict": findings.verdict(),
+        "next_step": findings.next_step(),
         "notes": notes,
         "unusable": [asdict(file) for file in dataset.unusable],
     }
@@ -121,9 +124,9 @@ def write_report(
         out / "metrics.json", f"{json.dumps(metrics, indent=2, allow_nan=False)}\n".encode()
     )
     rows = evaluation.results
-    if any(image.unfamiliar for image in dataset.images):
+    for mark, names in marked_images(dataset.images).items():
         pairs = zip(rows, dataset.images, strict=True)
-        rows = [row | {UNFAMILIAR: int(bool(image.unfamiliar))} for row, image in pairs]
+        rows = [row | {mark: int(image.name in names)} for row, image in pairs]
     write_csv(out / "results.csv", list(rows[0]), [list(row.values()) for row in rows])
     write_page(
         out / "report.html",
@@ -134,7 +137,8 @@ def write_report(
         evaluation=evaluation,
         gallery=evaluation.gallery,
         notes=notes,
-        opening=_opening(evaluation, len(dataset.samples), training),
+        opening=f"{findings.verdict()} {findings.next_step()}",
+        interval=findings.interval,
         doubts=doubt_cards(context.doubts, context.doubted, evaluation.gallery.originals),
         training_plots=_training_plots(training) if training else (),
         fits=_fit_table(training) if training else None,
@@ -142,15 +146,18 @@ def write_report(
     return metrics
 
 
-def _opening(evaluation: Evaluation, images: int, training: Training | None) -> str:
-    key, interval = evaluation.headline, evaluation.interval
-    measure, value, baseline = (
-        evaluation.wording[key],
+def _findings(evaluation: Evaluation, dataset: Dataset, context: ReportContext) -> Findings:
+    key, measure = evaluation.headline, evaluation.wording[evaluation.headline]
+    return Findings(
+        measure.in_full or measure.name.lower(),
         evaluation.figures[key],
-        evaluation.baseline[key],
+        evaluation.interval if dataset.samples[1:] else None,
+        max(evaluation.baseline[key], evaluation.figures.get(BEST_GUESS, 0)),
+        evaluation.by_class,
+        dataset,
+        context.training,
+        context.model,
     )
-    judged = verdict(measure.in_full or measure.name.lower(), value, interval[0], baseline)
-    return f"{judged} {next_step(value, interval, baseline, images, evaluation.by_class, training)}"
 
 
 def _fit_record(fit: Fit) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.images.source import ImageSource, Size
-from visionstruct.report.originals import Originals
+from visionstruct.report.originals import LONGEST_SIDE, Originals
 from visionstruct.report.overlays import Overlay, Views
 from visionstruct.report.page import TEMPLATES, Plot, counted, write_page
 from visionstruct.report.palette import Key
@@ -135,6 +135,7 @@ def build_gallery(
 def draw_card(card: Card, pixels: int, originals: Originals) -> tuple[Markup, int]:
     """The card with a photo of at most so many pixels, and its number of views."""
     scale = min((pixels / np.prod(card.image.size, dtype=float)) ** 0.5, 1)
+    scale = min(scale, LONGEST_SIDE / max(card.image.size))
     width, height = (max(round(side * scale), 1) for side in card.image.size)
     photo = Image.fromarray(displayable(card.image).read((width, height)))
     views = card.views((width, height))

@@ -12,11 +12,10 @@ import numpy as np
 from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.pairing import pair
 from visionstruct.datasets.files.tree import File, images_among, list_files
-from visionstruct.datasets.images.georeference import georeference_of
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling.masks import PaintedMask
 from visionstruct.datasets.masks.class_lists import is_ground
-from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.masks.mask import Mask, void_in_gaps
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.masks import (
     FOLDER_NAME,
@@ -37,6 +36,7 @@ from visionstruct.options import NoOptions
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
 from visionstruct.report.page import counted
+from visionstruct.segment.measures import unit_note
 from visionstruct.segment.object_filters import filtered
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.reports import class_report, object_report
@@ -85,7 +85,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         for place, found in enumerate(answers):
             pixels, image = _pixels(found, legend), images[place]
             path, numbered, instances = masks.write(place, pixels), None, None
-            if located := georeference_of(image):
+            if located := image.calibration.place:
                 name = Path("geotiffs", path.relative_to(masks.path)).with_suffix(".tif")
                 outputs.write(name.as_posix(), located.encoded(pixels))
                 written["Georeferenced masks"] = "geotiffs/"
@@ -119,7 +119,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         def answer(image: ImageSource) -> Answer:
             (found,) = filtered(model, [image], wanted, flags)
             objects = model.instances(found, image, flags.pixel_size, measures=flags.objects)
-            counts = object_report.count_rows(objects, _things(model))
+            counts = object_report.count_rows(objects, _things(model), image, flags.pixel_size)
             tables = {"counts": Rows.of(object_report.COUNT_COLUMNS, counts)}
             if flags.objects:
                 columns = objects.to_dict()
@@ -140,6 +140,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         context: ReportContext,
         flags: ObjectFiles,
     ) -> Metrics:
+        dataset = _without_gaps(dataset)
         truths, legend = _masks(dataset), _legend(model)
         objects = _object_writer(model, dataset.images, out, flags)
         labels, unary, compared = [], [], []
@@ -172,6 +173,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     def score(
         self, predictions: Sequence[Mask], dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
+        dataset = _without_gaps(dataset)
         if dataset.classes:
             evaluation = class_report.evaluate_classes(dataset, predictions, str(context.baseline))
         else:
@@ -190,6 +192,12 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
 
 def _masks(dataset: Dataset) -> list[Mask]:
     return [sample.mask for sample in dataset.samples if isinstance(sample.mask, Mask)]
+
+
+def _without_gaps(dataset: Dataset) -> Dataset:
+    pairs = zip(dataset.samples, _masks(dataset), strict=True)
+    samples = tuple(replace(one, mask=void_in_gaps(mask, one.image)) for one, mask in pairs)
+    return replace(dataset, samples=samples)
 
 
 def _strokes_of(
@@ -214,7 +222,11 @@ def _legend(model: "Segmenter") -> dict[int, str]:
 def _object_writer(
     model: "Segmenter", images: Sequence[ImageSource], out: Path, flags: ObjectFiles
 ) -> object_report.ObjectWriter | None:
-    return object_report.ObjectWriter(out, images, _things(model)) if flags.objects else None
+    if not flags.objects:
+        return None
+    if (note := unit_note(images, flags.pixel_size)) and model.progress:
+        model.progress.note(note)
+    return object_report.ObjectWriter(out, images, _things(model), flags.pixel_size)
 
 
 def _things(model: "Segmenter") -> list[str]:

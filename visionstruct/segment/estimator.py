@@ -8,8 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
-from visionstruct.datasets.images.source import ImageLike, ImageSource
-from visionstruct.datasets.masks.mask import Mask, MaskLike, as_class_masks, as_masks, undecided
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.masks.mask import (
+    Mask,
+    MaskLike,
+    as_class_masks,
+    as_masks,
+    undecided,
+    void_in_gaps,
+)
 from visionstruct.datasets.masks.strokes import as_strokes, check_stroke_size
 from visionstruct.datasets.masks.values import value_name
 from visionstruct.datasets.records import Instances, MaskSource, TaskName
@@ -29,8 +37,7 @@ from visionstruct.report.drawing import draw_objects
 from visionstruct.segment.grid.resolution import TILES_AT_ONCE
 from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.grid.truth import MaskTruth, checked_truths, numbered
-from visionstruct.segment.measures import scale_of, with_measures
-from visionstruct.segment.objects import measured
+from visionstruct.segment.measures import calibration_of, measured, with_measures
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.predictor import AnyPredictor, Draft, MaskPredictor, segment
 from visionstruct.segment.reports.comparison import ClassMask, class_counts, matched_objects
@@ -161,7 +168,9 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
         """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
         sources, given = as_labelled(images, masks, *self.reading)
-        truths, found = self._masks(given), self.segmentations(sources, Wanted())
+        sources = self._opened(sources)
+        truths = list(map(void_in_gaps, self._masks(given), sources))
+        found = self.segmentations(sources, Wanted())
         if not hasattr(self, "classes_"):
             return pooled_iou(
                 (mask.read() for mask in truths), (one.labels.read() for one in found)
@@ -175,9 +184,11 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     ) -> dict[str, float]:
         """`object_f1` at an IoU of 0.5, `count_error` an image, and `relative_count_error`."""
         sources, given = as_labelled(images, masks, *self.reading)
+        sources = self._opened(sources)
         answers = self.segmentations(sources, Wanted(objects=True))
         found = map(partial(self.instances, measures=False), answers, sources)
-        return object_metrics(list(map(matched_objects, self._masks(given), found)))
+        truths = map(void_in_gaps, self._masks(given), sources)
+        return object_metrics(list(map(matched_objects, truths, found)))
 
     def segmentations(
         self, images: Iterable[ImageLike], wanted: Wanted, strokes: Strokes = None
@@ -243,9 +254,9 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         assert found.objects
         names = getattr(self, "classes_", ("background", "foreground"))
         labels = [names[number] for number in found.object_classes]
-        size, unit = scale_of(image, pixel_size)
-        objects = measured(found.objects.read().copy(), labels, size)
-        return with_measures(objects, image, size, unit) if measures else objects
+        calibration = calibration_of(image, pixel_size)
+        objects = measured(found.objects.read().copy(), labels, calibration)
+        return with_measures(objects, image, calibration) if measures else objects
 
     def class_mask(self, numbers: MaskSource, truth: Mask) -> ClassMask:
         """For the commands: an answer in the values of the truth's data set."""
@@ -255,6 +266,13 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
 
     def _label_map(self, example: Example[MaskTruth], shape: Shape) -> np.ndarray:
         return nearest(example.truth.labels(), shape)
+
+    def _without_gaps(self, examples: list[Example[MaskTruth]]) -> list[Example[MaskTruth]]:
+        """Around cut-outs the gaps are all the ground there is, and so stay labelled."""
+        truths = [example.truth.within(example.view.image) for example in examples]
+        if len(frozenset().union(*(truth.present for truth in truths))) < len(self._legend):
+            return examples
+        return list(map(Example.with_truth, examples, truths))
 
     def _is_native(self, predictor: AnyPredictor) -> bool:
         return isinstance(predictor, MaskPredictor) and not predictor.resolution.grid

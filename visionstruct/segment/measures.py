@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import skimage
 from scipy import ndimage
 
-from visionstruct.datasets.images.georeference import georeference_of
+from visionstruct.datasets.images.calibration import Calibration
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Instances
 
@@ -18,56 +19,87 @@ INTENSITY: dict[str, Any] = {
     "max": np.nanmax,
     "sum": np.nansum,
 }
-_MICROMETRES_PER_METRE = 1e6
+_SQUARE = 0.01  # by which a pixel's sides may differ, for shapes to be measured on it as it is
 
 
-def scale_of(image: ImageSource, pixel_size: float | None) -> tuple[float, str]:
-    """A pixel's width, and its unit."""
-    if pixel_size is not None:
-        return pixel_size, "pixel" if pixel_size == 1 else "given"
-    if not image.pixel_size:
-        return 1.0, "pixel"
-    if georeference_of(image):
-        return image.pixel_size / _MICROMETRES_PER_METRE, "m"
-    return image.pixel_size, "µm"
+def calibration_of(image: ImageSource, pixel_size: float | None) -> Calibration:
+    """The image's own, unless the user gives a pixel's width."""
+    if pixel_size is None:
+        return image.calibration
+    unit = "pixel" if pixel_size == 1 else "given"
+    return replace(image.calibration, pixel=(pixel_size, pixel_size), unit=unit, fault=None)
+
+
+def unit_note(images: Sequence[ImageSource], pixel_size: float | None) -> str | None:
+    """Why some images that state a scale are measured in pixels."""
+    if not (odd := [image for image in images if calibration_of(image, pixel_size).fault]):
+        return None
+    more = f" (and so are {len(odd) - 1:,} more)" if odd[1:] else ""
+    return f"{odd[0].name} is measured in pixels{more}, since {odd[0].calibration.fault}"
 
 
 def channel_names(image: ImageSource) -> list[str]:
-    names = image.bands.names[: image.bands.opaque]
-    return list(names) if image.bands.places else [str(n + 1) for n in range(len(names))]
+    displayed = image.meaning == "displayed"  # then its bands may be a look-up table's
+    names = image.calibration.channels if displayed else image.bands.names[: image.bands.opaque]
+    distinct = len({name.casefold() for name in names if name}) == len(names)
+    return list(names) if distinct else [str(n + 1) for n in range(len(names))]
 
 
 def measure_names(images: Sequence[ImageSource]) -> list[str]:
     channels = dict.fromkeys(name for image in images for name in channel_names(image))
     intensities = (f"{kind}_{channel}" for channel in channels for kind in INTENSITY)
-    return ["unit", *SHAPE, "touches_edge", "length", "mean_width", *intensities]
+    unit = ["value_unit"] * any(image.calibration.value_unit for image in images)
+    return ["unit", *SHAPE, "touches_edge", "length", "mean_width", *intensities, *unit]
 
 
-def touching_edge(numbers: np.ndarray) -> np.ndarray:
-    """For each number from 0, whether its object reaches the image's edge."""
-    rim = np.concatenate([numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]])
-    return np.bincount(rim, minlength=numbers.max() + 1) > 0
+def measured(numbers: np.ndarray, labels: Sequence[str], calibration: Calibration) -> Instances:
+    """The objects of a map of numbers, with their areas and places in the calibration's unit."""
+    table = skimage.measure.regionprops_table(numbers, properties=("area", "centroid", "bbox"))
+    # scikit-image counts rows first, and from a pixel's centre.
+    centres = np.column_stack([table["centroid-1"], table["centroid-0"]]) + 0.5
+    boxes = np.column_stack([table[f"bbox-{n}"] for n in (1, 0, 3, 2)]).astype(float)
+    areas, pixel = table["area"] * calibration.pixel_at(centres).prod(axis=1), calibration.pixel
+    return Instances(numbers, tuple(labels), areas, centres * pixel, boxes * np.tile(pixel, 2))
 
 
-def with_measures(found: Instances, image: ImageSource, size: float, unit: str) -> Instances:
-    from skimage.measure import regionprops
+def touching_edge(numbers: np.ndarray, image: ImageSource) -> np.ndarray:
+    """For each number from 0, whether its object reaches the image's edge, or that of its data."""
+    rim = [numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]]
+    if (missing := image.missing()) is not None:
+        rim.append(numbers[ndimage.binary_dilation(missing)])
+    return np.bincount(np.concatenate(rim), minlength=numbers.max() + 1) > 0
 
-    regions, values = regionprops(found.numbers), image.values()
-    edge, rows = touching_edge(found.numbers), []
-    for region, area in zip(regions, found.areas, strict=True):
-        lengths = region.perimeter, region.axis_major_length, region.axis_minor_length
+
+def with_measures(found: Instances, image: ImageSource, calibration: Calibration) -> Instances:
+    regions, values = skimage.measure.regionprops(found.numbers), image.values()
+    edge, rows = touching_edge(found.numbers, image), []
+    pixels = calibration.pixel_at(found.centres / calibration.pixel)
+    for region, area, pixel in zip(regions, found.areas, pixels, strict=True):
+        shape, size = _on_square_pixels(region, pixel)
+        lengths = shape.perimeter, shape.axis_major_length, shape.axis_minor_length
         # scikit-image counts from the rows' axis; ImageJ and most people from the x axis.
-        angle = (np.degrees(region.orientation) + 90) % 180
-        length = size * _length(region.image)
-        row = [unit, *(size * own for own in lengths), angle, region.eccentricity, region.solidity]
-        row += [bool(edge[region.label]), length, area / length]
+        angle = (np.degrees(shape.orientation) + 90) % 180
+        length = size * _length(shape.image)
+        row = [calibration.unit, *(size * own for own in lengths), angle]
+        row += [shape.eccentricity, shape.solidity, bool(edge[region.label]), length, area / length]
         for channel in values[region.slice][region.image].astype(float).T:
             known = np.isfinite(channel).any()
             row += [measure(channel) if known else np.nan for measure in INTENSITY.values()]
-        rows.append(row)
+        rows.append([*row, calibration.value_unit])
     columns = measure_names([image])
     measures: dict[str, Any] = {name: [row[n] for row in rows] for n, name in enumerate(columns)}
     return replace(found, measures={name: np.array(own) for name, own in measures.items()})
+
+
+def _on_square_pixels(region: Any, pixel: np.ndarray) -> tuple[Any, float]:
+    """The region, resampled to square pixels if its own are not, and their side."""
+    side = float(pixel.min())
+    if pixel.max() < (1 + _SQUARE) * side:
+        return region, side
+    zoom = pixel[::-1] / side
+    shares = skimage.transform.rescale(np.pad(region.image, 2) * 1.0, zoom, order=1)
+    shares = ndimage.gaussian_filter(shares, 0.4 * zoom.max())  # long steps lengthen the outline
+    return skimage.measure.regionprops(np.uint8(shares >= shares.max() / 2))[0], side
 
 
 def _length(inside: np.ndarray) -> float:

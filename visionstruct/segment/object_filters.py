@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.masks.class_lists import is_ground
 from visionstruct.errors import OptionError
-from visionstruct.segment.measures import scale_of, touching_edge
+from visionstruct.segment.measures import calibration_of, measured, touching_edge
 from visionstruct.segment.options import ObjectFiles
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 
@@ -34,8 +34,10 @@ def filtered(
     def kept(found: Segmentation, image: ImageSource) -> Segmentation:
         assert found.objects
         numbers, labels = found.objects.read(), found.labels.read().copy()
-        areas = np.bincount(numbers.ravel()) * scale_of(image, flags.pixel_size)[0] ** 2
-        stays = (areas >= (flags.min_area or 0)) & ~(flags.drop_edge & touching_edge(numbers))
+        areas = np.append(0, measured(numbers, (), calibration_of(image, flags.pixel_size)).areas)
+        stays = (areas >= (flags.min_area or 0)) & ~(
+            flags.drop_edge & touching_edge(numbers, image)
+        )
         stays[0] = False
         labels[(numbers > 0) & ~stays[numbers]] = grounds[0] if grounds else 0
         return found._replace(

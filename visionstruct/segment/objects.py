@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import skimage
 from scipy import ndimage
 
-from visionstruct.datasets.records import Instances
 from visionstruct.metrics.objects import object_counts, object_metrics
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import VOID_SITE
@@ -101,17 +99,6 @@ def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
         if max(own.shape) ** 2 > DAB_SLENDERNESS * own.sum():
             numbers[box][own] = 0
     return numbers
-
-
-def measured(numbers: np.ndarray, labels: Sequence[str], pixel_size: float) -> Instances:
-    table = skimage.measure.regionprops_table(numbers, properties=("area", "centroid", "bbox"))
-    areas = table["area"].astype(float)
-    # scikit-image counts rows first, and from a pixel's centre.
-    centres = np.column_stack([table["centroid-1"], table["centroid-0"]]) + 0.5
-    boxes = np.column_stack([table[f"bbox-{n}"] for n in (1, 0, 3, 2)]).astype(float)
-    return Instances(
-        numbers, tuple(labels), areas * pixel_size**2, centres * pixel_size, boxes * pixel_size
-    )
 
 
 Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the boundary maps

@@ -16,6 +16,7 @@ from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
 from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.confidence import Calibration, expected_score
+from visionstruct.segment.contrast import ObjectContrast
 from visionstruct.segment.corrections import LEVELS_PER_LOGIT, Mendable
 from visionstruct.segment.grid.resolution import Resolution, Tile
 from visionstruct.segment.grid.sites import shrunk
@@ -30,7 +31,7 @@ OLDER_GRID = 128  # on which the masks of the first kind of model are mended
 Maps = dict[str, np.ndarray]  # of an image's size, by name
 
 
-@storable("mask-predictor/3", watershed="splitter")
+@storable("mask-predictor/4", watershed="splitter")
 @dataclass(frozen=True, eq=False)
 class MaskPredictor:
     resolution: Resolution
@@ -41,6 +42,7 @@ class MaskPredictor:
     calibration: Calibration | None
     watershed: Watershed | None
     without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
+    contrast: ObjectContrast | None = None
 
     def maps(self, wanted: Wanted, view: View, threads: int = 1) -> Maps:
         whole: Maps = {}
@@ -65,10 +67,12 @@ class MaskPredictor:
         x = self.model.terms(picture, evidence)
         if not np.isfinite(x).all():
             raise DataError(f"the features of {view.name} are NaN or infinite")
-        labels = self.model.label(x)
+        labels = self._labels(self.model, x, view)
         maps = {"labels": self._enlarged(labels, logits, size)}
         if wanted.without_pairwise and self.without_pairwise:
-            maps["without_pairwise"] = self._enlarged(self.without_pairwise.label(x), logits, size)
+            maps["without_pairwise"] = self._enlarged(
+                self._labels(self.without_pairwise, x, view), logits, size
+            )
         if (wanted.confidence or wanted.expected_score) and logits and self.calibration:
             confidence = self.calibration(logits, labels)
             if view.image.unfamiliar:
@@ -81,6 +85,17 @@ class MaskPredictor:
         if wanted.objects and logits and self.watershed:
             maps["interiors"] = _resized(self.watershed.interiors(logits.boundaries), size)
         return maps
+
+    @property
+    def ground(self) -> int | None:
+        """The class that holds no objects, if there is one."""
+        return next((n for n in range(self.model.classes) if n not in self.things), None)
+
+    def _labels(self, model: GridModel, x: np.ndarray, view: View) -> np.ndarray:
+        labels = model.label(x)
+        if not (self.contrast and view.image.background) or self.ground is None:
+            return labels
+        return self.contrast.checked(view, labels, self.ground)
 
     def _enlarged(self, labels: np.ndarray, logits: Logits | None, size: Size) -> np.ndarray:
         """Each site keeps its label, and the logits place the boundary between two sites."""
@@ -113,6 +128,12 @@ class Draft:
         self.things, self.watershed = (
             (current.things, current.watershed) if current else ((1,), None)
         )
+        self.missing = view.image.missing()
+        if self.missing is not None:
+            ground = (current.ground if current else None) or 0
+            for name in self.maps.keys() & {"labels", "without_pairwise"}:
+                own = self.maps[name]
+                self.maps[name] = np.where(self.missing, own.dtype.type(ground), own)
 
     @property
     def mendable(self) -> Mendable:
@@ -136,6 +157,8 @@ class Draft:
     ) -> tuple[np.ndarray, list[int]]:
         """Each pixel's object, and each object's class. `right` is where no stroke mended it."""
         interiors = self.maps.get("interiors")
+        if self.missing is not None:  # a scene has no class of ground to put there
+            labels = np.where(self.missing, np.int16(-1), labels)
         numbers, classes = number_objects(labels, things, self.watershed, interiors)
         if strokes is None:
             return numbers, classes
@@ -160,7 +183,9 @@ class Draft:
         if self.wanted.objects:
             maps["objects"], classes = self.objects(maps["labels"], self.things, strokes, right)
         if self.current and "confidence" in maps:
-            score = expected_score(maps["labels"], maps["confidence"], self.current.model.classes)
+            known = slice(None) if self.missing is None or self.missing.all() else ~self.missing
+            labels, confidence = (np.atleast_2d(maps[k][known]) for k in ("labels", "confidence"))
+            score = expected_score(labels, confidence, self.current.model.classes)
         if not self.wanted.confidence:
             maps.pop("confidence", None)
         packed = {name: Packed(values) for name, values in maps.items()}

@@ -11,6 +11,7 @@ from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import mean_mask
 from visionstruct.segment.confidence import fit_calibration
+from visionstruct.segment.contrast import fit_contrast
 from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
@@ -90,6 +91,7 @@ def train(
         calibration,
         watershed,
         None if earlier else learner.without_pairwise(examples, fit.C),
+        fit_contrast([w.with_truth(w.truth.sites) for w in patches.windows], things),
     )
     names = list(legend.values())
     doubts = doubted_masks(patches, names) if pipeline.network and not pipeline.complete else ()
@@ -143,7 +145,7 @@ def _raced(
     own, *scores = race(tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed)
     best = int(np.argmax(scores))
     if scores[best] < own + LEAD:
-        return first, f"{reason}; a trial gave {own:.2f}, and its best rival {scores[best]:.2f}"
+        return first, f"{reason}; a trial gave {own:.2f}, and no rival did clearly better"
     return rivals[best], (
         f"where a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "
         f"with {first.describe()}"

@@ -1,9 +1,13 @@
 """Serving on this machine, to whoever has the token and to no other page in their browser."""
 
+import asyncio
+import logging
+import re
 import secrets
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -30,11 +34,22 @@ _HEADERS = {
 }
 
 
+class Address(NamedTuple):
+    port: int | None  # None: the first that is free
+    host: str = LOOPBACK
+    token: str | None = None  # None: a new one
+    proxy_host: str | None = None  # the name by which clients know a proxy in front of it
+
+
 class Guard:
     """The token comes in the URL, in a cookie that the first page sets, or as a bearer token."""
 
-    def __init__(self, app: ASGIApp, token: str, port: int, local: bool) -> None:
-        self.app, self.token, self.local, self.cookie = app, token, local, f"visionstruct-{port}"
+    def __init__(self, app: ASGIApp, token: str, port: int, address: Address) -> None:
+        self.app, self.token, self.cookie = app, token, f"visionstruct-{port}"
+        self.local = address.host in _OWN_NAMES
+        self.proxy = (
+            address.proxy_host and urlsplit(f"//{address.proxy_host.split('//')[-1]}").hostname
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -50,20 +65,25 @@ class Guard:
             await send(message)
 
         refusal = self._refusal(request)
-        await (refusal or self.app)(scope, receive, marked)
+        try:
+            await (refusal or self.app)(scope, receive, marked)
+        except asyncio.CancelledError:  # Ctrl-C, while a client was still sending
+            await failure(503, "the server is stopping")(scope, receive, marked)
 
     def _refusal(self, request: Request) -> Response | None:
         host, name = request.headers.get("host", ""), None
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname
-        if self.local and name not in _OWN_NAMES:  # a name that was pointed at this machine
-            return failure(403, "the Host header does not name this machine")
-        if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        proxied = bool(name) and name == self.proxy
+        if self.local and not (proxied or name in _OWN_NAMES):  # a name that was pointed here
+            return failure(403, "the Host header does not name this machine; see --proxy-host")
+        origins = [f"http://{host}", *[f"https://{host}"] * proxied]
+        if request.headers.get("origin", origins[0]) not in origins:
             return failure(403, "the request comes from another site")
         offered = (
             request.query_params.get("token", ""),
             request.cookies.get(self.cookie, ""),
-            request.headers.get("authorization", "").removeprefix("Bearer "),
+            re.sub(r"(?i)^bearer +", "", request.headers.get("authorization", "")),
         )
         if not any(secrets.compare_digest(one.encode(), self.token.encode()) for one in offered):
             return failure(
@@ -99,22 +119,21 @@ def _explained(request: Request, error: Exception) -> Response:
 def run_server(
     routes: Sequence[BaseRoute],
     announce: Callable[[str], None],
-    port: int | None,
-    host: str = LOOPBACK,
-    token: str | None = None,
+    address: Address,
 ) -> None:
     """Until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
-    token = token or secrets.token_urlsafe(24)
+    host, token = address.host, address.token or secrets.token_urlsafe(24)
     handlers = dict.fromkeys(
         (HTTPException, ClientDisconnect, OSError, VisionStructError), _explained
     )
     app = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
-    with _listener(host, port) as listener, suppress(KeyboardInterrupt):
+    with _listener(host, address.port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
-        guarded = Guard(app, token, port, host in _OWN_NAMES)
+        guarded = Guard(app, token, port, address)
         config = uvicorn.Config(
             guarded, ws="none", lifespan="off", log_level="error", timeout_graceful_shutdown=2
         )
+        logging.getLogger("uvicorn.error").addFilter(lambda line: "graceful" not in str(line.msg))
         announce(f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 

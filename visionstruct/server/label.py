@@ -1,6 +1,7 @@
 """The routes of the labelling page. Images go by their numbers, so no request names a path."""
 
 import json
+import mimetypes
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -24,12 +25,14 @@ from visionstruct.errors import DataError, VisionStructError
 from visionstruct.learning.editor import Json
 from visionstruct.learning.task import Task
 from visionstruct.server import tiles
-from visionstruct.server.guards import read_body, run_server
+from visionstruct.server.guards import Address, read_body, run_server
 from visionstruct.server.session import FEATURES, REPORT, Session
 
 STATIC = Path(__file__).with_name("static")
 PAN_ZOOM = Path(__file__).parents[1] / "report" / "templates" / "panzoom.js"
 MOST_BYTES = 2_000_000  # of a request: some thousands of boxes
+# Windows takes these from its registry, where other programs change them.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 _NOT_STORED = "images", "masks", "annotations", "from_boxes", "skip_bad"
 # A report has scripts of its own, which must not reach the labels.
 _REPORT_POLICY = {"Content-Security-Policy": "sandbox allow-scripts allow-modals allow-downloads"}
@@ -63,7 +66,7 @@ def label(
     with lock:
         session = Session(task, root, data, model)
         try:
-            run_server(Page(session).routes(), announce, port)
+            run_server(Page(session).routes(), announce, Address(port))
         finally:
             if session.full:
                 session.full.stop()
@@ -76,6 +79,8 @@ class Page:
 
     def routes(self) -> list[BaseRoute]:
         tile = "{image:int}/{level:int}/{column:int}/{row:int}"
+        for suffix, kind in _TYPES.items():
+            mimetypes.add_type(kind, suffix)
         calls = self.about, self.state, self.labels, self.proposals, self.edit, self.history
         return [
             Route("/", lambda _: FileResponse(STATIC / "index.html")),

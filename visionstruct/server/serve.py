@@ -4,23 +4,25 @@ import asyncio
 import base64
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from visionstruct import __version__
-from visionstruct.datasets.images.source import open_image
+from visionstruct.datasets.images.opening import open_image
 from visionstruct.datasets.options import ImageOptions
+from visionstruct.datasets.records import MARKS
 from visionstruct.errors import DataError
 from visionstruct.learning.answer import Answer
 from visionstruct.learning.task import Task
-from visionstruct.server.guards import read_body, run_server
+from visionstruct.server.guards import Address, read_body, run_server
 
 MOST_BYTES, QUEUE = 100_000_000, 16
 _FAILURES = {
@@ -36,11 +38,11 @@ def serve(
     model: Any,
     flags: object,
     reading: ImageOptions,
-    address: tuple[int | None, str, str | None],
+    address: Address,
     announce: Callable[[str], None],
 ) -> None:
-    """`address` is the port, the host and the token."""
     answer, waiting, worker = task.commands().answerer(model, flags), 0, ThreadPoolExecutor(1)
+    turn = asyncio.Lock()
 
     def predicted(content: bytes) -> str:
         with tempfile.TemporaryDirectory() as folder:
@@ -50,7 +52,9 @@ def serve(
                 (image,), refused = model.preprocessed([opened])
                 if image is None:
                     raise DataError(f"image: {refused[0].cause}")
-                return json.dumps({**_plain(answer(image)), "unfamiliar": bool(image.unfamiliar)})
+                return json.dumps(
+                    _plain(answer(image)) | {m: bool(getattr(image, m)) for m in MARKS}
+                )
             except DataError as error:
                 raise HTTPException(422, str(error).replace(str(path), "image")) from None
 
@@ -60,8 +64,11 @@ def serve(
             raise HTTPException(503, _FAILURES["503"])
         waiting += 1
         try:
-            content = await read_body(request, MOST_BYTES)
-            text = await asyncio.wrap_future(worker.submit(predicted, content))
+            content = await _uploaded(request)
+            async with turn:
+                if await request.is_disconnected():
+                    raise ClientDisconnect
+                text = await asyncio.wrap_future(worker.submit(predicted, content))
         finally:
             waiting -= 1
         return Response(text, media_type="application/json")
@@ -74,7 +81,27 @@ def serve(
         *(Route(path, health) for path in ("/", "/health")),
         Route("/openapi.json", lambda _: JSONResponse(_description(task))),
     ]
-    run_server(routes, announce, *address)
+    run_server(routes, announce, address)
+
+
+async def _uploaded(request: Request) -> bytes:
+    """The body, or the one file of a form."""
+    body = await read_body(request, MOST_BYTES)
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return body
+
+    async def once() -> AsyncGenerator[bytes, None]:
+        yield body
+
+    try:
+        form = await MultiPartParser(request.headers, once(), max_files=1).parse()
+    except (MultiPartException, ValueError) as error:
+        raise HTTPException(422, f"the form cannot be read ({error}); post one file") from None
+    for _, part in form.multi_items():
+        if not isinstance(part, str):
+            with part.file:
+                return part.file.read()
+    raise HTTPException(422, "the form holds no file; with curl, write -F image=@FILE")
 
 
 def _plain(answer: Answer) -> dict[str, Any]:
@@ -93,7 +120,9 @@ def _description(task: Task) -> dict[str, Any]:
             "content": {"application/json": {"schema": {"type": "object"}}},
         }
 
-    body = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    file = {"type": "string", "format": "binary"}
+    form = {"type": "object", "properties": {"image": file}}
+    body = {"application/octet-stream": {"schema": file}, "multipart/form-data": {"schema": form}}
     responses = {"200": "The rows of each of predict's tables, by its name", **_FAILURES}
     return {
         "openapi": "3.0.3",

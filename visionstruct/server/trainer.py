@@ -146,7 +146,9 @@ class FullTraining:
         threading.Thread(target=self._run, args=[commands], daemon=True).start()
 
     def stop(self) -> None:
-        if self._process:
+        if self._process and sys.platform == "win32":  # there its workers would outlive it
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._process.pid)], check=False)
+        elif self._process:
             self._process.terminate()
 
     def _run(self, commands: Sequence[Sequence[object]]) -> None:

@@ -28,7 +28,12 @@ Builder = Callable[[], Any]
 Broadcast = Callable[..., list[Any]]  # (method name, *arguments) -> one result per hosted object
 CHUNKS_PER_WORKER, MAX_CHUNK = 8, 16  # small enough to share work evenly and show progress
 MAX_AUTOMATIC_JOBS = 8  # each process costs memory, and few data sets keep more busy
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 # Or glibc gives each image's arrays back to the system, and a new worker spends a third of its time
 # on page faults. A process that has freed a large array reaches these values by itself.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import Annotation, LabelledBox, checked_objects
-from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.text import Unclear, UnusableFile
 from visionstruct.datasets.images.source import Size, same_aspect
 from visionstruct.datasets.masks.class_lists import names_ground, names_void
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Objects, Sample
 
+_SAME_SIZE = 1.01  # tools differ by a pixel
 _OVERHANG = 1.05  # of a side, as far as a box that was drawn on an image may reach
 
 
@@ -22,9 +23,15 @@ class BoxSet:
     def __init__(self, job: str, resized: bool = False) -> None:
         self._job, self._resized = job, resized
         self._for_resized = self._against_resized = False
+        self._doubt: str | None = None
 
-    @property
-    def seems_resized(self) -> bool:
+    def were_resized(self) -> bool:
+        """Whether the boxes fit only the stated sizes. If they fit both, the user must say."""
+        if self._doubt and not (self._for_resized or self._against_resized):
+            raise Unclear(
+                f"{self._doubt}, and its boxes fit both; give --box-size stated if the images were "
+                "resized after labelling, or --box-size image if the stated size is wrong"
+            )
         return self._for_resized and not self._against_resized
 
     def objects(self, annotation: Annotation, size: Size, oddities: Oddities) -> Objects:
@@ -52,7 +59,10 @@ class BoxSet:
         fits_stated, fits_own = ((reach <= _OVERHANG * np.array(s)).all() for s in (stated, size))
         self._against_resized |= not fits_stated
         if same_aspect(stated, size):
-            self._for_resized |= not fits_own or stated < size
+            self._for_resized |= not fits_own
+            if max(stated[0] / size[0], size[0] / stated[0]) > _SAME_SIZE:
+                sizes = f"{stated[0]}×{stated[1]}, but its image is {size[0]}×{size[1]}"
+                self._doubt = self._doubt or f"{annotation.file} states a size of {sizes}"
             if self._resized:
                 oddities.add("annotations of a resized image, rescaled", annotation.file)
                 scale = np.tile(np.divide(size, stated), 2)

@@ -17,6 +17,18 @@ from visionstruct.persistence.files import atomic_write, naming_failure
 
 LEDGER = ".visionstruct-outputs"
 
+_recorders: list[set[Path]] = []
+
+
+@contextmanager
+def recording() -> Iterator[set[Path]]:
+    """Collects the path of each output that is written inside the block."""
+    _recorders.append(written := set[Path]())
+    try:
+        yield written
+    finally:
+        _recorders.pop()
+
 
 class Outputs:
     def __init__(self, folder: Path) -> None:
@@ -27,6 +39,22 @@ class Outputs:
                 with suppress(ValueError, TypeError):  # a line that a full disk cut short
                     digest, name = json.loads(line)
                     self._digests[name].add(digest)
+
+    @property
+    def names(self) -> list[str]:
+        """Of all that was ever written here. A ledger is no authority on other folders."""
+        inside = (name for name in self._digests if not Path(name).anchor)
+        return [name for name in inside if ".." not in Path(name).parts]
+
+    def remove(self, names: Iterable[str]) -> list[str]:
+        """Deletes those that are untouched, with the folders that this empties, and lists them."""
+        removed = list(filter(self.is_untouched, names))
+        for name in removed:
+            (self.folder / name).unlink()
+            with suppress(OSError):
+                for folder in Path(name).parents[:-1]:
+                    (self.folder / folder).rmdir()
+        return removed
 
     def is_untouched(self, name: str) -> bool:
         """`name` is relative to the folder, with forward slashes."""
@@ -49,6 +77,7 @@ class Outputs:
     def write(self, name: str, content: bytes) -> Path:
         digest = hashlib.sha256(content).hexdigest()
         if self._digests.get(name) == {digest} and self.is_untouched(name):
+            self.record(name, digest)
             return self.folder / name
         self.check([name])
         self.record(name, digest)
@@ -68,6 +97,8 @@ class Outputs:
 
     def record(self, name: str, digest: str) -> None:
         """Before the file is written, so that a crash never leaves one unaccounted for."""
+        for written in _recorders:
+            written.add(self.folder / name)
         if digest not in self._digests[name]:
             with naming_failure(self.folder / name):
                 self.folder.mkdir(parents=True, exist_ok=True)

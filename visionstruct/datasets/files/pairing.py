@@ -9,7 +9,7 @@ from pathlib import Path
 
 from visionstruct.datasets.files.names import NameIndex, without_image_suffix
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.files.tree import MASK_WORDS, File, name_parts, split_named
+from visionstruct.datasets.files.tree import MASK_WORDS, File, name_parts, split_named, words
 
 _Key = Callable[[File], Hashable]
 
@@ -97,7 +97,9 @@ def _loose_rules(
         without_affixes(images, others),
         without_affixes(others, images),
     )
-    yield "the numbers in their names", numbers, numbers
+    # Where names differ in their words too, as cat_1 and dog_2 do, a number does not say which.
+    if all(len({tuple(words(file.stem)) for file in files}) == 1 for files in (images, others)):
+        yield "the numbers in their names", numbers, numbers
 
 
 def _pairing(groups: list[tuple[list[File], list[File]]], rule: str | None) -> Pairing:

@@ -15,9 +15,11 @@ from visionstruct.errors import DataError
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".gif", ".webp"}
     | {".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dcm", ".dicom"}
+    | {".svs", ".lsm", ".ndpi", ".scn", ".qptiff", ".btf", ".tf2", ".tf8", ".stk"}  # TIFF inside
 )
 PAGE_FOLDER = "visionstruct-labels"  # where the labelling page writes; it has a reader of its own
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", PAGE_FOLDER}
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as our tables write a name that is no UTF-8
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -56,6 +58,7 @@ class File:
 
 def name_parts(name: str) -> tuple[str, ...]:
     """A path from any system as its parts, with accents in one form (macOS uses another)."""
+    name = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), name)
     parts = re.split(r"[\\/]", unicodedata.normalize("NFC", name))
     return tuple(part for part in parts if part not in ("", ".", ".."))
 

@@ -10,7 +10,8 @@ LABEL_COLUMNS = (
     *("label", "class", "class name", "label name", "labels", "category", "category name"),
     *("diagnosis", "dx", "species", "breed", "target", "class id", "label id", "category id"),
 )
-OBJECT_COLUMNS = (*LABEL_COLUMNS, "name", "object", "type")
+_VAGUE = "name", "object", "type"  # each may hold the class, or something else
+OBJECT_COLUMNS = (*LABEL_COLUMNS, *_VAGUE)
 NO_COLUMN = "none"  # as --label-column takes it
 UNNAMED = "object"  # the class of objects that are given none
 
@@ -20,7 +21,7 @@ CROWD = frozenset({"iscrowd", "crowd", "isgroupof", "ignore", "ignored"})
 HARMLESS = frozenset(
     {"occluded", "isoccluded", "truncated", "istruncated", "isdepiction", "isinside", "pose"}
     | {"trackid", "keyframe", "area", "id", "index", "score", "probability", "depth"}
-    | {"unfamiliar"}
+    | {"unfamiliar", "rescaled"}
 )
 
 
@@ -50,13 +51,16 @@ def class_field(
     by_plain = {plain(name): name for name in names}
     if chosen == NO_COLUMN or not (names or chosen):
         return None
-    for name in [chosen] if chosen else usual:
-        if plain(name) in by_plain:
-            return by_plain[plain(name)]
+    found = [
+        by_plain[plain(name)] for name in ([chosen] if chosen else usual) if plain(name) in by_plain
+    ]
+    if found and (not found[1:] or plain(found[0]) not in _VAGUE):
+        return found[0]
     if chosen:
         raise Unclear(f"{file} has no {chosen} for --label-column; it has {', '.join(names)}")
     if len(names) > 1:
         raise Unclear(
-            f"{file}: any of {', '.join(names)} may hold the class; name one with --label-column"
+            f"{file}: any of {', '.join(found or names)} may hold the class; name one with "
+            "--label-column"
         )
     return next(iter(names))

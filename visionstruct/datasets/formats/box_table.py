@@ -1,6 +1,6 @@
 """A table with a row a box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,15 +24,17 @@ from visionstruct.datasets.formats.attributes import (
     NO_COLUMN,
     OBJECT_COLUMNS,
     UNNAMED,
+    class_field,
 )
 from visionstruct.datasets.formats.image_tables import (
+    MISSING,
     ImageTable,
     Rows,
     is_set,
     read_image_table,
     table_files,
 )
-from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.listing import Entry, Listing, Note
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.tables.sheets import Sheet
@@ -60,6 +62,7 @@ _FORMS = {
         )
     },
 }
+_SCORE_COLUMNS = "score", "confidence", "conf", "probability"
 _IMAGE_SIZE = ("image width", "width", "image height", "height", "img width", "img height")
 
 
@@ -67,25 +70,25 @@ _IMAGE_SIZE = ("image width", "width", "image height", "height", "img width", "i
 class Columns:
     box: tuple[int, ...]
     form: str
-    label: int | None = None
     from_one: bool = False  # as in our own detections.csv, which has VOC's corners
     relative: bool = False
     difficult: int | None = None
     crowd: int | None = None
+    name_of: Callable[[list[str]], str] = lambda _: UNNAMED
+    is_weak: Callable[[list[str]], bool] = lambda _: False  # whether a row is only a prediction
 
 
 def find(sources: Sources) -> Listing | None:
     images = NamedImages(sources.photographs)
-    by_file, notes = {}, []
+    by_file, notes = {}, list[Note]()
     for file in table_files(sources):
         if (table := read_image_table(file, images)) and (columns := box_columns(table)):
             columns, unread = _completed(table, columns, sources.options.label_column)
+            columns = _with_score_cut(table, columns, sources.options.min_score)
             notes += table.unread(unread)
             by_file[file] = _entries(table, columns, images)
             unit = "fractions" if columns.relative else f"pixels from {int(columns.from_one)}"
             notes.append(f"the boxes of {file.name} are read as {columns.form}, in {unit}")
-            if columns.from_one:
-                notes.append(f"every row of {file.name} is a true box, whatever its score")
     if not by_file:
         return None
     entries = merged(by_file)
@@ -96,7 +99,7 @@ def box_columns(table: ImageTable) -> Columns | None:
     sheet = table.sheet
     if not any(sheet.header):  # RetinaNet's: image, four corners, class
         fits = table.image == 0 and len(sheet.header) == 6
-        return Columns((1, 2, 3, 4), _CORNERS, 5) if fits else None
+        return Columns((1, 2, 3, 4), _CORNERS) if fits else None
     for names, form in _FORMS.items():
         found = tuple(n for name in names if (n := sheet.column(name)) is not None)
         if len(found) == 4:
@@ -110,6 +113,7 @@ def _completed(
 ) -> tuple[Columns, list[int]]:
     """With the meaning of each other column, and apart from them those that have none."""
     sheet, path = table.sheet, table.file.path
+    sheet.refuse_thousands(columns.box, path)
     boxes = _numbers(table, columns.box)
     if 0 < boxes.max(initial=0) <= 1.01:
         columns = replace(columns, relative=True, from_one=False)
@@ -125,10 +129,13 @@ def _completed(
                 f"{path} has five columns of numbers and no header; "
                 "add one, such as image,xmin,ymin,xmax,ymax,class"
             )
-        return columns, []
+        return replace(columns, name_of=table.class_names(len(sheet.header) - 1)), []
     refuse_turns(sheet, path)
     names = [chosen] if chosen else OBJECT_COLUMNS
-    label = next((n for n in map(sheet.column, names) if n not in (None, table.image)), None)
+    found = {
+        sheet.header[n]: n for n in map(sheet.column, names) if n is not None and n != table.image
+    }
+    label = found.get(class_field(found, None, path, names) or "")
     if chosen and chosen != NO_COLUMN and label is None:
         raise Unclear(f"{path} has no column {chosen}; it has {', '.join(sheet.header)}")
     difficult, crowd = sheet.column(*sorted(DIFFICULT)), sheet.column(*sorted(CROWD))
@@ -140,7 +147,32 @@ def _completed(
         )
     if not chosen:
         table.refuse_flags(rest, label)
-    return replace(columns, label=label, difficult=difficult, crowd=crowd), rest
+    columns = columns if label is None else replace(columns, name_of=table.class_names(label))
+    return replace(columns, difficult=difficult, crowd=crowd), rest
+
+
+def _with_score_cut(table: ImageTable, columns: Columns, least: float | None) -> Columns:
+    """A detector lists far more boxes than it counts, and the rest must not become labels."""
+    column = table.sheet.column(*_SCORE_COLUMNS)
+    if (
+        column is None
+        or not len(scores := np.unique(_numbers(table, [column])))
+        or table.is_flag(column)
+    ):
+        return columns
+    if least is None:
+        raise Unclear(
+            f"{table.file.path} has boxes with scores from {scores[0]:.3g} to {scores[-1]:.3g}, so "
+            "its weak rows may be no objects; give --min-score with the lowest score of a true box "
+            "(--min-score=-inf keeps all, as after predict --threshold auto)"
+        )
+
+    def is_weak(row: list[str]) -> bool:
+        return (
+            bool(row[column]) and to_number(table.sheet.numeral(row[column]), "the score") < least
+        )
+
+    return replace(columns, is_weak=is_weak)
 
 
 def refuse_turns(sheet: Sheet, path: Path) -> None:
@@ -180,10 +212,10 @@ def _annotation(table: ImageTable, columns: Columns, rows: Rows) -> Annotation:
     sheet, boxes = table.sheet, []
     for line, row in rows:
         cells = [row[n] for n in columns.box]
-        if not any(cells) or table.denies(row):  # no object
-            continue
-        label = UNNAMED if columns.label is None else row[columns.label]
+        label = columns.name_of(row)
         try:
+            if MISSING.issuperset(filter(None, cells)) or table.denies(row) or columns.is_weak(row):
+                continue  # no object
             values = [to_coordinate(sheet.numeral(cell), "a coordinate") for cell in cells]
             if not label:
                 raise ValueError("there is no class")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.pairing import pair
 from visionstruct.datasets.files.text import Unclear, class_name
 from visionstruct.datasets.files.tree import (
@@ -17,13 +18,17 @@ from visionstruct.datasets.files.tree import (
 )
 from visionstruct.datasets.formats import label_studio, label_table, unread
 from visionstruct.datasets.formats.image_tables import table_files
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
-from visionstruct.datasets.formats.mask_folders import holds_few_levels
+from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.mask_folders import (
+    FLAT,
+    holds_few_levels,
+    masks_beside_photographs,
+)
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.errors import DataError
 
+NAME = "a folder per class"
 _MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these are more often classes
-_FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other levels
 
 
 def find(sources: Sources) -> Listing | None:
@@ -74,7 +79,7 @@ def find_one(sources: Sources) -> Listing | None:
 
 def _without(masks: set[File], pictures: Sequence[File]) -> Listing:
     listing = _listing([picture for picture in pictures if picture not in masks])
-    listing.notes += spare_notes("masks", [picture for picture in pictures if picture in masks])
+    listing.notes += left_out("masks", [picture for picture in pictures if picture in masks])
     return listing
 
 
@@ -86,13 +91,13 @@ def _masks(pictures: Sequence[File]) -> set[File]:
         for kind, names in (("/", picture.folders[depth:]), ("", [picture.stem])):
             for word in _MASK_WORDS.intersection(words(" ".join(names))):
                 by_word[word + kind].append(picture)
-    masks: set[File] = set()
+    masks = set(masks_beside_photographs(pictures))
     for group in by_word.values():
         inside = set(group)
         others = [picture for picture in pictures if picture not in inside]
         if others and holds_few_levels(group):
             partners = pair(others, group, loosely=True).partners or _by_stem(others, group)
-            if 4 * len(partners) > len(group) and not holds_few_levels(list(partners), _FLAT):
+            if 4 * len(partners) > len(group) and not holds_few_levels(list(partners), FLAT):
                 masks |= inside
     return masks
 
@@ -117,7 +122,7 @@ def _listing(images: Sequence[File]) -> Listing:
         else Entry(image, split, fault="lies in no class folder")
         for image, split, path in zip(images, splits, paths, strict=True)
     ]
-    return Listing("a folder per class", entries)
+    return Listing(NAME, entries)
 
 
 def _train_is_a_class(images: Sequence[File], splits: Sequence[str | None]) -> bool:

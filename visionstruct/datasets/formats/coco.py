@@ -46,7 +46,7 @@ def list_coco(images: Sequence[File], files: Sequence[File], crowds: str | None)
     for file in candidates:
         split = split_mentioned(file.stem) or split_of(file.folders)
         try:
-            entries += [_entry(item, file, named) for item in _read(file)]
+            entries += [replace(_entry(item, file, named), source=file) for item in _read(file)]
         except UnusableFile as fault:
             broken.append(Entry(file, split, fault=fault.cause))
     if not entries:

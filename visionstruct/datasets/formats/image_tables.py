@@ -1,6 +1,7 @@
 """Tables whose rows name images, with or without a header."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -20,6 +21,7 @@ IMAGE_COLUMNS = (
 _SPLIT_COLUMNS = ("split", "set", "subset", "data set")
 _PRESENCE_COLUMNS = ("confidence", "present", "presence", "is present")
 _YES, _NO = {"1", "true", "yes", "x"}, {"0", "false", "no", ""}
+MISSING = {"NA", "N/A", "#N/A", "#NV", "<NA>", "nan", "NaN", "NULL", "null"}
 _SAMPLED_ROWS = 200  # enough to tell which column names the images
 
 Rows = list[tuple[int, list[str]]]
@@ -36,6 +38,16 @@ class ImageTable:
         column = self.sheet.column(*_SPLIT_COLUMNS)
         cells = set() if column is None else {row[column] for _, row in self.sheet.rows}
         return column if any(map(split_named, cells)) else None
+
+    def class_names(self, column: int) -> Callable[[list[str]], str]:
+        """A row's class, as it was before R, pandas or Excel wrote NA for none and 1.0 for 1."""
+        whole = any(row[column].isdecimal() for _, row in self.sheet.rows)
+
+        def name_of(row: list[str]) -> str:
+            cell = "" if row[column] in MISSING else row[column]
+            return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) if whole else cell
+
+        return name_of
 
     def is_flag(self, column: int) -> bool:
         return all(is_flag(row[column]) for _, row in self.sheet.rows)

@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from visionstruct.datasets.files.names import without_image_suffix
-from visionstruct.datasets.files.text import UnusableFile, is_yes, read_json
+from visionstruct.datasets.files.text import UnusableFile, class_name, is_yes, read_json
 from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.formats.attributes import LABEL_COLUMNS, class_field
 from visionstruct.datasets.formats.label_studio_regions import drawing, is_region
-from visionstruct.datasets.formats.listing import Entry, Listing, with_tags
+from visionstruct.datasets.formats.listing import Entry, Listing, Note, with_tags
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.masks.shapes import PENS
@@ -43,7 +43,7 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
     """With `tags`, the choices give each image's class, unless there are regions to crop."""
     images, options = NamedImages(sources.photographs), sources.options
     by_file: dict[File, list[Entry]] = {}
-    notes = []
+    notes: list[Note] = []
     for file in sources.labels:
         answers = [answer for answer in _answers(file) if answer.done]
         controls = dict.fromkeys(name for answer in answers for name in answer.choices)
@@ -86,11 +86,13 @@ def _agreed(answers: list[Answer]) -> Answer:
 
 
 def _file_name(address: str, images: NamedImages) -> str:
-    """An upload is renamed: it gains eight hexadecimal digits, and underscores for its spaces."""
+    """An upload gains eight hexadecimal digits, and loses its spaces and brackets."""
     path = unquote(address.rpartition("?d=")[2].partition("?")[0])
     own = re.sub(r"^[0-9a-f]{8}-", "", path.rpartition("/")[2])
-    names = (address, path, own, own.replace("_", " "))
-    return next((name for name in names if images.fitting(name)), path)
+    if name := next(filter(images.fitting, (address, path, own)), None):
+        return name
+    uploads = {file.path.name for file in images.by_upload_name.get(class_name(own), ())}
+    return uploads.pop() if len(uploads) == 1 else path
 
 
 def _answers(file: File) -> list[Answer]:

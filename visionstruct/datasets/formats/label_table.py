@@ -16,7 +16,7 @@ from visionstruct.datasets.formats.image_tables import (
     read_image_table,
     table_files,
 )
-from visionstruct.datasets.formats.listing import Entry, Listing
+from visionstruct.datasets.formats.listing import Entry, Listing, Note
 from visionstruct.datasets.formats.named_images import NamedImages, merged
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.tables.tags import splitter
@@ -35,7 +35,7 @@ class Labels(NamedTuple):
 def find(sources: Sources, *, guess: bool = True) -> Listing | None:
     """Without `guess`, only a column that is headed as the class counts."""
     images, options = NamedImages(sources.photographs), sources.options
-    by_file, notes, unclear = {}, [], []
+    by_file, notes, unclear = {}, list[Note](), []
     for file in table_files(sources) if options.label_column != NO_COLUMN else ():
         table = read_image_table(file, images)
         if table is None or box_columns(table):
@@ -96,7 +96,8 @@ def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
 
 
 def _column_labels(table: ImageTable, column: int, tags: bool, chosen: bool) -> Labels:
-    cells = [row[column] for _, row in table.sheet.rows]
+    name_of = table.class_names(column)
+    cells = [name_of(row) for _, row in table.sheet.rows]
     place, rest = f"column {table.sheet.header[column] or column + 1}", table.others([column])
     if not any(cells):
         raise UnusableFile(table.file.path, f"its {place} is empty; fill in each image's class")
@@ -110,7 +111,7 @@ def _column_labels(table: ImageTable, column: int, tags: bool, chosen: bool) -> 
     split, rule = splitter(cells, whole) if tags else (lambda cell: [cell] * bool(cell), "")
     denied = column != table.presence
     return Labels(
-        lambda row: [] if denied and table.denies(row) else split(row[column]), place + rule, rest
+        lambda row: [] if denied and table.denies(row) else split(name_of(row)), place + rule, rest
     )
 
 
@@ -145,7 +146,8 @@ def _entries(table: ImageTable, labels: Labels, images: NamedImages) -> list[Ent
             entries[key] = replace(entry, label=found[0])
         else:
             given = f"several classes ({', '.join(found)})" if found else "no class"
+            remedy = "see --tags" if found else "its cell is empty, or says NA"
             entries[key] = replace(
-                entry, fault=f"has {given} on line {line} of {table.file.name}; see --tags"
+                entry, fault=f"has {given} on line {line} of {table.file.name}; {remedy}"
             )
     return list(entries.values())

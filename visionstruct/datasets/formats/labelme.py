@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import stated_size
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.pairing import pair, pair_by_stated_name
 from visionstruct.datasets.files.text import (
     UnusableFile,
@@ -23,7 +24,6 @@ from visionstruct.datasets.formats.attributes import flags_of
 from visionstruct.datasets.formats.listing import (
     Entry,
     Listing,
-    spare_notes,
     unpaired_entry,
     with_tags,
 )
@@ -56,13 +56,13 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
         if not (file := pairing.partners.get(image)):
             entries.append(unpaired_entry(image, pairing, "labelme file"))
             continue
-        entry = Entry(image, split_of(image.folders + file.folders))
+        entry = Entry(image, split_of(image.folders + file.folders), source=file)
         if by_flag or options.tags:
             flags = _mapping(_part(file.path, "flags"))
             entry = with_tags(entry, [name for name in flags if is_yes(flags[name])], options.tags)
         drawing = partial(_drawing, file.path, PENS[options.strokes])
         entries.append(entry if by_flag and not options.tags else replace(entry, drawing=drawing))
-    return Listing("labelme", entries, spare_notes("JSON files without an image", pairing.spare))
+    return Listing("labelme", entries, [*left_out("JSON files without an image", pairing.spare)])
 
 
 def find_tags(sources: Sources) -> Listing | None:

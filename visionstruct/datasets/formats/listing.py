@@ -1,17 +1,19 @@
 """What a format finds, before any image is opened."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from visionstruct.datasets.boxes.objects import Annotation
+from visionstruct.datasets.files.left_out import LeftOut
 from visionstruct.datasets.files.pairing import Pairing
 from visionstruct.datasets.files.text import class_name
 from visionstruct.datasets.files.tree import File, split_of
 from visionstruct.datasets.masks.class_lists import ClassList
 from visionstruct.datasets.masks.shapes import Drawing
-from visionstruct.datasets.oddities import Oddities
+
+Note = str | LeftOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Entry:
     annotation: Callable[[], Annotation] | None = None
     drawing: Callable[[], Drawing] | None = None
     coco: CocoImage | None = None  # for the ids that COCO results use
+    source: File | None = None  # the file that holds its labels, unless they are masks
     fault: str | None = None  # why it is unusable, where the names alone show that
     unlabelled: bool = False  # whether the fault is only that it has no truth
 
@@ -44,12 +47,22 @@ class Entry:
 class Listing:
     name: str
     entries: list[Entry]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     class_values: dict[str, int] = field(default_factory=dict)  # of drawn classes, from 1
     class_list: ClassList | None = None  # what names the values of mask files
     numbered: bool = False  # whether the format says that its masks number objects
     split_lists: dict[str, list[File]] = field(default_factory=dict)  # of the splits that it states
     class_numbers: dict[int, str] = field(default_factory=dict)  # what YOLO's predictions mean
+    settings: list[Path] = field(default_factory=list)  # the files that name its classes
+
+    @property
+    def paths(self) -> set[Path]:
+        """Those of every file that it uses, or names as left out."""
+        files = [file for e in self.entries for file in (e.image, e.source) if file]
+        files += [file for note in self.notes if isinstance(note, LeftOut) for file in note.files]
+        masks = [path for e in self.entries for path in (*e.masks, e.objects) if path]
+        names = self.class_list.paths if self.class_list else ()
+        return {*(file.path for file in files), *masks, *self.settings, *names}
 
 
 def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:
@@ -57,13 +70,6 @@ def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:
     return Entry(
         image, split_of(image.folders), fault=fault, unlabelled=image not in pairing.ambiguous
     )
-
-
-def spare_notes(kind: str, spare: Sequence[File]) -> list[str]:
-    oddities = Oddities()
-    for file in spare:
-        oddities.add(f"{kind}, left out", file.name)
-    return oddities.notes()
 
 
 def with_tags(entry: Entry, labels: Iterable[str], several: bool) -> Entry:

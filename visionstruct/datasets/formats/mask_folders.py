@@ -9,8 +9,9 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.pairing import pair
-from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.text import Unclear, UnusableFile
 from visionstruct.datasets.files.tree import (
     IMAGE_WORDS,
     MASK_WORDS,
@@ -22,7 +23,7 @@ from visionstruct.datasets.files.tree import (
     split_named,
     words,
 )
-from visionstruct.datasets.formats.listing import Listing, spare_notes
+from visionstruct.datasets.formats.listing import Listing
 from visionstruct.datasets.formats.mask_pairing import mask_entries, two_mask_folders
 from visionstruct.datasets.formats.previews import previews_by_name
 from visionstruct.datasets.formats.sources import Sources, photographs
@@ -42,6 +43,7 @@ VOC_CLASSES = (
 # labelme puts its pictures in the folders that end in PNG, and arrays or overlays in the others.
 _CLASS_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")
 _OBJECT_FOLDERS = ("SegmentationObjectPNG", "SegmentationObject")
+FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other levels
 _MOST_KINDS = 8  # of folders; with more, they are classes or cases and not kinds of picture
 
 
@@ -65,7 +67,7 @@ def _without_previews(
         )
         listing = find(replace(sources, pictures=pictures, labels=labels))
         if listing and any(entry.masks for entry in listing.entries):
-            listing.notes += spare_notes("previews", previews)
+            listing.notes += left_out("previews", previews)
             return listing
     return find(sources)
 
@@ -147,16 +149,34 @@ def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | Non
         lambda file: len(re.split(r"[-_. ]", file.stem)),
         lambda file: file.suffix,
     ]
+    readings: dict[frozenset[File], tuple[list[File], list[File]]] = {}
     for grouping in groupings:
         groups: dict[Hashable, list[File]] = defaultdict(list)
         for picture in pictures:
             groups[grouping(picture)].append(picture)
         if len(groups) == 2:
             first, second = groups.values()
-            flat = holds_few_levels(first), holds_few_levels(second)
-            if flat[0] != flat[1]:
-                return (second, first) if flat[0] else (first, second)
-    return None
+            if (flat := holds_few_levels(first)) != holds_few_levels(second):
+                images, masks = (second, first) if flat else (first, second)
+                readings[frozenset(masks)] = images, masks
+    if len(readings) > 1:
+        disputed = min(frozenset.symmetric_difference(*list(readings)[:2]), key=lambda f: f.name)
+        raise Unclear(
+            f"{disputed.name} may be an image or a mask; say which with --images and --masks"
+        )
+    return next(iter(readings.values()), None)
+
+
+def masks_beside_photographs(pictures: Sequence[File]) -> list[File]:
+    """Those such as `1.png` beside `1.jpg`: of one name, where only one holds few levels."""
+    by_name: dict[tuple[str, ...], list[File]] = defaultdict(list)
+    for picture in pictures:
+        by_name[*picture.folders, picture.stem].append(picture)
+    by_suffix: dict[str, list[File]] = defaultdict(list)
+    for twin in (twin for twins in by_name.values() if twins[1:] for twin in twins):
+        by_suffix[twin.suffix].append(twin)
+    flat = [files for files in by_suffix.values() if holds_few_levels(files, FLAT)]
+    return [file for files in flat for file in files] if len(flat) < len(by_suffix) else []
 
 
 def holds_few_levels(files: Sequence[File], share: float = 0.8) -> bool:
@@ -187,7 +207,7 @@ def _paired(images: Sequence[File], masks: Sequence[File], sources: Sources) -> 
         names = names or ClassList("VOC's own list", [*map(NamedClass, VOC_CLASSES)])
         listing = Listing("VOC segmentation", entries, notes, class_list=names)
     if not any("ImageSets" in file.folders for file in files):  # VOC segments only some images
-        notes += spare_notes("images without a mask", [e.image for e in entries if e.fault])
+        notes += left_out("images without a mask", [e.image for e in entries if e.fault])
         listing.entries = [entry for entry in entries if not entry.fault]
     return listing
 

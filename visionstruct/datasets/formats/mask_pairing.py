@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.pairing import pair, scope_of
 from visionstruct.datasets.files.tree import MASK_WORDS, File, split_named, split_of, words
-from visionstruct.datasets.formats.listing import Entry, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.listing import Entry, Note, unpaired_entry
 from visionstruct.datasets.formats.previews import previews_by_content
 from visionstruct.errors import DataError
 
@@ -15,7 +16,7 @@ _PART_WORDS = MASK_WORDS | {"obj", "object", "instance", "roi"}
 
 def mask_entries(
     images: Sequence[File], masks: Sequence[File], objects: Sequence[File] = ()
-) -> tuple[list[Entry], list[str]]:
+) -> tuple[list[Entry], list[Note]]:
     """With notes. `objects` are further masks, which number the objects."""
     pairing = pair(images, masks, loosely=True)
     paired = {mask: image for image, mask in pairing.partners.items()}
@@ -31,8 +32,9 @@ def mask_entries(
         own[:] = [mask for mask in own if mask not in previews]
         if other := next((mask for mask in own if mask.folders != own[0].folders), None):
             raise two_mask_folders(image, own[0], other)
-    notes = spare_notes("masks without an image", [m for m in pairing.spare if m not in owners])
-    notes += spare_notes("previews", [mask for mask in masks if mask in previews])
+    notes: list[Note] = []
+    notes += left_out("masks without an image", [m for m in pairing.spare if m not in owners])
+    notes += left_out("previews", [mask for mask in masks if mask in previews])
     if several := [image for image, own in by_image.items() if own[1:]]:
         notes.append(
             f"images with several mask files, read as their union with an object a file: "

@@ -1,11 +1,13 @@
 """For the formats in which one file names many images."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.names import NameIndex
-from visionstruct.datasets.files.tree import File, split_mentioned, split_of
-from visionstruct.datasets.formats.listing import Entry, spare_notes
+from visionstruct.datasets.files.tree import File, name_parts, split_mentioned, split_of
+from visionstruct.datasets.formats.listing import Entry, Note
 from visionstruct.errors import DataError
 
 
@@ -26,6 +28,15 @@ class NamedImages:
                 numbered.setdefault(int(image.stem), []).append(image)
         return numbered
 
+    @cached_property
+    def by_upload_name(self) -> dict[str, list[File]]:
+        """By the name that Django, and so Label Studio, gives an uploaded file."""
+        named: dict[str, list[File]] = {}
+        for image in self._images:
+            name = name_parts(image.name)[-1].strip().replace(" ", "_")
+            named.setdefault(re.sub(r"[^-\w.]", "", name), []).append(image)
+        return named
+
     def fitting(self, name: str) -> list[File]:
         found = [self._images[place] for place in self._index.find(name)[0]]
         number = name.partition(".")[0]  # a spreadsheet turns 007 into 7, and pandas into 7.0
@@ -39,14 +50,14 @@ class NamedImages:
         found = [image for image in found if image.path.is_relative_to(file.path.parent)] or found
         found = [image for image in found if split_of(image.folders) == split] or found
         if len(found) == 1:
-            return Entry(found[0], split or split_of(found[0].folders))
+            return Entry(found[0], split or split_of(found[0].folders), source=file)
         fault = f"fits {len(found)} images" if found else "is not among the images (see --images)"
         return Entry(file, split, fault=f"its image {name} {fault}")
 
-    def unlisted(self, entries: Sequence[Entry], kind: str) -> list[str]:
+    def unlisted(self, entries: Sequence[Entry], kind: str) -> list[Note]:
         listed = {entry.image for entry in entries}
         spare = [image for image in self._images if image not in listed]
-        return spare_notes(f"images that no {kind} lists", spare)
+        return [*left_out(f"images that no {kind} lists", spare)]
 
 
 def merged(by_file: dict[File, list[Entry]]) -> list[Entry]:

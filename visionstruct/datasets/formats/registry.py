@@ -1,6 +1,7 @@
-"""The data formats, in the order in which they are tried."""
+"""The data formats, in the order of preference among those that agree."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -23,6 +24,7 @@ from visionstruct.datasets.formats import (
 )
 from visionstruct.datasets.formats.attributes import NO_COLUMN
 from visionstruct.datasets.formats.listing import Listing
+from visionstruct.datasets.formats.rivals import disputed_image
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.records import TaskName
 from visionstruct.errors import DataError
@@ -85,11 +87,10 @@ def find_listing(job: Job, sources: Sources) -> Listing:
                 listing.notes += [f"not read: {fault}" for fault in dict.fromkeys(map(str, faults))]
                 listing.notes += [f"not read: {file}" for file in unread.foreign(sources.labels)]
                 later = formats[formats.index(format) + 1 :]
-                return (
-                    _with_drawn_strokes(listing, later, sources)
-                    if sources.options.strokes
-                    else listing
-                )
+                if sources.options.strokes:
+                    return _with_drawn_strokes(listing, later, sources)
+                _refuse_rivals(listing, later, sources, job)
+                return listing
         except Unclear:
             raise
         except DataError as fault:
@@ -110,6 +111,28 @@ def find_listing(job: Job, sources: Sources) -> Listing:
         f"--images and {flag} say where each are, and the command label makes labels"
         f"{''.join(f'; {n}' for n in sources.notes)}"
     )
+
+
+def _refuse_rivals(listing: Listing, later: list[Format], sources: Sources, job: Job) -> None:
+    """The order of the formats only chooses among those that agree."""
+    used = listing.paths
+    rest = replace(sources, labels=[file for file in sources.labels if file.path not in used])
+    if listing.name == class_folders.NAME or not rest.labels:  # that reader asks of tables itself
+        return
+    for format in (format for format in later if not format.last_resort and format.name != "masks"):
+        rival = None
+        with suppress(DataError):  # then it gives no second reading
+            rival = format.find(rest)
+        if rival and (image := disputed_image(listing, rival, job == "segment")):
+            files = [
+                next((e.source for e in own.entries if e.source), None) for own in (listing, rival)
+            ]
+            flags = "--annotations" + " or --masks" * (job == "segment")
+            first, second = (file.name if file else "the mask files" for file in files)
+            raise Unclear(
+                f"{first} ({listing.name}) and {second} ({rival.name}) label {image.name} "
+                f"differently; name the true labels with {flags}"
+            )
 
 
 def _with_drawn_strokes(listing: Listing, later: list[Format], sources: Sources) -> Listing:

@@ -25,6 +25,8 @@ from visionstruct.datasets.masks.shapes import (
     rectangle_corners,
 )
 
+_UNSET = None, "not_defined"  # VIA's default project fills each name in with that
+
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:
     """With `tags`, a file that has no regions gives an attribute of each image as its class."""
@@ -93,7 +95,7 @@ def _values(owner: dict[str, Any], key: str) -> dict[str, list[str]]:
     given, found = owner.get(key), {}
     for name, value in given.items() if isinstance(given, dict) else ():
         texts = [k for k in value if value[k]] if isinstance(value, dict) else [value]
-        found[name] = [class_name(str(t)) for t in texts if t is not None and str(t).strip()]
+        found[name] = [class_name(str(t)) for t in texts if t not in _UNSET and str(t).strip()]
     return {name: texts for name, texts in found.items() if texts}
 
 

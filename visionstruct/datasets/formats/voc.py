@@ -11,6 +11,7 @@ from visionstruct.datasets.boxes.objects import (
     from_voc,
     stated_size,
 )
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.pairing import pair, pair_by_stated_name
 from visionstruct.datasets.files.text import (
     MAX_SMALL_FILE_BYTES,
@@ -20,8 +21,8 @@ from visionstruct.datasets.files.text import (
 )
 from visionstruct.datasets.files.tree import split_of
 from visionstruct.datasets.formats.attributes import flags_of
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
-from visionstruct.datasets.formats.sources import YOLO_SETTINGS, Sources
+from visionstruct.datasets.formats.listing import Entry, Listing, unpaired_entry
+from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.masks.shapes import hull, rectangle_corners
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -36,15 +37,17 @@ def find(sources: Sources) -> Listing | None:
     if not pairing.partners and not pairing.ambiguous:
         return None
     entries = [
-        Entry(image, split_of(image.folders + xml.folders), annotation=partial(read_voc, xml.path))
+        Entry(
+            image,
+            split_of(image.folders + xml.folders),
+            annotation=partial(read_voc, xml.path),
+            source=xml,
+        )
         if (xml := pairing.partners.get(image))
         else unpaired_entry(image, pairing, "XML annotation")
         for image in images
     ]
-    notes = spare_notes("XML files without an image", pairing.spare)
-    if any(file.suffix in (".json", *YOLO_SETTINGS) for file in files):
-        notes.append("the boxes are from the VOC XML; --annotations chooses others")
-    return Listing("VOC", entries, notes)
+    return Listing("VOC", entries, [*left_out("XML files without an image", pairing.spare)])
 
 
 def read_voc(path: Path) -> Annotation:

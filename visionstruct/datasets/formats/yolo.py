@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import Annotation, LabelledBox
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.names import without_image_suffix
 from visionstruct.datasets.files.pairing import pair
 from visionstruct.datasets.files.text import MAX_SMALL_FILE_BYTES, UnusableFile, read_lines
 from visionstruct.datasets.files.tree import File, split_mentioned, split_of
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes, unpaired_entry
+from visionstruct.datasets.formats.listing import Entry, Listing, Note, unpaired_entry
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.formats.yolo_rows import SAMPLED_ROWS, YoloRow, are_poses, read_row
 from visionstruct.datasets.formats.yolo_settings import Settings, nearest_settings, stated_splits
@@ -56,12 +57,14 @@ def _listing(
         implied = split_of(image.folders + (labels.folders if labels else ()))
         split = stated.by_image.get(image) or (None if implied in stated.lists else implied)
         own = by_folder[labels.path.parent] if labels else Settings()
-        entries.append(labelled(Entry(image, split), labels.path if labels else None, own))
+        entries.append(
+            labelled(Entry(image, split, source=labels), labels.path if labels else None, own)
+        )
     spare = [f for f in pairing.spare if f.stem != "classes" and not split_mentioned(f.stem)]
     entries = _doubted(
         entries, set(pairing.partners), [*spare, *(f for f in files if f.suffix in _OTHER_LABELS)]
     )
-    notes = spare_notes("label files without an image", [f for f in spare if f.folders])
+    notes: list[Note] = [*left_out("label files without an image", [f for f in spare if f.folders])]
     notes += _notes(settings) + stated.notes
     if unlabelled := sum(not (e.fault or e.image in pairing.partners) for e in entries):
         notes.append(f"images without a label file, taken to hold no objects: {unlabelled}")
@@ -74,6 +77,7 @@ def _listing(
         {name: value for value, name in enumerate(names, start=1)},
         split_lists=stated.lists,
         class_numbers=lists[0] if all(some == lists[0] for some in lists) else {},
+        settings=[path for one in settings for path in (one.source, one.yaml) if path],
     )
 
 

@@ -19,6 +19,9 @@ from visionstruct.datasets.files.tree import File, name_parts
 
 _NAME_FILES = ("data.yaml", "*.y*ml", "obj.names", "*.names", "classes.txt", "*.labels")
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_COMMENT = re.compile(r"#\s|#+$|##|#[^\W\d].* |//")  # but not a name such as #8 screw
+_HEADING = re.compile(r"(?i).*:|#\D+|(id\W+)?(class|label|categor|name)(e?s|y|ies)?([ _]?names?)?")
+_NUMBERED = re.compile(r"([0-9]{1,5})(?:\s*[:,;=]\s*|[.)]?\s+)(\S.*)")
 _ABOVE = 2  # folders above the data in which a list with a usual name still counts
 
 
@@ -39,9 +42,7 @@ def nearest_settings(labels: File, listed: set[Path]) -> Settings:
     for path, inside in _candidates(labels, listed):
         if path.suffix not in (".yaml", ".yml"):
             if settings.names is None:
-                lines = read_lines(path, MAX_SMALL_FILE_BYTES)
-                settings.names = dict(enumerate(class_name(name) for _, name in lines))
-                settings.source = path
+                settings.names, settings.source = _listed_names(path), path
         elif not seen_yaml and (inside or settings.names is None):
             stated = _read_yaml(path)
             if not ({"names", "nc", "kpt_shape"} & stated.keys() or path.stem == "data"):
@@ -51,9 +52,28 @@ def nearest_settings(labels: File, listed: set[Path]) -> Settings:
             settings.yaml, settings.stated = (path, stated) if inside else (None, {})
             if settings.names is None and "names" in stated:
                 settings.names, settings.source = _yaml_names(path, stated["names"]), path
+    if settings.source and settings.names and str(count).isdecimal():
+        is_list = settings.source.suffix not in (".yaml", ".yml")
+        if is_list and len(settings.names) != int(str(count)):
+            cause = f"has {len(settings.names)} lines, but nc is {count}; keep a name a line"
+            raise UnusableFile(settings.source, cause)
     if settings.names is None and re.fullmatch("[0-9]{1,5}", str(count)):
         settings.names = {number: str(number) for number in range(int(str(count)))}
     return settings
+
+
+def _listed_names(path: Path) -> dict[int, str]:
+    """A name a line. Comments and a heading are no names, and nor is a line's own number."""
+    lines = [line for _, line in read_lines(path, MAX_SMALL_FILE_BYTES) if not _COMMENT.match(line)]
+    lines = lines[1:] if lines[1:] and _HEADING.fullmatch(lines[0]) else lines
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbers = sorted(int(match[1]) for match in numbered)
+    if numbered and numbers == list(range(len(lines))):
+        return {int(match[1]): class_name(match[2]) for match in numbered}
+    if numbered[1:] and numbers in (list(range(1, len(lines) + 1)), list(range(len(lines) - 1))):
+        cause = "its numbers may be part of its names, since they do not count every line from 0"
+        raise UnusableFile(path, f"{cause}; remove them, or list the `names` in a data.yaml")
+    return dict(enumerate(map(class_name, lines)))
 
 
 def _candidates(labels: File, listed: set[Path]) -> Iterator[tuple[Path, bool]]:

@@ -25,6 +25,9 @@ class Intensities:
         low, high = (tuple(ends[n] for n in places) for ends in (self.low, self.high))
         return replace(self, picks=tuple(self.picks[n] for n in places), low=low, high=high)
 
+    def between(self, low: np.ndarray, high: np.ndarray) -> "Intensities":
+        return replace(self, low=tuple(low.tolist()), high=tuple(high.tolist()))
+
     def fits(self, bands: Bands) -> bool:
         if self._goes_by_name(bands):
             return all(self.names[pick].casefold() in bands.places for pick in self.picks)
@@ -52,13 +55,18 @@ class Intensities:
             return 1.0
         return self.white / bands.white
 
+    def picked(self, values: np.ndarray, bands: Bands, place: int) -> np.ndarray:
+        """One pick of (…, channels), in the units of the training images."""
+        own = values[..., self.sources(bands, self.picks[place])]
+        exact = np.result_type(own.dtype, np.float32)
+        plane = own.mean(axis=-1, dtype=exact) if own.shape[-1] > 1 else own[..., 0].astype(exact)
+        plane *= self.gain(bands)
+        return plane
+
     def scaled(self, values: np.ndarray, bands: Bands, place: int) -> np.ndarray:
         """One pick of (rows, columns, channels), as float32. Beyond -1 and 2 it grows only with the
         logarithm, so that a hot pixel stays harmless and a brighter image keeps its detail."""
-        own = values[..., self.sources(bands, self.picks[place])]
-        exact = np.result_type(own.dtype, np.float32)
-        plane = own.mean(axis=2, dtype=exact) if own.shape[2] > 1 else own[..., 0].astype(exact)
-        plane *= self.gain(bands)
+        plane = self.picked(values, bands, place)
         plane -= self.low[place]
         plane /= self.high[place] - self.low[place]
         plane[~np.isfinite(plane)] = 0

@@ -1,23 +1,33 @@
 """A decoded file, and what `--stack` makes of its several planes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.images.calibration import UNCALIBRATED, Calibration
 
 MAX_BYTES = 2_000_000_000  # of one file's values, unpacked
+
+# Which values a reader gives, where a file has a look-up table or a value scale:
+#   stored     as the file holds them, for masks;
+#   measured   times the value scale;
+#   seen       the same, but brighter is greater in a scan that stores white as zero;
+#   displayed  through the look-up table, as models without `Exposure` read them.
+Meaning = Literal["stored", "measured", "seen", "displayed"]
 
 
 class Raster(NamedTuple):
     values: np.ndarray  # (rows, columns, channels), not yet turned; NaN where there is no data
-    names: tuple[str, ...] = ()
+    calibration: Calibration = UNCALIBRATED
     orientation: int = 1
     may_be_alpha: bool = False  # whether the file calls its last channel transparency
     photo: bool = False  # whether it is a photograph, if its channels and levels are like one's
     no_data: float | None = None  # the value that the file names for missing pixels
     dtype: np.dtype | None = None  # the file's type, where NaN stands for missing pixels
+    colour: bool = True  # whether several channels are colours, and not separate measurements
+    gaps: np.ndarray | None = None  # where the file's own mask says that there is no data
 
     def filled(self) -> np.ndarray:
         """In the file's own type, with zero for missing pixels."""
@@ -33,7 +43,7 @@ def needs_stack(name: object, held: str) -> UnusableFile:
     return UnusableFile(
         name,
         f"holds {held}; --stack N picks one, --stack max or mean projects them, "
-        "and --stack channels reads them as channels",
+        "--stack channels reads them as channels, and predict --stack frames answers for each",
     )
 
 

@@ -14,9 +14,6 @@ from visionstruct.errors import DataError, OptionError
 Channels = str | int | Sequence[str | int] | None
 
 _ODD_IMAGES = 2  # the percentage of images whose range may lie beyond the data set's, at each end
-_FAR = 1.0  # an image is far outside when it passes the range by so many times its width
-_DIM = 0.3  # or when no channel reaches this share of it
-_HEADROOM = 1.1  # for the brightest pixels
 
 
 def learn_intensities(
@@ -44,52 +41,27 @@ def learn_intensities(
     found = Intensities(names, picks, (), (), usual.dtype, usual.white, lenient, by_name)
     if not usual.white or any(b.dtype == usual.dtype and not b.white for b in all_bands):
         found = replace(found, white=None)
-    _refuse_other_channels(images, found, "most of the images have")
+    refuse_other_channels(images, found, "most of the images have")
     ends = np.array([own_range(bands, found) for bands in all_bands])
     if (holds_data := ends.any(axis=(1, 2))).any():  # a tile of no-data alone measures as zeros
         ends = ends[holds_data]
     low = np.percentile(ends[:, 0], _ODD_IMAGES, axis=0, method="lower")
     high = np.percentile(ends[:, 1], 100 - _ODD_IMAGES, axis=0, method="higher")
     high = np.where(high > low, high, np.maximum(ends[:, 1].max(axis=0), low + 1))
-    return replace(found, low=tuple(low.tolist()), high=tuple(high.tolist()))
+    return found.between(low, high)
 
 
-def conformed(
-    images: Sequence[ImageSource], intensities: Intensities | None, stretch: bool = False
-) -> list[ImageSource]:
-    """The images with these channels and ranges, or as photographs. With `stretch`, deep data
-    that 8 bits of its full scale would flatten becomes a photograph by its own range."""
-    _refuse_other_channels(images, intensities, "the model was trained on")
-    if stretch and not intensities:
-        return [_stretched(i) if _is_dim(i.bands) else i.read_as(None) for i in images]
+def conformed(images: Sequence[ImageSource], intensities: Intensities | None) -> list[ImageSource]:
+    """The images with these channels and ranges, or as photographs."""
+    refuse_other_channels(images, intensities)
     return [image.read_as(intensities) for image in images]
 
 
-def is_far(image: ImageSource) -> bool:
-    """Whether its values are far from the one range of a model that knows no more than that."""
-    if (intensities := image.intensities) is None:
-        return _is_dim(image.bands)
-    width = np.subtract(intensities.high, intensities.low)
-    low, high = (own_range(image.bands, intensities) - intensities.low) / width
-    return bool(((high > 1 + _FAR) | (low < -_FAR) | (low > 1)).any() or (high < _DIM).all())
-
-
-def _is_dim(bands: Bands) -> bool:
-    fills = bands.white and min(bands.low) >= 0 and max(bands.high) > _DIM * bands.white
-    return not (bands.is_photo or fills) and bands.opaque in (1, 3)
-
-
-def _stretched(image: ImageSource) -> ImageSource:
-    bands, count = image.bands, image.bands.opaque
-    low, high = min(bands.low[:count]), max(bands.high[:count])
-    ends = (low,) * count, (low + (high - low or 1) * _HEADROOM,) * count
-    own = Intensities(bands.names, tuple(range(count)), *ends, bands.dtype, None, True)
-    return image.read_as(own).adjusted(1, 0)
-
-
 def displayable(image: ImageSource) -> ImageSource:
-    """For a picture of an image that no model or data set has given a range."""
-    return image if image.intensities else image.read_as(learn_intensities([image]))
+    """For a picture: a photograph as it was taken, and deep data with a range."""
+    if image.intensities:
+        return image
+    return image.changed(adjustment=None).read_as(learn_intensities([image]))
 
 
 def _are_photos(all_bands: Sequence[Bands]) -> bool:
@@ -131,8 +103,10 @@ def own_range(bands: Bands, intensities: Intensities) -> np.ndarray:
     return np.array([ends[:, some].mean(axis=1) for some in sources]).T
 
 
-def _refuse_other_channels(
-    images: Sequence[ImageSource], intensities: Intensities | None, others: str
+def refuse_other_channels(
+    images: Sequence[ImageSource],
+    intensities: Intensities | None,
+    others: str = "the model was trained on",
 ) -> None:
     odd = [image for image in images if not _fits(image, intensities)]
     if odd:

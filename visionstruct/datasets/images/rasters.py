@@ -1,6 +1,7 @@
 """Any image file as an array of its own type, and arrays as 8-bit pictures."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,46 +11,61 @@ from PIL import Image, ImageSequence, PpmImagePlugin
 from visionstruct.datasets.files.text import UnusableFile, read_bytes
 from visionstruct.datasets.images.decoding import as_stored, opened, orientation, read_start
 from visionstruct.datasets.images.decoding import turned as turned
-from visionstruct.datasets.images.planes import Raster, check_bytes, flattened, needs_stack
-from visionstruct.datasets.images.tiff import is_plain_picture, is_tiff, read_tiff
+from visionstruct.datasets.images.planes import Meaning, Raster, check_bytes, flattened, needs_stack
+from visionstruct.datasets.images.tiff import is_plain_picture, is_tiff, read_tiff, read_tiff_frames
 
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # a phone's JPEG holds previews and depth, not frames
 _CODECS = {"PNG": "png", "JPEG2000": "jpeg2k", "AVIF": "avif"}
 
 
-def is_deep(content: Path | bytes, name: object) -> bool:
+def is_deep(content: Path | bytes, name: object, meaning: Meaning = "stored") -> bool:
     """Whether the file holds what Pillow would lose: depth in colour, bands, planes or frames."""
     if is_tiff(read_start(content, name)):
-        return not is_plain_picture(content, name)
+        return not is_plain_picture(content, name, meaning)
     with opened(content, name) as picture:
         return _frames(picture) > 1 or _colour_bits(picture, content) > 8
 
 
 def read_raster(
-    content: Path | bytes, name: object, stack: str | None = None, *, labels: bool = False
+    content: Path | bytes, name: object, stack: str | None = None, meaning: Meaning = "seen"
 ) -> Raster:
-    """`stack` says what becomes of several planes: "max", "mean", "channels" or a number.
+    """`stack` says what becomes of several planes: "max", "mean", "channels" or a number."""
+    if is_tiff(read_start(content, name)) and not is_plain_picture(content, name, meaning):
+        return read_tiff(content, name, stack, meaning)
+    frames, turn, deep = _picture_frames(content, name, stack is not None)
+    values = flattened(frames, str(stack), name) if len(frames) > 1 else frames[0]
+    whole = len(frames) == 1 or stack != "channels"
+    photo = whole and values.dtype == np.uint8
+    return Raster(values, orientation=turn, may_be_alpha=whole and deep, photo=photo)
 
-    With `labels`, a TIFF's palette or inverting look-up table leaves its values as stored.
-    """
-    if is_tiff(read_start(content, name)) and not is_plain_picture(content, name):
-        return read_tiff(content, name, stack, labels)
+
+def read_planes(path: Path, every: int, stack: str | None) -> Iterator[tuple[int, int, Raster]]:
+    """Each `every`-th plane or frame of an image file, after its number and the total."""
+    if is_tiff(read_start(path, path)):
+        yield from read_tiff_frames(path, every, stack)
+        return
+    frames, turn, _ = _picture_frames(path, path, True)
+    for number in range(0, len(frames), every):
+        values = frames[number]
+        raster = Raster(values, orientation=turn, may_be_alpha=True, photo=values.dtype == np.uint8)
+        yield number, len(frames), raster
+
+
+def _picture_frames(
+    content: Path | bytes, name: object, several: bool
+) -> tuple[np.ndarray, int, bool]:
+    """Its frames, its orientation, and whether it has deep colour."""
     with opened(content, name) as picture:
         count, bits = _frames(picture), _colour_bits(picture, content)
-        if count > 1 and stack is None:
+        if count > 1 and not several:
             raise needs_stack(name, f"{count} frames")
         check_bytes(count * picture.width * picture.height * (8 if bits > 8 else 3), name)
         if bits > 8:
-            frames, turn = _deep_frames(picture, content, bits), orientation(picture)
-        else:
-            first, turn = as_stored(picture)
-            if count == 1:
-                return Raster(picture_array(first), orientation=turn)
-            frames = np.array([_frame_array(frame) for frame in ImageSequence.Iterator(picture)])
-        values = flattened(frames, str(stack), name) if count > 1 else frames[0]
-        whole = count == 1 or stack != "channels"
-        photo = whole and values.dtype == np.uint8
-        return Raster(values, orientation=turn, may_be_alpha=whole and bits > 8, photo=photo)
+            return _deep_frames(picture, content, bits), orientation(picture), True
+        first, turn = as_stored(picture)
+        if count == 1:
+            return picture_array(first)[None], turn, False
+        return np.array([*map(_frame_array, ImageSequence.Iterator(picture))]), turn, False
 
 
 def _frames(picture: Image.Image) -> int:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,30 +11,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.files.text import UnusableFile, read_bytes
-from visionstruct.datasets.images.bands import PHOTO, Bands, measure, photo_bands
-from visionstruct.datasets.images.decoding import (
-    MAX_PIXELS,
-    as_stored,
-    check_pixels,
-    decoding,
-    loaded,
-    opened,
-    read_start,
-    turned,
-)
+from visionstruct.datasets.files.text import read_bytes
+from visionstruct.datasets.images.bands import PHOTO, Bands, photo_bands
+from visionstruct.datasets.images.calibration import UNCALIBRATED, Calibration
+from visionstruct.datasets.images.decoding import check_pixels, decoding, loaded, opened, turned
+from visionstruct.datasets.images.gaps import Gaps
 from visionstruct.datasets.images.intensities import Intensities, as_three
-from visionstruct.datasets.images.planes import Raster
-from visionstruct.datasets.images.rasters import (
-    eight_bit,
-    is_deep,
-    picture_array,
-    read_raster,
-    scaled_by_type,
-)
-from visionstruct.datasets.images.tiff import is_tiff, read_pixel_size
-from visionstruct.datasets.options import Exif
-from visionstruct.errors import DataError
+from visionstruct.datasets.images.planes import Meaning
+from visionstruct.datasets.images.rasters import eight_bit, is_deep, read_raster, scaled_by_type
 
 Size: TypeAlias = tuple[int, int]  # width, height
 _Decoded = TypeVar("_Decoded")
@@ -59,11 +42,17 @@ class ImageSource:
     bands: Bands = PHOTO
     stack: str | None = None  # what becomes of a file's several planes
     intensities: Intensities | None = None  # None: it is read as a photograph
-    pixel_size: float | None = None  # in micrometres, where the file is calibrated
+    calibration: Calibration = UNCALIBRATED
+    meaning: Meaning = "seen"  # what the model reads of a file with a look-up table
+    gaps: Gaps | None = None
+    fill: tuple[float, ...] | None = None  # the channels' values in the gaps; None: as decoded
+    background: tuple[float, ...] | None = None  # in `channels`, once a model has found one
+    rough_gain: bool = False  # whether that background's noise set its gain
     zoom: float = 1.0  # `size` and `crop` count pixels that are so many times finer than the file's
     unzoomed: tuple[int, int] | None = None  # its size before that
     adjustment: tuple[float, float] | None = None  # a photograph's gain and offset, on 0 to 1
     unfamiliar: bool | None = None  # to the model that reads it; None until one has looked
+    rescaled: bool = False  # whether that model found it exposed unlike its training images
 
     @property
     def is_photo(self) -> bool:
@@ -76,7 +65,7 @@ class ImageSource:
         if self.intensities:
             picture = Image.fromarray(np.rint(as_three(self._scaled(size))).astype(np.uint8))
         else:
-            picture = self._photo(size)
+            picture = self._filled(self._photo(size))
         if self.adjustment:
             gain, offset = self.adjustment
             table = np.rint(gain * np.arange(256) + 255 * offset).clip(0, 255).astype(int)
@@ -89,16 +78,37 @@ class ImageSource:
             return self.read(size) / np.float32(255)
         return self._scaled(size or self.size)
 
-    def values(self) -> np.ndarray:
+    def values(self, meaning: Meaning = "measured") -> np.ndarray:
         """(height, width, channels) as the file has them, whatever a model makes of them."""
-        plain = replace(self, intensities=None, adjustment=None)
-        if self.bands.is_photo and not isinstance(self.content, np.ndarray) and not self.stack:
+        plain = replace(self, intensities=None, adjustment=None, fill=None, meaning=meaning)
+        content, photo = self.content, self.bands.is_photo and not self.stack
+        if (
+            photo
+            and not isinstance(content, np.ndarray)
+            and not is_deep(content, self.name, meaning)
+        ):
             return plain.read()[..., : self.bands.opaque]
-        return _window(self._values(), self._region)[..., : self.bands.opaque]
+        return _window(plain._values(), self._region)[..., : -1 if self.bands.alpha else None]
+
+    def channels_of(self, values: np.ndarray) -> tuple[float, ...]:
+        """What `channels` gives for a pixel that has these `values`."""
+        pixel = np.resize(values, len(self.bands.names))[None, None]
+        if not self.intensities:
+            pixel = np.rint(pixel[..., : self.bands.opaque]).astype(np.uint8)
+        one = replace(self, content=pixel, size=(1, 1), crop=None, gaps=None)
+        return tuple(one.channels().ravel().tolist())
+
+    def missing(self) -> np.ndarray | None:
+        """Which of the pixels of `values` hold no data, or None if all do."""
+        return _window(self.gaps.read()[..., None], self._region)[..., 0] if self.gaps else None
 
     def _scaled(self, size: Size) -> np.ndarray:
         assert self.intensities
         values = _window(self._values(), self._region)
+        if self.fill and (missing := self.missing()) is not None:
+            values = np.where(
+                missing[..., None], np.resize(self.fill, values.shape[2]).astype(np.float32), values
+            )
         channels = np.empty((size[1], size[0], len(self.intensities.picks)), np.float32)
         for place in range(channels.shape[2]):
             plane = Image.fromarray(self.intensities.scaled(values, self.bands, place))
@@ -112,13 +122,22 @@ class ImageSource:
             picture = scaled_by_type(content, self.name, from_file=False)
             bands = photo_bands(picture.mode != "L")
             return replace(self, content=np.asarray(picture), bands=bands, intensities=None)
-        return self if intensities == self.intensities else self._seen(intensities=intensities)
+        return self if intensities == self.intensities else self.changed(intensities=intensities)
 
-    def adjusted(self, gain: float, offset: float) -> "ImageSource":
-        return self._seen(adjustment=(gain, offset))
-
-    def marked(self, unfamiliar: bool) -> "ImageSource":
-        return self._seen(unfamiliar=unfamiliar)
+    def dimmed(self, share: float) -> "ImageSource":
+        """With that share of its contrast against its background."""
+        assert self.background
+        if self.is_photo:
+            gain, offset = self.adjustment or (1, 0)
+            level = sum(self.background) / len(self.background)
+            return self.changed(adjustment=(share * gain, level + share * (offset - level)))
+        assert self.intensities
+        low, width = (
+            np.array(self.intensities.low),
+            np.subtract(self.intensities.high, self.intensities.low),
+        )
+        low = low + width * self.background * (1 - 1 / share)
+        return self.read_as(self.intensities.between(low, low + width / share))
 
     def zoomed(self, zoom: float) -> "ImageSource":
         width, height = (max(round(side * zoom), 1) for side in self.size)
@@ -132,8 +151,8 @@ class ImageSource:
         values = self._values() if self.intensities else self._decoded_photo(content, None)
         return replace(self, content=np.asarray(values))
 
-    def _seen(self, **changes: Any) -> "ImageSource":
-        """The same content, which keeps its digest."""
+    def changed(self, **changes: Any) -> "ImageSource":
+        """The same content, read in another way. It keeps its digest."""
         image = replace(self, **changes)
         if "digest" in vars(self):
             vars(image)["digest"] = self.digest
@@ -186,8 +205,15 @@ class ImageSource:
             return self._kept("photo", lambda: self._decoded_photo(content, None))
         return self._decoded_photo(content, size)
 
+    def _filled(self, picture: Image.Image) -> Image.Image:
+        if not self.fill or (missing := self.missing()) is None:
+            return picture
+        colour = tuple(np.rint(np.resize(self.fill[: self.bands.opaque], 3)).astype(int).tolist())
+        paper = Image.new("RGB", picture.size, colour)
+        return Image.composite(paper, picture, Image.fromarray(missing).resize(picture.size))
+
     def _decoded_photo(self, content: Path | bytes, size: Size | None) -> Image.Image:
-        if not self.bands.is_photo or is_deep(content, self.name):
+        if not self.bands.is_photo or is_deep(content, self.name, self.meaning):
             return scaled_by_type(self._values(filled=True), self.name, from_file=True)
         with opened(content, self.name) as picture:
             if size and picture.width * picture.height > _DRAFT_PIXELS:
@@ -202,7 +228,7 @@ class ImageSource:
             return np.atleast_3d(content)
 
         def decode() -> np.ndarray:
-            raster = read_raster(content, self.name, self.stack)
+            raster = read_raster(content, self.name, self.stack, self.meaning)
             values = raster.filled() if filled else raster.values
             return turned(values, raster.orientation if self.upright else 1)
 
@@ -214,7 +240,7 @@ class ImageSource:
             with decoding(self.name):
                 status = file.stat()
             file = file, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
-        key = form, file, self.upright, self.stack
+        key = form, file, self.upright, self.stack, self.meaning
         for known, decoded in _last[:]:
             if known == key:
                 return cast(_Decoded, decoded)
@@ -233,117 +259,6 @@ def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.nd
     inside = values[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
     margins = [(max(-y0, 0), max(y1 - height, 0)), (max(-x0, 0), max(x1 - width, 0)), (0, 0)]
     return np.pad(inside, margins) if np.any(margins) else inside
-
-
-ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
-
-
-def as_image(image: ImageLike, exif: Exif = "auto", stack: str | None = None) -> ImageSource:
-    """Take a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
-    if isinstance(image, ImageSource):
-        return image
-    if isinstance(image, str | os.PathLike):
-        return open_image(Path(image), Path(image).name, exif, stack=stack)
-    name, given = "array", cast(object, image)
-    if isinstance(image, Image.Image):
-        name = Path(str(getattr(image, "filename", ""))).name or "image"
-        try:
-            picture = loaded(image, upright=exif != "ignore")
-        except (OSError, ValueError) as error:
-            raise UnusableFile(name, f"cannot be decoded ({error})") from error
-        given = _deep_picture(picture) if _is_deep_mode(picture) else eight_bit(picture)
-    values = _checked_array(given)
-    size = values.shape[1], values.shape[0]
-    if values.dtype == np.uint8 and values.shape[2] in (1, 3):
-        colour = values.shape[2] == 3
-        content = np.array(values if colour else values[..., 0], order="C")
-        return ImageSource(name, content, size, bands=photo_bands(colour))
-    return ImageSource(name, values, size, bands=measure(values, may_be_alpha=True, photo=True))
-
-
-def _is_deep_mode(picture: Image.Image) -> bool:
-    return picture.mode.startswith(("I", "F"))
-
-
-def _deep_picture(picture: Image.Image) -> np.ndarray:
-    """Pillow's mode I mostly holds 16 bits, and its mode F an 8-bit picture's levels."""
-    values = picture_array(picture)
-    if picture.mode == "I" and 0 <= values.min() <= values.max() <= 65535:
-        return values.astype(np.uint16)
-    return (
-        values / np.float32(255) if picture.mode == "F" and 1.001 < values.max() < 256 else values
-    )
-
-
-def _checked_array(array: object) -> np.ndarray:
-    try:
-        values = np.asarray(array)
-    except ValueError as error:
-        raise DataError(f"an image array needs rows of one length: {error}") from error
-    shape = values.shape
-    channels_first = len(shape) == 3 and shape[2] > 4 and shape[0] < min(shape[1:]) / 2
-    if values.dtype.kind not in "buif" or len(shape) not in (2, 3) or channels_first or 0 in shape:
-        raise DataError(
-            "an image is a path, a Pillow image or an array of numbers shaped (height, width) or "
-            f"(height, width, channels); got {values.dtype} shaped {shape}"
-        )
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise DataError(f"an image needs 1 to {MAX_PIXELS:,} pixels; got the shape {shape}")
-    if values.dtype.kind == "f" and not np.isfinite(values).any():
-        raise DataError("an image array holds only nan or infinity")
-    values = values * np.uint8(255) if values.dtype == bool else values
-    return np.atleast_3d(values.astype(values.dtype.newbyteorder("="), copy=False))
-
-
-def open_image(
-    path: Path,
-    name: str,
-    exif: Exif = "auto",
-    labelled_size: Size | None = None,
-    stack: str | int | None = None,
-) -> ImageSource:
-    """Check that a file decodes, measure its channels, and settle its rotation.
-
-    Under "auto" the rotation is applied unless `labelled_size`, the size that its mask or
-    annotation has, fits only the stored pixels.
-    """
-    planes = None if stack is None else str(stack)
-    found = None if is_deep(path, path) else _open_photo(path)
-    if found:
-        (stored, turn, bands), planes = found, None
-    else:
-        raster = read_raster(path, path, planes)
-        stored = raster.values.shape[1], raster.values.shape[0]
-        turn, bands = raster.orientation, _bands(raster)
-    turned_size = (stored[1], stored[0]) if turn > 4 else stored
-    upright = exif != "ignore"
-    if exif == "auto" and labelled_size:
-        upright = same_aspect(labelled_size, turned_size) or not same_aspect(labelled_size, stored)
-    pixel_size = read_pixel_size(path, path) if is_tiff(read_start(path, path)) else None
-    size = turned_size if upright else stored
-    return ImageSource(name, path, size, upright, None, bands, planes, pixel_size=pixel_size)
-
-
-def _bands(raster: Raster) -> Bands:
-    bands = measure(
-        raster.filled(), raster.names, may_be_alpha=raster.may_be_alpha, photo=raster.photo
-    )
-    if raster.dtype is None:
-        return bands
-    known = measure(raster.values)  # missing pixels are no part of the range
-    return replace(bands, low=known.low, high=known.high)
-
-
-def _open_photo(path: Path) -> tuple[Size, int, Bands] | None:
-    """Its stored size, its orientation and its channels; None if it has more than 8 bits."""
-    with opened(path, path) as picture:
-        if _is_deep_mode(picture):
-            return None
-        size = picture.size
-        bands = photo_bands(picture.mode not in ("L", "LA"), picture.mode in ("LA", "RGBA"))
-        drafted = picture.draft(None, (1, 1))  # still reads a JPEG to its end
-        stored, turn = as_stored(picture)
-        return size if drafted else stored.size, turn, bands
 
 
 def same_aspect(first: Size, second: Size) -> bool:

@@ -1,33 +1,64 @@
-"""What ImageJ, OME and GeoTIFF say of a picture: channel names, pixel size and missing data."""
+"""A TIFF series' calibration, from what tifffile parses of OME, ImageJ, GeoTIFF and GDAL."""
 
 import math
+import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from xml.etree.ElementTree import Element, ParseError
 
-from defusedxml import ElementTree
+import numpy as np
+
+from visionstruct.datasets.images import georeference
+from visionstruct.datasets.images.calibration import Calibration
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
+Stated = dict[str, Any]  # an XML element, as tifffile gives it
+
 # Micrometres in each unit. Inches are absent: ImageJ copies a printer's resolution under that name.
-_UNITS = {
-    **dict.fromkeys(("µm", "μm", "\\u00B5m", "um", "micron", "microns", "micrometer"), 1.0),
-    **{"pm": 1e-6, "Å": 1e-4, "\\u00C5": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4},
-    **{"m": 1e6, "meter": 1e6, "km": 1e9},
+_PREFIXES = {
+    "p": "pico",
+    "n": "nano",
+    "u": "micro",
+    "m": "milli",
+    "c": "centi",
+    "": "",
+    "k": "kilo",
 }
-_EPSG_UNITS = {9001: 1e6, 9002: 304_800.0, 9003: 1.2e9 / 3937, 9036: 1e9}  # m, ft, US ft, km
-_EPSG_UTM = range(32601, 32762)  # in metres, which GeoTIFF 1.1 leaves unsaid
-_PROJECTED = 1  # the model type whose coordinates are lengths, and not degrees
+_LENGTHS = {
+    name: size
+    for (short, long), size in zip(
+        _PREFIXES.items(), (1e-6, 1e-3, 1, 1e3, 1e4, 1e6, 1e9), strict=True
+    )
+    for name in (f"{short}m", f"{long}meter", f"{long}metre")
+} | {"micron": 1, "å": 1e-4, "\\u00c5": 1e-4, "angstrom": 1e-4}
+_SECONDS = {
+    "ms": 1e-3,
+    "msec": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "min": 60,
+    "h": 3600,
+    "hr": 3600,
+    "hour": 3600,
+}
+_IMAGEJ_STRAIGHT_LINE = 0  # of its calibration functions
+_FAULTS = LookupError, TypeError, ValueError, ZeroDivisionError  # bad metadata leaves pixels good
 
-Lengths = tuple[float, float]  # a pixel's width and height, in micrometres
+
+def members(element: Stated, name: str) -> list[Stated]:
+    """The children of one name. tifffile gives a list only where there are several."""
+    found = element.get(name, [])
+    return [one or {} for one in (found if isinstance(found, list) else [found])]
 
 
-def channel_names(file: "TiffFile") -> tuple[str, ...]:
-    if (pixels := _ome_pixels(file)) is not None:
-        return tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    labels = (file.imagej_metadata or {}).get("Labels")
-    return tuple(map(str, labels)) if isinstance(labels, list | tuple) else ()
+def parsed(xml: str | None, root: str) -> Stated:
+    import tifffile
+
+    with suppress(SyntaxError, *_FAULTS):
+        return tifffile.xml2dict(xml)[root] or {}
+    return {}
 
 
 def no_data(page: "TiffPage") -> float | None:
@@ -36,49 +67,71 @@ def no_data(page: "TiffPage") -> float | None:
     return float(text.replace(",", ".")) if text else None
 
 
-def pixel_size(file: "TiffFile") -> float | None:
-    """In micrometres. None unless the file is calibrated in a length, with square pixels."""
-    for lengths in (_ome_lengths, _imagej_lengths, _geotiff_lengths):
-        # A calibration that is absent or in no known unit leaves the pixels good.
-        with suppress(LookupError, TypeError, ValueError, ZeroDivisionError):
-            width, height = lengths(file)
-            square = 0 < width < math.inf and math.isclose(width, height, rel_tol=0.01)
-            return width if square else None
-    return None
+def read_calibration(file: "TiffFile", page: "TiffPage", pixels: Stated, count: int) -> Calibration:
+    """`pixels` is the series' own element of OME's XML, if any, and `count` its channels."""
+    imagej, found = file.imagej_metadata or {}, Calibration()
+    names = [channel.get("Name", "") for channel in members(pixels, "Channel")]
+    names = names or (
+        list(labels) if isinstance(labels := imagej.get("Labels"), list | tuple) else []
+    )
+    if len(names) == count:
+        found = replace(found, channels=tuple(",".join(map(str, np.ravel(n))) for n in names))
+    with suppress(*_FAULTS):
+        step, unit = imagej.get("finterval", ""), imagej.get("tunit", "s")
+        step, unit = pixels.get("TimeIncrement", step), pixels.get("TimeIncrementUnit", unit)
+        found = replace(found, interval=float(step) * _SECONDS[unit])
+    with suppress(*_FAULTS):
+        found = _with_value_scale(found, file, count)
+    with suppress(*_FAULTS):
+        if place := georeference.read_georeference(file):
+            return _on_the_map(replace(found, place=place), page)
+    with suppress(*_FAULTS):
+        return _with_lengths(found, *_stated_lengths(file, page, pixels))
+    return found
 
 
-def _ome_pixels(file: "TiffFile") -> Element | None:
-    try:
-        return ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
-    except (ParseError, ValueError):
-        return None
+def _stated_lengths(file: "TiffFile", page: "TiffPage", pixels: Stated) -> list[tuple[float, str]]:
+    """A pixel's width and its height, each with its unit."""
+    if "PhysicalSizeX" in pixels:
+        keys = "PhysicalSizeX", "PhysicalSizeY" if "PhysicalSizeY" in pixels else "PhysicalSizeX"
+        return [(float(pixels[key]), pixels.get(f"{key}Unit", "µm")) for key in keys]
+    if file.is_lsm:
+        return [(file.lsm_metadata[f"VoxelSize{axis}"], "m") for axis in "XY"]
+    if file.is_svs:
+        return 2 * [(float(re.findall(r"MPP = ([\d.]+)", file.pages.first.description)[0]), "µm")]
+    imagej = file.imagej_metadata
+    (across, per_x), (down, per_y) = page.tags["XResolution"].value, page.tags["YResolution"].value
+    return [(per_x / across, imagej["unit"]), (per_y / down, imagej.get("yunit", imagej["unit"]))]
 
 
-def _ome_lengths(file: "TiffFile") -> Lengths:
-    pixels = _ome_pixels(file)
-    stated = {} if pixels is None else pixels.attrib
-
-    def length(key: str) -> float:
-        return float(stated[key]) * _UNITS[stated.get(f"{key}Unit", "µm")]
-
-    width = length("PhysicalSizeX")
-    return width, length("PhysicalSizeY") if "PhysicalSizeY" in stated else width
-
-
-def _imagej_lengths(file: "TiffFile") -> Lengths:
-    unit, tags = _UNITS[(file.imagej_metadata or {})["unit"]], file.pages.first.tags
-    (across, per_x), (down, per_y) = tags["XResolution"].value, tags["YResolution"].value
-    return unit * per_x / across, unit * per_y / down
+def _with_lengths(found: Calibration, *sides: tuple[float, str]) -> Calibration:
+    spelled = (re.sub(r"μ|\\u00b5", "u", unit.casefold().strip()) for _, unit in sides)
+    factors = [_LENGTHS.get(unit.removesuffix("s") if unit[2:] else unit, 0) for unit in spelled]
+    width, height = (side * factor for (side, _), factor in zip(sides, factors, strict=True))
+    if 0 < width < math.inf and 0 < height < math.inf:
+        return replace(found, pixel=(width, height), unit="µm")
+    units = " and ".join(dict.fromkeys(unit for _, unit in sides))
+    plain = units in ("pixel", "pixels", "inch", "")
+    return found if plain else replace(found, fault=f"it gives its pixel's sides in {units}")
 
 
-def _geotiff_lengths(file: "TiffFile") -> Lengths:
-    keys: dict[str, Any] = file.geotiff_metadata or {}
-    if keys["GTModelTypeGeoKey"] != _PROJECTED:
-        raise ValueError("degrees are no length")
-    utm = keys.get("ProjectedCSTypeGeoKey") in _EPSG_UTM
-    unit = _UNITS["m"] if utm else _EPSG_UNITS[keys["ProjLinearUnitsGeoKey"]]
-    if "ModelPixelScale" in keys:
-        width, height = keys["ModelPixelScale"][:2]
-    else:
-        width, height = map(math.hypot, *(row[:2] for row in keys["ModelTransformation"][:2]))
-    return unit * abs(width), unit * abs(height)
+def _on_the_map(found: Calibration, page: "TiffPage") -> Calibration:
+    assert found.place
+    size = found.place.ground_size(np.array([[page.imagewidth, page.imagelength]]) / 2)
+    if size is not None:
+        return replace(found, pixel=tuple(size[0].tolist()), unit="m")
+    known = georeference.has_rasterio()
+    return replace(found, fault="its map has no scale" if known else georeference.NEEDS_RASTERIO)
+
+
+def _with_value_scale(found: Calibration, file: "TiffFile", count: int) -> Calibration:
+    imagej, scale, unit = file.imagej_metadata or {}, np.tile([1.0, 0.0], (count, 1)), ""
+    if imagej.get("cf") == _IMAGEJ_STRAIGHT_LINE:
+        scale[:], unit = (imagej["c1"], imagej["c0"]), str(imagej.get("vunit", ""))
+    for item in members(parsed(file.gdal_metadata, "GDALMetadata"), "Item"):
+        if item.get("role") in ("scale", "offset"):
+            scale[item["sample"], int(item["role"] == "offset")] = item["value"]
+        unit = str(item["value"]) if item.get("role") == "unittype" else unit
+    changes = np.isfinite(scale).all() and scale[:, 0].all() and (scale != (1, 0)).any()
+    pairs = tuple(map(tuple, scale.tolist())) if changes else ()
+    return replace(found, value_scale=pairs, value_unit="" if unit == "Gray Value" else unit)

@@ -50,6 +50,7 @@ class NamedClass:
 class ClassList:
     source: str  # in words
     classes: Sequence[NamedClass]
+    paths: Sequence[Path] = ()
 
     def values(self, survey: Survey) -> dict[str, int]:
         """The value that stands for each class in these masks."""
@@ -81,7 +82,7 @@ def find_class_list(files: Sequence[File]) -> ClassList | None:
             for file, classes in found:
                 if classes != longest[: len(classes)]:
                     raise UnusableFile(file.path, f"lists other classes than {first.name}")
-            return ClassList(first.name, longest)
+            return ClassList(first.name, longest, [file.path for file, _ in found])
     return None
 
 

@@ -60,7 +60,9 @@ class MaskConvention:
         return f"foreground is {foreground}; {void}"
 
     def _sharp(self, values: np.ndarray) -> np.ndarray:
-        return np.where(brightness(values) >= 128, 255, 0) if self.soft else values
+        if not self.soft:
+            return values
+        return np.where(values < 0, -1, np.where(brightness(values) >= 128, 255, 0))
 
     def _is_void(self, values: np.ndarray) -> np.ndarray:
         return np.isin(values, self.void) | (values < 0)

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.images.source import Size, same_aspect
+from visionstruct.datasets.images.gaps import Gaps
+from visionstruct.datasets.images.source import ImageSource, Size, same_aspect
 from visionstruct.datasets.masks.convention import MaskConvention, decide
 from visionstruct.datasets.masks.survey import Survey
 from visionstruct.datasets.masks.values import (
@@ -103,6 +104,27 @@ class ArrayMask(Mask):
 
     def values(self) -> np.ndarray:
         return self.array
+
+
+@dataclass(frozen=True, eq=False)
+class _GappedMask(Mask):
+    mask: Mask
+    convention: MaskConvention
+    gaps: Gaps
+
+    def values(self) -> np.ndarray:
+        values = self.mask.values()
+        missing = Image.fromarray(self.gaps.read()).resize(values.shape[::-1])
+        return np.where(np.asarray(missing), np.int32(-1), values)
+
+    def instances(self) -> np.ndarray | None:
+        numbers = self.mask.instances()
+        return None if numbers is None else numbers * (self.values() >= 0)
+
+
+def void_in_gaps(mask: Mask, image: ImageSource) -> Mask:
+    """The mask, void where its image holds no data."""
+    return _GappedMask(mask, mask.convention, image.gaps) if image.gaps else mask
 
 
 class MaskFiles:

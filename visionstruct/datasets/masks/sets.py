@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.text import Unclear, UnusableFile
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.images.source import ImageSource, Size, same_aspect
 from visionstruct.datasets.masks.class_lists import names_ground, names_void
@@ -24,6 +24,7 @@ from visionstruct.datasets.masks.strokes import (
     stroke_names,
     with_both_paints,
 )
+from visionstruct.datasets.masks.values import value_name
 from visionstruct.datasets.masks.whole_masks import as_whole, find_whole, is_whole
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
@@ -48,7 +49,9 @@ class PictureMasks:
         self.notes = [f"class names are from {names.source}"] if names else []
         self._whole: set[Path] = set()
         if options.strokes:
-            self._whole = find_whole(self._files.usable, self._files.values, bool(options.classes))
+            self._whole = find_whole(
+                self._files.usable, self._files.values, bool(options.classes or options.foreground)
+            )
             if self._whole:
                 strokes = [path for path in paths if path not in self._whole]
                 survey = with_both_paints(
@@ -63,6 +66,12 @@ class PictureMasks:
             words = options.foreground, options.void, self._values, options.classes
             self.convention = stroke_convention(survey, *words)
             return
+        if survey.dotted and not (options.foreground or options.classes):
+            raise Unclear(
+                f"the masks hold points, one pixel each ({paths[0].name} is the first), and "
+                "segment learns regions; paint each object whole or, if they are single pixels, "
+                f"give --foreground {value_name(max(survey.pixels))}"
+            )
         self._values = names.values(survey) if names else {}
         found = decide(survey, options.foreground, options.void, self._values, options.classes)
         by_file = listing.numbered or any(entry.masks[1:] or entry.objects for entry in entries)

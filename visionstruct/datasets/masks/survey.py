@@ -25,6 +25,7 @@ class Survey:
     ids: list[int] = field(default_factory=list)  # for each mask with any, its values but 0 and 255
     counted_up: int = 0  # masks whose values run 1, 2, 3, … with hardly a gap
     pieces: list[int] = field(default_factory=list)  # of each value, in the first few masks
+    dots: int = 0  # pixels of a figure that touch no other
 
     @classmethod
     def of(cls, masks: Iterable[MaskValues]) -> "Survey":
@@ -36,6 +37,7 @@ class Survey:
             survey.frame.update(_counts(np.concatenate([*values[[0, -1]], *values.T[[0, -1]]])))
             survey.palette = survey.palette or mask.palette
             survey.no_data |= set() if mask.no_data is None else {mask.no_data}
+            survey.dots += _dots(values) if 4 * counts.get(0, 0) > 3 * values.size else 0
             ids = counts.keys() - {0, 255}
             if 255 in counts:
                 survey.with_255_and_more += bool(ids)
@@ -44,7 +46,7 @@ class Survey:
                 survey.ids.append(len(ids))
                 survey.counted_up += len(ids) >= _NEARLY_ALL * max(ids)
             if len(ids) > 1 and sum(n > 1 for n in survey.ids) <= _TRACED_MASKS:
-                survey.pieces += _pieces(values)
+                survey.pieces += count_pieces(values)
         return survey
 
     @property
@@ -60,6 +62,11 @@ class Survey:
         counts = np.array(list(self.pixels.values()))
         blurred = ((levels >= 128) & (levels < 255)).any()
         return bool(blurred and counts[levels >= 224].sum() > counts[levels >= 32].sum() / 2)
+
+    @property
+    def dotted(self) -> bool:
+        """Whether the masks mark each object with one pixel."""
+        return self.dots > _NEARLY_ALL * (self.pixels.total() - self.pixels[0])
 
     @property
     def shaded(self) -> bool:
@@ -102,7 +109,14 @@ def _counts(values: np.ndarray) -> dict[int, int]:
     return {v: n for v, n in zip(levels.tolist(), counts.tolist(), strict=True) if v >= 0}
 
 
-def _pieces(values: np.ndarray) -> list[int]:
+def _dots(values: np.ndarray) -> int:
+    figure = np.pad(values > 0, 1)
+    places, (width, flat) = np.flatnonzero(figure), (figure.shape[1], figure.ravel())
+    steps = (1, width - 1, width, width + 1)
+    return int(np.sum(~np.any([flat[places + n] | flat[places - n] for n in steps], axis=0)))
+
+
+def count_pieces(values: np.ndarray) -> list[int]:
     """In how many connected pieces each value lies."""
     from skimage.measure import label
 

@@ -46,7 +46,7 @@ def brightness(values: np.ndarray) -> np.ndarray:
 def read_values(path: Path, upright: bool = True, stack: str | int | None = None) -> MaskValues:
     if is_deep(path, path):
         planes = str(stack) if isinstance(stack, int) else stack and "max"
-        raster = read_raster(path, path, planes, labels=True)
+        raster = read_raster(path, path, planes, "stored")
         raster = raster._replace(values=turned(raster.values, raster.orientation if upright else 1))
         values, bands = raster.filled(), raster.values.shape[2]
         if bands in (1, 3) and np.array_equal(values, values[..., [0] * bands], equal_nan=True):
@@ -54,12 +54,15 @@ def read_values(path: Path, upright: bool = True, stack: str | int | None = None
             return _with_no_data(_deep_values(values[..., 0]), missing, raster.no_data)
         if not (
             bands in (2, 3, 4)
+            and raster.colour
             and values.dtype.kind == "u"
             and (raster.photo or values.max() >= 255)
         ):
-            cause = f"has {bands} bands; a mask has one, in which each class is a value"
+            cause = (
+                f"has {bands} bands or channels; save it with one, in which each class is a value"
+            )
             raise UnusableFile(path, cause)
-        if planes and bands == 3 and values.dtype == np.uint8:  # Pillow would give the first frame
+        if values.dtype == np.uint8:  # Pillow would give the first frame, or lacks the codec
             return picture_values(Image.fromarray(values))
     with opened(path, path) as picture:
         lossy, tags = picture.format in ("JPEG", "MPO"), dict(getattr(picture, "tag_v2", {}))

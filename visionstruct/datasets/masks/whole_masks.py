@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.files.text import Unclear, UnusableFile
 from visionstruct.datasets.masks.convention import MaskConvention
 from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.masks.survey import count_pieces
 
 Key = TypeVar("Key", bound=Hashable)
 
 _MANY_OBJECTS = 5  # few people paint so many classes, each with one stroke
-_SLENDER = 6  # times the area of the largest disc inside it: a stroke, and no blob
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,29 +47,34 @@ def as_whole(mask: Mask, convention: MaskConvention, painted: Iterable[int], nam
     return WholeMask(mask, convention, ground, figures[0])
 
 
-def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], classes: bool) -> set[Key]:
-    """Those that hold 0 and 255 or number objects, where the strokes of the others do not."""
-    held, deep, counted = {}, {}, {}
+def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bool) -> set[Key]:
+    """Those that hold 0 and 255, or that number objects, where the strokes of the others do not.
+
+    `named`: whether the user has said that further values are classes of strokes.
+    """
+    held, deep, counted = {}, set(), set()
     for key in keys:
         values = read(key)
         if painted := set(np.unique(values[values > 0]).tolist()):
-            held[key], deep[key] = painted, values.dtype != np.uint8
-            if len(painted) >= 0.9 * max(painted) and (shape := _slenderness(values)) is not None:
-                counted[key] = shape
+            held[key] = painted
+            deep |= {key} if values.dtype != np.uint8 else set()
+            counted |= {key} if _counts_up(values) else set()
     binary = {key for key in held if held[key] == {255}}
     others = held.keys() - binary
-    shallow = any(not deep[key] for key in others)
     # `predict` numbers objects in 16 bits, which marks them even where there are only one or two.
-    numbered = {key for key in counted if deep[key] and shallow and counted[key] < _SLENDER}
-    known = {1, 2}.union(*(held[k] for k in others if k not in counted or max(held[k]) < 3))
-    for key, slenderness in counted.items():
-        many, blobs = len(held[key]) >= _MANY_OBJECTS, slenderness < _SLENDER
-        if not held[key] <= known and ((many and blobs) if classes else (many or blobs)):
-            numbered.add(key)
-    if numbered == others and (classes or all(len(held[key]) < _MANY_OBJECTS for key in others)):
-        numbered = set()  # with no other strokes, these are dabs of several classes
-    strokes = others - numbered
-    if not others or any(255 in held[key] for key in strokes):  # 255 is one of the paints
+    numbered = counted & deep if others - deep else set()
+    known = {1, 2}.union(*(held[key] for key in others - counted))
+    beyond = [] if named else [k for k in held if k in counted - numbered and held[k] - known]
+    numbered |= {key for key in beyond if len(held[key]) >= _MANY_OBJECTS}
+    if (unclear := [key for key in beyond if key not in numbered]) and others - set(unclear):
+        name = unclear[0] if isinstance(unclear[0], Path) else "a label image"
+        raise Unclear(
+            f"{name} holds the values 1 "
+            f"to {max(held[unclear[0]])} in one piece each, as numbered objects and strokes of "
+            "more classes both do; save objects in 16 bits, or "
+            "name the strokes with --foreground or --classes"
+        )
+    if not others or any(255 in held[key] for key in others - numbered):  # 255 is one of the paints
         return numbered
     return numbered | binary
 
@@ -76,25 +82,11 @@ def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], classes: 
 def is_whole(values: np.ndarray) -> bool:
     """Of a label image that stands alone."""
     painted = set(np.unique(values[values > 0]).tolist())
-    numbers = values.dtype != np.uint8 or len(painted) > 2
-    return painted <= {255} or (numbers and (_slenderness(values) or np.inf) < _SLENDER)
+    numbers = values.dtype != np.uint8 or len(painted) >= _MANY_OBJECTS
+    return painted <= {255} or (numbers and _counts_up(values))
 
 
-def _slenderness(values: np.ndarray) -> float | None:
-    """Of the typical object. None unless the values lie in one piece each, and 1 is like them."""
-    from scipy.ndimage import distance_transform_edt, find_objects, label
-
-    pieces, shapes = [], []
-    for number, place in enumerate(find_objects(values.astype(np.int32).clip(0, 65535)), 1):
-        if place:
-            own = np.pad(values[place] == number, 1)
-            pieces.append(label(own, np.ones((3, 3)))[1])
-            shapes.append(own.sum() / np.pi / distance_transform_edt(own).max() ** 2)
-    typical = float(np.median(shapes))
-    if (
-        np.mean(np.equal(pieces, 1)) < 0.8
-        or pieces[0] > 1
-        or shapes[0] > max(3 * typical, _SLENDER)
-    ):
-        return None
-    return typical
+def _counts_up(values: np.ndarray) -> bool:
+    """Whether the values run 1, 2, 3, …, each in one piece, as numbered objects do."""
+    pieces = count_pieces(values)
+    return len(pieces) >= 0.9 * values.max() and bool(np.mean(np.equal(pieces, 1)) >= 0.8)

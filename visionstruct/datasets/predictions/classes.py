@@ -25,7 +25,7 @@ from visionstruct.datasets.predictions.rows import (
     numerals,
     read_voc_results,
 )
-from visionstruct.datasets.records import UNFAMILIAR, ClassScores, Dataset
+from visionstruct.datasets.records import MARKS, ClassScores, Dataset
 from visionstruct.datasets.tables.sheets import GrowingTable, Sheet, read_csv
 from visionstruct.errors import OptionError
 
@@ -146,7 +146,11 @@ def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dic
     """The columns that hold a class's scores. A note names any others."""
     spellings = {name.casefold(): name for name in sorted(known)}
     own = [table.column("image"), table.column("label"), table.column(*SCORE_COLUMNS)]
-    for name, last in (("probability", False), (ABSTAINED, False), (UNFAMILIAR, True)):
+    for name, last in (
+        ("probability", False),
+        (ABSTAINED, False),
+        *((mark, True) for mark in MARKS),
+    ):
         places = [n for n, heading in enumerate(table.header) if heading == name]
         if len(places) > (name in spellings):
             own.append(places[-last])

@@ -38,7 +38,7 @@ from visionstruct.datasets.predictions.yolo_results import (
     write_yolo_results,
     yolo_files,
 )
-from visionstruct.datasets.records import UNFAMILIAR, CocoIds, Dataset, Detections
+from visionstruct.datasets.records import MARKS, CocoIds, Dataset, Detections
 from visionstruct.datasets.tables.sheets import GrowingTable, read_csv
 from visionstruct.errors import OptionError
 
@@ -193,8 +193,9 @@ def _read_table(path: Path, oddities: Oddities) -> list[Row]:
     table = read_csv(path, _COLUMNS)
     columns = [table.column(name) or 0 for name in _COLUMNS]
     refuse_turns(table, path)
+    table.refuse_thousands(columns[3:], path)
     for n, name in enumerate(table.header):
-        if name and n not in columns and name not in ("probability", UNFAMILIAR):
+        if name and n not in columns and name not in ("probability", *MARKS):
             oddities.add("columns that are not read", name)
     rows = []
     try:

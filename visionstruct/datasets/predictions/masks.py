@@ -1,7 +1,7 @@
 """Predicted masks, as a folder of PNG files."""
 
 import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,27 +59,6 @@ def class_pixels(labels: np.ndarray, legend: Collection[int]) -> np.ndarray:
         return labels.astype(np.uint8 if max(legend) < 256 else np.uint16)
     rgb = np.where(labels >= COLOUR, labels - COLOUR, labels.astype(np.int32) * 0x010101)
     return np.stack([(rgb >> shift & 0xFF).astype(np.uint8) for shift in (16, 8, 0)], axis=2)
-
-
-def write_pngs(
-    out: Path, name: str, images: Sequence[ImageSource], pictures: Iterable[np.ndarray]
-) -> Path:
-    """Write each picture as it comes, and return their folder."""
-    folder = PngFolder(out, name, images)
-    for place, pixels in zip(range(len(images)), pictures, strict=True):
-        folder.write(place, pixels)
-    return folder.path
-
-
-def write_masks(out: Path, images: Sequence[ImageSource], masks: Iterable[np.ndarray]) -> Path:
-    """As 0 and 255."""
-    return write_pngs(out, FOLDER_NAME, images, map(figure_pixels, masks))
-
-
-def write_class_masks(
-    out: Path, images: Sequence[ImageSource], labels: Iterable[np.ndarray], legend: Collection[int]
-) -> Path:
-    return write_pngs(out, FOLDER_NAME, images, (class_pixels(one, legend) for one in labels))
 
 
 def read_masks(path: Path, dataset: Dataset, notes: list[str] | None = None) -> list[Mask]:

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import ndimage
 
 from visionstruct.datasets.files.outputs import Outputs
-from visionstruct.datasets.images.georeference import georeference_of
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.naming import output_stems
 from visionstruct.datasets.records import Instances
@@ -24,7 +23,8 @@ Polygon = list[np.ndarray]  # rings of x and y: the outer one, then the holes
 
 
 def traced(numbers: np.ndarray) -> Iterator[list[Polygon]]:
-    """Each object's pieces. Pixels that meet only at a corner are apart, as GeoJSON demands."""
+    """Each object's pieces. No ring touches itself, as GeoJSON demands: pixels that meet only at
+    a corner are two pieces, and a hole that meets the outside at a corner has its own ring."""
     from skimage.measure import find_contours
 
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
@@ -32,7 +32,10 @@ def traced(numbers: np.ndarray) -> Iterator[list[Polygon]]:
         corner = box[1].start - 0.5, box[0].start - 0.5
         yield [
             sorted(
-                (_corners(line)[:, ::-1] + corner for line in find_contours(pieces == n, 0.5)),
+                (
+                    _corners(line)[:, ::-1] + corner
+                    for line in find_contours(pieces == n, 0.5, "high")
+                ),
                 key=lambda ring: -abs(_area(ring)),
             )
             for n in range(1, count + 1)
@@ -121,7 +124,7 @@ class OutlineWriter:
 
 
 def _geojson(image: ImageSource, objects: list[tuple[str, list[Polygon]]]) -> bytes:
-    place, features = georeference_of(image), []
+    place, features = image.calibration.place, []
 
     def closed(ring: np.ndarray, hole: bool) -> list[list[float]]:
         ring = place.mapped(ring) if place else ring
@@ -139,11 +142,8 @@ def _geojson(image: ImageSource, objects: list[tuple[str, list[Polygon]]]) -> by
         geometry = {"type": kind, "coordinates": coordinates}
         features.append({"type": "Feature", "geometry": geometry, "properties": properties})
     whole: dict[str, object] = {"type": "FeatureCollection", "features": features}
-    if place and place.epsg:
-        whole["crs"] = {
-            "type": "name",
-            "properties": {"name": f"urn:ogc:def:crs:EPSG::{place.epsg}"},
-        }
+    if place and place.crs:
+        whole["crs"] = {"type": "name", "properties": {"name": place.crs}}
     return json.dumps(whole).encode()
 
 

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.images.source import ImageSource
-from visionstruct.datasets.splits.near_copies import Link, clusters, near_copies, thumbnail
+from visionstruct.datasets.splits.likeness import thumbnail
+from visionstruct.datasets.splits.near_copies import Link, clusters, near_copies
 from visionstruct.errors import DataError, OptionError
 
 # Near copies that are most of a class are its one scene, and are held out a stretch at a time.
@@ -32,11 +34,18 @@ def named_groups(names: Sequence[str], rule: str) -> list[str]:
     return ["/".join(match.groups("")) or match[0] for match in matches if match]
 
 
+def thumbnails_of(
+    images: Sequence[ImageSource],
+    mapped: Callable[[Any, Sequence[ImageSource]], Iterable[np.ndarray]] = map,
+) -> np.ndarray:
+    return np.array(list(mapped(lambda image: thumbnail(displayable(image)), images)))
+
+
 def find_groups(
     images: Sequence[ImageSource],
     given: Sequence[Hashable] | None = None,
     strata: Sequence[Hashable] | None = None,
-    mapped: Callable[[Any, Sequence[ImageSource]], Iterable[np.ndarray]] = map,
+    thumbnails: np.ndarray | None = None,
 ) -> list[int]:
     """For each image, the first of those that share its file, its content, its source or its
     given group, or that are near copies of it."""
@@ -49,7 +58,7 @@ def find_groups(
         for _, first, second in _sharing(keys):
             groups.merge(first, second)
     by_name = sorted(range(len(images)), key=lambda n: _counting_order(images[n].name))
-    links = near_copies(np.array(list(mapped(thumbnail, images))), by_name)
+    links = near_copies(thumbnails_of(images) if thumbnails is None else thumbnails, by_name)
     links += _sharing(list(map(_source, images, strata)))
     limits = _size_limits(links, strata)
     for _, first, second in sorted(links):

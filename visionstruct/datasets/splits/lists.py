@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from visionstruct.datasets.files.left_out import left_out
 from visionstruct.datasets.files.names import NameIndex
 from visionstruct.datasets.files.text import UnusableFile, read_lines
 from visionstruct.datasets.files.tree import (
@@ -13,7 +14,7 @@ from visionstruct.datasets.files.tree import (
     split_named,
     split_of,
 )
-from visionstruct.datasets.formats.listing import Entry, Listing, spare_notes
+from visionstruct.datasets.formats.listing import Entry, Listing, Note
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import TaskName
 
@@ -22,8 +23,8 @@ _ORDER = {"train": 0, "val": 1, "trainval": 2, "test": 3}
 
 def assign_splits(
     task: TaskName, listing: Listing, files: Sequence[File]
-) -> tuple[dict[str | None, list[Entry]], list[str]]:
-    """The entries of each split, or all of them under None, with notes."""
+) -> tuple[dict[str | None, list[Entry]], list[Note]]:
+    """The entries of each split, or all under None, with notes. The listing gains the lists."""
     splits: dict[str | None, list[Entry]] = defaultdict(list)
     for entry in listing.entries:
         splits[entry.split].append(entry)
@@ -31,6 +32,7 @@ def assign_splits(
     stated = listing.split_lists
     lists = {split: [file] for split, file in _find_lists(task, files, listing.entries).items()}
     lists = {s: found for s, found in lists.items() if not any(stated.values())} | stated
+    listing.settings += [file.path for found in lists.values() for file in found]
     if any(lists.values()):
         index = NameIndex((entry.image.name, entry.image.path) for entry in listing.entries)
         for split, found in lists.items():
@@ -46,7 +48,7 @@ def assign_splits(
     used = {entry for entries in splits.values() for entry in entries}
     unused = [entry.image for entry in listing.entries if entry not in used]
     ordered = sorted(splits, key=lambda split: (_ORDER.get(str(split), len(_ORDER)), split))
-    notes = oddities.notes() + spare_notes("files in no split", unused)
+    notes: list[Note] = [*oddities.notes(), *left_out("files in no split", unused)]
     return {split: splits[split] for split in ordered}, notes
 
 

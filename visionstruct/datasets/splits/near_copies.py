@@ -4,46 +4,83 @@ Likeness alone does not tell: digits, or parts under a fixed camera, are all muc
 a cluster that stands apart from the rest, and frames are also each other's neighbours by name.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from visionstruct.datasets.images.source import ImageSource
+from visionstruct.datasets.splits.likeness import Likeness
+from visionstruct.persistence.archive import storable
 
-SIDE = 16  # of a thumbnail
-NEAR = 0.3  # 1 − correlation; a crop or a shift of a few percent stays below it
+NEAR = 0.3  # the longest distance between copies; a shift of a few percent stays below it
+SURE = 0.22  # the same for leaving an image out of an evaluation
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
 NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
-COMMON = 0.08  # of all the pictures
-BUCKET, TREES = 1024, 4  # larger sets are compared within the leaves of random projection trees
+ALIGNED = 2  # pictures that are tried as each one's cropped or rotated copy
+COMMON = 0.08  # of all the pictures; a larger cluster may be a scene, and no picture's copies
+MOST_COPIES = 32  # of one picture among a model's training images
+SAMPLED_MEMBERS = 200  # of a cluster, to tell how they differ
 
 Link = tuple[float, int, int]  # a distance, and the two pictures
 
 
-def thumbnail(image: ImageSource) -> np.ndarray:
-    return image.channels((SIDE, SIDE)).mean(axis=2)
-
-
 def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
     """Links that join each set of near copies. `order` lists the pictures by name."""
-    spectra = _spectra(thumbnails)
-    links, reach = list[Link](), np.full(len(spectra), NEAR)
-    for bucket in _buckets(spectra):
-        distances = _distances(spectra[bucket])
-        links += [(d, bucket[a], bucket[b]) for d, a, b in _isolated_clusters(distances)]
-        rank = min(NEIGHBOURS, len(bucket) - 1)
-        reach[bucket] = np.minimum(reach[bucket], np.partition(distances, rank, axis=1)[:, rank])
+    likeness, count = Likeness(thumbnails), len(thumbnails)
+    tree, nearest = _spanning_tree(likeness)
+    links = list(_isolated_clusters(tree, np.zeros(count), lambda *_: True))
     first, second = np.array(order[:-1], int), np.array(order[1:], int)
-    steps = 1 - np.einsum("nij,nij->n", spectra[first], spectra[second])
-    close = steps < np.minimum(reach[first], reach[second]) + 1e-5
+    steps = likeness.distances(first, second)
+    mutual = [(nearest[a] == b[:, None]).any(axis=1) for a, b in ((first, second), (second, first))]
+    close = (steps < NEAR) & mutual[0] & mutual[1]
     links += zip(steps[close], first[close], second[close], strict=True)
-    found, is_state = clusters(len(spectra), links), partial(_is_state, spectra, np.argsort(order))
-    common = [own for own in found if len(own) >= max(COMMON * len(spectra), 4) and is_state(own)]
-    if 4 * sum(map(len, common)) > len(spectra):  # one scene, so likeness proves nothing
+    found, is_state = clusters(count, links), partial(_is_state, likeness, np.argsort(order))
+    common = [own for own in found if len(own) >= max(COMMON * count, 4) and is_state(own)]
+    if 4 * sum(map(len, common)) > count:  # one scene, so likeness proves nothing
         recurring = set().union(*filter(is_state, found))
         return [link for link in links if link[1] not in recurring]
     return links
+
+
+@storable("seen-images/1")
+@dataclass(frozen=True, eq=False)
+class SeenImages:
+    """What tells a copy of a model's training image."""
+
+    names: tuple[str, ...]
+    thumbnails: np.ndarray
+    most_copies: np.ndarray  # for each; more pictures like it are shots of one scene
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], thumbnails: np.ndarray, strata: Sequence[Hashable]
+    ) -> "SeenImages":
+        sizes = Counter(strata)
+        most = [min(COMMON * len(names), sizes[stratum] / 2, MOST_COPIES) for stratum in strata]
+        return cls(tuple(names), thumbnails, np.maximum(most, 1).astype(np.uint8))
+
+    def sources(self, thumbnails: np.ndarray) -> dict[int, str]:
+        """The training image that each of these pictures is a copy of, by the picture's place."""
+        from scipy.cluster.hierarchy import DisjointSet
+
+        known, likeness = len(self.names), Likeness(np.vstack([self.thumbnails, thumbnails]))
+        everything = np.arange(known + len(thumbnails))
+
+        def are_few(trained_on: float, member: int) -> bool:
+            return member >= known or trained_on <= self.most_copies[member]
+
+        links = _isolated_clusters(_spanning_tree(likeness)[0], everything < known, are_few)
+        joined, found = DisjointSet(everything.tolist()), dict[int, str]()
+        for _, first, second in sorted(link for link in links if link[0] < SURE):
+            either = [joined.subset(first), joined.subset(second)]
+            old, new = sorted(either, key=min)
+            if min(old) < known <= min(new):
+                source = min(first, second) if min(first, second) < known else min(old)
+                found |= dict.fromkeys((n - known for n in new), self.names[source])
+            joined.merge(first, second)
+        return found
 
 
 def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
@@ -55,66 +92,70 @@ def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
     return joined.subsets()
 
 
-def _is_state(spectra: np.ndarray, places: np.ndarray, members: set[int]) -> bool:
+def _spanning_tree(likeness: Likeness) -> tuple[list[Link], np.ndarray]:
+    """The shortest links that join all the pictures, in order; and each one's few nearest."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    count = len(likeness.thumbnails)
+    sets, tree = np.arange(count), list[Link]()
+    if count < 2:
+        return tree, sets[:, None]
+    first, second = likeness.nearest(sets, NEIGHBOURS + 2, sets)
+    distances = likeness.distances(first, second)
+    nearest = second[np.lexsort((distances, first))].reshape(count, -1)[:, :NEIGHBOURS]
+    sources, copies, aligned = likeness.altered_copies(ALIGNED)
+    links = _links(distances, first, second) + _links(aligned, sources, copies)
+    while True:
+        joined = DisjointSet(range(count))
+        tree = [link for link in sorted(tree + links) if joined.merge(*link[1:])]
+        if joined.n_subsets == 1:
+            return tree, nearest
+        # Many copies of one picture are each other's nearest, so one of them looks further.
+        sets = np.array([joined[n] for n in range(count)])
+        first, second = likeness.nearest(np.unique(sets), NEIGHBOURS, sets)
+        links = _links(likeness.distances(first, second), first, second)
+
+
+def _links(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> list[Link]:
+    return list(zip(distances.tolist(), first.tolist(), second.tolist(), strict=True))
+
+
+def _isolated_clusters(
+    tree: Sequence[Link], marks: np.ndarray, admits: Callable[[float, int], bool]
+) -> Iterator[Link]:
+    """The links within clusters that stand apart, and that `admits`, given the sum of their
+    pictures' marks and their first picture."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    count, joined = len(marks), DisjointSet(range(len(marks)))
+    node, sums, firsts, children = (
+        list(range(count)),
+        marks.astype(float).tolist(),
+        list(range(count)),
+        [],
+    )
+    for _, first, second in tree:  # single linkage: a node for each picture, then one for each link
+        children.append(pair := (node[joined[first]], node[joined[second]]))
+        joined.merge(first, second)
+        node[joined[first]] = len(sums)
+        sums.append(sums[pair[0]] + sums[pair[1]])
+        firsts.append(min(firsts[pair[0]], firsts[pair[1]]))
+    limit = [0.0] * len(sums)  # the height below which a node is a cluster of copies
+    for step in reversed(range(len(tree))):
+        height, own, (first, second) = tree[step][0], count + step, children[step]
+        copies = height < limit[own] and admits(sums[own], firsts[own])
+        limit[first] = limit[second] = NEAR if copies else min(NEAR, APART * height)
+        if copies:
+            yield tree[step]
+
+
+def _is_state(likeness: Likeness, places: np.ndarray, members: set[int]) -> bool:
     """Whether it may be a state of a fixed scene, such as a lamp that is on: it recurs all through
     the set, and varies by noise alone, where frames would drift."""
     gaps = np.diff(np.sort(places[list(members)]))
     if not gaps.size or 2 * np.count_nonzero(gaps == 1) > len(members):
         return False
-    distances = _distances(spectra[sorted(members)[:BUCKET]])
+    some = np.array(sorted(members)[:SAMPLED_MEMBERS])
+    pairs = np.repeat(some, len(some)), np.tile(some, len(some))
+    distances = likeness.distances(*pairs).reshape(len(some), -1)
     return bool(np.median(np.sort(distances)[:, 1]) > np.median(distances) / 3)
-
-
-def _spectra(thumbnails: np.ndarray) -> np.ndarray:
-    """Whitened and of length one, so that neither exposure nor a broad gradient counts."""
-    from scipy.fft import dctn
-
-    frequency = np.hypot(*np.indices((SIDE, SIDE), np.float32))
-    spectra = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho") * frequency
-    return spectra / (np.linalg.norm(spectra, axis=(1, 2), keepdims=True) + np.float32(1e-4))
-
-
-def _distances(spectra: np.ndarray) -> np.ndarray:
-    """The least over flips and quarter turns, which only transpose a DCT or change its signs."""
-    rows, sign = spectra.reshape(len(spectra), -1), np.resize(np.array([1, -1], np.float32), SIDE)
-    best = np.zeros((len(rows), len(rows)), np.float32)
-    for turned in (spectra, spectra.swapaxes(1, 2)):
-        for signs in (1, sign, sign[:, None], sign * sign[:, None]):
-            np.maximum(best, rows @ (turned * signs).reshape(rows.shape).T, out=best)
-    return np.maximum(1 - best, 0)
-
-
-def _isolated_clusters(distances: np.ndarray) -> Iterator[Link]:
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import squareform
-
-    count = len(distances)
-    if count < 2:
-        return
-    merges = linkage(squareform(distances, checks=False), "single")
-    children, heights = merges[:, :2].astype(int).tolist(), merges[:, 2].tolist()
-    member = list(range(count))  # one picture of each cluster
-    for first, _ in children:
-        member.append(member[first])
-    limit = [0.0] * len(member)  # the height below which a cluster is one of copies
-    for step in reversed(range(count - 1)):
-        copies, (first, second) = heights[step] < limit[count + step], children[step]
-        limit[first] = limit[second] = NEAR if copies else min(NEAR, APART * heights[step])
-        if copies:
-            yield heights[step], member[first], member[second]
-
-
-def _buckets(spectra: np.ndarray) -> Iterator[np.ndarray]:
-    everything = np.arange(len(spectra))
-    if len(spectra) <= 2 * BUCKET:
-        yield everything
-        return
-    invariant = np.abs(spectra) + np.abs(spectra.swapaxes(1, 2))
-    points, random = invariant.reshape(len(spectra), -1), np.random.default_rng(0)
-    pending = [everything] * TREES
-    while pending:
-        if len(members := pending.pop()) <= BUCKET:
-            yield members
-        else:
-            direction = np.subtract(*points[random.choice(members, 2, replace=False)])
-            pending += np.array_split(members[np.argsort(points[members] @ direction)], 2)

@@ -1,16 +1,12 @@
-"""Data sets made from others: a held-out part, object crops; and what two of them share."""
+"""Data sets made from others: a held-out part, and object crops."""
 
-import hashlib
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.datasets.splits.groups import Splitter, find_groups, named_groups
@@ -47,8 +43,7 @@ def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, 
     samples = dataset.samples
     frequency = Counter(label for sample in samples for label in set(_labels(sample)))
     strata = [min(sorted(_labels(s)), key=frequency.__getitem__, default="") for s in samples]
-    images = list(map(displayable, dataset.images))
-    groups = find_groups(images, dataset.groups, [sample.label for sample in samples])
+    groups = find_groups(dataset.images, dataset.groups, [sample.label for sample in samples])
     held = Splitter(groups, strata, seed).held_out(fraction)
     if not held:
         raise DataError(
@@ -81,35 +76,3 @@ def object_crops(dataset: Dataset) -> Dataset:
 
 def _with_samples(dataset: Dataset, samples: Sequence[Sample]) -> Dataset:
     return replace(dataset, samples=tuple(samples), classes=classes_of(samples))
-
-
-def count_shared(first: Dataset, second: Dataset) -> int:
-    """How many images of `second` are in `first` too, by content."""
-    sizes = {sample.image.size for sample in second.samples}
-    known = {sample.image.digest for sample in first.samples if sample.image.size in sizes}
-    return sum(sample.image.digest in known for sample in second.samples) if known else 0
-
-
-def shared_files(first: Sequence[Path], second: Sequence[Path]) -> list[tuple[list[Path], Path]]:
-    """Each file of `second` that `first` holds too, after its copies there.
-
-    Only files of equal length are read, and unreadable ones never count.
-    """
-    lengths: list[dict[int, list[Path]]] = [defaultdict(list), defaultdict(list)]
-    for by_length, paths in zip(lengths, (first, second), strict=True):
-        for path in paths:
-            with suppress(OSError):
-                by_length[path.stat().st_size].append(path)
-    shared = []
-    for length in sorted((lengths[0].keys() & lengths[1].keys()) - {0}):
-        known = defaultdict(list)
-        for path, digest in _digests(lengths[0][length]):
-            known[digest].append(path)
-        shared += [(known[d], path) for path, d in _digests(lengths[1][length]) if d in known]
-    return shared
-
-
-def _digests(paths: Iterable[Path]) -> Iterable[tuple[Path, bytes]]:
-    for path in paths:
-        with suppress(OSError), path.open("rb") as stream:
-            yield path, hashlib.file_digest(stream, "sha256").digest()

@@ -14,7 +14,7 @@ from typing import Any
 from visionstruct.datasets.files.outputs import GrowingFile, Outputs, write_output
 from visionstruct.datasets.files.text import UnusableFile, read_text
 from visionstruct.datasets.images.source import ImageSource
-from visionstruct.datasets.records import UNFAMILIAR
+from visionstruct.datasets.records import marked_images
 
 # What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
 _NEEDS_GUARD = re.compile(r"[=+\-@'\s].*|.*\s|0\d+|\d{12,}|\d+[eE]\d+|\d+([-/:]\d+)+", re.DOTALL)
@@ -57,16 +57,15 @@ class GrowingTable:
         images: Sequence[ImageSource],
         texts: Iterable[str] = (),
     ) -> None:
-        self._unfamiliar = {image.name for image in images if image.unfamiliar}
-        header = [*header, UNFAMILIAR] if self._unfamiliar else header
+        self._marked = marked_images(images)
+        header = [*header, *self._marked]
         every = chain(header, texts, (image.name for image in images))
         mark = b"" if all(map(str.isascii, every)) else codecs.BOM_UTF8
         self._file = GrowingFile(Outputs(path.parent), path.name, mark + _encoded([header]))
 
     def add(self, rows: Iterable[Sequence[object]]) -> None:
-        if self._unfamiliar:
-            rows = ([*row, int(row[0] in self._unfamiliar)] for row in rows)
-        self._file.add(_encoded(rows))
+        marked = self._marked.values()
+        self._file.add(_encoded([*row, *(int(row[0] in own) for own in marked)] for row in rows))
 
 
 def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
@@ -98,6 +97,17 @@ class Sheet:
         """The first column with the first of these headings that it has, however it is spelled."""
         headings = [plain(heading) for heading in self.header]
         return next((headings.index(n) for n in map(plain, names) if n in headings), None)
+
+    def refuse_thousands(self, columns: Sequence[int], path: Path) -> None:
+        """Coordinates such as 1.100 among whole numbers would put a box under a pixel wide."""
+        cells = [(line, row[n]) for line, row in self.rows for n in columns if row[n]]
+        marked = [(line, cell) for line, cell in cells if not re.fullmatch(r"-?\d{1,3}", cell)]
+        if marked and all(re.fullmatch(r"([1-9]|1\d)[.,]\d{3}", cell) for _, cell in marked):
+            raise UnusableFile(
+                path,
+                f"line {marked[0][0]} has {marked[0][1]}, which seems to mark thousands "
+                "and would give a box under a pixel wide; save the table without separators",
+            )
 
     def numeral(self, cell: str) -> str:
         """A cell of a numeric column, as `float` reads it."""
@@ -150,9 +160,28 @@ def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None
     return None, fewest_missing
 
 
+def _check_quotes(path: Path, delimiter: str) -> None:
+    """An open quote would make one cell of all the rows after it."""
+    if '"' not in (text := read_text(path)):
+        return
+    reader = csv.reader(io.StringIO(text + "\n\n", newline=""), delimiter=delimiter, strict=True)
+    while True:
+        start = reader.line_num + 1
+        try:
+            if next(reader, None) is None:
+                return
+        except csv.Error:
+            if reader.line_num > start:  # on one line, a stray quote is part of a name
+                cause = (
+                    f'line {start} opens a quote (") that is never closed; close it or remove it'
+                )
+                raise UnusableFile(path, cause) from None
+
+
 def sheet(
     path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str
 ) -> Sheet:
+    _check_quotes(path, delimiter)
     width = max((place + 1 for place, name in enumerate(header) if name), default=len(header))
     rows = [(line, row) for line, row in rows if any(row) and row != header]
     for line, row in rows:

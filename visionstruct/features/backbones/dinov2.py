@@ -1,7 +1,10 @@
 """DINOv2 (Oquab et al. 2023) as an ONNX graph over its published weights, so it needs no torch."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,8 @@ from safetensors.numpy import load_file
 
 from visionstruct.features.backbones.runner import Outputs, Runner
 
-_PROVIDERS = "CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider"
+_CUDA, _DIRECTML = "CUDAExecutionProvider", "DmlExecutionProvider"
+_PROVIDERS = _CUDA, _DIRECTML, "CPUExecutionProvider"
 _FUSED = "com.microsoft"  # ONNX Runtime's own operators, which are quicker than their parts
 _IR_VERSION, _OPSET = 8, 17
 
@@ -27,12 +31,22 @@ def dinov2_runner(config: Mapping[str, Any], file: Path) -> Runner:
     options.intra_op_num_threads = 1  # images run side by side, so no core count changes a result
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # pictures differ in size
     providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+    if providers[0] == _CUDA and hasattr(onnxruntime, "preload_dlls"):
+        onnxruntime.preload_dlls()  # or it misses the CUDA that pip installed
     session = onnxruntime.InferenceSession(_Graph(config, weights).serialized(), options, providers)
+    if (used := session.get_providers()[0]) != providers[0]:
+        warnings.warn(
+            f"ONNX Runtime could not start its {providers[0]}, so DINOv2 runs on its {used}; "
+            "check the GPU's driver and libraries",
+            stacklevel=2,
+        )
+    turn = Lock() if used == _DIRECTML else nullcontext()  # DirectML takes one thread at a time
     patch = config["patch_size"]
 
     def run(pixels: np.ndarray) -> Outputs:
         batch = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])
-        tokens = session.run(None, {"pixels": batch})[0][0]
+        with turn:
+            tokens = session.run(None, {"pixels": batch})[0][0]
         return tokens[0], [tokens[1:].reshape(len(pixels) // patch, -1, tokens.shape[1])]
 
     return Runner(run, patch, weights)

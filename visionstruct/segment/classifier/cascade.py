@@ -19,7 +19,7 @@ from visionstruct.segment.classifier.pyramid import Pyramid, joined, packed, unp
 from visionstruct.segment.classifier.scene import SceneFeatures, planes
 
 
-@storable("site-evidence/1")
+@storable("site-evidence/2")
 @dataclass(frozen=True, eq=False)
 class SiteFeatures:
     """The features that need no masks."""
@@ -28,6 +28,7 @@ class SiteFeatures:
     scene: SceneFeatures | None  # None for a picture that is seen in tiles
     tokens: Tokens | None
     token_level: int
+    background: bool = False  # whether they include its brightness, to tell dark fields from lit
 
 
 class FeaturePyramid:
@@ -60,6 +61,8 @@ class FeaturePyramid:
             level = self.pyramid[features.token_level]
             tokens = planes(features.tokens(view, level.shape[1:]))
             self.pyramid[features.token_level] = np.concatenate([level, tokens])
+        if features.background:
+            gist = np.append(np.mean(view.image.background or 0), [] if gist is None else gist)
         if gist is not None:
             flat = gist[:, None, None] * np.ones_like(self.pyramid[-1][0])
             self.pyramid[-1] = np.concatenate([self.pyramid[-1], flat], dtype=np.float32)

@@ -39,6 +39,7 @@ FOLDS = 3
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
 RARITY = 0.5  # a class weighs its share of the sites to the power of minus this
 BLEND = 0.75  # a stage's share beside those before; context can mislead too
+DARK_AND_LIT = 0.4  # of the full scale, between the backgrounds of images of both kinds
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
 POSITION_VIEWS, POSITION_SITES = 60, 30_000  # enough to tell
 
@@ -136,7 +137,10 @@ class CrossFitting:
         tokens = fit_tokens(self.workspace.backbone, pipeline.token_features, sampler)
         colour = pipeline.colour == "any" and has_colour(views)
         colour = colour or (pipeline.colour == "most" and mostly_in_colour(views))
-        plain = SiteFeatures(FilterBank(colour, pipeline.filter_levels), None, tokens, 1)
+        mixed = np.ptp([np.mean(view.image.background or 0) for view in views]) > DARK_AND_LIT
+        plain = SiteFeatures(
+            FilterBank(colour, pipeline.filter_levels), None, tokens, 1, bool(mixed)
+        )
         if not pipeline.scene_features:
             return plain
         scene = fit_scene_features(sampler)

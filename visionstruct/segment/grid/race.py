@@ -34,7 +34,8 @@ def race(
     sparse: bool,
     seed: int,
 ) -> list[float]:
-    """Each one's IoU. `sparse` labels say nothing of how common a class is, so all weigh alike."""
+    """Each one's IoU, or 0 if it errs more than the first in most images: a few odd ones must not
+    decide. `sparse` labels say nothing of how common a class is, so all weigh alike."""
     telling = [example for example in examples if len(example.truth.present) > 1] or examples
     some = [telling[n] for n in np.random.default_rng(seed).permutation(len(telling))[:IMAGES]]
     views = views_of(some)
@@ -51,7 +52,11 @@ def race(
     if sparse:
         weight = weight / np.bincount(truth, weight)[truth]
     score = partial(_held_out_score, truth, weight, folds, classes, seed)
-    return workspace.threaded("choosing the grid", score, list(map(np.concatenate, rows)))
+    found = workspace.threaded("choosing the grid", score, list(map(np.concatenate, rows)))
+    images = np.repeat(np.arange(len(some)), list(map(len, labels)))
+    errors = [np.bincount(images, weight * wrong) for _, wrong in found]
+    losses = [np.mean(own > errors[0]) for own in errors]
+    return [iou if lost <= 0.5 else 0.0 for (iou, _), lost in zip(found, losses, strict=True)]
 
 
 def _sampled(
@@ -101,7 +106,8 @@ def _held_out_score(
     classes: int,
     seed: int,
     features: np.ndarray,
-) -> float:
+) -> tuple[float, np.ndarray]:
+    """The IoU, and which pixels are wrong."""
     tempered = weights / np.sqrt(np.bincount(labels, weights)[labels])
     rows = Rows(features, labels, np.zeros((len(labels), 0), bool), tempered.astype(np.float32))
     logits = np.zeros((len(labels), classes))
@@ -112,7 +118,8 @@ def _held_out_score(
     if classes > 2:
         counts = np.zeros((classes, classes + 1))
         np.add.at(counts, (labels, logits.argmax(axis=1)), weights)
-        return class_metrics(counts)["mean_iou"]
+        return class_metrics(counts)["mean_iou"], logits.argmax(axis=1) != labels
     order = np.argsort(logits[:, 0] - logits[:, 1])  # at the best threshold, as training finds it
     hits, false = (np.cumsum(weights[order] * (labels[order] == own)) for own in (1, 0))
-    return float(np.max(hits / (hits[-1] + false)))
+    ious = hits / (hits[-1] + false)
+    return float(ious.max()), (order.argsort() <= ious.argmax()) != labels

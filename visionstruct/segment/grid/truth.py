@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 
 import numpy as np
 
 from visionstruct.datasets.images.source import ImageSource, same_aspect
-from visionstruct.datasets.masks.mask import Mask
+from visionstruct.datasets.masks.mask import Mask, void_in_gaps
 from visionstruct.datasets.records import VOID
 from visionstruct.errors import DataError
 from visionstruct.problems.grid import VOID_SITE
@@ -27,6 +27,14 @@ class MaskTruth:
             return numbered(self.mask.labels(), self.values)
         figure = self.mask.read()
         return np.where(figure == VOID, np.int16(VOID_SITE), figure)
+
+    def within(self, image: ImageSource) -> "MaskTruth":
+        """The truth of the pixels that hold data."""
+        if not image.gaps:
+            return self
+        digest = zlib.crc32(image.gaps.packed, self.digest)
+        truth = replace(self, mask=void_in_gaps(self.mask, image), digest=digest)
+        return replace(truth, present=frozenset(np.unique(truth.labels()).tolist()) - {VOID_SITE})
 
 
 def numbered(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:

@@ -13,6 +13,8 @@ from visionstruct.segment.objects import number_objects
 from visionstruct.segment.weak.truth import strokes_on_sites
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
+EMPTY_SIDE, EMPTY_FIELDS, EMPTY_TRIES = 64, 3, 20  # sites across, and for each window
+DIMMED_SHARE, DIMMEST = 0.4, 0.2  # of the windows, and of their contrast
 MOST_LOGITS = 64_000_000  # the sites of all windows, times the scores that each gets
 
 
@@ -66,6 +68,35 @@ def training_windows(
                 replace(example.with_truth(sites), view=view, weight=example.weight * weight)
             )
     return windows
+
+
+def harder_windows(windows: Sequence[Example[Sites]], seed: int) -> list[Example[Sites]]:
+    """More windows for the site classifier alone, of images that have a background: empty fields,
+    and dimmer copies where noise set the gain, as a short exposure has more of it."""
+    found, random = [], np.random.default_rng(seed)
+    for window in (window for window in windows if window.view.image.background):
+        found += _empty_fields(window, random)
+        if window.view.image.rough_gain and random.random() < DIMMED_SHARE:
+            image = window.view.image.dimmed(DIMMEST ** random.uniform(0.3, 1))
+            found.append(replace(window, view=replace(window.view, image=image)))
+    return found
+
+
+def _empty_fields(window: Example[Sites], random: np.random.Generator) -> list[Example[Sites]]:
+    """Small parts of a window that hold only ground, which looks different with no object near."""
+    labels, view = window.truth.labels, window.view
+    (rows, columns), found = labels.shape, list[Example[Sites]]()
+    left, top, right, _ = view.window or (0, 0, *view.image.size)
+    pixels = (right - left) / columns
+    for _ in range(EMPTY_TRIES if min(rows, columns) >= 2 * EMPTY_SIDE else 0):
+        x, y = random.integers((columns - EMPTY_SIDE, rows - EMPTY_SIDE), endpoint=True).tolist()
+        own = labels[y : y + EMPTY_SIDE, x : x + EMPTY_SIDE]
+        if not own.any() and len(found) < EMPTY_FIELDS:
+            edges = np.array([x, y, x + EMPTY_SIDE, y + EMPTY_SIDE]) * pixels + [left, top] * 2
+            sites = Sites.of(own, None if window.truth.instances is None else own.astype(np.int32))
+            part = replace(view, window=tuple(edges.round().astype(int).tolist()))
+            found.append(replace(window.with_truth(sites), view=part))
+    return found
 
 
 def thinning(counts: np.ndarray, budget: float, seed: int) -> np.ndarray:

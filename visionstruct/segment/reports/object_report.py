@@ -22,7 +22,7 @@ from visionstruct.report.gallery import Card, Gallery, Order, Tag, build_gallery
 from visionstruct.report.overlays import Overlay, error_overlay, object_overlay
 from visionstruct.report.page import Plot, counted
 from visionstruct.report.palette import BLUE, GREY
-from visionstruct.segment.measures import measure_names
+from visionstruct.segment.measures import calibration_of, measure_names
 from visionstruct.segment.reports.comparison import matched_objects, true_objects
 from visionstruct.segment.segmentation import Packed
 
@@ -36,7 +36,7 @@ FIGURES = {
     ),
 }
 _COLUMNS = "object", "label", "area", "x", "y", "diameter", "left", "top", "right", "bottom"
-COUNT_COLUMNS = "label", "count", "area", "share"
+COUNT_COLUMNS = "label", "count", "area", "share", "unit"
 FILES = {"Objects": "objects.csv", "Counts": "counts.csv", "Numbered objects": "instances/"}
 _UNITS = {"pixel": "pixels", "given": "the unit of --pixel-size"}
 _SIZE_BINS = 30
@@ -50,22 +50,29 @@ _UNNUMBERED = (
 class ObjectWriter:
     """instances/, objects.csv and counts.csv, which grow by an image at a time."""
 
-    def __init__(self, out: Path, images: Sequence[ImageSource], labels: Sequence[str]) -> None:
-        self._names, self._labels = [image.name for image in images], labels
+    def __init__(
+        self,
+        out: Path,
+        images: Sequence[ImageSource],
+        labels: Sequence[str],
+        pixel_size: float | None,
+    ) -> None:
+        self._images, self._labels, self._pixel_size = images, labels, pixel_size
         self._folder = PngFolder(out, "instances", images)
         self._columns = [*_COLUMNS, *measure_names(images)]
-        texts = [*labels, *["µm"] * any(image.pixel_size for image in images)]
+        texts = [*labels, *(i.calibration.unit + i.calibration.value_unit for i in images)]
         self._objects = GrowingTable(out / "objects.csv", ["image", *self._columns], images, texts)
-        self._counts = GrowingTable(out / "counts.csv", ("image", *COUNT_COLUMNS), images, labels)
+        self._counts = GrowingTable(out / "counts.csv", ("image", *COUNT_COLUMNS), images, texts)
         self._diameters: list[np.ndarray] = []
         self._units: set[str] = set()
 
     def add(self, place: int, found: Instances) -> Path:
-        name, columns = self._names[place], found.to_dict()
+        image, columns = self._images[place], found.to_dict()
+        name, counts = image.name, count_rows(found, self._labels, image, self._pixel_size)
         self._diameters.append(columns["diameter"].astype(np.float32))
         self._units.update(columns["unit"])
         self._objects.add([name, *map(row.get, self._columns)] for row in rows_of(columns))
-        self._counts.add([name, *row.values()] for row in count_rows(found, self._labels))
+        self._counts.add([name, *row.values()] for row in counts)
         if len(found.labels) > _MOST_OBJECTS:
             raise DataError(
                 f"{name} has {len(found.labels):,} objects, and a 16-bit PNG numbers at most "
@@ -89,13 +96,16 @@ class ObjectWriter:
         return Plot("Sizes", caption, figure)
 
 
-def count_rows(found: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
-    """Each class's objects, their area, and the share of the image that they cover."""
-    own = np.array(found.labels, str) == np.array(labels)[:, None]
-    shares = np.bincount(found.numbers.ravel())[1:] / found.numbers.size
-    return rows_of(
-        {"label": labels, "count": own.sum(1), "area": own @ found.areas, "share": own @ shares}
-    )
+def count_rows(
+    found: Instances, labels: Sequence[str], image: ImageSource, pixel_size: float | None
+) -> list[dict[str, Any]]:
+    """Each class's objects, their area, and the share that they cover of the pixels with data."""
+    own, missing = np.array(found.labels, str) == np.array(labels)[:, None], image.missing()
+    seen = found.numbers.size - (0 if missing is None else np.count_nonzero(missing))
+    shares = own @ np.bincount(found.numbers.ravel())[1:] / (seen or np.nan)
+    units = [calibration_of(image, pixel_size).unit] * len(labels)
+    values = labels, own.sum(axis=1), own @ found.areas, shares, units
+    return rows_of(dict(zip(COUNT_COLUMNS, values, strict=True)))
 
 
 def objects_in_words(found: Instances) -> str:

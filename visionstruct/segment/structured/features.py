@@ -17,7 +17,7 @@ from visionstruct.segment.classifier.histograms import HistogramDescriber, SiteH
 from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
-from visionstruct.segment.grid.windows import training_windows
+from visionstruct.segment.grid.windows import harder_windows, training_windows
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline
 from visionstruct.segment.structured.learner import class_shares
@@ -55,13 +55,15 @@ def fit_patches(
         words = workspace.fit_features(fit_words, (WORDS, resolution.grid), views, seed)
         describer = HistogramDescriber(SiteHistograms(words))
     else:
-        known = [
-            (w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in windows
-        ]
+        seen = windows + (
+            [] if resolution.grid or pipeline.complete else harder_windows(windows, seed)
+        )
+        workspace.prepared(views_of(seen[len(windows) :]))
+        known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in seen]
         recipe = "cascade", workspace.backbone, known, classes, pipeline.classifier, seed
-        fit = CrossFitting(workspace, windows, classes, pipeline, seed).fit
+        fit = CrossFitting(workspace, seen, classes, pipeline, seed).fit
         describer, scores = fit(earlier) if isinstance(earlier, Cascade) else fit_once(recipe, fit)
-    patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=True)]
+    patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=False)]
     return Patches(patches, resolution, describer, classes, seed)
 
 

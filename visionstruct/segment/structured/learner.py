@@ -93,7 +93,8 @@ class MaskLearner:
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
             kept = list(examples)
-        held = held if len(held) >= STEADY_IMAGES else list(examples)
+        if self.pipeline.network or len(held) < STEADY_IMAGES:  # a few odd images must not decide
+            held = list(examples)
         best, chosen, misses = -1.0, (self.class_weight, self.start), 0
         for class_weight in RATIOS:
             self.class_weight = class_weight

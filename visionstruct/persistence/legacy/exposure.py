@@ -1,27 +1,24 @@
-"""Undoing a change of gain or offset: each image's own range, and what a model makes of it."""
+"""Stretching each image between two percentiles of its values."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.images.bands import TAILS
 from visionstruct.datasets.images.ranges import own_range
 from visionstruct.datasets.images.source import ImageSource
+from visionstruct.features.grids import halved
+from visionstruct.features.views import sampled
 from visionstruct.persistence.archive import storable
 
+TAILS = (0.1, 99.9)
 Normalisation = Literal["per-image", "outliers", "fixed"]
 
-SAMPLED_SIDE, WINDOWS = 1024, 4  # a longer side is sampled in so many windows
 SAMPLED_VALUES = 100_000
 BLANK, STRUCTURED = 1.5, 3.0  # an image's range over that of its noise alone
 NOISE_RANGE = 6.2  # standard deviations between the tails of a normal distribution
-PHOTO_RANGE = 0.03, 0.93  # leaves room for the tails in 8 bits
-TOLERANCE = 0.1  # of the usual range, by which a photograph may pass the training ones
 STEADY_GROUND, DARK = 1.5, 0.15  # a lit ground that varies by less shows the exposure by itself
-FAR = 0.5  # of the training images' whole range
 _TINY = 1e-12
 
 
@@ -37,22 +34,6 @@ class Levels(NamedTuple):
     @property
     def span(self) -> np.ndarray:
         return np.maximum(self.high - self.low, _TINY)
-
-
-def sampled(image: ImageSource) -> np.ndarray:
-    """Its channels at their own scale: whole, or as a mosaic of evenly spread windows."""
-    if max(image.size) <= SAMPLED_SIDE:
-        return image.channels()
-    image, (xs, ys) = image.decoded(), map(_windows, image.size)
-    rows = [[image.cropped((x0, y0, x1, y1)).channels() for x0, x1 in xs] for y0, y1 in ys]
-    return np.vstack([np.hstack(row) for row in rows])
-
-
-def _windows(length: int) -> list[tuple[int, int]]:
-    if length <= SAMPLED_SIDE:
-        return [(0, length)]
-    side = SAMPLED_SIDE // WINDOWS
-    return [(n, n + side) for n in np.linspace(0, length - side, WINDOWS).astype(int).tolist()]
 
 
 def measure_levels(image: ImageSource) -> Levels:
@@ -71,12 +52,6 @@ def measure_levels(image: ImageSource) -> Levels:
     low, median, high = start + width * np.percentile(values, (TAILS[0], 50, TAILS[1]), axis=0)
     noise, blankness = _noise(planes[..., 1:2] if image.is_photo else planes)
     return Levels(low, median, high, noise * width, blankness)
-
-
-def halved(planes: np.ndarray) -> np.ndarray:
-    even = planes[: len(planes) // 2 * 2, : planes.shape[1] // 2 * 2]
-    rows = even[::2] + even[1::2]
-    return (rows[:, ::2] + rows[:, 1::2]) * np.float32(0.25)
 
 
 def _noise(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +75,7 @@ def _noise(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @storable("exposure/1")
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class StretchedExposure:
     """What the training images' levels were, and how those of any image are brought to them."""
 
     normalisation: Normalisation
@@ -109,8 +84,8 @@ class Exposure:
     most: np.ndarray
     contrast: np.ndarray  # the usual span over the noise, of images that show something
     ground: np.ndarray  # where the median usually lies in the span
-    tolerance: float = TOLERANCE
-    far: float = FAR
+    tolerance: float
+    far: float
 
     def applied(self, image: ImageSource, levels: Levels) -> ImageSource:
         if self.normalisation == "fixed":
@@ -126,7 +101,7 @@ class Exposure:
         if not image.is_photo:
             return _with_range(image, low, low + span)
         gain = float(np.ptp(self.target) / max(span[0], 1 / 255))
-        return image.adjusted(gain, float(self.target[0] - gain * low[0]))
+        return image.changed(adjustment=(gain, float(self.target[0] - gain * low[0])))
 
     def _is_usual(self, levels: Levels) -> bool:
         least, most = Levels(*self.least[:-1, 0]), Levels(*self.most[:-1, 0])
@@ -152,21 +127,6 @@ class Exposure:
             f"holds {held}, far from the training images ({learned}), whose absolute values the "
             "model relies on; expose it as they were, or train with --normalisation per-image"
         )
-
-
-def fit_exposure(measured: Sequence[Levels], normalisation: Normalisation) -> Exposure:
-    every = Levels(*np.swapaxes(measured, 0, 1))
-    rows = np.stack([*every, every.span])
-    share = 2 if normalisation == "outliers" else 0
-    least, most = np.percentile(rows, (share, 100 - share), axis=1)
-    contrast, ground = np.zeros((2, rows.shape[2]))
-    for n, shows in enumerate((every.blankness < 1).T & (every.noise > 0).T):
-        if shows.any():
-            contrast[n] = np.percentile(every.span[shows, n] / every.noise[shows, n], 20)
-            ground[n] = np.median(((every.median - every.low) / every.span)[shows, n])
-    usual = np.median(every.low), np.median(every.high)
-    target = np.array(usual if normalisation == "outliers" else PHOTO_RANGE)
-    return Exposure(normalisation, target, least, most, contrast, ground)
 
 
 def _with_range(image: ImageSource, low: np.ndarray, high: np.ndarray) -> ImageSource:

@@ -1,0 +1,191 @@
+"""How unlike two pictures are, and which pairs of a set are worth comparing.
+
+A short descriptor of every picture, under each flip, crop and rotation of `_ALTERED`, is compared
+with every other picture's, so a copy is found among any number. The best pairs are then aligned.
+A distance is 1 − the correlation of two thumbnails' details.
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from visionstruct.datasets.images.source import ImageSource
+
+SIDE = 24  # of a thumbnail; models store them
+_FINE, _COARSE = 16, 6  # the frequencies along a side in a spectrum, and in a short descriptor
+_WINDOW = 0.8  # of a side; a rotation empties the corners
+_DISC = 0.74  # the same for aligning, whose filters reach further
+_ROUNDING = 1e-3  # the distance that rounding to 8 bits may give or hide
+_PROMISING = 0.7  # the correlation of two short descriptors, from which their pictures are aligned
+_ALIGNMENT_STEPS = 4
+_ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest distance that counts, and what it gains
+_SPREAD = 0.07  # of a picture, that its details must cover; one blob aligns with any other
+_AT_ONCE, _TILE = (
+    2_000_000,
+    (128, 512),
+)  # values held, and scores that stay in the processor's cache
+
+
+def _affine(zoom: float = 1, x: float = 0, y: float = 0, degrees: float = 0) -> np.ndarray:
+    """From a copy's coordinates, −1 to 1, to those of its source."""
+    cos, sin = zoom * np.cos(np.radians(degrees)), zoom * np.sin(np.radians(degrees))
+    return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]], np.float32)
+
+
+_MIRROR = np.diag([-1, 1, 1]).astype(np.float32)
+_TURNED = np.array([_affine(degrees=90 * n) for n in range(4)])
+_CROPS = [_affine(0.88, x, y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)] + [_affine(0.82)]
+_ROTATIONS = [_affine(zoom, degrees=turn) for zoom in (0.95, 1.12) for turn in (-9, 9)]
+_ALTERED = np.array(_CROPS + _ROTATIONS)
+_EVEN = (
+    _COARSE * ((_COARSE + 1) // 2) - 1
+)  # of a short descriptor's terms; a mirror negates the rest
+
+
+def thumbnail(image: ImageSource) -> np.ndarray:
+    grey = image.channels((SIDE, SIDE)).mean(axis=2)
+    return np.rint((grey - grey.min()) * (255 / (np.ptp(grey) or 1))).astype(np.uint8)
+
+
+class Likeness:
+    def __init__(self, thumbnails: np.ndarray) -> None:
+        self.thumbnails = thumbnails.astype(np.float32)
+        self._short = self._described(np.arange(len(thumbnails)), _TURNED[:1])[0]
+
+    def nearest(self, rows: np.ndarray, count: int, sets: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each of `rows`, `count` times, and its likeliest pictures that are of another set."""
+        return self._candidates(rows, _TURNED, count, sets)[:2]
+
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The least over flips and quarter turns, which transpose a DCT or change its signs."""
+        sign, found = np.resize(np.array([1, -1], np.float32), _FINE), [np.zeros(0, np.float32)]
+        signs = np.array([np.outer(a, b).ravel() for a in (sign**2, sign) for b in (sign**2, sign)])
+        for part in _parts(len(first), _FINE**2):
+            one, other = self._spectra[first[part]], self._spectra[second[part]]
+            both = (one * turned for turned in (other, other.swapaxes(1, 2)))
+            found.append(np.max([p.reshape(len(p), -1) @ signs.T for p in both], axis=(0, 2)))
+        return np.maximum(1 - np.concatenate(found), 0) + _ROUNDING
+
+    def altered_copies(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Pictures, their cropped or rotated copies, and the distances, of `count` tries each."""
+        everything = np.arange(len(self._short))
+        sources, copies, scores = self._candidates(everything, _ALTERED, count, everything)
+        sources, copies = sources[scores > _PROMISING], copies[scores > _PROMISING]
+        found, warps = [np.zeros(0, np.float32)], np.vstack([_ALTERED, _ALTERED @ _MIRROR])
+        for part in _parts(len(sources), 4 * SIDE**2):
+            guesses = self._described(sources[part], warps)
+            starts = np.einsum("vnd,nd->vn", guesses, self._short[copies[part]]).argmax(axis=0)
+            found.append(self._aligned(sources[part], copies[part], warps[starts]))
+        close = (distances := np.concatenate(found)) < _ALIGNED
+        return sources[close], copies[close], distances[close] + _ALIGNMENT_COST
+
+    def _candidates(
+        self, rows: np.ndarray, warps: np.ndarray, count: int, sets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = []
+        for start in range(0, len(rows), _TILE[0]):
+            own = rows[start : start + _TILE[0]]
+            scores = self._scores(self._described(own, warps))
+            scores[sets[own, None] == sets] = -2
+            for _ in range(count):
+                best = np.arange(len(own)), scores.argmax(axis=1)
+                found.append((own, best[1], scores[best]))
+                scores[best] = -2
+        first, second, score = map(np.concatenate, zip(*found, strict=True))
+        return first[score > -2], second[score > -2], score[score > -2]
+
+    def _scores(self, described: np.ndarray) -> np.ndarray:
+        """The best correlation with every picture over the warps, each plain or mirrored."""
+        scores = []
+        for start in range(0, len(self._short), _TILE[1]):
+            others = self._short[start : start + _TILE[1]].T
+            best = np.full((described.shape[1], others.shape[1]), -1, np.float32)
+            for own in described:
+                odd = own[:, _EVEN:] @ others[_EVEN:]
+                np.abs(odd, out=odd)
+                odd += own[:, :_EVEN] @ others[:_EVEN]
+                np.maximum(best, odd, out=best)
+            scores.append(best)
+        return np.hstack(scores)
+
+    def _described(self, rows: np.ndarray, warps: np.ndarray) -> np.ndarray:
+        """(warps, rows, frequencies): the short descriptors of the pictures under each warp."""
+        pictures = self.thumbnails[rows].reshape(len(rows), -1)
+        return _unit(np.array([pictures @ _describer(tuple(warp.ravel())) for warp in warps]))
+
+    @cached_property
+    def _spectra(self) -> np.ndarray:
+        """Whitened and of length one, so that neither exposure nor a broad gradient counts."""
+        spectra = _whitened(self.thumbnails, _FINE)
+        return _unit(spectra.reshape(len(spectra), -1)).reshape(spectra.shape)
+
+    @cached_property
+    def _details(self) -> np.ndarray:
+        from scipy.ndimage import gaussian_filter
+
+        fine, broad = (gaussian_filter(self.thumbnails, (0, n, n)) for n in (0.7, 1.5))
+        return fine - broad
+
+    def _aligned(self, sources: np.ndarray, copies: np.ndarray, warps: np.ndarray) -> np.ndarray:
+        """The distances under the best affine warps, by inverse compositional Lucas-Kanade steps
+        (Baker and Matthews 2004)."""
+        points = _points(SIDE, 1)
+        inside = np.hypot(*points[:2]) < _DISC
+        points, details = points[:, inside], self._details[copies]
+        down, across, copy = (
+            plane.reshape(len(copies), -1)[:, inside]
+            for plane in (*np.gradient(details, 2 / SIDE, axis=(1, 2)), details)
+        )
+        length = np.linalg.norm(copy, axis=1, keepdims=True) + np.float32(1e-4)
+        slopes = np.hstack([(own / length)[:, None] * points for own in (across, down)])
+        steps = np.linalg.inv(slopes @ slopes.mT + np.eye(6, dtype=np.float32) / 10) @ slopes
+        copy, change = copy / length, np.zeros_like(warps)
+        for _ in range(_ALIGNMENT_STEPS + 1):
+            warps = warps @ (np.eye(3, dtype=np.float32) - change)
+            seen = _unit(_sampled(self._details, sources[:, None], warps @ points))
+            change[:, :2] = (steps @ (seen - copy)[..., None]).reshape(-1, 2, 3)
+        spread = 1 / (np.sum((copy * copy) ** 2, axis=1) * inside.sum() + 1e-9)
+        return np.where(spread > _SPREAD, 1 - np.sum(seen * copy, axis=1), 1)
+
+
+@cache
+def _describer(warp: tuple[float, ...]) -> np.ndarray:
+    """The matrix from a flat thumbnail to its short descriptor, which is linear in it."""
+    pixels = np.eye(SIDE**2, dtype=np.float32).reshape(-1, SIDE, SIDE)
+    points = np.reshape(warp, (3, 3)).astype(np.float32) @ _points(SIDE, _WINDOW)
+    seen = _sampled(pixels, np.arange(SIDE**2)[:, None], points[None])
+    terms = _whitened(seen.reshape(-1, SIDE, SIDE), _COARSE)
+    return np.hstack([terms[..., first::2].reshape(SIDE**2, -1) for first in (0, 1)])[:, 1:].copy()
+
+
+def _points(side: int, reach: float) -> np.ndarray:
+    """x, y and 1 of a grid's centres, row by row."""
+    y, x = (np.indices((side, side), np.float32).reshape(2, -1) + 0.5) * (2 * reach / side) - reach
+    return np.array([x, y, np.ones_like(x)])
+
+
+def _sampled(pictures: np.ndarray, numbers: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The pictures of these numbers at their points (…, x and y, points), read bilinearly."""
+    places = np.clip((points[..., :2, :] + 1) * (SIDE / 2) - 0.5, 0, SIDE - 1.001)
+    corners = places.astype(np.int32)
+    across, down = np.moveaxis(places - corners.astype(np.float32), -2, 0)
+    at, flat = numbers * SIDE**2 + corners[..., 1, :] * SIDE + corners[..., 0, :], pictures.ravel()
+    top, bottom = (flat[n] * (1 - across) + flat[n + 1] * across for n in (at, at + SIDE))
+    return top + down * (bottom - top)
+
+
+def _whitened(pictures: np.ndarray, count: int) -> np.ndarray:
+    from scipy.fft import dctn
+
+    frequency = np.hypot(*np.indices((count, count), np.float32))
+    weights = frequency * np.exp(-((frequency / count) ** 2) / 2)
+    return dctn(pictures, axes=(1, 2), norm="ortho")[:, :count, :count] * weights
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + np.float32(1e-2))
+
+
+def _parts(count: int, size: int) -> list[slice]:
+    step = _AT_ONCE // size
+    return [slice(start, start + step) for start in range(0, count, step)]

@@ -1,0 +1,211 @@
+"""Undoing a change of gain or offset, judged from an image's background alone.
+
+What lies on the background never changes how an image is scaled, so an empty field stays empty and
+a cool object stays cool. A dark background shows the gain by its noise, and the offset by its
+level. A lit background, or a scene, has a true zero and shows the gain by its level.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from visionstruct.datasets.files.text import UnusableFile
+from visionstruct.datasets.images.intensities import Intensities
+from visionstruct.datasets.images.source import ImageSource
+from visionstruct.learning.background import Background, Blocks, Side
+from visionstruct.persistence.archive import storable
+
+# Which images are corrected: all, those whose background is unlike the training ones, or none.
+Normalisation = Literal["per-image", "outliers", "fixed"]
+
+PLATEAU = 0.65  # of a typical training image; the shared sets of scenes have 0.3 to 0.6
+DRIFT = 0.15  # of the training images' range, by which a background may move and count as theirs
+SCENE_DRIFT = 1.5  # the same for a scene's median, as a factor
+NOISE_DRIFT = 1.3  # by which noise may change at one gain; its estimate is good to a twentieth
+FAR = 2.0  # a gain from which a model of absolute values has no answer
+VARIED = 1.5  # between the gains of the training images, from which they have no usual one
+LIT = 30  # of 255; a photograph's darker background is no measure of its light
+RESOLVED = 0.45  # of a photograph's levels; a smaller noise is mostly rounding
+PHOTO_RANGE = 8, 237  # leaves room for the tails in 8 bits
+
+
+@storable("usual-background/1")
+@dataclass(frozen=True)
+class Usual:
+    """One kind of background among the training images, in one channel."""
+
+    lit: bool  # whether its level shows the gain, and not its noise
+    level: float  # what a corrected image gets
+    noise: float
+    levels: tuple[float, float]  # the least and the most in training
+    noises: tuple[float, float]
+    bounds: tuple[float, float]  # of the levels that are read as they are
+    # A photograph's least and usual noise as shares of its level. JPEG and rounding hide its own.
+    noise_shares: tuple[float, float]
+    resolved: float = RESOLVED
+    noise_drift: float = NOISE_DRIFT
+
+    def gain(self, own: Background) -> float:
+        if not self.lit:
+            noise, (least, usual) = own.noise, self.noise_shares
+            if usual and noise < self.resolved < own.level:
+                noise = min(noise, usual * own.level)
+            noise = max(noise, least * own.level)
+            return self.noise / noise if self.noise and noise else 1.0
+        # A black frame must not be raised until its noise looks like a subject.
+        most = max(self.noise_drift * self.noises[1] / own.noise, 1) if own.noise else np.inf
+        return min(self.level / own.level, most) if own.level > 0 else 1.0
+
+    def shows_gain(self, own: Background, factor: float) -> bool:
+        """Whether its level and its noise have both moved one way. Smoothing moves only one."""
+        lower = own.level < self.levels[0] - own.noise and factor * own.noise < self.noises[0]
+        higher = own.level > self.levels[1] + own.noise and own.noise > factor * self.noises[1]
+        return not self.lit and self.noise > 0 and (lower or higher)
+
+    def correction(self, own: Background, always: bool) -> tuple[float, float]:
+        """The gain, and the offset after it."""
+        moved = not self.bounds[0] <= own.level <= self.bounds[1]
+        if always or (moved and self.lit) or self.shows_gain(own, self.noise_drift):
+            return self.gain(own), self.level - self.gain(own) * own.level
+        return 1.0, (self.level - own.level) * moved
+
+
+@storable("exposure/2")
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """The training images' backgrounds, and how any image is brought to them."""
+
+    normalisation: Normalisation
+    sides: tuple[Side, ...]  # for each channel
+    usual: tuple[tuple[Usual, ...], ...]  # for each channel; photographs may be both dark and lit
+    lit: float = LIT
+    far: float = FAR
+
+    def backgrounds(self, surveyed: Sequence[Blocks]) -> list[Background]:
+        return [blocks.background(side) for blocks, side in zip(surveyed, self.sides, strict=False)]
+
+    def applied(self, image: ImageSource, backgrounds: Sequence[Background]) -> ImageSource:
+        """The image as the model reads it."""
+        steps = [(1.0, 0.0)] * len(self.usual)
+        deep = not (image.intensities or image.bands.eight_bit)  # for a model of photographs
+        for place, own in enumerate(backgrounds if self.normalisation != "fixed" else ()):
+            usual = self._usual(place, own)
+            always = self.normalisation == "per-image" or (deep and not usual.lit)
+            steps[place] = usual.correction(own, always)
+            image = image.changed(rough_gain=True) if always and not usual.lit else image
+        if moved := steps != [(1, 0)] * len(steps):
+            image = _corrected(image, *np.transpose(steps))
+        if backgrounds and "scene" not in self.sides:
+            image = image.changed(background=image.channels_of(backgrounds[0].colour))
+        if deep and not moved:
+            image = image.read_as(None)
+        return image.changed(rescaled=moved and self.normalisation == "outliers")
+
+    def refuse_other_gain(self, name: str, backgrounds: Sequence[Background]) -> None:
+        """A model of absolute values has no answer for an image of another gain."""
+        for place, own in enumerate(backgrounds if self.normalisation == "fixed" else ()):
+            if (usual := self._usual(place, own)).shows_gain(own, self.far):
+                raise UnusableFile(name, _why_far(own, usual))
+
+    def _usual(self, place: int, own: Background) -> Usual:
+        return min(self.usual[place], key=lambda kind: kind.lit != (own.level > self.lit))
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether the training images have backgrounds, and no usual exposure."""
+
+        def varies(kind: Usual) -> bool:
+            (least, most), (quiet, loud) = kind.levels, kind.noises
+            if kind.lit:
+                return most > VARIED * least
+            return loud > VARIED * quiet or most - least > 2 * (least - kind.bounds[0])
+
+        pairs = zip(self.sides, self.usual, strict=True)
+        return any(side != "scene" and (own[1:] or varies(own[0])) for side, own in pairs)
+
+
+def _corrected(image: ImageSource, gains: np.ndarray, offsets: np.ndarray) -> ImageSource:
+    bands, ranges = image.bands, image.intensities
+    if ranges is None and bands.eight_bit:
+        return image.changed(adjustment=(float(gains[0]), float(offsets[0]) / 255))
+    if ranges is None:  # deep data becomes a photograph only now, so that it keeps its fine levels
+        picks, count = tuple(range(bands.opaque)), bands.opaque
+        ends = (0,) * count, (bands.white or 255,) * count
+        ranges = Intensities(bands.names, picks, *ends, bands.dtype, None, True)
+        image, offsets = image.changed(adjustment=(1, 0)), offsets * ranges.high[0] / 255
+    low, high = (np.array([ranges.low, ranges.high]) - offsets) / gains
+    return image.changed(intensities=ranges.between(low, high))
+
+
+def _why_far(own: Background, usual: Usual) -> str:
+    return (
+        f"has a background of {own.level:.4g} ± {own.noise:.2g}, and the training images of "
+        f"{usual.level:.4g} ± {usual.noise:.2g}, so its gain differs; the model relies on absolute "
+        "values, so expose it as they were, or train with --normalisation per-image"
+    )
+
+
+def fit_exposure(
+    surveys: Sequence[Sequence[Blocks]],
+    intensities: Intensities | None,
+    normalisation: Normalisation,
+) -> Exposure:
+    """From the `survey` of each training image. None for `intensities` means photographs."""
+    sides, usual = [], []
+    for place, channel in enumerate(zip(*filter(None, surveys), strict=True)):
+        side = _side(channel, intensities is None)
+        found = np.array([(*b.background(side)[:2], *b.tails) for b in channel])
+        lit = np.full(len(found), side == "scene")
+        if not intensities:  # brighter objects on a noisy ground glow, and are not lit
+            lit |= (found[:, 0] > LIT) & ((side != "darkest") | (np.median(found[:, 1]) < 1))
+        span = (intensities.low[place], intensities.high[place]) if intensities else PHOTO_RANGE
+        room = span if normalisation == "per-image" else None
+        sides.append(side)
+        usual.append(
+            tuple(
+                _usual(found[lit == k], bool(k), side, room, not intensities)
+                for k in np.unique(lit)
+            )
+        )
+    return Exposure(normalisation, tuple(sides), tuple(usual))
+
+
+def _side(channel: Sequence[Blocks], photos: bool) -> Side:
+    found = np.array([(*b.background("commonest")[:2], *b.tails) for b in channel])
+    (level, noise, low, high), pairs = found.T, zip(channel, found, strict=True)
+    near = [np.abs(b.means - at) <= max(0.1 * (hi - lo), sd) for b, (at, sd, lo, hi) in pairs]
+    if np.median([own.mean() for own in near]) >= PLATEAU:
+        shows = high - low > 12 * noise  # noise alone spans half of that
+        places = (level - low)[shows] / (high - low)[shows] if shows.any() else 0.5
+        least, most = np.percentile(places, (10, 90))
+        return "darkest" if most < 0.3 else "brightest" if least > 0.7 else "commonest"
+    # Objects may crowd a background that an instrument holds steady.
+    ends: tuple[Side, ...] = () if photos else ("darkest", "brightest")
+    for side in ends:
+        if np.ptp([b.background(side).level for b in channel]) < DRIFT * np.median(high - low):
+            return side
+    return "scene"
+
+
+def _usual(
+    found: np.ndarray, lit: bool, side: Side, room: tuple[float, float] | None, photos: bool
+) -> Usual:
+    """`found` has each image's level, noise and tails. With `room`, corrected images fill that."""
+    levels, noises, lows, highs = found.T
+    level, noise = float(np.median(levels)), float(np.median(noises))
+    if room and not lit and noises.all():
+        below, above = (
+            np.percentile((levels - lows) / noises, 98),
+            np.percentile((highs - levels) / noises, 90),
+        )
+        noise = float((room[1] - room[0]) / max(below + above, 1))
+        level = float(room[0] + below * noise)
+    least, most, drift = float(levels.min()), float(levels.max()), DRIFT * np.median(highs - lows)
+    bounds = float(least - drift), float(most + drift)
+    if side == "scene":
+        bounds = min(least / SCENE_DRIFT, least), max(most * SCENE_DRIFT, most)
+    shares = np.percentile(noises / np.maximum(levels, 1), (15, 50)) * photos
+    heard = float(noises.min()), float(noises.max())
+    return Usual(lit, level, noise, (least, most), heard, bounds, tuple(shares.tolist()))

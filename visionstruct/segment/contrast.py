@@ -1,0 +1,138 @@
+"""Checking a figure against the contrast that the training objects have with their background.
+
+The site classifier compares each pixel with its surroundings. So in an empty field it can take a
+faint glow for an object, and inside a large object it can take the flat middle for ground.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example
+from visionstruct.persistence.archive import storable
+from visionstruct.segment.grid.sites import Sites
+
+FAINT_PERCENT, SMALL_PERCENT = 5, 10  # of the training objects, which count as such
+# Shares of a faint contrast, chosen on empty parts of held-out training images of nuclei.
+LEAST = 0.25  # that any region needs
+ALONE, ALONE_AT_EDGE = 0.8, 1.4  # that a field's only region needs; at an edge it may be a glow
+# No demand exceeds this share of the usual object's contrast, nor of a faint training field's.
+CAUTION = 0.45
+SPECK = 4  # sites; a smaller region may be a slip of the pen
+SURROUNDED, AS_MUCH = 0.7, 0.9  # shares of a hole's outline, and of the contrast along it
+RARE_HOLES = 0.01  # of the training objects' area
+MOST_WINDOWS = 120
+
+
+class _Field(NamedTuple):
+    """The regions of a figure."""
+
+    contrasts: np.ndarray
+    areas: np.ndarray  # in sites
+    at_edge: np.ndarray
+
+    def only(self, kept: np.ndarray) -> "_Field":
+        return _Field(*(column[kept] for column in self))
+
+
+@storable("object-contrast/1")
+@dataclass(frozen=True)
+class ObjectContrast:
+    least: float
+    alone: float
+    alone_at_edge: float
+    small: float  # the area below which a region counts for less
+    solid: bool  # whether a hole that stands out as much as its object is part of it
+    hole: tuple[float, float] = SURROUNDED, AS_MUCH
+
+    def evidence(self, field: _Field) -> float:
+        """That a field holds objects, where 1 is enough. Faint regions bear each other out."""
+        own = field.contrasts / np.where(field.at_edge, self.alone_at_edge, self.alone)
+        return float(np.linalg.norm(own * np.minimum(field.areas / self.small, 1)))
+
+    def checked(self, view: View, labels: np.ndarray, ground: int) -> np.ndarray:
+        """The labels without faint regions and, where objects are solid, without bright holes."""
+        if not (figure := labels != ground).any():
+            return labels
+        deviations = _deviations(view, labels.shape)
+        regions, field = _field(view, figure, deviations)
+        kept = field.contrasts >= self.least
+        kept &= self.evidence(field.only(kept)) >= 1
+        labels = np.where(np.append(False, kept)[regions], labels, ground)
+        if not (
+            self.solid and (holes := _bright_holes(labels != ground, deviations, *self.hole)).any()
+        ):
+            return labels
+        outside = ndimage.distance_transform_edt(labels == ground, return_indices=True)[1]
+        return np.where(holes, labels[*outside], labels)
+
+
+def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> ObjectContrast | None:
+    """None unless the ground is the images' background, and their objects stand out from it."""
+    fields, grounds, holes, area = [], [], 0, 0
+    for window in windows[:: len(windows) // MOST_WINDOWS + 1]:
+        figure = np.isin(labels := window.truth.labels, things)
+        ground = (labels >= 0) & ~figure
+        if window.view.image.background and figure.any() and ground.any():
+            deviations = _deviations(window.view, figure.shape)
+            field = _field(window.view, figure, deviations)[1]
+            if (sized := field.areas >= SPECK).any():
+                fields.append(field.only(sized))
+            grounds.append(np.abs(deviations[ground].mean(axis=0)).max())
+            holes, area = holes + _bright_holes(figure, deviations).sum(), area + figure.sum()
+    if not fields:
+        return None
+    every = _Field(*map(np.concatenate, zip(*fields, strict=True)))
+    faint, usual = np.percentile(every.contrasts, (FAINT_PERCENT, 50))
+    if faint <= 2 * np.median(grounds):
+        return None
+    demands = np.minimum(faint * np.array([LEAST, ALONE, ALONE_AT_EDGE]), CAUTION * usual)
+    least, alone, at_edge = demands.tolist()
+    small, solid = float(np.percentile(every.areas, SMALL_PERCENT)), bool(holes < RARE_HOLES * area)
+    first = ObjectContrast(least, alone, at_edge, small, solid)
+    weakest = np.percentile(list(map(first.evidence, fields)), FAINT_PERCENT)
+    ease = min(CAUTION * float(weakest), 1)
+    return replace(first, alone=ease * alone, alone_at_edge=ease * at_edge)
+
+
+def _field(view: View, figure: np.ndarray, deviations: np.ndarray) -> tuple[np.ndarray, _Field]:
+    """The regions, numbered. A contrast is how far a mean is from the background in any channel."""
+    regions, count = ndimage.label(figure, np.ones((3, 3)))
+    owners = regions[figure] - 1
+    areas = np.bincount(owners)
+    means = [np.bincount(owners, channel) / areas for channel in deviations[figure].T]
+    edge = ndimage.binary_dilation(view.missing(figure.shape), border_value=1)
+    at_edge = np.bincount(regions[edge], minlength=count + 1)[1:] > 0
+    return regions, _Field(np.abs(means).max(axis=0), areas, at_edge)
+
+
+def _deviations(view: View, shape: tuple[int, int]) -> np.ndarray:
+    return view.channels(shape) - np.array(view.image.background, np.float32)
+
+
+def _bright_holes(
+    figure: np.ndarray,
+    deviations: np.ndarray,
+    surrounded: float = SURROUNDED,
+    as_much: float = AS_MUCH,
+) -> np.ndarray:
+    """Patches of ground that the figure mostly surrounds, and that stand out as much as it does."""
+    if not figure.any():
+        return figure
+    usual = deviations[figure].mean(axis=0)
+    shares = deviations @ usual / max(usual @ usual, np.finfo(np.float32).tiny)
+    patches, count = ndimage.label(~figure & (shares > 0.5))
+    rims = np.where(patches, 0, ndimage.maximum_filter(patches, 3))
+
+    def means(owners: np.ndarray, values: np.ndarray) -> np.ndarray:
+        own = owners > 0
+        sums, sizes = (np.bincount(owners[own], w, count + 1) for w in (values[own], None))
+        return sums / np.maximum(sizes, 1)
+
+    beside = means(rims * figure, shares)
+    holes = (means(rims, figure) > surrounded) & (means(patches, shares) >= as_much * beside)
+    return holes[patches]
