@@ -121,12 +121,12 @@ def test_gradients_are_the_numerical_ones(torch, nn):
 
 
 @pytest.mark.parametrize("kind", ["float16", "bfloat16", "float32"])
-def test_any_float_type_gives_that_type(torch, nn, kind):
+def test_sixteen_bits_are_summed_in_float32(torch, nn, kind):
     for hinge, scores, labels in cases(torch, nn):
         inputs = [own.to(getattr(torch, kind)).requires_grad_() for own in scores]
         found = hinge(*inputs, labels)
         found.backward()
-        assert found.dtype == inputs[0].grad.dtype == getattr(torch, kind)
+        assert (found.dtype, inputs[0].grad.dtype) == (torch.float32, getattr(torch, kind))
         exact = hinge(*(own.double() for own in inputs), labels)
         assert found.item() == pytest.approx(exact.item(), rel=0.01)
 
@@ -172,3 +172,9 @@ def test_the_examples_run(torch, nn):
         example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
         result = doctest.DocTestRunner().run(example)
         assert result.attempted > result.failed == 0, name
+
+
+def test_the_hinge_of_a_large_picture_in_sixteen_bits_is_finite(torch, nn):
+    unary = torch.zeros(1, 2, 256, 256, dtype=torch.float16)
+    right, down = torch.zeros(1, 256, 255).half(), torch.zeros(1, 255, 256).half()
+    assert nn.grid_hinge(unary, right, down, torch.zeros(1, 256, 256, dtype=torch.long)) == 256**2

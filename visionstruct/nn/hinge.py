@@ -64,14 +64,14 @@ def swaps(scores: torch.Tensor, found: np.ndarray, true: np.ndarray) -> Term:
 
 
 def mean_hinge(loss: float, *terms: Term) -> torch.Tensor:
-    """Summed in at least 32 bits, and given in the type of the first term's scores."""
+    """In at least 32 bits, since an image's hinge soon passes the range of 16."""
     first = terms[0][0]
     wide = torch.promote_types(first.dtype, torch.float32)
     total = torch.full((), loss, dtype=wide, device=first.device)
     for scores, places, factors in terms:
         picked = scores.reshape(-1).index_select(0, torch.from_numpy(places).to(scores.device))
         total = total + (picked.to(wide) * torch.from_numpy(factors).to(total)).sum()
-    return (total / max(len(first), 1)).to(first.dtype)
+    return total / max(len(first), 1)
 
 
 def run_oracle(
