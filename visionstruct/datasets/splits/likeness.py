@@ -15,10 +15,12 @@ SIDE = 24  # of a thumbnail; models store them
 _FINE, _COARSE = 16, 6  # the frequencies along a side in a spectrum, and in a short descriptor
 _WINDOW = 0.8  # of a side; a rotation empties the corners
 _DISC = 0.74  # the same for aligning, whose filters reach further
+_WIDE_DISC = 0.9  # and for the last check, which filters little
 _ROUNDING = 1e-3  # the distance that rounding to 8 bits may give or hide
 _PROMISING = 0.7  # the correlation of two short descriptors, from which their pictures are aligned
 _ALIGNMENT_STEPS = 4
 _ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest distance that counts, and what it gains
+_OVERALL = 0.96  # the least correlation of a copy's grey levels with its aligned source's
 _SPREAD = 0.07  # of a picture, that its details must cover; one blob aligns with any other
 _AT_ONCE, _TILE = (
     2_000_000,
@@ -82,15 +84,18 @@ class Likeness:
     def _candidates(
         self, rows: np.ndarray, warps: np.ndarray, count: int, sets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        from threadpoolctl import threadpool_limits
+
         found = []
-        for start in range(0, len(rows), _TILE[0]):
-            own = rows[start : start + _TILE[0]]
-            scores = self._scores(self._described(own, warps))
-            scores[sets[own, None] == sets] = -2
-            for _ in range(count):
-                best = np.arange(len(own)), scores.argmax(axis=1)
-                found.append((own, best[1], scores[best]))
-                scores[best] = -2
+        with threadpool_limits(1, "blas"):  # threads only wait on each other over such small tiles
+            for start in range(0, len(rows), _TILE[0]):
+                own = rows[start : start + _TILE[0]]
+                scores = self._scores(self._described(own, warps))
+                scores[sets[own, None] == sets] = -2
+                for _ in range(count):
+                    best = np.arange(len(own)), scores.argmax(axis=1)
+                    found.append((own, best[1], scores[best]))
+                    scores[best] = -2
         first, second, score = map(np.concatenate, zip(*found, strict=True))
         return first[score > -2], second[score > -2], score[score > -2]
 
@@ -120,11 +125,12 @@ class Likeness:
         return _unit(spectra.reshape(len(spectra), -1)).reshape(spectra.shape)
 
     @cached_property
-    def _details(self) -> np.ndarray:
-        from scipy.ndimage import gaussian_filter
+    def _smooth(self) -> np.ndarray:
+        return _blurred(self.thumbnails, 0.7)
 
-        fine, broad = (gaussian_filter(self.thumbnails, (0, n, n)) for n in (0.7, 1.5))
-        return fine - broad
+    @cached_property
+    def _details(self) -> np.ndarray:
+        return self._smooth - _blurred(self.thumbnails, 1.5)
 
     def _aligned(self, sources: np.ndarray, copies: np.ndarray, warps: np.ndarray) -> np.ndarray:
         """The distances under the best affine warps, by inverse compositional Lucas-Kanade steps
@@ -145,7 +151,23 @@ class Likeness:
             seen = _unit(_sampled(self._details, sources[:, None], warps @ points))
             change[:, :2] = (steps @ (seen - copy)[..., None]).reshape(-1, 2, 3)
         spread = 1 / (np.sum((copy * copy) ** 2, axis=1) * inside.sum() + 1e-9)
-        return np.where(spread > _SPREAD, 1 - np.sum(seen * copy, axis=1), 1)
+        alike = (spread > _SPREAD) & (self._overall(sources, copies, warps) > _OVERALL)
+        return np.where(alike, 1 - np.sum(seen * copy, axis=1), 1)
+
+    def _overall(self, sources: np.ndarray, copies: np.ndarray, warps: np.ndarray) -> np.ndarray:
+        """The correlation of the grey levels wherever the pictures overlap, corners apart. Any two
+        edges or bars align in the middle, and only the rest tells them apart."""
+        points = _points(SIDE, 1)
+        points = points[:, np.hypot(*points[:2]) < _WIDE_DISC]
+        warped = warps @ points
+        shared = np.abs(warped[:, :2]).max(axis=1) < 1 - 2 / SIDE
+        both = (
+            _sampled(self._smooth, sources[:, None], warped),
+            _sampled(self._smooth, copies[:, None], points[None]),
+        )
+        count = shared.sum(axis=1, keepdims=True).clip(1)
+        one, other = (shared * (v - (v * shared).sum(axis=1, keepdims=True) / count) for v in both)
+        return np.sum(_unit(one) * _unit(other), axis=1)
 
 
 @cache
@@ -172,6 +194,12 @@ def _sampled(pictures: np.ndarray, numbers: np.ndarray, points: np.ndarray) -> n
     at, flat = numbers * SIDE**2 + corners[..., 1, :] * SIDE + corners[..., 0, :], pictures.ravel()
     top, bottom = (flat[n] * (1 - across) + flat[n + 1] * across for n in (at, at + SIDE))
     return top + down * (bottom - top)
+
+
+def _blurred(pictures: np.ndarray, sigma: float) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter
+
+    return gaussian_filter(pictures, (0, sigma, sigma))
 
 
 def _whitened(pictures: np.ndarray, count: int) -> np.ndarray:

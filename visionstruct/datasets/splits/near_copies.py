@@ -15,7 +15,7 @@ from visionstruct.datasets.splits.likeness import Likeness
 from visionstruct.persistence.archive import storable
 
 NEAR = 0.3  # the longest distance between copies; a shift of a few percent stays below it
-SURE = 0.22  # the same for leaving an image out of an evaluation
+SURE = 0.18  # the same for leaving an image out of an evaluation
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
 NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
 ALIGNED = 2  # pictures that are tried as each one's cropped or rotated copy
