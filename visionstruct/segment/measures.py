@@ -76,7 +76,8 @@ def with_measures(found: Instances, image: ImageSource, calibration: Calibration
     pixels = calibration.pixel_at(found.centres / calibration.pixel)
     for region, area, pixel in zip(regions, found.areas, pixels, strict=True):
         shape, size = _on_square_pixels(region, pixel)
-        lengths = shape.perimeter, shape.axis_major_length, shape.axis_minor_length
+        around = region.perimeter if shape is region else _perimeter(region.image, pixel / size)
+        lengths = around, shape.axis_major_length, shape.axis_minor_length
         # scikit-image counts from the rows' axis; ImageJ and most people from the x axis.
         angle = (np.degrees(shape.orientation) + 90) % 180
         length = size * _length(shape.image)
@@ -96,10 +97,16 @@ def _on_square_pixels(region: Any, pixel: np.ndarray) -> tuple[Any, float]:
     side = float(pixel.min())
     if pixel.max() < (1 + _SQUARE) * side:
         return region, side
-    zoom = pixel[::-1] / side
-    shares = skimage.transform.rescale(np.pad(region.image, 2) * 1.0, zoom, order=1)
-    shares = ndimage.gaussian_filter(shares, 0.4 * zoom.max())  # long steps lengthen the outline
+    shares = skimage.transform.rescale(np.pad(region.image, 1) * 1.0, pixel[::-1] / side, order=1)
     return skimage.measure.regionprops(np.uint8(shares >= shares.max() / 2))[0], side
+
+
+def _perimeter(inside: np.ndarray, pixel: np.ndarray) -> float:
+    """Of the smoothed outlines, since the steps of oblong pixels would lengthen them."""
+    rings = skimage.measure.find_contours(np.pad(inside, 1), 0.5)
+    steps = (np.diff(ring, axis=0) * pixel[::-1] for ring in rings)
+    smooth = (ndimage.gaussian_filter1d(own, 1, axis=0, mode="wrap") for own in steps)
+    return float(sum(np.linalg.norm(own, axis=1).sum() for own in smooth))
 
 
 def _length(inside: np.ndarray) -> float:
