@@ -11,7 +11,7 @@ from visionstruct.datasets.demo import digit_images
 from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.inspection import inspect_data
 from visionstruct.datasets.splits.groups import Splitter, find_groups, named_groups, thumbnails_of
-from visionstruct.datasets.splits.likeness import SIDE
+from visionstruct.datasets.splits.likeness import SIDE, thumbnail
 from visionstruct.datasets.splits.near_copies import SeenImages, near_copies
 from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.tuner import Tuner
@@ -197,3 +197,10 @@ def test_new_shots_of_a_fixed_scene_are_no_copies_of_the_training_shots():
     thumbnails = thumbnails_of(list(map(as_image, [*shots, shots[5] // 2 * 2 + 1])))
     seen = SeenImages.of(list(map(str, range(18))), thumbnails[:18], [n % 3 for n in range(18)])
     assert seen.sources(thumbnails[18:]) == {18: "5"}
+
+
+def test_digits_that_are_alike_by_chance_are_no_copies_of_training_images():
+    images, labels = digit_images(300)
+    thumbnails = np.array([thumbnail(as_image(image)) for image in images])
+    seen = SeenImages.of(list(map(str, range(200))), thumbnails[:200], labels[:200])
+    assert seen.sources(np.vstack([thumbnails[7:8], thumbnails[200:]])) == {0: "7"}

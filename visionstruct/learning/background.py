@@ -21,10 +21,8 @@ _REACH = 1.0  # how far a block's mean may lie from the plateau, in the noise of
 _QUIET = 80  # the percentage of those blocks that count; the rest may hold an object's edge
 _MANY_LEVELS = 8  # with fewer, the smallest step between values is a contrast and no rounding
 _PATCH, _MOST_PATCHES = 3, 48  # blocks along a patch's side, and patches along the image's
-_QUIETEST, _TEXTURE_GAIN = (
-    10,
-    5.3,
-)  # a percentile of the patches; pure noise then gives 0.8 of itself
+_QUIETEST = 10  # the percentile of the patches that shows the texture
+_TEXTURE_GAIN = 5.3  # pure noise then gives 0.8 of itself
 _TAILS = 0.1, 99.9
 
 

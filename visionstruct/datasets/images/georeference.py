@@ -129,7 +129,6 @@ def read_georeference(file: "TiffFile") -> Georeference | None:
         )
         for codes in (_MODEL_TAGS, _KEY_TAGS)
     )
-    text = (
-        (own[_TEXT_TAG].astuple(),) if _TEXT_TAG in own else ()
-    )  # bytes, since it may not be ASCII
+    # As bytes, since it may not be ASCII.
+    text = (own[_TEXT_TAG].astuple(),) if _TEXT_TAG in own else ()
     return Georeference(matrix, None if code == _USER_DEFINED else code, model, system + text)

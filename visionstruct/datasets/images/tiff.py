@@ -184,9 +184,8 @@ def _raster(
         values = _meant(stored * np.uint8(1) if stored.dtype == bool else stored, series, meaning)
         missing = _missing(stored, tiff_metadata.no_data(series.pages.keyframe))
         if series.pages.keyframe.photometric == _RGB and meaning != "displayed" and missing.ndim:
-            missing = np.asarray(
-                missing[..., :3].all(axis=3, keepdims=True)
-            )  # pure red has two zeros
+            # All three must be missing, since pure red has two zeros.
+            missing = np.asarray(missing[..., :3].all(axis=3, keepdims=True))
         if missing.any():
             values, dtype = np.where(missing, np.float32("nan"), values), values.dtype
         planes += list(values)

@@ -22,10 +22,8 @@ _ALIGNMENT_STEPS = 4
 _ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest distance that counts, and what it gains
 _OVERALL = 0.96  # the least correlation of a copy's grey levels with its aligned source's
 _SPREAD = 0.07  # of a picture, that its details must cover; one blob aligns with any other
-_AT_ONCE, _TILE = (
-    2_000_000,
-    (128, 512),
-)  # values held, and scores that stay in the processor's cache
+_AT_ONCE = 2_000_000  # values held
+_TILE = 128, 512  # scores that stay in the processor's cache
 
 
 def _affine(zoom: float = 1, x: float = 0, y: float = 0, degrees: float = 0) -> np.ndarray:
@@ -39,9 +37,8 @@ _TURNED = np.array([_affine(degrees=90 * n) for n in range(4)])
 _CROPS = [_affine(0.88, x, y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)] + [_affine(0.82)]
 _ROTATIONS = [_affine(zoom, degrees=turn) for zoom in (0.95, 1.12) for turn in (-9, 9)]
 _ALTERED = np.array(_CROPS + _ROTATIONS)
-_EVEN = (
-    _COARSE * ((_COARSE + 1) // 2) - 1
-)  # of a short descriptor's terms; a mirror negates the rest
+# So many of a short descriptor's terms are the same in a mirror, which negates the rest.
+_EVEN = _COARSE * ((_COARSE + 1) // 2) - 1
 
 
 def thumbnail(image: ImageSource) -> np.ndarray:

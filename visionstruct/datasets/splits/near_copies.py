@@ -16,6 +16,8 @@ from visionstruct.persistence.archive import storable
 
 NEAR = 0.3  # the longest distance between copies; a shift of a few percent stays below it
 SURE = 0.18  # the same for leaving an image out of an evaluation
+RESAVED = 0.02  # and for a picture that was only saved again
+DISTINCT_PERCENT = 90  # of the shortest links, above which they join distinct pictures
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
 NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
 ALIGNED = 2  # pictures that are tried as each one's cropped or rotated copy
@@ -71,9 +73,13 @@ class SeenImages:
         def are_few(trained_on: float, member: int) -> bool:
             return member >= known or trained_on <= self.most_copies[member]
 
-        links = _isolated_clusters(_spanning_tree(likeness)[0], everything < known, are_few)
+        tree = _spanning_tree(likeness)[0]
+        links = _isolated_clusters(tree, everything < known, are_few)
+        # Where distinct pictures are much alike, as digits are, some come close by chance.
+        distinct = np.percentile([link[0] for link in tree] or [1], DISTINCT_PERCENT)
+        sure = np.clip(distinct**2 / 2, RESAVED, SURE)
         joined, found = DisjointSet(everything.tolist()), dict[int, str]()
-        for _, first, second in sorted(link for link in links if link[0] < SURE):
+        for _, first, second in sorted(link for link in links if link[0] < sure):
             either = [joined.subset(first), joined.subset(second)]
             old, new = sorted(either, key=min)
             if min(old) < known <= min(new):
