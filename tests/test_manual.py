@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tiny_data import examples, write_folder
 from visionstruct import load
 from visionstruct.cli.main import main
 from visionstruct.datasets.demo.cell_scenes import strokes_on as demo_strokes
+from visionstruct.datasets.demo.scenes import table_scenes
 from visionstruct.datasets.images.video import video_writer
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +25,7 @@ FOLDERS = {
     "tables": "localize",
     "defects": "localize",
 }
+TAGGED = partial(table_scenes, 60, (96, 72))  # a tag says less than a box, so it takes more images
 MASKED = {"cells": (cells,), "cracks": (cracks,), "painted": (cells, "labels", demo_strokes)}
 
 
@@ -69,7 +72,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
     for line in "".join(blocks(page, "console")).splitlines():
         program, *arguments = shlex.split(line)
         for name in FOLDERS.keys() & arguments:
-            write_folder(FOLDERS[name], tmp_path / name)
+            write_folder(FOLDERS[name], tmp_path / name, TAGGED if "--tags" in arguments else None)
         for name in MASKED.keys() & arguments:
             write_masked(tmp_path / name, *MASKED[name])
         if "belt.mp4" in arguments:

@@ -1,7 +1,7 @@
 """The demo's data, at a size that trains in a second or two."""
 
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
@@ -65,9 +65,11 @@ def outputs(model, images):
     return np.concatenate([np.column_stack([d.boxes, d.scores])[:2] for d in found], axis=None)
 
 
-def write_folder(task, root):
+def write_folder(task, root, scenes=None):
     for seed, split in enumerate(("train", "test")):
-        for n, (image, truth) in enumerate(zip(*examples(task, seed), strict=True)):
+        for n, (image, truth) in enumerate(
+            zip(*(scenes or partial(examples, task))(seed=seed), strict=True)
+        ):
             folder = root / split / (truth if task == "classify" else "images")
             folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(folder / f"{n}.png")
