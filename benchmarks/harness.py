@@ -47,7 +47,8 @@ def command(*arguments: object, cache: Path) -> Usage:
 
 def evaluate(task: str, model: Path, data: Path, cache: Path, *flags: str) -> dict[str, Any]:
     with scratch() as out:
-        command(task, "evaluate", model, data, "--out", out, *flags, cache=cache)
+        # The peers are scored on the whole test split too.
+        command(task, "evaluate", model, data, "--out", out, "--keep-copies", *flags, cache=cache)
         return json.loads((out / "metrics.json").read_text())
 
 
