@@ -147,6 +147,7 @@ class Session:
             self.full = FullTraining([[*train, "--holdout", HELD_OUT, *out]])
         else:
             evaluate = [name, "evaluate", folder / MODEL, self.root.absolute(), *out]
+            evaluate.append("--keep-copies")  # too few to hold any out; the report says so
             self.full = FullTraining([train, evaluate])
 
     def _add_classes(self, names: Sequence[str]) -> None:
