@@ -77,7 +77,7 @@ def predict(
         fresh_predictions(out, files),
         watching() as model.progress,
         open_journal(command) as model.journal,
-        _suspecting(model),
+        _reporting_damage(model),
     ):
         if model.journal and model.journal.earlier:
             note(f"going on after the {model.journal.earlier:,} answers of a stopped run")
@@ -192,7 +192,7 @@ def report_on(
         model.doubts_,
         [sample for sample in training if sample.image.name in names],
     )
-    with fresh_report(out), watching() as model.progress, _suspecting(model):
+    with fresh_report(out), watching() as model.progress, _reporting_damage(model):
         if copies:
             write_csv(out / COPIES, ("image", "training_image"), copies)
         metrics = commands.evaluate(model, dataset, out, context, flags)
@@ -212,8 +212,8 @@ def open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator
 
 
 @contextmanager
-def _suspecting(model: "ImageEstimator") -> Iterator[None]:
-    """Older files do not state their arrays' shapes, so damage shows only when they are used."""
+def _reporting_damage(model: "ImageEstimator") -> Iterator[None]:
+    """Reports an array error as a damaged model, if its file states no shapes to check."""
     try:
         yield
     except (ValueError, IndexError) as error:
@@ -292,7 +292,7 @@ def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[
 
 
 def _summarise(task: Task, metrics: Metrics, out: Path, said: Sequence[str]) -> None:
-    """`said` holds the notes that were printed already."""
+    """Prints a report's figures and advice, and those of its notes that are not in `said`."""
     for text in metrics["notes"]:
         if text not in said:
             note(text)

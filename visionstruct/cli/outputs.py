@@ -38,7 +38,7 @@ def fresh_predictions(out: Path, files: Sequence[File]) -> Iterator[None]:
 
 @contextmanager
 def fresh_report(out: Path) -> Iterator[None]:
-    """The same for an earlier report. Predictions that lie beside it stay."""
+    """Removes an earlier report's files that this one does not write again. Predictions stay."""
     outputs = Outputs(out)
     predicted = (out / GALLERY).exists()
     names = [n for n in outputs.names if not n.startswith(_OF_INSPECT)]

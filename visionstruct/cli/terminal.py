@@ -24,7 +24,7 @@ def note(text: object) -> None:
 
 
 def _print(text: object, stream: TextIO) -> None:
-    """A reader that has left, as `head` does, must not end the work."""
+    """Prints a line. Once the pipe is closed, as by `head`, output is dropped and work goes on."""
     try:
         print(plain(text), file=stream, flush=True)
     except OSError as error:

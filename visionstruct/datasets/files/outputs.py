@@ -42,7 +42,7 @@ class Outputs:
 
     @property
     def names(self) -> list[str]:
-        """Of all that was ever written here. A ledger is no authority on other folders."""
+        """The name of every output that the ledger records, except any outside this folder."""
         inside = (name for name in self._digests if not Path(name).anchor)
         return [name for name in inside if ".." not in Path(name).parts]
 

@@ -152,7 +152,7 @@ def _completed(
 
 
 def _with_score_cut(table: ImageTable, columns: Columns, least: float | None) -> Columns:
-    """A detector lists far more boxes than it counts, and the rest must not become labels."""
+    """Marks the rows that score under `least` as no objects. A scored table needs that cut."""
     column = table.sheet.column(*_SCORE_COLUMNS)
     if (
         column is None

@@ -57,7 +57,7 @@ class Listing:
 
     @property
     def paths(self) -> set[Path]:
-        """Those of every file that it uses, or names as left out."""
+        """The path of every file that the listing uses, or names as left out."""
         files = [file for e in self.entries for file in (e.image, e.source) if file]
         files += [file for note in self.notes if isinstance(note, LeftOut) for file in note.files]
         masks = [path for e in self.entries for path in (*e.masks, e.objects) if path]

@@ -168,7 +168,7 @@ def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | Non
 
 
 def masks_beside_photographs(pictures: Sequence[File]) -> list[File]:
-    """Those such as `1.png` beside `1.jpg`: of one name, where only one holds few levels."""
+    """The masks that share a photograph's stem, as `1.png` does with `1.jpg`."""
     by_name: dict[tuple[str, ...], list[File]] = defaultdict(list)
     for picture in pictures:
         by_name[*picture.folders, picture.stem].append(picture)

@@ -114,7 +114,7 @@ def find_listing(job: Job, sources: Sources) -> Listing:
 
 
 def _refuse_rivals(listing: Listing, later: list[Format], sources: Sources, job: Job) -> None:
-    """The order of the formats only chooses among those that agree."""
+    """Raises `Unclear` if a later format labels the same images differently."""
     used = listing.paths
     rest = replace(sources, labels=[file for file in sources.labels if file.path not in used])
     if listing.name == class_folders.NAME or not rest.labels:  # that reader asks of tables itself
