@@ -49,11 +49,17 @@ def test_a_faint_object_stays_beside_clear_ones():
 
 
 def test_a_bright_hole_is_filled_and_a_dark_one_is_not():
-    check, whole = fitted(100 * THREE, THREE), disc(40, 40, 30)
+    check, whole = fitted(100 * disc(40, 40, 22), disc(40, 40, 22)), disc(40, 40, 30)
     ring = whole & ~disc(40, 40, 20)
     ring[38:42, 55:] = False
     assert (checked(check, 100 * whole, ring) == whole).all()
     assert (checked(check, 100 * ring, ring) == ring).all()
+
+
+def test_a_glow_between_small_objects_is_no_hole():
+    whole = disc(40, 40, 30)
+    ring = whole & ~disc(40, 40, 20)
+    assert (checked(fitted(100 * THREE, THREE), 100 * whole, ring) == ring).all()
 
 
 def test_bright_holes_stay_where_the_training_masks_have_them():

@@ -90,15 +90,21 @@ class Exposure:
         """The image as the model reads it."""
         steps = [(1.0, 0.0)] * len(self.usual)
         deep = not (image.intensities or image.bands.eight_bit)  # for a model of photographs
+        spans = np.subtract(ranges.high, ranges.low) if (ranges := image.intensities) else 255
+        by_noise = False
         for place, own in enumerate(backgrounds if self.normalisation != "fixed" else ()):
             usual = self._usual(place, own)
             always = self.normalisation == "per-image" or (deep and not usual.lit)
             steps[place] = usual.correction(own, always)
-            image = image.changed(rough_gain=True) if always and not usual.lit else image
+            by_noise |= always and not usual.lit
         if moved := steps != [(1, 0)] * len(steps):
             image = _corrected(image, *np.transpose(steps))
         if backgrounds and "scene" not in self.sides:
-            image = image.changed(background=image.channels_of(backgrounds[0].colour))
+            noise = np.transpose(steps)[0] * [own.noise for own in backgrounds] / spans
+            image = image.changed(
+                background=image.channels_of(backgrounds[0].colour),
+                noise=tuple(noise.tolist()) if by_noise else None,
+            )
         if deep and not moved:
             image = image.read_as(None)
         return image.changed(rescaled=moved and self.normalisation == "outliers")

@@ -4,6 +4,7 @@ The site classifier compares each pixel with its surroundings. So in an empty fi
 faint glow for an object, and inside a large object it can take the flat middle for ground.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -25,6 +26,7 @@ CAUTION = 0.45
 SPECK = 4  # sites; a smaller region may be a slip of the pen
 SURROUNDED, AS_MUCH = 0.7, 0.9  # shares of a hole's outline, and of the contrast along it
 RARE_HOLES = 0.01  # of the training objects' area
+LARGEST_HOLE = 1.0  # times the largest training region; a larger one is the space between objects
 MOST_WINDOWS = 120
 
 
@@ -48,6 +50,7 @@ class ObjectContrast:
     small: float  # the area below which a region counts for less
     solid: bool  # whether a hole that stands out as much as its object is part of it
     hole: tuple[float, float] = SURROUNDED, AS_MUCH
+    largest_hole: float = math.inf  # in sites
 
     def evidence(self, field: _Field) -> float:
         """That a field holds objects, where 1 is enough. Faint regions bear each other out."""
@@ -63,9 +66,10 @@ class ObjectContrast:
         kept = field.contrasts >= self.least
         kept &= self.evidence(field.only(kept)) >= 1
         labels = np.where(np.append(False, kept)[regions], labels, ground)
-        if not (
-            self.solid and (holes := _bright_holes(labels != ground, deviations, *self.hole)).any()
-        ):
+        if not self.solid:
+            return labels
+        holes = _bright_holes(labels != ground, deviations, *self.hole, self.largest_hole)
+        if not holes.any():
             return labels
         outside = ndimage.distance_transform_edt(labels == ground, return_indices=True)[1]
         return np.where(holes, labels[*outside], labels)
@@ -93,7 +97,8 @@ def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> Ob
     demands = np.minimum(faint * np.array([LEAST, ALONE, ALONE_AT_EDGE]), CAUTION * usual)
     least, alone, at_edge = demands.tolist()
     small, solid = float(np.percentile(every.areas, SMALL_PERCENT)), bool(holes < RARE_HOLES * area)
-    first = ObjectContrast(least, alone, at_edge, small, solid)
+    largest = LARGEST_HOLE * float(every.areas.max())
+    first = ObjectContrast(least, alone, at_edge, small, solid, largest_hole=largest)
     weakest = np.percentile(list(map(first.evidence, fields)), FAINT_PERCENT)
     ease = min(CAUTION * float(weakest), 1)
     return replace(first, alone=ease * alone, alone_at_edge=ease * at_edge)
@@ -119,6 +124,7 @@ def _bright_holes(
     deviations: np.ndarray,
     surrounded: float = SURROUNDED,
     as_much: float = AS_MUCH,
+    largest: float = math.inf,
 ) -> np.ndarray:
     """Patches of ground that the figure mostly surrounds, and that stand out as much as it does."""
     if not figure.any():
@@ -135,4 +141,4 @@ def _bright_holes(
 
     beside = means(rims * figure, shares)
     holes = (means(rims, figure) > surrounded) & (means(patches, shares) >= as_much * beside)
-    return holes[patches]
+    return (holes & (np.bincount(patches.ravel()) <= largest))[patches]

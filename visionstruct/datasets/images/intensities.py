@@ -82,6 +82,12 @@ class Intensities:
         return "; ".join(ranges)
 
 
+def unscaled(count: int) -> Intensities:
+    """For float32 channels that are in the model's range already."""
+    ends = (0.0,) * count, (1.0,) * count
+    return Intensities(("",) * count, tuple(range(count)), *ends, "float32", None, False)
+
+
 def as_three(channels: np.ndarray) -> np.ndarray:
     """Red, green and blue from 0 to 255. One channel is grey, and two are magenta and green. More
     are dealt to red, green and blue in turn, and averaged there."""

@@ -47,7 +47,7 @@ class ImageSource:
     gaps: Gaps | None = None
     fill: tuple[float, ...] | None = None  # the channels' values in the gaps; None: as decoded
     background: tuple[float, ...] | None = None  # in `channels`, once a model has found one
-    rough_gain: bool = False  # whether that background's noise set its gain
+    noise: tuple[float, ...] | None = None  # of that background, where it set the image's gain
     zoom: float = 1.0  # `size` and `crop` count pixels that are so many times finer than the file's
     unzoomed: tuple[int, int] | None = None  # its size before that
     adjustment: tuple[float, float] | None = None  # a photograph's gain and offset, on 0 to 1
@@ -123,21 +123,6 @@ class ImageSource:
             bands = photo_bands(picture.mode != "L")
             return replace(self, content=np.asarray(picture), bands=bands, intensities=None)
         return self if intensities == self.intensities else self.changed(intensities=intensities)
-
-    def dimmed(self, share: float) -> "ImageSource":
-        """With that share of its contrast against its background."""
-        assert self.background
-        if self.is_photo:
-            gain, offset = self.adjustment or (1, 0)
-            level = sum(self.background) / len(self.background)
-            return self.changed(adjustment=(share * gain, level + share * (offset - level)))
-        assert self.intensities
-        low, width = (
-            np.array(self.intensities.low),
-            np.subtract(self.intensities.high, self.intensities.low),
-        )
-        low = low + width * self.background * (1 - 1 / share)
-        return self.read_as(self.intensities.between(low, low + width / share))
 
     def zoomed(self, zoom: float) -> "ImageSource":
         width, height = (max(round(side * zoom), 1) for side in self.size)

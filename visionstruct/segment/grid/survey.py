@@ -43,7 +43,7 @@ def choose_resolution(
 
     longest = np.median([max(view.size) for view, _ in masks])
     candidates = [Resolution(None, n) for n in STRIDES if longest >= n * FEWEST_SITES]
-    if are_object_centric(masks, classes):
+    if framed := are_object_centric(masks, classes):
         candidates = [*map(Resolution, GRIDS), *candidates]
     candidates.append(Resolution(None))
     place = next(
@@ -56,7 +56,10 @@ def choose_resolution(
         return [chosen], reason
     scene = next((one for one in map(Resolution, GRIDS) if kept(one) >= ENOUGH), FINEST_SCENE)
     wider = [Resolution(None, n) for n in [2 * chosen.stride] if longest >= 2 * n * FEWEST_SITES]
-    return [chosen, *(one for one in (*wider, scene) if kept(one) >= WORTH_TRYING)], reason
+    # Objects that are strewn on a background keep their size when a smaller field is imaged.
+    strewn = not framed and all(view.image.background for view, _ in masks)
+    rivals = wider if strewn else [*wider, scene]
+    return [chosen, *(one for one in rivals if kept(one) >= WORTH_TRYING)], reason
 
 
 def are_object_centric(masks: list[tuple[View, np.ndarray]], classes: int) -> bool:

@@ -5,6 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from visionstruct.datasets.images.intensities import unscaled
+from visionstruct.datasets.images.opening import as_image
+from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites, nearest, shrunk
@@ -14,7 +17,8 @@ from visionstruct.segment.weak.truth import strokes_on_sites
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
 EMPTY_SIDE, EMPTY_FIELDS, EMPTY_TRIES = 64, 3, 20  # sites across, and for each window
-DIMMED_SHARE, DIMMEST = 0.4, 0.2  # of the windows, and of their contrast
+GAINS = 0.15, 1.0  # the range of a copy's contrast, as a share of its original's
+ADDED_NOISE, SHOT_NOISE = (0.0, 1.1), 0.1  # in the background's noise; variance for each unit of it
 MOST_LOGITS = 64_000_000  # the sites of all windows, times the scores that each gets
 
 
@@ -72,14 +76,27 @@ def training_windows(
 
 def harder_windows(windows: Sequence[Example[Sites]], seed: int) -> list[Example[Sites]]:
     """More windows for the site classifier alone, of images that have a background: empty fields,
-    and dimmer copies where noise set the gain, as a short exposure has more of it."""
+    and other exposures where noise set the gain, since it shows the gain only roughly."""
     found, random = [], np.random.default_rng(seed)
     for window in (window for window in windows if window.view.image.background):
         found += _empty_fields(window, random)
-        if window.view.image.rough_gain and random.random() < DIMMED_SHARE:
-            image = window.view.image.dimmed(DIMMEST ** random.uniform(0.3, 1))
-            found.append(replace(window, view=replace(window.view, image=image)))
+        if window.view.image.noise:
+            found.append(replace(window, view=_exposed_again(window.view, random)))
     return found
+
+
+def _exposed_again(view: View, random: np.random.Generator) -> View:
+    """The view at another exposure, as it is read once its noise has been brought to the usual."""
+    level, noise = np.array(view.image.background), np.array(view.image.noise)
+    signal = (view.channels() - level) * np.exp(random.uniform(*np.log(GAINS)))
+    shot = random.uniform(0, SHOT_NOISE) * noise * np.maximum(signal, 0)
+    spread = random.uniform(*ADDED_NOISE) * np.sqrt(noise**2 + shot)
+    values = level + signal + spread * random.standard_normal((*signal.shape[:2], len(noise)))
+    if view.is_photo:
+        image = as_image(np.rint(255 * values.clip(0, 1)).astype(np.uint8))
+    else:
+        image = as_image(values.astype(np.float32)).read_as(unscaled(len(noise)))
+    return View(image.changed(background=view.image.background))
 
 
 def _empty_fields(window: Example[Sites], random: np.random.Generator) -> list[Example[Sites]]:
