@@ -88,6 +88,7 @@ RECIPES = {
     "segment-4": {"grid": "auto"},
     "segment-deep-4": {"grid": "auto", "normalisation": "per-image"},
     "localize-4": {"grid": 12},
+    "segment-5": {"grid": "auto"},
 }
 SCENES = {
     "segment-classes-2": fields,
@@ -96,6 +97,7 @@ SCENES = {
     "segment-deep-2": partial(deep_grey, cells),
     "segment-deep-3": partial(deep_grey, cells),
     "segment-4": cells,
+    "segment-5": cells,
     "segment-deep-4": partial(deep_grey, cells),
     "segment-channels-2": partial(deep, partial(examples, "segment")),
     "segment-strokes-2": stroked_cells,

@@ -82,6 +82,8 @@ def _box_calibration(old: Fields) -> Fields:
 
 
 UPGRADES = {
+    "grid-terms/1": Upgrade("grid-terms/2", {"even_borders": False}),
+    "object-contrast/1": Upgrade("object-contrast/2", {"largest_hole": np.inf}),
     "backbone-vector/1": Upgrade("backbone-vector/2", {"bias": 0.25}),
     "box-calibration/1": Upgrade("box-calibration/2", _box_calibration),
     "box-predictor/1": Upgrade("box-predictor/2", _box_predictor),

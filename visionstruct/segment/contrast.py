@@ -41,7 +41,7 @@ class _Field(NamedTuple):
         return _Field(*(column[kept] for column in self))
 
 
-@storable("object-contrast/1")
+@storable("object-contrast/2")
 @dataclass(frozen=True)
 class ObjectContrast:
     least: float

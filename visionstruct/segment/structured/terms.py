@@ -16,7 +16,7 @@ SUPERPIXEL_SITES = (16, 64)  # the size of a superpixel in each layer
 COMPACTNESS = 0.05  # low, so that superpixels follow colour rather than the grid
 
 
-@storable("grid-terms/1", has_classifier="guessed")
+@storable("grid-terms/2", has_classifier="guessed")
 @dataclass(frozen=True, eq=False)
 class Terms:
     usual_step: float  # the mean squared difference between neighbours in the training pictures
@@ -26,6 +26,7 @@ class Terms:
     kernel_map: Expansion | None = None
     contrast_scales: tuple[float, ...] = CONTRAST_SCALES
     compactness: float = COMPACTNESS
+    even_borders: bool = True  # whether a site on the border takes its neighbour's sum of edges
 
     @property
     def contrasts(self) -> int:
@@ -35,7 +36,7 @@ class Terms:
         """`evidence` is the classifier's logits, or a stack of histogram features."""
         pairwise = self._pairwise(picture, evidence)
         layers = [_superpixels(picture, size, self.compactness) for size in self.superpixel_sites]
-        unaries = _unaries(evidence, pairwise)
+        unaries = _unaries(evidence, pairwise, self.even_borders)
         if self.kernel_map:
             mapped = self.kernel_map(unaries.reshape(len(unaries), -1).T)
             unaries = mapped.T.reshape(-1, *unaries.shape[1:])
@@ -45,7 +46,7 @@ class Terms:
 
     def unaries(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
         """What a kernel map is fitted to."""
-        return _unaries(evidence, self._pairwise(picture, evidence))
+        return _unaries(evidence, self._pairwise(picture, evidence), self.even_borders)
 
     def _pairwise(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
         """(directions, kinds, rows, columns): reasons, from 0 to 1, for a pair to agree."""
@@ -67,7 +68,7 @@ class Terms:
         return pairwise
 
 
-def _unaries(evidence: Logits | np.ndarray, pairwise: np.ndarray) -> np.ndarray:
+def _unaries(evidence: Logits | np.ndarray, pairwise: np.ndarray, even_borders: bool) -> np.ndarray:
     if not isinstance(evidence, Logits):
         return evidence
     if evidence.classes > 2:
@@ -77,6 +78,8 @@ def _unaries(evidence: Logits | np.ndarray, pairwise: np.ndarray) -> np.ndarray:
     summed = pairwise.sum(axis=0)
     for own, (down, across) in zip(pairwise, GRID_STEPS, strict=True):
         summed += _moved(padded(own, 1), -down, -across)
+    if even_borders and min(summed.shape[1:]) > 2:  # mirrored edges are flat, which drew slivers
+        summed = padded(summed[:, 1:-1, 1:-1], 1)
     own = evidence.log_odds / 4, 2 * evidence.probabilities - 1, evidence.boundaries[:1]
     return np.concatenate([np.ones_like(own[0]), *own, summed / 8])
 
