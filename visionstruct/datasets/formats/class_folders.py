@@ -114,7 +114,8 @@ def _listing(images: Sequence[File]) -> Listing:
         splits = [None] * len(images)
     paths = [_class_path(image, split) for image, split in zip(images, splits, strict=True)]
     # Folders that hold all the classes, such as an unpacked archive's, are no part of their names.
-    used = [path for path, split in zip(paths, splits, strict=True) if split or not any(splits)]
+    unsplit = not any(splits)
+    used = [path for path, split in zip(paths, splits, strict=True) if split or unsplit]
     wrappers = shared_depth([path[:-1] for path in used if path])
     entries = [
         Entry(image, split, label=class_name("/".join(path[wrappers:])))
