@@ -2,6 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
+  { ignores: ["**/vendor/"] },
   {
     files: ["**/static/*.js", "**/templates/*.js"],
     languageOptions: { globals: globals.browser },

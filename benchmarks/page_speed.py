@@ -1,14 +1,16 @@
-"""Prints how long the labelling page's server keeps a user waiting, on mosaics of `cracks`."""
+"""Prints how long the labelling page's server keeps a user waiting."""
 
 import argparse
-import io
 import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import Any
 from urllib.request import urlopen
 
 import numpy as np
@@ -16,86 +18,143 @@ import psutil
 from harness import print_table, scratch
 from PIL import Image
 
+from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.datasets.loading import open_data
 
 
+class Page:
+    """What the page's scripts ask of a server."""
+
+    def __init__(self, url: str, process: psutil.Popen) -> None:
+        (self.address, self.query), self.process = url.strip().split("?"), process
+
+    def get(self, path: str, query: str = "channels=0,1,2&low=0&high=1") -> bytes:
+        return urlopen(f"{self.address}{path}?{self.query}&{query}").read()
+
+    def call(self, name: str, /, **body: object) -> Any:
+        return json.load(
+            urlopen(f"{self.address}api/{name}?{self.query}", json.dumps(body).encode())
+        )
+
+    def picture(self, image: str) -> str:
+        return self.call("documents", images=[image])[0]["picture"]
+
+    def operate(self, image: str, picture: str, listing: object = None, **body: object) -> None:
+        own = {"id": uuid.uuid4().hex, "images": [image], "pictures": [picture]}
+        self.call("operate", operation=own | body, listing=listing)
+
+    def dab(self, image: str, point: Sequence[int], of: int = 2, proposal: object = None) -> None:
+        picture, stroke = self.picture(image), {"class": of, "radius": 3, "points": [point]}
+        self.operate(image, picture, kind="stroke", proposal=proposal, **stroke)
+        self.get(f"overlay/{picture}/0/{point[0] // 512}/{point[1] // 512}")
+
+    def until(self, reached: Callable[[dict], object]) -> dict:
+        while not reached(state := self.call("state")):
+            time.sleep(0.05)
+        return state
+
+
 @contextmanager
-def served(folder: Path, *flags: object) -> Iterator[tuple[Callable[..., bytes], psutil.Popen]]:
-    line = [sys.executable, "-m", "visionstruct", "segment", "label", folder, *flags]
+def served(task: str, folder: Path, *flags: object) -> Iterator[Page]:
+    line = [sys.executable, "-m", "visionstruct", task, "label", folder, *flags]
     process = psutil.Popen(
         [*line, "--no-browser", "--port", "0"], stdout=subprocess.PIPE, text=True
     )
-    address, query = process.stdout.readline().strip().split("?")
-
-    def ask(path: str, **body: object) -> bytes:
-        content = json.dumps(body).encode() if path.startswith("api") else None
-        return urlopen(f"{address}{path}?{query}&channels=0,1,2&low=0&high=1", content).read()
-
     try:
-        yield ask, process
+        yield Page(process.stdout.readline(), process)
     finally:
         process.terminate()
         process.wait()
 
 
-def timed(work: Callable[..., object], *arguments: object) -> float:
+def timed(work: Callable[..., object], *arguments: object, **more: object) -> float:
     started = time.perf_counter()
-    work(*arguments)
+    work(*arguments, **more)
     return time.perf_counter() - started
+
+
+def many_images(picture: np.ndarray) -> Iterator[tuple[str, str]]:
+    with scratch() as folder:
+        names = [f"{number}.png" for number in range(20_000)]
+        for number, name in enumerate(names):
+            Image.fromarray(picture[number % 150 :, number // 150 :][:32, :32]).save(folder / name)
+        (own := folder / "visionstruct-labels/classify").mkdir(parents=True)
+        (own / "settings.json").write_bytes(
+            Settings().added("a", "#ffffff").added("b", "#000000").encoded()
+        )
+        rows = [f"{name},{'ab'[n % 2]}" for n, name in enumerate(names[:18_000])]
+        (own / "labels.csv").write_text("\n".join(["image,label", *rows]))
+        started = time.perf_counter()
+        with served("classify", folder) as page:
+            listing = page.call("state")["listing"]
+            page.get(f"thumbnail/{page.picture(names[-1])}")
+            yield (
+                "From the command to the first of 20,000 images",
+                f"{time.perf_counter() - started:.1f} s",
+            )
+            waits = []
+            for name in names[-40:]:
+                time.sleep(0.3)
+                waits.append(
+                    timed(
+                        page.operate, name, page.picture(name), listing, kind="label", classes=[[1]]
+                    )
+                )
+            yield "One label, with 18,000 images labelled", f"{1000 * np.median(waits):.0f} ms"
+
+
+def mosaics(picture: np.ndarray, model: Path) -> Iterator[tuple[str, str]]:
+    for side in 1000, 5000:
+        with scratch() as folder:
+            growth = [(0, side - own) for own in picture.shape[:2]]
+            Image.fromarray(np.pad(picture, [*growth, (0, 0)], "symmetric")).save(folder / "a.jpg")
+            with served("segment", folder, "--model", model) as page:
+                page.call("configure", features="classic", learning=False, objects=True)
+                (shown,) = page.call("proposals", images=["a.jpg"])
+                points = np.random.default_rng(0).integers(side, size=(12, 2)).tolist()
+                waits = [timed(page.dab, "a.jpg", point, 2, shown) for point in points]
+                size = f"{side**2 / 1e6:g} MP"
+                yield (
+                    f"A dab to its tile of the overlay, on {size} with objects",
+                    f"{np.median(waits):.2f} s",
+                )
+
+
+def refits(data: Path) -> Iterator[tuple[str, str]]:
+    sample, random = (
+        open_data("segment", data / "nuclei").for_training().samples[0],
+        np.random.default_rng(0),
+    )
+    with scratch() as folder:
+        Image.fromarray(sample.image.read()).save(folder / "a.png")
+        with served("segment", folder) as page:
+
+            def refit(*classes: int) -> float:
+                before = page.until(lambda state: not state["step"])["model"]
+                started = time.perf_counter()
+                for of in classes:
+                    point = random.choice(np.argwhere(sample.mask.read() == of - 1))[::-1]
+                    page.dab("a.png", point.tolist(), of)
+                page.until(lambda state: state["model"] != before)
+                (newer,) = page.call("proposals", images=["a.png"])
+                page.operate("a.png", newer["picture"], kind="propose", newer=newer)
+                page.get(f"overlay/{newer['picture']}/0/0/0")
+                return time.perf_counter() - started
+
+            refit(1, 2)
+            waits = [refit(1 + n % 2) for n in range(8)]
+            yield "A dab to a refitted mask, on one image of `nuclei`", f"{np.median(waits):.1f} s"
 
 
 def rows(data: Path, model: Path) -> Iterator[tuple[str, str]]:
     picture = open_data("segment", data / "cracks").for_evaluation().images[0].read()
-
-    def write_mosaic(folder: Path, side: int) -> None:
-        growth = [(0, side - own) for own in picture.shape[:2]]
-        Image.fromarray(np.pad(picture, [*growth, (0, 0)], "symmetric")).save(folder / "a.jpg")
-
-    with scratch() as folder:
-        Image.fromarray(picture[:32, :32]).save(small := io.BytesIO(), "JPEG")
-        for number in range(10_000):
-            (folder / f"{number}.jpg").write_bytes(small.getvalue())
-        started = time.perf_counter()
-        with served(folder) as (ask, _):
-            (
-                ask("api/about"),
-                ask("api/state"),
-                ask("api/labels", images=[0]),
-                ask("picture/0/0/0/0"),
-            )
-            yield (
-                "From the command to the first of 10,000 images",
-                f"{time.perf_counter() - started:.1f} s",
-            )
-    with scratch() as folder:
-        write_mosaic(folder, 1000)
-        with served(folder, "--model", model) as (ask, _):
-            ask("api/proposals", images=[0])
-
-            def dab(point: list[int]) -> None:
-                stroke = {"kind": "stroke", "value": 2, "radius": 3, "points": [point]}
-                ask("api/edit", images=[0], names=["a.jpg"], **stroke)
-                ask(f"overlay/0/0/{point[0] // 512}/{point[1] // 512}")
-
-            points = np.random.default_rng(0).integers(1000, size=(12, 2)).tolist()
-            waits = [timed(dab, point) for point in points]
-            yield "A dab to its tile of the overlay, on 1 megapixel", f"{np.median(waits):.2f} s"
-    with scratch() as folder:
-        write_mosaic(folder, 7072)
-        with served(folder) as (ask, process):
-            first = timed(ask, "picture/0/4/0/0")
-            each = np.median([timed(ask, f"picture/0/0/{n}/{n}") for n in range(9)])
-            memory = sum(p.memory_info().rss for p in [process, *process.children()]) / 1e9
-            yield (
-                "50 megapixels, with no model: the whole; a tile",
-                f"{first:.1f} s; {each:.2f} s; {memory:.1f} GB",
-            )
+    return chain(refits(data), many_images(picture), mosaics(picture, model))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds cracks")
-    parser.add_argument("model", type=Path, help="a model of it")
+    parser.add_argument("data", type=Path, help="the folder that holds cracks and nuclei")
+    parser.add_argument("model", type=Path, help="a model of cracks")
     given = parser.parse_args()
     print_table(("Work", "Time"), rows(given.data, given.model))
 

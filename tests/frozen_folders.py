@@ -1,11 +1,11 @@
 """Run this to freeze what the labelling page and a stopped command leave on disk.
 
-It drives the real commands, and writes only the folders that tests/folders lacks.
+It drives the real commands, and writes only the folders that tests/folders lacks. A recipe is
+deleted once the page has changed, since it could no longer write what its release did.
 """
 
 import json
-import subprocess
-import sys
+import shutil
 import time
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from visionstruct.datasets.loading import open_data
 
 FOLDER = Path(__file__).with_name("folders")
 TASK_OF = {"classify-1": "classify", "tags-1": "classify", "segment-1": "segment"}
-TASK_OF["localize-1"] = "localize"
+TASK_OF |= {"localize-1": "localize", "localize-2": "localize", "segment-2": "segment"}
 TRAINING = {
     "classify-1": ["--histograms"],
     "segment-1": ["--histograms", "--grid", 12],
@@ -54,83 +54,68 @@ def labels_in(name, folder):
     return json.loads(json.dumps(found, default=np.ndarray.tolist))
 
 
-def label_classes(server, truths):
-    for place, name in enumerate(["nought", "1", "7"]):
-        server.call("set_class", place=place, name=name)
-    for image, label in enumerate(truths[:-1]):
-        server.edit(image, labels=[["nought" if label == "0" else label]])
-    server.call("set_class", place=0, name="zéro", colour="#102030")
-
-
-def label_tags(server, truths):
-    for place, name in enumerate(["round", "tall, thin"]):
-        server.call("set_class", place=place, name=name)
-    for image, tags in enumerate([["round"], ["tall, thin", "round"], []]):
-        server.edit(image, labels=[tags])
+def documents_in(server):
+    """What the page shows of each image, without what depends on the run."""
+    found = server.call("documents", images=server.call("state")["names"])
+    return [{key: value for key, value in own.items() if key != "revision"} for own in found]
 
 
 def label_boxes(server, truths):
-    for place, name in enumerate(["coin", "cup"]):
-        server.call("set_class", place=place, name=name)
-    for image, objects in enumerate(truths[:-1]):
-        boxes = [
-            {"box": box, "label": label, "difficult": image == 1 and n == 0}
-            for n, (box, label) in enumerate(
-                zip(objects.boxes.tolist(), objects.labels, strict=True)
-            )
-        ]
-        server.edit(image, before=[], boxes=boxes, done=image != 2)
-    server.call("set_class", place=1, name="mug")
+    """Kept, rejected and open boxes, in classes that were merged and removed."""
+    ids = {name: server.add_class(name) for name in ("coin", "cup", "mug")}
+    for image, objects in enumerate(truths[:2]):
+        rows = enumerate(zip(objects.boxes.tolist(), objects.labels, strict=True))
+        items = [{"id": f"own {n}", "box": box, "class": ids[label]} for n, (box, label) in rows]
+        offered = [{"id": f"{x}", "box": [x, 1, x + 5, 9], "class": ids["cup"]} for x in (1, 11)]
+        server.operate("put", image, items=items, proposal={"model": "first", "items": offered})
+        server.operate("remove", image, ids=["1"])
+    server.operate("accept", 0, ids=["11"])
+    server.operate("drop", of=1)
+    server.operate("merge", of=ids["cup"], into=ids["mug"])
 
 
 def label_masks(server, truths):
-    for image in (0, 1):
-        for y, x in np.argwhere(np.ones_like(truths[image])[::12, ::12]) * 12:
-            value = 1 + int(truths[image][y, x] > 0)
-            server.edit(image, kind="stroke", radius=1, points=[[int(x), int(y)]], value=value)
-    server.call("set_options", features="classic", learning=True, objects=True)
-    server.until(lambda state: state["models"] and not state["step"])
-    (shown,) = server.call("proposals", images=[2])
-    server.edit(2, kind="accept", revision=shown["revision"])
-    server.until(lambda state: state["score"]["images"])
-    server.call("set_class", place=1, name="cell")
+    """A pinned proposal, a reopened mask and an accepted one, in a class that was merged."""
+    cell = server.add_class("cell")
+    for y, x in np.argwhere(np.ones_like(truths[0])[::12, ::12]) * 12:
+        of = 1 + int(truths[0][y, x] > 0)
+        server.operate("stroke", 0, radius=1, points=[[int(x), int(y)]], of=of)
+    server.configure(learning=True, objects=True)
+    server.until(lambda state: state["model"] and not state["step"])
+    server.configure(objects=True)
+    shown = server.call("proposals", images=["00.png", "01.png", "02.png"])
+    server.operate("stroke", 0, radius=1, points=[[3, 3]], of=1, proposal=shown[0])
+    for image in 1, 2:
+        server.operate("accept", image, proposal=shown[image])
+    server.operate("reopen", 1)
+    server.operate("merge", of=2, into=cell)
 
 
-def freeze(name, scenes, label, *flags):
+def freeze(name, scenes, label):
     folder, (images, truths) = FOLDER / name, scenes
     (folder / "images").mkdir(parents=True)
     for n, image in enumerate(images):
         Image.fromarray(image).save(folder / f"images/{n:02}.png")
-    server = Server(TASK_OF[name], "label", folder / "images", "--no-browser", *flags)
-    server.call("set_options", features="classic", learning=False, objects=False)
+    server = Server(TASK_OF[name], "label", folder / "images", "--no-browser")
+    server.configure()
     label(server, truths)
     time.sleep(1)
-    state = server.call("state")
+    state, documents = server.call("state"), documents_in(server)
     server.process.terminate()
     server.process.wait()
-    next(folder.rglob(".lock")).unlink()
-    shown = {key: state[key] for key in ("classes", "tags", "objects", "states", "score")}
-    recorded = {"page": shown, "labels": labels_in(name, folder)}
+    own = next(folder.rglob(".lock")).parent
+    shutil.rmtree(own / ".proposals", ignore_errors=True)
+    for file in own / ".lock", *sorted((own / ".history").iterdir())[:-2]:
+        file.unlink()
+    shown = {key: state[key] for key in ("classes", "objects", "states", "score", "undo")}
+    recorded = {"page": shown, "documents": documents, "labels": labels_in(name, folder)}
     (folder / "recorded.json").write_text(json.dumps(recorded))
-    if name in TRAINING:
-        run(*training(name, folder), "--max-time", 1e-6)
-        (folder / "stopped.model").unlink(missing_ok=True)
-    if name == "classify-1":
-        model = FOLDER.with_name("models") / "classify-2.model"
-        run("classify", "predict", model, folder / "images/00.png", "--out", folder / "predictions")
-        (folder / "predictions/gallery.html").unlink()
-
-
-def run(*arguments):
-    subprocess.run([sys.executable, "-m", "visionstruct", *map(str, arguments)], check=False)
 
 
 if __name__ == "__main__":
     recipes = {
-        "classify-1": ([part[:12] for part in examples("classify")], label_classes),
-        "tags-1": ([part[:4] for part in examples("classify")], label_tags, "--tags"),
-        "segment-1": (cells(0, 4), label_masks),
-        "localize-1": ([part[:7] for part in examples("localize")], label_boxes),
+        "segment-2": (cells(0, 4), label_masks),
+        "localize-2": ([part[:3] for part in examples("localize")], label_boxes),
     }
     for name, recipe in recipes.items():
         if not (FOLDER / name).exists():

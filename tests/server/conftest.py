@@ -1,13 +1,18 @@
 import http.client
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+import uuid
+import zipfile
 from urllib.parse import urlsplit
 
 import pytest
 from PIL import Image
+
+PATIENCE = int(os.environ.get("VISIONSTRUCT_PATIENCE", 300))  # seconds
 
 
 class Server:
@@ -33,12 +38,41 @@ class Server:
         assert status == expected, content
         return json.loads(content)
 
-    def edit(self, image, expected=200, **given):
-        name = self.call("about")["names"][image]
-        return self.call("edit", expected, images=[image], names=[name], **given)
+    def document(self, image):
+        return self.call("documents", images=[self.name(image)])[0]
+
+    def name(self, image):
+        return image if isinstance(image, str) else self.call("state")["names"][image]
+
+    def operate(self, kind, image=None, expected=200, **given):
+        """On the image of that name or place. `of` is a class's id."""
+        given |= {"class": given.pop("of")} if "of" in given else {}
+        if image is not None:
+            own = {"images": [self.name(image)], "pictures": [self.document(image)["picture"]]}
+            given = own | given
+        operation = {"id": uuid.uuid4().hex, "kind": kind} | given
+        return self.call("operate", expected, operation=operation)
+
+    def add_class(self, name, expected=200):
+        id = self.call("state")["last_class"] + 1
+        return self.operate("add", None, expected, of=id, name=name).get("error", id)
+
+    def classes(self):
+        return {one["name"]: one["id"] for one in self.call("state")["classes"]}
+
+    def configure(self, learning=False, objects=False):
+        self.call("configure", features="classic", learning=learning, objects=objects)
+
+    def run(self, job):
+        """To its end."""
+        self.call("job", name=job)
+        return self.until(lambda state: state["jobs"][job]["status"] != "running")["jobs"][job]
+
+    def zip(self, what):
+        return zipfile.ZipFile(io.BytesIO(self.request(self.call("pack", what=what))[1]))
 
     def until(self, reached):
-        deadline = time.monotonic() + 600
+        deadline = time.monotonic() + PATIENCE
         while not reached(state := self.call("state")):
             assert time.monotonic() < deadline and not state["error"], state
             time.sleep(0.1)
@@ -59,6 +93,8 @@ def start():
 
     yield run
     for server in started:
+        for job in server.call("state")["jobs"] if server.process.poll() is None else ():
+            server.call("job", name=job, stop=True)  # or it would outlive its server
         server.process.terminate()
         server.process.wait()
 
@@ -82,7 +118,7 @@ def page(require):
         browser = driver.chromium.launch(executable_path=chromium)
         page, errors = browser.new_context(viewport={"width": 1280, "height": 800}).new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
-        page.set_default_timeout(int(os.environ.get("VISIONSTRUCT_PATIENCE", 300)) * 1000)
+        page.set_default_timeout(PATIENCE * 1000)
         folder = os.environ.get("VISIONSTRUCT_SCREENSHOTS")
         page.shoot = lambda name: folder and page.screenshot(path=f"{folder}/{name}.png")
         yield page

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from frozen_folders import FOLDER, TASK_OF, TRAINING, labels_in, training
+from frozen_folders import FOLDER, TASK_OF, TRAINING, documents_in, labels_in, training
 
 from visionstruct import load
 from visionstruct.datasets.files.outputs import Outputs
@@ -19,9 +19,25 @@ def recorded(name):
 def test_train_and_the_page_read_every_frozen_label(name, start, tmp_path):
     folder = shutil.copytree(FOLDER / name, tmp_path / name)
     assert labels_in(name, folder) == recorded(name)["labels"]
-    state = start(TASK_OF[name], "label", folder / "images", "--no-browser").call("state")
-    assert {key: state[key] for key in recorded(name)["page"]} == recorded(name)["page"]
+    server, page = (
+        start(TASK_OF[name], "label", folder / "images", "--no-browser"),
+        recorded(name)["page"],
+    )
+    state = server.call("about") | server.call("state")
+    state["classes"] = [{key: one[key] for key in page["classes"][0]} for one in state["classes"]]
+    assert {key: state[key] for key in page} == page
+    documents = documents_in(server)
+    assert not any("fault" in one for one in documents)
+    assert documents == recorded(name).get("documents", documents)
     assert labels_in(name, folder) == recorded(name)["labels"]
+
+
+def test_a_frozen_step_is_undone(start, tmp_path):
+    folder = shutil.copytree(FOLDER / "localize-2", tmp_path / "own") / "images"
+    server = start("localize", "label", folder, "--no-browser")
+    assert server.operate("undo")["what"] == "merge"
+    assert list(server.classes()) == ["coin", "cup", "mug"]
+    assert 3 in [one["class"] for one in server.document(0)["items"]]
 
 
 @pytest.mark.parametrize("name", TRAINING)

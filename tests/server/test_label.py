@@ -14,7 +14,7 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.errors import DataError
 
-STROKE = {"kind": "stroke", "radius": 1, "points": [[5, 5], [15, 5]]}
+STROKE = {"radius": 1, "points": [[5, 5], [15, 5]]}
 
 
 def contents(folder):
@@ -27,7 +27,7 @@ def test_only_the_token_from_this_machine_gets_in(start, folder_of, command):
     (folder / "broken.png").write_text("no picture")
     server = start("segment", "label", folder, "--no-browser")
     assert server.url.startswith("http://127.0.0.1:")
-    for path in "/", "/static/page.js", "/thumbnail/0":
+    for path in "/", "/static/page.js", f"/thumbnail/{server.document(0)['picture']}":
         assert (
             server.request(path)[0]
             == server.request(f"{path}?token={server.token}", token=False)[0]
@@ -40,14 +40,15 @@ def test_only_the_token_from_this_machine_gets_in(start, folder_of, command):
         )
         assert server.request(path, Host="example.invalid")[0] == 403
         assert server.request(path, Origin="http://127.0.0.1:1")[0] == 403
-    for path in "/static/../label.py", "/report/..%2Fsettings.json", "/thumbnail/9":
+    for path in "/static/../label.py", "/download/..%2Fsettings.json", "/thumbnail/00.png":
         assert server.request(path)[0] == 404
-    assert server.request("/api/edit", b"", **{"Content-Length": "3000000"})[0] == 413
-    for body in "", "[1]", '{"images": [0]}':
-        assert server.request("/api/edit", body)[0] == 400
-    assert "radius" in server.edit(0, 400, **STROKE | {"value": 1, "radius": 1e9})["error"]
-    assert "no class 3" in server.edit(0, 409, **STROKE, value=3)["error"]
-    assert "broken.png" in server.call("labels", images=[2])[0]["fault"]
+    assert server.request("/api/operate", b"", **{"Content-Length": "3000000"})[0] == 413
+    for body in "", "[1]", '{"operation": {"id": 1, "kind": "stroke"}}':
+        assert server.request("/api/operate", body)[0] == 400
+    assert "radius" in server.operate("stroke", 0, 400, **STROKE | {"radius": 1e9}, of=1)["error"]
+    assert "removed" in server.operate("stroke", 0, 409, **STROKE, of=3)["error"]
+    assert "broken.png" in server.document(2)["fault"]
+    assert "no longer in the folder" in server.document("../00.png")["fault"]
     assert "is open in another" in command("segment", "label", folder, "--no-browser").err
 
 
@@ -58,10 +59,11 @@ def test_an_edit_that_cannot_be_written_is_reported_and_can_be_sent_again(start,
         folder / "visionstruct-labels/segment/strokes",
     )
     (strokes / "00.png.png").mkdir(parents=True)
-    assert "00.png.png" in server.edit(0, 507, **STROKE, value=2)["error"]
-    assert not np.any(Image.open(io.BytesIO(server.request("/overlay/0/0/0/0")[1])).getchannel("A"))
+    assert "00.png.png" in server.operate("stroke", 0, 507, **STROKE, of=2, id="a")["error"]
+    tile = server.request(f"/overlay/{server.document(0)['picture']}/0/0/0")[1]
+    assert not np.any(Image.open(io.BytesIO(tile)).getchannel("A"))
     (strokes / "00.png.png").rmdir()
-    server.edit(0, **STROKE, value=2)
+    server.operate("stroke", 0, **STROKE, of=2, id="a")
     assert np.array(Image.open(strokes / "00.png.png"))[5, 10] == 2
 
 
@@ -72,19 +74,17 @@ def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
     folder = shutil.copytree(folders[task] / "train", tmp_path / "data")
     before, old = contents(folder), open_data(task, folder).for_training().samples
     server = start(task, "label", folder, "--no-browser")
-    server.call("set_options", features="classic", learning=False, objects=False)
+    server.configure()
     assert server.call("state")["states"] == "d" * len(old)
-    (shown,) = server.call("labels", images=[0])
+    shown = server.document(0)["items"]
     if task == "segment":
-        server.edit(0, **STROKE, value=2)
+        server.operate("stroke", 0, **STROKE, of=2)
     elif task == "localize":
-        assert [one["box"] for one in shown["boxes"]] == old[0].objects.boxes.tolist()
-        server.edit(0, before=shown["boxes"], boxes=shown["boxes"][1:], done=True)
-        stale = server.edit(0, 409, before=shown["boxes"], boxes=shown["boxes"], done=True)
-        assert "changed elsewhere" in stale["error"]
+        assert [one["box"] for one in shown] == old[0].objects.boxes.tolist()
+        server.operate("remove", 0, ids=[shown[0]["id"]])
     else:
-        server.edit(0, labels=[["7"]])
-        server.call("set_class", place=2, name="seven")
+        server.operate("label", 0, classes=[[3]])
+        server.operate("rename", of=3, name="seven")
     first, *rest = open_data(task, folder).for_training().samples
     assert contents(folder) == before
     with pytest.raises(DataError, match="without this --void"):
@@ -106,15 +106,15 @@ def test_train_reads_strokes_of_several_named_classes_with_no_flag(
     images, masks = fields()
     folder = folder_of(images[:4])
     server = start("segment", "label", folder, "--no-browser")
-    server.call("set_options", features="classic", learning=False, objects=False)
+    server.configure()
     values = [3, 7, 20, 41]
-    for place, value in enumerate(values):
-        server.call("set_class", place=place, name=f"field {value}")
+    for id, value in enumerate(values, 1):
+        server.operate("rename" if id < 3 else "add", of=id, name=f"field {value}")
     for image, mask in enumerate(masks[:3]):
         for y in range(3, len(mask), 9):
             for x in (x for x in range(3, len(mask.T), 9) if mask[y, x] in values):
-                dab = {"kind": "stroke", "radius": 1, "points": [[x, y]]}
-                server.edit(image, **dab, value=values.index(mask[y, x]) + 1)
+                of = values.index(mask[y, x]) + 1
+                server.operate("stroke", f"{image:02}.png", radius=1, points=[[x, y]], of=of)
     assert command("segment", "train", folder, "--model", tmp_path / "m").status == 0
     model = load(tmp_path / "m")
     assert (model.classes_, model.training_.images) == (tuple(f"field {v}" for v in values), 3)
@@ -124,13 +124,12 @@ def test_train_reads_strokes_of_several_named_classes_with_no_flag(
 def test_tags_and_failed_training_leave_the_page_usable(start, folder_of, command, tmp_path):
     folder = folder_of(examples("classify")[0][:6])
     server = start("classify", "label", folder, "--no-browser", "--tags")
-    server.call("train")
-    assert "makes labels" in server.until(lambda s: s["full"]["status"])["full"]["lines"][-1]
-    for name in "a", "b":
-        server.call("set_class", place=9, name=name)
-    assert "semicolon" in server.call("set_class", 400, place=9, name="a;b")["error"]
-    for image, tags in enumerate([["b", "a"], []]):
-        server.edit(image, labels=[tags])
+    failed = server.run("train")
+    assert failed["status"] == "failed" and "makes labels" in failed["lines"][-1]
+    a, b = map(server.add_class, "ab")
+    assert "semicolon" in server.add_class("a;b", 400)
+    for image, tags in enumerate([[b, a], []]):
+        server.operate("label", image, classes=[tags])
     assert [one.tags for one in open_data("classify", folder).for_training().samples] == [
         ("a", "b"),
         (),

@@ -86,14 +86,26 @@ def label(
     port: Port = None,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
     existing: Annotated[
-        bool, Option(help="Show and learn from the labels that the folder has already.")
-    ] = True,
+        bool | None,
+        Option(
+            help="Show and learn from the labels that the folder has already.",
+            show_default="as the last time, or on",
+        ),
+    ] = None,
+    apply_to: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Another folder that the page can apply the model to.",
+            show_default="none",
+        ),
+    ] = None,
     reading: ReadOptions,
 ) -> None:
     """Label, train and correct in the browser."""
     from visionstruct.cli import serving
 
-    serving.label(task, folder, model, port, browser, existing, reading)
+    serving.label(task, folder, model, port, browser, existing, apply_to, reading)
 
 
 def inspect(

@@ -20,13 +20,15 @@ def label(
     path: Path | None,
     port: int | None,
     browser: bool,
-    existing: bool,
+    existing: bool | None,
+    apply_to: Path | None,
     reading: ReadOptions,
 ) -> None:
-    from visionstruct.server.label import label
+    from visionstruct.server.label import PageOptions, label
 
-    if not folder.is_dir():
-        raise DataError(f"{folder} is no folder")
+    for given in filter(None, (folder, apply_to)):
+        if not given.is_dir():
+            raise DataError(f"{given} is no folder")
     model = None
     if path:
         from visionstruct.cli.actions import as_trained, open_model
@@ -39,7 +41,8 @@ def label(
         if browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    label(task, folder, reading, existing, model, port, announce)
+    if label(task, folder, PageOptions(reading, existing, model, apply_to, port), announce):
+        note("a model is still being trained or applied; the same command shows it, and stops it")
 
 
 def serve(

@@ -17,6 +17,7 @@ TaskName = Literal["classify", "segment", "localize"]
 VOID = 255
 UNFAMILIAR = "unfamiliar"
 MARKS = "rescaled", UNFAMILIAR  # a table's last columns, each if some image has that mark
+SOURCE = "source"  # the column before them, in the labelling page's results
 
 
 def marked_images(images: Sequence[ImageSource]) -> dict[str, set[str]]:

@@ -77,6 +77,12 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         estimator._fitted = model
         return estimator
 
+    def as_subclass(self, kind: type[Self]) -> Self:
+        """For the labelling page: the same fitted model, with some methods overridden."""
+        other = kind.from_record(self._model)
+        other.file_name, other.progress = self.file_name, self.progress
+        return other
+
     @property
     def _validation_metric(self) -> str:
         raise NotImplementedError

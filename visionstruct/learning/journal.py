@@ -44,8 +44,9 @@ def _key(job: Job) -> str:
 
 
 @contextmanager
-def open_journal(command: object) -> Iterator[Journal | None]:
-    """`command` holds all that the answers depend on, but the images. Success deletes it."""
+def open_journal(command: object, keep: bool = False) -> Iterator[Journal | None]:
+    """`command` holds all that the answers depend on, but the images. Success deletes it,
+    unless `keep`."""
     path = cache_folder() / f"{cache_key(command)}.answers"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,4 +56,5 @@ def open_journal(command: object) -> Iterator[Journal | None]:
         return
     with file:
         yield Journal(file)
-    path.unlink(missing_ok=True)
+    if not keep:
+        path.unlink(missing_ok=True)

@@ -1,82 +1,259 @@
-"""Labelling boxes."""
+"""Labelling boxes. The kept ones are labelme's file, and a sidecar has every item with its id."""
 
-from collections.abc import Sequence
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import as_objects
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling import boxes
-from visionstruct.datasets.labelling.folder import Files
+from visionstruct.datasets.labelling.exports import Members, box_files
+from visionstruct.datasets.labelling.folder import DOCUMENTS, Files
+from visionstruct.datasets.labelling.settings import LabelClass, Settings
 from visionstruct.datasets.records import Detections, Objects, Sample
-from visionstruct.learning.editor import Conflict, Editor, Json
-from visionstruct.metrics.detection import match_detections
-
-if TYPE_CHECKING:
-    from visionstruct.localize.estimator import Localizer
+from visionstruct.errors import DataError
+from visionstruct.learning.editor import (
+    LABELLED_SCORE,
+    Editor,
+    Json,
+    Proposer,
+    by_source,
+    new_names,
+)
+from visionstruct.localize.estimator import Localizer
+from visionstruct.localize.options import BoxFiles
+from visionstruct.metrics.detection import box_overlaps, match_detections
+from visionstruct.report.page import counted
 
 FEWEST_IMAGES = 3
+SAME = 0.3  # the overlap from which a proposal is a box that the user has kept or rejected
+UNSEEN = 2.0  # the doubt of a box where the model finds nothing; its scores go down to minus this
 
 
 class BoxEditor(Editor):
+    tools = ("box",)
     metric = "F1"
     first_classes = ("object",)
     quick = {"review": False, "components": 1, "tol": 0.05}  # noqa: RUF012
 
-    def labels(self, name: str) -> Json:
-        if not (sample := self.sample(name)) or not sample.objects:
-            return {"boxes": []}
-        own = sample.objects
-        rows = zip(own.boxes.tolist(), own.labels, own.difficult.tolist(), strict=True)
-        return {"boxes": [{"box": box, "label": a, "difficult": hard} for box, a, hard in rows]}
+    def document(self, name: str) -> Json:
+        """The label file says which boxes are kept, so that another tool may edit it."""
+        sidecar = self._sidecar(name)
+        ids = {str(one["box"]): list[str]() for one in sidecar["items"]}
+        for one in _with_status(sidecar["items"], "kept"):
+            ids[str(one["box"])].append(one["id"])
+        items, sample = [], self.sample(name)
+        if sample and (own := sample.objects):
+            rows = zip(own.boxes.tolist(), own.labels, own.difficult.tolist(), strict=True)
+            for n, (box, label, hard) in enumerate(rows):
+                id = (ids.get(str(box)) or [f"{n} {box}"]).pop(0)
+                items.append(_item(id, self.settings.ids[label], box, "kept", hard))
+        if sidecar["picture"] == self.digest(name):
+            items += self._of_today(_with_status(sidecar["items"], "proposed", "rejected"))
+        return {"items": items, "model": sidecar["model"]}
 
-    def proposals(self, model: "Localizer", names: Sequence[str]) -> list[Json]:
-        found = (self._found(model, name) for name in names)
-        pairs = (zip(one.boxes.round(1).tolist(), one.labels, strict=True) for one in found)
-        return [{"boxes": [{"box": box, "label": label} for box, label in own]} for own in pairs]
+    def pinned(self, operation: Json) -> Files:
+        (name,), proposal = operation["images"], operation.get("proposal")
+        if not proposal or self.data.state(name) == "done" or self.document(name)["items"]:
+            return {}
+        items = self._proposed(name, proposal["items"])
+        return self._sidecar_file(name, {"items": items, "model": proposal["model"]})
 
-    def edited(self, names: Sequence[str], edit: Json) -> Files:
-        """`boxes` replaces `before`. Without `done` they are a draft; none at all is no label."""
-        (name,), given = names, edit["boxes"]
-        if self.labels(name)["boxes"] not in (edit["before"], given):
-            raise Conflict(f"the boxes of {name} were changed elsewhere")
-        objects = Objects(
-            np.array([one["box"] for one in given], float).reshape(len(given), 4),
-            tuple(self.known_class(one["label"]) for one in given),
-            np.array([bool(one.get("difficult")) for one in given], bool),
-        )
-        return self._files(name, objects, bool(edit["done"]))
+    def applied(self, operation: Json) -> Files:
+        (name,), kind = operation["images"], operation["kind"]
+        document, done = self.document(name), self.data.state(name) == "done"
+        items = {one["id"]: one for one in document["items"]}
+        named = [items[id] for id in operation.get("ids", ()) if id in items]
+        if kind == "put":
+            items |= {one["id"]: self._checked(name, one, "kept") for one in operation["items"]}
+        elif kind in ("remove", "empty"):
+            items |= {one["id"]: one | {"status": "rejected"} for one in named}
+        elif kind == "accept":
+            items |= {
+                one["id"]: one | {"status": "kept"} for one in _with_status(named, "proposed")
+            }
+        elif kind not in ("propose", "reopen"):
+            raise KeyError(kind)
+        done = kind in ("accept", "empty") or (done and kind != "reopen")
+        document["items"] = list(items.values())
+        if done or kind == "propose":  # a proposal that the user has not seen is never saved
+            document["items"] = _with_status(items.values(), "kept", "rejected")
+        if kind == "propose" and not done:
+            newer = self._proposed(name, operation["newer"]["items"])
+            document["items"] += _unjudged(newer, document["items"])
+            document["model"] = operation["newer"]["model"]
+        return self._sidecar_file(name, document) | self._label_files(name, document["items"], done)
+
+    def reclassed(self, settings: Settings) -> Files:
+        changes, files = new_names(self.settings, settings), dict[str, bytes | None]()
+        for name in self.data.own if changes else ():
+            for file, content in self.data.folder.read(boxes.files_of(name)[1:]).items():
+                with suppress(ValueError, KeyError, TypeError):  # opening its image says why
+                    stated = json.loads(content or b"")
+                    old = [self.settings.named(shape["label"]) for shape in stated["shapes"]]
+                    if changes.keys() & old:
+                        pairs = zip(stated["shapes"], old, strict=True)
+                        shapes = (shape | {"label": a and changes.get(a, a)} for shape, a in pairs)
+                        stated["shapes"] = [shape for shape in shapes if shape["label"]]
+                        files[file] = json.dumps(stated, indent=1).encode()
+        return files
+
+    def proposals(self, proposer: Proposer, names: Sequence[str]) -> list[Json]:
+        def items(found: Detections) -> list[Json]:
+            pairs = zip(found.labels, found.boxes.round(1).tolist(), strict=True)
+            ids = self.settings.ids
+            return [_item(secrets.token_hex(8), ids[a], box, "proposed") for a, box in pairs]
+
+        return [{"items": items(own)} for own in self.found(proposer, map(self.image, names))]
+
+    def found(
+        self, proposer: Proposer, images: Iterable[ImageSource], margins: bool = False
+    ) -> Iterator[Detections]:
+        """The model's counted boxes, in today's classes. With `margins`, all its boxes, and each
+        one's score is its lead over its threshold."""
+        cuts = proposer.model.thresholds()
+        today = {name: one.name for name in cuts if (one := self.class_of(proposer, name))}
+        for found in proposer.model.lazy_detections(images):
+            leads = found.scores - np.array([cuts[label] for label in found.labels])
+            known = np.array([label in today for label in found.labels], bool)
+            found = replace(found, scores=leads) if margins else found
+            found = found.only(known & (margins | (leads >= 0)))
+            yield replace(found, labels=tuple(today[label] for label in found.labels))
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
-        boxed = sum(bool(sample.objects and sample.objects.labels) for sample in samples)
-        return None if boxed >= FEWEST_IMAGES else f"Box every object in {FEWEST_IMAGES} images."
+        left = FEWEST_IMAGES - sum(bool(one.objects and one.objects.labels) for one in samples)
+        return f"Proposals start after {counted(left, 'more image')}." if left > 0 else None
 
-    def agreement(self, model: "Localizer", sample: Sample) -> float:
+    def agreement(self, proposer: Proposer, sample: Sample) -> float:
         assert sample.objects
-        matches = match_detections([sample.objects], [self._found(model, sample.image.name)])
+        matches = match_detections([sample.objects], list(self.found(proposer, [sample.image])))
         hits = np.concatenate([[], *(match.counted()[1] for match in matches.values())])
         total = len(hits) + np.count_nonzero(~sample.objects.difficult)
         return float(2 * hits.sum() / total) if total else 1.0
 
-    def renamed(self, old: str) -> Files:
-        files: dict[str, bytes | None] = {}
-        for name in self.data.own.keys() & self.data.images.keys():
-            objects = self.data.sample(name).objects
-            if objects and self.data.settings.named(old) in objects.labels:
-                files |= self._files(name, objects, self.data.own[name] == "done")
-        return files
+    def cards(self, name: str, wanted: LabelClass) -> list[Json]:
+        kept = _with_status(self.document(name)["items"], "kept")
+        own = (one for one in kept if one["class"] == wanted.id)
+        return [{"image": name, "item": one["id"], "box": one["box"]} for one in own]
 
-    def _files(self, name: str, objects: Objects, done: bool) -> Files:
-        image = self.image(name)
-        content = boxes.encoded(image, as_objects(objects, image.size))
-        kept, other = (boxes.BOXES, boxes.DRAFTS) if done else (boxes.DRAFTS, boxes.BOXES)
-        labelled = done or objects.labels or name in self.data.older
-        return {
-            boxes.file_name(kept, name): content if labelled else None,
-            boxes.file_name(other, name): None,
-        }
+    def doubts(self, proposer: Proposer, wanted: LabelClass, cards: Sequence[Json]) -> list[float]:
+        names = list(dict.fromkeys(card["image"] for card in cards))
+        found = dict(zip(names, self.found(proposer, map(self.image, names), True), strict=True))
 
-    def _found(self, model: "Localizer", name: str) -> Detections:
-        (found,) = model.predict([self.image(name)], threshold="auto")
-        return replace(found, labels=tuple(map(self.data.settings.named, found.labels)))
+        def doubt(card: Json) -> float:
+            own = found[card["image"]]
+            near = box_overlaps(np.array([card["box"]]), own.boxes)[0] >= 0.5
+            same = np.array([label == wanted.name for label in own.labels], bool)
+            return -float(own.scores[near & same].max(initial=-UNSEEN))
+
+        return list(map(doubt, cards))
+
+    def with_labels(self, proposer: Proposer) -> tuple[Any, object]:
+        model = proposer.model.as_subclass(_WithLabels)
+        model.editor, model.proposer = self, proposer
+        return model, BoxFiles(threshold="auto")
+
+    @property
+    def formats(self) -> Mapping[str, str]:
+        return {"coco": "COCO", "yolo": "YOLO", "voc": "PASCAL VOC"}
+
+    def exported(self, format: str, samples: Sequence[Sample], scratch: Path) -> Members:
+        truths = [one.objects for one in samples if one.objects]
+        images = [one.image for one in samples]
+        return box_files(format, images, truths, list(self.settings.ids), scratch)
+
+    def _checked(self, name: str, given: Json, status: str) -> Json:
+        (box,) = as_objects([given["box"]], self.image(name).size).boxes.tolist()
+        if not isinstance(given["id"], str):
+            raise DataError("a box needs an id")
+        hard = bool(given.get("difficult"))
+        return _item(given["id"], self.known_class(given["class"]).id, box, status, hard)
+
+    def _proposed(self, name: str, items: Iterable[Json]) -> list[Json]:
+        return [self._checked(name, one, "proposed") for one in self._of_today(items)]
+
+    def _of_today(self, items: Iterable[Json]) -> list[Json]:
+        found = ((one, self.settings.by_id(one["class"])) for one in items)
+        return [one | {"class": today.id} for one, today in found if today]
+
+    def _sidecar(self, name: str) -> Json:
+        empty: Json = {"items": [], "model": None, "picture": None}
+        with suppress(ValueError, TypeError):  # it holds no label, so a damaged one is dropped
+            content = self.data.folder.content(boxes.file_name(DOCUMENTS, name))
+            return empty | json.loads(content or b"")
+        return empty
+
+    def _sidecar_file(self, name: str, document: Json) -> dict[str, bytes | None]:
+        stated = document | {"picture": self.digest(name)}
+        return {boxes.file_name(DOCUMENTS, name): json.dumps(stated).encode()}
+
+    def _label_files(self, name: str, items: Sequence[Json], done: bool) -> dict[str, bytes | None]:
+        kept = _with_status(items, "kept")
+        objects = Objects(
+            np.array([one["box"] for one in kept], float).reshape(len(kept), 4),
+            tuple(self.known_class(one["class"]).name for one in kept),
+            np.array([one["difficult"] for one in kept], bool),
+        )
+        own, other = (boxes.BOXES, boxes.DRAFTS) if done else (boxes.DRAFTS, boxes.BOXES)
+        labelled = done or _with_status(items, "kept", "rejected") or name in self.data.older
+        content = boxes.encoded(self.image(name), objects) if labelled else None
+        return {boxes.file_name(own, name): content, boxes.file_name(other, name): None}
+
+
+class _WithLabels(Localizer):
+    editor: BoxEditor
+    proposer: Proposer
+
+    @property
+    def classes_(self) -> tuple[str, ...]:
+        return tuple(self.editor.settings.ids)
+
+    def thresholds(self, **_: Any) -> dict[str, float]:
+        """Merged classes have been cut at their own thresholds already."""
+        cuts: dict[str, list[float]] = {name: [] for name in self.classes_}
+        for name, cut in self.proposer.model.thresholds().items():
+            if today := self.editor.class_of(self.proposer, name):
+                cuts[today.name].append(cut)
+        return {name: min(own, default=0.0) for name, own in cuts.items()}
+
+    def lazy_detections(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
+        sources = self._opened(images)
+        return by_source(sources, lambda own: self.editor.found(self.proposer, own), self._labelled)
+
+    def _labelled(self, image: ImageSource) -> Detections:
+        """The kept boxes and, in a draft, the model's boxes that the user has not judged."""
+        items = self.editor.document(image.name)["items"]
+        rows = [
+            (one["box"], self.editor.known_class(one["class"]).name, LABELLED_SCORE)
+            for one in _with_status(items, "kept")
+        ]
+        for found in self.editor.found(self.proposer, [image] * (image.source == "corrected")):
+            own = zip(found.boxes.tolist(), found.labels, found.scores.tolist(), strict=True)
+            offered = [{"box": row[0], "row": row} for row in own]
+            rows += [
+                one["row"] for one in _unjudged(offered, _with_status(items, "kept", "rejected"))
+            ]
+        corners, labels, scores = zip(*rows, strict=True) if rows else ((), (), ())
+        return Detections(np.reshape(corners, (-1, 4)), labels, np.array(scores, float))
+
+
+def _item(id: str, of: int, box: list[float], status: str, difficult: bool = False) -> Json:
+    return {"id": id, "class": of, "box": box, "status": status, "difficult": difficult}
+
+
+def _with_status(items: Iterable[Json], *statuses: str) -> list[Json]:
+    return [one for one in items if one["status"] in statuses]
+
+
+def _unjudged(proposed: Sequence[Json], judged: Sequence[Json]) -> list[Json]:
+    """The proposals that are no box which the user has kept or rejected."""
+    own, other = (np.reshape([one["box"] for one in some], (-1, 4)) for some in (proposed, judged))
+    new = box_overlaps(own, other).max(axis=1, initial=0) < SAME
+    return [one for one, kept in zip(proposed, new, strict=True) if kept]

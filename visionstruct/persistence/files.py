@@ -14,6 +14,10 @@ _PATIENCE = 0.01, 0.05, 0.2, 0.5, 1  # seconds; on Windows, a reader of the file
 _NEW_SECONDS = 60  # for which an empty scratch file may be one that is not locked yet
 
 
+class _NotWritten(OSError):
+    pass
+
+
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a scratch file that replaces `path` only if the block ends without an error."""
@@ -73,8 +77,10 @@ def naming_failure(path: Path, outcome: str | None = None) -> Iterator[None]:
     """The system names no file when a disk fills, and only a scratch file when it refuses one."""
     try:
         yield
+    except _NotWritten:  # another file's, which was open inside the block
+        raise
     except OSError as error:
         earlier = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises where access is denied)
         outcome = outcome or ("the earlier file is intact" if earlier else "no file was left")
         cause = f"cannot be written ({error.strerror or error}); {outcome}"
-        raise OSError(error.errno, cause, str(path)) from error
+        raise _NotWritten(error.errno, cause, str(path)) from error

@@ -21,7 +21,7 @@ DOUBT_PIXELS = 300_000
 
 
 def is_strokes(mask: object) -> bool:
-    return isinstance(mask, Mask) and 0 in mask.convention.void
+    return isinstance(mask, Mask) and mask.is_strokes
 
 
 def mask_keys(mask: Mask) -> dict[int, Key]:

@@ -64,7 +64,7 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     def train(self, model: "Segmenter", dataset: Dataset, flags: NoOptions) -> None:
         if isinstance(dataset.samples[0].mask, PaintedMask):  # the labelling page needs no flags
             masks = _masks(dataset)
-            model.strokes = any(isinstance(mask, PaintedMask) and mask.sparse for mask in masks)
+            model.strokes |= any(mask.is_strokes for mask in masks)
             model.classes = "all" if masks[0].convention.legend else None
         boxes = [sample.objects for sample in dataset.samples]
         model.fit(dataset.images, boxes if model.from_boxes else _masks(dataset), dataset.groups)
@@ -230,7 +230,9 @@ def _object_writer(
 
 
 def _things(model: "Segmenter") -> list[str]:
-    return [name for name in _legend(model).values() if not is_ground(name)] or ["foreground"]
+    return [name for name in getattr(model, "classes_", ()) if not is_ground(name)] or [
+        "foreground"
+    ]
 
 
 def _pixels(found: Segmentation, legend: dict[int, str]) -> np.ndarray:

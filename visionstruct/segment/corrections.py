@@ -55,8 +55,10 @@ class Mendable:
         self.mend(labels, strokes, np.s_[0 : labels.shape[0], 0 : labels.shape[1]])
         return labels
 
-    def relabelled(self, values: np.ndarray) -> "Mendable":
-        return replace(self, labels=values[self.labels])
+    @property
+    def reach(self) -> int:
+        """How many pixels from a stroke `mend` may change."""
+        return round(BLOCK * self.site) + round(MARGIN * self.site)
 
     def mend(
         self, labels: np.ndarray, strokes: np.ndarray, changed: Region, unpainted: int = VOID_SITE

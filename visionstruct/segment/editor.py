@@ -1,192 +1,318 @@
-"""Painting strokes, and accepting the mask that follows them."""
+"""Painting strokes, and accepting the mask that follows them.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import count
-from typing import TYPE_CHECKING
+A proposal waits in a hidden folder from when it is shown, so that it can be accepted even after a
+restart. The first operation on it copies it to the image's sidecar.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
-from PIL import Image, ImageDraw
 
+from visionstruct.datasets.images.calibration import UNCALIBRATED
+from visionstruct.datasets.images.opening import ImageLike
+from visionstruct.datasets.images.ranges import displayable
+from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling import masks
 from visionstruct.datasets.labelling.data import LabelledData
-from visionstruct.datasets.labelling.folder import Files
-from visionstruct.datasets.labelling.masks import PaintedMask
+from visionstruct.datasets.labelling.exports import Members, files_in, image_files
+from visionstruct.datasets.labelling.folder import DOCUMENTS, Files
+from visionstruct.datasets.labelling.masks import DRAFTS, MASKS, OBJECTS, STROKES, PaintedMask
+from visionstruct.datasets.labelling.settings import LabelClass, Settings
+from visionstruct.datasets.masks.class_lists import is_ground
+from visionstruct.datasets.predictions.masks import PngFolder
+from visionstruct.datasets.predictions.outlines import OutlineWriter
 from visionstruct.datasets.records import Sample
 from visionstruct.errors import DataError
-from visionstruct.learning.editor import Conflict, Editor, Json
-from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
-from visionstruct.segment.corrections import Mendable
-from visionstruct.segment.grid.resolution import Region
+from visionstruct.features.views import View
+from visionstruct.learning.editor import Conflict, Editor, Json, Proposer, by_source
+from visionstruct.segment.canvas import Canvas, MaskProposal, compacted
+from visionstruct.segment.estimator import Segmenter
 from visionstruct.segment.grid.sites import nearest
-from visionstruct.segment.objects import number_objects, seeded
+from visionstruct.segment.measures import measured
+from visionstruct.segment.objects import classes_of_objects, number_objects
+from visionstruct.segment.options import PredictionFiles
+from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 
-if TYPE_CHECKING:
-    from visionstruct.segment.estimator import Segmenter
-    from visionstruct.segment.predictor import Draft
-
-WIDEST_BRUSH = 1000  # pixels of radius
-_revisions = count(1)
-
-
-@dataclass
-class _Canvas:
-    """An open image. Its maps hold the page's values: 0 for none, and n for the nth class."""
-
-    strokes: np.ndarray
-    mask: np.ndarray
-    objects: np.ndarray | None
-    done: bool
-    draft: "Draft | None" = None
-    mendable: Mendable | None = None  # the draft, in the page's values
-    values: np.ndarray | None = None  # of the model's classes
-    revision: int = field(default_factory=_revisions.__next__)
+SHOWN, MOST_SHOWN = ".proposals", 100  # the folder, and the latest proposals that it keeps
+OPEN_IMAGES = 2
+AGREED = 0.5  # the IoU of a class, below which the model doubts its mask
 
 
 class MaskEditor(Editor):
+    tools = "brush", "eraser"
     metric = "IoU"
     first_classes = ("background", "foreground")
-    quick = {"tol": 0.05}  # noqa: RUF012
+    quick = {"tol": 0.05, "strokes": True}  # noqa: RUF012
     most_taught = 30
 
     def __init__(self, data: LabelledData) -> None:
         super().__init__(data)
-        self._canvas = lru_cache(maxsize=2)(self._opened)
+        self._open: dict[str, tuple[Canvas, bool]] = {}  # and whether its proposal is pinned
 
-    def labels(self, name: str) -> Json:
-        canvas = self._canvas(name)
-        count = None if canvas.objects is None else int(canvas.objects.max())
-        return {"revision": canvas.revision, "predicted": bool(canvas.draft), "objects": count}
+    def document(self, name: str) -> Json:
+        canvas, pinned = self._canvas(name)
+        own = canvas.proposal if pinned else None
+        proposal = {"proposal": own and own.id, "model": own and own.model}
+        return {"items": [], "whole": canvas.whole, "objects": canvas.count, **proposal}
 
-    def proposals(self, model: "Segmenter", names: Sequence[str]) -> list[Json]:
-        return [{"draft": model.draft(self.image(name)), "model": model} for name in names]
+    def pinned(self, operation: Json) -> Files:
+        (name,), shown = operation["images"], operation.get("proposal")
+        canvas, pinned = self._canvas(name, shown and shown["id"])
+        if pinned or not (shown and canvas.proposal and canvas.proposal.id == shown["id"]):
+            return {}
+        self._open[name] = canvas, True
+        return {masks.file_name(DOCUMENTS, name): self._shown(shown["id"])}
 
-    def shown(self, name: str, proposal: Json) -> Json:
-        canvas, draft = self._canvas(name), proposal["draft"]
-        if not canvas.done:
-            own, canvas.draft, canvas.values = (
-                draft.mendable,
-                draft,
-                self._values(proposal["model"]),
-            )
-            canvas.mendable = own.relabelled(canvas.values)
-            self._follow(canvas, np.s_[0 : own.labels.shape[0], 0 : own.labels.shape[1]])
-        return self.labels(name)
+    def applied(self, operation: Json) -> Files:
+        (name,), kind = operation["images"], operation["kind"]
+        (canvas, pinned), done = self._canvas(name), self.data.state(name) == "done"
+        files: dict[str, bytes | None] = {}
+        if kind == "stroke":
+            id = operation["class"]
+            value = self.settings.classes.index(self.known_class(id)) + 1 if id else 0
+            canvas.paint(operation["points"], operation["radius"], value)
+            files = self._whole(canvas, MASKS if done else DRAFTS) if canvas.whole else {}
+            painted = canvas.whole or name in self.data.older or canvas.strokes.any()
+            files[STROKES] = masks.encoded(canvas.strokes, self.settings) if painted else None
+        elif kind == "accept" and not done:
+            seen = (operation.get("proposal") or {}).get("id")
+            if not (canvas.whole or (pinned and canvas.proposal and canvas.proposal.id == seen)):
+                raise Conflict(f"the mask of {name} is no longer the one that you saw; look again")
+            canvas.take_whole(canvas.mask, canvas.objects, False)
+            files = self._whole(canvas, MASKS) | {DRAFTS: None, DOCUMENTS: None}
+        elif kind == "reopen" and done:
+            files = self._whole(canvas, DRAFTS) | {MASKS: None}
+            files[STROKES] = masks.encoded(canvas.strokes, self.settings)
+        elif kind == "propose" and not done:
+            if not (content := self._shown(operation["newer"]["id"])):
+                raise Conflict("that mask is no longer at hand; ask for the newer one again")
+            files = {DOCUMENTS: content, DRAFTS: None, OBJECTS: None}
+            self.forget()
+        elif kind not in ("accept", "reopen", "propose"):
+            raise KeyError(kind)
+        return {masks.file_name(own, name): content for own, content in files.items()}
 
-    def edited(self, names: Sequence[str], edit: Json) -> Files:
-        (name,) = names
-        canvas, settings = self._canvas(name), self.data.settings
-        if edit["kind"] == "reopen":
-            self.forget(names)
-            return {masks.file_name(kind, name): None for kind in (masks.MASKS, masks.OBJECTS)}
-        if edit["kind"] == "accept":
-            if edit["revision"] != canvas.revision:
-                raise Conflict(f"the mask of {name} has changed; look at it again")
-            if not (canvas.draft or canvas.done):
-                raise DataError("there is no mask to accept yet")
-            canvas.done = True
-            return self._whole(name, canvas)
-        value = edit["value"] and self._value(edit["value"])
-        region, brush = _brushed(edit["points"], edit["radius"], canvas.strokes.shape)
-        if not canvas.done:
-            canvas.strokes[region][brush] = value
-            self._follow(canvas, region)
-            content = masks.encoded(canvas.strokes, settings) if canvas.strokes.any() else None
-            return {masks.file_name(masks.STROKES, name): content}
-        canvas.mask[region][brush], canvas.revision = value or 1, next(_revisions)
-        if canvas.objects is not None:  # new paint goes to the object that it touches
-            regions = number_objects(canvas.mask, range(2, len(settings.classes) + 1))[0]
-            canvas.objects = seeded(regions, canvas.objects * (canvas.mask > 1))
-        return self._whole(name, canvas)
+    def reclassed(self, settings: Settings) -> Files:
+        """None, since a mask holds ids, which are looked up when it is read."""
+        ground = self.settings.classes[0]
+        if len(settings.classes) < 2 or settings.classes[0].id != ground.id:
+            raise DataError(f"segment needs {ground.name} as its ground, and one class besides")
+        if settings.last_id > np.iinfo(np.uint8).max:
+            raise DataError("masks have no room for another class; rename one that you do not use")
+        return {}
+
+    def forget(self) -> None:
+        self._open.clear()
+
+    def overlays(self, name: str, proposal: str | None) -> tuple[np.ndarray, ...]:
+        canvas = self._canvas(name, proposal)[0]
+        objects = canvas.mask if canvas.objects is None else canvas.objects
+        # An accepted mask is shown without the strokes, which would hide it.
+        strokes = np.broadcast_to(np.uint8(0), objects.shape) if canvas.whole else canvas.strokes
+        return strokes, canvas.mask, objects
+
+    def proposals(self, proposer: Proposer, names: Sequence[str]) -> list[Json]:
+        found = [self.proposal(proposer, name) for name in names]
+        folder = self.data.folder
+        folder.write({f"{SHOWN}/{one.id}": one.encoded() for one in found})
+        by_age = sorted((folder.path / SHOWN).glob("[0-9a-f]*"), key=lambda f: f.stat().st_mtime)
+        for file in by_age[:-MOST_SHOWN]:
+            file.unlink()
+        return [{"id": one.id, "items": []} for one in found]
+
+    def proposal(self, proposer: Proposer, name: str) -> MaskProposal:
+        draft = proposer.model.draft(self.image(name))
+        own, ids = draft.mendable, np.array([0, *self.settings.ids.values()], np.uint8)
+        about = secrets.token_hex(8), proposer.key, self.digest(name), own.site, own.object_centric
+        maps = ids[self.places(proposer)][own.labels], own.margins, draft.maps.get("interiors")
+        return MaskProposal(*about, draft.watershed, *maps)
+
+    def places(self, proposer: Proposer) -> np.ndarray:
+        """The page's value for each of a model's classes. A removed class is ground."""
+        names = getattr(proposer.model, "classes_", list(proposer.ids)[:2])
+        today = (self.class_of(proposer, name) for name in names)
+        return np.array([self.settings.classes.index(c) + 1 if c else 1 for c in today], np.uint8)
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
         painted: set[int] = set()
         for sample in samples:
-            assert isinstance(sample.mask, PaintedMask)
-            painted.update(np.flatnonzero(np.bincount(sample.mask.values().ravel())[1:]).tolist())
+            painted.update(np.flatnonzero(np.bincount(_values(sample).ravel())[1:]).tolist())
             if len(painted) > 1:
                 return None
         return "Paint a stroke on an object, and one on the background."
 
-    def agreement(self, model: "Segmenter", sample: Sample) -> float:
-        assert isinstance(sample.mask, PaintedMask)
-        found = self._values(model)[model.draft(sample.image).maps["labels"]].astype(np.int16)
-        truth = nearest(sample.mask.values(), found.shape).astype(np.int16)
-        counts = class_confusion(truth - 1, found - 1, len(self.data.settings.classes))
-        return float(
-            class_iou(counts, 1) if len(counts) == 2 else class_metrics(counts)["mean_iou"]
+    def agreement(self, proposer: Proposer, sample: Sample) -> float:
+        """The mean IoU of the classes that the mask or the model has there, without the ground."""
+        ious = self._ious(proposer, sample)[2:]
+        return 1.0 if np.isnan(ious).all() else float(np.nanmean(ious))
+
+    def cards(self, name: str, wanted: LabelClass) -> list[Json]:
+        sample = self.sample(name) if self.data.state(name) == "done" else None
+        place = self.settings.classes.index(wanted) + 1
+        return [{"image": name}] if sample and (_values(sample) == place).any() else []
+
+    def doubts(self, proposer: Proposer, wanted: LabelClass, cards: Sequence[Json]) -> list[float]:
+        place = self.settings.classes.index(wanted) + 1
+        samples = (self.sample(card["image"]) for card in cards)
+        ious = (self._ious(proposer, one)[place] if one else np.nan for one in samples)
+        return [float(np.nan_to_num(AGREED - iou)) for iou in ious]
+
+    def with_labels(self, proposer: Proposer) -> tuple[Any, object]:
+        model = proposer.model.as_subclass(_WithLabels)
+        model.editor, model.proposer = self, proposer
+        model.classes = "all" if len(self.settings.classes) > 2 else None
+        return model, PredictionFiles(objects=True)
+
+    @property
+    def formats(self) -> Mapping[str, str]:
+        return {"masks": "Masks", "coco": "COCO", "yolo": "YOLO"}
+
+    def exported(self, format: str, samples: Sequence[Sample], scratch: Path) -> Members:
+        images, names = [one.image for one in samples], list(self.settings.ids)
+        if format == "masks":
+            return image_files(images) | self._mask_files(samples, scratch)
+        outlines = OutlineWriter(scratch, format, images, names[1:])
+        for place, sample in enumerate(samples):
+            values, objects = _maps(sample)
+            numbers, classes = _numbered(values, objects, range(2, len(names) + 1))
+            outlines.add(place, measured(numbers, [names[n - 1] for n in classes], UNCALIBRATED))
+        return image_files(images) | files_in(scratch)
+
+    def _mask_files(self, samples: Sequence[Sample], scratch: Path) -> Members:
+        """Classes count from 0, and 255 is void. One class has 255, or its objects' numbers."""
+        folder, names = PngFolder(scratch, "masks", [s.image for s in samples]), self.settings.ids
+        numbered = len(names) == 2 and self.settings.objects
+        for place, sample in enumerate(samples):
+            values, objects = _maps(sample)
+            if numbered:
+                folder.write(place, _numbered(values, objects, [2])[0].astype(np.uint16))
+            else:
+                folder.write(place, values - 1 if len(names) > 2 else (values == 2) * np.uint8(255))
+        listed = "".join(f"{name}\n" for name in names).encode()
+        return files_in(scratch) | ({"classes.txt": listed} if len(names) > 2 else {})
+
+    def _ious(self, proposer: Proposer, sample: Sample) -> np.ndarray:
+        """For each of the page's values. NaN where neither the mask nor the model has it."""
+        found = self.places(proposer)[proposer.model.draft(sample.image).maps["labels"]]
+        truth = nearest(_values(sample), found.shape)
+        found, truth, count = found[truth > 0], truth[truth > 0], len(self.settings.classes) + 1
+        both, *each = (
+            np.bincount(a, minlength=count) for a in (truth[truth == found], truth, found)
         )
+        either = sum(each) - both
+        return both / np.where(either, either, np.nan)
 
-    def forget(self, names: Sequence[str]) -> None:
-        self._canvas.cache_clear()
+    def _canvas(self, name: str, shown: str | None = None) -> tuple[Canvas, bool]:
+        """With the proposal `shown`, unless it has a mask of its own."""
+        canvas, pinned = self._open.pop(name) if name in self._open else self._opened(name)
+        if shown and not (
+            pinned or canvas.whole or (canvas.proposal and canvas.proposal.id == shown)
+        ):
+            self._follow(name, canvas, self._shown(shown))
+        self._open = dict(list(self._open.items())[1 - OPEN_IMAGES :]) | {name: (canvas, pinned)}
+        return canvas, pinned
 
-    def overlays(self, name: str) -> tuple[np.ndarray, ...]:
-        canvas = self._canvas(name)
-        return (
-            canvas.strokes,
-            canvas.mask,
-            canvas.mask if canvas.objects is None else canvas.objects,
+    def _opened(self, name: str) -> tuple[Canvas, bool]:
+        canvas = self.painted(name)
+        sidecar = (
+            None if canvas.whole else self.data.folder.content(masks.file_name(DOCUMENTS, name))
         )
+        return canvas, self._follow(name, canvas, sidecar)
 
-    def _opened(self, name: str) -> _Canvas:
-        shape, sample = self.image(name).size[::-1], self.sample(name)
-        blank = np.zeros(shape, np.uint8)
-        if not (sample and isinstance(sample.mask, PaintedMask)):
-            return _Canvas(blank, blank.copy(), None, False)
-        values, objects = nearest(sample.mask.values(), shape), sample.mask.instances()
-        if sample.mask.sparse:
-            return _Canvas(values.astype(np.uint8), blank, None, False)
-        objects = None if objects is None else nearest(objects, shape)
-        return _Canvas(blank, values.astype(np.uint8), objects, True)
+    def painted(self, name: str) -> Canvas:
+        """What the user has painted or accepted, without any proposal."""
+        image, folder, sample = self.image(name), self.data.folder, self.sample(name)
+        shape, whole = image.size[::-1], sample and sample.mask
+        strokes = masks.painted(folder, self.settings, image, STROKES) if sample else None
+        if isinstance(whole, PaintedMask) and whole.sparse:
+            strokes, whole = whole, masks.painted(folder, self.settings, image, DRAFTS)
+        painted = nearest(strokes.values(), shape) if strokes else np.zeros(shape)
+        canvas = Canvas(painted.astype(np.uint8), len(self.settings.classes))
+        if isinstance(whole, PaintedMask):
+            canvas.take_whole(*_maps(Sample(image, mask=whole)), self.settings.objects)
+        return canvas
 
-    def _follow(self, canvas: _Canvas, changed: Region) -> None:
-        canvas.revision = next(_revisions)
-        if not (canvas.draft and canvas.mendable and canvas.values is not None):
-            return
-        canvas.mendable.mend(canvas.mask, canvas.strokes, changed, unpainted=0)
-        canvas.objects = None
-        if self.data.settings.objects:
-            things = range(2, len(self.data.settings.classes) + 1)
-            right = canvas.mask == canvas.mendable.labels
-            canvas.objects = canvas.draft.objects(canvas.mask, things, canvas.strokes, right)[0]
+    def _follow(self, name: str, canvas: Canvas, content: bytes | None) -> bool:
+        with suppress(BadZipFile, ValueError, KeyError):  # it is no label, so a damaged one goes
+            proposal = MaskProposal.decoded(content) if content else None
+            if proposal and proposal.picture == self.digest(name):
+                self.follow(name, canvas, proposal, self.settings.objects)
+                return True
+        return False
 
-    def _whole(self, name: str, canvas: _Canvas) -> Files:
-        numbers = (
-            None if canvas.objects is None else masks.encoded(canvas.objects.astype(np.uint16))
-        )
-        return {
-            masks.file_name(masks.OBJECTS, name): numbers,
-            masks.file_name(masks.MASKS, name): masks.encoded(canvas.mask, self.data.settings),
-        }
+    def follow(self, name: str, canvas: Canvas, proposal: MaskProposal, numbered: bool) -> None:
+        places = masks.places_of_ids(self.settings, removed=1)
+        canvas.follow(proposal, places, View(displayable(self.image(name))), numbered)
 
-    def _value(self, number: int) -> int:
-        if number not in range(1, len(self.data.settings.classes) + 1):
-            raise Conflict(f"there is no class {number}")
-        return int(number)
+    def _shown(self, id: str) -> bytes | None:
+        return self.data.folder.content(f"{SHOWN}/{id}") if re.fullmatch("[0-9a-f]+", id) else None
 
-    def _values(self, model: "Segmenter") -> np.ndarray:
-        """The page's value for each of a model's classes."""
-        settings = self.data.settings
-        if not hasattr(model, "classes_"):
-            return np.array([1, 2], np.uint8)
-        names = [one.name for one in settings.classes]
-        return np.array([names.index(settings.named(a)) + 1 for a in model.classes_], np.uint8)
+    def _whole(self, canvas: Canvas, kind: str) -> dict[str, bytes | None]:
+        numbers = None if canvas.objects is None else compacted(canvas.objects).astype(np.uint16)
+        objects = None if numbers is None else masks.encoded(numbers)
+        return {OBJECTS: objects, kind: masks.encoded(canvas.mask, self.settings)}
 
 
-def _brushed(points: object, radius: float, shape: tuple[int, ...]) -> tuple[Region, np.ndarray]:
-    """The part of the image that a stroke touches, and its pixels in that."""
-    path = np.array(points, float).reshape(-1, 2)
-    if not (len(path) and np.abs(path).max() < 1e6 and 0 < radius <= WIDEST_BRUSH):
-        raise DataError(f"a stroke needs points, and a radius up to {WIDEST_BRUSH}")
-    path, reach = np.floor(path).astype(int), int(radius)
-    low = np.clip(path.min(axis=0) - reach, 0, shape[::-1])
-    high = np.clip(path.max(axis=0) + reach + 1, 0, shape[::-1])
-    picture = Image.new("1", tuple((high - low).tolist()))
-    pen, path = ImageDraw.Draw(picture), path - low
-    pen.line(path.ravel().tolist(), 1, 2 * reach + 1)
-    pen.point(path.ravel().tolist(), 1)
-    for x, y in path.tolist():
-        pen.ellipse((x - reach, y - reach, x + reach, y + reach), 1)
-    region = slice(low[1], high[1]), slice(low[0], high[0])
-    return region, np.asarray(picture, bool).reshape(tuple(high - low)[::-1])
+class _WithLabels(Segmenter):
+    editor: MaskEditor
+    proposer: Proposer
+
+    @property
+    def _fitted_legend(self) -> dict[int, str]:
+        names = list(self.editor.settings.ids)
+        return dict(enumerate(names if self.classes else ["background", names[1]]))
+
+    def segmentations(
+        self, images: Iterable[ImageLike], wanted: Wanted, strokes: object = None
+    ) -> Iterator[Segmentation]:
+        places = self.editor.places(self.proposer)
+
+        def predicted(some: list[ImageSource]) -> Iterator[Segmentation]:
+            for found in self.proposer.model.segmentations(some, wanted):
+                yield self._answer(places[found.labels.read()], found.objects.read())
+
+        return by_source(self._opened(images), predicted, self._labelled)
+
+    def _labelled(self, image: ImageSource) -> Segmentation:
+        """The user's mask, or else the model's as the user's strokes mend it."""
+        editor, name = self.editor, image.name
+        if not (canvas := editor.painted(name)).whole:
+            editor.follow(name, canvas, editor.proposal(self.proposer, name), numbered=True)
+        return self._answer(np.maximum(canvas.mask, 1), canvas.objects)
+
+    def _answer(self, values: np.ndarray, objects: np.ndarray | None) -> Segmentation:
+        things = [n + 1 for n, name in self._fitted_legend.items() if not is_ground(name)]
+        numbers, classes = _numbered(values, objects, things)
+        own = tuple(value - 1 for value in classes)
+        return Segmentation(Packed(values - 1), objects=Packed(numbers), object_classes=own)
+
+
+def _values(sample: Sample) -> np.ndarray:
+    assert isinstance(sample.mask, PaintedMask)
+    return sample.mask.values()
+
+
+def _maps(sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
+    """Its values and any numbers of objects, at the image's size."""
+    assert isinstance(sample.mask, PaintedMask)
+    shape, objects = sample.image.size[::-1], sample.mask.instances()
+    values = nearest(sample.mask.values(), shape).astype(np.uint8)
+    return values, None if objects is None else nearest(objects, shape)
+
+
+def _numbered(
+    values: np.ndarray, objects: np.ndarray | None, things: Sequence[int]
+) -> tuple[np.ndarray, list[int]]:
+    """The objects of these classes, and the value of each. A region with no number is one."""
+    numbers = (
+        np.zeros(values.shape, np.int32) if objects is None else objects * np.isin(values, things)
+    )
+    rest = number_objects(values * (numbers == 0), things)[0]
+    numbers = compacted(np.where(rest, rest + numbers.max(), numbers))
+    return numbers, classes_of_objects(numbers, values)

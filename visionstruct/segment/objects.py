@@ -91,6 +91,30 @@ def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = N
     return relabel_sequential(numbers)[0].astype(np.int32)
 
 
+def following_strokes(
+    numbers: np.ndarray,
+    strokes: np.ndarray,
+    things: Sequence[int],
+    right: np.ndarray,
+    interiors: np.ndarray | None,
+) -> np.ndarray:
+    """The objects, split and joined by the strokes. `right` is where no stroke mended the mask."""
+    # A stroke that only adds a part to an object does not mark another one.
+    new = 2 * np.bincount(numbers.ravel(), right.ravel()) <= np.bincount(numbers.ravel())
+    telling = right | new[numbers]
+    for thing in things:
+        if (painted := strokes == thing).any():
+            seeds = stroke_numbers(painted)
+            numbers = seeded(numbers, seeds * np.isin(seeds, seeds[telling]), interiors)
+    return numbers
+
+
+def classes_of_objects(numbers: np.ndarray, labels: np.ndarray) -> list[int]:
+    """The class of each object, which are numbered from 1 with no gap."""
+    firsts = np.unique(np.append(0, numbers), return_index=True)[1][1:] - 1
+    return labels.ravel()[firsts].tolist()
+
+
 def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
     """A number for each stroke or, with `dabs_only`, for each that is about as long as wide."""
     numbers = ndimage.label(painted, _EIGHT)[0]

@@ -1,6 +1,5 @@
 """A trained segmenter, applied to an image one tile at a time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -20,7 +19,12 @@ from visionstruct.segment.contrast import ObjectContrast
 from visionstruct.segment.corrections import LEVELS_PER_LOGIT, Mendable
 from visionstruct.segment.grid.resolution import Resolution, Tile
 from visionstruct.segment.grid.sites import shrunk
-from visionstruct.segment.objects import Watershed, number_objects, seeded, stroke_numbers
+from visionstruct.segment.objects import (
+    Watershed,
+    classes_of_objects,
+    following_strokes,
+    number_objects,
+)
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.structured.grid_model import GridModel
 from visionstruct.segment.structured.patches import Describer
@@ -148,28 +152,18 @@ class Draft:
         margins = self.maps.get("margins", np.broadcast_to(np.uint8(0), labels.shape))
         return Mendable(View(own), labels, margins, max(site, 1), resolution.object_centric)
 
-    def objects(
-        self,
-        labels: np.ndarray,
-        things: Sequence[int],
-        strokes: np.ndarray | None,
-        right: np.ndarray,
+    def _objects(
+        self, labels: np.ndarray, strokes: np.ndarray | None, right: np.ndarray
     ) -> tuple[np.ndarray, list[int]]:
-        """Each pixel's object, and each object's class. `right` is where no stroke mended it."""
+        """Each pixel's object, and each object's class."""
         interiors = self.maps.get("interiors")
         if self.missing is not None:  # a scene has no class of ground to put there
             labels = np.where(self.missing, np.int16(-1), labels)
-        numbers, classes = number_objects(labels, things, self.watershed, interiors)
+        numbers, classes = number_objects(labels, self.things, self.watershed, interiors)
         if strokes is None:
             return numbers, classes
-        # A stroke that only adds a part to an object does not mark another one.
-        new = 2 * np.bincount(numbers.ravel(), right.ravel()) <= np.bincount(numbers.ravel())
-        telling = right | new[numbers]
-        for thing in things:
-            seeds = stroke_numbers(strokes == thing)
-            numbers = seeded(numbers, seeds * np.isin(seeds, seeds[telling]), interiors)
-        firsts = np.unique(np.append(0, numbers), return_index=True)[1][1:] - 1
-        return numbers, labels.ravel()[firsts].tolist()
+        numbers = following_strokes(numbers, strokes, self.things, right, interiors)
+        return numbers, classes_of_objects(numbers, labels)
 
     def finished(self, strokes: np.ndarray | None = None) -> Segmentation:
         maps = {k: v for k, v in self.maps.items() if k not in ("interiors", "margins")}
@@ -181,7 +175,7 @@ class Draft:
             maps["confidence"] = np.where(strokes >= 0, 255, kept).astype(np.uint8)
         classes, score = list[int](), None
         if self.wanted.objects:
-            maps["objects"], classes = self.objects(maps["labels"], self.things, strokes, right)
+            maps["objects"], classes = self._objects(maps["labels"], strokes, right)
         if self.current and "confidence" in maps:
             known = slice(None) if self.missing is None or self.missing.all() else ~self.missing
             labels, confidence = (np.atleast_2d(maps[k][known]) for k in ("labels", "confidence"))

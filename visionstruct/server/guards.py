@@ -32,6 +32,14 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+# A report has scripts of its own, so it is sandboxed. That makes its own files cross-origin, and
+# withholds the cookie from them, so their path holds a second token, which can read nothing else.
+READ_ONLY = "/r/"
+_READ_ONLY_HEADERS = _HEADERS | {
+    "Content-Security-Policy": "sandbox allow-scripts allow-modals allow-downloads",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "cross-origin",
+}
 
 
 class Address(NamedTuple):
@@ -44,7 +52,10 @@ class Address(NamedTuple):
 class Guard:
     """The token comes in the URL, in a cookie that the first page sets, or as a bearer token."""
 
-    def __init__(self, app: ASGIApp, token: str, port: int, address: Address) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str, port: int, address: Address, read_token: str | None
+    ) -> None:
+        self.read_token = read_token
         self.app, self.token, self.cookie = app, token, f"visionstruct-{port}"
         self.local = address.host in _OWN_NAMES
         self.proxy = (
@@ -53,24 +64,25 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
+        shared = scope["path"].startswith(READ_ONLY)
 
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
+                for name, value in (_READ_ONLY_HEADERS if shared else _HEADERS).items():
                     headers.setdefault(name, value)
                 if not refusal and request.url.path == "/":
                     cookie = f"{self.cookie}={self.token}; Path=/; HttpOnly; SameSite=Strict"
                     headers.append("Set-Cookie", cookie)
             await send(message)
 
-        refusal = self._refusal(request)
+        refusal = self._refusal(request, shared)
         try:
             await (refusal or self.app)(scope, receive, marked)
         except asyncio.CancelledError:  # Ctrl-C, while a client was still sending
             await failure(503, "the server is stopping")(scope, receive, marked)
 
-    def _refusal(self, request: Request) -> Response | None:
+    def _refusal(self, request: Request, shared: bool) -> Response | None:
         host, name = request.headers.get("host", ""), None
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname
@@ -80,12 +92,17 @@ class Guard:
         origins = [f"http://{host}", *[f"https://{host}"] * proxied]
         if request.headers.get("origin", origins[0]) not in origins:
             return failure(403, "the request comes from another site")
-        offered = (
-            request.query_params.get("token", ""),
-            request.cookies.get(self.cookie, ""),
-            re.sub(r"(?i)^bearer +", "", request.headers.get("authorization", "")),
+        token, offered = (
+            self.token,
+            [
+                request.query_params.get("token", ""),
+                request.cookies.get(self.cookie, ""),
+                re.sub(r"(?i)^bearer +", "", request.headers.get("authorization", "")),
+            ],
         )
-        if not any(secrets.compare_digest(one.encode(), self.token.encode()) for one in offered):
+        if shared and self.read_token:
+            token, offered = self.read_token, [request.scope["path"].split("/")[2]]
+        if not any(secrets.compare_digest(one.encode(), token.encode()) for one in offered):
             return failure(
                 401, "the token is missing or wrong; use the URL that the command printed"
             )
@@ -120,6 +137,7 @@ def run_server(
     routes: Sequence[BaseRoute],
     announce: Callable[[str], None],
     address: Address,
+    read_token: str | None = None,
 ) -> None:
     """Until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
     host, token = address.host, address.token or secrets.token_urlsafe(24)
@@ -129,7 +147,7 @@ def run_server(
     app = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
     with _listener(host, address.port) as listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
-        guarded = Guard(app, token, port, address)
+        guarded = Guard(app, token, port, address, read_token)
         config = uvicorn.Config(
             guarded, ws="none", lifespan="off", log_level="error", timeout_graceful_shutdown=2
         )

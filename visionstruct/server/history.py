@@ -1,62 +1,72 @@
-"""Writing the page's edits to disk at once, and taking them back."""
+"""Undo and redo. Each step is a hidden file that holds the inverse of an operation."""
 
-from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+import json
+from base64 import b64decode, b64encode
 from typing import NamedTuple
 
-from visionstruct.datasets.labelling.folder import Files
+from visionstruct.datasets.labelling.folder import DOCUMENTS, Files, LabelFolder
+from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.learning.editor import Conflict
-from visionstruct.persistence.files import atomic_write
 
-UNDONE = 200  # edits that can be taken back
+HISTORY = ".history"
+MOST_STEPS = 200
 
 
-class _Edit(NamedTuple):
-    images: Sequence[str]
-    before: Files
-    after: Files
+class Change(NamedTuple):
+    what: str  # the operation's kind
+    images: list[str]
+    files: Files
+    classes: Settings | None = None  # if they change
 
 
 class History:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: LabelFolder) -> None:
         self.folder = folder
-        self.past: deque[_Edit] = deque(maxlen=UNDONE)
-        self.future: deque[_Edit] = deque()
+        self.steps = {
+            way: sorted(f"{HISTORY}/{f.name}" for f in (folder.path / HISTORY).glob(f"*.{way}"))
+            for way in ("undo", "redo")
+        }
 
-    def apply(self, images: Sequence[str], files: Files) -> None:
-        if (before := self._read(files)) != files:
-            self.write(files)
-            self.past.append(_Edit(images, before, files))
-            self.future.clear()
+    def write(self, change: Change, now: Settings, more: Files, way: str | None = None) -> None:
+        """Write a change, with `more`, and keep its inverse. With a `way`, it is that step."""
+        back = "redo" if way == "undo" else "undo"
+        last = self.steps[back][-1] if self.steps[back] else f"{HISTORY}/0.{back}"
+        name = f"{HISTORY}/{int(last.split('/')[1].split('.')[0]) + 1:09}.{back}"
+        inverse = {
+            "what": change.what,
+            "images": change.images,
+            "files": _as_text(self.folder.read(change.files)),
+            "expected": _as_text(change.files),
+            "classes": change.classes and now.encoded().decode(),
+        }
+        spent = self.steps[way][-1:] if way else self.steps["redo"]
+        spent = [*spent, *self.steps[back][: -MOST_STEPS + 1]]
+        step = {name: json.dumps(inverse).encode()}
+        self.folder.write({**more, **change.files, **step, **dict.fromkeys(spent)})
+        self.steps = {k: [n for n in own if n not in spent] for k, own in self.steps.items()}
+        self.steps[back].append(name)
 
-    def step(self, back: bool) -> Sequence[str]:
-        """Undo or redo one edit, and name its images."""
-        source, target = (self.past, self.future) if back else (self.future, self.past)
-        if not source:
-            return ()
-        images, before, after = source[-1]
-        if self._read(after) != after:
-            source.clear()
-            raise Conflict("those labels have been changed on disk since, so they are kept")
-        self.write(before)
-        target.append(_Edit(images, after, before))
-        source.pop()
-        return images
+    def next(self, way: str) -> Change | None:
+        """What "undo" or "redo" would write. A step that no longer fits the files is dropped."""
+        if not self.steps[way]:
+            return None
+        try:
+            step = json.loads(self.folder.content(self.steps[way][-1]) or b"")
+            expected = _as_bytes(step["expected"])
+            labels = {k: v for k, v in expected.items() if not k.startswith(f"{DOCUMENTS}/")}
+            if self.folder.read(labels) == labels:
+                classes = step["classes"] and Settings.decoded(json.loads(step["classes"]))
+                return Change(step["what"], step["images"], _as_bytes(step["files"]), classes)
+            cause = "its labels have been changed outside the page"
+        except (ValueError, KeyError, TypeError):
+            cause = "its record is damaged"
+        self.folder.write({self.steps[way].pop(): None})
+        raise Conflict(f"cannot {way} that step, since {cause}; press again for the one before")
 
-    def write(self, files: Files) -> None:
-        """Deletions go last, so that no failure leaves an image with fewer labels than before."""
-        for name, content in sorted(files.items(), key=lambda item: item[1] is None):
-            if content is None:
-                (self.folder / name).unlink(missing_ok=True)
-            else:
-                with atomic_write(self.folder / name) as stream:
-                    stream.write(content)
 
-    def _read(self, files: Files) -> Files:
-        found: dict[str, bytes | None] = dict.fromkeys(files)
-        for name in files:
-            with suppress(FileNotFoundError):
-                found[name] = (self.folder / name).read_bytes()
-        return found
+def _as_text(files: Files) -> dict[str, str | None]:
+    return {name: None if own is None else b64encode(own).decode() for name, own in files.items()}
+
+
+def _as_bytes(files: dict[str, str | None]) -> Files:
+    return {name: None if own is None else b64decode(own) for name, own in files.items()}

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from statistics import mean
+from statistics import fmean
 from typing import Any
 
 from visionstruct.datasets.tables.sheets import csv_bytes, read_csv
 from visionstruct.errors import DataError
+from visionstruct.learning.editor import Proposer
 from visionstruct.persistence.files import atomic_write
 
 TABLE = "scores.csv"
@@ -16,15 +17,15 @@ WAITING = 512  # images whose models are kept until they are accepted
 class Scores:
     def __init__(self, folder: Path) -> None:
         self.path = folder / TABLE
-        self.unseen: dict[str, Any] = {}
+        self.unseen: dict[str, Proposer] = {}
         self.values: dict[str, float] = {}
         with suppress(DataError, ValueError):  # none yet; they are a guide, and no labels
             sheet = read_csv(self.path, ("image", "score"))
             self.values = {row[0]: float(sheet.numeral(row[1])) for _, row in sheet.rows}
 
-    def expect(self, name: str, model: Any, digest: str) -> None:
-        if digest not in model.training_.image_digests:
-            self.unseen[name] = model
+    def expect(self, name: str, proposer: Proposer, digest: str) -> None:
+        if digest not in proposer.model.training_.image_digests:
+            self.unseen[name] = proposer
         for old in list(self.unseen)[:-WAITING]:
             del self.unseen[old]
 
@@ -38,7 +39,7 @@ class Scores:
 
     def summary(self, latest: int) -> dict[str, Any]:
         """The mean of the latest, after each image."""
-        values = list(self.values.values())
+        values = list(self.values.values())[-200 - latest :]
         ends = range(max(len(values) - 200, 0) + 1, len(values) + 1)
-        curve = [mean(values[max(end - latest, 0) : end]) for end in ends]
+        curve = [fmean(values[max(end - latest, 0) : end]) for end in ends]
         return {"curve": curve, "images": min(len(values), latest)}

@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageDraw
 
 from visionstruct.datasets.images.bands import Bands
 from visionstruct.datasets.images.intensities import as_three
@@ -13,6 +13,7 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.errors import DataError
 
 TILE, THUMBNAIL = 512, 224  # pixels
+AROUND = 0.25  # of a box, that its thumbnail shows on each side
 FILL, OUTLINE, STROKE = 70, 255, 255  # opacities
 
 Place = tuple[int, int, int]  # the number of halvings, then the column and the row
@@ -33,8 +34,42 @@ def image_tile(
 
 
 def overlay_tile(maps: Sequence[np.ndarray], colours: Sequence[str], place: Place) -> bytes:
+    return _png(_overlay([_part(one, place, False) for one in maps], colours))
+
+
+def thumbnail(
+    image: ImageSource,
+    box: Sequence[float] | None = None,
+    maps: Sequence[np.ndarray] = (),
+    colours: Sequence[str] = (),
+) -> bytes:
+    """Of the image with any `maps` over it, or of one box with its surroundings."""
+    image, corners = displayable(image), np.reshape(box or (0, 0, *image.size), (2, 2))
+    margin = AROUND * np.ptp(corners, axis=0).max() + 1
+    low, high = np.clip(np.rint(corners + margin * np.array([[-1], [1]])), 0, image.size).astype(
+        int
+    )
+    if (high <= low).any():
+        raise DataError("that box lies outside the image")
+    scale = THUMBNAIL / (high - low).max()
+    scale = scale if box or maps else min(scale, 1)
+    width, height = np.maximum(np.rint((high - low) * scale), 1).astype(int).tolist()
+    part = image.cropped((*low.tolist(), *high.tolist())) if box else image
+    picture = Image.fromarray(part.read((width, height)))
+    if box:
+        ImageDraw.Draw(picture).rectangle(((corners - low) * scale).ravel().tolist(), None, "white")
+    if maps:
+        rows, columns = (
+            np.arange(n) * old // n for n, old in zip((height, width), maps[0].shape, strict=True)
+        )
+        over = _overlay([one[np.ix_(rows, columns)] for one in maps], colours)
+        picture.paste(over, mask=over)
+    return _png(picture)
+
+
+def _overlay(maps: Sequence[np.ndarray], colours: Sequence[str]) -> Image.Image:
     """The figures are tinted and outlined, and the strokes solid. The first class is the ground."""
-    strokes, mask, objects = (_part(one, place, False) for one in maps)
+    strokes, mask, objects = maps
     outline = np.zeros(mask.shape, bool)
     for own in np.pad(mask, 1, "edge"), np.pad(objects, 1, "edge"):
         for other in own[:-2, 1:-1], own[2:, 1:-1], own[1:-1, :-2], own[1:-1, 2:]:
@@ -42,12 +77,7 @@ def overlay_tile(maps: Sequence[np.ndarray], colours: Sequence[str], place: Plac
     palette = np.array([ImageColor.getrgb(colour) for colour in ("black", *colours)], np.uint8)
     opacity = np.select([strokes > 0, mask < 2, outline], [STROKE, 0, OUTLINE], FILL)
     shown = palette[np.where(strokes > 0, strokes, mask)]
-    return _png(Image.fromarray(np.dstack([shown, opacity.astype(np.uint8)])))
-
-
-def thumbnail(image: ImageSource) -> bytes:
-    width, height = (max(round(n * min(THUMBNAIL / max(image.size), 1)), 1) for n in image.size)
-    return _png(Image.fromarray(displayable(image).read((width, height))))
+    return Image.fromarray(np.dstack([shown, opacity.astype(np.uint8)]))
 
 
 def _part(values: np.ndarray, place: Place, fine: bool) -> np.ndarray:

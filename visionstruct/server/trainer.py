@@ -1,13 +1,10 @@
-"""Training beside the page, in other processes, since a graph cut holds the GIL."""
+"""Fitting the quick model beside the page, in another process, since a graph cut holds the GIL."""
 
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -134,33 +131,3 @@ def _order(model: Any, images: Sequence[ImageSource], steps: _Steps) -> list[tup
     read = [image for image in model.preprocessed(images)[0] if image]
     order = model.label_order(read) if read else []
     return [(read[n].name, bool(read[n].unfamiliar)) for n in order]
-
-
-class FullTraining:
-    """Runs commands one after another, as a user would, and keeps their last lines."""
-
-    def __init__(self, commands: Sequence[Sequence[object]]) -> None:
-        self.lines: deque[str] = deque(maxlen=12)
-        self.status: int | None = None
-        self._process: subprocess.Popen[str] | None = None
-        threading.Thread(target=self._run, args=[commands], daemon=True).start()
-
-    def stop(self) -> None:
-        if self._process and sys.platform == "win32":  # there its workers would outlive it
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._process.pid)], check=False)
-        elif self._process:
-            self._process.terminate()
-
-    def _run(self, commands: Sequence[Sequence[object]]) -> None:
-        for arguments in commands:
-            with subprocess.Popen(
-                [sys.executable, "-m", "visionstruct", *map(str, arguments)],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-            ) as self._process:
-                for line in self._process.stdout or ():
-                    self.lines.append(line.rstrip())
-            if self._process.returncode:
-                break
-        self.status = self._process.returncode if self._process else 0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -53,6 +53,8 @@ class ImageSource:
     adjustment: tuple[float, float] | None = None  # a photograph's gain and offset, on 0 to 1
     unfamiliar: bool | None = None  # to the model that reads it; None until one has looked
     rescaled: bool = False  # whether that model found it exposed unlike its training images
+    # Where its answer comes from, in the labelling page's results.
+    source: Literal["labelled", "corrected", "predicted"] | None = None
 
     @property
     def is_photo(self) -> bool:

@@ -1,6 +1,7 @@
-"""Boxes, as labelme's JSON. Beside open proposals they are a draft, and teach nothing."""
+"""Boxes, as labelme's JSON. Until they are accepted they are a draft, and teach nothing."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from visionstruct.datasets.boxes.objects import as_objects
 from visionstruct.datasets.files.text import UnusableFile, class_name, read_json
 from visionstruct.datasets.images.source import ImageSource
-from visionstruct.datasets.labelling.folder import LabelFolder, Settings, State
+from visionstruct.datasets.labelling.folder import DOCUMENTS, LabelFolder, State
+from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.datasets.records import Objects, Sample
 
 BOXES, DRAFTS = "boxes", "drafts"
@@ -16,6 +18,16 @@ BOXES, DRAFTS = "boxes", "drafts"
 
 def file_name(kind: str, image: str) -> str:
     return f"{kind}/{image}.json"
+
+
+def files_of(image: str) -> list[str]:
+    return [file_name(kind, image) for kind in (DOCUMENTS, BOXES, DRAFTS)]
+
+
+def state(folder: LabelFolder, image: str) -> State | None:
+    if folder.has(file_name(DRAFTS, image)):
+        return "started"
+    return "done" if folder.has(file_name(BOXES, image)) else None
 
 
 def states(folder: LabelFolder) -> dict[str, State]:
@@ -34,18 +46,23 @@ def read(folder: LabelFolder, settings: Settings, image: ImageSource) -> Sample:
             raise ValueError("a box has no label")
         objects = Objects(
             np.sort(corners, axis=1).reshape(-1, 4),
-            tuple(settings.named(class_name(shape["label"])) for shape in shapes),
+            tuple(class_name(shape["label"]) for shape in shapes),
             np.array([bool(shape.get("flags", {}).get("difficult")) for shape in shapes], bool),
         )
-        return Sample(image, objects=as_objects(objects, image.size))
+        return Sample(image, objects=renamed(as_objects(objects, image.size), settings.named))
     except (TypeError, KeyError, ValueError) as error:
         raise UnusableFile(path, f"holds something other than labelled boxes ({error})") from None
 
 
 def adopted(sample: Sample, settings: Settings) -> Sample:
     assert sample.objects
-    labels = tuple(map(settings.named, sample.objects.labels))
-    return replace(sample, objects=replace(sample.objects, labels=labels))
+    return replace(sample, objects=renamed(sample.objects, settings.adopted))
+
+
+def renamed(objects: Objects, rename: Callable[[str], str | None]) -> Objects:
+    """Without the boxes whose class has no new name."""
+    kept = objects.of_classes(set(filter(rename, set(objects.labels))))
+    return replace(kept, labels=tuple(filter(None, map(rename, kept.labels))))
 
 
 def encoded(image: ImageSource, objects: Objects) -> bytes:
@@ -60,9 +77,20 @@ def encoded(image: ImageSource, objects: Objects) -> bytes:
     ]
     stated = {
         "shapes": shapes,
-        "imagePath": "../" * (3 + image.name.count("/")) + image.name,
+        "imagePath": _image_path(image.name),
         "imageData": None,
         "imageWidth": image.size[0],
         "imageHeight": image.size[1],
     }
     return json.dumps(stated, indent=1).encode()
+
+
+def moved(content: bytes, image: str) -> bytes:
+    """One of an image's files, for the image's new name."""
+    stated = json.loads(content)
+    place = {"imagePath": _image_path(image)} if "imagePath" in stated else {}
+    return json.dumps(stated | place, indent=1).encode()
+
+
+def _image_path(image: str) -> str:
+    return "../" * (3 + image.count("/")) + image

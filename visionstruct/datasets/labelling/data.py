@@ -1,5 +1,7 @@
 """A folder in which the page has labelled. Its labels stand in for older ones, image by image."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +14,8 @@ from visionstruct.datasets.formats.registry import Job, NoLabels, find_listing
 from visionstruct.datasets.formats.sources import Sources
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling import boxes, classes, masks
-from visionstruct.datasets.labelling.folder import LabelFolder, Settings, State
+from visionstruct.datasets.labelling.folder import LabelFolder, State
+from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.datasets.loading import Data
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.oddities import Oddities
@@ -21,7 +24,7 @@ from visionstruct.datasets.records import Sample, TaskName
 from visionstruct.errors import DataError
 
 _STORES: dict[str, Any] = {"classify": classes, "segment": masks, "localize": boxes}
-_MEANINGS = "foreground", "classes", "void", "strokes", "tags"  # the page's files depend on them
+MEANINGS = "foreground", "classes", "void", "strokes", "tags"  # the page's files depend on them
 
 
 def changed_flags(given: ReadOptions) -> dict[str, Any]:
@@ -38,14 +41,14 @@ def open_labelled(task: TaskName, root: Path, given: ReadOptions) -> "LabelledDa
 
 class LabelledData(Data):
     def __init__(self, task: TaskName, root: Path, settings: Settings, given: ReadOptions) -> None:
-        self.folder, self.settings, self._store = LabelFolder(root, task), settings, _STORES[task]
-        self.task = task
-        self.reread()
+        self.folder, self.settings, self.store = LabelFolder(root, task), settings, _STORES[task]
+        self.task, self.given = task, given
+        self.own: dict[str, State] = {}
         stored: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in settings.reading.items()
         }
         other = {k: v for k, v in changed_flags(given).items() if v != stored.get(k)}
-        plain = {name: value for name, value in other.items() if name not in _MEANINGS}
+        plain = {name: value for name, value in other.items() if name not in MEANINGS}
         super().__init__(task, root, ReadOptions(**stored | plain))
         idle = {} if self.older else {"strokes": True, "classes": ("all",)}
         idle |= {"classes": ("all",)} if len(settings.classes) > 2 else {}
@@ -57,26 +60,42 @@ class LabelledData(Data):
                 )
         self._has_masks = any(e.masks or e.drawing for e in self.older.values()) and self._has_masks
 
-    def reread(self) -> None:
-        self.own: dict[str, State] = self._store.states(self.folder)
+    def reread(self, names: Iterable[str]) -> None:
+        """Update the state of these images from their files."""
+        for name in names:
+            state = self.store.state(self.folder, name)
+            self.own.pop(name, None)
+            if state:
+                self.own[name] = "replaced" if self._is_replaced(name) else state
+
+    def reread_all(self) -> None:
+        self.own = self.store.states(self.folder)
+        self.own |= dict.fromkeys(filter(self._is_replaced, self.own), "replaced")
 
     def state(self, name: str) -> State | None:
         if name in self.own or name not in self.older:
             return self.own.get(name)
+        label = self.older[name].label
+        if self._job == "classify" and label and not self.settings.adopted(label):
+            return None
         return "started" if self.settings.reading.get("strokes") else "done"
 
     def teaches(self, name: str) -> bool:
         return self.state(name) in (("done", "started") if self.task == "segment" else ("done",))
 
+    @property
+    def options(self) -> ReadOptions:
+        return self._options
+
     def image(self, name: str) -> ImageSource:
         if name in self.older and name not in self.own:
-            return self.sample(name).image
+            return super()._sample(self.older[name], BoxSet(self._job), Oddities()).image
         return self._image(Entry(self.images[name], None), Oddities(), None)
 
     def sample(self, name: str, image: ImageSource | None = None) -> Sample:
         """Of an image that has labels."""
         if name in self.own:
-            return self._store.read(self.folder, self.settings, image or self.image(name))
+            return self.store.read(self.folder, self.settings, image or self.image(name))
         return self._sample(self.older[name], BoxSet(self._job), Oddities())
 
     def older_classes(self) -> list[str]:
@@ -91,13 +110,30 @@ class LabelledData(Data):
 
     @cached_property
     def notes(self) -> list[str]:
-        drafts = sum(not self.teaches(name) for name in self.own)
+        replaced = sorted(name for name, state in self.own.items() if state == "replaced")
+        drafts = sum(not self.teaches(name) for name in self.own) - len(replaced)
         lost = sorted(self.own.keys() - self.images.keys())
+        ignored = (
+            "labels that the folder had before the page are ignored, as `label --no-existing` "
+            f"asked; `visionstruct {self.task} label FOLDER --existing` brings them back"
+        )
         return [
             *super().notes,
             *[f"images whose boxes were not accepted, left out: {drafts}"] * bool(drafts),
             *(f"labels whose image is gone: {len(lost)} (first: {name})" for name in lost[:1]),
+            *(
+                f"images that were replaced after they were labelled, left out: {len(replaced)} "
+                f"(first: {name}); open them in the page to keep or clear their labels"
+                for name in replaced[:1]
+            ),
+            *[ignored] * (not self.settings.existing),
         ]
+
+    def _is_replaced(self, name: str) -> bool:
+        with suppress(DataError):  # opening the image says what is wrong with it
+            journal = self.folder.journal
+            return name in self.images and journal.is_replaced(name, self.images[name].path)
+        return False
 
     def _find_listing(self, job: Job, sources: Sources) -> Listing:
         older = self._older_listing(job, sources)
@@ -107,6 +143,7 @@ class LabelledData(Data):
         masked = older and any(entry.masks for entry in older.entries)
         files = listed if masked else [*listed, *sources.photographs]
         self.images = {file.name: file for file in sorted(files, key=lambda file: file.name)}
+        self.reread_all()
         self.splits_of = {name: split_of(file.folders) for name, file in self.images.items()}
         self.splits_of |= {name: entry.split for name, entry in self.older.items()}
         usual = "train" if any(self.splits_of.values()) else None
@@ -136,4 +173,4 @@ class LabelledData(Data):
         if entry.image.name in self.own:
             return self.sample(entry.image.name)
         sample = super()._sample(entry, boxes, oddities)
-        return self._store.adopted(self._tagged(sample), self.settings)
+        return self.store.adopted(self._tagged(sample), self.settings)

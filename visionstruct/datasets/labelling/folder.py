@@ -1,46 +1,36 @@
 """The page's own folder: its settings, and each image's labels as ordinary files."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from visionstruct.datasets.files.text import UnusableFile, read_json
 from visionstruct.datasets.files.tree import PAGE_FOLDER, list_files
+from visionstruct.datasets.labelling.journal import JOURNAL, Journal
+from visionstruct.datasets.labelling.settings import Settings
+from visionstruct.datasets.labelling.table import TABLE, LabelTable
 from visionstruct.datasets.records import TaskName
+from visionstruct.persistence.files import atomic_write
 
 SETTINGS = "settings.json"
+DOCUMENTS = "documents"  # the sidecars, which hold what is no label: ids, proposals and rejections
+ROW = f"{TABLE}/"  # before an image's name, it names that image's row of the table
+_OPEN_FILES = 100  # at once
 
-State = Literal["started", "done"]
+State = Literal["started", "done", "replaced"]
 Files = Mapping[str, bytes | None]  # new contents by their names in the folder; None deletes one
-
-
-@dataclass
-class LabelClass:
-    name: str
-    colour: str
-    was: list[str] = field(default_factory=list)  # its earlier names, which older labels may have
-
-
-@dataclass
-class Settings:
-    classes: list[LabelClass] = field(default_factory=list)
-    reading: dict[str, Any] = field(default_factory=dict)  # the flags that the data needs
-    existing: bool = True  # whether labels from other tools count
-    objects: bool = False  # whether accepted masks number their objects
-
-    def named(self, name: str) -> str:
-        """A class's name of today."""
-        return next((one.name for one in self.classes if name in one.was), name)
-
-    def encoded(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode()
 
 
 class LabelFolder:
     def __init__(self, root: Path, task: TaskName) -> None:
         self.path = root / PAGE_FOLDER / task
+        self.table = LabelTable(self.path / TABLE)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.path / JOURNAL)
 
     def settings(self) -> Settings | None:
         """None if the page has never been opened here."""
@@ -48,7 +38,7 @@ class LabelFolder:
             return None
         stated = read_json(file)
         try:
-            return Settings(**stated | {"classes": [LabelClass(**c) for c in stated["classes"]]})
+            return Settings.decoded(stated)
         except (TypeError, KeyError) as error:
             raise UnusableFile(file, f"is not as the labelling page wrote it ({error})") from None
 
@@ -56,3 +46,39 @@ class LabelFolder:
         """The names of the images that have a file there."""
         files = list_files(self.path / subfolder) if (self.path / subfolder).is_dir() else []
         return {file.name.removesuffix(suffix) for file in files if file.name.endswith(suffix)}
+
+    def has(self, name: str) -> bool:
+        if name.startswith(ROW):
+            return name.removeprefix(ROW) in self.table.cells()
+        return (self.path / name).is_file()
+
+    def content(self, name: str) -> bytes | None:
+        if not self.has(name):
+            return None
+        if name.startswith(ROW):
+            return self.table.cells()[name.removeprefix(ROW)].encode()
+        return (self.path / name).read_bytes()
+
+    def read(self, names: Iterable[str]) -> Files:
+        return {name: self.content(name) for name in names}
+
+    def write(self, files: Files) -> None:
+        """Files are filled before any is put in place, so a full disk changes nothing. Deletions go
+        last, so that no crash leaves an image with fewer labels than before."""
+        rows = {name: cell for name, cell in files.items() if name.startswith(ROW)}
+        files = {name: content for name, content in files.items() if name not in rows}
+        if rows:
+            cells = {k.removeprefix(ROW): v if v is None else v.decode() for k, v in rows.items()}
+            files[TABLE] = self.table.encoded(cells)
+        filled = [(name, content) for name, content in files.items() if content is not None]
+        for start in range(0, len(filled), _OPEN_FILES):
+            with ExitStack() as staged:
+                for name, content in reversed(filled[start : start + _OPEN_FILES]):
+                    writing = atomic_write(self.path / name, durable=not name.startswith("."))
+                    stream = staged.enter_context(writing)
+                    stream.write(content)
+                    stream.flush()
+        if rows:
+            self.table.written()
+        for name in (name for name, content in files.items() if content is None):
+            (self.path / name).unlink(missing_ok=True)

@@ -45,6 +45,11 @@ class Mask(ABC):
         return self.convention.labels(self.values())
 
     @property
+    def is_strokes(self) -> bool:
+        """Whether only some pixels are painted."""
+        return 0 in self.convention.void
+
+    @property
     def legend(self) -> dict[int, str]:
         """The name of each class, in the data's order."""
         return self.convention.legend or {0: "background", 1: "foreground"}

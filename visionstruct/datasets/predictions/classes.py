@@ -25,7 +25,7 @@ from visionstruct.datasets.predictions.rows import (
     numerals,
     read_voc_results,
 )
-from visionstruct.datasets.records import MARKS, ClassScores, Dataset
+from visionstruct.datasets.records import MARKS, SOURCE, ClassScores, Dataset
 from visionstruct.datasets.tables.sheets import GrowingTable, Sheet, read_csv
 from visionstruct.errors import OptionError
 
@@ -149,7 +149,7 @@ def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dic
     for name, last in (
         ("probability", False),
         (ABSTAINED, False),
-        *((mark, True) for mark in MARKS),
+        *((mark, True) for mark in (SOURCE, *MARKS)),
     ):
         places = [n for n, heading in enumerate(table.header) if heading == name]
         if len(places) > (name in spellings):

@@ -38,7 +38,7 @@ from visionstruct.datasets.predictions.yolo_results import (
     write_yolo_results,
     yolo_files,
 )
-from visionstruct.datasets.records import MARKS, CocoIds, Dataset, Detections
+from visionstruct.datasets.records import MARKS, SOURCE, CocoIds, Dataset, Detections
 from visionstruct.datasets.tables.sheets import GrowingTable, read_csv
 from visionstruct.errors import OptionError
 
@@ -195,7 +195,7 @@ def _read_table(path: Path, oddities: Oddities) -> list[Row]:
     refuse_turns(table, path)
     table.refuse_thousands(columns[3:], path)
     for n, name in enumerate(table.header):
-        if name and n not in columns and name not in ("probability", *MARKS):
+        if name and n not in columns and name not in ("probability", SOURCE, *MARKS):
             oddities.add("columns that are not read", name)
     rows = []
     try:

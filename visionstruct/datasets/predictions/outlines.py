@@ -112,15 +112,22 @@ class OutlineWriter:
                 }
             )
         if place == len(self._images) - 1:
-            images = [
-                {"id": n, "file_name": one.name, "width": one.size[0], "height": one.size[1]}
-                for n, one in enumerate(self._images, 1)
-            ]
-            categories = [{"id": n, "name": name} for n, name in enumerate(self._classes, 1)]
-            whole = {"info": {}, "images": images, "categories": categories}
             self._outputs.write(
-                COCO_NAME, json.dumps(whole | {"annotations": self._annotations}).encode()
+                COCO_NAME, coco_file(self._images, self._classes, self._annotations)
             )
+
+
+def coco_file(
+    images: Sequence[ImageSource], classes: Sequence[str], annotations: Sequence[dict[str, Any]]
+) -> bytes:
+    """Images and classes have ids from 1, in their order."""
+    listed = [
+        {"id": n, "file_name": one.name, "width": one.size[0], "height": one.size[1]}
+        for n, one in enumerate(images, 1)
+    ]
+    categories = [{"id": n, "name": name} for n, name in enumerate(classes, 1)]
+    whole = {"info": {}, "images": listed, "categories": categories, "annotations": annotations}
+    return json.dumps(whole).encode()
 
 
 def _geojson(image: ImageSource, objects: list[tuple[str, list[Polygon]]]) -> bytes:

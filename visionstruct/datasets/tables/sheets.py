@@ -14,7 +14,7 @@ from typing import Any
 from visionstruct.datasets.files.outputs import GrowingFile, Outputs, write_output
 from visionstruct.datasets.files.text import UnusableFile, read_text
 from visionstruct.datasets.images.source import ImageSource
-from visionstruct.datasets.records import marked_images
+from visionstruct.datasets.records import SOURCE, marked_images
 
 # What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
 _NEEDS_GUARD = re.compile(r"[=+\-@'\s].*|.*\s|0\d+|\d{12,}|\d+[eE]\d+|\d+([-/:]\d+)+", re.DOTALL)
@@ -40,7 +40,10 @@ def rows_of(columns: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    content = _encoded([header, *rows])
+    return with_byte_order_mark(encoded_rows([header, *rows]))
+
+
+def with_byte_order_mark(content: bytes) -> bytes:
     return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
@@ -58,17 +61,21 @@ class GrowingTable:
         texts: Iterable[str] = (),
     ) -> None:
         self._marked = marked_images(images)
-        header = [*header, *self._marked]
+        self._sources = {image.name: image.source for image in images if image.source}
+        header = [*header, *[SOURCE] * bool(self._sources), *self._marked]
         every = chain(header, texts, (image.name for image in images))
         mark = b"" if all(map(str.isascii, every)) else codecs.BOM_UTF8
-        self._file = GrowingFile(Outputs(path.parent), path.name, mark + _encoded([header]))
+        self._file = GrowingFile(Outputs(path.parent), path.name, mark + encoded_rows([header]))
 
     def add(self, rows: Iterable[Sequence[object]]) -> None:
-        marked = self._marked.values()
-        self._file.add(_encoded([*row, *(int(row[0] in own) for own in marked)] for row in rows))
+        self._file.add(encoded_rows([*row, *self._about(str(row[0]))] for row in rows))
+
+    def _about(self, image: str) -> list[object]:
+        source: list[object] = [self._sources[image]] if self._sources else []
+        return source + [int(image in own) for own in self._marked.values()]
 
 
-def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
+def encoded_rows(rows: Iterable[Sequence[object]]) -> bytes:
     """UTF-8. Excel needs a byte-order mark before it, unless it is all ASCII."""
     csv.writer(buffer := io.StringIO()).writerows(map(_guarded, row) for row in rows)
     return buffer.getvalue().encode(errors="backslashreplace")

@@ -23,12 +23,11 @@ from visionstruct.report.gallery import (
     Tag,
     build_gallery,
 )
-from visionstruct.report.labels import is_strokes
 from visionstruct.report.overlays import Overlay, class_overlay, region_keys
 from visionstruct.report.page import Cell, Link, Table, percent
 from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.reports.comparison import Labelled, class_counts
-from visionstruct.segment.reports.figure_report import ON_STROKES
+from visionstruct.segment.reports.figure_report import stroke_notes
 
 FIGURES = {
     "mean_iou": Measure(
@@ -80,7 +79,7 @@ def evaluate_classes(
         },
         counts={"pixel_accuracy": Count(total.trace(), total.sum(), "pixels")},
         plots=[],
-        notes=(ON_STROKES,) if is_strokes(truths[0]) else (),
+        notes=stroke_notes(dataset),
         by_class={name: figures["iou"] for name, figures in per_class.items()},
         tables=[
             confusion_table(shares.astype(int), names, caption),

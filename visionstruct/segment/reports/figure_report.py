@@ -42,9 +42,6 @@ FIGURES = {
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
     "mean_iou": Measure("Mean IoU", "Mean of the foreground's and the background's IoU."),
 }
-ON_STROKES = (
-    "Only painted pixels are scored. Strokes avoid boundaries, so whole masks would score less."
-)
 _POOR, _GOOD = 0.5, 0.8
 
 
@@ -80,7 +77,7 @@ def evaluate_figures(
             "foreground_iou": Count(total[1, 1], total.sum() - total[0, 0], "pixels"),
             "pixel_accuracy": Count(total.trace(), total.sum(), "pixels"),
         },
-        notes=(ON_STROKES,) if is_strokes(dataset.samples[0].mask) else (),
+        notes=stroke_notes(dataset),
         plots=[Plot("IoU per image", "Each line is sorted on its own.", plot_iou(ious))],
         tables=[_comparison(pooled, ious)],
         gallery=gallery or _error_gallery(dataset, predictors, counts[_MODEL], ious),
@@ -94,6 +91,16 @@ def evaluate_figures(
             }
             for n, sample in enumerate(dataset.samples)
         ],
+    )
+
+
+def stroke_notes(dataset: Dataset) -> tuple[str, ...]:
+    if not (count := sum(is_strokes(sample.mask) for sample in dataset.samples)):
+        return ()
+    some = f", in {count} of {len(dataset.samples)} images" * (count < len(dataset.samples))
+    return (
+        f"Only painted pixels are scored{some}. Strokes avoid boundaries, so whole masks would "
+        "score less.",
     )
 
 

@@ -1,67 +1,84 @@
-// Talking to the server. An edit stays in the browser's storage until the server has it on disk.
+// Talking to the server. An operation stays in the browser's storage until the server has it on disk.
 
 const RETRY_MS = 1000;
-const UNSAVED = [401, 507]; // a restarted server, or a full disk: the edit itself is fine
+const UNSAVED = [401, 503, 507]; // a restarted server, or a full disk: the operation itself is fine
 
-export const element = (id) => document.getElementById(id);
-
-// Children that are strings stay text.
-export function make(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+export const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 export async function call(name, body = {}) {
-  let response;
+  let response, text;
   try {
     response = await fetch(`/api/${name}`, { method: "POST", body: JSON.stringify(body) });
+    text = await response.text();
   } catch {
     throw Object.assign(new Error("The server has stopped. Start it again, and open its new link."), { passing: true });
   }
-  const answer = await response.json().catch(() => ({ error: "The server failed; its terminal says why." }));
-  if (response.ok) return answer;
-  throw Object.assign(new Error(answer.error), { passing: UNSAVED.includes(response.status) });
+  if (response.ok) return JSON.parse(text);
+  const cause = text.startsWith("{") ? JSON.parse(text).error : "The server failed; its terminal says why.";
+  throw Object.assign(new Error(cause), { passing: UNSAVED.includes(response.status) });
 }
 
+// Sends operations one at a time, in order, and each again until it is answered.
 export class Outbox {
-  // `watch` is told the number of unsaved edits, and what keeps them so.
-  constructor(key, watch) {
-    Object.assign(this, { prefix: `visionstruct ${key} `, watch, waiting: 0, last: Promise.resolve() });
-    addEventListener("beforeunload", (event) => this.waiting && event.preventDefault());
+  pending = [];
+  obstacle = null; // why the first cannot be saved yet
+  #last = Promise.resolve();
+  #count = 0;
+
+  // `deliver` sends one, and `settled` is told its answer or its refusal, once it has left the queue.
+  constructor(key, deliver, settled, changed) {
+    Object.assign(this, { prefix: `visionstruct operations ${key} `, deliver, settled, changed });
+    addEventListener("beforeunload", (event) => this.pending.length && event.preventDefault());
   }
 
   // Those that a closed tab left. An open tab holds a lock on each of its own.
   async resend() {
     const { held } = await navigator.locks.query();
     const left = Object.keys(localStorage).filter((key) => key.startsWith(this.prefix) && !held.some(({ name }) => name === key));
-    await Promise.allSettled(left.sort().map((key) => this.send(JSON.parse(localStorage[key]), key)));
+    for (const key of left.sort()) this.#queue(JSON.parse(localStorage[key]), key);
   }
 
-  send(edit, key = `${this.prefix}${Date.now()} ${performance.now().toFixed(3).padStart(16, "0")}`) {
-    localStorage[key] = JSON.stringify(edit);
-    this.watch(++this.waiting);
-    const before = this.last;
-    const sent = navigator.locks.request(key, () => before.then(() => this.#deliver(edit, key)));
-    this.last = sent.catch(() => {});
-    return sent;
-  }
-
-  async #deliver(edit, key) {
-    let refusal;
+  send(body) {
+    const operation = { ...body, id: crypto.randomUUID() };
+    const key = `${this.prefix}${Date.now()} ${String(++this.#count).padStart(8, "0")}`;
     try {
-      for (;;) {
-        try {
-          return await call("edit", edit);
-        } catch (error) {
-          if (!error.passing) throw (refusal = error);
-          this.watch(this.waiting, error);
-          await new Promise((resume) => setTimeout(resume, RETRY_MS));
-        }
-      }
-    } finally {
+      localStorage[key] = JSON.stringify(operation);
+    } catch {
+      // The storage is full. The operation is still sent, and closing the tab asks first.
+    }
+    this.#queue(operation, key);
+    return operation;
+  }
+
+  async drained() {
+    while (this.pending.length) await this.#last;
+  }
+
+  #queue(operation, key) {
+    const before = this.#last;
+    this.pending.push(operation);
+    this.#last = navigator.locks.request(key, async () => {
+      await before;
+      const outcome = operation.cancelled ? {} : await this.#delivered(operation);
       delete localStorage[key];
-      this.watch(--this.waiting, refusal);
+      this.obstacle = null;
+      this.pending.shift();
+      // An Undo that was meant for a refused operation must not take back the one before.
+      for (const later of outcome.refusal ? this.pending : []) later.cancelled ||= ["undo", "redo"].includes(later.kind);
+      this.settled(operation, outcome);
+    }).catch(reportError);
+  }
+
+  async #delivered(operation) {
+    for (;;) {
+      try {
+        return { answer: await this.deliver(operation) };
+      } catch (error) {
+        if (!error.passing) return { refusal: error };
+        this.obstacle = error.message;
+        this.changed();
+        await pause(RETRY_MS);
+      }
     }
   }
 }

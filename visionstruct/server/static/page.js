@@ -1,239 +1,319 @@
-// What the three apps share: the state, the keys, and going from image to image.
+// What is on screen, and what the user can do next: the three views, the classes, and going from image to image.
 
-import { Outbox, call, element, make } from "./api.js";
-import { Grid } from "./classify.js";
-import { Boxes } from "./localize.js";
-import { CLASS_KEYS, renderChannels, renderClasses, renderList, renderModel, revealRow } from "./panels.js";
-import { Strokes } from "./segment.js";
-import { Layer, Viewport } from "./viewport.js";
+import { call, pause } from "./api.js";
+import { Cards } from "./cards.js";
+import { classOf } from "./documents.js";
+import { Results } from "./results.js";
+import { Stage } from "./stage.js";
+import { Store } from "./store.js";
 
-const POLL_MS = 500;
-const ALERT_MS = 8000;
+const POLL_MS = 250;
+const MESSAGE_MS = 8000;
+const PROPOSED_AT_ONCE = 6;
+const STEPS = { put: "a box", remove: "deleting a box", empty: "“no objects”", accept: "accepting", reopen: "reopening", propose: "the newer proposal", stroke: "a stroke", label: "labelling", add: "a new class", rename: "renaming a class", recolour: "a colour", merge: "merging classes", drop: "removing a class", clear: "clearing labels" };
 
-class Page {
-  image = null;
-  visited = new Set();
+const folded = (name) => name.normalize("NFKC").toLowerCase().trim();
 
-  constructor(about, state) {
-    Object.assign(this, about, { state, chosen: about.task === "segment" ? 1 : 0 });
-    this.outbox = new Outbox(`${about.task} ${about.key}`, (waiting, error) => this.#watch(waiting, error));
-    this.viewport = new Viewport(element("canvas"));
-    this.tool = this.viewport.tool = new { segment: Strokes, localize: Boxes, classify: Grid }[about.task](this);
-  }
+export class Page {
+  view = "label"; // or "review", or "results"
+  search = "";
+  filter = "";
+  dialog = null; // "keys", or the id of the class that is being edited
+  review = null; // its class, its cards once they have come, and the first on screen
+  #visited = new Set();
+  #unreadable = new Set(); // each a model, and an image that it has refused
+  #actions = 0; // of the user's
 
-  get done() {
-    return this.state.states[this.image] === "d";
+  // `paint` renders the page.
+  constructor(about, state, paint) {
+    Object.assign(this, about, { paint });
+    this.store = new Store(about, state, (...outcome) => this.#settled(...outcome), this.render);
+    Object.assign(this, { stage: new Stage(this), cards: new Cards(this), results: new Results(this) });
+    this.chosenId = state.classes[this.stage.paints ? 1 : 0]?.id;
   }
 
   async start() {
-    document.title = `${this.folder} · visionstruct ${this.task}`;
-    element("folder").textContent = this.folder;
-    for (const one of document.querySelectorAll("[data-for]")) if (!one.dataset.for.includes(this.task)) one.hidden = true;
-    element("features").append(...this.features.map((name) => make("option", {}, name)));
-    this.#bind();
-    this.#filter();
-    await this.outbox.resend();
-    const asked = this.names.indexOf(decodeURIComponent(location.hash.slice(1)));
-    await this.act(() => this.open(asked < 0 ? Math.max(this.state.states.search(/[sn]/), 0) : asked));
+    const asked = new URLSearchParams(location.hash.slice(1));
+    await this.store.outbox.resend();
+    this.relist();
+    this.paint(this);
+    const first = this.store.names.find((name) => name.toWellFormed() === asked.get("image"));
+    this.open(first ?? this.listed.find((name) => this.store.stateOf(name) !== "d") ?? this.listed[0]);
+    await this.act(() => this.show(["review", "results"].find((view) => view === asked.get("view")) ?? "label"));
     for (;;) {
-      await new Promise((resume) => setTimeout(resume, POLL_MS));
-      await this.act(() => this.refresh());
+      await pause(POLL_MS);
+      await this.quietly(async () => {
+        await this.store.ask("state");
+        this.lost = null;
+      });
     }
   }
 
-  async act(action) {
-    try {
-      const running = action();
-      this.render();
-      await running;
-    } catch (error) {
-      this.warn(error.message);
-    }
-    this.render();
+  get state() {
+    return this.store.state;
   }
 
-  ask(name, body) {
-    return this.act(() => call(name, body).then(() => this.refresh()));
+  get chosen() {
+    return classOf(this.store.classes, this.chosenId) ?? this.store.classes[this.stage.paints ? 1 : 0];
   }
 
-  warn(text) {
-    Object.assign(element("alert"), { hidden: false, textContent: text });
-    clearTimeout(this.alerted);
-    this.alerted = setTimeout(() => (element("alert").hidden = true), ALERT_MS);
+  get showsCards() {
+    return this.view === "review" || (this.view === "label" && !this.tools.length);
   }
 
-  async refresh(own = false) {
-    const old = this.state;
-    this.state = await call("state");
-    if (old.full?.status === null && this.state.full?.status === 0) open(element("report").href, "_blank");
-    const elsewhere = old.edits !== this.state.edits && !own && !this.outbox.waiting && !this.viewport.drag && !this.editing;
-    if (elsewhere) await this.reload();
-    else if (old.models !== this.state.models) this.act(() => this.#askModel());
+  get showsStage() {
+    return this.showsCards ? this.cards.large : this.view === "label";
   }
 
-  render() {
-    renderList(this);
-    renderClasses(this);
-    renderModel(this);
-    this.tool.render?.();
-    element("hint").textContent = this.fault ?? this.tool.hint;
-    element("accept").disabled = Boolean(this.fault) || !this.tool.canAccept;
-    element("display").hidden = element("canvas").hidden;
-    for (const id of ["undo", "redo"]) element(id).disabled = !this.state[id];
-    this.viewport.redraw();
+  // The images on screen whose proposals are not the latest model's.
+  get outdated() {
+    const older = ({ done, fault, replaced, model }, name) => !(done || fault || replaced || model === this.state.model || this.store.needsProposal(name));
+    return this.view === "label" && this.state.model ? this.store.shown.filter((name) => this.store.document(name) && older(this.store.document(name), name)) : [];
   }
 
-  async open(image, following = this.listed.slice(this.listed.indexOf(image))) {
-    const same = image === this.image;
-    this.image = image;
-    this.visited.add(image);
-    history.replaceState(null, "", `/#${encodeURIComponent(this.names[image].toWellFormed())}`);
-    revealRow(this.listed.indexOf(image));
-    if (this.tool.list) return this.tool.list(following);
-    if (!same) this.viewport.show(null, []);
-    const [labels] = await call("labels", { images: [image] });
-    if (image !== this.image) return;
-    this.fault = labels.fault;
-    if (!this.fault) this.display(image, labels, this.tool.open(labels, same), same);
-    this.act(() => this.#askModel());
+  render = () => {
+    const { store, stage, cards } = this;
+    if (this.listing !== this.state.listing) this.#follow();
+    if (this.showsCards) stage.open(cards.large ? cards.cards[cards.focus].image : null);
+    else stage.open(this.view === "label" ? this.image : null);
+    const masks = this.view === "review" && stage.paints; // their cards need no documents
+    store.shown = this.showsCards && !masks ? cards.images : [stage.image].filter(Boolean);
+    this.paint(this);
+    stage.update();
+    if (this.showsCards) cards.markSeen();
+  };
+
+  // Something that the user does.
+  act(action) {
+    this.#actions += 1;
+    return this.#run(action, (error) => this.tell(error.message, true));
   }
 
-  reload() {
-    return this.tool.reload?.() ?? this.open(this.image);
+  // Something that the page does by itself.
+  quietly(action) {
+    return this.#run(action, (error) => (error.passing ? (this.lost = error.message) : this.tell(error.message, true)));
   }
 
-  display(image, { size, channels }, layers, same) {
-    renderChannels(channels, this.viewport.redraw);
-    const address = (tile) => {
-      const chosen = [...element("channels").querySelectorAll(":checked")].map(({ value }) => value);
-      const [low, high] = ["low", "high"].map((id) => element(id).valueAsNumber);
-      return `/picture/${image}/${tile}?channels=${chosen.join() || 0}&low=${low}&high=${Math.max(high, low + 0.01)}`;
-    };
-    if (same && this.viewport.size) this.viewport.layers.splice(1, Infinity, ...layers);
-    else this.viewport.show(size, [new Layer(address, this.viewport.redraw), ...layers]);
+  tell(text, alarm = false) {
+    this.message = { text, alarm };
+    clearTimeout(this.told);
+    this.told = setTimeout(() => this.quietly(() => (this.message = null)), alarm ? MESSAGE_MS : MESSAGE_MS / 2);
   }
 
-  async edit(edit, images = [this.image]) {
-    this.editing = (this.editing ?? 0) + 1;
-    try {
-      const found = await this.outbox.send({ ...edit, images, names: images.map((image) => this.names[image]) });
-      if (images[0] === this.image) this.tool.update?.(found[0]);
-      this.viewport.redraw();
-      await this.refresh(true);
-      return found;
-    } catch (error) {
-      await this.reload();
-      throw error;
-    } finally {
-      this.editing -= 1;
-      this.render();
-    }
+  show(view) {
+    if (this.view === "label" && this.showsCards) this.left = this.cards.cards;
+    this.view = view;
+    this.paint(this); // so that the cards can measure their room
+    this.#address();
+    if (view === "review") return this.askReview(this.review?.id ?? this.chosen?.id, this.review?.first);
+    if (view === "results") return this.results.enter();
+    if (this.showsCards && this.left) this.cards.show(this.left);
   }
 
-  pick(place) {
-    if (place >= this.state.classes.length) return;
-    this.chosen = place;
-    return this.tool.pick(place);
+  relist() {
+    const { names, state } = this.store;
+    this.listing = state.listing;
+    this.listed = names.filter((name) => this.store.stateOf(name).includes(this.filter) && folded(name).includes(folded(this.search)));
+  }
+
+  narrow(change) {
+    Object.assign(this, change);
+    this.relist();
+    if (this.showsCards && this.view === "label") this.open(this.listed[0]);
+  }
+
+  // With cards, the `following` images fill the page.
+  open(image, following = this.listed.slice(Math.max(this.listed.indexOf(image), 0))) {
+    Object.assign(this, { view: "label", image, left: null, applied: false, reveal: true });
+    this.paint(this);
+    if (this.showsCards) this.cards.show([...new Set([image, ...following])].filter(Boolean).map((name) => ({ image: name })));
+    for (const name of this.showsCards ? this.cards.images : [image]) this.#visited.add(name);
+    this.#address();
+  }
+
+  // From the results. It shows the proposal that was counted there.
+  openResult(image) {
+    this.store.proposals.delete(image);
+    this.open(image, []);
+    this.applied = true;
+  }
+
+  enlarge() {
+    const card = this.cards.cards[this.cards.focus];
+    if (!this.tools.length || !card) return this.cards.enlarge();
+    this.open(card.image);
+    this.stage.open(card.image);
+    this.stage.selected = card.item;
+  }
+
+  turn(way) {
+    if (this.view === "review") {
+      const first = Math.max(this.review.first + way * this.cards.size, 0);
+      if (this.review.cards?.[first]) this.cards.show(this.review.cards.slice((this.review.first = first)));
+    } else this.open(this.listed[Math.max(this.listed.indexOf(this.image) + way * (this.showsCards ? this.cards.size : 1), 0)] ?? this.image);
   }
 
   // The model's choice, or else the next that has no labels.
   next() {
-    const fresh = (image) => this.state.states[image] !== "d";
-    const onward = [...this.listed.filter((n) => n > this.image), ...this.listed.filter((n) => n <= this.image)];
-    const listed = new Set(onward);
-    const wanted = [...new Set([...this.state.order.filter((n) => listed.has(n)), ...onward])].filter(fresh);
-    for (const { image } of this.tool.cards ?? []) this.visited.add(image);
-    const order = [...wanted.filter((n) => !this.visited.has(n)), ...onward.filter((n) => fresh(n) && this.visited.has(n))];
-    return order.length ? this.open(order[0], order) : this.warn("Every image here is done.");
+    const place = this.listed.indexOf(this.image) + 1;
+    const onward = [...this.listed.slice(place), ...this.listed.slice(0, place)].filter((name) => this.store.stateOf(name) !== "d");
+    const [open, visited] = [new Set(onward), (name) => this.#visited.has(name)];
+    const wanted = [...new Set([...this.state.order.filter((name) => open.has(name)), ...onward])];
+    const order = [...wanted.filter((name) => !visited(name)), ...onward.filter(visited)];
+    return order.length ? this.open(order[0], order) : this.tell("Every image here is done. Open Results for the table.");
+  }
+
+  accept() {
+    if (this.view === "review") return this.enlarge();
+    if (this.showsCards ? this.cards.confirm() : this.stage.accept()) this.next();
+  }
+
+  empty() {
+    if (this.showsCards) this.cards.empty();
+    else if (!this.stage.paints && this.stage.empty()) this.next();
+  }
+
+  pick(place) {
+    const one = this.store.classes[place];
+    if (!one || this.view === "results") return;
+    this.chosenId = one.id;
+    (this.showsCards ? this.cards : this.stage).pick(one.id);
+  }
+
+  // A refit never replaces a proposal on screen. This takes the newer one, on request.
+  async renew() {
+    const images = this.outdated;
+    this.applied = false;
+    if (this.showsCards) return images.forEach((name) => this.store.proposals.delete(name));
+    if (!images.length || this.renewing) return;
+    this.renewing = true;
+    const [newer] = await call("proposals", { images }).finally(() => (this.renewing = false));
+    await this.#idle();
+    if (newer && images[0] === this.stage.image && this.outdated.length) this.store.operate({ kind: "propose", newer, pictures: [newer.picture] }, images);
+  }
+
+  step(kind) {
+    this.stepping = { operation: this.store.operate({ kind }), actions: this.#actions };
+  }
+
+  addClass(typed) {
+    const id = this.store.nextClass;
+    if (!this.#isFree(typed)) return;
+    this.store.operate({ kind: "add", class: id, name: typed.trim() });
+    this.chosenId = id;
+    this.stage.selected = null;
+    if (this.stage.paints) this.stage.tool = "brush";
+  }
+
+  renameClass(one, typed) {
+    if (typed.trim() !== one.name && this.#isFree(typed, one)) this.store.operate({ kind: "rename", class: one.id, name: typed.trim() });
+  }
+
+  async configure(change) {
+    const { features, learning, objects } = this.state;
+    const wanted = (this.options = { features, learning, objects, ...this.options, ...change });
+    await this.store.ask("configure", wanted).finally(() => this.options === wanted && (this.options = null));
+  }
+
+  async askReview(id, first = 0) {
+    const review = (this.review = { id: classOf(this.store.classes, id)?.id ?? this.chosen?.id, first: 0, cards: null });
+    this.cards.show([]);
+    await this.store.outbox.drained();
+    review.cards = review.id ? await call("review", { class: review.id }) : [];
+    review.first = review.cards[first] ? first : 0;
+    if (review === this.review && this.view === "review") this.cards.show(review.cards.slice(review.first));
+  }
+
+  async #run(action, failed) {
+    try {
+      const running = action();
+      this.render();
+      await running;
+      if (running) this.render();
+    } catch (error) {
+      if (!("passing" in error)) reportError(error);
+      failed(error);
+      this.render();
+    }
+    this.#fetch();
+  }
+
+  // Whatever the screen lacks. The next poll tries again after a failure.
+  #fetch() {
+    if (this.lost) return;
+    this.store.refresh().then(() => this.#askModel(), () => {});
+    this.results.follow();
   }
 
   async #askModel() {
-    if (this.tool.askModel) return this.tool.askModel();
-    const { image, state } = this;
-    if (this.asking || !state.models || this.done || this.fault) return;
+    const { store } = this;
+    const images = store.shown.filter((name) => store.needsProposal(name) && !this.#unreadable.has(`${this.state.model} ${name}`)).slice(0, PROPOSED_AT_ONCE);
+    if (this.asking || !images.length || this.view !== "label" || !(this.state.model || this.applied)) return;
     this.asking = true;
-    const [proposal] = await call("proposals", { images: [image] }).finally(() => (this.asking = false));
-    if (proposal && image === this.image && this.viewport.size) this.tool.propose(proposal);
-    if (image !== this.image || state.models !== this.state.models) await this.#askModel();
-  }
-
-  async #step(back) {
-    await this.outbox.last;
-    const [image] = await call("history", { back });
-    await this.refresh(true);
-    const here = image === undefined || this.tool.cards?.some((card) => card.image === image);
-    await (here ? this.reload() : this.open(image));
-  }
-
-  async #accept() {
-    if (element("accept").disabled) return;
-    await this.tool.accept();
-    if (this.tool.cards?.every(({ labels, fault }) => labels || fault) ?? true) await this.next();
-  }
-
-  #watch(waiting, error) {
-    element("saved").value = waiting ? `${waiting} not saved yet` : error ? "" : "Saved";
-    if (error) this.warn(`${error.message} ${error.passing ? "Your edits are kept in this browser until they can be saved." : ""}`);
-  }
-
-  #filter() {
-    const [text, wanted] = [element("search").value.toLowerCase(), element("filter").value];
-    this.listed = [...this.names.keys()].filter((n) => this.state.states[n].includes(wanted) && this.names[n].toLowerCase().includes(text));
-  }
-
-  #bind() {
-    const { viewport } = this;
-    const beside = (way) => () => this.open(this.listed[this.listed.indexOf(this.image) + way * (this.tool.cards?.length ?? 1)] ?? this.image);
-    const keys = [
-      ["1 … 0", "Choose a class"],
-      ...this.tool.keys,
-      ["Enter", "Accept, and go on", () => this.#accept(), "accept"],
-      ["n", "What the model most needs next", () => this.next(), "next"],
-      [", PageUp ArrowLeft", "Back in the list", beside(-1)],
-      [". PageDown ArrowRight", "On in the list", beside(1)],
-      ["Ctrl+z", "Undo", () => this.#step(true), "undo"],
-      ["Ctrl+Shift+z Ctrl+y", "Redo", () => this.#step(false), "redo"],
-      ["+ =", "Zoom in, as the wheel does", () => viewport.size && viewport.zoom(1.5)],
-      ["-", "Zoom out", () => viewport.size && viewport.zoom(1 / 1.5)],
-      ["f", "Fit the image", () => viewport.fit()],
-      ["Space+drag", "Pan, as the right button does"],
-      ["c", "Add a class", () => element("new-class").focus()],
-      ["t", "Train the full model", () => this.ask("train", { stop: this.state.full?.status === null }), "train"],
-      ["?", "These keys", () => element("keys").showModal(), "help"],
-    ];
-    for (const [names, meaning, action, id] of keys) {
-      element("keys").querySelector("dl").append(make("dt", {}, names), make("dd", {}, meaning));
-      element(id)?.addEventListener("click", () => this.act(action));
-    }
-    addEventListener("click", ({ target, detail }) => detail && target.closest("button, [type=checkbox]")?.blur());
-    addEventListener("keydown", (event) => {
-      const { target, key, ctrlKey, metaKey, shiftKey, altKey } = event;
-      const typing = target.matches("input:not([type=range], [type=checkbox]), select");
-      if (typing && key === "Escape") target.blur();
-      if (typing || altKey || element("keys").open || (target !== document.body && ["Enter", "Tab", " "].includes(key))) return;
-      const name = (ctrlKey || metaKey ? `Ctrl+${shiftKey ? "Shift+" : ""}` : "") + (key.length > 1 ? key : key.toLowerCase());
-      const action = CLASS_KEYS.includes(name) ? () => this.pick(CLASS_KEYS.indexOf(name)) : keys.find(([names]) => names.split(" ").includes(name))?.[2];
-      if (action) {
-        event.preventDefault();
-        this.act(() => action(event));
-      }
+    const some = this.singly ? images.slice(0, 1) : images;
+    await this.quietly(async () => {
+      const found = await call("proposals", { images: some, applied: this.applied }).catch((error) => some.map(() => ({ error }))).finally(() => (this.asking = false));
+      await this.#idle();
+      some.forEach((name, place) => store.needsProposal(name) && this.#offer(name, found[place], some.length));
     });
-    element("new-class").addEventListener("keydown", async ({ key, target }) => {
-      if (key !== "Enter" || !target.value.trim()) return;
-      const name = target.value;
-      target.value = "";
-      await this.ask("set_class", { place: Number.MAX_SAFE_INTEGER, name });
-    });
-    for (const id of ["features", "learning", "objects"]) {
-      element(id).addEventListener("change", ({ target }) => {
-        target.blur();
-        this.ask("set_options", { features: element("features").value, learning: element("learning").checked, objects: element("objects").checked });
-      });
+  }
+
+  #offer(name, proposal, asked) {
+    if (!proposal) this.applied = false;
+    else if (!proposal.error) this.store.proposals.set(name, proposal);
+    else if (proposal.error.passing) throw proposal.error;
+    else if (asked > 1) this.singly = true; // to find the image that the model cannot read
+    else {
+      this.#unreadable.add(`${this.state.model} ${name}`);
+      throw proposal.error;
     }
-    for (const id of ["search", "filter"]) element(id).addEventListener("input", () => this.act(() => this.#filter()));
-    for (const id of ["low", "high"]) element(id).addEventListener("input", viewport.redraw);
-    element("list").addEventListener("scroll", () => renderList(this));
+  }
+
+  // Nothing new appears under a gesture.
+  async #idle() {
+    while (this.stage.gesture) await pause(50);
+  }
+
+  #isFree(typed, own) {
+    const alike = this.store.classes.find((one) => one.id !== own?.id && folded(one.name) === folded(typed));
+    if (alike?.name === typed.trim()) this.tell(`There is a class ${alike.name} already. To join two classes, merge them with ✎.`, true);
+    else if (typed.trim()) return !alike || confirm(`There is a class “${alike.name}” already. Keep “${typed.trim()}” as another class?`);
+    return false;
+  }
+
+  #settled(operation, answer, refusal) {
+    this.stage.settled(operation, answer);
+    if (refusal) this.tell(`Not saved: ${refusal.message}`, true);
+    if (answer && ["undo", "redo"].includes(operation.kind)) {
+      const { what, images } = answer;
+      const where = images.length > 1 ? ` of ${images.length} images` : images.length ? ` in ${images[0]}` : "";
+      this.tell(what ? `${operation.kind === "undo" ? "Undid" : "Redid"} ${STEPS[what] ?? "a step"}${where}.` : `There is nothing to ${operation.kind}.`);
+      // It shows what it changed, unless the user has gone on meanwhile.
+      const waited = this.stepping?.operation === operation && this.stepping.actions === this.#actions && !this.stage.gesture;
+      if (waited && images.length && this.view === "label") this.#return(images);
+    }
+    this.quietly(() => {});
+  }
+
+  #return(images) {
+    if (!this.showsCards) return this.open(images[0]);
+    this.cards.reveal(images);
+    this.image = this.cards.images[0];
+  }
+
+  // The folder's images have changed.
+  #follow() {
+    const place = this.listed.indexOf(this.image);
+    const known = (name) => this.store.places.has(name);
+    this.relist();
+    if (this.view === "label" && !this.store.shown.every(known)) {
+      this.tell(`${this.store.shown.find((name) => !known(name))} was renamed or deleted on disk. A renamed image keeps its labels.`, true);
+      this.open(known(this.image) ? this.image : this.listed[Math.min(Math.max(place, 0), this.listed.length - 1)]);
+    }
+  }
+
+  #address() {
+    const own = { ...(this.image && { image: this.image.toWellFormed() }), view: this.view };
+    history.replaceState(null, "", `/#${new URLSearchParams(own)}`);
   }
 }
-
-await new Page(await call("about"), await call("state")).start();

@@ -1,20 +1,19 @@
-// Pans and zooms one image on the canvas, from tiles, and hands the pointer to a tool.
+// Pans and zooms one image on the canvas, from tiles, and hands the pointer to its owner.
 
 import { PanZoom } from "../panzoom.js";
+import { pause } from "./api.js";
 
 const TILE = 512;
 const MARGIN = 12;
 const MOST_ZOOM = 48;
 const KEPT_TILES = 96;
+const RETRY_MS = 1000;
 
 export class Layer {
-  // `address` gives a tile's URL. An outdated tile shows until the new one has come.
+  // `address` gives a tile's URL. An outdated tile shows until the new one has come, and
+  // `current` says whether the last drawing had none of those.
   constructor(address, redraw) {
     Object.assign(this, { address, redraw, tiles: new Map() });
-  }
-
-  get loading() {
-    return [...this.tiles.values()].some((tile) => tile.loading);
   }
 
   tile(place) {
@@ -27,19 +26,22 @@ export class Layer {
     if (tile.url !== url && !tile.loading) {
       const picture = Object.assign(new Image(), { src: url });
       Object.assign(tile, { url, loading: true });
-      picture.decode().then(() => (tile.picture = picture), () => {}).then(() => {
+      const failed = () => pause(RETRY_MS).then(() => (tile.url = null));
+      picture.decode().then(() => Object.assign(tile, { picture, shown: url }), failed).then(() => {
         tile.loading = false;
         this.redraw();
       });
     }
+    this.current &&= tile.shown === url;
     return tile.picture;
   }
 }
 
 export class Viewport extends PanZoom {
-  constructor(canvas) {
+  // The `owner` has press, drag, release and draw.
+  constructor(canvas, owner) {
     super(() => this.redraw(), MOST_ZOOM);
-    Object.assign(this, { canvas, pen: canvas.getContext("2d"), size: null, layers: [], tool: {} });
+    Object.assign(this, { canvas, pen: canvas.getContext("2d"), size: null, layers: [], owner });
     new ResizeObserver(() => (this.moved ? this.redraw() : this.fit())).observe(canvas);
     canvas.addEventListener("wheel", (event) => this.size && this.wheel(event, event.offsetX, event.offsetY), { passive: false });
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
@@ -57,11 +59,16 @@ export class Viewport extends PanZoom {
     this.fit();
   }
 
-  // It leaves a margin, and room below for the tool bar.
   fit() {
-    if (!this.size) return this.redraw();
-    super.fit(this.size, [this.canvas.clientWidth - 2 * MARGIN, this.canvas.clientHeight - 6 * MARGIN]);
+    if (!this.size || !this.canvas.clientWidth) return this.redraw();
+    super.fit(this.size, [this.canvas.clientWidth - 2 * MARGIN, this.canvas.clientHeight - 2 * MARGIN]);
     Object.assign(this, { x: this.x + MARGIN, y: this.y + MARGIN });
+  }
+
+  // Whether any of a box is in view.
+  shows([x0, y0, x1, y1]) {
+    const [[left, top], [right, bottom]] = [this.at(0, 0), this.at(this.canvas.clientWidth, this.canvas.clientHeight)];
+    return x0 < right && left < x1 && y0 < bottom && top < y1;
   }
 
   redraw = () => {
@@ -75,15 +82,19 @@ export class Viewport extends PanZoom {
     const { canvas, pen, scale } = this;
     const ratio = devicePixelRatio;
     [canvas.width, canvas.height] = [canvas.clientWidth * ratio, canvas.clientHeight * ratio];
-    if (!this.size) return;
+    delete canvas.dataset.view;
+    if (!this.size || !canvas.width) return;
     canvas.dataset.view = [this.x, this.y, scale];
     pen.setTransform(ratio * scale, 0, 0, ratio * scale, ratio * this.x, ratio * this.y);
     pen.imageSmoothingEnabled = scale < 2;
     const coarsest = Math.max(Math.ceil(Math.log2(Math.max(...this.size) / TILE)), 0);
     const level = Math.min(Math.max(Math.floor(-Math.log2(scale * ratio)), 0), coarsest);
     this.#drawLayer(this.layers[0], coarsest); // so that a pan never shows a gap
-    for (const layer of this.layers) if (!layer.hidden) this.#drawLayer(layer, level);
-    this.tool.draw?.(pen, scale);
+    for (const layer of this.layers) {
+      layer.current = !layer.hidden;
+      if (!layer.hidden) this.#drawLayer(layer, level);
+    }
+    this.owner.draw(pen, scale);
   }
 
   #drawLayer(layer, level) {
@@ -100,21 +111,20 @@ export class Viewport extends PanZoom {
   }
 
   #place({ offsetX, offsetY }) {
-    return this.at(offsetX, offsetY);
+    return this.at(offsetX, offsetY).map((value) => Math.round(10 * value) / 10);
   }
 
   #press(event) {
-    if (!this.size) return;
+    if (!this.size || this.drag) return;
     document.activeElement.blur();
     this.canvas.setPointerCapture(event.pointerId);
-    this.drag = event.button || this.spaced || !this.tool.press ? "pan" : "tool";
-    if (this.drag === "tool") this.tool.press(this.#place(event), event);
+    this.drag = event.button || this.spaced || !this.owner.press(this.#place(event)) ? "pan" : "tool";
     this.redraw();
   }
 
   #move(event) {
     if (this.drag === "pan") this.pan(event.movementX, event.movementY);
-    else if (this.drag) this.tool.drag(this.#place(event));
+    else if (this.drag) this.owner.drag(this.#place(event));
     this.#hover(this.#place(event));
   }
 
@@ -124,7 +134,7 @@ export class Viewport extends PanZoom {
   }
 
   #release() {
-    if (this.drag === "tool") this.tool.release();
+    if (this.drag === "tool") this.owner.release();
     this.drag = null;
     this.redraw();
   }

@@ -1,0 +1,216 @@
+"""An image that is open in the labelling page: its strokes, its mask and its objects.
+
+The maps hold the page's values: 0 for none, 1 for the ground, and n for the nth class.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from functools import partial
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from visionstruct.errors import DataError
+from visionstruct.features.views import View
+from visionstruct.segment.corrections import Mendable
+from visionstruct.segment.grid.resolution import Region
+from visionstruct.segment.objects import (
+    Watershed,
+    following_strokes,
+    number_objects,
+    seeded,
+    stroke_numbers,
+)
+
+WIDEST_BRUSH = 1000  # pixels of radius
+_EIGHT = np.ones((3, 3), bool)
+_MAPS = "labels", "margins", "interiors"
+_LAST_NUMBER = 60_000  # from which objects are numbered anew, since their file has 16 bits
+
+
+@dataclass(frozen=True, eq=False)
+class MaskProposal:
+    """A model's answer, with all that mending it needs, so that it outlives the model."""
+
+    id: str
+    model: str
+    picture: str  # the digest of the image's file
+    site: float
+    object_centric: bool
+    watershed: Watershed | None
+    labels: np.ndarray  # the ids of classes
+    margins: np.ndarray
+    interiors: np.ndarray | None = None
+
+    def encoded(self) -> bytes:
+        """As NumPy's npz, which has no option for light compression."""
+        about = {name: value for name, value in vars(self).items() if name not in _MAPS}
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr("about.json", json.dumps(about, default=astuple))
+            for name in (name for name in _MAPS if getattr(self, name) is not None):
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, getattr(self, name))
+        return buffer.getvalue()
+
+    @classmethod
+    def decoded(cls, content: bytes) -> "MaskProposal":
+        with np.load(io.BytesIO(content)) as archive:
+            about = json.loads(archive["about.json"])
+            about["watershed"] = about["watershed"] and Watershed(*about["watershed"])
+            return cls(**about, **{name: archive[name] for name in _MAPS if name in archive})
+
+
+class Canvas:
+    """Its mask is either whole, and painted exactly, or a proposal that follows the strokes."""
+
+    def __init__(self, strokes: np.ndarray, classes: int) -> None:
+        self.strokes, self.things = strokes, range(2, classes + 1)
+        self.mask, self.whole = np.zeros_like(strokes), False
+        self.proposal: MaskProposal | None = None
+        self.objects: np.ndarray | None = None  # numbers, which may have gaps
+        self._numbers: set[int] = set()
+        self._mendable: Mendable | None = None
+
+    @property
+    def count(self) -> int | None:
+        return None if self.objects is None else len(self._numbers)
+
+    def take_whole(self, mask: np.ndarray, objects: np.ndarray | None, numbered: bool) -> None:
+        self.mask, self.whole, self.proposal, self._mendable = mask, True, None, None
+        if objects is None and numbered:
+            objects = number_objects(mask, self.things)[0]
+        self._set_objects(objects)
+
+    def follow(
+        self, proposal: MaskProposal, places: np.ndarray, view: View, numbered: bool
+    ) -> None:
+        """`places` has the page's value for each id."""
+        labels, whole = places[proposal.labels], np.s_[0 : len(self.mask), 0 : len(self.mask.T)]
+        self.proposal, self.whole, self.mask = proposal, False, labels.copy()
+        self._mendable = Mendable(
+            view, labels, proposal.margins, proposal.site, proposal.object_centric
+        )
+        self._mendable.mend(self.mask, self.strokes, whole, unpainted=0)
+        self._set_objects(self._split(whole, np.array(True)) if numbered else None)
+
+    def paint(self, points: object, radius: float, value: int) -> None:
+        """A value of 0 erases strokes or, on a whole mask, paints ground."""
+        region, brush = _brushed(points, radius, self.mask.shape)
+        self.strokes[region][brush] = value or self.whole
+        if self.whole:
+            adds = bool((self.mask[region][brush] != (value or 1)).any())
+            self.mask[region][brush] = value or 1
+            self._renumber(region, partial(self._painted, region, brush, adds))
+        elif self._mendable:
+            reach = _grown(region, self._mendable.reach, self.mask.shape)
+            before = self.mask[reach].copy()
+            self._mendable.mend(self.mask, self.strokes, region, unpainted=0)
+            changed = self.mask[reach] != before
+            changed[_within(region, reach)] = True
+            for box in ndimage.find_objects(changed.view(np.uint8)):
+                self._renumber(_within(box, reach, -1), self._split)
+
+    def _renumber(self, changed: Region, fresh: Callable[[Region, np.ndarray], np.ndarray]) -> None:
+        """Number the objects again in the regions that reach `changed`, and nowhere else."""
+        if self.objects is None:
+            return
+        shape, margin = self.mask.shape, 32
+        while True:
+            window = _grown(changed, margin, shape)
+            parts = ndimage.label((self.mask[window] > 1) | (self.objects[window] > 0), _EIGHT)[0]
+            inside = np.isin(parts, parts[_within(_grown(changed, 1, shape), window)]) & (parts > 0)
+            boxes = [
+                _within(box, window, -1) for box in ndimage.find_objects(inside.view(np.uint8))
+            ]
+            if all(_holds(window, _grown(box, 1, shape)) for box in boxes):
+                break
+            margin *= 4
+        numbers, last = fresh(window, inside)[inside], max(self._numbers, default=0)
+        numbers = np.where(numbers > 0, numbers + last, 0)
+        self._numbers -= set(np.unique(self.objects[window][inside]).tolist())
+        self._numbers |= set(np.unique(numbers).tolist()) - {0}
+        self.objects[window][inside] = numbers
+        if max(self._numbers, default=0) > _LAST_NUMBER:
+            self._set_objects(self.objects)
+
+    def _split(self, window: Region, inside: np.ndarray) -> np.ndarray:
+        """The objects of a proposal: the model's watershed, then the strokes."""
+        assert self.proposal and self._mendable
+        mask, interiors = self.mask[window] * inside, self.proposal.interiors
+        interiors = None if interiors is None else interiors[window]
+        numbers = number_objects(mask, self.things, self.proposal.watershed, interiors)[0]
+        right = mask == self._mendable.labels[window]
+        return following_strokes(
+            numbers, self.strokes[window] * inside, self.things, right, interiors
+        )
+
+    def _painted(
+        self, region: Region, brush: np.ndarray, adds: bool, window: Region, inside: np.ndarray
+    ) -> np.ndarray:
+        """The objects of a whole mask. New paint goes to the object that it touches, a stroke
+        across several joins them, and a second dab in one splits it."""
+        assert self.objects is not None
+        mask = self.mask[window] * inside
+        old = self.objects[window] * (mask > 1)
+        crossed = np.setdiff1d(old[_within(region, window)][brush], [0])
+        old[np.isin(old, crossed)] = crossed[0] if len(crossed) else 0
+        numbers = seeded(number_objects(mask, self.things)[0], old)
+        if len(crossed) == 1 and not adds:
+            painted = (self.strokes[window] > 1) & (old == crossed[0])
+            numbers = seeded(numbers, stroke_numbers(painted))
+        return numbers
+
+    def _set_objects(self, objects: np.ndarray | None) -> None:
+        self.objects = None if objects is None else compacted(objects)
+        self._numbers = set() if self.objects is None else set(range(1, self.objects.max() + 1))
+
+
+def compacted(objects: np.ndarray) -> np.ndarray:
+    """Numbered from 1, with no gap."""
+    used = np.bincount(objects.ravel()) > 0
+    used[0] = False
+    return (np.cumsum(used, dtype=np.int32) * used)[objects]
+
+
+def _grown(region: Region, margin: int, shape: tuple[int, ...]) -> Region:
+    rows, columns = (
+        slice(max(span.start - margin, 0), min(span.stop + margin, length))
+        for span, length in zip(region, shape, strict=True)
+    )
+    return rows, columns
+
+
+def _within(region: Region, window: Region, way: int = 1) -> Region:
+    """A region of the image as one of the window or, with a `way` of -1, the reverse."""
+    rows, columns = (
+        slice(span.start - way * frame.start, span.stop - way * frame.start)
+        for span, frame in zip(region, window, strict=True)
+    )
+    return rows, columns
+
+
+def _holds(window: Region, region: Region) -> bool:
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(window, region, strict=True))
+
+
+def _brushed(points: object, radius: float, shape: tuple[int, ...]) -> tuple[Region, np.ndarray]:
+    """The part of the image that a stroke touches, and its pixels in that."""
+    path = np.array(points, float).reshape(-1, 2)
+    if not (len(path) and np.abs(path).max() < 1e6 and 0 < radius <= WIDEST_BRUSH):
+        raise DataError(f"a stroke needs points, and a radius up to {WIDEST_BRUSH}")
+    path, reach = np.floor(path).astype(int), int(radius)
+    low = np.clip(path.min(axis=0) - reach, 0, shape[::-1])
+    high = np.clip(path.max(axis=0) + reach + 1, 0, shape[::-1])
+    picture = Image.new("1", tuple((high - low).tolist()))
+    pen, path = ImageDraw.Draw(picture), path - low
+    pen.line(path.ravel().tolist(), 1, 2 * reach + 1)
+    pen.point(path.ravel().tolist(), 1)
+    for x, y in path.tolist():
+        pen.ellipse((x - reach, y - reach, x + reach, y + reach), 1)
+    region = slice(low[1], high[1]), slice(low[0], high[0])
+    return region, np.asarray(picture, bool).reshape(tuple(high - low)[::-1])

@@ -1,0 +1,158 @@
+"""The page's quick model: when it is fitted again, and what it proposes, scores and doubts."""
+
+import secrets
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from visionstruct.datasets.records import Dataset, Sample
+from visionstruct.datasets.splits.subsets import classes_of
+from visionstruct.errors import DataError
+from visionstruct.learning.editor import Json, Proposer
+from visionstruct.server.labels import Labels
+from visionstruct.server.scores import Scores
+from visionstruct.server.trainer import Job, Trainer
+
+FEATURES = "classic", "dinov2"
+HELD_OUT_DOUBT = 10.0  # added where a model that was fitted without the image disagrees too
+
+
+class Assistant:
+    def __init__(self, labels: Labels, given: Any) -> None:
+        self.labels, self.scores = labels, Scores(labels.data.folder.path)
+        self.given = self.proposer = given and self.adopted(given)
+        self.learning, self.features = given is None, FEATURES[0]
+        self.step: str | None = None
+        self.error: str | None = None
+        self.hint: str | None = None
+        self.order: dict[str, bool] = {}  # what to label next, and whether each is unfamiliar
+        self._recent: list[str] = []
+        self._ids: dict[str, int] = {}  # of the model that is being fitted
+        self._predicting, self._scoring = threading.Lock(), ThreadPoolExecutor(1)
+        self.trainer = Trainer(self._job, self._news)
+        labels.on_change = self._changed
+        self.trainer.wake()
+
+    def adopted(self, model: Any) -> Proposer:
+        """A model from outside the page, whose classes go by name."""
+        settings, names = self.labels.settings, map(str, getattr(model, "classes_", ()))
+        ids = {name: settings.ids.get(settings.adopted(name) or "", -1) for name in names}
+        return Proposer(model, settings.ids | ids, secrets.token_hex(8))
+
+    def state(self) -> Json:
+        editor, order = self.labels.editor, self.order
+        return {
+            "model": self.proposer and self.proposer.key,
+            "order": list(order),
+            "unfamiliar": [name for name, unlike in order.items() if unlike],
+            "score": {"metric": editor.metric, **self.scores.summary(editor.scored)},
+            **{k: getattr(self, k) for k in ("learning", "features", "step", "error", "hint")},
+        }
+
+    def configure(self, features: str, learning: bool) -> None:
+        if features not in FEATURES:
+            raise DataError(f"the features are one of {', '.join(FEATURES)}")
+        self.features, self.learning = features, learning
+        if self.given and not learning:
+            self.proposer = self.given
+        self.trainer.wake()
+
+    def proposals(self, names: Sequence[str], other: Proposer | None) -> list[Json | None]:
+        """From the quick model, or from the `other`."""
+        with self._predicting:
+            if not (proposer := other or self.proposer):
+                return [None] * len(names)
+            editor = self.labels.editor
+            pictures = list(map(self.labels.picture, names))
+            for name in names:
+                if self.labels.data.state(name) is None:
+                    self.scores.expect(name, proposer, editor.image(name).digest)
+            pairs = zip(editor.proposals(proposer, names), pictures, strict=True)
+            return [own | {"model": proposer.key, "picture": picture} for own, picture in pairs]
+
+    def review(self, id: object) -> list[Json]:
+        """The images or boxes of one class. Those that the model doubts come first."""
+        labels, cards = self.labels, list[Json]()
+        editor = labels.editor
+        wanted = editor.known_class(id)
+        for name in self._latest_first(every=True):
+            with suppress(DataError), labels.lock:  # opening the image tells the user
+                found = editor.cards(name, wanted) if labels.sample(name) else []
+                cards += [card | {"picture": labels.picture(name)} for card in found]
+        if proposer := self.proposer:
+            held_out = {one.image: one.reason for one in proposer.model.doubts_ if not one.box}
+            latest = islice(dict.fromkeys(card["image"] for card in cards), editor.most_taught)
+            judged = held_out.keys() | set(latest)
+            some = [card for card in cards if card["image"] in judged]
+            with self._predicting:
+                for card, doubt in zip(some, editor.doubts(proposer, wanted, some), strict=True):
+                    card["doubt"] = doubt + HELD_OUT_DOUBT * (card["image"] in held_out)
+        return sorted(cards, key=lambda card: -card.get("doubt", -np.inf))
+
+    def taught(self) -> list[str]:
+        """The images to learn from, the latest first. A test split stays out."""
+        data, names = self.labels.data, self._latest_first()
+        return [name for name in names if data.splits_of[name] not in ("test", "val")]
+
+    def _latest_first(self, every: bool = False) -> list[str]:
+        with self.labels.lock:
+            data = self.labels.data
+            names = [*self._recent, *reversed(data.own)]
+        names += _shuffled(list(data.older), 0)
+        known = filter(data.images.__contains__, dict.fromkeys(names))
+        return list(known if every else filter(data.teaches, known))
+
+    def _changed(self, names: Sequence[str]) -> None:
+        self._recent = list(dict.fromkeys([*names, *self._recent]))[
+            : self.labels.editor.most_taught
+        ]
+        for name in names:
+            if proposer := self.scores.unseen.get(name):
+                self._scoring.submit(self._score, name, proposer)
+        self.trainer.wake()
+
+    def _score(self, name: str, proposer: Proposer) -> None:
+        sample = self.labels.sample(name) if self.labels.data.state(name) == "done" else None
+        with self._predicting:
+            score = self.labels.editor.agreement(proposer, sample) if sample else None
+        self.scores.record(name, score)
+
+    def _job(self) -> Job | None:
+        labels, samples, unlabelled = self.labels, list[Sample](), []
+        editor, task, before = labels.editor, labels.task.name, labels.settings
+        for name in sorted(self.taught()[: editor.most_taught]) if self.learning else ():
+            with suppress(DataError):  # opening the image tells the user
+                samples += filter(None, [labels.sample(name)])
+        if labels.settings.classes != before.classes:  # some samples have the earlier ones
+            return self._job()
+        self.hint = editor.lacking(samples) if self.learning else None
+        if self.hint or not (self.learning or self.proposer):
+            return None
+        new = [name for name in labels.data.images if labels.data.state(name) is None]
+        for name in _shuffled(new, len(samples) // 4)[: editor.most_ranked]:
+            with suppress(DataError):
+                unlabelled.append(editor.image(name))
+        self._ids, options = before.ids, {**editor.quick, "features": self.features}
+        if not self.learning:
+            return Job(task, None, options, unlabelled, self.proposer.model)
+        taught = Dataset(task, "", "", None, tuple(samples), classes_of(samples))
+        return Job(task, taught, options, unlabelled)
+
+    def _news(self, kind: str, value: Any) -> None:
+        if kind == "model" and self.learning:
+            self.proposer, self.error = Proposer(value, self._ids, secrets.token_hex(8)), None
+        elif kind == "order":
+            self.order = dict(value)
+        elif kind == "error":
+            self.error = value
+        elif kind in ("step", "idle"):
+            self.step = value
+
+
+def _shuffled(names: Sequence[str], seed: int) -> list[str]:
+    return [names[n] for n in np.random.default_rng(seed).permutation(len(names)).tolist()]

@@ -1,0 +1,20 @@
+// Which proposals the user has had time to see. Enter accepts no others.
+
+const GLANCE_MS = 250; // a key that is pressed sooner was not a reply to what appeared
+
+export class Seen {
+  #since = new Map();
+
+  // It is on screen now.
+  mark(key) {
+    if (!this.#since.has(key)) this.#since.set(key, performance.now());
+  }
+
+  has(key) {
+    return performance.now() - this.#since.get(key) >= GLANCE_MS;
+  }
+
+  clear() {
+    this.#since.clear();
+  }
+}
