@@ -1,5 +1,7 @@
 """Using the labelling page as a person does, with real pointer and key events."""
 
+from server.conftest import PATIENCE
+
 GLANCE_MS = 350  # longer than the page takes a proposal to be unseen
 
 
@@ -52,11 +54,11 @@ def asked(page, expression):
 
 
 def until(page, expression):
-    for _ in range(6000):
+    for _ in range(20 * PATIENCE):
         if asked(page, f"Boolean({expression})"):
             return
         page.wait_for_timeout(50)
-    raise TimeoutError(expression)
+    raise TimeoutError(expression, asked(page, "[page.message, page.state.error]"))
 
 
 def add_class(page, name):

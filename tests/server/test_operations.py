@@ -150,6 +150,30 @@ def test_the_model_is_fitted_again_after_an_image_is_renamed(start, folder_of):
     assert state["states"] == "dddddnnd"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["classify", "localize", "segment"])
+def test_the_quick_model_follows_the_classes(task, start, folders, tmp_path):
+    folder = shutil.copytree(folders[task] / "train", tmp_path / "data")
+    server = start(task, "label", folder, "--no-browser")
+
+    def proposed(*operation, **given):
+        before = server.until(lambda state: state["model"] and not state["step"])["model"]
+        server.operate(*operation, **given)
+        server.until(lambda state: state["model"] != before and not state["step"])
+        found = server.call("proposals", images=server.call("state")["names"][::2])
+        if task != "segment":
+            return {one["class"] for own in found for one in own["items"]}
+        files = (next(folder.rglob(f".proposals/{own['id']}")) for own in found)
+        return set(np.unique([np.load(file)["labels"] for file in files]).tolist())
+
+    ids = proposed("rename", of=2, name="a")
+    assert ids >= {1, 2}
+    new = server.add_class("b")
+    assert proposed("merge", of=2, into=new) == ids - {2} | {new}
+    if task != "segment":
+        assert proposed("drop", of=1) == ids - {1, 2} | {new}
+
+
 def test_train_says_that_earlier_labels_are_ignored(start, folders, command, tmp_path):
     folder = shutil.copytree(folders["classify"] / "train", tmp_path / "data")
     count = len(read("classify", folder))

@@ -311,6 +311,9 @@ def test_the_saved_labels_are_what_the_user_saw_and_did(task, page, start, folde
     for step in range(1, STEPS + 1):
         user.wait_for_documents()
         models.add(asked(page, "page.state.model"))
+        if step % 40 == 0:  # so that refits land, however slow the machine is
+            saved(page)
+            until(page, "!page.state.step")
         done[action := chance.choice(actions)] += 1
         if step % (STEPS // (RESTARTS + 1) + 1) == 0:
             looked(page)

@@ -2,11 +2,11 @@
 
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from visionstruct.server.trainer import Job, Trainer
 
 FEATURES = "classic", "dinov2"
 HELD_OUT_DOUBT = 10.0  # added where a model that was fitted without the image disagrees too
+
+_Answer = TypeVar("_Answer")
 
 
 class Assistant:
@@ -64,16 +66,14 @@ class Assistant:
 
     def proposals(self, names: Sequence[str], other: Proposer | None) -> list[Json | None]:
         """From the quick model, or from the `other`."""
-        with self._predicting:
-            if not (proposer := other or self.proposer):
-                return [None] * len(names)
-            editor = self.labels.editor
-            pictures = list(map(self.labels.picture, names))
-            for name in names:
-                if self.labels.data.state(name) is None:
-                    self.scores.expect(name, proposer, editor.image(name).digest)
-            pairs = zip(editor.proposals(proposer, names), pictures, strict=True)
-            return [own | {"model": proposer.key, "picture": picture} for own, picture in pairs]
+        if not (proposer := other or self.proposer):
+            return [None] * len(names)
+        pictures, editor = list(map(self.labels.picture, names)), self.labels.editor
+        for name in names:
+            if self.labels.data.state(name) is None:
+                self.scores.expect(name, proposer, editor.image(name).digest)
+        pairs = zip(self._asked(editor.proposals, proposer, names), pictures, strict=True)
+        return [own | {"model": proposer.key, "picture": picture} for own, picture in pairs]
 
     def review(self, id: object) -> list[Json]:
         """The images or boxes of one class. Those that the model doubts come first."""
@@ -89,15 +89,29 @@ class Assistant:
             latest = islice(dict.fromkeys(card["image"] for card in cards), editor.most_taught)
             judged = held_out.keys() | set(latest)
             some = [card for card in cards if card["image"] in judged]
-            with self._predicting:
-                for card, doubt in zip(some, editor.doubts(proposer, wanted, some), strict=True):
-                    card["doubt"] = doubt + HELD_OUT_DOUBT * (card["image"] in held_out)
+            doubts = self._asked(lambda: editor.doubts(proposer, editor.known_class(id), some))
+            for card, doubt in zip(some, doubts, strict=True):
+                card["doubt"] = doubt + HELD_OUT_DOUBT * (card["image"] in held_out)
         return sorted(cards, key=lambda card: -card.get("doubt", -np.inf))
 
     def taught(self) -> list[str]:
         """The images to learn from, the latest first. A test split stays out."""
         data, names = self.labels.data, self._latest_first()
         return [name for name in names if data.splits_of[name] not in ("test", "val")]
+
+    def _asked(self, work: Callable[..., _Answer], *arguments: object) -> _Answer:
+        """Run a prediction. Edits go on meanwhile, so it starts over if the classes change."""
+        while True:
+            with self._predicting:
+                classes = self.labels.settings.classes
+                try:
+                    answer = work(*arguments)
+                except (LookupError, ValueError):
+                    if self.labels.settings.classes == classes:
+                        raise
+                else:
+                    if self.labels.settings.classes == classes:
+                        return answer
 
     def _latest_first(self, every: bool = False) -> list[str]:
         with self.labels.lock:
@@ -118,8 +132,7 @@ class Assistant:
 
     def _score(self, name: str, proposer: Proposer) -> None:
         sample = self.labels.sample(name) if self.labels.data.state(name) == "done" else None
-        with self._predicting:
-            score = self.labels.editor.agreement(proposer, sample) if sample else None
+        score = self._asked(self.labels.editor.agreement, proposer, sample) if sample else None
         self.scores.record(name, score)
 
     def _job(self) -> Job | None:

@@ -27,7 +27,7 @@ class Scores:
         if digest not in proposer.model.training_.image_digests:
             self.unseen[name] = proposer
         for old in list(self.unseen)[:-WAITING]:
-            del self.unseen[old]
+            self.unseen.pop(old, None)
 
     def record(self, name: str, score: float | None) -> None:
         values = {image: value for image, value in self.values.items() if image != name}

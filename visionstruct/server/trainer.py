@@ -1,7 +1,6 @@
 """Fitting the quick model beside the page, in another process, since a graph cut holds the GIL."""
 
 import multiprocessing
-import os
 import signal
 import threading
 import warnings
@@ -14,8 +13,6 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Dataset
 from visionstruct.learning.progress import Progress
 from visionstruct.tasks.registry import TASKS
-
-NICENESS = 5  # the page's own work comes first
 
 
 class Job(NamedTuple):
@@ -94,8 +91,6 @@ def _work(pipe: Connection, outdated: Any) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
     steps, model = _Steps(pipe, outdated), None
     compiled_cache.listeners.append(lambda: steps.note("compiling, for this once", shown=True))
     with suppress(EOFError, OSError):

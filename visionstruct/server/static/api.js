@@ -1,6 +1,6 @@
 // Talking to the server. An operation stays in the browser's storage until the server has it on disk.
 
-const RETRY_MS = 1000;
+export const RETRY_MS = 1000;
 const UNSAVED = [401, 503, 507]; // a restarted server, or a full disk: the operation itself is fine
 
 export const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));

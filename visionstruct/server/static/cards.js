@@ -1,5 +1,6 @@
 // A page of cards, each an image or one box of an image. A page is as many as fit, so all are in view.
 
+import { RETRY_MS } from "./api.js";
 import { classOf, withStatus } from "./documents.js";
 import { Seen } from "./seen.js";
 import { html } from "./vendor/preact.js";
@@ -149,8 +150,10 @@ export class Cards {
   #thumbnail(card) {
     const { picture = card.picture, fault } = this.store.document(card.image) ?? {};
     const box = card.item && (this.#items(card)[0] ?? card).box;
-    const query = box ? `box=${box}` : this.page.stage.paints ? `mask=${this.store.state.revision}` : `run=${this.store.state.shared}`;
-    return html`<img src=${picture && !fault ? `/thumbnail/${picture}?${query}` : undefined} alt="" draggable=${false} onLoad=${this.page.render} />`;
+    const query = box ? `box=${box}` : this.page.stage.paints ? `mask=${this.store.state.revision}` : "";
+    // A restarted server knows a picture only once its document has been asked for.
+    const retry = ({ target }) => setTimeout(() => target.isConnected && target.hasAttribute("src") && target.setAttribute("src", target.getAttribute("src")), RETRY_MS);
+    return html`<img src=${picture && !fault ? `/thumbnail/${picture}?${query}` : undefined} alt="" draggable=${false} onLoad=${this.page.render} onError=${retry} />`;
   }
 
   #items({ image, item }) {

@@ -1,13 +1,12 @@
 // Pans and zooms one image on the canvas, from tiles, and hands the pointer to its owner.
 
 import { PanZoom } from "../panzoom.js";
-import { pause } from "./api.js";
+import { RETRY_MS, pause } from "./api.js";
 
 const TILE = 512;
 const MARGIN = 12;
 const MOST_ZOOM = 48;
 const KEPT_TILES = 96;
-const RETRY_MS = 1000;
 
 export class Layer {
   // `address` gives a tile's URL. An outdated tile shows until the new one has come, and
