@@ -3,23 +3,27 @@
 import mimetypes
 import os
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from tiny_data import estimator
 
 from visionstruct.features.backbones import dinov2
 from visionstruct.learning import estimator as estimators
 from visionstruct.persistence import files
-from visionstruct.server import label, trainer
+from visionstruct.server.jobs import Job
+from visionstruct.server.routes import Routes
 from visionstruct.ssvm.workers import open_workers
 
 
 def test_scripts_keep_their_type_whatever_the_registry_says():
     mimetypes.add_type("text/plain", ".js")
-    label.Page(None).routes()
+    Routes(SimpleNamespace(assistant=None, labels=None)).all()
     assert mimetypes.guess_type("page.js")[0] == "text/javascript"
 
 
@@ -38,13 +42,23 @@ def test_on_windows_a_save_waits_for_a_reader(tmp_path, monkeypatch):
     assert (tmp_path / "a").read_bytes() == b"new"
 
 
-def test_on_windows_stopping_a_training_ends_its_workers_too(monkeypatch):
-    training, calls = trainer.FullTraining([]), []
-    training._process = SimpleNamespace(pid=7, returncode=0)
-    monkeypatch.setattr(trainer, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(trainer.subprocess, "run", lambda line, **_: calls.append(line))
-    training.stop()
-    assert calls == [["taskkill", "/F", "/T", "/PID", "7"]]
+def test_stopping_a_job_ends_its_workers_too_with_no_process_group(tmp_path):
+    worker = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])"
+    script = f"import subprocess, sys; w = {worker}; print(w.pid, flush=True); w.wait()"
+    job = Job(tmp_path, "train")
+    job.prepare()
+    job.start([["timeit", "-n", 1, script]], {})
+    while not (lines := job.state()["lines"]):
+        time.sleep(0.05)
+    process = psutil.Process(int(lines[0]))
+    job.stop()
+    while job.state()["status"] == "running":
+        time.sleep(0.05)
+    assert job.state()["status"] == "stopped" and job.made is None
+    with suppress(psutil.NoSuchProcess):
+        while process.status() != psutil.STATUS_ZOMBIE:
+            assert time.time() < process.create_time() + 120
+            time.sleep(0.05)
 
 
 def test_workers_hold_accelerate_to_one_thread(monkeypatch):

@@ -93,7 +93,8 @@ def start():
 
     yield run
     for server in started:
-        for job in server.call("state")["jobs"] if server.process.poll() is None else ():
+        labelling = server.process.poll() is None and "label" in server.process.args
+        for job in server.call("state")["jobs"] if labelling else ():
             server.call("job", name=job, stop=True)  # or it would outlive its server
         server.process.terminate()
         server.process.wait()

@@ -83,6 +83,7 @@ def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
         assert [one["box"] for one in shown] == old[0].objects.boxes.tolist()
         server.operate("remove", 0, ids=[shown[0]["id"]])
     else:
+        assert "own files" in server.operate("label", 0, 400, classes=[None])["error"]
         server.operate("label", 0, classes=[[3]])
         server.operate("rename", of=3, name="seven")
     first, *rest = open_data(task, folder).for_training().samples

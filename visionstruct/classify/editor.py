@@ -53,6 +53,11 @@ class ClassEditor(Editor):
             names = {self.known_class(id).name for id in ids or ()}
             if ids is not None and len(names) != 1 and not self.tags:
                 raise DataError("an image has one class; start with --tags for several")
+            if ids is None and name not in self.data.own and self.data.state(name):
+                raise DataError(
+                    f"{name} has its label from the folder's own files, which the page never "
+                    "changes; give it another class, or move the file away"
+                )
             files[ROW + name] = None if ids is None else classes.encoded(names)
         return files
 
