@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from visionstruct.cli.terminal import note
+from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.files.outputs import Outputs, recording
 from visionstruct.datasets.files.tree import File
 from visionstruct.datasets.predictions.naming import output_stems
 from visionstruct.errors import DataError
 from visionstruct.report.evaluation import REPORT_FILES
 
-GALLERY, COPIES, LEFT_OUT = "gallery.html", "copies.csv", "left-out.csv"
+GALLERY, COPIES = "gallery.html", "copies.csv"
 _OF_INSPECT = "inspect.html", ".inspect-pictures/", LEFT_OUT
 _OF_REPORTS = *REPORT_FILES, ".report-pictures/", COPIES
 

@@ -19,6 +19,7 @@ from visionstruct.features.views import View
 from visionstruct.segment.corrections import Mendable
 from visionstruct.segment.grid.resolution import Region
 from visionstruct.segment.objects import (
+    EIGHT_NEIGHBOURS,
     Watershed,
     following_strokes,
     number_objects,
@@ -27,7 +28,6 @@ from visionstruct.segment.objects import (
 )
 
 WIDEST_BRUSH = 1000  # pixels of radius
-_EIGHT = np.ones((3, 3), bool)
 _MAPS = "labels", "margins", "interiors"
 _LAST_NUMBER = 60_000  # from which objects are numbered anew, since their file has 16 bits
 
@@ -47,7 +47,7 @@ class MaskProposal:
     interiors: np.ndarray | None = None
 
     def encoded(self) -> bytes:
-        """As NumPy's npz, which has no option for light compression."""
+        """The proposal as an npz file. NumPy's own writer has no light compression."""
         about = {name: value for name, value in vars(self).items() if name not in _MAPS}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -89,7 +89,7 @@ class Canvas:
     def follow(
         self, proposal: MaskProposal, places: np.ndarray, view: View, numbered: bool
     ) -> None:
-        """`places` has the page's value for each id."""
+        """Show a proposal, mended by the strokes. `places` has the page's value for each id."""
         labels, whole = places[proposal.labels], np.s_[0 : len(self.mask), 0 : len(self.mask.T)]
         self.proposal, self.whole, self.mask = proposal, False, labels.copy()
         self._mendable = Mendable(
@@ -99,7 +99,7 @@ class Canvas:
         self._set_objects(self._split(whole, np.array(True)) if numbered else None)
 
     def paint(self, points: object, radius: float, value: int) -> None:
-        """A value of 0 erases strokes or, on a whole mask, paints ground."""
+        """Apply one stroke. A value of 0 erases strokes or, on a whole mask, paints ground."""
         region, brush = _brushed(points, radius, self.mask.shape)
         self.strokes[region][brush] = value or self.whole
         if self.whole:
@@ -122,7 +122,9 @@ class Canvas:
         shape, margin = self.mask.shape, 32
         while True:
             window = _grown(changed, margin, shape)
-            parts = ndimage.label((self.mask[window] > 1) | (self.objects[window] > 0), _EIGHT)[0]
+            parts = ndimage.label(
+                (self.mask[window] > 1) | (self.objects[window] > 0), EIGHT_NEIGHBOURS
+            )[0]
             inside = np.isin(parts, parts[_within(_grown(changed, 1, shape), window)]) & (parts > 0)
             boxes = [
                 _within(box, window, -1) for box in ndimage.find_objects(inside.view(np.uint8))
@@ -171,7 +173,7 @@ class Canvas:
 
 
 def compacted(objects: np.ndarray) -> np.ndarray:
-    """Numbered from 1, with no gap."""
+    """The objects, numbered from 1 with no gap."""
     used = np.bincount(objects.ravel()) > 0
     used[0] = False
     return (np.cumsum(used, dtype=np.int32) * used)[objects]

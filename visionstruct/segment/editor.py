@@ -99,7 +99,7 @@ class MaskEditor(Editor):
         return {masks.file_name(own, name): content for own, content in files.items()}
 
     def reclassed(self, settings: Settings) -> Files:
-        """None, since a mask holds ids, which are looked up when it is read."""
+        """Refuse classes that masks cannot have. No file changes, since a mask holds ids."""
         ground = self.settings.classes[0]
         if len(settings.classes) < 2 or settings.classes[0].id != ground.id:
             raise DataError(f"segment needs {ground.name} as its ground, and one class besides")
@@ -198,7 +198,7 @@ class MaskEditor(Editor):
         return files_in(scratch) | ({"classes.txt": listed} if len(names) > 2 else {})
 
     def _ious(self, proposer: Proposer, sample: Sample) -> np.ndarray:
-        """For each of the page's values. NaN where neither the mask nor the model has it."""
+        """The model's IoU for each of the page's values, or NaN where neither mask has it."""
         found = self.places(proposer)[proposer.model.draft(sample.image).maps["labels"]]
         truth = nearest(_values(sample), found.shape)
         found, truth, count = found[truth > 0], truth[truth > 0], len(self.settings.classes) + 1
@@ -209,7 +209,7 @@ class MaskEditor(Editor):
         return both / np.where(either, either, np.nan)
 
     def _canvas(self, name: str, shown: str | None = None) -> tuple[Canvas, bool]:
-        """With the proposal `shown`, unless it has a mask of its own."""
+        """The image's canvas, and whether a proposal is pinned. A blank one takes `shown`."""
         canvas, pinned = self._open.pop(name) if name in self._open else self._opened(name)
         if shown and not (
             pinned or canvas.whole or (canvas.proposal and canvas.proposal.id == shown)

@@ -17,7 +17,7 @@ LEVELS = (0.5, 0.65, 0.8, 0.9)
 SMALLEST_SEED = 0.03  # of its region's largest; a smaller one is noise, and not a second object
 DAB_SLENDERNESS = 2.5  # a dab's squared length over its area, at most; a disc has 1.3
 
-_EIGHT = np.ones((3, 3), bool)
+EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
 @storable("splitter/1")
@@ -60,7 +60,7 @@ def number_objects(
     """A number from 1 for each object of the classes `things`, and the class of each."""
     numbers, classes = np.zeros(labels.shape, np.int32), list[int]()
     for thing in things:
-        regions, count = ndimage.label(labels == thing, _EIGHT)
+        regions, count = ndimage.label(labels == thing, EIGHT_NEIGHBOURS)
         for region, box in enumerate(ndimage.find_objects(regions, count) if count else (), 1):
             own = regions[box] == region
             parts = (
@@ -117,7 +117,7 @@ def classes_of_objects(numbers: np.ndarray, labels: np.ndarray) -> list[int]:
 
 def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
     """A number for each stroke or, with `dabs_only`, for each that is about as long as wide."""
-    numbers = ndimage.label(painted, _EIGHT)[0]
+    numbers = ndimage.label(painted, EIGHT_NEIGHBOURS)[0]
     for number, box in enumerate(ndimage.find_objects(numbers) if dabs_only else (), 1):
         own = numbers[box] == number
         if max(own.shape) ** 2 > DAB_SLENDERNESS * own.sum():

@@ -6,15 +6,16 @@ import json
 import sys
 import time
 import warnings
-from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
 
+from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.finding import find_files, is_video, open_images
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling.data import LabelledData
 from visionstruct.datasets.labelling.folder import LabelFolder
+from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.splits.subsets import classes_of
@@ -27,7 +28,6 @@ from visionstruct.server.labels import with_classes
 from visionstruct.tasks.loading import load
 from visionstruct.tasks.registry import TASKS
 
-LEFT_OUT = "left-out.csv"
 _SECONDS = 0.5  # between lines of progress
 
 
@@ -44,7 +44,7 @@ class _Lines(Progress):
 def apply(
     task: str, root: str, model: str, ids: dict[str, int], other: str | None, out: str
 ) -> None:
-    """To the page's own folder, or to the `other`."""
+    """Write the model's answers for the page's folder, or for the `other` folder, into `out`."""
     app, folder = TASKS[task], LabelFolder(Path(root), TASKS[task].name)
     settings = folder.settings()
     assert settings
@@ -60,7 +60,7 @@ def apply(
     kept = {image.name for image in images if image}
     unusable += [one for one in refused if one.file not in kept]
     if not kept:
-        raise DataError("the model can read none of the images" + "".join(_listed(unusable)))
+        raise DataError(f"the model can read none of the images{list_unusable(unusable[:1])}")
     combined, flags = editor.with_labels(Proposer(estimator, ids, ""))
     # The answers are kept, so that a run after a few corrections predicts nothing again.
     weights = hashlib.sha256(Path(model).read_bytes()).hexdigest()
@@ -88,10 +88,6 @@ def _other_images(editor: Editor, folder: Path) -> tuple[list[ImageSource], list
     unusable += [Unusable(f.name, "is a video; use `predict`") for f in files if is_video(f)]
     images, faults = open_images([f for f in files if not is_video(f)], options.exif, options.stack)
     return [image.changed(source="predicted") for image in images], unusable + faults
-
-
-def _listed(unusable: Sequence[Unusable]) -> list[str]:
-    return [f": {one.file} {one.cause}" for one in unusable[:1]]
 
 
 if __name__ == "__main__":

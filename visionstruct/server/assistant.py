@@ -41,7 +41,7 @@ class Assistant:
         self.trainer.wake()
 
     def adopted(self, model: Any) -> Proposer:
-        """A model from outside the page, whose classes go by name."""
+        """Match the classes of a model from outside the page to the page's, by name."""
         settings, names = self.labels.settings, map(str, getattr(model, "classes_", ()))
         ids = {name: settings.ids.get(settings.adopted(name) or "", -1) for name in names}
         return Proposer(model, settings.ids | ids, secrets.token_hex(8))
@@ -65,7 +65,7 @@ class Assistant:
         self.trainer.wake()
 
     def proposals(self, names: Sequence[str], other: Proposer | None) -> list[Json | None]:
-        """From the quick model, or from the `other`."""
+        """A proposal for each image, from the `other` model or else the quick one."""
         if not (proposer := other or self.proposer):
             return [None] * len(names)
         pictures, editor = list(map(self.labels.picture, names)), self.labels.editor
@@ -85,9 +85,9 @@ class Assistant:
                 found = editor.cards(name, wanted) if labels.sample(name) else []
                 cards += [card | {"picture": labels.picture(name)} for card in found]
         if proposer := self.proposer:
-            held_out = {one.image: one.reason for one in proposer.model.doubts_ if not one.box}
+            held_out = {one.image for one in proposer.model.doubts_ if not one.box}
             latest = islice(dict.fromkeys(card["image"] for card in cards), editor.most_taught)
-            judged = held_out.keys() | set(latest)
+            judged = held_out | set(latest)
             some = [card for card in cards if card["image"] in judged]
             doubts = self._asked(lambda: editor.doubts(proposer, editor.known_class(id), some))
             for card, doubt in zip(some, doubts, strict=True):

@@ -47,13 +47,13 @@ class Job:
 
     def prepare(self) -> None:
         if self.state()["status"] == "running":
-            raise DataError("that is running already; stop it first")
+            raise DataError(f"the job {self.name} is running already; stop it first")
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(parents=True)
         self._stop.unlink(missing_ok=True)
 
     def start(self, commands: Sequence[Sequence[object]], about: Json) -> None:
-        """After `prepare`. Each command is a module of Python with its arguments."""
+        """Start the commands, each a Python module with its arguments. Call `prepare` first."""
         lines = [list(map(str, command)) for command in commands]
         _write(self._status, {"status": "running", "commands": lines, "about": about})
         with self._log.open("wb") as log:
@@ -70,7 +70,7 @@ class Job:
             self._stop.touch()
 
     def run(self) -> None:
-        """In the job's own process."""
+        """Run the commands in turn and publish their files, in the job's own process."""
         with FileLock(self._lock):
             order, status = _read(self._status) or {}, "done"
             for command in order["commands"]:

@@ -48,7 +48,7 @@ class Labels:
         return f"{self.data.folder.journal.last} {self.listing}"
 
     def state(self, listing: object) -> Json:
-        """With the images' names, unless the page has those of this `listing`."""
+        """The classes and each image's state, with the names if the page's `listing` is old."""
         with self.lock:
             return {
                 "revision": self.revision,
@@ -63,7 +63,7 @@ class Labels:
             }
 
     def sample(self, name: str) -> Sample | None:
-        """Its labels. A class that only another tool's files have joins the list."""
+        """An image's labels. A class that only another tool's files have joins the list."""
         with self.lock:
             if sample := self.editor.sample(name):
                 self.discover(classes_of([sample]))
@@ -96,7 +96,7 @@ class Labels:
         return key
 
     def apply(self, operation: Json) -> Json:
-        """Once, however often it is sent. The answer names what it changed."""
+        """Apply an operation once, however often it is sent, and name what it changed."""
         id, kind = str(operation["id"]), operation["kind"]
         with self.lock:
             if id in self.data.folder.journal.applied:
@@ -116,7 +116,7 @@ class Labels:
             return {"what": change and change.what, "images": names}
 
     def configure(self, settings: Settings) -> None:
-        """A change that Undo passes over."""
+        """Save new settings, as no step of Undo."""
         with self.lock:
             self.data.folder.write({SETTINGS: settings.encoded()})
             self.data.settings = settings
@@ -172,7 +172,7 @@ class Labels:
             self.editor.forget()
 
     def _changed(self, names: Sequence[str] | None) -> None:
-        """None: any image's labels may have changed."""
+        """Update the state of these images, or with None of all, and tell the quick model."""
         taught = [name for name in names or () if self.data.teaches(name)]
         self.data.reread(names or ())
         if names is None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.labelling.exports import Members, files_in, flat_names
-from visionstruct.datasets.records import MARKS, SOURCE, Dataset
+from visionstruct.datasets.records import MARKS, SOURCE, UNFAMILIAR, Dataset
 from visionstruct.datasets.tables.sheets import read_csv
 from visionstruct.errors import DataError
 from visionstruct.learning.editor import Json, Proposer
-from visionstruct.server.applying import LEFT_OUT
 from visionstruct.server.assistant import Assistant
 from visionstruct.server.jobs import JOBS, Job
 from visionstruct.tasks.loading import load
@@ -80,7 +80,7 @@ class Results:
         for _, cells in sheet.rows:
             own = {heading: cells[place] for heading, place in places.items()}
             about = {"image": own["image"], SOURCE: own[SOURCE], "values": {}}
-            row = rows.setdefault(own["image"], about | {"unfamiliar": own.get(MARKS[1]) == "1"})
+            row = rows.setdefault(own["image"], about | {"unfamiliar": own.get(UNFAMILIAR) == "1"})
             row["values"] |= _values(own) if counted else {"class": own["label"]}
         left = folder / LEFT_OUT
         left_out = [row for _, row in read_csv(left, ("file",)).rows] if left.is_file() else []

@@ -84,7 +84,7 @@ class Routes:
         return [self.labels.document(str(name)) for name in given["images"]]
 
     def operate(self, given: Json) -> object:
-        """The answer has all that the page needs to drop the operation from its queue."""
+        """Apply an operation, and answer with the new state and documents."""
         with self.labels.lock:
             done = self.labels.apply(given["operation"])
             names = list(dict.fromkeys([*done["images"], *given.get("shown", ())]))
@@ -134,7 +134,7 @@ class Routes:
             return _png(tiles.overlay_tile(maps, self._colours, place))
 
     def thumbnail(self, request: Request) -> Response:
-        """Of an image, of one `box` in it, or with its `mask`."""
+        """A small picture of an image, of one `box` in it, or of it with its `mask`."""
         key, query = request.path_params["picture"], request.query_params
         box = _numbers(request, "box", float) if "box" in query else None
         if "mask" not in query:
@@ -150,7 +150,7 @@ class Routes:
         return FileResponse(file, filename=f"{self.labels.root.resolve().name}-{file.name}")
 
     def shared_file(self, request: Request) -> Response:
-        """A report's or a gallery's. The guard has checked the read-only token."""
+        """A file of a report or a gallery. The guard has checked the read-only token."""
         name, path = request.path_params["folder"], request.path_params["path"]
         folder = self.results.folder.resolve() / name
         file = (folder / path).resolve() if path.isprintable() else folder

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from visionstruct.datasets.files.tree import IMAGE_SUFFIXES, File
 
+LEFT_OUT = "left-out.csv"  # the table that lists them
+
 _INSTRUMENTS = ".nd2 .czi .lif .oib .oif .oir .vsi .ims .mrxs .zvi .dv .dm3 .dm4 .mrc .isyntax"
 _NOT_READ = {
     "instrument files, which are not read (export them as OME-TIFF, with Fiji)": _INSTRUMENTS,

@@ -60,7 +60,7 @@ def adopted(sample: Sample, settings: Settings) -> Sample:
 
 
 def renamed(objects: Objects, rename: Callable[[str], str | None]) -> Objects:
-    """Without the boxes whose class has no new name."""
+    """The boxes under their classes' new names. Those of a removed class are dropped."""
     kept = objects.of_classes(set(filter(rename, set(objects.labels))))
     return replace(kept, labels=tuple(filter(None, map(rename, kept.labels))))
 

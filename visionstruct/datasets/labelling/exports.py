@@ -34,7 +34,7 @@ def image_files(images: Sequence[ImageSource], folder: str = "images") -> Member
 
 
 def files_in(folder: Path) -> Members:
-    """Without the ledger, which would mark them as predictions."""
+    """A folder's files, without the hidden ledger that would mark them as predictions."""
     files = (file for file in sorted(folder.rglob("*")) if file.is_file())
     named = {file.relative_to(folder).as_posix(): file for file in files}
     return {name: file for name, file in named.items() if not file.name.startswith(".")}

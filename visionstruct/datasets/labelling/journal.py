@@ -47,7 +47,7 @@ class Journal:
                 self._keep(id, {name: Stamp(*own) for name, own in stamps.items()})
 
     def add(self, id: str | None, stamps: Mapping[str, Stamp]) -> None:
-        """The labels are on disk by now, so a full disk here must not fail their operation."""
+        """Record an operation. Its labels are saved by now, so a full disk here is ignored."""
         self._keep(id, stamps)
         with suppress(OSError), self.path.open("a", encoding="ascii") as file:
             file.write(f"\n{json.dumps([id, stamps])}")
