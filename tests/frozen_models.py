@@ -89,11 +89,14 @@ RECIPES = {
     "segment-deep-4": {"grid": "auto", "normalisation": "per-image"},
     "localize-4": {"grid": 12},
     "segment-5": {"grid": "auto"},
+    "localize-reviewed-5": {"grid": 16, "mirror": True, "components": 2},
+    "classify-5": {"mirror": True},
 }
 SCENES = {
     "segment-classes-2": fields,
     "segment-tiles-2": cells,
     "localize-reviewed-2": partial(table_scenes, 40, (96, 72)),
+    "localize-reviewed-5": partial(table_scenes, 40, (96, 72)),
     "segment-deep-2": partial(deep_grey, cells),
     "segment-deep-3": partial(deep_grey, cells),
     "segment-4": cells,
@@ -122,7 +125,7 @@ if __name__ == "__main__":
     for kind in ("OBJECTS", "SCENES"):
         usual = getattr(pipelines, kind)
         setattr(pipelines, kind, replace(usual, network=usual.network._replace(hidden=(12,))))
-    box_head_training.HIDDEN = (12,)
+    box_head_training.HIDDEN = 6, 12
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():
             freeze(name, options)

@@ -18,7 +18,7 @@ from visionstruct.learning import estimator as estimators
 from visionstruct.persistence import files
 from visionstruct.server.jobs import Job
 from visionstruct.server.routes import Routes
-from visionstruct.ssvm.workers import open_workers
+from visionstruct.ssvm.worker_choice import open_workers
 
 
 def test_scripts_keep_their_type_whatever_the_registry_says():

@@ -90,7 +90,34 @@ class Fit:
     validation: tuple[tuple[float, float], ...] = ()
 
 
-@storable("training/1")
+@storable("decision/1")
+@dataclass(frozen=True)
+class Decision:
+    """One choice that training made from the data.
+
+    Attributes
+    ----------
+    subject, choice, reason : str
+        In words.
+    option : str
+        The option that overrides it.
+
+    Examples
+    --------
+    >>> print(Decision("Rotated copies", "none", "the objects have an upright", "rotate"))
+    Rotated copies: none; the objects have an upright (--rotate)
+    """
+
+    subject: str
+    choice: str
+    reason: str
+    option: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.choice}; {self.reason} (--{self.option.replace('_', '-')})"
+
+
+@storable("training/2")
 @dataclass(frozen=True)
 class Training:
     """What was trained on what.
@@ -109,6 +136,8 @@ class Training:
         They let an evaluation notice training images among its own.
     data : str
         Such as "horses, split train"; empty when the images came from Python.
+    plan : tuple of Decision
+        What was chosen from the data, where no option settled it.
 
     Examples
     --------
@@ -124,6 +153,7 @@ class Training:
     warnings: tuple[str, ...] = ()
     image_digests: tuple[str, ...] = field(default=(), repr=False)
     data: str = ""
+    plan: tuple[Decision, ...] = ()
 
     @property
     def was_stopped(self) -> bool:

@@ -8,5 +8,5 @@ def test_mirroring_is_dropped_where_it_changes_the_class():
     images = [(ramp[:, :: (-1) ** n] + noise[n]).astype(np.uint8) for n in range(24)]
     notes, labels = Notes(), ["right", "left"] * 12
     model = estimator("classify", progress=notes).fit(images, labels)
-    assert any("not mirroring" in line for line in notes.lines)
+    assert any(line.startswith("Mirrored copies: none") for line in notes.lines)
     assert model.predict(images) == labels

@@ -179,7 +179,7 @@ def test_a_stopped_run_goes_on_to_the_same_files(
                 answered.append(item)
                 yield function(item)
 
-    monkeypatch.setattr("visionstruct.ssvm.workers.Workers", Stopping)
+    monkeypatch.setattr("visionstruct.ssvm.worker_choice.Workers", Stopping)
     monkeypatch.setattr(fitted_module, "Workers", Stopping)
     assert command(*line, tmp_path / "out").status != 0
     limit.clear()

@@ -9,7 +9,7 @@ from visionstruct import load
 
 pytestmark = pytest.mark.slow
 
-FIRST_STEP = "a miss costing 1, choosing the loss"
+FIRST_STEP = "choosing C"
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_signalled_process_resumes_to_the_same_objective(name, command, train,
         arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         # A slow step prints several lines, so only a later step shows that the first is saved.
-        next(line for line in process.stderr if "choosing C" in line)
+        next(line for line in process.stderr if "all images" in line)
         if name == "SIGINT":  # a terminal sends Ctrl-C to the workers too
             os.killpg(process.pid, signal.SIGINT)
         else:

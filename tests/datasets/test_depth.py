@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
+from visionstruct.datasets.images import decoded
 from visionstruct.datasets.images import source as images
 from visionstruct.datasets.images.opening import as_image, open_image
 from visionstruct.datasets.images.ranges import conformed, learn_intensities
@@ -139,7 +140,7 @@ def test_formats_that_are_not_read_name_a_remedy(tmp_path, name, start, kind):
 def test_windows_of_one_image_decode_it_once(tmp_path, monkeypatch, name):
     whole = view(put(tmp_path / name, noise() if name == "a.png" else counts(30, 40)))
     expected, calls = whole.channels(), []
-    images._last.clear()
+    decoded._last.clear()
     for decoder in ("opened", "read_raster"):
         real = getattr(images, decoder)
         monkeypatch.setattr(images, decoder, lambda *a, real=real: calls.append(a) or real(*a))

@@ -85,7 +85,7 @@ def test_changed_code_meets_no_stale_features(folder, monkeypatch):
     first = trained("localize", layout="whole").training_.fits[0].certificate.primal
     cells = oriented.oriented_cells
     monkeypatch.setattr(oriented, "oriented_cells", lambda planes: cells(planes) ** 2)
-    monkeypatch.setattr(cache, "_code_digest", lambda: "another release")
+    monkeypatch.setattr(cache, "code_digest", lambda: "another release")
     assert trained("localize", layout="whole").training_.fits[0].certificate.primal != first
 
 

@@ -6,8 +6,8 @@ from scipy.stats import norm
 from skimage.feature import hog as skimage_hog
 
 from visionstruct.features.classic.gradients import Gradients, root_sift
-from visionstruct.features.encoders import Mixture
 from visionstruct.features.grids import blur, resample
+from visionstruct.features.mixture import Mixture
 from visionstruct.persistence.legacy.cell_features import hog
 
 

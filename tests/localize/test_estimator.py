@@ -55,10 +55,10 @@ def model():
 
 def test_small_objects_are_found_with_dihedral_augmentation_and_components(model):
     assert model.score(*specks(6, 1)) > 0.95
-    assert {
-        "bar: 2 components",
-        "held-out objects have no upright, so training also rotates them by 90°",
-    } <= set(model.progress.lines)
+    plan = {decision.subject: decision.choice for decision in model.training_.plan}
+    assert plan["Rotated copies"] == "by 90°"
+    assert len(model._model.predictor.proposer.models[0].templates.owned) == 2
+    assert set(map(str, model.training_.plan)) <= set(model.progress.lines)
 
 
 def test_a_large_image_has_each_object_once_across_tiles_and_classes(model):

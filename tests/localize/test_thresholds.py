@@ -109,7 +109,11 @@ def test_each_image_is_judged_by_templates_and_a_box_head_that_never_saw_it(monk
         PartsLearner, "pose", lambda *a: posed.append({e.group for e in a[1]}) or pose(*a)
     )
     monkeypatch.setattr(box_head_validation, "FEWEST_OBJECTS", 1)
-    monkeypatch.setattr(box_head_validation, "fit_box_head", lambda *a: taught.append(set(a[-1])))
+    fit = box_head_validation.fit_box_head
+    monkeypatch.setattr(
+        box_head_validation, "fit_box_head", lambda *a: taught.append(set(a[-1])) or fit(*a)
+    )
+    monkeypatch.setattr("visionstruct.localize.box_head_training.STEPS", (2, 2))
     monkeypatch.setattr(
         "visionstruct.localize.estimator.calibrate", lambda _, answers: judged.extend(answers)
     )
@@ -117,8 +121,8 @@ def test_each_image_is_judged_by_templates_and_a_box_head_that_never_saw_it(monk
     groups = [example.group for example, _ in judged]
     assert len(set(groups)) == len(groups) == 16
     assert all(any(group not in seen for seen in posed) for group in groups)
-    every, *others = taught
-    assert sorted(row for rows in others for row in every - rows) == sorted(every)
+    every = set().union(*taught)
+    assert sorted(row for rows in taught for row in every - rows) == sorted(every)
 
 
 def test_one_fold_is_enough_where_it_holds_hundreds_of_objects():

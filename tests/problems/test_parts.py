@@ -80,23 +80,23 @@ def test_peaks_are_those_of_the_table(seed, floor, confident, count):
 
 
 @SEEDS
-def test_a_blank_region_is_not_scored_and_loses_no_peak(seed, monkeypatch):
+def test_the_scan_loses_no_peak_beside_rows_that_lie_beyond_the_image(seed):
     random = np.random.default_rng(seed)
     patch, w = patch_of(random, (60, 70)), random.normal(size=DIMENSION)
     thing = patch.cells[30:36, 20:29].copy()
     patch.cells[:] = 0.3 + patch.cells / 1000
     patch.cells[30:36, 20:29] = thing
+    patch.cells[: 3 * seed] = patch.cells[len(patch.cells) - 5 * seed :] = 0
     search = TEMPLATES.search(patch, TEMPLATES.posed(w, 2))
     table = scan.table(search)
-    for place in random.permutation(np.argwhere(np.isfinite(table)))[:50]:
+    for place in random.permutation(np.argwhere(np.isfinite(table)))[:1000]:
         feature = TEMPLATES.feature([patch], Placement(0, *place))
         assert table[*place] == pytest.approx(w @ feature, abs=1e-4)
-    best, scored, usual = table.max(axis=(0, 1)), [], scan._scored
-    monkeypatch.setattr(scan, "_scored", lambda part: scored.append(part.cells.size) or usual(part))
+    best = table.max(axis=(0, 1))
     floor = float(np.median(best)) + 0.5
     scores = scan.peaks(search, floor, floor, 1)[0]
     assert scores[best > floor] == pytest.approx(best[best > floor], abs=1e-4)
-    assert (best > floor).any() and sum(scored) < patch.cells.size / 8
+    assert (best > floor).any()
 
 
 @pytest.mark.parametrize("centres", [(1, 1), (3, 32), (9, 33), (20, 64 - 6)])

@@ -1,7 +1,5 @@
 """The site classifier's parts, each against something independent."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -77,7 +75,12 @@ def test_gradients_match_finite_differences():
         return weights @ network.cross_entropies(scores, *truth)
 
     slopes = [tuple(map(np.zeros_like, layer)) for layer in layers]
-    backpropagate(layers, inputs, partial(network.loss_slope, *truth, weights), slopes)
+
+    def slope_of(scores):
+        network.to_slope(scores, np.arange(len(scores)), *truth, weights)
+        return scores
+
+    backpropagate(layers, inputs, slope_of, slopes)
     for values, slope in zip(sum(layers, ()), sum(slopes, ()), strict=True):
         for place in np.ndindex(values.shape):
             before = loss()

@@ -14,6 +14,7 @@ from visionstruct.errors import DataError
 from visionstruct.features.network import AdamW
 from visionstruct.features.views import View
 from visionstruct.segment import corrections
+from visionstruct.segment.classifier.cross_fitting import CrossFitting
 from visionstruct.segment.corrections import Mendable
 
 
@@ -172,8 +173,15 @@ def test_a_refit_from_strokes_takes_fewer_steps_to_as_good_a_model(monkeypatch):
     images, masks = cells()
     strokes = [(1 + (mask > 0)) * (np.arange(len(mask))[:, None] % 8 == 0) for mask in masks]
     model = estimator("segment", strokes=True, grid="full", warm_start=True)
-    take, steps, scores = AdamW.take, [], []
-    monkeypatch.setattr(AdamW, "take", lambda *given: steps.append(len(scores)) or take(*given))
+    take, fit, steps, scores = AdamW.take, CrossFitting.fit, [], []
+
+    def counted(*given, **named):
+        """Only the site classifier goes on from the last model; the completion starts afresh."""
+        with monkeypatch.context() as patch:
+            patch.setattr(AdamW, "take", lambda *own: steps.append(len(scores)) or take(*own))
+            return fit(*given, **named)
+
+    monkeypatch.setattr(CrossFitting, "fit", counted)
     for count in 5, 6:
         scores.append(model.fit(images[:count], strokes[:count]).score(*cells(1)))
     assert steps.count(1) < 0.8 * steps.count(0)

@@ -31,8 +31,8 @@ def metrics(folder):
 
 def test_cracks_are_traced_at_full_resolution(tracer):
     assert tracer.score(*cracks(1)) > 0.7
-    assert any(line.startswith("grid: full resolution") for line in tracer.progress.lines)
-    assert any("chose a miss costing" in line for line in tracer.progress.lines)
+    assert any(line.startswith("Grid: full resolution") for line in tracer.progress.lines)
+    assert any(line.startswith("Figure weight: ") for line in tracer.progress.lines)
     assert tracer.training_.fits[0].certificate.gap <= 0.01
 
 

@@ -45,7 +45,7 @@ def test_strokes_on_one_image_find_the_boundaries():
     model = estimator("segment", strokes=True, grid="auto", progress=notes).fit(images, strokes)
     assert model.training_.images == 1
     assert model.score(*cells(1)) > 0.8
-    assert any("unpainted pixels are latent" in line for line in notes.lines)
+    assert any(line.startswith("Grid: ") for line in notes.lines)
     assert len(model.predict_objects(cells(1)[0][:1])[0].labels) == 6
 
 

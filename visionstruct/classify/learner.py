@@ -14,7 +14,8 @@ from visionstruct.errors import DataError
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.examples import Example, hold_out, views_of, weights_of, with_mirrors
 from visionstruct.learning.learner import Posed
-from visionstruct.learning.tuner import ROUGH_TOLERANCE, Tuner
+from visionstruct.learning.search import ROUGH_TOLERANCE
+from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import Workspace
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.kernels import Kernel, linear
@@ -30,9 +31,7 @@ class Descriptors:
     """The vectors of some views, in one matrix on disk."""
 
     def __init__(self, workspace: Workspace, extractor: Extractor, views: Sequence[View]) -> None:
-        self.extractor, stored = extractor, workspace.store(extractor, views)
-        remote = workspace.workers.remote
-        self.matrix = _on_disk(workspace.workers.map(np.array, stored) if remote else stored)
+        self.extractor, self.matrix = extractor, _on_disk(workspace.vectors(extractor, views))
         self._rows = {view: row for row, view in enumerate(views)}
 
     def of(self, views: Sequence[View]) -> np.ndarray:
@@ -99,10 +98,11 @@ class ClassLearner:
             with replace(self, mirror=mirror, kernel=None, workers=Workers()).pose(kept) as posed:
                 solution = posed.solve(Settings(posed.usual_C, tol=ROUGH_TOLERANCE), None, None)
                 scores.append(self.score(posed.predictor(solution.w), held))
-        if harms := scores[1] < scores[0] - MIRROR_HARM:
-            self.tuner.workspace.progress.note(
-                "not mirroring, which lowers the accuracy on held-out images"
-            )
+        harms = scores[1] < scores[0] - MIRROR_HARM
+        reason = f"the held-out accuracy is {scores[1]:.3f} with them, and {scores[0]:.3f} without"
+        self.tuner.workspace.decide(
+            "Mirrored copies", "none" if harms else "used", reason, "no_mirror"
+        )
         return not harms
 
 

@@ -7,17 +7,17 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from visionstruct.cli.commands import ModelOptions, PredictOptions
 from visionstruct.cli.inputs import announced, check_source, check_writable, open_truth
+from visionstruct.cli.model_options import ModelOptions, PredictOptions
 from visionstruct.cli.outputs import COPIES, GALLERY, fresh_predictions, fresh_report
 from visionstruct.cli.progress import watching
 from visionstruct.cli.terminal import note, say
+from visionstruct.datasets.data import Data, list_unusable
 from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.files.tree import File, split_mentioned
 from visionstruct.datasets.files.zips import unpacked
 from visionstruct.datasets.images.finding import find_files, is_video, open_images
 from visionstruct.datasets.inspection import inspect_data
-from visionstruct.datasets.loading import Data, list_unusable
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.datasets.splits.groups import thumbnails_of

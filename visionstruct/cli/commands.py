@@ -1,17 +1,15 @@
 """The arguments of the commands that each task has. The work imports on first use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from visionstruct.cli.model_options import ModelOptions, PredictOptions
 from visionstruct.datasets.options import ImageOptions, ReadOptions
-from visionstruct.learning.options import TrainOptions, WorkerOptions, count_option
+from visionstruct.learning.options import TrainOptions
 from visionstruct.learning.task import Task
-from visionstruct.options import option
-from visionstruct.options.checks import check_count
 
 DataFolder = Annotated[Path | None, Argument(metavar="DATA", help="The data set's folder or zip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `train` wrote.")]
@@ -28,38 +26,6 @@ def _split(default: str) -> object:
 
 
 TestSplit = Annotated[str | None, _split("test, else val")]
-
-
-@dataclass(kw_only=True)
-class ModelOptions(WorkerOptions):
-    """How a trained model is run."""
-
-    weights: str | None = option(
-        None,
-        "Another place that holds the weights of the model's network.",
-        takes=str,
-        metavar="DIR",
-        shown="as trained",
-    )
-
-
-@dataclass(kw_only=True)
-class PredictOptions(ModelOptions):
-    scheduler: str | None = option(
-        None,
-        "Predict on the Dask cluster at this address.",
-        takes=str,
-        metavar="ADDRESS",
-        shown="this machine",
-        panel="Running",
-    )
-    every: int = count_option(1, "Of a video, take one frame in so many.", panel="Data")
-    overlay: bool = option(
-        False, "Also write each video with its answers drawn on.", panel="Output"
-    )
-
-    def __post_init__(self) -> None:
-        check_count("--every", self.every)
 
 
 def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from visionstruct.cli.terminal import note
+from visionstruct.datasets.data import Data, list_unusable
 from visionstruct.datasets.files.outputs import Outputs
-from visionstruct.datasets.loading import Data, list_unusable, open_data
+from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Dataset
 from visionstruct.errors import OptionError, VisionStructError

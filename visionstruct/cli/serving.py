@@ -7,7 +7,7 @@ import warnings
 import webbrowser
 from pathlib import Path
 
-from visionstruct.cli.commands import ModelOptions
+from visionstruct.cli.model_options import ModelOptions
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.options import ImageOptions, ReadOptions
 from visionstruct.errors import DataError, OptionError

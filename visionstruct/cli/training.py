@@ -7,7 +7,7 @@ from typer import Exit
 
 from visionstruct.cli import inputs
 from visionstruct.cli.actions import open_model, report_on
-from visionstruct.cli.commands import ModelOptions
+from visionstruct.cli.model_options import ModelOptions
 from visionstruct.cli.progress import watching
 from visionstruct.cli.terminal import note, say
 from visionstruct.datasets.options import ReadOptions

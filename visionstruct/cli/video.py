@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from visionstruct.cli.commands import PredictOptions
+from visionstruct.cli.model_options import PredictOptions
 from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.files.tree import File

@@ -16,6 +16,7 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.features.grids import halved
 from visionstruct.features.views import sampled
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.compiled_cache import njit
 
 MOST_REFERENCES = 1000
 MARGIN = 1.3  # over the usual longest distance to a nearest neighbour
@@ -31,16 +32,12 @@ def describe(native: bool, image: ImageSource) -> np.ndarray:
 
     `native`: whether the model sees an image at its own scale, and not resized to a grid.
     """
-    seen = _seen(native, image)
-    altered = [seen.max() + seen.min() - seen]
-    if native and min(height_width := seen.shape[:2]) >= 16:
-        middle = seen[tuple(slice(n // 4, n // 4 + n // 2) for n in height_width)]
-        planes = [Image.fromarray(plane) for plane in np.moveaxis(middle, 2, 0)]
-        altered += [
-            halved(seen),
-            np.dstack([np.array(p.resize(height_width[::-1])) for p in planes]),
-        ]
-    return np.array([_statistics(channels) for channels in (seen, *altered)])
+    grey, means = _grey(_seen(native, image))
+    altered = [(-grey, grey.max() + grey.min() - means)]
+    if native and min(grey.shape) >= 16:
+        middle = Image.fromarray(grey[tuple(slice(n // 4, n // 4 + n // 2) for n in grey.shape)])
+        altered += [(halved(grey), means), (np.array(middle.resize(grey.shape[::-1])), means)]
+    return np.array([_statistics(*one) for one in [(grey, means), *altered]])
 
 
 def _seen(native: bool, image: ImageSource) -> np.ndarray:
@@ -48,25 +45,50 @@ def _seen(native: bool, image: ImageSource) -> np.ndarray:
     return sampled(image) if native else image.channels((width, height))
 
 
-def _statistics(channels: np.ndarray) -> np.ndarray:
-    grey = channels @ np.full(channels.shape[2], 1 / channels.shape[2], np.float32)
-    spread = grey.std() + 1e-6
-    means = np.resize(channels[::4, ::4].mean(axis=(0, 1)), 3)
+def _grey(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the channels at each pixel, and the mean of each of three channels."""
+    weights = np.full(channels.shape[2], 1 / channels.shape[2], np.float32)
+    grey = (channels.reshape(-1, len(weights)) @ weights).reshape(channels.shape[:2])
+    return grey, np.resize(channels[::4, ::4].mean(axis=(0, 1)), 3)
+
+
+def _statistics(grey: np.ndarray, means: np.ndarray) -> np.ndarray:
+    grey = grey - grey.mean()
+    spread = np.float32(_moments(grey)[0] + 1e-6)
     tint = np.diff(means) / (np.abs(means).mean() + spread)
-    grey = (grey - grey.mean()) / spread
-    energies, skews = np.zeros(_SCALES), np.append(np.zeros(_SCALES), _skew(grey))
+    grey /= spread
+    energies, skews = np.zeros(_SCALES), np.append(np.zeros(_SCALES), _moments(grey)[1])
     for scale in range(_SCALES):
         if min(grey.shape) >= 4:
-            around = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
-            band = grey[1:-1, 1:-1] - around / 4
-            energies[scale], skews[scale] = np.log(band.std() + 0.003), _skew(band)
-            grey = halved(grey)
+            deviation, skews[scale] = _moments(_band(grey))
+            energies[scale], grey = np.log(deviation + 0.003), halved(grey)
     return np.concatenate([energies, skews, tint], dtype=np.float32)
 
 
-def _skew(values: np.ndarray) -> float:
-    squares = values * values
-    return float(np.arcsinh((squares * values).mean() / (squares.mean() + 1e-9) ** 1.5))
+@njit(nogil=True, fastmath=True)
+def _band(grey: np.ndarray) -> np.ndarray:
+    """Each inner pixel less the mean of its four neighbours."""
+    band = np.empty((grey.shape[0] - 2, grey.shape[1] - 2), np.float32)
+    for y in range(len(band)):
+        above, own, below = grey[y], grey[y + 1], grey[y + 2]
+        for x in range(band.shape[1]):
+            around = above[x + 1] + below[x + 1] + own[x] + own[x + 2]
+            band[y, x] = own[x + 1] - around * np.float32(0.25)
+    return band
+
+
+@njit(nogil=True, fastmath=True)
+def _moments(plane: np.ndarray) -> tuple[float, float]:
+    """The standard deviation, and the skew about zero on a compressed scale."""
+    first = second = third = 0.0
+    for y in range(len(plane)):
+        a = b = c = np.float32(0)
+        for x in range(plane.shape[1]):
+            value = plane[y, x]
+            a, b, c = a + value, b + value * value, c + value * value * value
+        first, second, third = first + float(a), second + float(b), third + float(c)
+    first, second, third = first / plane.size, second / plane.size, third / plane.size
+    return np.sqrt(max(second - first * first, 0)), np.arcsinh(third / (second + 1e-9) ** 1.5)
 
 
 @storable("appearance/1")
@@ -80,7 +102,7 @@ class Appearance:
     lead: float  # by which an altered copy must be nearer still, to count against that
 
     def place(self, image: ImageSource) -> np.ndarray:
-        return _statistics(_seen(self.native, image)) @ self.whitening
+        return _statistics(*_grey(_seen(self.native, image))) @ self.whitening
 
     def is_unlike(self, image: ImageSource) -> bool:
         place = self.place(image)

@@ -41,11 +41,12 @@ _Fitted = TypeVar("_Fitted")
 
 def cache_key(recipe: object) -> str:
     """Stands for `recipe` as this very code computes it, so no change can meet stale features."""
-    return fingerprint((_code_digest(), recipe))
+    return fingerprint((code_digest(), recipe))
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
+    """Stands for the source of the installed package."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())

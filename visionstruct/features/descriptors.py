@@ -1,16 +1,18 @@
 """One vector per image."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
 from visionstruct.features.backbones.backbone import Backbone
 from visionstruct.features.channels import OnChannels, channel_groups
-from visionstruct.features.classic.colour import colour_cells, colours_of
+from visionstruct.features.classic.colour import colour_cells, colours_of, has_colour
 from visionstruct.features.classic.gradients import Gradients, root_sift
-from visionstruct.features.encoders import Affine, Mixture, fit_mixture, fit_projection
+from visionstruct.features.encoders import Affine, affine, fit_projection
 from visionstruct.features.grids import Shape, positions
+from visionstruct.features.mixture import Mixture, fit_mixture
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.features.words import Words, fit_words
@@ -21,6 +23,7 @@ ENLARGEMENT = 2  # small images give more patches that way
 PATCHES_PER_GAUSSIAN = 2000  # with fewer, the mixture memorises the training images
 SAMPLES_PER_GAUSSIAN = 500  # enough to place a mean and a diagonal variance
 FEWEST_GAUSSIANS = 4
+MOST_CELLS = 64  # along a side; a finer scale doubles the time, and adds no held-out accuracy
 POSITION_WEIGHT = 0.25  # beside a patch's components, whose total variance is one
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
 WORDS = 400  # the usual size for a spatial pyramid
@@ -38,8 +41,9 @@ class _Design:
     most_gaussians: int
 
 
-TEXTURE = _Design(False, 1, (3.5, 5, 7, 10), 1.0, 64, 128)  # scales √2 apart
-COLOUR = _Design(True, 2, (6,), 0.6, 24, 32)  # smoother and less telling, so coarser and lighter
+TEXTURE = _Design(False, 1, (3, 4.5, 7, 11), 1.0, 48, 128)
+COLOUR = _Design(True, 2, (4, 8), 0.6, 24, 64)  # smoother and less telling, so coarser and lighter
+GREY_LEVELS = replace(COLOUR, cell_sizes=(6,), most_gaussians=32)  # also for bands of a camera
 
 
 def _patches(
@@ -71,6 +75,19 @@ def _projected(projection: Affine, patches: np.ndarray) -> np.ndarray:
     return np.concatenate([projection(patches[:, :-2]), patches[:, -2:]], axis=1)
 
 
+def _mirrored(rows: np.ndarray, colour: bool) -> np.ndarray:
+    """The descriptors of these patches' mirror images."""
+    if colour:
+        return rows.reshape(len(rows), -1, 3)[..., ::-1].reshape(rows.shape)
+    return rows.reshape(-1, 8, 4, 4)[:, (4 - np.arange(8)) % 8, :, ::-1].reshape(rows.shape)
+
+
+def _parities(projection: Affine, colour: bool) -> np.ndarray:
+    """The sign that a mirror gives each component, then the position's two coordinates."""
+    axes = projection.weights.T
+    return np.append(np.where((axes * _mirrored(axes, colour)).sum(axis=1) < 0, -1, 1), (1, -1))
+
+
 @storable("fisher-channel/2")
 @dataclass(frozen=True, eq=False)
 class FisherChannel:
@@ -87,6 +104,10 @@ class FisherChannel:
         patches = _patches(self, self.side, self.position_weight, view)
         return self.mixture.fisher_vector(_projected(self.projection, patches)) * self.weight
 
+    def reflection(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The order and the signs that give a mirrored image's vector, if there are any."""
+        return self.mixture.reflection(_parities(self.projection, self.colour))
+
 
 @storable("fisher-vectors/2")
 @dataclass(frozen=True, eq=False)
@@ -97,6 +118,20 @@ class FisherVectors:
     def __call__(self, view: View) -> np.ndarray:
         parts = [channel(view) for channel in self.channels]
         return np.concatenate([*parts, [self.bias]], dtype=np.float32)
+
+    @cached_property
+    def reflection(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """`vector[order] * signs` describes the mirrored image. None if it was fitted without
+        mirrored images."""
+        orders, signs, start = [], [], 0
+        for channel in self.channels:
+            own = channel.extractor if isinstance(channel, OnChannels) else channel
+            if not (found := cast(FisherChannel, own).reflection()):
+                return None
+            orders.append(start + found[0])
+            signs.append(found[1])
+            start += len(found[0])
+        return np.concatenate([*orders, [start]]), np.concatenate([*signs, [1]], dtype=np.float32)
 
 
 @storable("backbone-vector/2")
@@ -156,18 +191,33 @@ def fit_descriptor(
         share = max(TEXTURE.most_gaussians // len(groups), FEWEST_GAUSSIANS)
         texture = replace(TEXTURE, weight=len(groups) ** -0.5, most_gaussians=share)
         apart = [OnChannels(_fit_channel(texture, side, some), on) for on, some in groups.items()]
-        return FisherVectors((*apart, _fit_channel(COLOUR, side, sampler)), BIAS)
+        return FisherVectors((*apart, _fit_channel(GREY_LEVELS, side, sampler)), BIAS)
     # Texture ignores the grey level, so grey pictures need the colour channel too.
-    return FisherVectors(tuple(_fit_channel(d, side, sampler) for d in (TEXTURE, COLOUR)), BIAS)
+    colour = COLOUR if sampler.items[0].is_photo and has_colour(sampler.items) else GREY_LEVELS
+    return FisherVectors(tuple(_fit_channel(d, side, sampler) for d in (TEXTURE, colour)), BIAS)
 
 
 def _fit_channel(design: _Design, side: int, sampler: Sampler[View]) -> FisherChannel:
+    """Where the views include mirrored ones, the fit is exactly symmetric, so that one extraction
+    describes an image and its mirror."""
+    design = replace(
+        design, cell_sizes=tuple(n for n in design.cell_sizes if side / n <= MOST_CELLS)
+    )
     describe = partial(_patches, design, side, POSITION_WEIGHT)
     affordable = len(describe(sampler.items[0])) * len(sampler.items) // PATCHES_PER_GAUSSIAN
     gaussians = int(np.clip(affordable, FEWEST_GAUSSIANS, design.most_gaussians))
-    patches = sampler.rows(describe, SAMPLES_PER_GAUSSIAN * gaussians)
-    projection = fit_projection(patches[:, :-2], design.components)
-    mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed)
+    plain = replace(sampler, items=[view for view in sampler.items if not view.mirrored])
+    patches = plain.rows(describe, SAMPLES_PER_GAUSSIAN * gaussians)
+    rows, signs = patches[:, :-2], None
+    if len(plain.items) == len(sampler.items):
+        projection = fit_projection(rows, design.components)
+    else:
+        both = np.vstack([rows, _mirrored(rows, design.colour)])
+        rough = fit_projection(both, design.components)
+        signs, axes = _parities(rough, design.colour), rough.weights.T
+        axes = (axes + signs[:-2, None] * _mirrored(axes, design.colour)) / 2
+        projection = affine(np.ascontiguousarray(axes.T), rough.offset * (signs[:-2] > 0))
+    mixture = fit_mixture(_projected(projection, patches), gaussians, sampler.seed, signs)
     sizes = design.pixel_size, design.cell_sizes
     return FisherChannel(
         design.colour, side, projection, mixture, *sizes, POSITION_WEIGHT, design.weight

@@ -10,9 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from visionstruct.persistence.archive import storable
 
-MIXTURE_STEPS = 12  # of EM; later ones change no accuracy
-VARIANCE_FLOOR = 1e-4  # flat patches would otherwise collapse a Gaussian
-
 
 @storable("affine/1")
 @dataclass(frozen=True, eq=False)
@@ -60,49 +57,6 @@ def fit_vocabulary(rows: np.ndarray, size: int, seed: int) -> Vocabulary:
         kmeans = MiniBatchKMeans(min(size, len(rows)), n_init=1, random_state=seed).fit(rows)
     centres = kmeans.cluster_centers_
     return Vocabulary(affine(centres.T, -(centres**2).sum(axis=1) / 2))
-
-
-@storable("mixture/1")
-@dataclass(frozen=True, eq=False)
-class Mixture:
-    """Gaussians with diagonal covariances."""
-
-    priors: np.ndarray
-    means: np.ndarray
-    variances: np.ndarray
-
-    def fisher_vector(self, rows: np.ndarray) -> np.ndarray:
-        """The improved Fisher vector of Perronnin et al. 2010, then the Gaussians' shares."""
-        moments = np.concatenate([rows, rows**2], axis=1)
-        weights = np.concatenate([self.means / self.variances, -0.5 / self.variances], axis=1)
-        offset = (
-            np.log(self.priors)
-            - (self.means**2 / self.variances + np.log(self.variances)).sum(axis=1) / 2
-        )
-        shares = softmax(affine(weights.T, offset)(moments))
-        mass = shares.sum(axis=0)[:, None]
-        first, second = np.split(shares.T @ moments, 2, axis=1)
-        location = (first - mass * self.means) / np.sqrt(self.variances)
-        spread = (second - 2 * self.means * first + mass * self.means**2) / self.variances - mass
-        vector = (np.stack([location, spread / np.sqrt(2)]) / np.sqrt(self.priors)[:, None]).ravel()
-        return np.append(unit(np.sign(vector) * np.sqrt(np.abs(vector))), unit(np.sqrt(mass)) / 2)
-
-
-def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Mixture:
-    from sklearn.mixture import GaussianMixture
-
-    mixture = GaussianMixture(
-        min(size, len(rows) // 2),
-        covariance_type="diag",
-        reg_covar=VARIANCE_FLOOR,
-        max_iter=MIXTURE_STEPS,
-        random_state=seed,
-    )
-    with _quiet():
-        mixture.fit(rows)
-    return Mixture(
-        *(a.astype(float) for a in (mixture.weights_, mixture.means_, mixture.covariances_))
-    )
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

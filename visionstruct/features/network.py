@@ -15,19 +15,28 @@ Slope = Callable[[np.ndarray], np.ndarray]  # from the outputs to the loss's gra
 
 
 def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
-    for layer in layers[:-1]:
-        inputs = np.maximum(layer(inputs), 0)
-    return layers[-1](inputs)
+    """A row of outputs for each example. See `backpropagate` for the shape of `inputs`."""
+    return _activations([(layer.weights, layer.offset) for layer in layers], inputs)[-1]
 
 
 class AdamW:
     """The learning rate rises to `rate`, and falls to zero along a cosine at the last step.
     `decay` is that of the weights, for each unit of the rate."""
 
-    def __init__(self, sizes: list[int], rate: float, decay: float, random: np.random.Generator):
+    def __init__(
+        self,
+        sizes: list[int],
+        rate: float,
+        decay: float,
+        random: np.random.Generator,
+        patches: int = 1,
+    ) -> None:
+        """`patches` share the first layer, so the second reads the units of them all."""
+        shapes = list(pairwise(sizes))
+        shapes[1:2] = [(patches * inputs, outputs) for inputs, outputs in shapes[1:2]]
         self.rate, self.decay = rate, decay
-        self._flat, self.layers = _parameters(sizes)
-        self._slope, self._slopes = _parameters(sizes)
+        self._flat, self.layers = _parameters(shapes)
+        self._slope, self._slopes = _parameters(shapes)
         for weights, _ in self.layers:
             weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
         self._first, self._second = np.zeros_like(self._flat), np.zeros_like(self._flat)
@@ -59,22 +68,53 @@ def _update(
 
 
 def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) -> None:
-    """Write to `out` the gradient of the loss."""
-    values = [inputs]
-    for matrix, offset in layers[:-1]:
-        values.append(np.maximum(values[-1] @ matrix + offset, 0))
-    error = loss(values[-1] @ layers[-1][0] + layers[-1][1])
+    """Write to `out` the gradient of the loss.
+
+    `inputs` is (examples, features), or (examples, patches, features) for a first layer that all
+    patches share, as in a convolution whose stride is its width.
+    """
+    *values, outputs = _activations(layers, inputs)
+    error = loss(outputs)
+    error.sum(axis=0, out=out[-1][1])
     for number in reversed(range(len(layers))):
         np.matmul(values[number].T, error, out=out[number][0])
-        error.sum(axis=0, out=out[number][1])
         if number:
-            error = (error @ layers[number][0].T) * (values[number] > 0)
+            width = len(layers[number - 1][1])
+            error = (error @ layers[number][0].T).reshape(-1, width)
+            _gate(error, values[number].reshape(-1, width), out[number - 1][1])
 
 
-def _parameters(sizes: list[int]) -> tuple[np.ndarray, Layers]:
+def _activations(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
+    """Each layer's inputs, then the outputs."""
+    values = [inputs.reshape(-1, inputs.shape[-1]).astype(layers[0][0].dtype, copy=False)]
+    for matrix, offset in layers[:-1]:
+        _rectify(hidden := values[-1] @ matrix, offset)
+        values.append(hidden.reshape(len(inputs), -1))
+    return [*values, values[-1] @ layers[-1][0] + layers[-1][1]]
+
+
+@njit(nogil=True)
+def _rectify(values: np.ndarray, offset: np.ndarray) -> None:
+    for row in range(len(values)):
+        for unit in range(len(offset)):
+            value = values[row, unit] + offset[unit]
+            values[row, unit] = 0 if value < 0 else value
+
+
+@njit(nogil=True)
+def _gate(error: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
+    """Zero the error of the units that were off, and write each unit's sum to `total`."""
+    total[:] = 0
+    for row in range(len(error)):
+        for unit in range(len(total)):
+            error[row, unit] *= np.float32(values[row, unit] > 0)
+            total[unit] += error[row, unit]
+
+
+def _parameters(shapes: list[tuple[int, int]]) -> tuple[np.ndarray, Layers]:
     """One vector, so that a step is a few operations, and each layer's views of it."""
-    lengths = [(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)]
+    lengths = [(inputs + 1) * outputs for inputs, outputs in shapes]
     flat = np.zeros(sum(lengths), np.float32)
     parts = np.split(flat, np.cumsum(lengths)[:-1])
-    blocks = [part.reshape(-1, size) for part, size in zip(parts, sizes[1:], strict=True)]
+    blocks = [part.reshape(-1, size) for part, (_, size) in zip(parts, shapes, strict=True)]
     return flat, [(block[:-1], block[-1]) for block in blocks]

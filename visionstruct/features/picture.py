@@ -1,12 +1,14 @@
 """Many small regions of one image, each at any scale, for the cost of decoding it once."""
 
 import math
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
+from visionstruct.datasets.images.decoded import kept_in_training
 from visionstruct.features.grids import Shape
-from visionstruct.features.views import View
+from visionstruct.features.views import View, is_grey
 
 HELD_PIXELS = 4_000_000  # a larger image is converted a region at a time
 _FILTER = Image.Resampling.BILINEAR  # saved models depend on it
@@ -29,12 +31,11 @@ class Picture:
         x0, y0, x1, y1 = box * (2 * [width / self.size[0], height / self.size[1]])
         pad = math.ceil(max((x1 - x0) / shape[1], (y1 - y0) / shape[0], 1))  # the filter's
         left, top = math.floor(x0) - pad, math.floor(y0) - pad
-        rows = np.arange(top, math.ceil(y1) + pad).clip(0, height - 1)
-        columns = np.arange(left, math.ceil(x1) + pad).clip(0, width - 1)
-        window = int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
-        values = self._window(factor, (width, height), window)
-        if values.shape[:2] != (len(rows), len(columns)):
-            values = values.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
+        x, beyond_x = _clipped(left, math.ceil(x1) + pad, width)
+        y, beyond_y = _clipped(top, math.ceil(y1) + pad, height)
+        values = self._window(factor, (width, height), (x[0], y[0], x[1], y[1]))
+        if any(beyond_x + beyond_y):
+            values = np.pad(values, [beyond_y, beyond_x, (0, 0)][: values.ndim], "edge")
         inner = x0 - left, y0 - top, x1 - left, y1 - top
 
         def resized(plane: np.ndarray) -> np.ndarray:
@@ -52,9 +53,20 @@ class Picture:
             part = self._image.cropped(window)
             return part.read() if self.view.is_photo else part.channels()
         if factor not in self._copies:
-            copy = self._image.read(size) if self.view.is_photo else self._image.channels(size)
-            grey = self.view.is_photo and all(
-                np.array_equal(copy[..., 0], copy[..., c]) for c in (1, 2)
+            make = partial(self._copy, size)
+            self._copies[factor] = (
+                make() if factor == 1 else kept_in_training((self.view, size), make)
             )
-            self._copies[factor] = np.ascontiguousarray(copy[..., 0]) if grey else copy
         return self._copies[factor][window[1] : window[3], window[0] : window[2]]
+
+    def _copy(self, size: tuple[int, int]) -> np.ndarray:
+        copy = self._image.read(size) if self.view.is_photo else self._image.channels(size)
+        return np.ascontiguousarray(copy[..., 0]) if self.view.is_photo and is_grey(copy) else copy
+
+
+def _clipped(start: int, stop: int, length: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The nearest span of at least one pixel within an axis, and the padding that restores it."""
+    first, end = min(max(start, 0), length - 1), max(min(stop, length), 1)
+    missing = stop - start - (end - first)
+    before = min(max(-start, 0), missing)
+    return (first, end), (before, missing - before)

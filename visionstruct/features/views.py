@@ -119,6 +119,13 @@ Extractor = Callable[[View], np.ndarray]
 GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along the longer side
 
 
+def is_grey(pixels: np.ndarray) -> bool:
+    """Whether all the channels of (rows, columns, channels) are equal."""
+    parts = pixels[::8, ::8], pixels  # a sample settles it for most colour pictures
+    others = range(1, pixels.shape[2])
+    return all(np.array_equal(part[..., 0], part[..., c]) for part in parts for c in others)
+
+
 def has_working_copy(size: Size) -> bool:
     return size[0] * size[1] > _LARGE_IMAGE_PIXELS
 

@@ -75,10 +75,11 @@ def survey(image: ImageSource, values: np.ndarray) -> list[Blocks]:
     missing, bands, intensities = image.missing(), image.bands, image.intensities
     if not (blocks := _windows(values, missing, _BLOCK, _MOST_BLOCKS)).size:
         return []
-    colours = blocks.mean(axis=1, dtype=np.float32)
+    by_channel = np.moveaxis(blocks, 2, 0).astype(np.float32, order="C")  # for quick means
+    colours = by_channel.mean(axis=2).T
     if not intensities:
         white = 255 if values.dtype == np.uint8 else bands.white or 255
-        plane = blocks.mean(axis=2, dtype=np.float32) * np.float32(255 / white)
+        plane = by_channel.mean(axis=0) * np.float32(255 / white)
         return [_measured(plane, colours, step=int(bands.eight_bit))]
     patches = _windows(values, missing, _PATCH * _BLOCK, _MOST_PATCHES)
     return [

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from visionstruct.errors import ModelError
+from visionstruct.features.cache import code_digest
 from visionstruct.persistence.archive import read_archive, write_archive
 from visionstruct.ssvm.master import State
 from visionstruct.ssvm.solve import Solution
@@ -24,6 +25,12 @@ class Checkpoint:
         if path and resume:
             self.record = read_archive(path, "checkpoint")
             self.confirm(identity)
+        # Other code may pose other problems, which the stored weights would not fit.
+        self.is_outdated = (
+            self.record.setdefault("code", "" if resume else code_digest()) != code_digest()
+        )
+        if self.is_outdated:
+            self.record |= {"code": code_digest(), "solved": {}, "stage": "", "state": {}}
 
     def confirm(self, identity: dict[str, str]) -> None:
         """Add to the identity, or refuse to resume from a run in which it differed."""

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 
+from visionstruct.datasets.images.decoded import keeping_decoded
 from visionstruct.datasets.images.ranges import conformed, learn_intensities
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import TaskName
@@ -59,6 +60,7 @@ class Trained(NamedTuple, Generic[Predictor]):
 class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[Truth, Predictor]):
     task: ClassVar[TaskName]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
+    _decoded_bytes: ClassVar[int] = 400_000_000  # of images, that a fit keeps in memory
     _afresh_on = 0  # images, at the last fit that did not go on from another
 
     def check_options(self) -> None:
@@ -157,11 +159,17 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         backbone = earlier.backbone if earlier else self._open_backbone(options["features"])
         import_module("scipy.linalg")  # the workspace limits the threads only of a BLAS now loaded
         with (
+            keeping_decoded(self._decoded_bytes),
             watched(self.progress) as progress,
             open_workspace(len(images), backbone, self.jobs, self.scheduler, progress) as workspace,
         ):
             deadline = started + (self.max_time or math.inf)
             tuner = Tuner(workspace, settings, checkpoint, deadline, self.C == "auto", earlier)
+            workspace.plan = {one.subject: one for one in earlier.training.plan} if earlier else {}
+            if checkpoint.is_outdated:
+                workspace.progress.note(
+                    "the checkpoint is from another version, so its fits start again"
+                )
             examples, seen = _grouped(workspace, images, truths, given_groups, self._strata(truths))
             preprocessing = earlier.preprocessing if earlier else None
             if not isinstance(preprocessing, Preprocessing):
@@ -193,6 +201,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             time.monotonic() - started,
             tuple(tuner.warnings),
             digests,
+            plan=tuple(workspace.plan.values()),
         )
         self._fitted = Model(
             self.task,

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from visionstruct.datasets.data import list_unusable
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.opening import ImageLike
 from visionstruct.datasets.images.source import ImageSource
-from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import Exif
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.splits.groups import thumbnails_of

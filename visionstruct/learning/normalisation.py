@@ -24,9 +24,9 @@ FOLDS, TREES = 3, 16
 CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
 
 _IN_WORDS = {
-    "per-image": "each image is scaled by its background, since the exposures vary",
-    "outliers": "none; a new image is rescaled only if its background is unlike these",
-    "fixed": "none, since held-out images show that absolute values matter",
+    "per-image": ("each image is scaled by its background", "the exposures vary"),
+    "outliers": ("none", "a new image is rescaled only if its background is unlike these"),
+    "fixed": ("none", "held-out images show that absolute values matter"),
 }
 
 # An image's class, or a grid of each cell's class with -1 for none.
@@ -49,7 +49,7 @@ def choose_normalisation(
             chosen = "fixed"
         elif _is_lower(fixed, own, 0):
             chosen = "outliers"
-    workspace.progress.note(f"normalisation: {_IN_WORDS[chosen]}")
+    workspace.decide("Normalisation", *_IN_WORDS[chosen], "normalisation")
     return chosen
 
 

@@ -99,7 +99,8 @@ def _surveyed(finds_margins: bool, image: ImageSource) -> tuple[ImageSource, lis
 
 
 def _has_blacks(image: ImageSource) -> bool:
-    return bool(np.mean(~image.values(image.meaning)[::2, ::2].any(axis=2)) > BLACK_SHARE)
+    planes = np.moveaxis(image.values(image.meaning)[::2, ::2], 2, 0)
+    return bool(np.mean(~np.ascontiguousarray(planes).any(axis=0)) > BLACK_SHARE)
 
 
 def fit_preprocessing(

@@ -9,6 +9,7 @@ from visionstruct.learning.learner import Posed, Predictor
 from visionstruct.learning.run import Run, Solved, starting_at
 
 PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
+ROUGH_TOLERANCE = 3 * PATH_TOLERANCE  # up to this gap, a model predicts much as at the optimum
 PATH_STEP = 10**0.5
 PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long before the last
 NO_GAIN = 0.002  # in the held-out score
@@ -23,7 +24,11 @@ def choose_C(
     scores: list[float] = []
     warm = starting_at(posed.start)
     for C in [posed.usual_C] if posed.steady else _path(posed.usual_C):
-        settings = replace(run.settings, C=C, tol=max(run.settings.tol, PATH_TOLERANCE))
+        settings = replace(
+            run.settings,
+            C=C,
+            tol=max(run.settings.tol, ROUGH_TOLERANCE if posed.steady else PATH_TOLERANCE),
+        )
         candidate, warm = run.solve(name, posed, settings, warm, "choosing C")
         candidates.append(candidate)
         scores.append(score(candidate.predictor))

@@ -11,13 +11,12 @@ from visionstruct.learning.examples import Example, Truth, folds, hold_out
 from visionstruct.learning.learner import Learner, Posed, Predictor
 from visionstruct.learning.model import Model
 from visionstruct.learning.run import FINAL, Run, Solved, starting_at
-from visionstruct.learning.search import PATH_TOLERANCE, choose_C
+from visionstruct.learning.search import PATH_TOLERANCE, ROUGH_TOLERANCE, choose_C
 from visionstruct.ssvm.shortfall import shortfall
 from visionstruct.summary import NO_BETTER, Fit
 
 FOLDS = 3
 MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C
-ROUGH_TOLERANCE = 3 * PATH_TOLERANCE  # up to this gap, a model predicts much as at the optimum
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 
 
@@ -96,9 +95,11 @@ class Tuner(Run):
         """Another model at a C that was already chosen."""
         return self.solve(name, posed, replace(self.settings, C=C), None, step)[0].predictor
 
-    def trial(self, name: str, step: str, posed: Posed[Predictor]) -> np.ndarray:
+    def trial(
+        self, name: str, step: str, posed: Posed[Predictor], tol: float = PATH_TOLERANCE
+    ) -> np.ndarray:
         """Rough weights at the given or else the usual C, by which to judge another setting."""
-        return self._rough(name, step, posed).w
+        return self._rough(name, step, posed, tol).w
 
     def check_learned(self) -> None:
         if self.learned:
@@ -137,8 +138,10 @@ class Tuner(Run):
     def _first_C(self, name: str, posed: Posed[Predictor]) -> float:
         return self._earlier_C.get(name, posed.usual_C) if self.choose_C else self.settings.C
 
-    def _rough(self, name: str, step: str, posed: Posed[Predictor]) -> Solved[Predictor]:
-        tol = max(self.settings.tol, PATH_TOLERANCE)
+    def _rough(
+        self, name: str, step: str, posed: Posed[Predictor], tol: float = PATH_TOLERANCE
+    ) -> Solved[Predictor]:
+        tol = max(self.settings.tol, tol)
         settings = replace(self.settings, C=self._first_C(name, posed), tol=tol)
         return self.solve(name, posed, settings, starting_at(posed.start), step)[0]
 

@@ -1,13 +1,14 @@
 """What a fit or a prediction works with: its workers, its progress and the feature cache."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.features.backbones.backbone import Backbone
@@ -19,12 +20,16 @@ from visionstruct.features.cache import (
     fit_once,
     trim_cache,
 )
+from visionstruct.features.descriptors import FisherVectors
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import Extractor, View
 from visionstruct.learning.progress import Progress
-from visionstruct.ssvm.workers import Threads, Workers, job_count, open_workers, single_threaded
+from visionstruct.ssvm.worker_choice import open_workers
+from visionstruct.ssvm.workers import Threads, Workers, job_count, single_threaded
+from visionstruct.summary import Decision
 
 FEW_IMAGES = 32  # fewer than this take less time than starting the workers
+REUSED_BYTES = 33_000_000  # just under the most that glibc adapts to
 LARGE_PIXELS = 25_000_000
 
 _Item = TypeVar("_Item")
@@ -39,6 +44,12 @@ class Workspace:
     backbone: Backbone | None
     cores: int = 1  # of this machine, that it may keep busy
     cache_failed: bool = False
+    plan: dict[str, Decision] = field(default_factory=dict)  # by subject
+
+    def decide(self, subject: str, choice: object, reason: str, option: str) -> None:
+        """Add a choice that was made from the data to the plan, and announce it."""
+        self.plan[subject] = Decision(subject, str(choice), reason, option)
+        self.progress.note(str(self.plan[subject]))
 
     def map(
         self,
@@ -106,6 +117,18 @@ class Workspace:
         key = cache_key(extractor)
         return self.made([Stored(extractor, key, view) for view in views])
 
+    def vectors(self, extractor: Extractor, views: Sequence[View]) -> Iterator[np.ndarray]:
+        """Each view's descriptor. Where a mirror only rearranges it, it is extracted once."""
+        reflection = extractor.reflection if isinstance(extractor, FisherVectors) else None
+        sources = [replace(view, mirrored=False) if reflection else view for view in views]
+        distinct = list(dict.fromkeys(sources))
+        stored: Iterable[ArrayLike] = self.store(extractor, distinct)
+        stored = self.workers.map(np.array, list(stored)) if self.workers.remote else stored
+        found = dict(zip(distinct, stored, strict=True))
+        for view, source in zip(views, sources, strict=True):
+            vector = np.asarray(found[source])
+            yield vector[reflection[0]] * reflection[1] if reflection and view.mirrored else vector
+
     def made(self, stored: list[Stored[View]]) -> list[Stored[View]]:
         """On a cluster, each worker makes the features of its own shards, on first use."""
         if not self.workers.remote:
@@ -131,6 +154,8 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """Trimming a large cache takes longer than a prediction, so only work that `caches` does."""
     cap = cache_cap()
+    # glibc then reuses freed blocks of up to this size. Fresh pages cost a tenth of a fit's time.
+    np.empty(REUSED_BYTES, np.uint8)
     alone = (backbone and not backbone.sendable) or (jobs == -1 and images < FEW_IMAGES)
     try:
         with open_workers(1 if alone else jobs, scheduler) as workers, single_threaded():

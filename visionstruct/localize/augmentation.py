@@ -35,6 +35,9 @@ def is_rotation_invariant(
     others = (labels[:, None] == labels) & (groups[:, None] != groups)
     judged = others.any(axis=1)
     if judged.sum() < FEWEST_OBJECTS:
+        workspace.decide(
+            "Rotated copies", "none", "too few objects show whether they suit", "rotate"
+        )
         return False
     crops = np.concatenate(workspace.map("fitting the features", partial(_crops, cells), jobs))
     crops += cells.transformed(crops, 1)
@@ -43,11 +46,10 @@ def is_rotation_invariant(
         changes = (crops - cells.transformed(crops, symmetry)).reshape(len(crops), -1)
         correct = (changes @ changes.T * others).sum(axis=1) > 0
         accuracies.append(correct[judged].mean())
-    if invariant := max(accuracies) < SEPARABLE:
-        workspace.progress.note(
-            "held-out objects have no upright, so training also rotates them by 90°"
-        )
-    return bool(invariant)
+    invariant = bool(max(accuracies) < SEPARABLE)
+    reason = f"held-out objects have {'no' if invariant else 'an'} upright"
+    workspace.decide("Rotated copies", "by 90°" if invariant else "none", reason, "rotate")
+    return invariant
 
 
 def _crops(cells: Cells, job: tuple[View, np.ndarray]) -> np.ndarray:

@@ -13,6 +13,7 @@ from visionstruct.localize.cells import ImageCells, box_matrix
 from visionstruct.persistence.archive import storable
 
 CROP_CELLS = 10  # along each side of a box with its context, whatever its aspect
+PATCH_CELLS = 2  # along each side of the patches that share the first layer
 CONTEXT = 0.2  # of a side, added at each end
 DELTA_UNIT = 0.1  # of a side: the delta that an output of one stands for
 MAX_DELTA = 0.4  # of a side; the crop shows little beyond
@@ -29,20 +30,29 @@ def crops_of(
     return image.describe(boxes + context * sides_of(boxes) * (-1, -1, 1, 1), (cells, cells))
 
 
+def in_patches(crops: np.ndarray, side: int) -> np.ndarray:
+    """From (boxes, rows, columns, features) to (boxes, patches, all the features of a patch)."""
+    count = crops.shape[1] // side
+    blocks = crops.reshape(len(crops), count, side, count, -1).swapaxes(2, 3)
+    return blocks.reshape(len(crops), count * count, -1)
+
+
 def sides_of(boxes: np.ndarray) -> np.ndarray:
     """Width, height, width and height."""
     return np.tile(boxes[:, 2:] - boxes[:, :2], 2)
 
 
-@storable("reviewer/1", symmetries="turns", delta_unit="move_unit", max_delta="longest_move")
+@storable("reviewer/2", symmetries="turns", delta_unit="move_unit", max_delta="longest_move")
 @dataclass(frozen=True, eq=False)
 class BoxHead:
-    layers: tuple[Affine, ...]  # the last gives four deltas, then a score for each class and none
+    # Their outputs are averaged: four deltas, then a score for each class and for none.
+    networks: tuple[tuple[Affine, ...], ...]
     symmetries: int  # it averages over this many dihedral transforms of a crop
     cells: int = CROP_CELLS
     context: float = CONTEXT
     delta_unit: float = DELTA_UNIT
     max_delta: float = MAX_DELTA
+    patch: int = PATCH_CELLS
 
     def __call__(self, image: ImageCells, boxes: np.ndarray, classes: np.ndarray) -> HeadOutputs:
         parts = [self._outputs(image, np.array(some)) for some in in_batches(iter(boxes))]
@@ -56,9 +66,8 @@ class BoxHead:
     def _outputs(self, image: ImageCells, boxes: np.ndarray) -> np.ndarray:
         crops, views = crops_of(image, boxes, self.cells, self.context), []
         for symmetry in range(self.symmetries):
-            outputs = outputs_of(
-                self.layers, image.cells.transformed(crops, symmetry).reshape(len(crops), -1)
-            )
+            seen = in_patches(image.cells.transformed(crops, symmetry), self.patch)
+            outputs = np.mean([outputs_of(layers, seen) for layers in self.networks], axis=0)
             outputs[:, :4] = outputs[:, :4] @ box_matrix(symmetry).T
             views.append(outputs)
         return np.mean(views, axis=0)

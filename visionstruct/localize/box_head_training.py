@@ -10,40 +10,47 @@ from visionstruct.datasets.records import Objects
 from visionstruct.features.encoders import affine, softmax
 from visionstruct.features.network import AdamW
 from visionstruct.features.views import View
-from visionstruct.localize.box_head import DELTA_UNIT, BoxHead, crops_of, sides_of
+from visionstruct.localize.box_head import (
+    DELTA_UNIT,
+    PATCH_CELLS,
+    BoxHead,
+    crops_of,
+    in_patches,
+    sides_of,
+)
 from visionstruct.localize.cells import Cells, ImageCells, box_matrix
-from visionstruct.localize.proposals import Proposer, inside
+from visionstruct.localize.proposals import Proposals, inside
 from visionstruct.metrics.detection import box_overlaps, covered
+from visionstruct.persistence.compiled_cache import njit
 
 JITTER = 0.1  # the deviation of a jittered edge, as a share of the side
 OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35  # from which a box holds an object, or is regressed to it
-HIDDEN = 192, 96
-BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 1.5e-3, 0.3, 0.2
-EPOCHS, STEPS = 16, (200, 2000)
-REGRESSION_WEIGHT = 0.5  # beside the cross-entropy
+HIDDEN = 32, 96, 96  # the first for each patch
+BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 6e-3, 0.1, 0.2
+EPOCHS, CLASS_EPOCHS = 7, 1.3  # and so many more for each class, which takes longer to tell apart
+STEPS = 200, 2400
+REGRESSION_WEIGHT = 1.2  # beside the cross-entropy
+_STEP = np.float32(1 / 1024)  # 16 bits halve the memory, and compiled code reads no float16
 
 
 class Samples(NamedTuple):
-    crops: np.ndarray  # float16
+    crops: np.ndarray  # int16, in units of _STEP
     classes: np.ndarray  # one past the last for none
     deltas: np.ndarray  # to the true box; NaN where none is near
 
 
 def samples_of(
-    cells: Cells, proposer: Proposer, job: tuple[View, Objects, np.ndarray, int, Sequence[int]]
+    cells: Cells,
+    labels: Sequence[str],
+    job: tuple[View, Objects, np.ndarray, np.ndarray, Sequence[int]],
 ) -> Samples:
-    """The job gives how many jittered copies of each object, and how many proposals to take."""
-    view, objects, copies, count, seed = job
+    """The job gives how many jittered copies of each object to take, and some proposed boxes."""
+    view, objects, copies, proposed, seed = job
     image, random = ImageCells(cells, view), np.random.default_rng(seed)
     true = np.repeat(objects.boxes, copies, axis=0)
     boxes = inside(true + sides_of(true) * random.normal(0, JITTER, true.shape), image.size)
-    if count:
-        found = proposer.propose(image, finer=False)
-        # Confident hits add little to the jittered boxes, so hard negatives come first.
-        hit = box_overlaps(found.boxes, objects.boxes).max(axis=1, initial=0) >= OBJECT_OVERLAP
-        order = np.argsort(hit * random.uniform(0, 3, len(hit)) - found.scores, kind="stable")
-        boxes = np.vstack([boxes, found.boxes[order[:count]]])
-    numbers = {model.label: k for k, model in enumerate(proposer.models)}
+    boxes = np.vstack([boxes, proposed])
+    numbers = {label: k for k, label in enumerate(labels)}
     easy = objects.boxes[~objects.difficult]
     known = [
         numbers[a] for a, hard in zip(objects.labels, objects.difficult, strict=True) if not hard
@@ -55,8 +62,17 @@ def samples_of(
     deltas[overlap < NEAR_OVERLAP] = np.nan
     unsure = covered(boxes, objects.boxes[objects.difficult]).max(axis=1, initial=0) > NEAR_OVERLAP
     fair = ~unsure | (overlap >= OBJECT_OVERLAP)
-    crops = crops_of(image, boxes).astype(np.float16)
+    crops = np.rint(crops_of(image, boxes) / _STEP).clip(-32767, 32767).astype(np.int16)
     return Samples(crops[fair], classes[fair], deltas[fair].astype(np.float32))
+
+
+def telling_boxes(
+    found: Proposals, objects: Objects, count: int, random: np.random.Generator
+) -> np.ndarray:
+    """So many proposals. Hard negatives come first, since hits add little to the jittered boxes."""
+    hit = box_overlaps(found.boxes, objects.boxes).max(axis=1, initial=0) >= OBJECT_OVERLAP
+    order = np.argsort(hit * random.uniform(0, 3, len(hit)) - found.scores, kind="stable")
+    return found.boxes[order[:count]]
 
 
 def fit_box_head(
@@ -64,32 +80,54 @@ def fit_box_head(
 ) -> BoxHead:
     """On the `chosen` rows of the samples."""
     random = np.random.default_rng(seed)
-    sample = samples.crops[random.permutation(chosen)[: 4 * BATCH]]
-    seen = np.concatenate(
-        [cells.transformed(sample, symmetry) for symmetry in range(symmetries)]
-    ).reshape(-1, cells.features)
-    places = sample[0].size // cells.features
+    sample = samples.crops[random.permutation(chosen)[: BATCH * 2]] * _STEP
+    seen = np.concatenate([cells.transformed(sample, symmetry) for symmetry in range(symmetries)])
+    seen, shape = seen.reshape(-1, cells.features), in_patches(sample, PATCH_CELLS).shape[1:]
     deviation = seen.std(axis=0)
-    mean, gain = (
-        np.tile(seen.mean(axis=0), places),
-        np.tile(1 / (deviation + deviation.mean() + 1e-3), places),
-    )
-    optimiser = AdamW([len(mean), *HIDDEN, 4 + classes + 1], LEARNING_RATE, DECAY, random)
+    mean = np.resize(seen.mean(axis=0), shape)
+    gain = np.resize(1 / (deviation + deviation.mean() + 1e-3), shape)
+    sizes = [shape[1], *HIDDEN, 4 + classes + 1]
+    optimiser = AdamW(sizes, LEARNING_RATE, DECAY, random, patches=shape[0])
     # Drawing masks afresh would cost more than the rest of a step.
-    masks = ((random.random((4 * BATCH, len(mean))) >= DROPOUT) * gain / (1 - DROPOUT)).astype(
-        np.float32
-    )
-    steps = int(np.clip(EPOCHS * len(chosen) / BATCH, *STEPS))
+    masks = (random.random((2 * BATCH, gain.size)) >= DROPOUT) * gain.ravel() / (1 - DROPOUT)
+    masks, inputs = masks.astype(np.float32), np.empty((BATCH, *shape), np.float32)
+    # A symmetry is a signed permutation, so a crop that counts from 1 shows it.
+    counting = np.arange(1, gain.size + 1).reshape(sample[:1].shape)
+    turned = [
+        in_patches(cells.transformed(counting, n), PATCH_CELLS).ravel() for n in range(symmetries)
+    ]
+    orders = [((np.abs(own) - 1).astype(np.uint32), np.sign(own) * _STEP) for own in turned]
+    crops = samples.crops.reshape(len(samples.crops), -1)
+    steps = int(np.clip((EPOCHS + CLASS_EPOCHS * classes) * len(chosen) / BATCH, *STEPS))
     for step in range(1, steps + 1):
         batch, symmetry = random.choice(chosen, BATCH), step % symmetries
-        inputs = cells.transformed(samples.crops[batch], symmetry).reshape(BATCH, -1)
-        inputs -= mean
-        inputs *= masks[random.integers(3 * BATCH) :][:BATCH]
+        gains = masks[random.integers(BATCH) :]
+        _gather(crops, batch, *orders[symmetry], mean.ravel(), gains, inputs.reshape(BATCH, -1))
         deltas = samples.deltas[batch] @ box_matrix(symmetry)
         optimiser.take(step, steps, inputs, partial(_loss_gradient, samples.classes[batch], deltas))
     (weights, offset), *later = optimiser.layers
-    first = affine(weights * gain[:, None], offset - (mean * gain) @ weights)
-    return BoxHead((first, *(affine(*layer) for layer in later)), symmetries)
+    first = affine(weights * gain[0, :, None], offset - (mean * gain)[0] @ weights)
+    return BoxHead(((first, *(affine(*layer) for layer in later)),), symmetries)
+
+
+@njit(nogil=True, fastmath=True)
+def _gather(
+    crops: np.ndarray,
+    batch: np.ndarray,
+    order: np.ndarray,
+    units: np.ndarray,
+    mean: np.ndarray,
+    gains: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the batch's crops to `out`: rearranged, in their true units, centred and scaled."""
+    moved = np.empty(len(order), np.int16)
+    for row in range(len(batch)):
+        own = crops[batch[row]]
+        for n in range(len(order)):
+            moved[n] = own[order[n]]
+        for n in range(len(order)):
+            out[row, n] = (np.float32(moved[n]) * units[n] - mean[n]) * gains[row, n]
 
 
 def _loss_gradient(classes: np.ndarray, deltas: np.ndarray, outputs: np.ndarray) -> np.ndarray:

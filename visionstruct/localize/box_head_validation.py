@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,18 +13,19 @@ from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.box_head import CROP_CELLS, BoxHead
-from visionstruct.localize.box_head_training import Samples, fit_box_head, samples_of
+from visionstruct.localize.box_head_training import Samples, fit_box_head, samples_of, telling_boxes
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.detector import Detector
-from visionstruct.localize.sampling import within_budget
+from visionstruct.localize.proposals import Proposals
 from visionstruct.metrics.detection import ap_over_overlaps
 
 FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
 MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
-SEARCHED_CELLS = 4_000_000  # of the finest level, in which boxes are found to learn from
 MOST_COPIES, MOST_PROPOSALS = 16, 80  # for each object, and from each image
 HEAD_WEIGHTS, DELTA_WEIGHTS = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
 LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better
+
+Mined = Mapping[Example[Objects], Proposals]  # of the last round of hard-negative mining
 
 
 def add_box_head(
@@ -34,13 +35,17 @@ def add_box_head(
     examples: Sequence[Example[Objects]],
     folds: Sequence[set[int]],
     symmetries: int,
+    mined: Mined,
     wanted: bool,
 ) -> tuple[Detector, Answers]:
     """Each of the `trials` has not seen its fold. Their answers on those come back too."""
     workspace, box_head = tuner.workspace, None
     if wanted and sum((~e.truth.difficult).sum() for e in examples) >= FEWEST_OBJECTS:
-        box_head, *others = _fit_box_heads(tuner, trials[0], examples, [set(), *folds], symmetries)
-        trials = [replace(t, box_head=other) for t, other in zip(trials, others, strict=True)]
+        # The folds' networks together have seen every image, and their mean is steadier than one.
+        left_out = folds if len(folds) > 1 else [*folds, set()]
+        heads = _fit_box_heads(tuner, final, examples, left_out, symmetries, mined)
+        box_head = replace(heads[0], networks=tuple(head.networks[0] for head in heads))
+        trials = [replace(t, box_head=head) for t, head in zip(trials, heads, strict=False)]
     judged, outputs = [], []
     for trial, fold in zip(trials, folds, strict=True):
         unseen = [example for example in examples if example.group in fold]
@@ -54,9 +59,12 @@ def add_box_head(
     if box_head:
         luck = LUCKY_OBJECTS / max(sum(len(truth.boxes) for truth in truths), 1)
         tuned, best = settled(final, lambda one: ap_over_overlaps(truths, answers(one)), luck)
-        if best > ap_over_overlaps(truths, answers(final)):
-            final = replace(tuned, box_head=box_head)
-            workspace.progress.note("held-out images gain by the box head")
+        plain = ap_over_overlaps(truths, answers(final))
+        reason = (
+            f"the held-out AP over several overlaps is {best:.3f} with it, and {plain:.3f} without"
+        )
+        workspace.decide("Box head", "used" if best > plain else "none", reason, "no_review")
+        final = replace(tuned, box_head=box_head) if best > plain else final
     return final, list(zip(judged, answers(final), strict=True))
 
 
@@ -76,31 +84,34 @@ def settled(
 
 def _fit_box_heads(
     tuner: Tuner,
-    trial: Detector,
+    detector: Detector,
     examples: Sequence[Example[Objects]],
     folds: Sequence[set[int]],
     symmetries: int,
+    mined: Mined,
 ) -> list[BoxHead]:
     """For each fold, one that has not seen it."""
-    workspace, seed, cells = tuner.workspace, tuner.settings.seed, trial.cells
+    workspace, seed, cells = tuner.workspace, tuner.settings.seed, detector.cells
     half = min(MOST_SAMPLES, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
     counts = Counter(label for example in examples for label in example.truth.labels)
     # Halfway between as many for each object and as many for each class.
     rate = half / sum(math.sqrt(count) for count in counts.values())
-    searched = set(within_budget(examples, trial.proposer.pyramid, SEARCHED_CELLS, seed))
+    each = min(math.ceil(half / len(mined)), MOST_PROPOSALS)
     random, jobs = np.random.default_rng(seed), []
     for number, example in enumerate(examples):
         truth = example.truth
         copies = np.minimum([rate / math.sqrt(counts[a]) for a in truth.labels], MOST_COPIES)
         copies = (copies + random.random(len(copies))).astype(int) * ~truth.difficult
-        found = min(math.ceil(half / len(searched)), MOST_PROPOSALS) * (example in searched)
+        found = np.zeros((0, 4))
+        if example in mined:
+            found = telling_boxes(mined[example], truth, each, random)
         jobs.append((example.view, truth, copies, found, (seed, number)))
-    busy = [n for n, job in enumerate(jobs) if job[2].any() or job[3]]
-    collect = partial(samples_of, cells, trial.proposer)
+    busy = [n for n, job in enumerate(jobs) if job[2].any() or len(job[3])]
+    collect = partial(samples_of, cells, detector.labels)
     parts = workspace.map("collecting boxes", collect, [jobs[n] for n in busy])
     groups = np.repeat([examples[n].group for n in busy], [len(part.classes) for part in parts])
     samples = Samples(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
-    fit = partial(fit_box_head, cells, len(trial.labels), symmetries, seed, samples)
+    fit = partial(fit_box_head, cells, len(detector.labels), symmetries, seed, samples)
     subsets = [np.flatnonzero(~np.isin(groups, list(fold))) for fold in folds]
     return workspace.threaded("training the box head", fit, subsets)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.learner import Learner, Predictor
+from visionstruct.learning.search import ROUGH_TOLERANCE
 from visionstruct.learning.tuner import Tuned, Tuner
 
 
@@ -22,5 +23,7 @@ def fit_without(
         with learner.pose([example for example in examples if example.group not in fold]) as posed:
             # A rough fit ends near its start, and the usual start has seen this fold.
             afresh = replace(posed, usual_C=tuned.fit.C, start=None)
-            predictors.append(posed.predictor(tuner.trial(tuned.fit.name, step, afresh)))
+            predictors.append(
+                posed.predictor(tuner.trial(tuned.fit.name, step, afresh, ROUGH_TOLERANCE))
+            )
     return predictors

@@ -240,6 +240,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             raise OptionError(
                 "one summed bin has no shape or pose; components need the layout parts"
             )
+        if self.rotate == "yes" and (self._whole or not self.mirror):
+            raise OptionError("rotated copies need the layout parts, and mirrored copies too")
         cluster = self.scheduler is not None
         return choose_solver(settings, kernel=self._exact_kernel, cluster=cluster)
 

@@ -26,6 +26,11 @@ class LocalizeOptions(TrainOptions):
     components: int | str = count_option(
         "auto", "Templates for each class, one for each shape or pose.", choices=("auto",)
     )
+    rotate: str = option(
+        "auto",
+        "Train on copies that are turned by 90° too; auto does if the objects have no upright.",
+        choices=("auto", "yes", "no"),
+    )
     review: bool = option(
         True, "Let a small network rescore and refine the boxes, if held-out images gain by it."
     )

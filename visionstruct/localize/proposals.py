@@ -68,8 +68,6 @@ class Proposer:
         """Each class's boxes, best first. `finer` also looks for smaller ones than it was shown."""
         wanted = [self.pyramid.penalties(m.scale, image.size, finer) for m in self.models]
         found: list[list[Proposals]] = [[] for _ in self.models]
-        best = np.full(len(self.models), -np.inf)
-        # The coarse levels soon give a score that blank tiles of the fine ones cannot reach.
         for number in sorted({number for levels in wanted for number in levels}, reverse=True):
             level = self.pyramid.level(image.size, number)
             classes = [k for k, levels in enumerate(wanted) if number in levels]
@@ -78,17 +76,14 @@ class Proposer:
                 span = x0 - across, y0 - down, x1 + across, y1 + down
                 cells = self.pyramid.describe(image, level, span)
                 for k in classes:
-                    own = self._in_tile(
-                        k, cells, level, (x0, y0, x1, y1), wanted[k][number], best[k]
-                    )
-                    best[k] = own.scores.max(initial=best[k])
+                    own = self._in_tile(k, cells, level, (x0, y0, x1, y1), wanted[k][number])
                     found[k].append(own._replace(boxes=inside(own.boxes, image.size)))
         area = 1 if self.pyramid.grid else np.prod(image.size) / self.pyramid.lengths[1] ** 2
         limits = [round(model.max_weak * max(area, 1)) for model in self.models]
         return joined([self._suppressed(joined(f), n) for f, n in zip(found, limits, strict=True)])
 
     def _in_tile(
-        self, k: int, cells: np.ndarray, level: Level, tile: Span, penalty: float, known: float
+        self, k: int, cells: np.ndarray, level: Level, tile: Span, penalty: float
     ) -> Proposals:
         model, (x0, y0, x1, y1) = self.models[k], tile
         spare = np.subtract(cells.shape[:2], (y1 - y0, x1 - x0)) // 2
@@ -96,7 +91,7 @@ class Proposer:
         search = model.search(
             cells[top : len(cells) - top, left : cells.shape[1] - left], level.number
         )
-        limits = self.floor + penalty, self.confident + penalty, self.top_k, known + penalty
+        limits = self.floor + penalty, self.confident + penalty, self.top_k
         scores, sizes = peaks(search, *limits)
         rows, columns = np.nonzero(np.isfinite(scores))
         boxes = boxes_at(model.templates.sizes[sizes[rows, columns]], rows + y0, columns + x0)

@@ -79,6 +79,12 @@ class Pyramid:
         """The pixels along a cell of level 0."""
         return self.cell * (max(size) / self.grid if self.grid else 1)
 
+    def describe_cell(self) -> str:
+        """The size of a cell of level 0, in words."""
+        if self.grid:
+            return f"{self.grid / self.cell:.0f} along an image's longer side"
+        return f"{self.cell:.1f} pixels wide"
+
     def level(self, size: Size, number: int) -> Level:
         side = self.unit(size) * cell_side(number)
         columns, rows = (max(round(n / side), 1) for n in size)

@@ -9,15 +9,14 @@ import numpy as np
 
 from visionstruct.datasets.records import Objects
 from visionstruct.errors import DataError
-from visionstruct.features.views import View
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize import survey
 from visionstruct.localize.augmentation import is_rotation_invariant
-from visionstruct.localize.box_head_validation import add_box_head
+from visionstruct.localize.box_head_validation import Mined, add_box_head
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.cells import Cells, backbone_views, fit_cells
-from visionstruct.localize.components import split_components
+from visionstruct.localize.components import FEWEST_MEMBERS, MOST_COMPONENTS, split_components
 from visionstruct.localize.cross_fitting import fit_without
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.options import LocalizeOptions
@@ -32,7 +31,7 @@ BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost
 MOST_IMAGES = 400  # that are searched in training; more add time, and little else
 MOST_OBJECTS = 400  # windows of a class, the rotated ones included
 NEGATIVES = 150, 400  # the fewest and the most that a class gains in a round
-SEARCHED_CELLS = 300_000, 2_400_000  # in each round; the first model errs everywhere
+SEARCHED_CELLS = 300_000, 3_600_000  # in each round; the first model errs everywhere
 FEWEST_WEAK = 8  # proposals of a class, that an image keeps under the confident score
 
 
@@ -49,6 +48,10 @@ def train_parts(
         pyramid, scales = earlier.proposer.pyramid, [m.scale for m in earlier.proposer.models]
     else:
         earlier, (pyramid, scales) = None, survey.choose_pyramid(images, labels, options.grid)
+        if options.grid is None:
+            workspace.decide(
+                "Finest cells", pyramid.describe_cell(), "they suit the smallest boxes", "grid"
+            )
     pieces = some_images(survey.in_pieces(images, pyramid, scales), MOST_IMAGES, seed)
     folds = image_folds(pieces, seed)
     held = folds[0] if folds else set()
@@ -59,9 +62,12 @@ def train_parts(
         if earlier
         else workspace.fit_features(fit_cells, (tile,), views_of(pieces), seed)
     )
-    symmetries = (
-        1 if not options.mirror else 8 if is_rotation_invariant(workspace, cells, pieces) else 2
+    rotates = options.rotate == "yes" or (
+        options.rotate == "auto"
+        and options.mirror
+        and is_rotation_invariant(workspace, cells, pieces)
     )
+    symmetries = 8 if rotates else 2 if options.mirror else 1
     models = []
     for label, scale in zip(labels, scales, strict=True):
         aspects = survey.log_sides(images, label, pyramid) @ (1, -1)
@@ -86,6 +92,7 @@ def train_parts(
         fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(rounds.learners, tuned, strict=True)
     ]
+    mined = rounds.mined
     del rounds  # its windows take as much memory as the box head's samples will
     overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
     final = Detector(cells, Proposer(pyramid, tuple(one.predictor for one in tuned)), overlaps)
@@ -95,7 +102,9 @@ def train_parts(
     trials = [
         replace(final, proposer=Proposer(pyramid, own)) for own in zip(*fold_models, strict=True)
     ]
-    final, answers = add_box_head(tuner, final, trials, pieces, folds, symmetries, options.review)
+    final, answers = add_box_head(
+        tuner, final, trials, pieces, folds, symmetries, mined, options.review
+    )
     return final, fits, answers
 
 
@@ -116,6 +125,7 @@ class _Rounds:
         self.cells, self.proposer, self.pieces, self.held = cells, proposer, pieces, held
         self.learners = [PartsLearner(tuner, options, model) for model in proposer.models]
         self.warm = bool(proposer.models[0].w.size)  # whether an earlier model gives the start
+        self.mined: Mined = {}
 
     def begin(self, symmetries: int) -> None:
         """Give each class its objects, its components, and some background."""
@@ -138,8 +148,11 @@ class _Rounds:
             if not self.warm:
                 learner.run_round(step, self.held)
         count = math.ceil(3 * NEGATIVES[1] / len(searched))
-        jobs: list[tuple[View, Objects, int]] = [(e.view, e.truth, count) for e in searched]
-        found = self.workspace.map("mining hard negatives", self._sampler.hard_negatives, jobs)
+        proposed = self.workspace.map(
+            "mining hard negatives", self._sampler.proposals, views_of(searched)
+        )
+        self.mined = dict(zip(searched, proposed, strict=True))
+        found = [self._sampler.hard_negatives(own, e.truth, count) for e, own in self.mined.items()]
         worst: defaultdict[int, list[HardNegative]] = defaultdict(list)
         for k, learner in enumerate(self.learners):
             objects = sum(learner.stratum(example.truth) for example in learner.examples)
@@ -196,8 +209,11 @@ class _Rounds:
         )
         learner.model = replace(learner.model, templates=templates)
         learner.examples = [*map(_example, objects, windows), *background]
-        if len(templates.owned) > 1:
-            self.workspace.progress.note(f"{label}: {len(templates.owned)} components")
+        if wanted is None:
+            reason = f"one for each {FEWEST_MEMBERS} examples, up to {MOST_COMPONENTS}"
+            self.workspace.decide(
+                f"Components of {label}", len(templates.owned), reason, "components"
+            )
 
     def _note_unreached(self, label: str, overlaps: np.ndarray, total: int) -> None:
         grid = self.options.grid

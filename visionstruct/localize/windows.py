@@ -10,7 +10,7 @@ from visionstruct.datasets.records import Objects
 from visionstruct.features.views import View
 from visionstruct.inference.boxes.part_lattice import boxes_at
 from visionstruct.localize.cells import Cells, ImageCells, box_matrix
-from visionstruct.localize.proposals import ClassModel, Proposer, inside
+from visionstruct.localize.proposals import ClassModel, Proposals, Proposer, inside
 from visionstruct.localize.pyramid import Level, Pyramid
 from visionstruct.localize.survey import level_of
 from visionstruct.metrics.detection import box_overlaps, covered
@@ -68,10 +68,12 @@ class WindowSampler:
             )
         return windows
 
-    def hard_negatives(self, job: tuple[View, Objects, int]) -> list[HardNegative]:
+    def proposals(self, view: View) -> Proposals:
+        return self.proposer.propose(ImageCells(self.cells, view), finer=False)
+
+    def hard_negatives(self, found: Proposals, objects: Objects, count: int) -> list[HardNegative]:
         """For each class, so many of the background boxes that score highest."""
-        view, objects, count = job
-        found, rows = self.proposer.propose(ImageCells(self.cells, view), finer=False), list[int]()
+        rows: list[int] = []
         for k, model in enumerate(self.proposer.models):
             wrong = (found.classes == k) & (found.scores > HARD_SCORE)
             wrong &= _is_background(found.boxes, objects, model.label)

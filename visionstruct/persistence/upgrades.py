@@ -114,7 +114,11 @@ UPGRADES = {
         "operating-curve/2", _operating_curve, ("thresholds", "precisions", "recalls")
     ),
     "pretrained/1": Upgrade("pretrained/2", {"bgr": False}),
+    "reviewer/1": Upgrade(
+        "reviewer/2", lambda old: {"networks": (old["layers"],), "patch": old["cells"]}, ("layers",)
+    ),
     "site-evidence/1": Upgrade("site-evidence/2", {"background": False}),
+    "training/1": Upgrade("training/2", {"plan": ()}),
     "word-pyramid/1": Upgrade("word-pyramid/2", {"grid": 32, "levels": ((1, 1), (2, 2), (3, 1))}),
     "words/1": Upgrade("words/2", {"per_side": 2}),
     "structured-svm/1": Upgrade("structured-svm/2", _structured_svm),

@@ -29,7 +29,8 @@ _HALF_ROOT = 0.5**0.5
 class GridProblem(Problem):
     """`pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none".
 
-    A missed site of the figure costs `ratio` times as much as a false one.
+    A missed site of the figure costs `ratio` times as much as a false one. Without `table`,
+    the three weights of the 2×2 table stay at zero, and edges count only through their contrasts.
     """
 
     shard_size = 8  # cuts take milliseconds, so small shards still outweigh their messages
@@ -44,10 +45,11 @@ class GridProblem(Problem):
         neighbours: int = 4,
         ratio: float = 1.0,
         truncation: float = cuts.TRUNCATION,
+        table: bool = True,
     ) -> None:
         self.contrasts, self.layers, self.truncation = contrasts, layers, truncation
         self.pairwise, self.balanced, self.ratio = pairwise, balanced, ratio
-        self.directions = neighbours // 2
+        self.directions, self.table = neighbours // 2, table
         self._recent = RecentInput()
         self.explicit = 3 + contrasts + layers
         self.first_unary = self.directions * contrasts + layers
@@ -88,6 +90,7 @@ class GridProblem(Problem):
         channels = self._channels(x)
         gain = valid * (2 * _HALF_ROOT * self._site_scores(x, channels, w) + reward)
         edge_weights = w[: 3 + self.contrasts] * (self.pairwise != "none")
+        edge_weights[:3] *= self.table
         costs = grid_sums.edge_terms(self._contrasts(channels), edge_weights, valid, gain)
         relaxation = None
         if self.pairwise == "any":
@@ -106,6 +109,7 @@ class GridProblem(Problem):
         edges = np.zeros(3 + self.contrasts)
         if self.pairwise != "none":
             edges = grid_sums.edge_features(self._contrasts(channels), labels, disagreement)
+            edges[:3] *= self.table
         cliques = [
             -cuts.clique_cost(s, labels, self.truncation) for s in self._segments(channels, valid)
         ]

@@ -6,7 +6,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,6 +44,20 @@ class Truth:
     overlaps: tuple[np.ndarray, ...]  # for each patch, (sizes, rows, columns)
     close: float = math.inf  # the overlap from which a placement is the object
     first: Placement | None = None  # a close one to begin from
+    _costs: dict[bool, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
+
+    def losses(self, overlaps: np.ndarray, graded: bool) -> np.ndarray:
+        """Of placements with these overlaps. `graded` is the overlap loss, and else zero-one."""
+        wrong = 1.0 - overlaps.astype(float) if graded and self.first else 1.0
+        return np.where(overlaps >= self.close, 0.0, wrong)
+
+    def costs(self, graded: bool) -> list[np.ndarray]:
+        """Each placement's loss, or −inf if it is ruled out. Each oracle pass needs them."""
+        if graded not in self._costs:
+            self._costs[graded] = [
+                np.where(each < 0, -np.inf, self.losses(each, graded)) for each in self.overlaps
+            ]
+        return self._costs[graded]
 
 
 Window = Sequence[Patch]
@@ -126,7 +140,7 @@ class PartsProblem(LatentProblem):
     def loss(self, y_true: Truth, y: Truth | Placement | None) -> float:
         if not isinstance(y, Placement):
             return float(y is None and y_true.first is not None)
-        return float(self._losses(y_true, y_true.overlaps[y.patch][y[2:]]))
+        return float(y_true.losses(y_true.overlaps[y.patch][y[2:]], self.graded))
 
     def initial_latent(self, x: Window, y: Truth) -> Placement | None:
         return y.first
@@ -170,15 +184,11 @@ class PartsProblem(LatentProblem):
         self, x: Window, y: Truth, posed: tuple[np.ndarray, np.ndarray], margin: float
     ) -> Answer | Bracket:
         rescaled, nothing = not math.isnan(margin), self.loss(y, None)
-        costs = [np.where(each < 0, -np.inf, self._losses(y, each)) for each in y.overlaps]
+        costs = y.costs(self.graded)
         floor = max(nothing * margin, 0) if rescaled else nothing
         place, value, upper = self._best(x, posed, costs, margin, floor, self.budget)
         answer: Answer = (place, place)
         return Bracket(answer, upper) if upper > value else answer
-
-    def _losses(self, y: Truth, overlaps: np.ndarray) -> np.ndarray:
-        wrong = 1.0 - overlaps.astype(float) if self.graded and y.first else 1.0
-        return np.where(overlaps >= y.close, 0.0, wrong)
 
     def _posed(self, x: Window, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.templates.posed(w, x[0].terms.shape[1])

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urlencode
 
 import jinja2
@@ -17,12 +17,10 @@ from PIL import Image
 
 from visionstruct.datasets.files.outputs import write_output
 from visionstruct.metrics.ranking import Ranking
-from visionstruct.report.originals import folder_of
+from visionstruct.report.originals import Originals, folder_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from visionstruct.report.gallery import Gallery
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def write_page(path: Path, template: str, gallery: "Gallery", **values: object) -> None:
+class Illustrated(Protocol):
+    """A page's gallery, as far as writing the page needs it. The template reads the rest."""
+
+    @property
+    def originals(self) -> Originals: ...
+
+
+def write_page(path: Path, template: str, gallery: Illustrated, **values: object) -> None:
     html = TEMPLATES.get_template(template).render(
         gallery=gallery, pictures=folder_of(path), **values
     )

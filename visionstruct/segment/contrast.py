@@ -77,7 +77,7 @@ class ObjectContrast:
 
 def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> ObjectContrast | None:
     """None unless the ground is the images' background, and their objects stand out from it."""
-    fields, grounds, holes, area = [], [], 0, 0
+    fields, grounds, figures = [], [], []
     for window in windows[:: len(windows) // MOST_WINDOWS + 1]:
         figure = np.isin(labels := window.truth.labels, things)
         ground = (labels >= 0) & ~figure
@@ -86,8 +86,8 @@ def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> Ob
             field = _field(window.view, figure, deviations)[1]
             if (sized := field.areas >= SPECK).any():
                 fields.append(field.only(sized))
-            grounds.append(np.abs(deviations[ground].mean(axis=0)).max())
-            holes, area = holes + _bright_holes(figure, deviations).sum(), area + figure.sum()
+            grounds.append(np.abs(_mean_over(ground, deviations)).max())
+            figures.append((window.view, figure))
     if not fields:
         return None
     every = _Field(*map(np.concatenate, zip(*fields, strict=True)))
@@ -96,6 +96,8 @@ def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> Ob
         return None
     demands = np.minimum(faint * np.array([LEAST, ALONE, ALONE_AT_EDGE]), CAUTION * usual)
     least, alone, at_edge = demands.tolist()
+    holes = sum(_bright_holes(own, _deviations(view, own.shape)).sum() for view, own in figures)
+    area = sum(figure.sum() for _, figure in figures)
     small, solid = float(np.percentile(every.areas, SMALL_PERCENT)), bool(holes < RARE_HOLES * area)
     largest = LARGEST_HOLE * float(every.areas.max())
     first = ObjectContrast(least, alone, at_edge, small, solid, largest_hole=largest)
@@ -110,9 +112,14 @@ def _field(view: View, figure: np.ndarray, deviations: np.ndarray) -> tuple[np.n
     owners = regions[figure] - 1
     areas = np.bincount(owners)
     means = [np.bincount(owners, channel) / areas for channel in deviations[figure].T]
-    edge = ndimage.binary_dilation(view.missing(figure.shape), border_value=1)
+    wide = np.pad(view.missing(figure.shape), 1, constant_values=True)
+    edge = wide[1:-1, 1:-1] | wide[:-2, 1:-1] | wide[2:, 1:-1] | wide[1:-1, :-2] | wide[1:-1, 2:]
     at_edge = np.bincount(regions[edge], minlength=count + 1)[1:] > 0
     return regions, _Field(np.abs(means).max(axis=0), areas, at_edge)
+
+
+def _mean_over(sites: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.tensordot(sites.astype(np.float32), values, 2) / np.count_nonzero(sites)
 
 
 def _deviations(view: View, shape: tuple[int, int]) -> np.ndarray:

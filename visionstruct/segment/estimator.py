@@ -89,6 +89,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     task: ClassVar[TaskName] = "segment"
     _validation_metric = "IoU"
     _patches = 32  # 448 pixels: finer tokens cost far more time
+    _decoded_bytes = 150_000_000  # the site classifier's rows take over a gigabyte
 
     def fit(
         self,
@@ -296,6 +297,10 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         kernel, cluster = self._exact_kernel, self.scheduler is not None
         if self.strokes and self.from_boxes:
             raise OptionError("give strokes or from_boxes, not both")
+        if self.figure_weight != "auto" and (self.classes or self.loss != "weighted"):
+            raise OptionError(
+                "figure_weight needs one figure and the weighted loss; leave out classes and loss"
+            )
         if settings.rescaling == "slack":
             raise OptionError("slack rescaling has no exact graph cut; use margin rescaling")
         if self.higher_order and self.pairwise == "any":

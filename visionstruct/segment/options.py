@@ -47,6 +47,24 @@ class SegmentOptions(TrainOptions):
         "alike; balanced weighs the classes alike.",
         choices=("weighted", "hamming", "balanced"),
     )
+    figure_weight: float | str = option(
+        "auto",
+        "With the weighted loss, what a missed pixel of the figure costs beside a false one.",
+        choices=("auto",),
+        takes=float,
+        check=check_positive,
+        metavar="NUMBER",
+    )
+    position: str = option(
+        "auto",
+        "In images that are seen whole, learn where things lie; auto does if held-out images gain.",
+        choices=("auto", "yes", "no"),
+    )
+    network: str = option(
+        "auto",
+        "The site classifier's size, in tiles; auto is small for a thin figure, such as cracks.",
+        choices=("auto", "small", "large"),
+    )
     pairwise: str = option(
         "attractive",
         "The terms between neighbours; any is trained through the roof dual.",

@@ -19,6 +19,7 @@ class Pipeline:
     positions: tuple[bool, ...] = (False,)  # whether those include the place; two are compared
     gist: bool = False
     ensemble: bool = False  # average the folds' networks, which a small picture can afford
+    cross_fit: bool = True  # whether the SVM learns from out-of-fold logits
     mirror: bool = False  # the filters alone see no difference
     filter_levels: int = LEVELS
     token_features: int = 128
@@ -50,10 +51,15 @@ SCENES = replace(
     OBJECTS,
     network=Hyperparameters((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0),
     gist=True,
-    site_share=0.6,  # alpha-expansion is slow
+    site_share=0.5,  # alpha-expansion is slow
 )
 TILES = Pipeline(
-    Hyperparameters((48, 24), stages=2, sites=400_000, epochs=10, dropout=0.02, decay=0.1)
+    Hyperparameters((48, 24), stages=2, sites=400_000, epochs=6, dropout=0.02, decay=0.1),
+)
+# A thin figure is mostly outline, where masks are least exact. More training learns their errors.
+THIN = replace(
+    TILES,
+    network=Hyperparameters((32, 16), stages=2, sites=400_000, epochs=2, dropout=0.02, decay=0.1),
 )
 HISTOGRAMS = Pipeline(None, mirror=True, usual_C=10_000.0)  # they sum to one, so they are shorter
 
@@ -67,10 +73,15 @@ COMPLETED_MISS = 3.0  # completing a large figure from strokes loses its thin pa
 
 
 def choose_pipeline(
-    options: SegmentOptions, resolution: Resolution, classes: int, histograms: bool, backbone: bool
+    options: SegmentOptions,
+    resolution: Resolution,
+    classes: int,
+    histograms: bool,
+    backbone: bool,
+    thin: bool = False,
 ) -> Pipeline:
     whole = resolution.object_centric
-    pipeline = HISTOGRAMS if histograms else TILES
+    pipeline = HISTOGRAMS if histograms else THIN if thin else TILES
     if whole and not histograms:
         pipeline = OBJECTS if classes == 2 else SCENES
     if options.strokes or options.from_boxes:
@@ -78,6 +89,10 @@ def choose_pipeline(
         pipeline = replace(pipeline, complete=True, usual_C=C, largest_C=C)
     if options.strokes:
         pipeline = _for_strokes(pipeline, whole, classes, backbone)
+    if options.position != "auto":
+        pipeline = replace(pipeline, positions=(options.position == "yes",))
+    if options.figure_weight != "auto":
+        pipeline = replace(pipeline, class_weight=None)
     if options.loss != "weighted":
         plain = 1 if options.loss == "balanced" or classes == 2 else 0
         pipeline = replace(pipeline, class_weight=plain)
@@ -92,6 +107,9 @@ def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) 
         positions=(False,),
         colour="most",  # of a few images that are mostly grey, it would only tell their kinds
         sparse=True,
+        # Among a few images, one of its own kind has useless out-of-fold logits, and the SVM then
+        # learns to ignore them all. Whole pictures need their folds' ensemble.
+        cross_fit=whole,
         class_weight=0 if classes > 2 else COMPLETED_MISS if whole else 1,
         # Whole pictures need more than tiles do, or one that was completed badly would rule.
         site_share=0.5 if whole else 0.16,

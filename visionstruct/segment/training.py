@@ -15,7 +15,7 @@ from visionstruct.segment.contrast import fit_contrast
 from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
-from visionstruct.segment.grid.survey import choose_resolution
+from visionstruct.segment.grid.survey import choose_resolution, is_thin
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.objects import USUAL_WATERSHED, WATERSHEDS, choose_watershed
 from visionstruct.segment.options import SegmentOptions
@@ -52,7 +52,13 @@ def train(
         else _resolution(tuner, options, examples, len(legend), histograms)
     )
     backbone = tuner.workspace.backbone is not None
-    pipeline = choose_pipeline(options, resolution, len(legend), histograms, backbone)
+    tiled = not (resolution.object_centric or histograms or options.strokes)
+    thin = options.network == "small"
+    if options.network == "auto" and tiled and len(legend) == 2:
+        thin = is_thin(examples, resolution)
+        reason = f"most of the figure lies {'on' if thin else 'within'} its outline"
+        tuner.workspace.decide("Site classifier", "small" if thin else "large", reason, "network")
+    pipeline = choose_pipeline(options, resolution, len(legend), histograms, backbone, thin)
     patches = fit_patches(
         tuner, pipeline, examples, resolution, len(legend), earlier.describer if earlier else None
     )
@@ -114,14 +120,15 @@ def _resolution(
         views = 2 * len(examples) if options.mirror else len(examples)
         fitting = int(np.sqrt(DENSE_KERNEL_SITES / (USUAL_ASPECT * views)))
         resolution = Resolution(min(max(fitting, COARSEST_KERNEL_GRID), HISTOGRAM_GRID))
-        reason = "which an exact kernel can afford"
+        reason = "an exact kernel can afford no more"
     elif histograms:
-        resolution, reason = Resolution(HISTOGRAM_GRID), "which suits histogram features"
+        resolution, reason = Resolution(HISTOGRAM_GRID), "it suits histogram features"
     elif options.grid == "full":
         resolution, reason = Resolution(None), "as asked"
     else:
         resolution, reason = _raced(tuner, options, examples, classes)
-    tuner.workspace.progress.note(f"grid: {resolution.describe()}, {reason}")
+    if options.grid == "auto":
+        tuner.workspace.decide("Grid", resolution.describe(), reason, "grid")
     heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
     return (
         replace(resolution, tile=SMALL_TILE) if heavy or options.pairwise == "any" else resolution
@@ -138,15 +145,15 @@ def _raced(
         else choose_resolution(examples, classes)
     )
     if options.from_boxes and first.grid:  # an object has finer parts than its box
-        return Resolution(OBJECT_CENTRIC_GRID), "since the boxes are few and large"
+        return Resolution(OBJECT_CENTRIC_GRID), "the boxes are few and large"
     if options.from_boxes or not rivals:
         return first, reason
     seed = tuner.settings.seed
     own, *scores = race(tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed)
     best = int(np.argmax(scores))
     if scores[best] < own + LEAD:
-        return first, f"{reason}; a trial gave {own:.2f}, and no rival did clearly better"
+        return first, f"{reason}, and no other grid did clearly better in a trial"
     return rivals[best], (
-        f"where a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "
+        f"a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "
         f"with {first.describe()}"
     )

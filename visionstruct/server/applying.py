@@ -9,13 +9,13 @@ import warnings
 from dataclasses import astuple
 from pathlib import Path
 
+from visionstruct.datasets.data import list_unusable
 from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.finding import find_files, is_video, open_images
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling.data import LabelledData
 from visionstruct.datasets.labelling.folder import LabelFolder
-from visionstruct.datasets.loading import list_unusable
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Unusable
 from visionstruct.datasets.splits.subsets import classes_of

@@ -30,7 +30,8 @@ from visionstruct.ssvm.solver_estimator import SolverEstimator
 from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.training import Training
 from visionstruct.ssvm.vectors import widen
-from visionstruct.ssvm.workers import open_workers, single_threaded
+from visionstruct.ssvm.worker_choice import open_workers
+from visionstruct.ssvm.workers import single_threaded
 from visionstruct.summary import Certificate
 
 _NOT_SAVED = ("problem", "scheduler", "callback")

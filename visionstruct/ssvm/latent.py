@@ -15,7 +15,8 @@ from visionstruct.ssvm.shortfall import warn_unconverged
 from visionstruct.ssvm.solver_estimator import SolverEstimator
 from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.training_set import check_examples
-from visionstruct.ssvm.workers import open_workers, single_threaded
+from visionstruct.ssvm.worker_choice import open_workers
+from visionstruct.ssvm.workers import single_threaded
 from visionstruct.summary import Certificate
 
 

@@ -12,16 +12,14 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
 
-from visionstruct.errors import WorkerLost
 from visionstruct.options.checks import check_count
 
 Builder = Callable[[], Any]
@@ -108,28 +106,6 @@ def job_count(jobs: int | None) -> int:
     count = min(cpu_count(), MAX_AUTOMATIC_JOBS) if jobs == -1 else 1 if jobs is None else jobs
     check_count("jobs", count)
     return count
-
-
-@contextmanager
-def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
-    """`jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`."""
-    count = job_count(jobs)
-    with ExitStack() as stack:
-        if scheduler is not None:
-            from visionstruct.ssvm.cluster import open_cluster
-
-            yield stack.enter_context(open_cluster(scheduler))
-        elif count > 1:
-            processes = Processes(count)
-            stack.callback(processes.close)
-            try:
-                yield processes
-            except TerminatedWorkerError:
-                raise WorkerLost(
-                    "a worker process died, perhaps killed for lack of memory; try fewer --jobs"
-                ) from None
-        else:
-            yield Workers()
 
 
 def single_threaded() -> AbstractContextManager[object]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from PIL import Image
 from visionstruct.datasets.files.text import read_bytes
 from visionstruct.datasets.images.bands import PHOTO, Bands, photo_bands
 from visionstruct.datasets.images.calibration import UNCALIBRATED, Calibration
+from visionstruct.datasets.images.decoded import decoded_once
 from visionstruct.datasets.images.decoding import check_pixels, decoding, loaded, opened, turned
 from visionstruct.datasets.images.gaps import Gaps
 from visionstruct.datasets.images.intensities import Intensities, as_three
@@ -21,13 +22,11 @@ from visionstruct.datasets.images.planes import Meaning
 from visionstruct.datasets.images.rasters import eight_bit, is_deep, read_raster, scaled_by_type
 
 Size: TypeAlias = tuple[int, int]  # width, height
-_Decoded = TypeVar("_Decoded")
+_Decoded = TypeVar("_Decoded", np.ndarray, Image.Image)
 
 # A JPEG larger than this is decoded at a fraction of its size when a small picture is asked for.
 _DRAFT_PIXELS = 4_000_000
 _FILTER = Image.Resampling.BICUBIC  # saved models depend on it
-
-_last: list[tuple[object, object]] = []  # the file decoded last, for its next window
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,8 @@ class ImageSource:
             gain, offset = self.adjustment
             table = np.rint(gain * np.arange(256) + 255 * offset).clip(0, 255).astype(int)
             picture = picture.point(table.tolist() * len(picture.mode))
-        return np.array(picture.resize(size, _FILTER).convert("RGB"))
+        picture = picture if picture.size == size else picture.resize(size, _FILTER)
+        return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
     def channels(self, size: tuple[int, int] | None = None) -> np.ndarray:
         """(height, width, channels) float32, from about 0 to 1. A photograph has three."""
@@ -185,9 +185,8 @@ class ImageSource:
             window = _window(np.atleast_3d(content), self._region)
             return scaled_by_type(window, self.name, from_file=False)
         if self.crop:
-            return self._kept("photo", lambda: self._decoded_photo(content, None)).crop(
-                self._region
-            )
+            whole = self._kept("photo", lambda: self._decoded_photo(content, None))
+            return whole if self._region == (0, 0, *whole.size) else whole.crop(self._region)
         if math.prod(self.unzoomed or self.size) <= _DRAFT_PIXELS:  # features read it many times
             return self._kept("photo", lambda: self._decoded_photo(content, None))
         return self._decoded_photo(content, size)
@@ -227,15 +226,7 @@ class ImageSource:
             with decoding(self.name):
                 status = file.stat()
             file = file, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
-        key = form, file, self.upright, self.stack, self.meaning
-        for known, decoded in _last[:]:
-            if known == key:
-                return cast(_Decoded, decoded)
-        decoded = None
-        _last.clear()  # first, so that two large images are never held at once
-        fresh = decode()
-        _last[:] = [(key, fresh)]
-        return fresh
+        return decoded_once((form, file, self.upright, self.stack, self.meaning), decode)
 
 
 def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from visionstruct.datasets.boxes.sets import BoxSet
+from visionstruct.datasets.data import Data
 from visionstruct.datasets.files.tree import split_of
 from visionstruct.datasets.formats.listing import Entry, Listing
 from visionstruct.datasets.formats.registry import Job, NoLabels, find_listing
@@ -16,7 +17,6 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling import boxes, classes, masks
 from visionstruct.datasets.labelling.folder import LabelFolder, State
 from visionstruct.datasets.labelling.settings import Settings
-from visionstruct.datasets.loading import Data
 from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions

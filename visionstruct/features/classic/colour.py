@@ -1,13 +1,14 @@
 """Colour descriptors, and colour models fitted to a single image."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage.color import rgb2lab
 
 from visionstruct.features.grids import Shape, positions, resample
-from visionstruct.features.views import View
+from visionstruct.features.views import View, is_grey
 
 _BINS = 16
 _SPREAD = np.array([2.0, 2.6, 2.6], np.float32)  # the range of each channel that the bins cover
@@ -19,6 +20,17 @@ CHECKED_VIEWS = 32
 
 def lab(pixels: np.ndarray) -> np.ndarray:
     """CIE Lab, centred and scaled so that each channel mostly lies within ±1."""
+    if pixels.dtype == np.uint8 and is_grey(pixels):
+        return _greys().take(pixels[..., 0], axis=0)
+    return _lab(pixels)
+
+
+@cache
+def _greys() -> np.ndarray:
+    return _lab(np.repeat(np.arange(256), 3).reshape(16, 16, 3)).reshape(256, 3)
+
+
+def _lab(pixels: np.ndarray) -> np.ndarray:
     converted = rgb2lab(pixels.astype(np.float32) / np.float32(255))
     return ((converted - (50, 0, 0)) / (50, 40, 40)).astype(np.float32)
 

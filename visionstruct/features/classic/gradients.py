@@ -7,7 +7,7 @@ arctangent, for the localizer's speed. Stored models depend on the exact outputs
 import numpy as np
 
 from visionstruct.features.grids import Shape
-from visionstruct.features.views import View
+from visionstruct.features.views import View, is_grey
 from visionstruct.persistence.compiled_cache import njit
 
 
@@ -15,7 +15,7 @@ class Gradients:
     """Each pixel's gradient, in the colour channel where it is strongest."""
 
     def __init__(self, pixels: np.ndarray) -> None:
-        dy, dx = _strongest(pixels)
+        dy, dx = _strongest(pixels[..., :1].copy() if is_grey(pixels) else pixels)
         self.magnitude = np.sqrt(dx * dx + dy * dy) / np.float32(255)
         self.turns = np.arctan2(dy, dx) / np.float32(2 * np.pi) + np.float32(1)
 
@@ -31,9 +31,30 @@ class Gradients:
 
 def root_sift(cells: np.ndarray) -> np.ndarray:
     """The square roots of each normalised block of 4×4 cells. Flat regions stay near zero."""
-    blocks = np.lib.stride_tricks.sliding_window_view(cells, (4, 4), axis=(0, 1))
-    blocks = blocks.reshape(*blocks.shape[:2], -1)
-    return np.sqrt(blocks / (blocks.sum(axis=2, keepdims=True) + np.float32(0.05)))
+    return _root_blocks(np.ascontiguousarray(np.moveaxis(cells, 2, 1), np.float32))
+
+
+@njit(nogil=True, fastmath=True, error_model="numpy")
+def _root_blocks(cells: np.ndarray) -> np.ndarray:
+    """`cells` is (rows, bins, columns)."""
+    rows, bins, columns = cells.shape[0] - 3, cells.shape[1], cells.shape[2] - 3
+    blocks, roots = np.empty((rows, columns, 16 * bins), np.float32), np.sqrt(cells)
+    totals = np.empty(columns + 3, np.float32)
+    for y in range(rows):
+        totals[:] = 0
+        for down in range(4):
+            for k in range(bins):
+                for x in range(columns + 3):
+                    totals[x] += cells[y + down, k, x]
+        for x in range(columns):
+            total = totals[x] + totals[x + 1] + totals[x + 2] + totals[x + 3] + np.float32(0.05)
+            gain = np.float32(1) / np.sqrt(total)
+            for k in range(bins):
+                for down in range(4):
+                    for across in range(4):
+                        value = gain * roots[y + down, k, x + across]
+                        blocks[y, x, 16 * k + 4 * down + across] = value
+    return blocks
 
 
 @njit(nogil=True)

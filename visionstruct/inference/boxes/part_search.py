@@ -2,6 +2,7 @@
 
 A placement puts each part on one cell. Over a group of like sizes a part stays within a small
 rectangle, so its best response there bounds it. A leaf is one size's row of centres.
+A group of few sizes is scored outright, since that costs no more than its bound and is tight.
 """
 
 import math
@@ -12,6 +13,8 @@ import numpy as np
 from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, Point, branch_and_bound
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.persistence.compiled_cache import njit
+
+FEW_SIZES = 9
 
 
 class PartSearch(NamedTuple):
@@ -28,11 +31,45 @@ class PartSearch(NamedTuple):
         `costs` is (sizes, rows, columns), and −inf rules a placement out.
         """
         offsets, groups, spans, _ = self.lattice
-        *shape, features = self.cells.shape
-        products = self.weights.reshape(-1, features) @ self.cells.reshape(-1, features).T
-        responses = products.reshape(*self.weights.shape[:2], *shape)  # of each part to each cell
+        cells = np.ascontiguousarray(self.cells)
+        responses = _responses(cells, self.weights, groups, spans, *costs.shape[1:])
         limits = margin, float(floor), budget
         return Found(*_best(responses, self.priors, offsets, groups, spans, costs, *limits))
+
+
+@njit(nogil=True, fastmath=True)
+def _responses(
+    cells: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    spans: np.ndarray,
+    rows: int,
+    columns: int,
+) -> np.ndarray:
+    """(poses, parts, rows, columns): each part's response to the cells that it can lie on.
+
+    In a training window those are a small share of all, so this beats one matrix product. It takes
+    two cells, and a pose with its mirror, at a time.
+    """
+    out = np.zeros((len(weights), weights.shape[1], cells.shape[0], cells.shape[1]), np.float32)
+    flips, features = len(weights) // (groups[-1, 0] + 1), np.uint64(cells.shape[2])
+    for group in range(len(groups)):
+        pose = groups[group, 0] * flips
+        twin = pose + flips - 1
+        for part in range(weights.shape[1]):
+            plain, mirrored, span = weights[pose, part], weights[twin, part], spans[group, part]
+            last = span[3] + columns - 1
+            for y in range(span[0], span[1] + rows):
+                for x in range(span[2], last + 1, 2):
+                    beside = min(x + 1, last)
+                    one, other = cells[y, x], cells[y, beside]
+                    a = b = c = d = np.float32(0)
+                    for f in range(features):
+                        a, b = a + plain[f] * one[f], b + mirrored[f] * one[f]
+                        c, d = c + plain[f] * other[f], d + mirrored[f] * other[f]
+                    out[pose, part, y, x], out[twin, part, y, x] = a, b
+                    out[pose, part, y, beside], out[twin, part, y, beside] = c, d
+    return out
 
 
 @njit(nogil=True, fastmath=True)
@@ -109,8 +146,12 @@ def _best(
     bounds, flips = np.empty((rows - 1) * width + columns, np.float32), poses // (groups[-1, 0] + 1)
     for group in range(len(groups)):
         for pose in range(groups[group, 0] * flips, (groups[group, 0] + 1) * flips):
-            _bound_run(responses[pose], spans[group], bounds)
+            few = groups[group, 2] - groups[group, 1] <= FEW_SIZES
+            if not few:
+                _bound_run(responses[pose], spans[group], bounds)
             for size in range(groups[group, 1], groups[group, 2]):
+                if few:
+                    _score_run(responses[pose], offsets[size], np.float32(0), 0, bounds)
                 for y in range(rows):
                     for x in range(columns):
                         score = bounds[y * width + x] + priors[pose, size]

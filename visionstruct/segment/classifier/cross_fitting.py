@@ -75,10 +75,12 @@ class _Sampling:
 
     def _rows(self, job: _Job, seen: FeaturePyramid, logits: Logits | None) -> Rows:
         sites, rarity = job.example.truth, 1 / (len(self.shares) * self.shares)
-        interest = rarity[sites.labels]
+        rarity = rarity.astype(np.float32)
+        interest = rarity.take(sites.labels)
         if logits:
             interest = (interest + np.tensordot(rarity, logits.class_probabilities(), 1)) / 2
-        marked = np.tensordot(1 / self.boundary_shares, sites.boundaries, 1) / len(sites.boundaries)
+        rims = (1 / (len(sites.boundaries) * self.boundary_shares)).astype(np.float32)
+        marked = sum(rim * own for rim, own in zip(rims, sites.boundaries, strict=True))
         chance = np.minimum(self.rate * (0.75 * interest + 0.25 * marked), 1) * (sites.labels >= 0)
         draws = np.random.default_rng([*self.seed, job.number]).random(chance.shape)
         y, x = np.nonzero(draws < chance)
@@ -104,11 +106,17 @@ class CrossFitting:
         self.shares = (self.counts.sum(axis=0) + 1) / (self.counts.sum() + classes)
         marked = np.sum([example.truth.boundaries.sum(axis=(1, 2)) for example in examples], axis=0)
         self.boundary_shares = (marked + 1) / self.counts.sum()
-        self.folds = _folds(examples, self.counts, seed)
+        self.folds = np.zeros(len(examples), int)
+        if pipeline.cross_fit:
+            self.folds = _folds(examples, self.counts, seed)
         self.gists: Sequence[np.ndarray | None] = [None] * len(examples)
 
-    def fit(self, earlier: Cascade | None = None) -> tuple[Cascade, list[np.ndarray]]:
-        """The cascade, and each example's logits. Of an `earlier` one only the features are kept,
+    def fit(
+        self, earlier: Cascade | None = None, scored: int | None = None
+    ) -> tuple[Cascade, list[np.ndarray]]:
+        """The cascade, and the logits of each example, or of the first `scored`.
+
+        Of an `earlier` cascade only the features are kept,
         since its networks have seen the images that these must not. From strokes they are a start
         all the same: a user waits, and completed masks give no honest score in any case."""
         gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
@@ -122,11 +130,13 @@ class CrossFitting:
             unseen = networks[: self.folds.max() + 1]
             stages.append(tuple(networks if self.pipeline.ensemble else networks[-1:]))
             wanted = self.network.sites if stage < self.network.stages else 0
-            scores, parts = self._pass(features, stage, wanted, scores, unseen)
+            scores, parts = self._pass(
+                features, stage, wanted, scores[: None if wanted else scored], unseen
+            )
             latest = [own for own in scores if own is not None]
             share = BLEND if blended else 1.0
             weights = [*(weight * (1 - share) for weight in weights), share]
-            pairs = zip(blended or latest, latest, strict=True)
+            pairs = zip(blended or latest, latest, strict=False)
             blended = [_blend(*pair, share).astype(np.float16) for pair in pairs]
         return Cascade(features, gist, tuple(stages), tuple(weights), self.classes), blended
 
@@ -155,14 +165,12 @@ class CrossFitting:
         trial.gists = [self.gists[n] for n in some]
         without, placed = map(trial._held_out_loss, either)
         helps = placed < without - max(POSITION_GAIN * without, POSITION_FALL)
-        if helps:
-            self.workspace.progress.note("using position, which helps on held-out images")
         return either[helps]
 
     def _fit_gist(self, earlier: Gist | None) -> Gist:
         views, fit = views_of(self.examples), self.workspace.fit_features
         descriptor = earlier.descriptor if earlier else fit(fit_descriptor, (), views, self.seed)
-        vectors = np.array(self.workspace.store(descriptor, views))
+        vectors = np.array(list(self.workspace.vectors(descriptor, views)))
         shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
         groups = [example.group for example in self.examples]
         regression, left_out = fit_regression(vectors, np.sqrt(shares), groups)
@@ -186,13 +194,13 @@ class CrossFitting:
         scores: Sequence[np.ndarray | None],
         unseen: Sequence[SiteNetwork],
     ) -> tuple[list[np.ndarray | None], list[Rows]]:
-        rate = min(wanted / self.counts.sum(), SAMPLED_SHARE)
+        rate = min(wanted / int(self.counts.sum()), SAMPLED_SHARE)
         key = cache_key((features.filters, features.scene))
         shares = self.shares, self.boundary_shares
         sampling = _Sampling(features, *shares, rate, (self.seed, stage), key)
         jobs = [
             _Job(example, n, self.gists[n], scores[n], unseen[self.folds[n]] if unseen else None)
-            for n, example in enumerate(self.examples)
+            for n, example in enumerate(self.examples[: len(scores)])
         ]
         title = f"fitting the site classifier, step {stage + 1} of {self.network.stages + 1}"
         results = self.workspace.map(title, sampling.advance, jobs)
@@ -212,7 +220,7 @@ class CrossFitting:
         everything = np.arange(len(folds))
         subsets = [np.flatnonzero(folds != fold) for fold in range(self.folds.max() + 1)]
         subsets = [some if len(some) else everything for some in subsets]
-        subsets += [] if self.pipeline.ensemble else [everything]
+        subsets += [] if self.pipeline.ensemble or len(subsets) == 1 else [everything]
         priors = RARITY * np.log(self.shares)
 
         def fit(number: int) -> SiteNetwork:

@@ -1,6 +1,7 @@
 """Multiscale filters that answer alike to a turned or mirrored picture."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -41,32 +42,36 @@ class FilterBank:
     def __call__(self, picture: np.ndarray, is_photo: bool) -> Pyramid:
         detailed = 1 if is_photo or len(picture) > self.most_detailed else len(picture)
         levels = halvings(picture, self.levels)
-        planes = [[*smooth(level), *_rooted(shape_of(smooth(level, 2)))] for level in levels]
+        planes = [[smooth(level)] for level in levels]
+        for own in planes:
+            own.append(shapes := shape_of(smooth(own[0])))
+            _root(shapes.reshape(-1))
         for channel in range(detailed):
-            for own, more in zip(planes, self._detail([p[channel] for p in levels]), strict=True):
-                own += more
-        return [np.stack(own) for own in planes]
+            for number, own in enumerate(planes):
+                wider = levels[min(number + 1, len(levels) - 1)][channel]
+                has_lines = number < len(levels) - 2
+                own.append(self._detail(levels[number][channel], own[0][channel], wider, has_lines))
+        return [np.concatenate(own) for own in planes]
 
-    def _detail(self, levels: list[np.ndarray]) -> list[list[np.ndarray]]:
-        """Each level beside its surroundings, so that dim and bright pictures look alike."""
-        planes = []
-        for number, level in enumerate(levels):
-            wider = levels[min(number + 1, len(levels) - 1)]
-            around = _surroundings(wider)
-            if wider is not level:
-                around = enlarged(around, level.shape)
-            mean, spread, low, high = around
-            gain = 1 / (spread + np.float32(self.contrast_floor))
-            light = smooth(level)
-            own = [
-                np.log(spread + np.float32(self.contrast_floor / 4)),
-                (level - mean) * gain,
-                *(shape_of(light[None]) * gain),
-            ]
-            own.append((light - low) / (high - low + np.float32(self.contrast_floor)))
-            if number < len(levels) - 2:
-                own += list(lines_of(level - mean, self.line_reach) * gain)
-            planes.append(own)
+    def _detail(
+        self, level: np.ndarray, light: np.ndarray, wider: np.ndarray, has_lines: bool
+    ) -> np.ndarray:
+        """One level beside its surroundings, so that dim and bright pictures look alike.
+
+        `light` is the level smoothed, and `wider` is the next level, if there is one.
+        """
+        around, floor = _surroundings(wider), np.float32(self.contrast_floor)
+        if wider.shape != level.shape:
+            around = enlarged(around, level.shape)
+        mean, spread, low, high = around
+        planes, centred = np.empty((6 + 2 * has_lines, *level.shape), np.float32), level - mean
+        gain = 1 / (spread + floor)
+        np.log(spread + floor / 4, out=planes[0])
+        np.multiply(centred, gain, out=planes[1])
+        np.multiply(shape_of(light[None]), gain, out=planes[2:5])
+        np.divide(light - low, high - low + floor, out=planes[5])
+        if has_lines:
+            np.multiply(lines_of(centred, self.line_reach), gain, out=planes[6:])
         return planes
 
 
@@ -96,9 +101,16 @@ def _shapes(wide: np.ndarray) -> np.ndarray:
 
 def lines_of(plane: np.ndarray, reach: int) -> np.ndarray:
     """The greatest and the least mean along a straight line through each cell."""
+    sums = _extreme_sums(padded(plane, reach), _line_offsets(reach))
+    sums /= 2 * reach + 1
+    return sums
+
+
+@cache
+def _line_offsets(reach: int) -> np.ndarray:
     angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
     steps = np.multiply.outer([np.sin(angles), np.cos(angles)], np.arange(-reach, reach + 1))
-    return _extreme_sums(padded(plane, reach), reach + np.rint(steps).astype(int)) / (2 * reach + 1)
+    return reach + np.rint(steps).astype(int)
 
 
 @njit(nogil=True, fastmath=True)
@@ -109,11 +121,17 @@ def _extreme_sums(wide: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     for y in range(height):
         high, low = extremes[0, y], extremes[1, y]
         for line in range(lines):
+            ys, xs = offsets[0, line], offsets[1, line]
             total[:] = 0
-            for step in range(length):
-                row = wide[y + offsets[0, line, step], offsets[1, line, step] :]
+            for n in range(0, length - 2, 3):  # three at a time spares loads and stores
+                a, b = wide[y + ys[n], xs[n] :], wide[y + ys[n + 1], xs[n + 1] :]
+                c = wide[y + ys[n + 2], xs[n + 2] :]
                 for x in range(width):
-                    total[x] += row[x]
+                    total[x] += a[x] + b[x] + c[x]
+            for n in range(length // 3 * 3, length):
+                a = wide[y + ys[n], xs[n] :]
+                for x in range(width):
+                    total[x] += a[x]
             for x in range(width):
                 high[x] = max(high[x], total[x]) if line else total[x]
                 low[x] = min(low[x], total[x]) if line else total[x]
@@ -130,6 +148,8 @@ def _surroundings(plane: np.ndarray) -> np.ndarray:
     return np.stack([mean, np.sqrt(np.maximum(square - mean * mean, 0)), -extremes[0], extremes[1]])
 
 
-def _rooted(values: np.ndarray) -> np.ndarray:
-    """Evens out faint and strong responses."""
-    return values / np.sqrt(np.abs(values) + np.float32(0.002))
+@njit(nogil=True, fastmath=True, error_model="numpy")
+def _root(values: np.ndarray) -> None:
+    """Even out faint and strong responses, in place."""
+    for n in range(len(values)):
+        values[n] /= np.sqrt(abs(values[n]) + np.float32(0.002))

@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from visionstruct.features.encoders import Affine, affine, softmax
 from visionstruct.features.network import WARM_UP_STEPS, AdamW, outputs_of
 from visionstruct.persistence.archive import storable
+from visionstruct.persistence.compiled_cache import njit
 from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
 
 BATCH = 256
@@ -19,7 +19,7 @@ MOST_EPOCHS = 12  # little data needs more epochs, up to a point
 WARM_SHARE = 0.25  # of the epochs, from a network that knew most of the labels
 SURE_STEPS = 32  # with next to no mistakes, after which the training ends
 RIM_MISTAKE = 0.1  # beside a wrong class
-BAND_SITES = 8192  # whose hidden units fit in the processor's cache
+BAND_SITES = 2048  # whose hidden units fit in the processor's cache
 
 
 class Rows(NamedTuple):
@@ -62,11 +62,20 @@ class SiteNetwork:
         for top in range(0, finest.shape[1], step):
             band = _projected(weights[0], finest[:, top : top + step])
             add_enlarged(coarse, band, top)
+            offset = np.zeros_like(first.offset)  # the coarse levels brought it
             for layer in self.layers[1:]:
-                band = _projected(layer.weights, np.maximum(band, 0, out=band))
-                band += layer.offset[:, None, None]
-            scores[:, top : top + step] = band
+                _rectify(band.reshape(len(band), -1), offset)
+                band, offset = _projected(layer.weights, band), layer.offset
+            scores[:, top : top + step] = band + offset[:, None, None]
         return scores
+
+
+@njit(nogil=True)
+def _rectify(planes: np.ndarray, offset: np.ndarray) -> None:
+    for unit in range(len(planes)):
+        plane, own = planes[unit], offset[unit]
+        for n in range(len(plane)):
+            plane[n] = 0 if plane[n] + own < 0 else plane[n] + own
 
 
 def _projected(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
@@ -108,21 +117,19 @@ def fit_network(
     order = np.concatenate(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]
     )
-    scale = np.float32(1 / (BATCH * rows.weights[chosen].mean()))
+    shares = rows.weights / np.float32(BATCH * rows.weights[chosen].mean())
     step = unsure = 0  # the last with a mistake
 
     def slope_of(batch: np.ndarray, scores: np.ndarray) -> np.ndarray:
         nonlocal unsure
-        labels, boundaries = rows.labels[batch], rows.boundaries[batch]
-        if step % 4 == 0 and _mistakes(scores, labels, boundaries) > 1:
+        if to_slope(scores, batch, rows.labels, rows.boundaries, shares) > 1 and step % 4 == 0:
             unsure = step
-        return loss_slope(labels, boundaries, rows.weights[batch] * scale, scores)
+        return scores
 
+    inputs = np.empty((BATCH, len(mean)), np.float32)
     while (step := step + 1) <= steps:
         batch = order[(step - 1) * BATCH :][:BATCH]
-        inputs = rows.features[batch]
-        inputs -= mean
-        inputs *= masks[random.integers(BATCH) :][:BATCH]
+        _gather(rows.features, batch, mean, masks[random.integers(BATCH) :], inputs)
         optimiser.take(step, steps, inputs, partial(slope_of, batch))
         if step > unsure + SURE_STEPS:  # separable: only the learning rate's fall is left
             steps = min(steps, step + WARM_UP_STEPS)
@@ -131,22 +138,48 @@ def fit_network(
     return SiteNetwork((affine(weights, offset - mean @ weights), *(affine(*a) for a in later)))
 
 
-def _mistakes(scores: np.ndarray, labels: np.ndarray, boundaries: np.ndarray) -> float:
-    classes = scores.shape[1] - boundaries.shape[1]
-    rims = np.count_nonzero((scores[:, classes:] > 0) != boundaries)
-    return np.count_nonzero(scores[:, :classes].argmax(axis=1) != labels) + RIM_MISTAKE * rims
+@njit(nogil=True, fastmath=True)
+def _gather(
+    features: np.ndarray, batch: np.ndarray, mean: np.ndarray, gains: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the batch's rows to `out`, centred and scaled."""
+    for row in range(len(batch)):
+        own = features[batch[row]]
+        for n in range(len(mean)):
+            out[row, n] = (own[n] - mean[n]) * gains[row, n]
 
 
-def loss_slope(
-    labels: np.ndarray, boundaries: np.ndarray, weights: np.ndarray, scores: np.ndarray
-) -> np.ndarray:
-    """The gradient of the weighted sum of `cross_entropies`, in place of the scores."""
-    classes = scores.shape[1] - boundaries.shape[1]
-    scores[:, :classes] = softmax(scores[:, :classes])
-    scores[np.arange(len(labels)), labels] -= 1
-    scores[:, classes:] = expit(np.maximum(scores[:, classes:], -30)) - boundaries
-    scores *= weights[:, None]
-    return scores
+@njit(nogil=True, fastmath=True, error_model="numpy")
+def to_slope(
+    scores: np.ndarray,
+    batch: np.ndarray,
+    labels: np.ndarray,
+    boundaries: np.ndarray,
+    weights: np.ndarray,
+) -> float:
+    """Replace a batch's scores by the gradient of its weighted `cross_entropies`.
+
+    Returns the number of its mistakes.
+    """
+    classes, mistakes = scores.shape[1] - boundaries.shape[1], 0.0
+    one = np.float32(1)
+    floor = np.float32(-30)  # denormal numbers would slow the later products
+    for row in range(len(batch)):
+        site, best, total = batch[row], 0, np.float32(0)
+        for k in range(classes):
+            best = k if scores[row, k] > scores[row, best] else best
+        top = scores[row, best]
+        for k in range(classes):
+            scores[row, k] = 1 if k == best else np.exp(max(scores[row, k] - top, floor))
+            total += scores[row, k]
+        for k in range(classes):
+            scores[row, k] = (scores[row, k] / total - (k == labels[site])) * weights[site]
+        mistakes += best != labels[site]
+        for k in range(classes, scores.shape[1]):
+            odds, marked = max(scores[row, k], floor), boundaries[site, k - classes]
+            mistakes += RIM_MISTAKE * ((odds > 0) != marked)
+            scores[row, k] = (one / (one + np.exp(-odds)) - marked) * weights[site]
+    return mistakes
 
 
 def cross_entropies(scores: np.ndarray, labels: np.ndarray, boundaries: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ each half as wide as the last.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -99,17 +100,60 @@ def unpacked(vector: np.ndarray, shape: Sequence[int]) -> Pyramid:
 
 def rows_at(pyramid: Pyramid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(sites, features): every level's features at some sites of the finest."""
-    coarse = pyramid[-1]
-    for level in pyramid[-2:0:-1]:
-        coarse = np.concatenate([level, enlarged(coarse, level.shape[1:])])
-    by_site = np.ascontiguousarray(np.moveaxis(coarse, 0, 2))
-    (y, other_y), (x, other_x) = map(_neighbours, (rows, columns), coarse.shape[1:])
-    between = 9 * by_site[y, x] + 3 * (by_site[other_y, x] + by_site[y, other_x])
-    return np.hstack([pyramid[0][:, rows, columns].T, (between + by_site[other_y, other_x]) / 16])
+    edges = np.cumsum([0, *map(len, pyramid)])
+    found, sizes = np.empty((len(rows), edges[-1]), np.float32), [p.shape[1:] for p in pyramid]
+    found[:, : edges[1]] = pyramid[0][:, rows, columns].T
+    for number, level in list(enumerate(pyramid))[1:]:
+        down, across = (_taps(lengths) for lengths in zip(*sizes[: number + 1], strict=True))
+        by_cell = np.ascontiguousarray(np.moveaxis(level, 0, 2), np.float32)
+        places = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+        _interpolate(by_cell, *down, *across, *places, found, edges[number])
+    return found
 
 
-def _neighbours(fine: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    return fine // 2, np.clip(fine // 2 + 2 * (fine % 2) - 1, 0, length - 1)
+@lru_cache(maxsize=256)
+def _taps(lengths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Three cells of the last level and their weights, for each site along one axis of the first.
+
+    Repeated bilinear enlargement reads no more, and they adjoin. So cell n is told from its
+    neighbours by n mod 3.
+    """
+    combs = np.arange(lengths[-1]) % 3 == np.arange(3)[:, None]
+    stack = np.vstack([combs, combs * np.arange(lengths[-1])])[:, None]
+    for length in lengths[-2::-1]:
+        stack = enlarged(stack, (1, length))
+    weights, weighted = np.hsplit(np.ascontiguousarray(stack[:, 0].T), 2)
+    return np.rint(weighted / np.maximum(weights, 1e-9)).astype(np.int64), weights.copy()
+
+
+@njit(nogil=True, fastmath=True)
+def _interpolate(
+    by_cell: np.ndarray,
+    ys: np.ndarray,
+    down: np.ndarray,
+    xs: np.ndarray,
+    across: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    found: np.ndarray,
+    first: int,
+) -> None:
+    for site in range(len(rows)):
+        y, x, out = rows[site], columns[site], found[site, first : first + by_cell.shape[2]]
+        out[:] = 0
+        for i in range(3):
+            a, b, c = (
+                by_cell[ys[y, i], xs[x, 0]],
+                by_cell[ys[y, i], xs[x, 1]],
+                by_cell[ys[y, i], xs[x, 2]],
+            )
+            p, q, r = (
+                down[y, i] * across[x, 0],
+                down[y, i] * across[x, 1],
+                down[y, i] * across[x, 2],
+            )
+            for n in range(len(out)):
+                out[n] += p * a[n] + q * b[n] + r * c[n]
 
 
 @njit(nogil=True, fastmath=True)

@@ -39,8 +39,9 @@ def race(
     telling = [example for example in examples if len(example.truth.present) > 1] or examples
     some = [telling[n] for n in np.random.default_rng(seed).permutation(len(telling))[:IMAGES]]
     views = views_of(some)
-    scene = fit_scene_features(workspace.sampler(views[:8], seed))
-    features = SiteFeatures(FilterBank(has_colour(views)), replace(scene, position=False), None, 1)
+    features = SiteFeatures(FilterBank(has_colour(views)), None, None, 1)
+    if any(one.grid for one in candidates):
+        features = replace(features, scene=fit_scene_features(workspace.sampler(views[:8], seed)))
     sample = partial(_sampled, features, candidates, NETWORK.sites // len(some), seed)
     labels, weights, strips, *rows = zip(
         *workspace.map("choosing the grid", sample, some), strict=True

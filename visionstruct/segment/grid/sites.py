@@ -33,6 +33,8 @@ class Sites:
         return self.labels.shape
 
     def counts(self, classes: int) -> np.ndarray:
+        if classes == 2:  # several times as quick
+            return np.array([np.count_nonzero(self.labels == label) for label in (0, 1)])
         return np.bincount(self.labels[self.labels != VOID_SITE], minlength=classes)
 
     def part(self, place: tuple[slice, slice]) -> "Sites":
@@ -52,8 +54,10 @@ def shrunk(labels: np.ndarray, shape: Shape) -> np.ndarray:
     if labels.shape == shape:
         return labels.astype(np.int16)
     best, most = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
-    for label in np.flatnonzero(np.bincount(labels.ravel() - VOID_SITE)) + VOID_SITE:
-        picture = Image.fromarray((labels == label).view(np.uint8) * 255)
+    for label in range(labels.min(), labels.max() + 1):
+        if not (own := labels == label).any():
+            continue
+        picture = Image.fromarray(own.view(np.uint8) * 255)
         share = np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR))
         best[share > most] = label
         np.maximum(most, share, out=most)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 from skimage.measure import label as label_regions
 
 from visionstruct.features.views import View
@@ -13,7 +14,7 @@ from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.grid.truth import MaskTruth
 
-SURVEYED_MASKS = 40
+SURVEYED_MASKS, FIRST_MASKS = 40, 8
 SURVEYED_PIXELS = 12_000_000  # each counts once for each class of its mask
 ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
 GRIDS = (48, 64, 96, 128, 160)
@@ -41,20 +42,25 @@ def choose_resolution(
     def kept(resolution: Resolution) -> float:
         return _kept(masks, resolution, classes)
 
+    def suffices(resolution: Resolution) -> bool:
+        """A few masks rule out most grids."""
+        return (
+            _kept(masks[:FIRST_MASKS], resolution, classes) >= WORTH_TRYING
+            and kept(resolution) >= ENOUGH
+        )
+
     longest = np.median([max(view.size) for view, _ in masks])
     candidates = [Resolution(None, n) for n in STRIDES if longest >= n * FEWEST_SITES]
     if framed := are_object_centric(masks, classes):
         candidates = [*map(Resolution, GRIDS), *candidates]
     candidates.append(Resolution(None))
-    place = next(
-        n for n, one in enumerate(candidates) if one == candidates[-1] or kept(one) >= ENOUGH
-    )
+    place = next(n for n, one in enumerate(candidates) if one == candidates[-1] or suffices(one))
     chosen, coarser = candidates[place], candidates[max(place - 1, 0) : place]
-    reason = f"where the masks keep an IoU of {kept(chosen):.3f}"
+    reason = f"the masks keep an IoU of {kept(chosen):.3f}"
     reason += "".join(f" ({kept(one):.3f} with {one.describe()})" for one in coarser)
     if chosen.grid:  # it has the filters of tiles too
         return [chosen], reason
-    scene = next((one for one in map(Resolution, GRIDS) if kept(one) >= ENOUGH), FINEST_SCENE)
+    scene = next((one for one in map(Resolution, GRIDS) if suffices(one)), FINEST_SCENE)
     wider = [Resolution(None, n) for n in [2 * chosen.stride] if longest >= 2 * n * FEWEST_SITES]
     # Objects that are strewn on a background keep their size when a smaller field is imaged.
     strewn = not framed and all(view.image.background for view, _ in masks)
@@ -67,10 +73,22 @@ def are_object_centric(masks: list[tuple[View, np.ndarray]], classes: int) -> bo
     return bool(few) and _kept(masks, Resolution(ROUGH_GRID), classes) >= ROUGH_ENOUGH
 
 
-def _some_masks(examples: Sequence[Example[MaskTruth]]) -> list[tuple[View, np.ndarray]]:
+def is_thin(examples: Sequence[Example[MaskTruth]], resolution: Resolution) -> bool:
+    """Whether most of the figure's sites lie on its outline, as those of cracks and vessels do."""
+    inside = total = 0
+    for view, labels in _some_masks(examples, FIRST_MASKS):
+        figure = shrunk(labels, resolution.shape(resolution.scaled(view))) > 0
+        inside += int(minimum_filter(figure, 3).sum())
+        total += int(figure.sum())
+    return 2 * inside < total
+
+
+def _some_masks(
+    examples: Sequence[Example[MaskTruth]], most: int = SURVEYED_MASKS
+) -> list[tuple[View, np.ndarray]]:
     telling = [example for example in examples if len(example.truth.present) > 1] or examples
     masks, pixels = [], 0
-    for number in np.random.default_rng(0).permutation(len(telling))[:SURVEYED_MASKS]:
+    for number in np.random.default_rng(0).permutation(len(telling))[:most]:
         example = telling[number]
         masks.append((example.view, example.truth.labels()))
         pixels += masks[-1][1].size * len(example.truth.present)
@@ -81,13 +99,13 @@ def _some_masks(examples: Sequence[Example[MaskTruth]]) -> list[tuple[View, np.n
 
 def _kept(masks: list[tuple[View, np.ndarray]], resolution: Resolution, classes: int) -> float:
     """The IoU of the rarer of two classes, or the mean of more."""
-    both, true, found = np.zeros((3, classes))
+    counts = np.zeros((classes + 1, classes + 1))
     for view, labels in masks:
         back = shrunk(shrunk(labels, resolution.shape(resolution.scaled(view))), labels.shape)
-        known = (labels != VOID_SITE) & (back != VOID_SITE)
-        both += np.bincount(labels[known & (labels == back)], minlength=classes)
-        true += np.bincount(labels[known], minlength=classes)
-        found += np.bincount(back[known], minlength=classes)
+        pairs = (labels.ravel() - np.int32(VOID_SITE)) * (classes + 1) + (back.ravel() - VOID_SITE)
+        counts += np.bincount(pairs, minlength=counts.size).reshape(counts.shape)
+    known = counts[1:, 1:]
+    both, true, found = known.diagonal(), known.sum(axis=1), known.sum(axis=0)
     ious = (both / np.maximum(true + found - both, 1))[true > 0]
     return float(ious.min(initial=1) if classes == 2 or not len(ious) else ious.mean())
 

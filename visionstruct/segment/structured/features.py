@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -61,8 +62,15 @@ def fit_patches(
         workspace.prepared(views_of(seen[len(windows) :]))
         known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in seen]
         recipe = "cascade", workspace.backbone, known, classes, pipeline.classifier, seed
-        fit = CrossFitting(workspace, seen, classes, pipeline, seed).fit
+        fit = partial(
+            CrossFitting(workspace, seen, classes, pipeline, seed).fit, scored=len(windows)
+        )
         describer, scores = fit(earlier) if isinstance(earlier, Cascade) else fit_once(recipe, fit)
+        if (scene := describer.features.scene) and len(pipeline.positions) > 1 and not earlier:
+            reason = f"held-out images {'gain' if scene.position else 'do not gain'} by it"
+            workspace.decide(
+                "Position in the image", "used" if scene.position else "ignored", reason, "position"
+            )
     patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=False)]
     return Patches(patches, resolution, describer, classes, seed)
 

@@ -24,14 +24,16 @@ class GridModel:
     truncation: float = TRUNCATION
 
     def figure_problem(
-        self, balanced: bool = False, ratio: float = 1.0, kernel_sites: int = 0
+        self, balanced: bool = False, ratio: float = 1.0, kernel_sites: int = 0, table: bool = True
     ) -> GridProblem:
         form = self.terms.contrasts, len(self.terms.superpixel_sites), self.pairwise, balanced
         if kernel_sites:
             return KernelGridProblem(
                 kernel_sites, *form, neighbours=8, ratio=ratio, truncation=self.truncation
             )
-        return GridProblem(*form, neighbours=8, ratio=ratio, truncation=self.truncation)
+        return GridProblem(
+            *form, neighbours=8, ratio=ratio, truncation=self.truncation, table=table
+        )
 
     def class_problem(self, costs: np.ndarray) -> ClassGridProblem:
         return ClassGridProblem(costs, self.terms.contrasts, self.pairwise != "none")

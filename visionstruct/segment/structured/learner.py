@@ -15,15 +15,14 @@ from visionstruct.learning.learner import Posed
 from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import MIN_HELD_OUT, Tuner
 from visionstruct.metrics.baselines import baseline_mask
-from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
-from visionstruct.problems.grid import VOID_SITE
 from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline
+from visionstruct.segment.structured.class_weights import best_figure_weight, best_power
 from visionstruct.segment.structured.grid_model import GridModel, site_rows
-from visionstruct.segment.structured.patches import Patch, Patches
+from visionstruct.segment.structured.patches import JUDGED_SIDE, JUDGED_SITES, Patch, Patches
 from visionstruct.segment.structured.terms import Terms
 from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.gram import Gram
@@ -34,15 +33,13 @@ from visionstruct.ssvm.workers import Workers
 
 NAME = "the segmenter"
 # The model has a few dozen weights, so many small patches serve it better than a few whole images.
-FITTED_SIDE, FITTED_SITES = 96, 600_000
-JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000
+FITTED_SIDE, FITTED_SITES = 96, 350_000
+SCENE_SIDE = 24  # a whole scene holds only a few of the classes, so the patches must be many
 TRIAL_SHARE = 0.3  # of those fitted sites, for several classes without the held-out images
 STEADY_IMAGES = 10  # held out; on fewer, one image decides between two ratios
-ERASED = 0.8  # of the IoU of the logits alone
 NEGLIGIBLE = 0.002  # of the rarest class's sites
 LATENT_ROUNDS = 3
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
-POWERS = (0, 0.25, 0.5)  # of several classes, each costs its share to the power of minus this
 
 Images = Sequence[Example[MaskTruth]]
 _Judged = tuple[list[Example[Patch]], list[Stored[View]]]
@@ -64,32 +61,40 @@ class MaskLearner:
         self.shares = class_shares(patches)
         self.class_weight = 1 if pipeline.class_weight is None else pipeline.class_weight
         self.start = None if patches.classes == 2 else self.blank.trusting_weights()
-        self.ground_share = 1.0  # of its sites, that the fit sees
+        # `class_weight` only widens the figure's margin, so the hinge still erases a figure that is
+        # nowhere likelier than not. This weights its sites' whole hinge, terms and margin alike.
+        self.figure_weight = 1.0
         self._exact_kernel = options.kernel != "linear" and not options.kernel_map
         self._judged: dict[frozenset[int], _Judged] = {}
+        self._labelled: tuple[GridModel, object, list[np.ndarray]] | None = None  # the latest
 
     def stratum(self, truth: MaskTruth) -> int:
         return min(truth.present, key=lambda number: self.shares[number], default=-1)
 
     def choose_class_weight(self, examples: Images) -> None:
         """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
-        if self.patches.classes > 2:  # a fit for each would cost more than all the rest
-            self.class_weight = max(POWERS, key=self._classifier_score)
-        else:
-            self._climb(examples)
-        self.tuner.workspace.progress.note(f"{NAME}: chose {self._variant}")
+        decide, asked = self.tuner.workspace.decide, self.options.figure_weight
+        if self.patches.classes > 2:
+            self.class_weight = best_power(self.patches, self.shares)
+            choice = f"rarity^{self.class_weight:g}" if self.class_weight else "equal"
+            decide("Class weights", choice, "they give the best held-out mean IoU", "loss")
+            return
+        if self.pipeline.network and not self._exact_kernel:
+            weight = best_figure_weight(self.patches) if isinstance(asked, str) else asked
+            self.figure_weight = weight
+        else:  # there are no logits to choose by, or no terms to weight, so only the margin moves
+            self.class_weight = self._best_ratio(examples) if isinstance(asked, str) else asked
+            weight = self.class_weight
+        if isinstance(asked, str):
+            decide(
+                "Figure weight",
+                f"{weight:.2g}",
+                "it aims at the best held-out IoU",
+                "figure_weight",
+            )
 
-    def _classifier_score(self, power: float) -> float:
-        """Of the held-out logits alone, decided at these class weights."""
-        images = {window.number for window in self.patches.windows}
-        patches, shift = (
-            self.patches.some(images, JUDGED_SIDE, JUDGED_SITES),
-            -power * np.log(self.shares)[:, None, None],
-        )
-        found = [(self.patches.logits(patch).log_odds + shift).argmax(axis=0) for patch in patches]
-        return self._score(patches, found)
-
-    def _climb(self, examples: Images) -> None:
+    def _best_ratio(self, examples: Images) -> float:
+        """The ratio of margins with the best held-out IoU, from a rough fit for each in turn."""
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
             kept = list(examples)
@@ -109,21 +114,8 @@ class MaskLearner:
             # A model that finds nothing at all says nothing of the next ratio.
             elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
                 break
-        self.class_weight, self.start = chosen
-        asked = self._exact_kernel or self.options.higher_order or self.options.pairwise == "any"
-        if self.pipeline.network and not (asked or self.pipeline.complete or self.tuner.stopped):
-            self._check_smoothing(held, best)
-
-    def _check_smoothing(self, held: Images, reached: float) -> None:
-        """A ratio moves only the margin, so where the figure is never likelier than not, the hinge
-        erases it. Leaving out most of the ground mends that, but breaks the pairwise terms."""
-        patches = self._judged_on(held)[0]
-        odds = [self.patches.logits(patch).log_odds[0] for patch in patches]
-        alone = {r: self._score(patches, [1 * (own > -np.log(r)) for own in odds]) for r in RATIOS}
-        if reached < ERASED * max(alone.values()):
-            self.tuner.workspace.progress.note("held-out images do better with no pairwise terms")
-            self.blank, self.start = replace(self.blank, pairwise="none"), None
-            self.class_weight, self.ground_share = 1, 1 / max(alone, key=alone.__getitem__)
+        ratio, self.start = chosen
+        return ratio
 
     @contextmanager
     def pose(self, examples: Images) -> Iterator[Posed[GridModel]]:
@@ -132,12 +124,9 @@ class MaskLearner:
         left_out = {window.number for window in self.patches.windows} - {e.number for e in examples}
         if left_out and self.patches.classes > 2:  # such a fit only gives a score and a start
             budget *= TRIAL_SHARE
-        patches, inputs = self._inputs(examples, FITTED_SIDE, budget)
-        sites = [patch.truth.sites for patch in patches]
-        weights = weights_of(patches)
-        if self.ground_share < 1:
-            sites, kept = _thinned(sites, self.ground_share, self.patches.seed)
-            weights = weights * kept
+        side = SCENE_SIDE if self.patches.is_scene else FITTED_SIDE
+        patches, inputs = self._inputs(examples, side, budget, self.figure_weight)
+        sites, weights = [patch.truth.sites for patch in patches], weights_of(patches)
         opened = self._with_kernel if self._exact_kernel else self._linear
         with opened(inputs, sites, weights) as (run, predictor):
             variant = self._variant if self.pipeline.class_weight is None else ""
@@ -151,19 +140,23 @@ class MaskLearner:
             yield replace(posed, steady=steady, negligible=NEGLIGIBLE * self.shares.min())
 
     def score(self, predictor: GridModel, examples: Images) -> float:
-        return self._score(*self.labelled(predictor, examples))
+        return self.patches.score(*self.labelled(predictor, examples))
 
     def baseline_score(self, examples: Images) -> float:
         patches = self._judged_on(examples)[0]
         shapes = [patch.truth.sites.shape for patch in patches]
         if self.patches.classes == 2 and self.patches.resolution.grid:
-            return self._score(patches, [baseline_mask(self.mean, shape[::-1]) for shape in shapes])
+            return self.patches.score(
+                patches, [baseline_mask(self.mean, shape[::-1]) for shape in shapes]
+            )
         return self.chance_score(examples)
 
     def chance_score(self, examples: Images) -> float:
         patches = self._judged_on(examples)[0]
         label = 1 if self.patches.classes == 2 else self.shares.argmax()
-        return self._score(patches, [np.full(patch.truth.sites.shape, label) for patch in patches])
+        return self.patches.score(
+            patches, [np.full(patch.truth.sites.shape, label) for patch in patches]
+        )
 
     def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
         """The same fit with unary terms alone, which shows what the others add."""
@@ -180,22 +173,16 @@ class MaskLearner:
     ) -> tuple[list[Example[Patch]], list[np.ndarray]]:
         patches, inputs = self._judged_on(examples)
         workspace = self.tuner.workspace
-        return patches, workspace.map("validating", model.label, inputs, here=bool(model.unaries))
+        if not self._labelled or self._labelled[0] is not model or self._labelled[1] is not patches:
+            found = workspace.map("validating", model.label, inputs, here=bool(model.unaries))
+            self._labelled = model, patches, found
+        return patches, self._labelled[2]
 
     @property
     def _variant(self) -> str:
         if self.patches.classes == 2:
-            return f"a miss costing {self.class_weight / self.ground_share:g}"
+            return f"a miss costing {self.class_weight * self.figure_weight:.3g}"
         return f"class costs as rarity^{self.class_weight:g}"
-
-    def _score(self, patches: Sequence[Example[Patch]], found: Sequence[np.ndarray]) -> float:
-        counts = np.zeros((self.patches.classes, self.patches.classes + 1))
-        for patch, labels in zip(patches, found, strict=True):
-            own = class_confusion(patch.truth.sites.labels, labels, self.patches.classes)
-            counts += patch.weight * own / own.sum()
-        return (
-            float(class_iou(counts, 1)) if len(counts) == 2 else class_metrics(counts)["mean_iou"]
-        )
 
     def _judged_on(self, examples: Images) -> _Judged:
         images = frozenset(example.number for example in examples)
@@ -203,13 +190,17 @@ class MaskLearner:
             self._judged[images] = self._inputs(examples, JUDGED_SIDE, JUDGED_SITES)
         return self._judged[images]
 
-    def _inputs(self, examples: Images, side: int, budget: float) -> _Judged:
+    def _inputs(
+        self, examples: Images, side: int, budget: float, figure_weight: float = 1.0
+    ) -> _Judged:
         budget *= self.pipeline.site_share
         # On very large data, the windows that were kept may all lie in other images.
         for images in ({e.number for e in some} for some in (examples, self.patches.windows)):
             if patches := self.patches.some(images, side, budget):
                 break
-        return patches, self.patches.inputs(self.tuner.workspace, self.blank.terms, patches)
+        return patches, self.patches.inputs(
+            self.tuner.workspace, self.blank.terms, patches, figure_weight
+        )
 
     @contextmanager
     def _linear(
@@ -217,7 +208,12 @@ class MaskLearner:
     ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
         costs = self.shares**-self.class_weight
         problem = (
-            self.blank.figure_problem(self.options.loss == "balanced", self.class_weight)
+            # The table has no planes to weight, so it could tell the sites' true labels.
+            self.blank.figure_problem(
+                self.options.loss == "balanced",
+                self.class_weight * self.figure_weight,
+                table=self.figure_weight == 1,
+            )
             if self.patches.classes == 2
             else self.blank.class_problem(costs / (costs @ self.shares))
         )
@@ -254,16 +250,6 @@ class MaskLearner:
         # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
         with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
             yield partial(solve, training_set), predictor
-
-
-def _thinned(sites: list[Sites], share: float, seed: int) -> tuple[list[Sites], np.ndarray]:
-    """With only that share of the ground; and the share of its sites that each one keeps."""
-    random, thinned, kept = np.random.default_rng(seed), [], []
-    for own in sites:
-        dropped = (own.labels == 0) & (random.random(own.shape) > share)
-        thinned.append(replace(own, labels=np.where(dropped, VOID_SITE, own.labels)))
-        kept.append(1 - dropped.sum() / max(np.sum(own.labels >= 0), 1))
-    return thinned, np.array(kept)
 
 
 def _labels_of(sites: list[Sites]) -> list[np.ndarray]:

@@ -44,6 +44,15 @@ class Terms:
         parts = pairwise.reshape(-1, *picture.shape[1:]), *layers, unaries * np.float32(self.scale)
         return np.concatenate(parts, dtype=np.float32)
 
+    def weighted(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The terms `x`, each site's times its weight, and each edge's times its ends' geometric
+        mean. A hinge loss on them counts each site's errors by that weight."""
+        x, wide, count = x.copy(), padded(weights, 1), len(GRID_STEPS) * self.contrasts
+        for own, step in zip(np.split(x[:count], len(GRID_STEPS)), GRID_STEPS, strict=True):
+            own *= np.sqrt(weights * _moved(wide, *step))
+        x[count + len(self.superpixel_sites) :] *= weights
+        return x
+
     def unaries(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
         """What a kernel map is fitted to."""
         return _unaries(evidence, self._pairwise(picture, evidence), self.even_borders)

@@ -17,7 +17,7 @@ from visionstruct.features.classic.colour import ColourModel, has_colour, lab
 from visionstruct.features.views import View
 from visionstruct.inference.cuts import best_labels, edge_ends
 from visionstruct.inference.expansion import alpha_expansion
-from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import Workspace
 from visionstruct.problems.grid import VOID_SITE
 from visionstruct.segment.classifier.cascade import FeaturePyramid, SiteFeatures
@@ -41,14 +41,11 @@ SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
 OBJECT_CENTRIC_PRIOR, RARITY_PRIOR, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
 BOXED_PRIOR = 0.8  # the same within a box, whose corners are mostly ground
 ROUNDS = {"strokes": 2, "boxes": 5}
-HELD_PATCH, HELD_SHARE = 24, 0.2  # strokes are held out in squares of so many sites
-CLEAR_LOSS = 0.1  # in accuracy; held-out strokes avoid boundaries, where completing gains most
 
 
 class _Job(NamedTuple):
     view: View
     hints: Hints
-    held: np.ndarray | None  # painted sites that the completion is not shown
     number: int
 
 
@@ -75,64 +72,31 @@ class Completion:
 
     def run(
         self, workspace: Workspace, windows: Sequence[Example[Hints]], rounds: int | None = None
-    ) -> list[Sites] | None:
-        """Each window's sites, or None if held-out strokes do better with the rest ignored."""
-        boxed = windows[0].truth.boxes is not None
-        rounds = rounds or ROUNDS["boxes" if boxed else "strokes"]
-        judged = not boxed and rounds > 1
-        jobs = [
-            _Job(view, window.truth, self._held(window.truth.labels, n) if judged else None, n)
-            for n, (view, window) in enumerate(zip(views_of(windows), windows, strict=True))
-        ]
-        each = NETWORK.sites // (len(jobs) * self.classes) + 1
-        network, accuracies = None, []
+    ) -> list[Sites]:
+        """Each window's completed sites."""
+        rounds = rounds or ROUNDS["strokes" if windows[0].truth.boxes is None else "boxes"]
+        jobs = [_Job(window.view, window.truth, n) for n, window in enumerate(windows)]
+        each, network = NETWORK.sites // (len(jobs) * self.classes) + 1, None
         for number in range(rounds):
-            step = partial(self._rows, network, each)
-            parts, held = zip(*workspace.map("completing the masks", step, jobs), strict=True)
+            parts = workspace.map("completing the masks", partial(self._rows, network, each), jobs)
             network = self._fitted(parts, number)
-            accuracies.append(_accuracy(network, _stacked(held)))
-        if judged:
-            ignoring = accuracies[-1] < accuracies[0] - CLEAR_LOSS
-            workspace.progress.note(
-                f"unpainted pixels are {'ignored' if ignoring else 'latent'}, as held-out strokes "
-                "suggest"
-            )
-            if ignoring:
-                return None
         assert network
-        jobs = [job._replace(held=None) for job in jobs]
         return workspace.map("completing the masks", partial(self._sites, network), jobs)
-
-    def _held(self, labels: np.ndarray, number: int) -> np.ndarray:
-        """No class loses more than half of its strokes in a window."""
-        y, x = np.arange(len(labels))[:, None], np.arange(labels.shape[1])
-        draws = np.random.default_rng([self.seed, number]).random(
-            np.add(labels.shape, HELD_PATCH) // HELD_PATCH
-        )
-        held = (draws < HELD_SHARE)[y // HELD_PATCH, x // HELD_PATCH] & (labels != VOID_SITE)
-        counts, lost = (
-            np.bincount(labels[m], minlength=self.classes) for m in (labels != VOID_SITE, held)
-        )
-        return held & (2 * lost <= counts)[labels]
 
     def _seen(self, job: _Job) -> tuple[FeaturePyramid, Pyramid]:
         seen = FeaturePyramid(self.features, job.view, job.hints.labels.shape, None)
         return seen, seen.pyramid[: LEVELS[self.object_centric]]
 
-    def _rows(self, network: SiteNetwork | None, each: int, job: _Job) -> tuple[Rows, Rows]:
-        """Sites to learn from, and the held-out ones."""
-        seen, pyramid = self._seen(job)
-        drawn = job.hints.labels
-        held = np.zeros(drawn.shape, bool) if job.held is None else job.held
-        hints = job.hints._replace(labels=np.where(held, VOID_SITE, drawn))
-        labels = self._completed(job.view, seen, network(pyramid), hints) if network else drawn
-        random = np.random.default_rng([self.seed, job.number])
-        sample = partial(_sampled, pyramid, each=each, random=random)
-        return sample(np.where(held, VOID_SITE, labels)), sample(np.where(held, drawn, VOID_SITE))
+    def _rows(self, network: SiteNetwork | None, each: int, job: _Job) -> Rows:
+        """Sites to learn from: at first the drawn ones, and then any of the completed mask."""
+        (seen, pyramid), labels = self._seen(job), job.hints.labels
+        if network:
+            labels = self._completed(job.view, seen, network(pyramid), job.hints)
+        return _sampled(pyramid, labels, each, np.random.default_rng([self.seed, job.number]))
 
     def _fitted(self, parts: Sequence[Rows], number: int) -> SiteNetwork:
         """Drawn labels say nothing of how common a class is, but completed ones do."""
-        rows = _stacked(parts)
+        rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
         shares = np.bincount(rows.labels, rows.weights, self.classes) / rows.weights.sum() + 1e-6
         weights = rows.weights if number else rows.weights / shares[rows.labels]
         rows = rows._replace(weights=weights.astype(np.float32))
@@ -194,15 +158,3 @@ def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.
     return Rows(
         rows_at(pyramid, y, x), labels[y, x], boundaries, np.concatenate([np.zeros(0), *weights])
     )
-
-
-def _stacked(parts: Sequence[Rows]) -> Rows:
-    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _accuracy(network: SiteNetwork, held: Rows) -> float:
-    """With the classes weighing alike."""
-    if not len(held.labels):
-        return 1.0
-    right = network.on_rows(held.features).argmax(axis=1) == held.labels
-    return float(np.mean([right[held.labels == k].mean() for k in np.unique(held.labels)]))

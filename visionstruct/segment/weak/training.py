@@ -36,7 +36,7 @@ def resolution_for_strokes(
     completion = Completion.of(
         tuner.workspace, views_of(windows), classes, True, tuner.settings.seed
     )
-    found = completion.run(tuner.workspace, windows, rounds=1) or []
+    found = completion.run(tuner.workspace, windows, rounds=1)
     pixels = np.median([np.prod(example.view.size) for example in some])
     both = (
         Resolution(OBJECT_CENTRIC_GRID),
@@ -44,9 +44,9 @@ def resolution_for_strokes(
     )
     masks = [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)]
     if are_object_centric(masks, classes):
-        return [*both], "since the painted objects are few and large"
+        return [*both], "the painted objects are few and large"
     # No race: strokes avoid the boundaries that a grid would lose, so they would favour it.
-    return [both[1]], "since the painted objects are many, small or thin"
+    return [both[1]], "the painted objects are many, small or thin"
 
 
 def completed(
@@ -62,8 +62,6 @@ def completed(
         tuner.workspace, views_of(windows), classes, resolution.object_centric, tuner.settings.seed
     )
     found = completion.run(tuner.workspace, hinted)
-    if found is None:
-        return list(windows)
     if hinted[0].truth.boxes is None:
         found = _with_objects([window.truth for window in windows], found)
     return [replace(window, truth=sites) for window, sites in zip(windows, found, strict=True)]
