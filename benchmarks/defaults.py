@@ -40,7 +40,9 @@ def plain(part: Dataset, classes: Sequence[str]) -> list[np.ndarray]:
     return [numbered(mask.labels(), list(mask.legend)) for mask in truths_of(part)]
 
 
-def network(python: Path, train: Dataset, test: Dataset, seconds: float) -> tuple[float, float]:
+def network(
+    python: Path, train: Dataset, test: Dataset, seconds: float, script: str = "networks.py"
+) -> tuple[float, float]:
     """Its score, and its CPU seconds to predict."""
     classes, count = train.classes, len(train.classes) or 2
     job = {"task": train.task, "seconds": seconds, "scale": SCALES.get(train.name, 1)}
@@ -48,7 +50,7 @@ def network(python: Path, train: Dataset, test: Dataset, seconds: float) -> tupl
     job |= {"truths": plain(train, classes), "test": [image.read() for image in test.images]}
     with scratch() as folder:
         (folder / "job").write_bytes(pickle.dumps(job))
-        spent = peer(python, "networks.py", folder / "job")
+        spent = peer(python, script, folder / "job")
         found = pickle.loads((folder / "answers").read_bytes())
     if train.task == "localize":
         boxes = [

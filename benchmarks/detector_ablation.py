@@ -14,7 +14,6 @@ from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.records import Dataset, Detections
 from visionstruct.datasets.splits.subsets import holdout
 from visionstruct.features.views import View
-from visionstruct.localize.box_head_validation import DELTA_WEIGHTS, HEAD_WEIGHTS
 from visionstruct.metrics.detection import detection_metrics
 
 NEW_BOARDS = "00041", "92000", "44000"  # as pcb's test split is mostly of boards that are new
@@ -63,7 +62,7 @@ def rows(data: Path, parts: list[str]) -> Iterator[tuple[str, ...]]:
 
     yield row("(defaults)", full, seconds)
     yield row("The box head", decided(model, outputs, head_weight=0, delta_weight=0), "")
-    usual = decided(model, outputs, head_weight=HEAD_WEIGHTS[0], delta_weight=DELTA_WEIGHTS[0])
+    usual = decided(model, outputs, head_weight=0.35, delta_weight=1)
     yield row("The search for the box head's weights", usual, "")
     for part in parts:
         model, outputs, seconds = run(train, judged, **PARTS[part])

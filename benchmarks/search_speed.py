@@ -1,62 +1,60 @@
-"""The search for a detector's proposals, against a table of the same boxes."""
+"""Branch-and-bound on the layout `whole`, against scoring every box, by the size of the grid."""
 
 import timeit
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from solver_speed import Row, compared
 
-from visionstruct import Localizer, load
-from visionstruct.datasets.images.opening import as_image
-from visionstruct.datasets.images.source import ImageSource
+from visionstruct import Localizer
 from visionstruct.datasets.loading import open_data
+from visionstruct.features.grids import resample
 from visionstruct.features.views import View
-from visionstruct.inference.boxes.part_scan import peaks, table
-from visionstruct.inference.boxes.part_search import PartSearch
-from visionstruct.localize import proposals
-from visionstruct.localize.cells import ImageCells
+from visionstruct.inference.boxes.goal import make_goal
+from visionstruct.inference.boxes.strip_search import StripSearch
+from visionstruct.persistence.compiled_cache import njit
 
-IMAGES, SIDE = 8, 4000
-
-
-def seconds(work: partial) -> float:
-    return min(timeit.repeat(work, number=1, repeat=2))
+GRIDS = 16, 32, 64, 128, 256  # cells along the longer side
+TRAINING_IMAGES, IMAGES = 40, 8
 
 
-def by_table(search: PartSearch) -> np.ndarray:
-    return table(search).max(axis=(0, 1))
+@njit(fastmath=True)
+def exhaustive(scores: np.ndarray) -> float:
+    """The best box's sum, at one subtraction a box."""
+    best, (rows, columns) = -np.inf, scores.shape
+    for top in range(rows):
+        strip, sums = np.zeros(columns), np.zeros(columns + 1)
+        for bottom in range(top, rows):
+            strip += scores[bottom]
+            sums[1:] = strip.cumsum()
+            for left in range(columns):
+                for right in range(left + 1, columns + 1):
+                    best = max(best, sums[right] - sums[left])
+    return best
 
 
-def on_blank_ground(image: ImageSource) -> ImageSource:
-    pixels = image.read()
-    whole = np.tile(np.median(pixels, axis=(0, 1)).astype(np.uint8), (SIDE, SIDE, 1))
-    whole[SIDE // 3 :, SIDE // 3 :][: len(pixels), : pixels.shape[1]] = pixels
-    return as_image(whole)
+def searched(scores: np.ndarray) -> float:
+    return StripSearch(scores, 0).best(make_goal()).value
 
 
-def box_search(data: Path, model_file: Path | None) -> Iterator[Row]:
-    aerial = open_data("localize", data / "aerial")
-    training, images = aerial.for_training(), aerial.for_evaluation().images[::5][:IMAGES]
-    model = (
-        load(model_file)
-        if model_file
-        else Localizer().fit(training.images, [s.objects for s in training.samples])
+def box_search(data: Path) -> Iterator[Row]:
+    """On a trained model's scores of test images, resampled to each grid."""
+    raccoon = open_data("localize", data / "raccoon")
+    samples = raccoon.for_training().samples[:TRAINING_IMAGES]
+    model = Localizer(layout="whole", jobs=1)
+    model.fit([one.image for one in samples], [one.objects for one in samples])
+    (predictor,), views = (
+        model._model.predictor,
+        map(View, raccoon.for_evaluation().images[:IMAGES]),
     )
-    detector, times = model._model.predictor, []
-
-    def timed(search: PartSearch, *limits: float) -> tuple[np.ndarray, np.ndarray]:
-        scores, sizes = peaks(search, *limits)
-        found = np.isfinite(scores)
-        np.testing.assert_allclose(scores[found], by_table(search)[found], atol=1e-4)
-        times[-1] += seconds(partial(peaks, search, *limits)), seconds(partial(by_table, search))
-        return scores, sizes
-
-    with patch.object(proposals, "peaks", timed):
-        for image in [*images, on_blank_ground(images[0])]:
-            times.append(np.zeros(2))
-            detector.proposer.propose(ImageCells(detector.cells, View(image)))
-    yield compared("An image of `aerial`", "the table", *np.mean(times[:-1], axis=0), "")
-    yield compared(f"One of them on a blank ground of {SIDE}²", "the table", *times[-1], "3×")
+    maps = [(view, predictor.heat_map(predictor.extractor(view))) for view in views]
+    for grid in GRIDS:
+        times = np.zeros(2)
+        for view, heat in maps:
+            scores = resample(heat, view.grid(grid))
+            np.testing.assert_allclose(searched(scores), exhaustive(scores), rtol=1e-4)
+            runs = (partial(search, scores) for search in (searched, exhaustive))
+            times += [min(timeit.repeat(run, number=1, repeat=2)) / IMAGES for run in runs]
+        yield compared(f"The best box among {grid} cells a side", "every box", *times, "")

@@ -19,7 +19,6 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--dlib", type=Path, help="a Python interpreter that has dlib")
     parser.add_argument("--pystruct", type=Path, help="a Python interpreter that has pystruct")
-    parser.add_argument("--detector", type=Path, help="a model of `aerial`, to spare training one")
     parser.add_argument("--only", nargs="+", metavar="GROUP", help="run just these groups of rows")
     given = parser.parse_args()
     groups = {
@@ -32,7 +31,7 @@ def main() -> None:
         "units": default_fits.own_units(given.data),
         "auto-c": default_fits.chosen_c(given.data),
         "graphs": default_fits.graphs(),
-        "search": search_speed.box_search(given.data, given.detector),
+        "search": search_speed.box_search(given.data),
         "detector": command_speed.detector(given.data, given.dlib),
         "jobs": command_speed.jobs(given.data),
         "scale": command_speed.scale(),

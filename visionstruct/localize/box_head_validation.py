@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from visionstruct.datasets.records import Detections, Objects
+from visionstruct.features.encoders import softmax
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import Tuner
@@ -22,7 +23,7 @@ from visionstruct.metrics.detection import ap_over_overlaps
 FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
 MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
 MOST_COPIES, MOST_PROPOSALS = 16, 80  # for each object, and from each image
-HEAD_WEIGHTS, DELTA_WEIGHTS = (0.35, 0.0, 0.6, 0.8), (1.0, 0.0, 0.5)  # the usual value first
+HEAD_WEIGHTS, DELTA_WEIGHTS = (0.0, 0.25, 0.45, 0.65, 0.85), (0.0, 0.6, 1.0)
 LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better
 
 Mined = Mapping[Example[Objects], Proposals]  # of the last round of hard-negative mining
@@ -71,15 +72,17 @@ def add_box_head(
 def settled(
     detector: Detector, score: Callable[[Detector], float], luck: float
 ) -> tuple[Detector, float]:
-    """With the usual weights, unless others gain more than luck would. And its score."""
-    detector = replace(detector, head_weight=HEAD_WEIGHTS[0], delta_weight=DELTA_WEIGHTS[0])
-    best = score(detector)
+    """The detector with the box head's two weights set from held-out scores, and its score.
+
+    Each weight is a mean of its candidates, in which one that trails the best by `luck` counts a
+    seventh as much. To take the best alone would let a few objects, and so the seed, decide.
+    """
+    detector = replace(detector, delta_weight=max(DELTA_WEIGHTS))
     for name, values in (("head_weight", HEAD_WEIGHTS), ("delta_weight", DELTA_WEIGHTS)):
-        others = [replace(detector, **{name: value}) for value in values[1:]]  # type: ignore[arg-type]
-        reached, other = max(zip(map(score, others), others, strict=True), key=lambda pair: pair[0])
-        if reached > best + max(luck, NO_GAIN):
-            detector, best = other, reached
-    return detector, best
+        scores = [score(replace(detector, **{name: value})) for value in values]  # type: ignore[arg-type]
+        votes = softmax(2 * np.array(scores) / max(luck, NO_GAIN))
+        detector = replace(detector, **{name: round(float(votes @ values), 2)})  # type: ignore[arg-type]
+    return detector, score(detector)
 
 
 def _fit_box_heads(

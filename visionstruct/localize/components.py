@@ -13,7 +13,7 @@ MOST_COMPONENTS = 3  # that "auto" takes; each costs as much time as the first
 FEWEST_MEMBERS = 30  # objects for each of those
 ASPECT_WEIGHT = 1.5  # of the log aspect, beside parts whose length is about three
 ASPECT_MARGIN = 1.1  # by which a component's sizes reach past its objects'
-RESTARTS, STEPS = 3, 10
+RESTARTS, STEPS = 12, 8  # with fewer restarts, the seed decides which poses are told apart
 
 
 def split_components(
@@ -55,13 +55,11 @@ def _views(templates: Templates, window: Window) -> list[np.ndarray]:
 
 
 def _distances(views: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Squared, from each object to each pose: (objects, centres × flips)."""
+    """(objects, centres × flips): squared distances to each pose, less each object's own length."""
     products = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(
         *views.shape[:2], len(centres)
     )
-    squared = (
-        (views[:, :1] ** 2).sum(axis=2, keepdims=True) - 2 * products + (centres**2).sum(axis=1)
-    )
+    squared = (centres**2).sum(axis=1) - 2 * products
     return squared.swapaxes(1, 2).reshape(len(views), len(centres) * views.shape[1])
 
 

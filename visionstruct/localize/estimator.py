@@ -47,7 +47,10 @@ Predictor = Detector | tuple[BoxPredictor, ...]  # the second has a grid for eac
 
 @with_parameters
 class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
-    """Boxes found by branch-and-bound, and trained with the area-overlap loss.
+    """A detector of boxes, trained with the area-overlap loss and a branch-and-bound oracle.
+
+    The default layout predicts by a scan of all placements. The layout `whole`, which kernels use,
+    predicts by branch-and-bound too.
 
     An image is a path, an array or a Pillow image. A box is (x0, y0, x1, y1) in pixels, 0-based
     and half-open.

@@ -116,9 +116,10 @@ class CrossFitting:
     ) -> tuple[Cascade, list[np.ndarray]]:
         """The cascade, and the logits of each example, or of the first `scored`.
 
-        Of an `earlier` cascade only the features are kept,
-        since its networks have seen the images that these must not. From strokes they are a start
-        all the same: a user waits, and completed masks give no honest score in any case."""
+        Of an `earlier` cascade only the features are kept, since its networks have seen the images
+        that these must not. From strokes they are a start all the same: a user waits, and completed
+        masks give no honest score in any case.
+        """
         gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
         alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
         features = earlier.features if earlier and alike else self._fit_features()
