@@ -175,3 +175,15 @@ def test_brightness_may_be_the_class(others):
     count = 6 * (2 + others)
     known, new = (zip(*map(picture, range(n, n + count)), strict=True) for n in (0, count))
     assert estimator("classify", mirror=False).fit(*known).score(*new) == 1
+
+
+def test_a_dim_scene_is_brightened_and_a_subject_before_a_dark_backdrop_is_not():
+    random = np.random.default_rng(0)
+    scenes = np.kron(random.uniform(20, 230, (9, 4, 4)), np.ones((8, 8)))
+    scenes += random.normal(0, 4, scenes.shape)
+    model = estimator("classify").fit(list(scenes[:8].astype(np.uint8)), ["a", "b"] * 4)
+    portrait = scenes[8] / 10
+    portrait[8:20, 8:20] = 200
+    dim, lit = model._opened([(scenes[8] / 10).astype(np.uint8), portrait.astype(np.uint8)])
+    assert dim.rescaled and dim.read().mean() > 60
+    assert not lit.rescaled and lit.read().max() == 200

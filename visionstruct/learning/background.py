@@ -32,6 +32,7 @@ class Background(NamedTuple):
     level: float
     noise: float  # a standard deviation; 0 in a drawing that has none
     colour: np.ndarray  # the value of each of the file's channels there
+    highlights: float = 0.0  # a high value of the whole channel, objects included
 
 
 class Blocks(NamedTuple):
@@ -41,7 +42,7 @@ class Blocks(NamedTuple):
     variances: np.ndarray
     colours: np.ndarray  # (blocks, the file's channels)
     rounding: float  # the noise that rounding alone gives
-    tails: np.ndarray  # a low and a high value of its pixels. Only training may use these.
+    tails: np.ndarray  # a low and a high value of its pixels. They depend on its objects.
     texture: float = 0.0
 
     def background(self, side: Side) -> Background:
@@ -53,7 +54,7 @@ class Blocks(NamedTuple):
         colour = np.median(self.colours[own], axis=0)
         # Tissue's texture follows the gain better than noise does. On a dark ground it is a glow.
         noise = max(self._noise(own), self.texture * (side != "darkest"))
-        return Background(float(np.median(self.means[own])), noise, colour)
+        return Background(float(np.median(self.means[own])), noise, colour, float(self.tails[1]))
 
     def _seed(self, side: Side) -> slice:
         count = len(self.means)

@@ -28,6 +28,7 @@ FAR = 2.0  # a gain from which a model of absolute values has no answer
 VARIED = 1.5  # between the gains of the training images, from which they have no usual one
 LIT = 30  # of 255; a photograph's darker background is no measure of its light
 RESOLVED = 0.45  # of a photograph's levels; a smaller noise is mostly rounding
+_EXPOSED = 128  # of 255; a photograph of a scene with brighter highlights is not underexposed
 PHOTO_RANGE = 8, 237  # leaves room for the tails in 8 bits
 
 
@@ -95,6 +96,14 @@ class Exposure:
         for place, own in enumerate(backgrounds if self.normalisation != "fixed" else ()):
             usual = self._usual(place, own)
             always = self.normalisation == "per-image" or (deep and not usual.lit)
+            photographed = self.sides[place] == "scene" and not ranges
+            if (
+                photographed
+                and not always
+                and own.level < usual.level
+                and own.highlights > _EXPOSED
+            ):
+                continue  # a subject before a dark backdrop, which any gain would wash out
             steps[place] = usual.correction(own, always)
             by_noise |= always and not usual.lit
         if moved := steps != [(1, 0)] * len(steps):
