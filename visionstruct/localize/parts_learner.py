@@ -22,7 +22,6 @@ from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 
 USUAL_C = 300.0  # for placements whose cells have length one
-ROUND_TOLERANCE = 0.25  # the gap at which a model is good enough to mine with
 MEASURED_WINDOWS = 50  # enough to know their usual length
 
 
@@ -45,9 +44,7 @@ class PartsLearner:
     def run_round(self, step: str, left_out: set[int]) -> None:
         """Solve roughly without some groups, then give every object its best hidden values."""
         with self.pose([e for e in self.examples if e.group not in left_out]) as posed:
-            self.model = posed.predictor(
-                self.tuner.trial(self.model.label, step, posed, ROUND_TOLERANCE)
-            )
+            self.model = posed.predictor(self.tuner.trial(self.model.label, step, posed))
         self.complete()
 
     def complete(self) -> None:
