@@ -41,7 +41,7 @@ PARTS = {
 
 
 def changed(**changes: object) -> Iterator[AbstractContextManager[object]]:
-    for name in ("OBJECTS", "SCENES", "TILES"):
+    for name in ("OBJECTS", "SCENES", "TILES", "THIN"):
         usual = getattr(pipelines, name)
         own = {key: new(usual) if callable(new) else new for key, new in changes.items()}
         yield mock.patch.object(pipelines, name, replace(usual, **own))
