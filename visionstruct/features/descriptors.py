@@ -198,8 +198,11 @@ def fit_descriptor(
 
 
 def _fit_channel(design: _Design, side: int, sampler: Sampler[View]) -> FisherChannel:
-    """Where the views include mirrored ones, the fit is exactly symmetric, so that one extraction
-    describes an image and its mirror."""
+    """Fit the projection and the Gaussian mixture for one kind of patch.
+
+    Where the views include mirrored ones, the fit is exactly symmetric, so that one extraction
+    describes an image and its mirror.
+    """
     design = replace(
         design, cell_sizes=tuple(n for n in design.cell_sizes if side / n <= MOST_CELLS)
     )

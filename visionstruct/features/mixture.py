@@ -9,7 +9,7 @@ from visionstruct.features.encoders import Affine, affine, unit
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
 
-HARD_STEPS, SOFT_STEPS = 6, 12  # of k-means and then of EM; later ones change no accuracy
+HARD_STEPS, SOFT_STEPS = 6, 12  # of k-means, and then of EM
 VARIANCE_FLOOR = 1e-4  # flat patches would otherwise collapse a Gaussian
 _NEGLIGIBLE = 12.0  # a Gaussian whose log likelihood is so far under the best has no share
 _BLOCK = 512  # rows, whose likelihoods fit in the processor's cache
@@ -64,7 +64,7 @@ class Mixture:
 
     @cached_property
     def _log_likelihood(self) -> Affine:
-        """Of a row followed by its squares, up to a constant."""
+        """The map from a row and its squares to each Gaussian's log joint, less a constant."""
         weights = np.hstack([self.means / self.variances, -0.5 / self.variances])
         spreads = (self.means**2 / self.variances + np.log(self.variances)).sum(axis=1)
         return affine(np.ascontiguousarray(weights.T), np.log(self.priors) - spreads / 2)

@@ -168,7 +168,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             workspace.plan = {one.subject: one for one in earlier.training.plan} if earlier else {}
             if checkpoint.is_outdated:
                 workspace.progress.note(
-                    "the checkpoint is from another version, so its fits start again"
+                    "the checkpoint is from another version, so training starts again"
                 )
             examples, seen = _grouped(workspace, images, truths, given_groups, self._strata(truths))
             preprocessing = earlier.preprocessing if earlier else None

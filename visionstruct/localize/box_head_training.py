@@ -27,7 +27,7 @@ JITTER = 0.1  # the deviation of a jittered edge, as a share of the side
 OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35  # from which a box holds an object, or is regressed to it
 HIDDEN = 32, 96, 96  # the first for each patch
 BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 6e-3, 0.1, 0.2
-EPOCHS, CLASS_EPOCHS = 7, 1.3  # and so many more for each class, which takes longer to tell apart
+EPOCHS, CLASS_EPOCHS = 7, 1.3  # the epochs at least, and the extra ones for each class
 STEPS = 200, 2400
 REGRESSION_WEIGHT = 1.2  # beside the cross-entropy
 _STEP = np.float32(1 / 1024)  # 16 bits halve the memory, and compiled code reads no float16
@@ -44,7 +44,7 @@ def samples_of(
     labels: Sequence[str],
     job: tuple[View, Objects, np.ndarray, np.ndarray, Sequence[int]],
 ) -> Samples:
-    """The job gives how many jittered copies of each object to take, and some proposed boxes."""
+    """Cut one image's training crops: jittered copies of its objects, and the proposed boxes."""
     view, objects, copies, proposed, seed = job
     image, random = ImageCells(cells, view), np.random.default_rng(seed)
     true = np.repeat(objects.boxes, copies, axis=0)
@@ -69,7 +69,10 @@ def samples_of(
 def telling_boxes(
     found: Proposals, objects: Objects, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """So many proposals. Hard negatives come first, since hits add little to the jittered boxes."""
+    """Choose `count` proposed boxes to learn from, with the hard negatives first.
+
+    Hits add little to the jittered copies of the true boxes.
+    """
     hit = box_overlaps(found.boxes, objects.boxes).max(axis=1, initial=0) >= OBJECT_OVERLAP
     order = np.argsort(hit * random.uniform(0, 3, len(hit)) - found.scores, kind="stable")
     return found.boxes[order[:count]]

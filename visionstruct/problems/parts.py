@@ -47,7 +47,7 @@ class Truth:
     _costs: dict[bool, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def losses(self, overlaps: np.ndarray, graded: bool) -> np.ndarray:
-        """Of placements with these overlaps. `graded` is the overlap loss, and else zero-one."""
+        """The loss of each placement with these overlaps: 1 − overlap if `graded`, else 0 or 1."""
         wrong = 1.0 - overlaps.astype(float) if graded and self.first else 1.0
         return np.where(overlaps >= self.close, 0.0, wrong)
 

@@ -36,7 +36,7 @@ def root_sift(cells: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=True, error_model="numpy")
 def _root_blocks(cells: np.ndarray) -> np.ndarray:
-    """`cells` is (rows, bins, columns)."""
+    """Compute `root_sift` from cells that are laid out as (rows, bins, columns)."""
     rows, bins, columns = cells.shape[0] - 3, cells.shape[1], cells.shape[2] - 3
     blocks, roots = np.empty((rows, columns, 16 * bins), np.float32), np.sqrt(cells)
     totals = np.empty(columns + 3, np.float32)

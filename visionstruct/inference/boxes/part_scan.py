@@ -60,9 +60,9 @@ def _scored(search: PartSearch) -> Iterator[tuple[int, int, np.ndarray]]:
     (height, width, features), (down, across) = search.cells.shape, search.lattice.reach
     flat, above = search.cells.reshape(-1, features), 2 * down * width
     filled = np.flatnonzero(search.cells.any(axis=(1, 2)))  # rows beyond the image are zero
-    first, end = (filled[0] * width, (filled[-1] + 1) * width) if len(filled) else (0, 0)
-    starts = range(max(first - 2 * across, 0), end, BLOCK)
-    blocks = [flat[start : min(start + BLOCK, end) + 2 * across].T for start in starts]
+    low, high = (filled[0] * width, (filled[-1] + 1) * width) if len(filled) else (0, 0)
+    starts = range(max(low - 2 * across, 0), high, BLOCK)
+    blocks = [flat[start : min(start + BLOCK, high) + 2 * across].T for start in starts]
     for pose, weights in enumerate(search.weights):
         own = _sizes_of(search, pose)
         sums = np.repeat(search.priors[pose, own, None], above + len(flat), axis=1)

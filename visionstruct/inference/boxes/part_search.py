@@ -14,7 +14,7 @@ from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, Point, br
 from visionstruct.inference.boxes.part_lattice import Lattice
 from visionstruct.persistence.compiled_cache import njit
 
-FEW_SIZES = 9
+FEW_SIZES = 9  # the largest group that is scored outright
 
 
 class PartSearch(NamedTuple):

@@ -43,7 +43,7 @@ def choose_resolution(
         return _kept(masks, resolution, classes)
 
     def suffices(resolution: Resolution) -> bool:
-        """A few masks rule out most grids."""
+        """Whether the masks survive this grid. The first few rule out most grids cheaply."""
         return (
             _kept(masks[:FIRST_MASKS], resolution, classes) >= WORTH_TRYING
             and kept(resolution) >= ENOUGH
