@@ -169,6 +169,7 @@ def test_a_stopped_run_goes_on_to_the_same_files(
     images = folders[task] / "test" / ("" if task == "classify" else "images")
     flags = ["--objects", "--format", "coco"] * (task == "segment")
     line = task, "predict", model(task), images, *flags, "--jobs", 1, "--out"
+    monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path / "cache"))  # with no `evaluate` in it
     whole, answered, limit = command(*line, tmp_path / "whole"), [], [5]
 
     class Stopping(Workers):
@@ -189,6 +190,37 @@ def test_a_stopped_run_goes_on_to_the_same_files(
     assert "stopped run" not in command(*line, tmp_path / "out").err
     named = {line.partition(": ")[2] for line in whole.out.splitlines()}
     assert named == {str(path) for path in (tmp_path / "whole").iterdir() if path.name[0] != "."}
+
+
+@pytest.mark.parametrize(
+    ("task", "evaluated", "predicted", "reused"),
+    [
+        *((task, [], [], True) for task in TASKS),
+        ("segment", ["--objects"], ["--objects"], True),
+        ("segment", [], ["--objects"], False),
+        ("segment", [], ["--confidence"], False),
+    ],
+)
+def test_predict_reuses_the_answers_of_evaluate(
+    task, evaluated, predicted, reused, command, model, folders, tmp_path, monkeypatch
+):
+    images, answered = folders[task] / "test" / ("" if task == "classify" else "images"), []
+    line = task, "predict", model(task), images, *predicted, "--jobs", 1, "--out"
+    monkeypatch.setenv("VISIONSTRUCT_CACHE", str(tmp_path / "cache"))
+    assert command(*line, tmp_path / "alone").status == 0
+    report = "--jobs", 1, "--keep-copies", "--out", tmp_path / "report"
+    assert command(task, "evaluate", line[2], folders[task], *evaluated, *report).status == 0
+
+    class Counting(Workers):
+        def map(self, function, items):
+            answered.extend(items)
+            return map(function, items)
+
+    monkeypatch.setattr("visionstruct.ssvm.worker_choice.Workers", Counting)
+    monkeypatch.setattr(fitted_module, "Workers", Counting)
+    assert "stopped run" not in command(*line, tmp_path / "after").err
+    assert len(answered) == (0 if reused else len(examples(task, 1)[0]))
+    assert contents(tmp_path / "after") == contents(tmp_path / "alone")
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -24,7 +24,7 @@ from visionstruct.datasets.splits.groups import thumbnails_of
 from visionstruct.datasets.splits.near_copies import SeenImages
 from visionstruct.datasets.tables.sheets import write_csv
 from visionstruct.errors import DataError, ModelError, OptionError, VisionStructError
-from visionstruct.learning.journal import open_journal
+from visionstruct.learning.journal import new_journal, open_journal
 from visionstruct.learning.preprocessing import rescaled_notes, unfamiliar_note
 from visionstruct.learning.task import Task, Written
 from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
@@ -72,12 +72,12 @@ def predict(
     if videos and running.scheduler:
         raise OptionError("a video is decoded on this machine; leave out --scheduler")
     written = Written()
-    weights = hashlib.sha256(path.read_bytes()).hexdigest()
-    command = str(out.resolve()), weights, repr((flags, reading, running.weights))
+    evaluation = _model_key(path, running)
+    command = str(out.resolve()), evaluation, repr((flags, reading))
     with (
         fresh_predictions(out, files),
         watching() as model.progress,
-        open_journal(command) as model.journal,
+        open_journal(command, borrow=evaluation) as model.journal,
         _reporting_damage(model),
     ):
         if model.journal and model.journal.earlier:
@@ -132,7 +132,13 @@ def evaluate(
     check_writable(out, REPORT_FILES)
     dataset = announced(data.for_evaluation(split))
     doubted = data.named({doubt.image for doubt in model.doubts_})
-    report_on(task, model, dataset, out, flags, doubted, reading.skip_bad, keep_copies)
+    with new_journal(_model_key(path, running)) as model.journal:
+        report_on(task, model, dataset, out, flags, doubted, reading.skip_bad, keep_copies)
+
+
+def _model_key(path: Path, running: ModelOptions) -> tuple[str, str]:
+    """Identifies a model file, and the backbone's weights that were given for it."""
+    return hashlib.sha256(path.read_bytes()).hexdigest(), repr(running.weights)
 
 
 def score(

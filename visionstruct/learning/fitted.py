@@ -48,7 +48,7 @@ class FittedModel(Generic[Predictor]):
     # For the commands:
     file_name = ""  # where it was read from, or written to
     cluster: str | None = None  # the Dask scheduler that predicts
-    journal: Journal | None = None  # keeps each answer, in case the command is stopped
+    journal: Journal | None = None  # keeps each answer, for a later run
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything that prediction needs.
@@ -189,10 +189,12 @@ class FittedModel(Generic[Predictor]):
         images: Sequence[ImageSource],
         here: bool = False,
         extras: Sequence[object] | None = None,
+        question: object = None,
     ) -> Iterator[_Answer]:
         """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead.
 
-        `answer` takes a view or, with `extras`, the pair of a view and its extra.
+        `answer` takes a view or, with `extras`, the pair of a view and its extra. The journal
+        keeps the answers to each `question` apart.
         """
         backbone = self._model.backbone
         if warning := unfamiliar_note(images):
@@ -215,7 +217,7 @@ class FittedModel(Generic[Predictor]):
                 jobs: list[Any] = views
                 if extras is not None:
                     jobs = list(zip(views, extras[start : start + BATCH], strict=True))
-                results = self.journal.resumed(jobs, run) if self.journal else run(jobs)
+                results = self.journal.resumed(jobs, run, question) if self.journal else run(jobs)
                 for done, result in enumerate(results, start + 1):
                     workspace.progress.count("predicting", done, len(images))
                     yield result

@@ -1,60 +1,93 @@
-"""The answers of a `predict` that has not finished, from which the same command goes on."""
+"""Answers on disk, so that `predict` repeats neither a stopped run's work nor `evaluate`'s."""
 
 import hashlib
 import os
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
-from visionstruct.features.cache import cache_folder, cache_key
+from visionstruct.features.cache import cache_cap, cache_folder, cache_key, trim_cache
 from visionstruct.features.views import View
 
 Job = View | tuple[View, object]
 
 
 class Journal:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._offsets, end = file, dict[str, int](), file.seek(0)
+    """Appends each new answer to `file`, and looks earlier ones up there and in `borrowed`."""
+
+    def __init__(self, file: BinaryIO, borrowed: BinaryIO | None = None) -> None:
+        self._file, self._places = file, dict[str, tuple[BinaryIO, int]]()
+        file.truncate(self._index(file))
+        self.earlier = len(self._places)  # answers that a stopped run left
+        if borrowed:
+            self._index(borrowed)
+
+    def _index(self, file: BinaryIO) -> int:
+        """Note where each answer lies, and return the end of the last whole one."""
+        end = file.seek(0)
         with suppress(EOFError, pickle.UnpicklingError):  # a kill may cut the last one short
             while True:
-                self._offsets[pickle.load(file)[0]] = end
+                self._places[pickle.load(file)[0]] = file, end
                 end = file.tell()
-        file.truncate(end)
-        self.earlier = len(self._offsets)  # answers that a stopped run left
+        return end
 
-    def resumed(self, jobs: list[Job], run: Callable[[list[Job]], Iterator[Any]]) -> Iterator[Any]:
-        """Each job's answer. `run` gets only those that have none yet."""
-        keys = list(map(_key, jobs))
-        fresh = run([job for job, key in zip(jobs, keys, strict=True) if key not in self._offsets])
+    def resumed(
+        self, jobs: list[Job], run: Callable[[list[Job]], Iterator[Any]], question: object = None
+    ) -> Iterator[Any]:
+        """Each job's answer to the `question`. `run` gets only the jobs that have none yet."""
+        keys = [_key(job, question) for job in jobs]
+        fresh = run([job for job, key in zip(jobs, keys, strict=True) if key not in self._places])
         for key in keys:
-            if key in self._offsets:
-                self._file.seek(self._offsets[key])
-                yield pickle.load(self._file)[1]
+            if key in self._places:
+                file, offset = self._places[key]
+                file.seek(offset)
+                yield pickle.load(file)[1]
                 continue
             answer = next(fresh)
-            with suppress(OSError):  # without room, a run only cannot be resumed
+            with suppress(OSError):  # without room, the answer is only computed again
                 os.write(self._file.fileno(), pickle.dumps((key, answer)))
             yield answer
 
 
-def _key(job: Job) -> str:
+def _key(job: Job, question: object) -> str:
     view, extra = job if isinstance(job, tuple) else (job, None)
-    return view.key + hashlib.sha256(pickle.dumps(extra)).hexdigest()[:16]
+    return view.key + hashlib.sha256(pickle.dumps((extra, question))).hexdigest()[:16]
+
+
+def _path(command: object) -> Path:
+    return cache_folder() / f"{cache_key(command)}.answers"
 
 
 @contextmanager
-def open_journal(command: object, keep: bool = False) -> Iterator[Journal | None]:
-    """`command` holds all that the answers depend on, but the images. Success deletes it,
-    unless `keep`."""
-    path = cache_folder() / f"{cache_key(command)}.answers"
+def open_journal(
+    command: object, keep: bool = False, borrow: object = None
+) -> Iterator[Journal | None]:
+    """The journal of a `command`, which holds all that the answers depend on but the images.
+
+    Success deletes it, unless `keep`. It also reads the kept answers of the command `borrow`.
+    """
+    path, file, borrowed = _path(command), None, None
+    with ExitStack() as files:
+        with suppress(OSError):  # there may be no cache, or nothing to borrow
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = files.enter_context(path.open("a+b"))
+            borrowed = files.enter_context(_path(borrow).open("rb")) if borrow else None
+        yield Journal(file, borrowed) if file else None
+    if file and not keep:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_journal(command: object) -> Iterator[Journal | None]:
+    """A journal that replaces the command's last one, and is kept for others to borrow."""
+    cap = cache_cap()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a+b")
+        _path(command).unlink(missing_ok=True)
     except OSError:
         yield None
         return
-    with file:
-        yield Journal(file)
-    if not keep:
-        path.unlink(missing_ok=True)
+    with open_journal(command, keep=True) as journal:
+        yield journal
+    trim_cache(cap)

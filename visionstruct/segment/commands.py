@@ -145,7 +145,8 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         objects = _object_writer(model, dataset.images, out, flags)
         labels, unary, compared = [], [], []
         # Filters work on objects, which the model without pairwise terms does not give.
-        wanted = Wanted(not flags.filters, False, flags.objects)
+        # The expected score lets `predict` reuse these answers.
+        wanted = Wanted(not flags.filters, False, flags.objects, expected_score=True)
         for place, found in enumerate(filtered(model, dataset.images, wanted, flags)):
             labels.append(found.labels)
             unary += [found.without_pairwise] if found.without_pairwise else []

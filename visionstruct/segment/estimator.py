@@ -211,7 +211,10 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         if len(given) != len(images):
             raise DataError(f"got {len(images)} images, but strokes or None for {len(given)}")
         painted = list(map(self._painted, given, images))
-        return self._stream(partial(segment, predictor, wanted, threads), images, large, painted)
+        # Only `evaluate` wants the labels without pairwise terms, and it reads no old answers.
+        question = wanted._replace(without_pairwise=False)
+        answer = partial(segment, predictor, wanted, threads)
+        return self._stream(answer, images, large, painted, question)
 
     def draft(self, image: ImageSource) -> Draft:
         """For the labelling page: an answer that can be mended again and again."""
