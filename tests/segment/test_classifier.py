@@ -107,7 +107,8 @@ def test_an_images_guess_comes_from_networks_that_never_saw_it():
         for n, image in enumerate(images)
     ]
     with open_workspace(1, None, 1, None, None) as workspace:
-        cascade, scores = CrossFitting(workspace, examples, 6, TILES, 0).fit()
+        fitting = CrossFitting(workspace, examples, 6, TILES, 0)
+        cascade, scores = fitting.fit(fitting.choose_features())
     assert not any((Logits(own, 6).labels == n).any() for n, own in enumerate(scores))
     assert len(cascade.stages) == 2
     assert cascade(View(as_image(cracks()[0][0])), (80, 96))[1].probabilities.shape == (6, 80, 96)

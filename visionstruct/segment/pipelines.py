@@ -1,4 +1,8 @@
-"""The kinds of segmenter. One is chosen once, and every step of training reads its settings."""
+"""The kinds of segmenter. One is chosen once, and every step of training reads its settings.
+
+An image is seen either whole or in tiles. One pipeline cannot serve both as well: a detail network
+on a whole image's logits loses IoU on objects and scenes, and doubles the time on thin figures.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -64,10 +68,8 @@ THIN = replace(
 HISTOGRAMS = Pipeline(None, mirror=True, usual_C=10_000.0)  # they sum to one, so they are shorter
 
 STROKE_SITES = 30_000  # masks that were completed from a few strokes teach no more
-STROKE_NETWORKS = {
-    True: Hyperparameters((32,), 1, STROKE_SITES, epochs=1, dropout=0.15, decay=1.0),
-    False: Hyperparameters((48, 24), 1, STROKE_SITES, epochs=1, dropout=0.02, decay=0.1),
-}
+WHOLE_FROM_STROKES = Hyperparameters((32,), 1, STROKE_SITES, epochs=1, dropout=0.15, decay=1.0)
+TILES_FROM_STROKES = Hyperparameters((48, 24), 1, STROKE_SITES, epochs=1, dropout=0.02, decay=0.1)
 COMPLETED_C = 0.1  # of the usual: completed masks came from a cut, which a large C would only copy
 COMPLETED_MISS = 3.0  # completing a large figure from strokes loses its thin parts
 
@@ -103,18 +105,27 @@ def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) 
     """Quick, since a user waits to paint more, and with no search, as strokes show no true IoU."""
     pipeline = replace(
         pipeline,
-        network=pipeline.network and STROKE_NETWORKS[whole],
         positions=(False,),
-        colour="most",  # of a few images that are mostly grey, it would only tell their kinds
+        colour="most",  # among a few grey images, colour identifies the image and not the class
         sparse=True,
-        # Among a few images, one of its own kind has useless out-of-fold logits, and the SVM then
-        # learns to ignore them all. Whole pictures need their folds' ensemble.
-        cross_fit=whole,
-        class_weight=0 if classes > 2 else COMPLETED_MISS if whole else 1,
-        # Whole pictures need more than tiles do, or one that was completed badly would rule.
-        site_share=0.5 if whole else 0.16,
     )
-    if whole and backbone:  # its descriptors say enough; the rest would be learned by heart
+    if not whole:
+        return replace(
+            pipeline,
+            network=pipeline.network and TILES_FROM_STROKES,
+            # Among a few images, one of its own kind has useless out-of-fold logits, and the SVM
+            # then learns to ignore them all.
+            cross_fit=False,
+            class_weight=0 if classes > 2 else 1,
+            site_share=0.16,
+        )
+    pipeline = replace(
+        pipeline,
+        network=pipeline.network and WHOLE_FROM_STROKES,
+        class_weight=0 if classes > 2 else COMPLETED_MISS,
+        site_share=0.5,  # more than for tiles, or one image that was completed badly would rule
+    )
+    if backbone:  # its descriptors say enough; the rest would be learned by heart
         return replace(
             pipeline, scene_features=False, colour="never", filter_levels=3, token_features=32
         )

@@ -43,6 +43,9 @@ DARK_AND_LIT = 0.4  # of the full scale, between the backgrounds of images of bo
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
 POSITION_VIEWS, POSITION_SITES = 60, 30_000  # enough to tell
 
+# The site features, the gist, and each example's held-out gist.
+Inputs = tuple[SiteFeatures, Gist | None, Sequence[np.ndarray | None]]
+
 
 class _Job(NamedTuple):
     example: Example[Sites]
@@ -111,21 +114,28 @@ class CrossFitting:
             self.folds = _folds(examples, self.counts, seed)
         self.gists: Sequence[np.ndarray | None] = [None] * len(examples)
 
+    def choose_features(self, earlier: Cascade | None = None) -> Inputs:
+        """Fit what the networks read, and test whether position helps. A warm start keeps both."""
+        gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
+        alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
+        return earlier.features if earlier and alike else self._fit_features(), gist, self.gists
+
     def fit(
-        self, earlier: Cascade | None = None, scored: int | None = None
+        self, inputs: Inputs, earlier: Cascade | None = None, scored: int | None = None
     ) -> tuple[Cascade, list[np.ndarray]]:
         """The cascade, and the logits of each example, or of the first `scored`.
 
-        Of an `earlier` cascade only the features are kept, since its networks have seen the images
-        that these must not. From strokes they are a start all the same: a user waits, and completed
-        masks give no honest score in any case.
+        The networks of an `earlier` cascade have seen the images that these must not, so they are
+        a start only for strokes: a user waits, and completed masks give no honest score anyway.
         """
-        gist = self._fit_gist(earlier.gist if earlier else None) if self.pipeline.gist else None
-        alike = earlier and bool(earlier.features.scene) == self.pipeline.scene_features
-        features = earlier.features if earlier and alike else self._fit_features()
+        features, gist, self.gists = inputs
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
         stages, weights, blended = [], list[float](), list[np.ndarray]()
-        starts = earlier.stages[0] if earlier and alike and self.pipeline.sparse else ()
+        starts = (
+            earlier.stages[0]
+            if earlier and earlier.features is features and self.pipeline.sparse
+            else ()
+        )
         for stage in range(1, self.network.stages + 1):
             networks = self._train(*self._stacked(parts), stage, starts)
             unseen = networks[: self.folds.max() + 1]

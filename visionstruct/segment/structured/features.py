@@ -12,6 +12,7 @@ from visionstruct.features.kernel_map import fit_kernel_map
 from visionstruct.features.words import fit_words
 from visionstruct.learning.examples import Example, views_of, with_mirrors
 from visionstruct.learning.tuner import Tuner
+from visionstruct.persistence.archive import fingerprint
 from visionstruct.segment.classifier.cascade import Cascade
 from visionstruct.segment.classifier.cross_fitting import CrossFitting
 from visionstruct.segment.classifier.histograms import HistogramDescriber, SiteHistograms
@@ -60,19 +61,33 @@ def fit_patches(
             [] if resolution.grid or pipeline.complete else harder_windows(windows, seed)
         )
         workspace.prepared(views_of(seen[len(windows) :]))
-        known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in seen]
-        recipe = "cascade", workspace.backbone, known, classes, pipeline.classifier, seed
-        fit = partial(
-            CrossFitting(workspace, seen, classes, pipeline, seed).fit, scored=len(windows)
-        )
-        describer, scores = fit(earlier) if isinstance(earlier, Cascade) else fit_once(recipe, fit)
-        if (scene := describer.features.scene) and len(pipeline.positions) > 1 and not earlier:
-            reason = f"held-out images {'gain' if scene.position else 'do not gain'} by it"
-            workspace.decide(
-                "Position in the image", "used" if scene.position else "ignored", reason, "position"
-            )
+        warm = earlier if isinstance(earlier, Cascade) else None
+        describer, scores = _fit_cascade(tuner, pipeline, seen, len(windows), classes, warm)
     patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=False)]
     return Patches(patches, resolution, describer, classes, seed)
+
+
+def _fit_cascade(
+    tuner: Tuner,
+    pipeline: Pipeline,
+    windows: Sequence[Example[Sites]],
+    scored: int,
+    classes: int,
+    earlier: Cascade | None,
+) -> tuple[Cascade, list[np.ndarray]]:
+    """The site classifier, and the out-of-fold logits of the first `scored` windows."""
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    fitting = CrossFitting(workspace, windows, classes, pipeline, seed)
+    if earlier:
+        return fitting.fit(fitting.choose_features(earlier), earlier, scored)
+    known = [(w.view.key, w.weight, w.group, w.truth.labels, w.truth.boundaries) for w in windows]
+    recipe = fingerprint((workspace.backbone, known, classes, pipeline.classifier, seed))
+    inputs = fit_once(("site features", recipe), fitting.choose_features)
+    if (scene := inputs[0].scene) and len(pipeline.positions) > 1:
+        reason = f"held-out images {'gain' if scene.position else 'do not gain'} by it"
+        choice = "used" if scene.position else "ignored"
+        workspace.decide("Position in the image", choice, reason, "position")
+    return fit_once(("cascade", recipe), partial(fitting.fit, inputs, scored=scored))
 
 
 def fit_terms(tuner: Tuner, options: SegmentOptions, patches: Patches) -> Terms:
