@@ -115,8 +115,9 @@ def test_the_sweep_scores_every_centre_whatever_the_shapes(centres, parts):
 @SEEDS
 @pytest.mark.parametrize("is_object", [True, False])
 @pytest.mark.parametrize("loss", ["overlap", "zero-one"])
-def test_each_oracle_finds_the_maximum_of_enumeration(seed, is_object, loss):
-    random, problem = np.random.default_rng(seed), PartsProblem(TEMPLATES, loss)
+@pytest.mark.parametrize("sharing", [0, 0.7])
+def test_each_oracle_finds_the_maximum_of_enumeration(seed, is_object, loss, sharing):
+    random, problem = np.random.default_rng(seed), PartsProblem(TEMPLATES, loss, sharing=sharing)
     (x, y), w = example_of(random, is_object), random.normal(size=DIMENSION) / 5
     answers = [(None, None), *((place, place) for place in placements(y))]
     own = w @ problem.joint_feature(x, y, y.first)
@@ -134,6 +135,17 @@ def test_each_oracle_finds_the_maximum_of_enumeration(seed, is_object, loss):
     if is_object:
         close = [answer for answer in answers[1:] if not problem.loss(y, answer[0])]
         assert problem.latent_inference(x, y, w) == max(close, key=augmented)[1]
+
+
+def test_shared_components_have_the_multi_task_kernel():
+    random, problem = np.random.default_rng(0), PartsProblem(TEMPLATES, sharing=0.7)
+    x, w = [patch_of(random, (1, 2))], random.normal(size=DIMENSION)
+    one, same, other = Placement(0, 0, 2, 0, 0), Placement(0, 0, 3, 0, 1), Placement(0, 2, 3, 0, 1)
+    plain = TEMPLATES.feature(x, one) @ TEMPLATES.feature(x, same)
+    first, *later = (problem.joint_feature(x, place, place) for place in (one, same, other))
+    assert later @ first == pytest.approx([plain, 0.7 * plain], abs=1e-4)
+    assert problem.mixed(w) @ TEMPLATES.feature(x, one) == pytest.approx(w @ first, abs=1e-4)
+    assert problem.mixed(problem.mixed(w), -0.5) == pytest.approx(w)
 
 
 @SEEDS

@@ -46,7 +46,11 @@ def add_box_head(
         left_out = folds if len(folds) > 1 else [*folds, set()]
         heads = _fit_box_heads(tuner, final, examples, left_out, symmetries, mined)
         box_head = replace(heads[0], networks=tuple(head.networks[0] for head in heads))
-        trials = [replace(t, box_head=head) for t, head in zip(trials, heads, strict=False)]
+        final = replace(final, proposer=final.proposer.widened())
+        trials = [
+            replace(trial, proposer=trial.proposer.widened(), box_head=head)
+            for trial, head in zip(trials, heads, strict=False)
+        ]
     judged, outputs = [], []
     for trial, fold in zip(trials, folds, strict=True):
         unseen = [example for example in examples if example.group in fold]

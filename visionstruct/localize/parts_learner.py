@@ -23,6 +23,9 @@ from visionstruct.ssvm.training_set import open_training_set
 
 USUAL_C = 300.0  # for placements whose cells have length one
 MEASURED_WINDOWS = 50  # enough to know their usual length
+# What the components of a class learn from each other. Each has few objects of its own, so without
+# it the way that they happened to be clustered decides the AP.
+SHARING = 0.7
 
 
 @dataclass
@@ -36,6 +39,7 @@ class PartsLearner:
 
     @property
     def problem(self) -> PartsProblem:
+        """For inference with the templates' own weights, which `model` holds."""
         return PartsProblem(self.model.templates, self.options.loss, self.options.node_budget)
 
     def stratum(self, truth: Window) -> bool:
@@ -56,7 +60,9 @@ class PartsLearner:
 
     @contextmanager
     def pose(self, examples: Sequence[Example[Window]]) -> Iterator[Posed[ClassModel]]:
-        problem, model = CompletedParts(self.problem), self.model
+        model, options = self.model, self.options
+        shared = PartsProblem(model.templates, options.loss, options.node_budget, SHARING)
+        problem = CompletedParts(shared)
         inputs = [example.truth.patches for example in examples]
         truths = [(e.truth.truth, e.truth.truth.first) for e in examples]
         objects = [(x, h) for x, (_, h) in zip(inputs, truths, strict=True) if h]
@@ -68,10 +74,10 @@ class PartsLearner:
         with open_training_set(problem, inputs, truths, workers, None, weights) as hosted:
             yield Posed(
                 partial(solve, hosted),
-                lambda w: replace(model, w=w),
+                lambda w: replace(model, w=shared.mixed(w)),
                 float(f"{USUAL_C / (float(np.mean(lengths or 1)) or 1):.2g}"),
                 transferable=True,
-                start=model.w if model.w.any() else None,
+                start=shared.mixed(model.w, -0.5) if model.w.any() else None,
                 key=fingerprint((model.w, len(examples))),
                 steady=True,  # the box head makes up for what another C would gain
             )

@@ -1,6 +1,6 @@
 """Box proposals: the structured models of all classes, run over an image in one pass of tiles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,9 @@ CONFIDENT_SCORE = -0.3  # every box above it is kept, however many there are
 TOP_K = 100  # between the two, the best of each tile, level and class
 PROPOSAL_OVERLAP = 0.45  # loose, since a later step may prefer the second of two boxes
 VOTE_TEMPERATURE = 0.1  # near-best boxes refine a corner beyond the lattice's step
+# For the box head, an object keeps several proposals, which vote once they are corrected. The best
+# one alone is nearly tied with others, so the seed would decide it.
+WIDE_OVERLAP, WIDE_TEMPERATURE, WIDE_FACTOR = 0.65, 0.2, 2
 
 
 class Proposals(NamedTuple):
@@ -63,6 +66,11 @@ class Proposer:
     top_k: int = TOP_K
     overlap: float = PROPOSAL_OVERLAP
     temperature: float = VOTE_TEMPERATURE
+
+    def widened(self) -> "Proposer":
+        """The same models with more proposals, which may overlap more."""
+        models = tuple(replace(one, max_weak=WIDE_FACTOR * one.max_weak) for one in self.models)
+        return replace(self, models=models, overlap=WIDE_OVERLAP, temperature=WIDE_TEMPERATURE)
 
     def propose(self, image: ImageCells, finer: bool = True) -> Proposals:
         """Each class's boxes, best first. `finer` also looks for smaller ones than it was shown."""

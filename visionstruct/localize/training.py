@@ -78,8 +78,10 @@ def train_parts(
         counts = [survey.easy_of(piece.truth, label).sum() for piece in pieces]
         max_weak = FEWEST_WEAK + math.ceil(2 * np.percentile(counts, 95))
         models.append(ClassModel(label, scale, templates, np.zeros(0), max_weak))
-    proposer = earlier.proposer if earlier else Proposer(pyramid, tuple(models))
-    rounds = _Rounds(tuner, options, cells, proposer, pieces, held)
+    if earlier:  # its proposer may have been widened for its box head
+        pairs = zip(earlier.proposer.models, models, strict=True)
+        models = [replace(old, max_weak=new.max_weak) for old, new in pairs]
+    rounds = _Rounds(tuner, options, cells, Proposer(pyramid, tuple(models)), pieces, held)
     rounds.begin(symmetries)
     for number, budget in list(enumerate(SEARCHED_CELLS, start=1))[bool(earlier) :]:
         if not tuner.should_stop():

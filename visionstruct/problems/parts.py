@@ -2,6 +2,9 @@
 
 φ is the cells under a placement's parts and a few terms of its size, in its component's block.
 "No object" has a φ of zero. Any placement close to the true box is the object, at no loss.
+
+Components may share what they learn, as in multi-task learning (Evgeniou and Pontil 2004): the
+product of two φ of different components is then a share of what it would be within one.
 """
 
 import math
@@ -127,15 +130,32 @@ class PartsProblem(LatentProblem):
     shard_size = 128  # a window takes a tenth of a millisecond
 
     def __init__(
-        self, templates: Templates, loss: str = "overlap", budget: int | None = None
+        self,
+        templates: Templates,
+        loss: str = "overlap",
+        budget: int | None = None,
+        sharing: float = 0.0,
     ) -> None:
+        """`sharing` is that share, from 0 up to but not including 1."""
         self.templates, self.graded = templates, loss == "overlap"
-        self.budget = budget or UNLIMITED
+        self.budget, self.sharing = budget or UNLIMITED, sharing
+
+    def mixed(self, blocks: np.ndarray, power: float = 0.5) -> np.ndarray:
+        """Multiply a vector of a block for each component by a power of their kernel matrix.
+
+        The square root turns the solver's weights into the templates', and −0.5 turns them back.
+        """
+        count = len(self.templates.owned)
+        if count == 1 or not self.sharing:
+            return blocks
+        apart, together = (1 - self.sharing) ** power, (1 + (count - 1) * self.sharing) ** power
+        rows = blocks.reshape(count, -1)
+        return (apart * rows + (together - apart) / count * rows.sum(axis=0)).ravel()
 
     def joint_feature(
         self, x: Window, y: Truth | Placement | None, h: Placement | None
     ) -> np.ndarray:
-        return self.templates.feature(x, h)
+        return self.mixed(self.templates.feature(x, h))
 
     def loss(self, y_true: Truth, y: Truth | Placement | None) -> float:
         if not isinstance(y, Placement):
@@ -169,7 +189,7 @@ class PartsProblem(LatentProblem):
     def slack_rescaled_inference(
         self, x: Window, y_true: Truth, h: Placement | None, w: np.ndarray
     ) -> Answer | Bracket:
-        margin = 1 - float(w @ self.templates.feature(x, h))
+        margin = 1 - float(w @ self.joint_feature(x, y_true, h))
         answer = self._most_violated(x, y_true, self._posed(x, w), margin)
         # Where "no object" is within the margin too, the truth itself is the maximiser.
         return (y_true, h) if answer == (None, None) and margin <= 0 else answer
@@ -191,7 +211,7 @@ class PartsProblem(LatentProblem):
         return Bracket(answer, upper) if upper > value else answer
 
     def _posed(self, x: Window, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.templates.posed(w, x[0].terms.shape[1])
+        return self.templates.posed(self.mixed(w), x[0].terms.shape[1])
 
     def _best(
         self,
