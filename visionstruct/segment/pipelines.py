@@ -53,7 +53,7 @@ OBJECTS = Pipeline(
 )
 SCENES = replace(
     OBJECTS,
-    network=Hyperparameters((128, 64), stages=2, sites=200_000, epochs=3, dropout=0.1, decay=1.0),
+    network=Hyperparameters((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.5),
     gist=True,
     site_share=0.5,  # alpha-expansion is slow
 )
