@@ -37,6 +37,7 @@ def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
         predict: {"flags": task.predict_flags, "reading": ImageOptions, "running": PredictOptions},
         evaluate: {"flags": task.evaluate_flags, "reading": ReadOptions, "running": ModelOptions},
         score: {"reading": ReadOptions},
+        **({total: {"reading": ReadOptions}} if task.counts else {}),
         serve: {"flags": task.predict_flags, "reading": ImageOptions, "running": ModelOptions},
     }
 
@@ -211,6 +212,22 @@ def score(
     from visionstruct.cli import actions
 
     actions.score(task, predictions, data, out, split, reading)
+
+
+def total(
+    task: Task,
+    *,
+    predictions: Annotated[
+        Path, Argument(metavar="PREDICTIONS", help="The folder that `predict --check` wrote.")
+    ],
+    data: DataFolder = None,
+    split: Annotated[str | None, _split("all")] = None,
+    reading: ReadOptions,
+) -> None:
+    """Estimate the true number of objects, from true labels of the images in to-check.txt."""
+    from visionstruct.cli import totals
+
+    totals.total(task, predictions, data, split, reading)
 
 
 def serve(

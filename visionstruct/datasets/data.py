@@ -109,6 +109,11 @@ class Data:
         return [note for note in self._listing.notes if isinstance(note, LeftOut)]
 
     @property
+    def presumed_empty(self) -> set[str]:
+        """The images that count as holding no objects only because they have no label file."""
+        return {entry.image.name for entry in self._all_entries if entry.presumed_empty}
+
+    @property
     def mask_convention(self) -> str | None:
         if not self._has_masks or self._options.tags:
             return None

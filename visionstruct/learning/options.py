@@ -21,6 +21,14 @@ if TYPE_CHECKING:  # `--help` reads this module, and must start fast
     from visionstruct.ssvm.kernels import Kernel
 
 count_option = partial(option, takes=int, check=check_count, metavar="N")
+draw_option = partial(
+    count_option,
+    None,
+    "Draw so many of the images at random, to be checked for the command total.",
+    check=partial(check_count, least=2),  # one image has no variance
+    shown="none",
+    panel="Output",
+)
 _running = partial(option, panel="Running")
 _check_seed = partial(check_count, least=0)
 _FEATURES = "classic", "dinov2", "dinov2-base", "resnet18"

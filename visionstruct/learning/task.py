@@ -12,7 +12,7 @@ from visionstruct.options import NoOptions
 
 if TYPE_CHECKING:  # `--help` reads this module, and must start fast
     from visionstruct.datasets.images.source import ImageSource
-    from visionstruct.datasets.records import Dataset, TaskName
+    from visionstruct.datasets.records import Dataset, Sample, TaskName
     from visionstruct.learning.answer import Answerer
     from visionstruct.learning.editor import Editor
     from visionstruct.learning.estimator import ImageEstimator
@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # `--help` reads this module, and must start fast
 Estimator = TypeVar("Estimator", bound="ImageEstimator[Any, Any]")
 Predictions = TypeVar("Predictions")
 Written = dict[str, str]  # for each kind of result, its file or its folder with a final slash
+TrueCounts = dict[str, dict[str, float] | None]  # by image and class; None for partial labels
 
 
 class Commands(ABC, Generic[Estimator, Predictions]):
@@ -67,6 +68,16 @@ class Commands(ABC, Generic[Estimator, Predictions]):
         self, predictions: Predictions, dataset: "Dataset", out: Path, context: "ReportContext"
     ) -> "Metrics": ...
 
+    def reading_to_count(self, labels: Sequence[str], reading: ReadOptions) -> ReadOptions:
+        """How `total` reads the true labels of predictions with these classes."""
+        return reading
+
+    def true_counts(
+        self, samples: Mapping[str, "Sample"], labels: Sequence[str], note: Callable[[str], None]
+    ) -> TrueCounts:
+        """Count the objects of each named sample. Only a task that `counts` needs this."""
+        raise NotImplementedError
+
     @abstractmethod
     def baseline(self, dataset: "Dataset") -> "Baseline": ...
 
@@ -84,3 +95,4 @@ class Task:
     train_flags: type = NoOptions  # what else `train` takes
     predict_flags: type = NoOptions
     evaluate_flags: type = NoOptions
+    counts: bool = False  # whether it counts objects, and so has the command `total`

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,16 +16,18 @@ from visionstruct.datasets.predictions.detections import (
     read_detections,
     write_detections,
 )
-from visionstruct.datasets.records import Dataset, Detections, Objects
+from visionstruct.datasets.predictions.draws import write_draw
+from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
 from visionstruct.errors import OptionError
 from visionstruct.learning.answer import Answer, Answerer, Rows
-from visionstruct.learning.task import Commands, Written
+from visionstruct.learning.task import Commands, TrueCounts, Written
 from visionstruct.localize import operating_report, report
 from visionstruct.localize.gallery import drawn_boxes, in_words, write_localization_gallery
 from visionstruct.localize.options import BoxFiles, CutOff
 from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
 from visionstruct.report import overlays
+from visionstruct.report.counts import FIGURES as COUNT_FIGURES
 from visionstruct.report.evaluation import Metrics, ReportContext
 from visionstruct.report.gallery import Predicted
 
@@ -33,7 +36,7 @@ if TYPE_CHECKING:  # `score` needs no solver
 
 
 class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
-    figures = report.FIGURES | operating_report.FIGURES
+    figures = report.FIGURES | COUNT_FIGURES | operating_report.FIGURES
 
     def train(self, model: "Localizer", dataset: Dataset, flags: NoOptions) -> None:
         model.fit(dataset.images, _objects(dataset), dataset.groups)
@@ -67,14 +70,16 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             probabilities=flags.probabilities,
         )
         files = {"Predictions": written.relative_to(out).as_posix(), "Counts": COUNTS_NAME}
+        if flags.check:
+            files |= write_draw(out, images, set(model.training_.image_digests), flags.check)
         about = Predicted("localize", model.describe(), files)
         reason = _reason(flags, model.is_calibrated)
         write_localization_gallery(out, images, shown, counted, about, reason)
         return files
 
     def answerer(self, model: "Localizer", flags: BoxFiles) -> Answerer:
-        if flags.format != "csv":
-            raise OptionError("--format is for image files")
+        if flags.format != "csv" or flags.check:
+            raise OptionError(f"--{'check' if flags.check else 'format'} is for image files")
         if flags.probabilities:
             model.check_probabilities()
         cuts, keys = model.thresholds(**flags.cut), overlays.class_keys(model.classes_)
@@ -102,8 +107,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         context: ReportContext,
         flags: CutOff,
     ) -> Metrics:
-        cuts = model.thresholds(**flags.cut) if flags.cut else None
-        found = model.predict(dataset.images)
+        cuts, found = model.thresholds(**flags.cut), model.predict(dataset.images)
         return report.write_localization_report(out, dataset, found, context, model.heat_map, cuts)
 
     def read_predictions(
@@ -115,6 +119,15 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         self, predictions: Sequence[Detections], dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
         return report.write_localization_report(out, dataset, predictions, context)
+
+    def true_counts(
+        self, samples: Mapping[str, Sample], labels: Sequence[str], note: Callable[[str], None]
+    ) -> TrueCounts:
+        return {
+            name: dict(Counter(compress(objects.labels, ~objects.difficult)))
+            for name, sample in samples.items()
+            if (objects := sample.objects)
+        }
 
     def baseline(self, dataset: Dataset) -> Baseline:
         return mean_boxes(_objects(dataset), [image.size for image in dataset.images])

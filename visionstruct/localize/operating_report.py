@@ -10,7 +10,7 @@ from visionstruct.metrics.detection import match_detections
 from visionstruct.report.charts import new_axes
 from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.page import Plot
-from visionstruct.report.palette import BLUE, GREY, VERMILION
+from visionstruct.report.palette import BLUE, VERMILION
 
 FIGURES = {
     "precision": Measure("Precision", "Share of the kept boxes that are right."),
@@ -64,10 +64,6 @@ def with_operating_point(
         xlim=(0, max(4 * alarms, 1)),
         ylim=(0, 1.02),
     )
-    counts, [axes] = new_axes()
-    axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    axes.plot(true, counted, "o", color=BLUE, alpha=0.6, markersize=4)
-    axes.set(xlabel="True objects", ylabel="Kept boxes")
     caption = (
         f"The dot is the threshold: {misses:,} misses, and {alarms:.2f} false alarms an image."
     )
@@ -76,7 +72,6 @@ def with_operating_point(
         details=evaluation.details | details,
         plots=[
             Plot("Recall against false alarms", caption, curve),
-            Plot("Counts", "A dot for each image; above the line its count is too high.", counts),
             *evaluation.plots,
         ],
     )

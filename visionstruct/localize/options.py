@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from visionstruct.errors import OptionError
-from visionstruct.learning.options import TrainOptions, count_option
+from visionstruct.learning.options import TrainOptions, count_option, draw_option
 from visionstruct.options import declared, option, validate
 from visionstruct.options.checks import check_share
 
@@ -98,6 +98,7 @@ class BoxFiles(CutOff):
         shown="one near the images",
         panel="Output",
     )
+    check: int | None = draw_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -31,6 +31,7 @@ from visionstruct.metrics.operating import (
 )
 from visionstruct.metrics.ranking import Ranking
 from visionstruct.report import overlays, palette
+from visionstruct.report.counts import with_count_errors
 from visionstruct.report.evaluation import (
     Evaluation,
     Measure,
@@ -129,6 +130,9 @@ def write_localization_report(
             * any(match.positives.max() > MOST_DETECTIONS for match in scored.values()),
         ),
     )
+    true = np.array([np.count_nonzero(~truth.difficult) for truth in truths])
+    counted = np.array([len(found.above(cut_offs).labels) for found in detections])
+    evaluation = with_count_errors(evaluation, true, counted)
     if thresholds:
         evaluation = with_operating_point(evaluation, truths, detections, thresholds)
     return write_report(out, dataset, context, evaluation)
@@ -253,8 +257,9 @@ def _class_table(
     ]
     columns = ["Class", "Objects", "AP", "Precision-recall", "CorLoc", "Mean IoU", "Cut-off"]
     rule = "the score that best balances precision and recall (F1) on these images"
+    rule = "the threshold that predict would count at" if given else rule
     caption = (
-        f"Lowest AP first. The cut-off is {'the one that was asked for' if given else rule}. The "
-        "four counts are taken there; the other figures use every detection."
+        f"Lowest AP first. The cut-off is {rule}. The four counts are taken there; the other "
+        "figures use every detection."
     )
     return Table("Classes", caption, [*columns, *map(str.capitalize, _TALLIED)], rows)

@@ -38,4 +38,5 @@ TASK = Task(
     LocalizeOptions,
     predict_flags=BoxFiles,
     evaluate_flags=CutOff,
+    counts=True,
 )

@@ -48,6 +48,7 @@ class Measure(NamedTuple):
     name: str
     meaning: str  # in a few words
     in_full: str = ""  # its name within a sentence, where that spells something out
+    spec: str = ""  # the format in which a page shows it, unless that is a plain percentage
 
 
 @dataclass(frozen=True, eq=False)

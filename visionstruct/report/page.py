@@ -128,6 +128,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters.update(
     percent=percent,
+    number=number,
     quoted=lambda text: text and shlex.quote(text),
     counted=counted,
     picture_uri=_picture_uri,

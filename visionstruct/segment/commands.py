@@ -1,7 +1,7 @@
 """What `segment` does in each command."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from visionstruct.datasets.labelling.masks import PaintedMask
 from visionstruct.datasets.masks.class_lists import is_ground
 from visionstruct.datasets.masks.mask import Mask, void_in_gaps
 from visionstruct.datasets.options import ReadOptions
+from visionstruct.datasets.predictions.draws import write_draw
 from visionstruct.datasets.predictions.masks import (
     FOLDER_NAME,
     PngFolder,
@@ -26,13 +27,14 @@ from visionstruct.datasets.predictions.masks import (
     read_masks,
 )
 from visionstruct.datasets.predictions.outlines import OutlineWriter
-from visionstruct.datasets.records import Dataset
+from visionstruct.datasets.records import Dataset, Sample
 from visionstruct.datasets.tables.sheets import GrowingTable, rows_of
 from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.answer import Answer, Answerer, Rows
-from visionstruct.learning.task import Commands, Written
+from visionstruct.learning.task import Commands, TrueCounts, Written
 from visionstruct.metrics.baselines import Baseline, mean_mask
 from visionstruct.options import NoOptions
+from visionstruct.report.counts import FIGURES as COUNT_FIGURES
 from visionstruct.report.evaluation import Metrics, ReportContext, write_report
 from visionstruct.report.gallery import Predicted
 from visionstruct.report.page import counted
@@ -41,6 +43,7 @@ from visionstruct.segment.object_filters import filtered
 from visionstruct.segment.options import ObjectFiles, PredictionFiles
 from visionstruct.segment.reports import class_report, object_report
 from visionstruct.segment.reports import figure_report as report
+from visionstruct.segment.reports.comparison import class_objects
 from visionstruct.segment.reports.gallery import Summary, answer_views, write_segmentation_gallery
 from visionstruct.segment.segmentation import Segmentation, Wanted
 
@@ -48,10 +51,11 @@ if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
 
 _RANKING = "confidence.csv"
+_FIGURE = "foreground"  # the label of a figure's objects
 
 
 class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
-    figures = class_report.FIGURES | report.FIGURES | object_report.FIGURES
+    figures = class_report.FIGURES | report.FIGURES | object_report.FIGURES | COUNT_FIGURES
 
     def reading_for(self, model: "Segmenter", reading: ReadOptions) -> ReadOptions:
         if not model.classes:
@@ -105,6 +109,8 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
             )
             GrowingTable(out / _RANKING, ("image", "confidence"), images).add(r[::-1] for r in rows)
             written |= {"Confidence maps": "confidence/", "Images by confidence": _RANKING}
+        if flags.check:
+            written |= write_draw(out, images, set(model.training_.image_digests), flags.check)
         about = Predicted("segment", model.describe(), written)
         write_segmentation_gallery(
             out, images, summaries, legend, about, [objects.size_plot()] if objects else []
@@ -112,8 +118,8 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         return written
 
     def answerer(self, model: "Segmenter", flags: PredictionFiles) -> Answerer:
-        if flags.strokes or flags.format:
-            raise OptionError("--strokes and --format are for image files")
+        if flags.strokes or flags.format or flags.check:
+            raise OptionError("--strokes, --format and --check are for image files")
         legend, wanted = _legend(model), Wanted(False, flags.confidence, True)
 
         def answer(image: ImageSource) -> Answer:
@@ -181,6 +187,27 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
             evaluation = report.evaluate_figures(dataset, predictions, context)
         return write_report(out, dataset, context, evaluation)
 
+    def reading_to_count(self, labels: Sequence[str], reading: ReadOptions) -> ReadOptions:
+        if list(labels) == [_FIGURE] or reading.classes:
+            return reading
+        return replace(reading, classes=("all",))
+
+    def true_counts(
+        self, samples: Mapping[str, Sample], labels: Sequence[str], note: Callable[[str], None]
+    ) -> TrueCounts:
+        counts, numbered = TrueCounts(), False
+        for name, sample in samples.items():
+            assert isinstance(sample.mask, Mask)
+            if sample.mask.is_strokes:
+                counts[name] = None
+                continue
+            own = class_objects(void_in_gaps(sample.mask, sample.image))
+            counts[name] = {_FIGURE: sum(own.values())} if list(labels) == [_FIGURE] else own
+            numbered = numbered or sample.mask.instances() is not None
+        if any(counts.values()) and not numbered:
+            note(object_report.UNNUMBERED)
+        return counts
+
     def baseline(self, dataset: Dataset) -> Baseline:
         masks = _masks(dataset)
         if not dataset.classes:
@@ -231,9 +258,7 @@ def _object_writer(
 
 
 def _things(model: "Segmenter") -> list[str]:
-    return [name for name in getattr(model, "classes_", ()) if not is_ground(name)] or [
-        "foreground"
-    ]
+    return [name for name in getattr(model, "classes_", ()) if not is_ground(name)] or [_FIGURE]
 
 
 def _pixels(found: Segmentation, legend: dict[int, str]) -> np.ndarray:

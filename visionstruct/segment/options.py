@@ -7,8 +7,8 @@ from numbers import Integral
 from pathlib import Path
 
 from visionstruct.errors import OptionError
-from visionstruct.learning.options import TrainOptions, count_option
-from visionstruct.options import option
+from visionstruct.learning.options import TrainOptions, count_option, draw_option
+from visionstruct.options import option, validate
 from visionstruct.options.checks import check_positive
 
 _output = partial(option, panel="Output")
@@ -121,3 +121,10 @@ class PredictionFiles(ObjectFiles):
         shown="none",
     )
     confidence: bool = _output(False, "Also write each pixel's chance of being labelled right.")
+    check: int | None = draw_option()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        validate(self)
+        if self.check and not self.objects:
+            raise OptionError("--check needs --objects")

@@ -38,4 +38,5 @@ TASK = Task(
     SegmentOptions,
     predict_flags=PredictionFiles,
     evaluate_flags=ObjectFiles,
+    counts=True,
 )

@@ -41,6 +41,7 @@ class Entry:
     source: File | None = None  # the file that holds its labels, unless they are masks
     fault: str | None = None  # why it is unusable, where the names alone show that
     unlabelled: bool = False  # whether the fault is only that it has no truth
+    presumed_empty: bool = False  # whether it holds no objects only because it has no label file
 
 
 @dataclass(eq=False)

@@ -108,7 +108,7 @@ def _doubted(entries: list[Entry], labelled: set[File], spare: list[File]) -> li
         if entry.split and entry.split not in splits and None not in splits:
             fault = f"has no label file, nor has any image of {entry.split}"
             return replace(entry, fault=fault, unlabelled=True)
-        return entry
+        return replace(entry, presumed_empty=True)
 
     return list(map(checked, entries))
 

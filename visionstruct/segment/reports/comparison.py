@@ -1,6 +1,6 @@
 """Setting predicted classes and objects beside the true ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -60,17 +60,31 @@ def true_objects(truth: Mask) -> np.ndarray:
     return number_objects(numbered(truth.labels(), list(truth.legend)), things)[0]
 
 
+def class_objects(truth: Mask) -> dict[str, float]:
+    """The number of true objects of each class that has any."""
+    found = {name: len(np.unique(own[own > 0])) for name, own in _objects_by_class(truth)}
+    return {name: count for name, count in found.items() if count}
+
+
 def matched_objects(truth: Mask, found: Instances) -> tuple[int, int, int]:
-    """`object_counts`, summed over the classes. Where the truth numbers no objects, its connected
-    regions are its objects."""
-    labels, instances = numbered(truth.labels(), list(truth.legend)), truth.instances()
-    numbers, counts = nearest(found.numbers, labels.shape), np.zeros(3, int)
-    things = {name: n for n, name in enumerate(truth.legend.values()) if not is_ground(name)}
-    for name in {*things, *found.labels}:
-        own = labels == things.get(name, len(truth.legend))
+    """`object_counts`, summed over the classes."""
+    void, counts = truth.labels() < 0, np.zeros(3, int)
+    numbers = nearest(found.numbers, void.shape)
+    for name, true in _objects_by_class(truth, found.labels):
         predicted = np.append(False, np.array(found.labels, str) == name)
-        if own.any() or predicted.any():
-            true = number_objects(own, [True])[0] if instances is None else instances * own
-            counts += object_counts(true, numbers * predicted[numbers], labels < 0)
+        counts += object_counts(true, numbers * predicted[numbers], void)
     matched, true_count, found_count = counts.tolist()
     return matched, true_count, found_count
+
+
+def _objects_by_class(truth: Mask, also: Collection[str] = ()) -> Iterator[tuple[str, np.ndarray]]:
+    """Each pixel's true object, for each class that the mask holds or that `also` names.
+
+    Where the truth numbers no objects, its connected regions are its objects.
+    """
+    labels, instances = numbered(truth.labels(), list(truth.legend)), truth.instances()
+    things = {name: n for n, name in enumerate(truth.legend.values()) if not is_ground(name)}
+    for name in dict.fromkeys([*things, *also]):
+        own = labels == things.get(name, len(truth.legend))
+        if own.any() or name in also:
+            yield name, number_objects(own, [True])[0] if instances is None else instances * own

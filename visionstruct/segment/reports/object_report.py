@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,22 +17,21 @@ from visionstruct.errors import DataError
 from visionstruct.metrics.objects import object_metrics
 from visionstruct.report import palette
 from visionstruct.report.charts import new_axes
+from visionstruct.report.counts import with_count_errors
 from visionstruct.report.evaluation import Count, Evaluation, Measure
 from visionstruct.report.gallery import Card, Gallery, Order, Tag, build_gallery
 from visionstruct.report.overlays import Overlay, error_overlay, object_overlay
 from visionstruct.report.page import Plot, counted
-from visionstruct.report.palette import BLUE, GREY
+from visionstruct.report.palette import BLUE
 from visionstruct.segment.measures import calibration_of, measure_names
 from visionstruct.segment.reports.comparison import matched_objects, true_objects
 from visionstruct.segment.segmentation import Packed
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 FIGURES = {
     "object_f1": Measure("Object F1", "How well the objects match one to one, at an IoU of 0.5."),
     "relative_count_error": Measure(
-        "Count error", "Objects too many or too few in each image, as a share of the true ones."
+        "Relative count error",
+        "Objects too many or too few in each image, as a share of the true ones.",
     ),
 }
 _COLUMNS = "object", "label", "area", "x", "y", "diameter", "left", "top", "right", "bottom"
@@ -41,7 +40,7 @@ FILES = {"Objects": "objects.csv", "Counts": "counts.csv", "Numbered objects": "
 _UNITS = {"pixel": "pixels", "given": "the unit of --pixel-size"}
 _SIZE_BINS = 30
 _MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
-_UNNUMBERED = (
+UNNUMBERED = (
     "The true masks number no objects, so each connected region counts as one, and objects that "
     "touch count as one too."
 )
@@ -164,42 +163,23 @@ def with_objects(
     evaluation: Evaluation, compared: Sequence[Compared], numbered: bool, sizes: Plot
 ) -> Evaluation:
     counts = [one.counts for one in compared]
-    figures, keys = object_metrics(counts), ("matched_objects", "true_objects", "predicted_objects")
-    totals = dict(zip(keys, np.sum(counts, axis=0).tolist(), strict=True))
-    caption = (
-        "A dot for each image. On average a count is off by "
-        f"{figures['count_error']:.1f}; above the line it is too high."
-    )
-    matched, true, found = totals.values()
+    figures, (matched, true, found) = object_metrics(counts), np.transpose(counts)
     rates = {
-        "object_f1": Count(2 * matched, true + found, "true and predicted objects"),
-        "relative_count_error": Count(sum(abs(a - b) for _, a, b in counts), true, "objects"),
+        "object_f1": Count(2 * matched.sum(), (true + found).sum(), "true and predicted objects"),
+        "relative_count_error": Count(np.abs(found - true).sum(), true.sum(), "objects"),
     }
-    return replace(
+    evaluation = replace(
         evaluation,
         counts={**evaluation.counts, **rates},
-        figures=evaluation.figures | {key: figures[key] for key in FIGURES},
+        figures=evaluation.figures | {key: figures[key] for key in rates},
         wording={**evaluation.wording, **FIGURES},
-        details=evaluation.details | {"count_error": figures["count_error"], **totals},
-        plots=[*evaluation.plots, Plot("Counts", caption, _plot_counts(counts)), sizes],
+        details=evaluation.details | {"matched_objects": int(matched.sum())},
         results=[
-            row | dict(zip(keys, own, strict=True))
-            for row, own in zip(evaluation.results, counts, strict=True)
+            row | {"matched_objects": own}
+            for row, own in zip(evaluation.results, matched.tolist(), strict=True)
         ],
         tables_written=(FILES["Objects"], FILES["Counts"]),
-        notes=evaluation.notes if numbered else (*evaluation.notes, _UNNUMBERED),
+        notes=evaluation.notes if numbered else (*evaluation.notes, UNNUMBERED),
     )
-
-
-def _plot_counts(counts: Sequence[tuple[int, int, int]]) -> "Figure":
-    from matplotlib.ticker import MaxNLocator
-
-    _, true, found = np.transpose(counts)
-    figure, [axes] = new_axes()
-    most = max(true.max(), found.max(), 1)
-    axes.plot([0, most], [0, most], color=GREY, linewidth=1)
-    axes.plot(true, found, "o", color=BLUE, alpha=0.6, markersize=4)
-    axes.set(xlabel="True objects", ylabel="Predicted objects")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, integer=True))
-    return figure
+    evaluation = with_count_errors(evaluation, true, found)
+    return replace(evaluation, plots=[*evaluation.plots, sizes])
