@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage.segmentation import watershed
 
 from visionstruct.datasets.images.opening import as_image
 from visionstruct.features.views import View
 from visionstruct.segment.canvas import Canvas, MaskProposal
 from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.objects import Watershed
+from visionstruct.segment.objects import compacted
 from visionstruct.segment.structured.terms import Terms
 
 
@@ -18,7 +19,8 @@ def test_stroke_by_stroke_gives_the_mask_and_the_objects_of_all_at_once(seed):
     relief = ndimage.gaussian_filter(random.normal(size=(260, 420)), 6)
     picture = np.uint8(np.clip(128 + 50 * relief / relief.std(), 0, 255))
     labels, margins = np.uint8(1 + (picture > 135)), np.full(picture.shape, 30, np.uint8)
-    proposal = MaskProposal("a", "m", "p", 1, False, Watershed(0, 0.7), labels, margins, picture)
+    objects = compacted(watershed(-relief, mask=labels > 1))
+    proposal = MaskProposal("a", "m", "p", 1, False, labels, margins, picture, objects)
 
     def followed(strokes, own):
         canvas = Canvas(strokes, 2)

@@ -9,15 +9,17 @@ import numpy as np
 from visionstruct.errors import ModelError
 from visionstruct.learning.probabilities import Sigmoids, Softmax
 from visionstruct.metrics.operating import Curve, curve_of, design_effect, rate_in_words
+from visionstruct.metrics.screening import Screen
 from visionstruct.persistence.archive import storable
 
 
-@storable("class-calibration/1")
+@storable("class-calibration/2")
 @dataclass(frozen=True, eq=False)
 class ClassCalibration:
     probabilities: Softmax | Sigmoids
     curve: Curve  # of the held-out answers, by their chance of being right
     dependence: float  # how many held-out images say as much as one independent image
+    screens: tuple[Screen, ...]  # of each class against the rest, by its lead
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.probabilities(scores)
@@ -50,12 +52,19 @@ def chance_right(scores: np.ndarray, probabilities: np.ndarray, tags: bool) -> f
 
 
 def calibrated(
-    probabilities: Softmax | Sigmoids, scores: np.ndarray, right: np.ndarray, groups: Sequence[int]
+    probabilities: Softmax | Sigmoids, scores: np.ndarray, truths: np.ndarray, groups: Sequence[int]
 ) -> ClassCalibration:
-    """From the scores of held-out images, and whether each one's answer is right."""
-    tags = isinstance(probabilities, Sigmoids)
+    """From the scores of held-out images, and their true classes or tags as boolean rows."""
+    if tags := isinstance(probabilities, Sigmoids):
+        right, leads = ((scores > 0) == truths).all(axis=1), scores
+    else:
+        right = scores.argmax(axis=1) == truths.argmax(axis=1)
+        second, best = np.split(np.sort(scores)[:, -2:], 2, axis=1)
+        leads = scores - np.where(scores == best, second, best)
     chances = np.array([chance_right(row, probabilities(row), tags) for row in scores])
     places = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(places)
     effect = np.clip(design_effect(np.bincount(places, right), sizes), 1, sizes.mean())
-    return ClassCalibration(probabilities, curve_of(chances, right, len(right)), float(effect))
+    screens = tuple(Screen.of(*own, groups) for own in zip(leads.T, truths.T, strict=True))
+    curve = curve_of(chances, right, len(right))
+    return ClassCalibration(probabilities, curve, float(effect), screens)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from visionstruct.classify import report, tag_report
-from visionstruct.classify.options import Abstention, LossFiles, ScoreFiles
+from visionstruct.classify.abstention import chance_right
+from visionstruct.classify.options import AnswerRule, LossFiles, ScoreFiles
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.predictions.classes import (
@@ -77,7 +78,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         def answers() -> Iterator[ClassAnswer]:
             for image, row in zip(images, model.lazy_scores(images), strict=True):
                 found = answer(row, image)
-                rows.append(row)
+                rows.append(found.scores)
                 abstained.append(bool(flags.accuracy and found.more[-1]))
                 yield found
 
@@ -115,11 +116,13 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
         dataset: Dataset,
         out: Path,
         context: ReportContext,
-        flags: Abstention,
+        flags: AnswerRule,
     ) -> Metrics:
-        abstains = model.abstention(flags.accuracy)
-        scores = _named(model, model.class_scores(dataset.images))
+        abstains, shift = model.abstention(flags.accuracy), model.shift(flags)
+        scores = _named(model, model.class_scores(dataset.images) + shift)
         evaluation = _evaluation(scores, dataset, context)
+        if flags.positive is not None:
+            evaluation = report.with_recall(evaluation, dataset, scores, flags.positive)
         if flags.accuracy:
             abstained = list(map(abstains, scores.scores, dataset.images))
             evaluation = report.with_abstention(evaluation, abstained)
@@ -155,12 +158,15 @@ def _answers(
 ) -> Callable[[np.ndarray, ImageSource], ClassAnswer]:
     if flags.probabilities:
         model.check_probabilities()
-    abstains = model.abstention(flags.accuracy)
+    abstains, shift = model.abstention(flags.accuracy), model.shift(flags)
 
-    def answer(row: np.ndarray, image: ImageSource) -> ClassAnswer:
+    def answer(plain: np.ndarray, image: ImageSource) -> ClassAnswer:
+        row = plain + shift
         # With tags, an answer is as sure as its most doubtful one.
         score = np.abs(row).min() if model.tags else row.max()
-        more = [model.chance_right(row, image)] if flags.probabilities else []
+        more = []
+        if flags.probabilities:
+            more.append(chance_right(row, model.probabilities(plain, image), model.tags))
         more += [int(abstains(row, image))] if flags.accuracy else []
         return ClassAnswer(_label(model, row), float(score), row, more)
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from visionstruct.classify.abstention import ClassCalibration, calibrated, chance_right
+from visionstruct.classify.abstention import calibrated, chance_right
 from visionstruct.classify.doubts import doubted_labels
 from visionstruct.classify.learner import ClassLearner, Descriptors
-from visionstruct.classify.options import Abstention, ClassifyOptions
+from visionstruct.classify.options import AnswerRule, ClassifyOptions
 from visionstruct.classify.predictor import ClassPredictor, Label
 from visionstruct.classify.solvers import support_pairs
 from visionstruct.classify.tagger import TagPredictor, as_tags, train_tagger, usable_tags
@@ -32,6 +32,7 @@ from visionstruct.learning.probabilities import fit_softmax
 from visionstruct.learning.tuner import Tuner
 from visionstruct.metrics.baselines import commonest_class
 from visionstruct.options import with_parameters
+from visionstruct.options.checks import check_choice
 from visionstruct.problems.class_costs import cost_matrix
 from visionstruct.ssvm.gram import Expansion
 from visionstruct.ssvm.joint_kernel import SupportPair
@@ -41,6 +42,8 @@ from visionstruct.ssvm.workers import single_threaded
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+
+ENOUGH_HELD_OUT = 200  # images of each class; with fewer, every image is held out in turn
 
 
 @with_parameters
@@ -144,26 +147,55 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
                 scores = predictor.scores(np.array(batch))
             yield from scores
 
-    def predict(self, images: Iterable[ImageLike], *, accuracy: float | None = None) -> list[Any]:
+    def predict(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        accuracy: float | None = None,
+        recall: float | None = None,
+        positive: Label | None = None,
+    ) -> list[Any]:
         """The class of each image or, with `tags`, a tuple of its tags.
 
-        With an `accuracy`, the least sure images get None, so that the rest reach it. If held-out
-        training images do not show it, a `ModelError` says what they do show.
+        With an `accuracy`, the least sure images get None, so that the rest reach it. With a
+        `recall`, the class `positive` is given readily enough to catch that share of its images.
+        If held-out training images do not show either, a `ModelError` says what they do show.
         """
-        abstains, sources = self.abstention(accuracy), self._opened(images)
-        pairs = zip(self.class_scores(sources), sources, strict=True)
+        rule = AnswerRule(
+            accuracy=accuracy, recall=recall, positive=None if positive is None else str(positive)
+        )
+        abstains, shift, sources = self.abstention(accuracy), self.shift(rule), self._opened(images)
+        pairs = zip(self.class_scores(sources) + shift, sources, strict=True)
         return [None if abstains(row, image) else self.answer(row) for row, image in pairs]
 
-    def abstention(self, accuracy: float | None) -> Callable[[np.ndarray, ImageSource], bool]:
-        """For the commands: whether an image with these scores is left to a person."""
-        if Abstention(accuracy=accuracy).accuracy is None:
-            return lambda *_: False
-        calibration = self._calibration("held-out answers")
-        if not isinstance(calibration, ClassCalibration):
+    def shift(self, rule: AnswerRule) -> np.ndarray:
+        """For the commands: what to add to each class's score, for the rule's recall."""
+        names = list(map(str, self.classes_))
+        shift = np.zeros(len(names), np.float32)
+        if rule.recall is None:
+            return shift
+        check_choice("positive", rule.positive, names)
+        place = names.index(str(rule.positive))
+        screen = self._held_out("screens")[place]
+        least, evidence = screen.threshold(rule.recall, f"images of {rule.positive}")
+        if self.progress:
+            self.progress.note(evidence)
+        shift[place] = np.nextafter(np.float32(-least), np.inf)
+        return shift
+
+    def _held_out(self, part: str) -> Any:
+        """A member of the `ClassCalibration`, which models of earlier releases lack."""
+        if not (found := getattr(self._calibration("held-out answers"), part, None)):
             raise ModelError(
                 "this model is from a release that kept no held-out answers; train it again"
             )
-        least, evidence = calibration.threshold(cast(float, accuracy))
+        return found
+
+    def abstention(self, accuracy: float | None) -> Callable[[np.ndarray, ImageSource], bool]:
+        """For the commands: whether an image with these scores is left to a person."""
+        if accuracy is None:
+            return lambda *_: False
+        least, evidence = self._held_out("threshold")(accuracy)
         if self.progress:
             self.progress.note(evidence)
         return lambda row, image: bool(image.unfamiliar) or self.chance_right(row, image) < least
@@ -266,13 +298,17 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         held = hold_out(numbered, learner.stratum, tuner.settings.seed)[1]
         name, groups = "the classifier", {example.group for example in held}
         predictor, fit, rehearsed = tuner.tune(name, learner, numbered, groups, rehearse=True)
-        trials = [(rehearsed, held)] if rehearsed else tuner.on_folds(name, learner, numbered)
+        trials = [(rehearsed, held)] if rehearsed else []
+        scarcest = np.bincount([e.truth for e in held], minlength=len(classes)).min()
+        if not trials or scarcest < ENOUGH_HELD_OUT:
+            rest = [e for e in numbered if not (trials and e.group in groups)]
+            trials += tuner.on_folds(fit, learner, numbered, rest)
         held, calibration = [example for _, own in trials for example in own], None
         if held:
             scores = np.vstack([one.scores(descriptors.of(views_of(own))) for one, own in trials])
             truths = np.array([example.truth for example in held])
-            softmax, right = fit_softmax(scores, truths), scores.argmax(axis=1) == truths
-            calibration = calibrated(softmax, scores, right, [example.group for example in held])
+            softmax, marked = fit_softmax(scores, truths), np.eye(len(classes), dtype=bool)[truths]
+            calibration = calibrated(softmax, scores, marked, [example.group for example in held])
         baseline = commonest_class(str(example.truth) for example in examples)
         doubts = doubted_labels(numbered, descriptors.of(views_of(numbered)), classes)
         return Trained(predictor, baseline, [fit], calibration, doubts)

@@ -37,7 +37,9 @@ class LossFiles:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abstention:
+class AnswerRule:
+    """How scores become answers, if not by the best score alone."""
+
     accuracy: float | None = option(
         None,
         "Leave the least sure images to a person, so that the rest have this accuracy.",
@@ -47,13 +49,34 @@ class Abstention:
         shown="answer all",
         panel="Output",
     )
+    recall: float | None = option(
+        None,
+        "Give the class of --positive readily enough to catch this share of its images.",
+        takes=float,
+        check=check_share,
+        metavar="R",
+        shown="the best score wins",
+        panel="Output",
+    )
+    positive: str | None = option(
+        None,
+        "The class that --recall is about, such as the bad parts.",
+        takes=str,
+        metavar="CLASS",
+        shown="none",
+        panel="Output",
+    )
 
     def __post_init__(self) -> None:
         validate(self)
+        if (self.recall is None) != (self.positive is None):
+            raise OptionError("recall and positive go together, as in --recall 0.9 --positive bad")
+        if self.recall and self.accuracy:
+            raise OptionError("give either accuracy or recall")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreFiles(Abstention):
+class ScoreFiles(AnswerRule):
     format: Literal["csv", "voc"] = option(
         "csv", "voc writes VOC's result files.", choices=("csv", "voc"), panel="Output"
     )
@@ -65,5 +88,7 @@ class ScoreFiles(Abstention):
         super().__post_init__()
         if self.accuracy and self.format != "csv":
             raise OptionError(f"{self.format} cannot leave an image to a person; use csv")
+        if self.recall and self.format != "csv":
+            raise OptionError(f"{self.format} has scores and no answers, so no recall; use csv")
         if self.probabilities and self.format != "csv":
             raise OptionError(f"{self.format} has no place for a probability; use csv")

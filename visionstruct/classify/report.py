@@ -51,6 +51,8 @@ FIGURES = {
     "selective_accuracy": Measure(
         "Accuracy of those", "Share of the answered images that are right."
     ),
+    "recall": Measure("Recall", "Share of the positive class's images that are given that class."),
+    "false_alarm_rate": Measure("False alarm rate", "Share of the other images that are given it."),
 }
 _SEVERAL_CLASSES = (
     "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
@@ -112,6 +114,20 @@ def with_abstention(evaluation: Evaluation, abstained: Sequence[bool]) -> Evalua
         "selective_accuracy": Count(sum(right), len(right), "images"),
     }
     return replace(evaluation.with_rates(rates, FIGURES), results=results)
+
+
+def with_recall(
+    evaluation: Evaluation, dataset: Dataset, scores: ClassScores, positive: str
+) -> Evaluation:
+    """Add how well one class or tag is told from the rest."""
+    true = np.array([positive in (one.tags or [one.label]) for one in dataset.samples])
+    tagged = dataset.samples[0].tags is not None
+    given = np.array([positive in (tags_in(a) if tagged else [a]) for a in scores.labels])
+    rates = {
+        "recall": Count(int(given[true].sum()), int(true.sum()), f"images of {positive}"),
+        "false_alarm_rate": Count(int(given[~true].sum()), int((~true).sum()), "other images"),
+    }
+    return evaluation.with_rates(rates, FIGURES)
 
 
 def write_classification_gallery(

@@ -115,8 +115,7 @@ def train_tagger(
     predictor, fit = tuner.fit(NAME, learner, marked)
     scores = predictor.decided(alone)
     sigmoids = fit_sigmoids(list(scores.T), list(truths.T > 0))
-    right = ((scores > 0) == truths).all(axis=1)
-    calibration = calibrated(sigmoids, scores, right, [example.group for example in marked])
+    calibration = calibrated(sigmoids, scores, truths > 0, [example.group for example in marked])
     usual = commonest_class(joined(example.truth) for example in examples)
     return Trained(predictor, usual, [fit], calibration, doubted_tags(marked, alone, classes))
 

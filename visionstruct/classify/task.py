@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from visionstruct.classify.options import Abstention, ClassifyOptions, LossFiles, ScoreFiles
+from visionstruct.classify.options import AnswerRule, ClassifyOptions, LossFiles, ScoreFiles
 from visionstruct.learning.task import Task
 
 if TYPE_CHECKING:
@@ -38,5 +38,5 @@ TASK = Task(
     ClassifyOptions,
     train_flags=LossFiles,
     predict_flags=ScoreFiles,
-    evaluate_flags=Abstention,
+    evaluate_flags=AnswerRule,
 )

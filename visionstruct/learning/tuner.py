@@ -78,16 +78,22 @@ class Tuner(Run):
         return self._conclude(final, chosen)
 
     def on_folds(
-        self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
+        self,
+        fit: Fit,
+        learner: Learner[Truth, Predictor],
+        examples: Sequence[Example[Truth]],
+        rest: Sequence[Example[Truth]],
     ) -> list[tuple[Predictor, list[Example[Truth]]]]:
-        """Where a hold-out is too small: a rough model without each fold, and that fold."""
-        found = []
-        for number, fold in enumerate(folds(examples, learner.stratum, FOLDS, self.settings.seed)):
+        """For each fold of the `rest`: a rough model like `fit` without that fold, and the fold."""
+        found, settings = [], replace(self.settings, C=fit.C)
+        settings = replace(settings, tol=max(settings.tol, ROUGH_TOLERANCE))
+        for number, fold in enumerate(folds(rest, learner.stratum, FOLDS, settings.seed), 1):
             kept, held = ([e for e in examples if (e.group in fold) == o] for o in (False, True))
             whole = len({learner.stratum(e.truth) for e in kept}) > 1
             if held and whole and not self.should_stop():
                 with learner.pose(kept) as posed:
-                    found.append((self._rough(name, f"fold {number + 1}", posed).predictor, held))
+                    solved = self.solve(fit.name, posed, settings, None, f"without fold {number}")
+                    found.append((solved[0].predictor, held))
         enough = sum(len(held) for _, held in found) >= MIN_HELD_OUT
         return found if enough and not self.stopped else []
 

@@ -1,5 +1,6 @@
 """What a score means for each class: its probability, and the precision and recall above it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from visionstruct.learning.examples import Example
 from visionstruct.learning.probabilities import Sigmoids, fit_sigmoids
 from visionstruct.metrics.detection import match_detections
 from visionstruct.metrics.operating import Curve, curve_of, design_effect, pooled
+from visionstruct.metrics.screening import Screen
 from visionstruct.persistence.archive import storable
 
 FEWEST_OBJECTS = 5  # held out of a class, for it to have a default threshold of its own
@@ -18,7 +20,7 @@ MISCOUNT = 0.1  # of the held-out objects, past which the best F1 gives way to t
 Answers = Sequence[tuple[Example[Objects], Detections]]  # on images that a model had not seen
 
 
-@storable("box-calibration/2")
+@storable("box-calibration/3")
 @dataclass(frozen=True, eq=False)
 class BoxCalibration:
     labels: tuple[str, ...]
@@ -26,10 +28,17 @@ class BoxCalibration:
     curves: tuple[Curve, ...]  # of each class's held-out boxes
     defaults: tuple[float, ...]  # the thresholds at which boxes are counted
     dependence: float  # how many held-out boxes say as much as one independent box
+    screen: Screen | None = None  # of whole images, by the log odds of their best box
 
     def with_probabilities(self, found: Detections) -> Detections:
         classes = np.array([self.labels.index(label) for label in found.labels], int)
         return replace(found, probabilities=self.sigmoids(found.scores, classes))
+
+    def best_odds(self, found: Detections) -> float:
+        """The log odds that the likeliest box is right."""
+        classes = np.array([self.labels.index(label) for label in found.labels], int)
+        odds = self.sigmoids.slopes[classes] * found.scores + self.sigmoids.offsets[classes]
+        return float(odds.max(initial=-np.inf))
 
     def together(self) -> Curve:
         """The curve of all classes, whose scores are the log odds of being right."""
@@ -65,7 +74,19 @@ def calibrate(labels: tuple[str, ...], answers: Answers) -> BoxCalibration | Non
     if abs(boxes / sum(objects) - 1) > MISCOUNT:
         defaults = _chosen(rough, Curve.break_even)
     dependence = _dependence(answers, dict(zip(labels, defaults, strict=True)))
-    return replace(rough, defaults=defaults, dependence=dependence)
+    return replace(rough, defaults=defaults, dependence=dependence, screen=_screen(rough, answers))
+
+
+def _screen(calibration: BoxCalibration, answers: Answers) -> Screen:
+    """A large image was judged in pieces, and fails if any of them does."""
+    pieces = defaultdict(list)
+    for example, found in answers:
+        truth = example.truth
+        if not truth.labels or not truth.difficult.all():
+            row = calibration.best_odds(found), bool(truth.labels), example.group
+            pieces[example.number].append(row)
+    odds, holds, groups = np.transpose([np.max(own, axis=0) for own in pieces.values()])
+    return Screen.of(odds, holds > 0, groups.tolist())
 
 
 def _chosen(calibration: BoxCalibration, rule: Callable[[Curve], float]) -> tuple[float, ...]:

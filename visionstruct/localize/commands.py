@@ -142,6 +142,8 @@ def _reason(flags: BoxFiles, calibrated: bool) -> str:
         return (
             f"Held-out training images chose these for a {measure} of {wanted:g} over all classes."
         )
+    if flags.image_recall:
+        return f"Held-out training images chose these, to catch {flags.image_recall:g} of images."
     if calibrated:
         return "These are each class's best on held-out training images."
     return "This model has no held-out boxes to choose a threshold by, so its counts are rough."

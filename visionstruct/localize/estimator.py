@@ -28,7 +28,7 @@ from visionstruct.localize.cells import backbone_views
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.label_errors import suspected_label_errors
 from visionstruct.localize.options import CutOff, LocalizeOptions, check_score
-from visionstruct.localize.thresholds import evidence, thresholds_for
+from visionstruct.localize.thresholds import evidence, thresholds_for, thresholds_for_images
 from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
 from visionstruct.localize.whole_learner import train_whole
 from visionstruct.localize.whole_predictor import BoxPredictor, detect_all
@@ -117,6 +117,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         *,
         precision: float | None = None,
         recall: float | None = None,
+        image_recall: float | None = None,
         threshold: float | Mapping[str, float] | Literal["auto"] | None = None,
     ) -> list[Detections]:
         """Each image's boxes, best first, down to the most unlikely, as AP needs.
@@ -124,16 +125,17 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         `threshold="auto"` keeps those that `count` counts. Any one of the arguments of `thresholds`
         keeps those that reach their class's, and so does a `threshold` that it returned.
         """
+        rates = {"precision": precision, "recall": recall, "image_recall": image_recall}
         if isinstance(threshold, Mapping):
-            if precision or recall or set(threshold) != set(self.classes_):
+            if any(rates.values()) or set(threshold) != set(self.classes_):
                 raise OptionError(f"give just a threshold for each of {', '.join(self.classes_)}")
             for label, own in threshold.items():
                 check_score(f"the threshold of {label}", own)
             cuts = drawn = dict(threshold)
-        elif precision is None and recall is None and threshold is None:
+        elif all(one is None for one in (*rates.values(), threshold)):
             cuts, drawn = dict.fromkeys(self.classes_, -np.inf), self._default_thresholds
         else:
-            cuts = drawn = self.thresholds(precision=precision, recall=recall, threshold=threshold)
+            cuts = drawn = self.thresholds(**rates, threshold=threshold)
         sources = self._opened(images)
         return [
             replace(found.above(cuts), draw=partial(_draw, image, drawn))
@@ -150,24 +152,28 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         *,
         precision: float | None = None,
         recall: float | None = None,
+        image_recall: float | None = None,
         threshold: float | Literal["auto"] | None = None,
     ) -> dict[str, float]:
         """Each class's lowest score to keep: by default, its best on held-out training images.
 
-        A precision or a recall is that of all classes together. If the held-out training images do
-        not show it, a `ModelError` says what they do show, and how many more objects are needed.
+        A precision or a recall is that of all classes together. `image_recall` is the share of the
+        images with any object that get a box. If the held-out training images do not show the
+        rate, a `ModelError` says what they do show, and how many more are needed.
         """
-        CutOff(precision=precision, recall=recall, threshold=threshold)
+        CutOff(precision=precision, recall=recall, image_recall=image_recall, threshold=threshold)
         wanted, threshold = precision or recall, None if isinstance(threshold, str) else threshold
-        if not wanted and (threshold is not None or not self.is_calibrated):
+        if not (wanted or image_recall) and (threshold is not None or not self.is_calibrated):
             return dict.fromkeys(self.classes_, threshold or 0.0)
         calibration: BoxCalibration = self._calibration("thresholds for a precision or a recall")
-        cuts = self._default_thresholds
-        if wanted:
+        cuts, lines = self._default_thresholds, list[str]()
+        if image_recall:
+            cuts, *lines = thresholds_for_images(calibration, image_recall)
+        elif wanted:
             measure: Measure = "precision" if precision else "recall"
             cuts = thresholds_for(calibration, measure, wanted)
         if self.progress:
-            for line in evidence(calibration, cuts):
+            for line in [*evidence(calibration, cuts), *lines]:
                 self.progress.note(line)
         return cuts
 

@@ -60,6 +60,11 @@ class CutOff:
         check=check_share,
         metavar="R",
     )
+    image_recall: float | None = _cut(
+        "Keep the fewest boxes that catch this share of the images that hold any object.",
+        check=check_share,
+        metavar="R",
+    )
     threshold: float | str | None = _cut(
         "The lowest score to keep; auto keeps the boxes that are counted.",
         choices=("auto",),

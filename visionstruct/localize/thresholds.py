@@ -24,6 +24,18 @@ def thresholds_for(
     return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True))
 
 
+def thresholds_for_images(
+    calibration: BoxCalibration, recall: float
+) -> tuple[dict[str, float], str]:
+    """Those that catch this share of the images with any object, and the evidence in words."""
+    if calibration.screen is None:
+        raise ModelError(
+            "this model is from a release that kept no held-out images; train it again"
+        )
+    odds, words = calibration.screen.threshold(recall, "images with objects")
+    return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True)), words
+
+
 def evidence(calibration: BoxCalibration, thresholds: Mapping[str, float]) -> list[str]:
     """A line for each class, and one for all."""
     lines = ["on the held-out boxes that chose the thresholds:"]

@@ -86,11 +86,13 @@ UPGRADES = {
     "object-contrast/1": Upgrade("object-contrast/2", {"largest_hole": np.inf}),
     "backbone-vector/1": Upgrade("backbone-vector/2", {"bias": 0.25}),
     "box-calibration/1": Upgrade("box-calibration/2", _box_calibration),
+    "box-calibration/2": Upgrade("box-calibration/3", {"screen": None}),
     "box-predictor/1": Upgrade("box-predictor/2", _box_predictor),
     "cell-features/1": Upgrade(
         "cell-features/2", {"cell_pixels": 6, "border": 0.3, "beside_tokens": 0.5}
     ),
     "chain-problem/1": Upgrade("chain-problem/2", {"forbidden": None}),
+    "class-calibration/1": Upgrade("class-calibration/2", {"screens": ()}),
     "colour-words/1": Upgrade("colour-words/2", {"sharpness": 8}),
     "dinov2/1": Upgrade(
         "dinov2/2",

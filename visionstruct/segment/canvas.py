@@ -7,7 +7,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,8 @@ from visionstruct.segment.corrections import Mendable
 from visionstruct.segment.grid.resolution import Region
 from visionstruct.segment.objects import (
     EIGHT_NEIGHBOURS,
-    Watershed,
+    carried_over,
+    compacted,
     following_strokes,
     number_objects,
     seeded,
@@ -28,7 +29,7 @@ from visionstruct.segment.objects import (
 )
 
 WIDEST_BRUSH = 1000  # pixels of radius
-_MAPS = "labels", "margins", "interiors"
+_MAPS = "labels", "margins", "interiors", "objects"
 _LAST_NUMBER = 60_000  # from which objects are numbered anew, since their file has 16 bits
 
 
@@ -41,17 +42,17 @@ class MaskProposal:
     picture: str  # the digest of the image's file
     site: float
     object_centric: bool
-    watershed: Watershed | None
     labels: np.ndarray  # the ids of classes
     margins: np.ndarray
     interiors: np.ndarray | None = None
+    objects: np.ndarray | None = None  # None: each connected region is one
 
     def encoded(self) -> bytes:
         """The proposal as an npz file. NumPy's own writer has no light compression."""
         about = {name: value for name, value in vars(self).items() if name not in _MAPS}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr("about.json", json.dumps(about, default=astuple))
+            archive.writestr("about.json", json.dumps(about))
             for name in (name for name in _MAPS if getattr(self, name) is not None):
                 with archive.open(f"{name}.npy", "w") as member:
                     np.save(member, getattr(self, name))
@@ -60,8 +61,8 @@ class MaskProposal:
     @classmethod
     def decoded(cls, content: bytes) -> "MaskProposal":
         with np.load(io.BytesIO(content)) as archive:
-            about = json.loads(archive["about.json"])
-            about["watershed"] = about["watershed"] and Watershed(*about["watershed"])
+            stated = json.loads(archive["about.json"])
+            about = {own.name: stated[own.name] for own in fields(cls) if own.name not in _MAPS}
             return cls(**about, **{name: archive[name] for name in _MAPS if name in archive})
 
 
@@ -141,12 +142,15 @@ class Canvas:
             self._set_objects(self.objects)
 
     def _split(self, window: Region, inside: np.ndarray) -> np.ndarray:
-        """The objects of a proposal: the model's watershed, then the strokes."""
+        """The objects of a proposal: the model's own, then the strokes."""
         assert self.proposal and self._mendable
         mask, interiors = self.mask[window] * inside, self.proposal.interiors
         interiors = None if interiors is None else interiors[window]
-        numbers = number_objects(mask, self.things, self.proposal.watershed, interiors)[0]
         right = mask == self._mendable.labels[window]
+        if self.proposal.objects is None:
+            numbers = number_objects(mask, self.things)[0]
+        else:
+            numbers = carried_over(self.proposal.objects[window], right, mask, self.things)
         return following_strokes(
             numbers, self.strokes[window] * inside, self.things, right, interiors
         )
@@ -170,13 +174,6 @@ class Canvas:
     def _set_objects(self, objects: np.ndarray | None) -> None:
         self.objects = None if objects is None else compacted(objects)
         self._numbers = set() if self.objects is None else set(range(1, self.objects.max() + 1))
-
-
-def compacted(objects: np.ndarray) -> np.ndarray:
-    """The objects, numbered from 1 with no gap."""
-    used = np.bincount(objects.ravel()) > 0
-    used[0] = False
-    return (np.cumsum(used, dtype=np.int32) * used)[objects]
 
 
 def _grown(region: Region, margin: int, shape: tuple[int, ...]) -> Region:

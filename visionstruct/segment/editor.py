@@ -31,11 +31,11 @@ from visionstruct.datasets.records import Sample
 from visionstruct.errors import DataError
 from visionstruct.features.views import View
 from visionstruct.learning.editor import Conflict, Editor, Json, Proposer, by_source
-from visionstruct.segment.canvas import Canvas, MaskProposal, compacted
+from visionstruct.segment.canvas import Canvas, MaskProposal
 from visionstruct.segment.estimator import Segmenter
 from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.measures import measured
-from visionstruct.segment.objects import classes_of_objects, number_objects
+from visionstruct.segment.objects import classes_of_objects, compacted, number_objects
 from visionstruct.segment.options import PredictionFiles
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 
@@ -131,7 +131,7 @@ class MaskEditor(Editor):
         own, ids = draft.mendable, np.array([0, *self.settings.ids.values()], np.uint8)
         about = secrets.token_hex(8), proposer.key, self.digest(name), own.site, own.object_centric
         maps = ids[self.places(proposer)][own.labels], own.margins, draft.maps.get("interiors")
-        return MaskProposal(*about, draft.watershed, *maps)
+        return MaskProposal(*about, *maps, draft.objects if "interiors" in draft.maps else None)
 
     def places(self, proposer: Proposer) -> np.ndarray:
         """The page's value for each of a model's classes. A removed class is ground."""

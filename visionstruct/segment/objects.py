@@ -1,76 +1,104 @@
-"""Telling a mask's objects apart, and measuring them."""
+"""Numbering a mask's objects, and changing those numbers as strokes say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
-from visionstruct.metrics.objects import object_counts, object_metrics
-from visionstruct.persistence.archive import storable
-from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.grid.sites import Sites
+from visionstruct.persistence.compiled_cache import njit
 
-RIM_WEIGHTS = (0.0, 0.5, 1.0)
-LEVELS = (0.5, 0.65, 0.8, 0.9)
-SMALLEST_SEED = 0.03  # of its region's largest; a smaller one is noise, and not a second object
 DAB_SLENDERNESS = 2.5  # a dab's squared length over its area, at most; a disc has 1.3
+OWN_BODY = 1.2  # by which an added part is thicker than its neck, if it is another object
+_MARGIN = 64  # pixels around the added parts, within which thickness is measured
 
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
-@storable("splitter/1")
-@dataclass(frozen=True)
-class Watershed:
-    """Objects grow from their interiors, which are neither rims nor contacts."""
-
-    rim_weight: float
-    level: float  # from which a site is an interior
-    smallest_seed: float = SMALLEST_SEED
-
-    def interiors(self, boundaries: np.ndarray) -> np.ndarray:
-        """From 0 to 255."""
-        rim, contact = boundaries
-        return (255 * (1 - self.rim_weight * rim) * (1 - contact)).astype(np.uint8)
-
-    def split(self, region: np.ndarray, interiors: np.ndarray) -> np.ndarray | None:
-        """The objects of one connected region, from 1; None if it is one object."""
-        from skimage.segmentation import watershed
-
-        seeds, count = ndimage.label(region & (interiors >= 255 * self.level))
-        if count < 2:
-            return None
-        areas = np.bincount(seeds.ravel())[1:]
-        kept = np.append(False, areas >= self.smallest_seed * areas.max())
-        seeds = (np.cumsum(kept, dtype=np.int32) * kept)[seeds]
-        return watershed(255 - interiors, seeds, connectivity=2, mask=region)
-
-
-WATERSHEDS = tuple(Watershed(*pair) for pair in product(RIM_WEIGHTS, LEVELS))
-USUAL_WATERSHED = Watershed(0.5, 0.8)
-
-
-def number_objects(
-    labels: np.ndarray,
-    things: Sequence[int],
-    watershed: Watershed | None = None,
-    interiors: np.ndarray | None = None,
-) -> tuple[np.ndarray, list[int]]:
-    """A number from 1 for each object of the classes `things`, and the class of each."""
+def number_objects(labels: np.ndarray, things: Sequence[int]) -> tuple[np.ndarray, list[int]]:
+    """A number from 1 for each connected region of the classes `things`, and the class of each."""
     numbers, classes = np.zeros(labels.shape, np.int32), list[int]()
     for thing in things:
-        regions, count = ndimage.label(labels == thing, EIGHT_NEIGHBOURS)
-        for region, box in enumerate(ndimage.find_objects(regions, count) if count else (), 1):
-            own = regions[box] == region
-            parts = (
-                watershed.split(own, interiors[box])
-                if watershed and interiors is not None
-                else None
-            )
-            numbers[box][own] = len(classes) + (1 if parts is None else parts[own])
-            classes += [thing] * (1 if parts is None else int(parts.max()))
+        regions, count = ndimage.label(own := labels == thing, EIGHT_NEIGHBOURS)
+        np.add(regions, len(classes), out=numbers, where=own)
+        classes += [thing] * count
     return numbers, classes
+
+
+def compacted(objects: np.ndarray) -> np.ndarray:
+    """The objects, numbered from 1 with no gap."""
+    used = np.zeros(objects.max(initial=0) + 1, bool)
+    used[objects], used[0] = True, False
+    return (np.cumsum(used, dtype=np.int32) * used)[objects]
+
+
+@njit(nogil=True)
+def grow(numbers: np.ndarray, kinds: np.ndarray) -> None:
+    """Spread the objects, in place, over the unnumbered pixels of their kind, unless it is 0."""
+    height, width = numbers.shape
+    front = [
+        (y, x) for y in range(height) for x in range(width) if kinds[y, x] and not numbers[y, x]
+    ]
+    while front:
+        taken = [(0, 0, numbers[0, 0])][:0]
+        for y, x in front:
+            for v, u in _around(y, x, height, width):
+                if not numbers[y, x] and numbers[v, u] and kinds[v, u] == kinds[y, x]:
+                    taken.append((y, x, numbers[v, u]))
+                    break
+        front = front[:0]
+        for y, x, number in taken:
+            numbers[y, x] = number
+        for y, x, _ in taken:
+            for v, u in _around(y, x, height, width):
+                if kinds[v, u] == kinds[y, x] and not numbers[v, u]:
+                    front.append((v, u))
+        front = sorted(set(front))
+
+
+@njit(nogil=True)
+def _around(y: int, x: int, height: int, width: int) -> tuple[tuple[int, int], ...]:
+    """A pixel's eight neighbours, the nearer first. At an edge some repeat."""
+    up, down, left, right = (
+        max(y - 1, 0),
+        min(y + 1, height - 1),
+        max(x - 1, 0),
+        min(x + 1, width - 1),
+    )
+    return (
+        (up, x),
+        (y, left),
+        (y, right),
+        (down, x),
+        (up, left),
+        (up, right),
+        (down, left),
+        (down, right),
+    )
+
+
+def carried_over(
+    objects: np.ndarray, right: np.ndarray, labels: np.ndarray, things: Sequence[int]
+) -> np.ndarray:
+    """The objects of a mended mask. `right` is where it has the labels that `objects` were of.
+
+    An added part joins the object that it touches, unless a neck lies between them.
+    """
+    from skimage.measure import label
+
+    kinds = (labels + 1) * np.isin(labels, things)
+    numbers = label(objects * (right & (kinds > 0)), connectivity=2).astype(np.int32)
+    added, count = label(kinds * (numbers == 0), connectivity=2, return_num=True)
+    if count:
+        (box,) = ndimage.find_objects((added > 0).view(np.uint8))
+        box = tuple(slice(max(span.start - _MARGIN, 0), span.stop + _MARGIN) for span in box)
+        depth = ndimage.distance_transform_edt(kinds[box] > 0)
+        necks = depth * ndimage.maximum_filter(numbers[box] > 0, 3)
+        body, neck = (ndimage.maximum(a, added[box], range(count + 1)) for a in (depth, necks))
+        own = np.greater(body, OWN_BODY * np.array(neck))[added] & (added > 0)
+        numbers[own] = numbers.max() + added[own]
+        grow(numbers, kinds)
+    rest = number_objects(np.where(numbers, -1, labels), things)[0]
+    return compacted(np.where(rest, rest + numbers.max(), numbers))
 
 
 def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = None) -> np.ndarray:
@@ -78,7 +106,7 @@ def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = N
 
     `seeds` numbers the strokes. A split follows the valleys of `relief`, or else the necks.
     """
-    from skimage.segmentation import relabel_sequential, watershed
+    from skimage.segmentation import watershed
 
     touched = np.isin(numbers, numbers[seeds > 0]) & (numbers > 0)
     if touched.any():
@@ -88,7 +116,7 @@ def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = N
         grown = watershed(-depth, seeds[box], connectivity=2, mask=touched[box])
         numbers = numbers.copy()
         numbers[box][grown > 0] = numbers.max() + grown[grown > 0]
-    return relabel_sequential(numbers)[0].astype(np.int32)
+    return compacted(numbers)
 
 
 def following_strokes(
@@ -111,8 +139,9 @@ def following_strokes(
 
 def classes_of_objects(numbers: np.ndarray, labels: np.ndarray) -> list[int]:
     """The class of each object, which are numbered from 1 with no gap."""
-    firsts = np.unique(np.append(0, numbers), return_index=True)[1][1:] - 1
-    return labels.ravel()[firsts].tolist()
+    classes = np.zeros(numbers.max(initial=0) + 1, labels.dtype)
+    classes[numbers] = labels
+    return classes[1:].tolist()
 
 
 def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
@@ -123,23 +152,3 @@ def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
         if max(own.shape) ** 2 > DAB_SLENDERNESS * own.sum():
             numbers[box][own] = 0
     return numbers
-
-
-Case = tuple[Sites, np.ndarray, np.ndarray]  # the truth, the labels found and the boundary maps
-
-
-def choose_watershed(
-    cases: Sequence[Case], things: Sequence[int], candidates: Sequence[Watershed]
-) -> Watershed | None:
-    """The one with the best object F1, or None if splitting gains nothing."""
-
-    def f1(watershed: Watershed | None) -> float:
-        counts = []
-        for sites, labels, boundaries in cases:
-            assert sites.instances is not None
-            interiors = watershed.interiors(boundaries) if watershed else None
-            found = number_objects(labels, things, watershed, interiors)
-            counts.append(object_counts(sites.instances, found[0], sites.labels == VOID_SITE))
-        return object_metrics(counts)["object_f1"]
-
-    return max([None, *candidates], key=f1)

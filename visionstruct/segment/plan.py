@@ -12,6 +12,7 @@ from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.grid.survey import choose_resolution, is_thin
 from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.segment.grid.variation import FEW_SITES
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline, choose_pipeline
 from visionstruct.segment.weak.training import OBJECT_CENTRIC_GRID, resolution_for_strokes
@@ -99,6 +100,9 @@ def _raced(
     )
     if options.from_boxes and first.grid:  # an object has finer parts than its box
         return Resolution(OBJECT_CENTRIC_GRID), "the boxes are few and large"
+    if not (first.grid or options.from_boxes) and _few_and_numbered(examples):
+        finer = Resolution(None, max(first.stride // 2, 1))
+        return finer, "the masks number their objects, and a few images may lack the small ones"
     if options.from_boxes or not rivals:
         return first, reason
     seed = tuner.settings.seed
@@ -110,3 +114,8 @@ def _raced(
         f"a trial on held-out pixels gave an IoU of {scores[best]:.2f}, against {own:.2f} "
         f"with {first.describe()}"
     )
+
+
+def _few_and_numbered(examples: Sequence[Example[MaskTruth]]) -> bool:
+    few = sum(np.prod(example.view.size) for example in examples) <= FEW_SITES
+    return bool(few) and all(example.truth.mask.convention.numbered for example in examples)

@@ -7,12 +7,13 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.images.source import Size
+from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.errors import DataError
 from visionstruct.features.views import View
 from visionstruct.learning.preprocessing import doubted
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
+from visionstruct.persistence.legacy.watershed import Watershed
 from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.confidence import Calibration, expected_score
 from visionstruct.segment.contrast import ObjectContrast
@@ -20,12 +21,13 @@ from visionstruct.segment.corrections import LEVELS_PER_LOGIT, Mendable
 from visionstruct.segment.grid.resolution import Resolution, Tile
 from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.objects import (
-    Watershed,
+    carried_over,
     classes_of_objects,
     following_strokes,
     number_objects,
 )
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
+from visionstruct.segment.splitting import Splitter, kinds_of
 from visionstruct.segment.structured.grid_model import GridModel
 from visionstruct.segment.structured.patches import Describer
 from visionstruct.ssvm.workers import Threads
@@ -35,7 +37,7 @@ OLDER_GRID = 128  # on which the masks of the first kind of model are mended
 Maps = dict[str, np.ndarray]  # of an image's size, by name
 
 
-@storable("mask-predictor/4", watershed="splitter")
+@storable("mask-predictor/4")
 @dataclass(frozen=True, eq=False)
 class MaskPredictor:
     resolution: Resolution
@@ -44,7 +46,7 @@ class MaskPredictor:
     legend: dict[int, str] | None  # each class's value and name, in order; None for a figure
     things: tuple[int, ...]  # the classes whose regions are objects
     calibration: Calibration | None
-    watershed: Watershed | None
+    splitter: Splitter | Watershed | None
     without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
     contrast: ObjectContrast | None = None
 
@@ -86,9 +88,14 @@ class MaskPredictor:
             shares = np.log(logits.class_probabilities())
             lead = np.take_along_axis(shares, labels[None], 0)[0] - np.sort(shares, axis=0)[-2]
             maps["margins"] = _resized(np.clip(LEVELS_PER_LOGIT * lead, 0, 255), size)
-        if wanted.objects and logits and self.watershed:
-            maps["interiors"] = _resized(self.watershed.interiors(logits.boundaries), size)
+        if logits and self.splitter:
+            maps["interiors"] = _resized(self.splitter.interiors(logits.boundaries), size)
         return maps
+
+    def site(self, image: ImageSource) -> float:
+        """The width of a site, in the pixels of the image's file."""
+        grid, size = self.resolution.grid, image.unzoomed or image.size
+        return max(size) / grid if grid else self.resolution.stride / image.zoom
 
     @property
     def ground(self) -> int | None:
@@ -129,25 +136,52 @@ class Draft:
             self.maps = predictor.maps(wanted, view, threads)
         else:
             self.maps = {"labels": predictor.figure(view)}
-        self.things, self.watershed = (
-            (current.things, current.watershed) if current else ((1,), None)
-        )
+        self.things = current.things if current else (1,)
         self.missing = view.image.missing()
         if self.missing is not None:
             ground = (current.ground if current else None) or 0
             for name in self.maps.keys() & {"labels", "without_pairwise"}:
                 own = self.maps[name]
                 self.maps[name] = np.where(self.missing, own.dtype.type(ground), own)
+        self._split: np.ndarray | None = None
+        if current and isinstance(current.splitter, Splitter):
+            for name in (name for name in ("without_pairwise", "labels") if name in self.maps):
+                self.maps[name], self._split = self._without_specks(current, self.maps[name])
+
+    def _without_specks(
+        self, predictor: MaskPredictor, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of the objects that the splitter finds, and each pixel's object."""
+        splitter, ground = predictor.splitter, predictor.ground
+        assert isinstance(splitter, Splitter)
+        splitter = replace(splitter, speck=0) if ground is None else splitter
+        sites = np.maximum(np.rint(np.divide(labels.shape, predictor.site(self.view.image))), 1)
+        rows, columns = sites.astype(int).tolist()
+        kinds = kinds_of(self._known(labels), self.things)
+        numbers = splitter.objects(kinds, self.maps["interiors"], (rows, columns))
+        dropped = (kinds > 0) & (numbers == 0)
+        return np.where(dropped, labels.dtype.type(ground or 0), labels), numbers
+
+    def _known(self, labels: np.ndarray) -> np.ndarray:
+        """With -1 in the gaps, since a scene has no class of ground to put there."""
+        return labels if self.missing is None else np.where(self.missing, np.int16(-1), labels)
+
+    @property
+    def objects(self) -> np.ndarray:
+        """Each pixel's object, from 1, before any stroke."""
+        if self._split is not None:
+            return self._split
+        regions = number_objects(self._known(self.maps["labels"]), self.things)[0]
+        splitter = self.current and self.current.splitter
+        if isinstance(splitter, Watershed):
+            return splitter.split(regions, self.maps["interiors"])
+        return regions
 
     @property
     def mendable(self) -> Mendable:
         labels, image = self.maps["labels"], self.view.image
         resolution = self.current.resolution if self.current else Resolution(OLDER_GRID)
-        site = (
-            max(labels.shape) / resolution.grid
-            if resolution.grid
-            else resolution.stride / image.zoom
-        )
+        site = self.current.site(image) if self.current else max(labels.shape) / OLDER_GRID
         own = replace(image, size=image.unzoomed or image.size, zoom=1.0, unzoomed=None)
         margins = self.maps.get("margins", np.broadcast_to(np.uint8(0), labels.shape))
         return Mendable(View(own), labels, margins, max(site, 1), resolution.object_centric)
@@ -156,13 +190,11 @@ class Draft:
         self, labels: np.ndarray, strokes: np.ndarray | None, right: np.ndarray
     ) -> tuple[np.ndarray, list[int]]:
         """Each pixel's object, and each object's class."""
-        interiors = self.maps.get("interiors")
-        if self.missing is not None:  # a scene has no class of ground to put there
-            labels = np.where(self.missing, np.int16(-1), labels)
-        numbers, classes = number_objects(labels, self.things, self.watershed, interiors)
-        if strokes is None:
-            return numbers, classes
-        numbers = following_strokes(numbers, strokes, self.things, right, interiors)
+        numbers, labels = self.objects, self._known(labels)
+        if strokes is not None:
+            numbers = carried_over(numbers, right, labels, self.things)
+            interiors = self.maps.get("interiors")
+            numbers = following_strokes(numbers, strokes, self.things, right, interiors)
         return numbers, classes_of_objects(numbers, labels)
 
     def finished(self, strokes: np.ndarray | None = None) -> Segmentation:

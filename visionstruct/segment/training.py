@@ -11,10 +11,10 @@ from visionstruct.segment.confidence import fit_calibration
 from visionstruct.segment.contrast import fit_contrast
 from visionstruct.segment.doubts import doubted_masks
 from visionstruct.segment.grid.truth import MaskTruth
-from visionstruct.segment.objects import USUAL_WATERSHED, WATERSHEDS, choose_watershed
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.plan import make_plan
 from visionstruct.segment.predictor import AnyPredictor, MaskPredictor
+from visionstruct.segment.splitting import fit_splitter
 from visionstruct.segment.structured.features import fit_patches, fit_terms
 from visionstruct.segment.structured.learner import NAME, MaskLearner
 
@@ -46,20 +46,14 @@ def train(
     model, fit = tuner.fit(NAME, learner, examples)
 
     things = tuple(n for n, name in enumerate(legend.values()) if not is_ground(name))
-    calibration = watershed = None
+    calibration = splitter = None
     if pipeline.network:
         judged, found = learner.labelled(model, examples)
         logits, truths = list(map(patches.logits, judged)), [patch.truth.sites for patch in judged]
         weights = [patch.weight / patch.truth.sites.counts(len(legend)).sum() for patch in judged]
         calibration = fit_calibration(logits, found, [sites.labels for sites in truths], weights)
-        if truths[0].instances is not None:
-            cases = [
-                (patch.truth.sites, labels, own.boundaries)
-                for patch, labels, own in zip(judged, found, logits, strict=True)
-                if not patch.view.mirrored
-            ]
-            tried = [earlier.watershed or USUAL_WATERSHED] if earlier else WATERSHEDS
-            watershed = choose_watershed(cases, things, tried)
+        if truths[0].instances is not None and things:
+            splitter = fit_splitter(tuner.workspace, patches, things)
     named = legend if options.classes else None
     predictor = MaskPredictor(
         resolution,
@@ -68,7 +62,7 @@ def train(
         named,
         things,
         calibration,
-        watershed,
+        splitter,
         None if earlier else learner.without_pairwise(examples, fit.C),
         fit_contrast([w.with_truth(w.truth.sites) for w in patches.windows], things),
     )

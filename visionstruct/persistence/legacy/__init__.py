@@ -10,6 +10,14 @@ from visionstruct.persistence.legacy import (
     parts_layout,
     preprocessing,
     site_features,
+    watershed,
 )
 
-__all__ = ["cell_features", "mask_predictor", "parts_layout", "preprocessing", "site_features"]
+__all__ = [
+    "cell_features",
+    "mask_predictor",
+    "parts_layout",
+    "preprocessing",
+    "site_features",
+    "watershed",
+]

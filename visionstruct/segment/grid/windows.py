@@ -91,11 +91,16 @@ def _exposed_again(view: View, random: np.random.Generator) -> View:
     signal = (view.channels() - level) * np.exp(random.uniform(*np.log(GAINS)))
     shot = random.uniform(0, SHOT_NOISE) * noise * np.maximum(signal, 0)
     spread = random.uniform(*ADDED_NOISE) * np.sqrt(noise**2 + shot)
-    values = level + signal + spread * random.standard_normal((*signal.shape[:2], len(noise)))
+    added = spread * random.standard_normal((*signal.shape[:2], len(noise)))
+    return view_like(view, level + signal + added)
+
+
+def view_like(view: View, values: np.ndarray) -> View:
+    """A view of other `channels()`, which is read as this one is."""
     if view.is_photo:
         image = as_image(np.rint(255 * values.clip(0, 1)).astype(np.uint8))
     else:
-        image = as_image(values.astype(np.float32)).read_as(unscaled(len(noise)))
+        image = as_image(values.astype(np.float32)).read_as(unscaled(values.shape[2]))
     return View(image.changed(background=view.image.background))
 
 

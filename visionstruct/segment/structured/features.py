@@ -19,6 +19,7 @@ from visionstruct.segment.classifier.histograms import HistogramDescriber, SiteH
 from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.segment.grid.variation import varied_windows
 from visionstruct.segment.grid.windows import harder_windows, training_windows
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline
@@ -53,18 +54,20 @@ def fit_patches(
     views = workspace.prepared(views_of(windows))
     describer: Describer
     scores: Sequence[np.ndarray | None] = [None] * len(windows)
+    varied, harder = list[Example[Sites]](), list[Example[Sites]]()
     if pipeline.network is None:
         words = workspace.fit_features(fit_words, (WORDS, resolution.grid), views, seed)
         describer = HistogramDescriber(SiteHistograms(words))
     else:
-        seen = windows + (
-            [] if resolution.grid or pipeline.complete else harder_windows(windows, seed)
-        )
-        workspace.prepared(views_of(seen[len(windows) :]))
+        if not (resolution.grid or pipeline.complete):
+            varied, harder = varied_windows(windows, seed), harder_windows(windows, seed)
+        workspace.prepared(views_of(varied + harder))
+        seen, scored = windows + varied + harder, len(windows + varied)
         warm = earlier if isinstance(earlier, Cascade) else None
-        describer, scores = _fit_cascade(tuner, pipeline, seen, len(windows), classes, warm)
-    patches = [w.with_truth(Patch(w.truth, own)) for w, own in zip(windows, scores, strict=False)]
-    return Patches(patches, resolution, describer, classes, seed)
+        describer, scores = _fit_cascade(tuner, pipeline, seen, scored, classes, warm)
+    pairs = zip(windows + varied, scores, strict=True)
+    patches, count = [w.with_truth(Patch(w.truth, own)) for w, own in pairs], len(windows)
+    return Patches(patches[:count], resolution, describer, classes, seed, patches[count:])
 
 
 def _fit_cascade(

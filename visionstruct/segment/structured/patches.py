@@ -41,6 +41,7 @@ class Patches:
     describer: Describer
     classes: int
     seed: int
+    varied: Sequence[Example[Patch]] = ()  # altered copies, for learning to split objects
 
     @property
     def is_scene(self) -> bool:
