@@ -18,10 +18,10 @@ from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample
 from visionstruct.features.views import View
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
-from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.predictor import MaskPredictor
 from visionstruct.segment.segmentation import Wanted
+from visionstruct.sites.logits import Logits
 
 CLASSES = {"cracks": None, "nuclei": None, "horses": None, "msrc21": "all"}
 FOREST_STRIDES = {"horses": 2, "msrc21": 2}  # large objects: its filters then reach further

@@ -21,8 +21,8 @@ from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.splits.subsets import holdout
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
 from visionstruct.segment import pipelines
-from visionstruct.segment.classifier import cascade, context
 from visionstruct.segment.grid.truth import numbered
+from visionstruct.sites import cascade, context
 
 PLAIN = {"C": 1000, "loss": "hamming"}
 SETTINGS = {
@@ -58,9 +58,7 @@ def without(part: str) -> Iterator[AbstractContextManager[object]]:
         yield from changed(positions=(False,))
     elif part == "Scene features":
         yield from changed(positions=(False,))
-        yield mock.patch(
-            "visionstruct.segment.classifier.scene.SceneFeatures.__call__", lambda *_: []
-        )
+        yield mock.patch("visionstruct.sites.scene.SceneFeatures.__call__", lambda *_: [])
     elif part == "Colour models":
         yield mock.patch.object(cascade.ColourModel, "log_ratio", lambda _, side, __: 0 * side)
         yield mock.patch.object(context, "_by_colour", lambda shares, _: shares[:0])

@@ -8,9 +8,9 @@ from skimage.segmentation import watershed
 from visionstruct.datasets.images.opening import as_image
 from visionstruct.features.views import View
 from visionstruct.segment.canvas import Canvas, MaskProposal
-from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.objects import compacted
 from visionstruct.segment.structured.terms import Terms
+from visionstruct.sites.logits import Logits
 
 
 @pytest.mark.parametrize("seed", range(3))

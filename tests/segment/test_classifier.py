@@ -13,11 +13,11 @@ from visionstruct.features.ridge import fit_regression
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import open_workspace
-from visionstruct.segment.classifier import filters, network, pyramid
-from visionstruct.segment.classifier.cross_fitting import CrossFitting
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.pipelines import TILES
+from visionstruct.sites import filters, network, pyramid
+from visionstruct.sites.cross_fitting import CrossFitting
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.truth import Sites
 
 
 def noise(*shape, seed=0):

@@ -7,7 +7,7 @@ from visionstruct.datasets.images.opening import as_image
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.segment.contrast import fit_contrast
-from visionstruct.segment.grid.sites import Sites
+from visionstruct.sites.truth import Sites
 
 GROUND = 20
 Y, X = np.indices((80, 80))

@@ -14,8 +14,8 @@ from visionstruct.errors import DataError
 from visionstruct.features.network import AdamW
 from visionstruct.features.views import View
 from visionstruct.segment import corrections
-from visionstruct.segment.classifier.cross_fitting import CrossFitting
 from visionstruct.segment.corrections import Mendable
+from visionstruct.sites.cross_fitting import CrossFitting
 
 
 def test_geodesic_distances_are_dijkstras_on_a_gentle_slope():

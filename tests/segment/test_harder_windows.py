@@ -8,10 +8,10 @@ from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.masks.mask import as_masks
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.survey import choose_resolution
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.grid.windows import harder_windows
+from visionstruct.sites.truth import Sites
 
 DOTS = np.hypot(*(np.indices((96, 96)) % 16 - 8)) < 4
 

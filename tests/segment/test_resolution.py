@@ -8,9 +8,9 @@ from visionstruct.datasets.masks.mask import as_masks
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.segment.grid import windows
-from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.survey import choose_resolution
 from visionstruct.segment.grid.truth import checked_truths
+from visionstruct.sites.resolution import Resolution
 
 
 def whole(images, masks, enlargement=1):

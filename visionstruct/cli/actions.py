@@ -311,7 +311,8 @@ def _summarise(task: Task, metrics: Metrics, out: Path, said: Sequence[str]) -> 
     for key, value in metrics.items():
         if key in figures and value is not None:
             count = f"; {Count(*metrics['counts'][key])}" if key in metrics["counts"] else ""
-            say(f"{figures[key].name}: {value:.6f}{context if key == headline else ''}{count}")
+            shown = format(value, figures[key].spec or ".6f")
+            say(f"{figures[key].name}: {shown}{context if key == headline else ''}{count}")
     if "misses" in metrics:
         alarms = metrics["false_positives_per_image"]
         say(f"Misses: {metrics['misses']:,}\nFalse alarms an image: {alarms:.2f}")

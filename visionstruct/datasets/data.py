@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from visionstruct.datasets.boxes.points import with_reach
 from visionstruct.datasets.boxes.sets import BoxSet, with_ignored_regions
 from visionstruct.datasets.files.left_out import LeftOut, by_kind
 from visionstruct.datasets.files.text import UnusableFile, look_alikes
@@ -40,7 +41,9 @@ class Data:
         job: Job = "tags" if options.tags else "localize" if options.from_boxes else task
         self._job = job
         self._listing = self._find_listing(job, sources)
-        self._has_masks = job == "segment" or any(entry.masks for entry in self._listing.entries)
+        self._has_masks = job == "segment" or any(
+            entry.masks and not entry.annotation for entry in self._listing.entries
+        )
         self._options = replace(options, classes=("all",)) if job == "tags" else options
         lists: TaskName = (
             "segment" if self._has_masks else "localize" if job == "localize" else task
@@ -175,6 +178,8 @@ class Data:
         if not (resized or self._options.box_size) and boxes.were_resized():
             return self._check(split, resized=True)
         samples, oddities.image = with_ignored_regions(samples), None
+        if any(sample.objects and sample.objects.reach for sample in samples):
+            samples = self._with_reach(samples)
         for first, second in look_alikes(classes_of(samples)):
             oddities.add("classes whose names look alike, kept apart", f"{first} and {second}")
         dataset = Dataset(
@@ -191,6 +196,16 @@ class Data:
             has_oddities=bool(oddities.notes() or unusable),
         )
         return dataset, oddities
+
+    def _with_reach(self, samples: list[Sample]) -> list[Sample]:
+        if self.task != "localize" and not self._options.tags:
+            raise DataError(
+                f"{self.name} is labelled with points, which have no size; count them with "
+                "`visionstruct localize`"
+            )
+        boxed = [sample for sample in samples if sample.objects]
+        truths = with_reach([s.objects for s in boxed if s.objects], [s.image for s in boxed])
+        return [replace(s, objects=own) for s, own in zip(boxed, truths, strict=True)]
 
     def _sample(self, entry: Entry, boxes: BoxSet, oddities: Oddities) -> Sample:
         if entry.fault:

@@ -48,6 +48,9 @@ class Objects:
         A difficult object is neither a target nor, when found, a false positive.
     crowd : boolean array of shape (n,), optional
         Which of the difficult boxes are COCO's crowds, in which any detection is ignored.
+    reach : float, optional
+        Set if the objects are points, whose boxes are x, y, x, y: the distance in pixels within
+        which a predicted point finds a true one.
 
     Examples
     --------
@@ -60,13 +63,13 @@ class Objects:
     labels: tuple[str, ...]
     difficult: np.ndarray
     crowd: np.ndarray | None = None
+    reach: float | None = None
 
     def of_classes(self, names: Collection[str]) -> "Objects":
         rows = np.flatnonzero([label in names for label in self.labels])
         crowd = None if self.crowd is None else self.crowd[rows]
-        return Objects(
-            self.boxes[rows], tuple(self.labels[n] for n in rows), self.difficult[rows], crowd
-        )
+        labels = tuple(self.labels[n] for n in rows)
+        return Objects(self.boxes[rows], labels, self.difficult[rows], crowd, self.reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,11 @@ class Detections:
 
     def _repr_png_(self) -> bytes | None:
         return self.draw(self)._repr_png_() if self.draw else None
+
+    @property
+    def points(self) -> np.ndarray:
+        """(n, 2): x and y of each box's centre. A predicted point is a box with no size."""
+        return self.boxes.reshape(-1, 2, 2).mean(axis=1)
 
     def above(self, thresholds: Mapping[str, float]) -> "Detections":
         """The boxes that score at least their class's threshold."""
@@ -234,6 +242,10 @@ class Dataset:
     @property
     def images(self) -> list[ImageSource]:
         return [sample.image for sample in self.samples]
+
+    @property
+    def has_points(self) -> bool:
+        return any(sample.objects and sample.objects.reach for sample in self.samples)
 
     @property
     def groups(self) -> list[str] | None:

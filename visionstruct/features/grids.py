@@ -1,7 +1,7 @@
 """Resampling, blurring and shifting arrays whose first two axes are a grid.
 
 This is the resampler of features. Pixels go through Pillow, which can decode a JPEG at a fraction
-of its size, and labels through `segment.grid.sites`, since they must not be averaged.
+of its size, and labels through `sites.truth`, since they must not be averaged.
 """
 
 from functools import lru_cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from visionstruct.datasets.images.intensities import as_three
+from visionstruct.datasets.images.intensities import as_three, unscaled
 from visionstruct.datasets.images.opening import as_image
 from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.features.cache import Stored
@@ -117,6 +117,15 @@ class View:
 
 Extractor = Callable[[View], np.ndarray]
 GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along the longer side
+
+
+def view_like(view: View, values: np.ndarray) -> View:
+    """A view of other `channels()`, which is read as this one is."""
+    if view.is_photo:
+        image = as_image(np.rint(255 * values.clip(0, 1)).astype(np.uint8))
+    else:
+        image = as_image(values.astype(np.float32)).read_as(unscaled(values.shape[2]))
+    return View(image.changed(background=view.image.background))
 
 
 def is_grey(pixels: np.ndarray) -> bool:

@@ -12,9 +12,10 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
+from visionstruct.summary import Fit
 
 KNOTS = 2, 10, 25, 50, 75, 90, 98  # percentiles of a measurement, between which its ramps rise
-C_PER_OBJECT = 0.1  # chosen on held-out training images of nuclei and of marrow
+C_PER_OBJECT = 0.1  # chosen on held-out training images of nuclei; tenfold changes little
 TOLERANCE = 0.03  # a closer fit chooses the same regions
 EXAMPLES = 16  # into which the forests are pooled, so that a pass is a few large steps
 
@@ -46,7 +47,7 @@ class RegionModel:
         return self.ramps(measures) @ self.w[:, :-1].T + self.w[:, -1]
 
 
-def fit_regions(cases: Sequence[Case], most: int, seed: int) -> RegionModel:
+def fit_regions(cases: Sequence[Case], most: int, seed: int) -> tuple[RegionModel, Fit]:
     """Train by the structured SVM. A node may stand for up to `most` objects."""
     every = np.vstack([case.measures for case in cases])
     knots = [np.unique(np.percentile(column, KNOTS)) for column in every.T]
@@ -63,7 +64,9 @@ def fit_regions(cases: Sequence[Case], most: int, seed: int) -> RegionModel:
     # The slack is a mean over the examples, and each example's loss a sum over its objects.
     settings = Settings(C_PER_OBJECT * len(xs), "one-slack", tol=TOLERANCE, seed=seed)
     with open_training_set(problem, xs, ys, Workers()) as training_set:
-        return replace(model, w=solve(training_set, settings).w.reshape(most, -1))
+        found = solve(training_set, settings)
+    fit = Fit("the regions", settings.C, found.certificate, found.history)
+    return replace(model, w=found.w.reshape(most, -1)), fit
 
 
 def _pooled(cases: Sequence[Case]) -> Case:

@@ -54,8 +54,10 @@ class BoxCalibration:
         ]
 
 
-def calibrate(labels: tuple[str, ...], answers: Answers) -> BoxCalibration | None:
-    """From the answers on held-out images, if they found any object."""
+def calibrate(
+    labels: tuple[str, ...], answers: Answers, rule: Callable[[Curve], float] = Curve.best_f1
+) -> BoxCalibration | None:
+    """From the answers on held-out images, if they found any object. `rule` sets the defaults."""
     truths, found = [e.truth for e, _ in answers], [own for _, own in answers]
     matches = match_detections(truths, found)
     scores, hits, objects = [], [], []
@@ -69,7 +71,7 @@ def calibrate(labels: tuple[str, ...], answers: Answers) -> BoxCalibration | Non
         return None
     curves = tuple(map(curve_of, scores, hits, objects))
     rough = BoxCalibration(labels, fit_sigmoids(scores, hits), curves, (), 1.0)
-    defaults = _chosen(rough, Curve.best_f1)
+    defaults = _chosen(rough, rule)
     boxes = sum(curve.counts_at(score)[1] for curve, score in zip(curves, defaults, strict=True))
     if abs(boxes / sum(objects) - 1) > MISCOUNT:
         defaults = _chosen(rough, Curve.break_even)

@@ -17,13 +17,15 @@ from visionstruct.datasets.predictions.detections import (
     write_detections,
 )
 from visionstruct.datasets.predictions.draws import write_draw
+from visionstruct.datasets.predictions.points import point_rows, write_points
 from visionstruct.datasets.records import Dataset, Detections, Objects, Sample
-from visionstruct.errors import OptionError
+from visionstruct.errors import DataError, OptionError
 from visionstruct.learning.answer import Answer, Answerer, Rows
 from visionstruct.learning.task import Commands, TrueCounts, Written
 from visionstruct.localize import operating_report, report
 from visionstruct.localize.gallery import drawn_boxes, in_words, write_localization_gallery
 from visionstruct.localize.options import BoxFiles, CutOff
+from visionstruct.localize.points import report as points
 from visionstruct.metrics.baselines import Baseline, mean_boxes
 from visionstruct.options import NoOptions
 from visionstruct.report import overlays
@@ -36,7 +38,7 @@ if TYPE_CHECKING:  # `score` needs no solver
 
 
 class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
-    figures = report.FIGURES | COUNT_FIGURES | operating_report.FIGURES
+    figures = report.FIGURES | points.FIGURES | COUNT_FIGURES | operating_report.FIGURES
 
     def train(self, model: "Localizer", dataset: Dataset, flags: NoOptions) -> None:
         model.fit(dataset.images, _objects(dataset), dataset.groups)
@@ -49,6 +51,12 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         counted, ids, shown = model.thresholds(**flags.cut), None, []
         # Unless a cut is asked for, files with scores hold every box, as AP needs.
         whole = not flags.cut and flags.format not in ("voc-xml", "yolo")
+        if model.finds_points:
+            whole = False  # its rows are the objects, as many as counts.csv says
+            if flags.format != "csv":
+                raise OptionError(
+                    f"{flags.format} holds boxes, and this model finds points; use csv"
+                )
         if flags.format == "coco":
             ids, note = find_coco_ids(images, flags.annotations)
             if model.progress:
@@ -59,16 +67,20 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
                 shown.append(drawn_boxes(found, counted))
                 yield found if whole else found.above(counted)
 
-        written = write_detections(
-            out,
-            images,
-            counting(out, images, answers(), counted),
-            flags.format,
-            threshold=-math.inf,
-            classes=model.classes_,
-            coco_ids=ids,
-            probabilities=flags.probabilities,
-        )
+        found = counting(out, images, answers(), counted)
+        if model.finds_points:
+            written = write_points(out, images, found, model.classes_, flags.probabilities)
+        else:
+            written = write_detections(
+                out,
+                images,
+                found,
+                flags.format,
+                threshold=-math.inf,
+                classes=model.classes_,
+                coco_ids=ids,
+                probabilities=flags.probabilities,
+            )
         files = {"Predictions": written.relative_to(out).as_posix(), "Counts": COUNTS_NAME}
         if flags.check:
             files |= write_draw(out, images, set(model.training_.image_digests), flags.check)
@@ -88,10 +100,13 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             (found,) = model.lazy_detections([image])
             counted = found.above(cuts)
             counts = Counter(counted.labels)
+            if model.finds_points:
+                name, rows = "points", point_rows(counted, flags.probabilities)
+            else:
+                name = "detections"
+                rows = detection_rows(counted if flags.cut else found, flags.probabilities)
             tables = {
-                "detections": Rows(
-                    *detection_rows(counted if flags.cut else found, flags.probabilities)
-                ),
+                name: Rows(*rows),
                 "counts": Rows(("label", "count"), [(label, counts[label]) for label in cuts]),
             }
             view = overlays.Overlay(marks=overlays.detection_marks(counted, keys, -math.inf))
@@ -107,7 +122,11 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         context: ReportContext,
         flags: CutOff,
     ) -> Metrics:
+        if model.finds_points and not dataset.has_points:
+            raise DataError(f"this model finds points, and {dataset.title} is labelled with none")
         cuts, found = model.thresholds(**flags.cut), model.predict(dataset.images)
+        if dataset.has_points:
+            return points.write_point_report(out, dataset, found, context, cuts)
         return report.write_localization_report(out, dataset, found, context, model.heat_map, cuts)
 
     def read_predictions(
@@ -118,7 +137,10 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
     def score(
         self, predictions: Sequence[Detections], dataset: Dataset, out: Path, context: ReportContext
     ) -> Metrics:
-        return report.write_localization_report(out, dataset, predictions, context)
+        write = (
+            points.write_point_report if dataset.has_points else report.write_localization_report
+        )
+        return write(out, dataset, predictions, context)
 
     def true_counts(
         self, samples: Mapping[str, Sample], labels: Sequence[str], note: Callable[[str], None]

@@ -11,6 +11,7 @@ import numpy as np
 from PIL.Image import Image
 
 from visionstruct.datasets.boxes.objects import ObjectsLike, as_objects
+from visionstruct.datasets.boxes.points import with_reach
 from visionstruct.datasets.images.opening import ImageLike
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Detections, Objects, TaskName
@@ -28,6 +29,8 @@ from visionstruct.localize.cells import backbone_views
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.label_errors import suspected_label_errors
 from visionstruct.localize.options import CutOff, LocalizeOptions, check_score
+from visionstruct.localize.points.counting import PointDetector
+from visionstruct.localize.points.training import train_points
 from visionstruct.localize.thresholds import evidence, thresholds_for, thresholds_for_images
 from visionstruct.localize.training import BACKBONE_TOKENS, train_parts
 from visionstruct.localize.whole_learner import train_whole
@@ -42,7 +45,9 @@ from visionstruct.ssvm import kernels
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solvers import choose_solver
 
-Predictor = Detector | tuple[BoxPredictor, ...]  # the second has a grid for each class
+Predictor = (
+    Detector | PointDetector | tuple[BoxPredictor, ...]
+)  # the last has a grid for each class
 
 
 @with_parameters
@@ -96,6 +101,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     ) -> Self:
         """An image's objects are a list of boxes, or of (label, box) pairs, or `Objects`.
 
+        Points, as (x, y), may take the place of all the boxes. The model then finds points.
+
         Images with the same value in `groups`, such as a patient, are held out together.
         """
         sources, truths = _boxed(images, objects)
@@ -107,9 +114,14 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     @property
     def classes_(self) -> tuple[str, ...]:
         predictor = self._model.predictor
-        if isinstance(predictor, Detector):
-            return predictor.labels
-        return tuple(one.label for one in predictor)
+        if isinstance(predictor, tuple):
+            return tuple(one.label for one in predictor)
+        return predictor.labels
+
+    @property
+    def finds_points(self) -> bool:
+        """Whether it learned from points. Its boxes then have no size: see `Detections.points`."""
+        return isinstance(self._model.predictor, PointDetector)
 
     def predict(
         self,
@@ -173,7 +185,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             measure: Measure = "precision" if precision else "recall"
             cuts = thresholds_for(calibration, measure, wanted)
         if self.progress:
-            for line in [*evidence(calibration, cuts), *lines]:
+            answers = "points" if self.finds_points else "boxes"
+            for line in [*evidence(calibration, cuts, answers), *lines]:
                 self.progress.note(line)
         return cuts
 
@@ -189,7 +202,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         return self._stream(detect, self._opened(images))
 
     def score(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> float:
-        """The mean AP, at an overlap of 0.5."""
+        """The mean AP, at an overlap of 0.5 or, for points, within their reach."""
         sources, truths = _boxed(as_images(images, *self.reading), objects)
         return detection_metrics(truths, self.predict(sources))["mean_ap"]
 
@@ -198,7 +211,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         check_choice("label", label, self.classes_)
         view = View(magnified(self._preprocessing, *self._opened([image])))
         predictor = self._model.predictor
-        if isinstance(predictor, Detector):
+        if not isinstance(predictor, tuple):
             return predictor.heat_map(view, label)
         own = predictor[self.classes_.index(label)]
         return own.heat_map(extract(own.extractor, view))
@@ -217,16 +230,23 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
 
     def _label_map(self, example: Example[Objects], shape: Shape) -> np.ndarray:
         labels, truth = np.zeros(shape, int), example.truth
-        cells = truth.boxes * np.tile(np.divide(shape[::-1], example.view.size), 2)
+        boxes = truth.boxes + np.array([-1, -1, 1, 1]) * (truth.reach or 0) / 2
+        cells = boxes.clip(min=0) * np.tile(np.divide(shape[::-1], example.view.size), 2)
         for (x0, y0, x1, y1), label in zip(cells.round().astype(int), truth.labels, strict=True):
             labels[y0:y1, x0:x1] = 1 + zlib.crc32(label.encode())
         return labels
 
     def _is_native(self, predictor: Predictor) -> bool:
-        return isinstance(predictor, Detector) and not predictor.proposer.pyramid.grid
+        if isinstance(predictor, Detector):
+            return not predictor.proposer.pyramid.grid
+        return isinstance(predictor, PointDetector)
 
     def _shown_to_backbone(self, views: list[View]) -> list[View]:
         predictor = self._model.predictor
+        if isinstance(predictor, PointDetector):
+            return [
+                tile.view for view in views for tile in predictor.density.resolution.tiles(view)
+            ]
         tile = predictor.cells.token_tile if isinstance(predictor, Detector) else None
         return backbone_views(views, tile)
 
@@ -257,7 +277,16 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     def _train(self, tuner: Tuner, examples: list[Example[Objects]]) -> Trained[Predictor]:
         mean = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])
         predictor: Predictor
-        if self._whole:
+        if examples[0].truth.reach:
+            if self._whole:
+                raise OptionError(
+                    "points have no boxes to pool; leave out layout, kernel and histograms"
+                )
+            labels = tuple(sorted({label for e in examples for label in e.truth.labels}))
+            predictor, fits, calibration, answers = train_points(
+                tuner, examples, labels, self.grid, self.counting
+            )
+        elif self._whole:
             kernel = (
                 kernels.resolve_kernel(self.kernel, np.zeros(0)) if self._exact_kernel else None
             )
@@ -268,13 +297,14 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
                     "the layout parts has its own cells, and no histograms"
                 )
             predictor, fits, answers = train_parts(tuner, self, examples, list(mean))
-        calibration = calibrate(tuple(mean), answers)
+        if not isinstance(predictor, PointDetector):
+            calibration = calibrate(tuple(mean), answers)
         doubts = suspected_label_errors(answers, calibration) if calibration else ()
         return Trained(predictor, mean, fits, calibration, doubts)
 
 
 def _detect(predictor: Predictor, calibration: BoxCalibration | None, view: View) -> Detections:
-    found = predictor(view) if isinstance(predictor, Detector) else detect_all(predictor, view)
+    found = detect_all(predictor, view) if isinstance(predictor, tuple) else predictor(view)
     if size := view.image.unzoomed:
         found = replace(found, boxes=found.boxes * np.tile(np.divide(size, view.size), 2))
     if (missing := view.image.missing()) is not None:
@@ -296,4 +326,5 @@ def _boxed(
     images: Iterable[ImageLike], objects: Iterable[ObjectsLike]
 ) -> tuple[list[ImageSource], list[Objects]]:
     sources, given = as_labelled(images, objects)
-    return sources, [as_objects(o, image.size) for image, o in zip(sources, given, strict=True)]
+    truths = [as_objects(own, image.size) for image, own in zip(sources, given, strict=True)]
+    return sources, with_reach(truths, sources)

@@ -89,9 +89,9 @@ def write_localization_gallery(
     cards = [card_of(images[n], detections[n]) for n in np.argsort(margins, kind="stable")]
     stated = ", ".join(f"{label} {number(score, '.3f')}" for label, score in thresholds.items())
     caption = (
-        f"Boxes are counted and drawn from these scores up: {stated}. {reason} "
-        "An image with none shows its best box dotted. "
-        "Confidence is the distance from the threshold of the box nearest to it."
+        f"Objects are counted and drawn from these scores up: {stated}. {reason} "
+        "An image with none shows its best candidate dotted. "
+        "Confidence is the distance from the threshold of the candidate nearest to it."
     )
     legend = [*overlays.class_legend(keys), palette.WEAK]
     write_gallery(out, about, build_gallery(cards, LEAST_CONFIDENT_FIRST, caption, legend))

@@ -7,7 +7,7 @@ import numpy as np
 from visionstruct.datasets.records import Objects
 from visionstruct.learning.examples import Example
 from visionstruct.localize.calibration import Answers, BoxCalibration
-from visionstruct.metrics.detection import box_overlaps
+from visionstruct.metrics.detection import overlaps_with
 from visionstruct.summary import Doubt
 
 LIKELY = 0.5  # the chance from which a box without a label is reported
@@ -19,17 +19,18 @@ def suspected_label_errors(answers: Answers, calibration: BoxCalibration) -> Ite
     for example, plain in answers:
         truth, found = example.truth, calibration.with_probabilities(plain)
         assert found.probabilities is not None
-        overlaps = box_overlaps(found.boxes, truth.boxes)
+        overlaps = overlaps_with(found.boxes, truth)
+        noun = "point" if truth.reach else "box"
         same = np.array(found.labels, str)[:, None] == np.array(truth.labels, str)
         unmatched = (overlaps * same).max(axis=1, initial=0) < APART
         for row in np.flatnonzero(unmatched & (found.probabilities > LIKELY)):
-            reason = f"may lack a box of {found.labels[row]}"
+            reason = f"may lack a {noun} of {found.labels[row]}"
             if overlaps[row].max(initial=0) >= SAME_OBJECT:
                 given = truth.labels[overlaps[row].argmax()]
                 reason = f"labelled {given}, but looks like {found.labels[row]}"
             yield _suspect(example, found.probabilities[row], reason, found.boxes[row])
         for row in np.flatnonzero(~truth.difficult & (overlaps.max(axis=0, initial=0) < APART)):
-            reason = f"a box of {truth.labels[row]} seems to hold nothing"
+            reason = f"a {noun} of {truth.labels[row]} seems to hold nothing"
             yield _suspect(example, UNFOUND_STRENGTH, reason, truth.boxes[row])
 
 

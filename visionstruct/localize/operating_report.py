@@ -13,11 +13,13 @@ from visionstruct.report.page import Plot
 from visionstruct.report.palette import BLUE, VERMILION
 
 FIGURES = {
-    "precision": Measure("Precision", "Share of the kept boxes that are right."),
+    "precision": Measure("Precision", "Share of the counted objects that are right."),
     "recall": Measure("Recall", "Share of the objects that are found."),
-    "image_recall": Measure("Images caught", "Share of images with an object that get a box."),
+    "image_recall": Measure(
+        "Images caught", "Share of images with an object in which any is counted."
+    ),
     "image_false_alarm_rate": Measure(
-        "False alarms on empty images", "Share of images with no object that get a box."
+        "False alarms on empty images", "Share of images with no object in which any is counted."
     ),
 }
 
@@ -35,7 +37,7 @@ def with_operating_point(
     )
     empty, right = np.array([not truth.labels for truth in truths]), int(hits.sum())
     rates = {
-        "precision": Count(right, len(hits), "boxes"),
+        "precision": Count(right, len(hits), "points" if truths[0].reach else "boxes"),
         "recall": Count(right, int(true.sum()), "objects"),
         "image_recall": Count(
             int(np.sum((true > 0) & (counted > 0))), int(np.sum(true > 0)), "images"

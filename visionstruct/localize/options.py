@@ -34,6 +34,11 @@ class LocalizeOptions(TrainOptions):
     review: bool = option(
         True, "Let a small network rescore and refine the boxes, if held-out images gain by it."
     )
+    counting: str = option(
+        "auto",
+        "From points, how the density map is counted; auto chooses on held-out images.",
+        choices=("auto", "peaks", "sum", "regions"),
+    )
     loss: str = option("overlap", "The loss between two boxes.", choices=("overlap", "zero-one"))
     node_budget: int | None = count_option(
         None, "Cut each training search short after so many nodes.", shown="exact"

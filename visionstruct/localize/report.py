@@ -89,7 +89,7 @@ def write_localization_report(
     matches = match_detections(truths, detections)
     scored = scored_classes(matches)
     rankings = {name: match.ranking() for name, match in scored.items()}
-    cut_offs = {name: _cut_off(match) for name, match in matches.items()}
+    cut_offs = {name: best_cut_off(match) for name, match in matches.items()}
     cut_offs |= thresholds or {}
     marks = overlays.outcome_marks(truths, detections, matches, cut_offs)
     per_class = {
@@ -118,7 +118,7 @@ def write_localization_report(
             _class_table(per_class, rankings, marks, scored, bool(thresholds)),
             _mistake_table(marks, list(matches)),
         ],
-        thresholds=_thresholds(matches),
+        thresholds=threshold_table(matches),
         gallery=outcome_gallery(images, detections, marks, top_ious, cut_offs, heat_map),
         results=[
             {"image": image.name, **_tally(marks[n]), "top_iou": mean_iou(top_ious[n])}
@@ -138,7 +138,7 @@ def write_localization_report(
     return write_report(out, dataset, context, evaluation)
 
 
-def _cut_off(match: Matches) -> float:
+def best_cut_off(match: Matches) -> float:
     """The score at which a class's F1 peaks, which suits any tool's scale; 0 without a hit."""
     scores, hits = match.counted()
     if not hits.any():
@@ -147,7 +147,7 @@ def _cut_off(match: Matches) -> float:
     return float(scores[scores >= curve.best_f1()].min())
 
 
-def _thresholds(matches: dict[str, Matches]) -> list[tuple[str, Points]]:
+def threshold_table(matches: dict[str, Matches]) -> list[tuple[str, Points]]:
     """For all classes together, those with only false boxes too, and for each that has objects."""
     curves = {name: curve_of(*m.counted(), int(m.positives.sum())) for name, m in matches.items()}
     rows = [(name, curve) for name, curve in curves.items() if curve.objects]

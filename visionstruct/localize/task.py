@@ -31,7 +31,7 @@ def _editor() -> type["BoxEditor"]:
 
 TASK = Task(
     "localize",
-    "Scored boxes around objects.",
+    "Scored boxes around objects, or a point on each.",
     _estimator,
     _commands,
     _editor,

@@ -36,17 +36,19 @@ def thresholds_for_images(
     return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True)), words
 
 
-def evidence(calibration: BoxCalibration, thresholds: Mapping[str, float]) -> list[str]:
-    """A line for each class, and one for all."""
-    lines = ["on the held-out boxes that chose the thresholds:"]
+def evidence(
+    calibration: BoxCalibration, thresholds: Mapping[str, float], answers: str
+) -> list[str]:
+    """A line for each class, and one for all. The `answers` are "boxes" or "points"."""
+    lines = [f"on the held-out {answers} that chose the thresholds:"]
     counts = [
         (*curve.counts_at(thresholds[label]), curve.objects)
         for label, curve in zip(calibration.labels, calibration.curves, strict=True)
     ]
     for label, (hits, boxes, objects) in zip(calibration.labels, counts, strict=True):
         lines.append(
-            f"{label}: from a score of {thresholds[label]:.3f}, {hits:,} of {boxes:,} boxes are "
-            f"right, and {hits:,} of {objects:,} objects are found"
+            f"{label}: from a score of {thresholds[label]:.3f}, {hits:,} of {boxes:,} {answers} "
+            f"are right, and {hits:,} of {objects:,} objects are found"
         )
     hits, boxes, objects = map(sum, zip(*counts, strict=True))
     if boxes and objects:

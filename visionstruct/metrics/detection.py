@@ -94,6 +94,14 @@ def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
 
 
+def overlaps_with(boxes: np.ndarray, truth: Objects) -> np.ndarray:
+    """As `box_overlaps`. For true points it falls from 1 with the distance, to 0.5 at the reach."""
+    if not truth.reach:
+        return box_overlaps(boxes, truth.boxes)
+    steps = np.reshape(boxes, (-1, 2, 2)).mean(axis=1)[:, None] - truth.boxes[:, :2]
+    return np.maximum(1 - np.hypot(steps[..., 0], steps[..., 1]) / (2 * truth.reach), 0)
+
+
 def covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     both, own, _ = _areas(first, second)
     return np.divide(both, own, out=np.zeros_like(both), where=own > 0)
@@ -127,7 +135,7 @@ def match_detections(
                 crowd = np.asarray(truth.crowd, bool)
                 table[rows, 7] = (covered(boxes, truth.boxes) * (same_class & crowd)).max(axis=1)
                 same_class &= ~crowd
-            overlaps = np.where(same_class, box_overlaps(boxes, truth.boxes), -1)
+            overlaps = np.where(same_class, overlaps_with(boxes, truth), -1)
             best = overlaps.argmax(axis=1)
             table[rows, 4] = np.where(same_class.any(axis=1), best, -1)
             table[rows, 5], table[rows, 6] = overlaps.max(axis=1).clip(min=0), difficult[best]

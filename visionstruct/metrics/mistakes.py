@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from visionstruct.datasets.records import Detections, Objects
-from visionstruct.metrics.detection import HIT_OVERLAP, Matches, Outcome, box_overlaps
+from visionstruct.metrics.detection import HIT_OVERLAP, Matches, Outcome, overlaps_with
 
 LOOSE_OVERLAP = 0.1  # under it, a box lies on the background
 
@@ -44,7 +44,7 @@ def judged(
 
 
 def _false(truth: Objects, box: np.ndarray, label: str) -> tuple[Kind, int]:
-    overlaps = box_overlaps(box, truth.boxes)[0]
+    overlaps = overlaps_with(box, truth)[0]
     own = np.array(truth.labels, str) == label
     if (overlaps * ~own).max(initial=0) >= HIT_OVERLAP:
         return "wrong class", int((overlaps * ~own).argmax())

@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from visionstruct.problems.graph import Graph as Graph
     from visionstruct.problems.multiclass import Multiclass as Multiclass
     from visionstruct.problems.multilabel import MultiLabel as MultiLabel
+    from visionstruct.problems.regions import Regions as Regions
 
 _HOMES = {
     "Chain": "problems.chain",
     "Graph": "problems.graph",
     "MultiLabel": "problems.multilabel",
     "Multiclass": "problems.multiclass",
+    "Regions": "problems.regions",
     "grid_edges": "inference.graphs",
 }
 __all__ = [*_HOMES]

@@ -115,6 +115,9 @@ def painted(image: ImageSource, view: Overlay, heading: str = "") -> Image.Image
 
 def _outline(pen: ImageDraw.ImageDraw, mark: Mark, width: int) -> None:
     x0, y0, x1, y1 = (round(float(edge)) for edge in mark.box)
+    if mark.is_point:
+        pen.circle((x0, y0), 1.5 * width, mark.key.colour, INK)
+        return
     x1, y1 = max(x1 - 1, x0), max(y1 - 1, y0)
     if mark.key.line not in _DASH_LENGTHS:
         width = width // 2 if mark.key.line == "thin" else width

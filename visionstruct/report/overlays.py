@@ -30,9 +30,13 @@ class Mark:
     score: float | None = None
 
     @property
+    def is_point(self) -> bool:
+        return bool((self.box[:2] == self.box[2:]).all())
+
+    @property
     def caption(self) -> str:
-        if self.key == palette.FOUND:
-            return ""  # the hit that lies on it has the caption
+        if self.key == palette.FOUND or self.is_point:
+            return ""  # the hit that lies on it has the caption, and points are too many
         text = self.label if self.score is None else f"{self.label} {self.score:.2f}"
         return f"{self.key.meaning}: {text}" if self.key in palette.ERRORS else text
 

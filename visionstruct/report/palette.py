@@ -36,6 +36,7 @@ MEANT = Key("true box of a loose or wrong one", YELLOW, "thin")
 DIFFICULT = Key("difficult: not scored", GREY, "dotted")
 WEAK = Key("best box under the cut-off", WHITE, "dotted")
 DOUBTED = Key("the place in question", WHITE, "spot")
+FALSE_POINT, MISSED_POINT = Key("false point", VERMILION, "solid"), Key("miss", YELLOW, "solid")
 ERRORS = LOOSE, CONFUSED, DUPLICATE, FALSE, MISS
 
 HEAT_FOR = Key("evidence for the class", ORANGE)

@@ -17,7 +17,6 @@ from scipy import ndimage
 from visionstruct.errors import DataError
 from visionstruct.features.views import View
 from visionstruct.segment.corrections import Mendable
-from visionstruct.segment.grid.resolution import Region
 from visionstruct.segment.objects import (
     EIGHT_NEIGHBOURS,
     carried_over,
@@ -27,6 +26,7 @@ from visionstruct.segment.objects import (
     seeded,
     stroke_numbers,
 )
+from visionstruct.sites.resolution import Region
 
 WIDEST_BRUSH = 1000  # pixels of radius
 _MAPS = "labels", "margins", "interiors", "objects"

@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.classifier.logits import Logits
+from visionstruct.sites.logits import Logits
 
 STEPS = 40  # over the classifier's probability
 PRIOR_SITES = 2  # at each step, taken at the classifier's word; more would drown a few images

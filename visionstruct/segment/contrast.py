@@ -15,7 +15,7 @@ from scipy import ndimage
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.persistence.archive import storable
-from visionstruct.segment.grid.sites import Sites
+from visionstruct.sites.truth import Sites
 
 FAINT_PERCENT, SMALL_PERCENT = 5, 10  # of the training objects, which count as such
 # Shares of a faint contrast, chosen on empty parts of held-out training images of nuclei.

@@ -17,9 +17,9 @@ from visionstruct.features.views import View
 from visionstruct.inference import alpha_expansion, grid_edges
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.grid.resolution import Region
-from visionstruct.segment.grid.sites import nearest, shrunk
 from visionstruct.segment.weak.truth import strokes_on_sites
+from visionstruct.sites.resolution import Region
+from visionstruct.sites.truth import nearest, shrunk
 
 BLOCK, MARGIN = 192, 64  # sites that are mended together, and that they see around them
 LEVELS_PER_LOGIT = 16  # in a map of margins

@@ -33,11 +33,11 @@ from visionstruct.features.views import View
 from visionstruct.learning.editor import Conflict, Editor, Json, Proposer, by_source
 from visionstruct.segment.canvas import Canvas, MaskProposal
 from visionstruct.segment.estimator import Segmenter
-from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.measures import measured
 from visionstruct.segment.objects import classes_of_objects, compacted, number_objects
 from visionstruct.segment.options import PredictionFiles
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
+from visionstruct.sites.truth import nearest
 
 SHOWN, MOST_SHOWN = ".proposals", 100  # the folder, and the latest proposals that it keeps
 OPEN_IMAGES = 2

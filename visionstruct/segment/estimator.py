@@ -34,8 +34,6 @@ from visionstruct.metrics.segmentation import class_metrics, pooled_iou
 from visionstruct.options import with_parameters
 from visionstruct.options.checks import check_positive
 from visionstruct.report.drawing import draw_objects
-from visionstruct.segment.grid.resolution import TILES_AT_ONCE
-from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.grid.truth import MaskTruth, checked_truths, numbered
 from visionstruct.segment.measures import calibration_of, measured, with_measures
 from visionstruct.segment.options import SegmentOptions
@@ -44,6 +42,8 @@ from visionstruct.segment.reports.comparison import ClassMask, class_counts, mat
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.training import train
 from visionstruct.segment.weak.truth import boxed_masks
+from visionstruct.sites.resolution import TILES_AT_ONCE
+from visionstruct.sites.truth import nearest
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solvers import choose_solver
 from visionstruct.ssvm.workers import job_count

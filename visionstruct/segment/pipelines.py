@@ -6,31 +6,18 @@ on a whole image's logits loses IoU on objects and scenes, and doubles the time 
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from visionstruct.segment.classifier.filters import LEVELS
-from visionstruct.segment.classifier.network import Hyperparameters
-from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.options import SegmentOptions
+from visionstruct.sites.network import Hyperparameters
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.settings import SiteSettings
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    """Its first fields shape the site classifier, and the others the structured SVM."""
-
-    network: Hyperparameters | None  # None: histogram features, with no classifier
-    scene_features: bool = False  # textures, orientations and colour models of the whole picture
-    positions: tuple[bool, ...] = (False,)  # whether those include the place; two are compared
-    gist: bool = False
-    ensemble: bool = False  # average the folds' networks, which a small picture can afford
-    cross_fit: bool = True  # whether the SVM learns from out-of-fold logits
-    mirror: bool = False  # the filters alone see no difference
-    filter_levels: int = LEVELS
-    token_features: int = 128
-    colour: Literal["any", "most", "never"] = "any"  # how many images must have it, to be read
+class Pipeline(SiteSettings):
+    """The settings of the site classifier, and those of the structured SVM."""
 
     complete: bool = False  # whether the masks must first be completed
-    sparse: bool = False  # whether only a few pixels are labelled
     usual_C: float = 1000.0
     largest_C: float = math.inf
     class_weight: float | None = None  # None: chosen on held-out images

@@ -9,13 +9,13 @@ import numpy as np
 from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
 from visionstruct.segment.grid.race import race
-from visionstruct.segment.grid.resolution import SMALL_TILE, Resolution
 from visionstruct.segment.grid.survey import choose_resolution, is_thin
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.grid.variation import FEW_SITES
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline, choose_pipeline
 from visionstruct.segment.weak.training import OBJECT_CENTRIC_GRID, resolution_for_strokes
+from visionstruct.sites.resolution import SMALL_TILE, Resolution
 from visionstruct.ssvm.kernels import intersection
 
 HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site

@@ -14,12 +14,9 @@ from visionstruct.learning.preprocessing import doubted
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.mask_predictor import FirstMaskPredictor
 from visionstruct.persistence.legacy.watershed import Watershed
-from visionstruct.segment.classifier.logits import Logits
 from visionstruct.segment.confidence import Calibration, expected_score
 from visionstruct.segment.contrast import ObjectContrast
 from visionstruct.segment.corrections import LEVELS_PER_LOGIT, Mendable
-from visionstruct.segment.grid.resolution import Resolution, Tile
-from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.objects import (
     carried_over,
     classes_of_objects,
@@ -30,6 +27,9 @@ from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.segment.splitting import Splitter, kinds_of
 from visionstruct.segment.structured.grid_model import GridModel
 from visionstruct.segment.structured.patches import Describer
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.resolution import Resolution, Tile
+from visionstruct.sites.truth import shrunk
 from visionstruct.ssvm.workers import Threads
 
 OLDER_GRID = 128  # on which the masks of the first kind of model are mended

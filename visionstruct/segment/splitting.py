@@ -22,11 +22,11 @@ from visionstruct.learning.workspace import Workspace
 from visionstruct.metrics.objects import MATCH_IOU
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.pyramid import smooth
-from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.objects import compacted, grow, number_objects
 from visionstruct.segment.structured.patches import Patch, Patches
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.pyramid import smooth
+from visionstruct.sites.truth import nearest
 
 # Heights in the relief, where a sure rim lies 1 under an interior. They were chosen on held-out
 # training images of nuclei, whose F1 changes by under 0.01 if one is halved or doubled.
@@ -126,7 +126,7 @@ def fit_splitter(workspace: Workspace, patches: Patches, things: Sequence[int]) 
     cases = workspace.threaded("learning to split objects", case_of, [*windows, *patches.varied])
     if sum(case.holds.sum() for case in cases) < FEWEST_OBJECTS:
         return None
-    return replace(blank, model=fit_regions(cases, 1, patches.seed))
+    return replace(blank, model=fit_regions(cases, 1, patches.seed)[0])
 
 
 def _case(blank: Splitter, things: Sequence[int], classes: int, window: Example[Patch]) -> Case:

@@ -35,6 +35,7 @@ class Annotation:
     size: Size | None = None  # the image's, as the file states it
     relative: bool = False  # whether coordinates are fractions of the image's size
     oddities: Sequence[str] = ()  # the kind of each, as `Oddities` takes it
+    points: bool = False  # whether its boxes are points, as x, y, x, y
 
 
 def stated_size(width: object, height: object) -> Size | None:
@@ -82,6 +83,12 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
         subject = f"{item.place} ({item.label})"
         if (box[2:] < box[:2]).any():
             raise UnusableFile(annotation.file, f"{subject} has reversed corners")
+        if annotation.points:
+            boxes[row] = box.clip(0, limits)
+            if np.abs(boxes[row] - box).max() > 1:
+                cause = f"{subject} lies outside the {size[0]}×{size[1]} image"
+                raise UnusableFile(annotation.file, cause)
+            continue
         if (flat := box[2:] == box[:2]).any():
             box[2:] += flat
         boxes[row] = box.clip(0, limits)
@@ -97,25 +104,37 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
             oddities.add("boxes clipped to their image", *place)
     labels = tuple(class_name(item.label) for item in annotation.boxes)
     difficult = np.array([item.difficult for item in annotation.boxes], bool)
+    reach = 1.0 if annotation.points and labels else None  # until `with_reach` has seen them all
     crowd = np.array([item.crowd for item in annotation.boxes], bool)
-    return Objects(boxes, labels, difficult, crowd if crowd.any() else None)
+    return Objects(boxes, labels, difficult, crowd if crowd.any() else None, reach)
 
 
 ObjectsLike = Objects | Iterable[Any]  # boxes, or (label, box) pairs
 
 
 def as_objects(objects: ObjectsLike, size: Size) -> Objects:
-    """Take Objects, boxes shaped (n, 4), which are labelled "object", or (label, box) pairs."""
-    expected = "boxes are shaped (n, 4) as x0, y0, x1, y1, or are a list of (label, box) pairs"
+    """Take Objects, boxes shaped (n, 4), which are labelled "object", or (label, box) pairs.
+
+    Points, as x and y, may take the place of the boxes.
+    """
+    expected = (
+        "boxes are shaped (n, 4) as x0, y0, x1, y1, and points (n, 2), or they are a list of "
+        "(label, box) or (label, point) pairs"
+    )
     rows: list[tuple[Any, ...]]
     try:
         if isinstance(objects, Objects):
             rows = list(zip(objects.labels, objects.boxes, objects.difficult, strict=True))
         else:
-            rows = [(*row, False) if len(row) == 2 else ("object", row, False) for row in objects]
+            rows = [
+                (*row, False) if np.ndim(row[-1]) else ("object", row, False) for row in objects
+            ]
         boxes = np.array([box for _, box, _ in rows] or np.zeros((0, 4)), dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError) as error:
         raise DataError(f"{expected}; got {objects!r:.80}") from error
+    points = bool(getattr(objects, "reach", None))
+    if boxes.shape == (len(rows), 2):
+        boxes, points = np.tile(boxes, 2), True
     if boxes.shape != (len(rows), 4):
         raise DataError(f"{expected}; got {objects!r:.80}")
     if not np.isfinite(boxes).all():
@@ -124,5 +143,5 @@ def as_objects(objects: ObjectsLike, size: Size) -> Objects:
         LabelledBox(str(label), tuple(boxes[row]), f"box {row}", bool(difficult))
         for row, (label, _, difficult) in enumerate(rows)
     ]
-    checked = checked_objects(Annotation("boxes", items), size, Oddities())
+    checked = checked_objects(Annotation("boxes", items, points=points), size, Oddities())
     return replace(checked, crowd=objects.crowd) if isinstance(objects, Objects) else checked

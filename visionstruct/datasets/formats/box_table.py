@@ -1,4 +1,4 @@
-"""A table with a row a box."""
+"""A table with a row for each box, or for each point."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -62,6 +62,8 @@ _FORMS = {
         )
     },
 }
+_POINT = "x and y"
+_POINT_FORMS = ("x", "y"), ("cx", "cy"), ("x center", "y center"), ("xm", "ym"), ("col", "row")
 _SCORE_COLUMNS = "score", "confidence", "conf", "probability"
 _IMAGE_SIZE = ("image width", "width", "image height", "height", "img width", "img height")
 
@@ -88,11 +90,12 @@ def find(sources: Sources) -> Listing | None:
             notes += table.unread(unread)
             by_file[file] = _entries(table, columns, images)
             unit = "fractions" if columns.relative else f"pixels from {int(columns.from_one)}"
-            notes.append(f"the boxes of {file.name} are read as {columns.form}, in {unit}")
+            kind = "points" if columns.form == _POINT else "boxes"
+            notes.append(f"the {kind} of {file.name} are read as {columns.form}, in {unit}")
     if not by_file:
         return None
     entries = merged(by_file)
-    return Listing("a table of boxes", entries, notes + images.unlisted(entries, "table"))
+    return Listing(f"a table of {kind}", entries, notes + images.unlisted(entries, "table"))
 
 
 def box_columns(table: ImageTable) -> Columns | None:
@@ -105,6 +108,12 @@ def box_columns(table: ImageTable) -> Columns | None:
         if len(found) == 4:
             ours = names[2] == "xmax" and sheet.column("score") is not None
             return Columns(found, form, from_one=ours)
+    sized = sheet.column("w", "h", "width", "height") is not None
+    for pair in _POINT_FORMS:
+        found = tuple(n for name in pair if (n := sheet.column(name)) is not None)
+        # Half of a size is more likely a box with a column missing.
+        if len(found) == 2 and not (sized and None in map(sheet.column, ("width", "height"))):
+            return Columns(found * 2, _POINT)
     return None
 
 
@@ -227,11 +236,17 @@ def _annotation(table: ImageTable, columns: Columns, rows: Rows) -> Annotation:
         )
     sides = [sheet.column(f"image {side}", f"img {side}", side) for side in ("width", "height")]
     stated = [None if n is None or n in columns.box else rows[0][1][n] for n in sides]
-    return Annotation(table.file.path, boxes, stated_size(*stated), columns.relative)
+    return Annotation(
+        table.file.path,
+        boxes,
+        stated_size(*stated),
+        columns.relative,
+        points=columns.form == _POINT,
+    )
 
 
 def _box(values: list[float], columns: Columns) -> Box:
     a, b, c, d = values
-    if columns.form == _CORNERS:
+    if columns.form in (_CORNERS, _POINT):
         return from_voc(values) if columns.from_one else (a, b, c, d)
     return from_coco(values if columns.form == _SIZES else (a - c / 2, b - d / 2, c, d))

@@ -39,8 +39,11 @@ _LANDMARKS = ("points", "skeleton")
 _START_BYTES = 2000  # the root's tag lies within them, after any declaration and comment
 
 
-def find(sources: Sources, *, tags: bool = False) -> Listing | None:
-    """With `tags`, an export that has no shapes gives each image's tag as its class."""
+def find(sources: Sources, *, tags: bool = False, points: bool = False) -> Listing | None:
+    """With `tags`, an export that has no shapes gives each image's tag as its class.
+
+    With `points`, those of an image that has no other shape are its objects.
+    """
     images, by_file, names = NamedImages(sources.photographs), {}, []
     for file in sources.labels:
         if file.suffix != ".xml" or not _is_cvat(file.path):
@@ -56,7 +59,7 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
             own = [tag.get("label", "") for tag in item.iterfind("tag")]
             if by_tag or sources.options.tags:
                 entry = with_tags(entry, own, sources.options.tags)
-            drawing = partial(_drawing, file.path, item, sources.options.strokes)
+            drawing = partial(_drawing, file.path, item, sources.options.strokes, points)
             entries.append(entry if by_tag else replace(entry, drawing=drawing))
     if not (entries := merged(by_file)):
         return None
@@ -68,16 +71,21 @@ def find_tags(sources: Sources) -> Listing | None:
     return find(sources, tags=True)
 
 
+def find_objects(sources: Sources) -> Listing | None:
+    return find(sources, points=True)
+
+
 def _is_cvat(path: Path) -> bool:
     return b"<annotations" in read_start(path, path, _START_BYTES).replace(b"\0", b"")
 
 
-def _drawing(path: Path, image: Element, strokes: bool) -> Drawing:
+def _drawing(path: Path, image: Element, strokes: bool, points: bool) -> Drawing:
     layers, oddities, landmarks = [], [], []
+    points = strokes or (points and not any(item.tag in _AREAS for item in image))
     try:
         for number, item in enumerate(image, start=1):
             place = f"{item.tag} {number} of {image.get('name')}"
-            if item.tag in _AREAS or (strokes and item.tag == "points"):
+            if item.tag in _AREAS or (points and item.tag == "points"):
                 depth = to_coordinate(item.get("z_order", "0"), f"z_order of {place}")
                 flags = flags_of({a.get("name", ""): a.text for a in item.iterfind("attribute")})
                 shape = _shape(item, place, PENS[strokes])

@@ -39,11 +39,11 @@ _BY_CONTENT = {
     r'"box2d"|"poly2d"': "Scalabel's or BDD's JSON",
     r'"imgHeight".*"objects"': "Cityscapes' polygons",
     r"<ASAP_Annotations|<Annotations.*<Vertex": "a slide viewer's outlines",
-    r"<CellCounter_Marker_File": "ImageJ's Cell Counter points",
 }
 # Formats that are read, but not for every task.
 _OF_OTHER_TASKS = {
     r"^\S+\.(?i:jpe?g|png|bmp|tiff?) +\S": "a list of images and labels (save it as CSV)",
+    r"<CellCounter_Marker_File": "ImageJ's Cell Counter points (count them with localize)",
     r"<bndbox": "VOC's boxes (segment needs --from-boxes)",
     r'"annotation_id"|"was_cancelled"': "Label Studio's JSON, with no finished labels of this kind",
     r'"file_attributes"': "VIA's JSON, with no labels of this kind",
@@ -101,7 +101,9 @@ def _kind(file: File, by_content: dict[str, str]) -> str | None:
 def _table_fault(file: File, images: NamedImages) -> str:
     try:
         if table := read_image_table(file, images):
-            if box_columns(table):
+            if (found := box_columns(table)) and len(set(found.box)) == 2:
+                return "is a table of points (count them with localize)"
+            if found:
                 return "is a table of boxes (segment needs --from-boxes)"
             columns = ", ".join(filter(None, table.sheet.header)) or "no header"
             return f"names the images, but has no columns of the labels needed (it has {columns})"

@@ -69,7 +69,8 @@ class PictureMasks:
         if survey.dotted and not (options.foreground or options.classes):
             raise Unclear(
                 f"the masks hold points, one pixel each ({paths[0].name} is the first), and "
-                "segment learns regions; paint each object whole or, if they are single pixels, "
+                "segment learns regions. To count them, use `visionstruct localize`. Otherwise "
+                "paint each object whole or, if they are single pixels, "
                 f"give --foreground {value_name(max(survey.pixels))}"
             )
         self._values = names.values(survey) if names else {}

@@ -1,7 +1,7 @@
 """Regions that a labelling tool describes, as masks and as boxes."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import Annotation, Box, LabelledBox
+from visionstruct.datasets.boxes.points import point_annotation
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.decoding import MAX_PIXELS
 from visionstruct.datasets.images.source import Size
@@ -31,6 +32,7 @@ class Shape:
     crowd: bool = False
     group: Hashable = None  # the shapes of a class that share one are one object
     difficult: bool = False
+    points: Sequence[Sequence[float]] = ()  # x and y, if it is one or more dots
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,8 @@ class Drawing:
             boxes.append(LabelledBox(first.label, box, first.place, hard, first.crowd))
         marks = [shape for shape in self.shapes if not (shape.box or names_ground(shape.label))]
         if marks and not boxes:  # beside boxes they are landmarks
-            raise UnusableFile(self.file, f"{marks[0].place} is a point, which gives no box")
+            dotted = ((one.label, x, y, one.place) for one in marks for x, y in one.points)
+            return replace(point_annotation(self.file, dotted, self.size), oddities=self.oddities)
         points = ["points, which have no box, left out"] * len(marks)
         return Annotation(self.file, boxes, self.size, oddities=[*self.oddities, *points])
 
@@ -132,7 +135,8 @@ def patch(label: str, place: str, bits: np.ndarray, at: Size, group: Hashable = 
 
 def dots(label: str, place: str, points: np.ndarray, pen: float, group: Hashable = None) -> Shape:
     outlines = [ellipse_corners(x, y, pen, pen).ravel().tolist() for x, y in points]
-    return Shape(label, place, partial(polygon_region, outlines, place), group=group)
+    region = partial(polygon_region, outlines, place)
+    return Shape(label, place, region, group=group, points=points.tolist())
 
 
 def line(label: str, place: str, points: np.ndarray, pen: float, group: Hashable = None) -> Shape:

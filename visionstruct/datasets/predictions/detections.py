@@ -23,6 +23,7 @@ from visionstruct.datasets.predictions.naming import (
     output_stems,
     voc_ids,
 )
+from visionstruct.datasets.predictions.points import read_points
 from visionstruct.datasets.predictions.rows import (
     Row,
     VocResults,
@@ -155,7 +156,7 @@ def read_detections(
 ) -> list[Detections]:
     """The boxes of each of the data's images, unclipped. What was ignored is added to `notes`."""
     oddities = Oddities()
-    rows = _read_rows(path, dataset, oddities)
+    rows = read_points(path) if dataset.has_points else _read_rows(path, dataset, oddities)
     corners = np.reshape([row.box or () for row in rows], (-1, 4))
     if rows and corners.max() <= 1.01 and (len(rows) > 4 or corners.min() < 0):
         raise UnusableFile(path, "its boxes are fractions of the image's size, not pixels")

@@ -14,13 +14,13 @@ from visionstruct.features.classic.colour import has_colour
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
 from visionstruct.metrics.segmentation import class_metrics
-from visionstruct.segment.classifier.cascade import FeaturePyramid, SiteFeatures
-from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.network import Hyperparameters, Rows, fit_network
-from visionstruct.segment.classifier.pyramid import rows_at
-from visionstruct.segment.classifier.scene import fit_scene_features
-from visionstruct.segment.grid.resolution import Resolution
 from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.sites.cascade import FeaturePyramid, SiteFeatures
+from visionstruct.sites.filters import FilterBank
+from visionstruct.sites.network import Hyperparameters, Rows, fit_network
+from visionstruct.sites.pyramid import rows_at
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.scene import fit_scene_features
 
 IMAGES, SIDE, FOLDS = 36, 384, 3  # the side of an image's window, in sites
 NETWORK = Hyperparameters((32,), 1, sites=24_000, epochs=4, dropout=0.2, decay=1.0, fewest_steps=0)

@@ -10,9 +10,9 @@ from skimage.measure import label as label_regions
 from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.grid.resolution import Resolution
-from visionstruct.segment.grid.sites import shrunk
 from visionstruct.segment.grid.truth import MaskTruth
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.truth import shrunk
 
 SURVEYED_MASKS, FIRST_MASKS = 40, 8
 SURVEYED_PIXELS = 12_000_000  # each counts once for each class of its mask

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from visionstruct.features.grids import resample
+from visionstruct.features.views import view_like
 from visionstruct.learning.examples import Example
-from visionstruct.segment.grid.sites import Sites, nearest
-from visionstruct.segment.grid.windows import view_like
+from visionstruct.sites.truth import Sites, nearest
 
 FEW_SITES = 4_000_000  # with more, the copies would only crowd out real images of rare kinds
 # These were chosen on held-out training images of nuclei, from two and from six labelled ones.

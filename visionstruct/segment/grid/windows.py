@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from visionstruct.datasets.images.intensities import unscaled
-from visionstruct.datasets.images.opening import as_image
-from visionstruct.features.views import View
+from visionstruct.features.views import View, view_like
 from visionstruct.learning.examples import Example
-from visionstruct.segment.grid.resolution import Resolution
-from visionstruct.segment.grid.sites import Sites, nearest, shrunk
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.objects import number_objects
 from visionstruct.segment.weak.truth import strokes_on_sites
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.truth import Sites, nearest, shrunk
 
 WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
 EMPTY_SIDE, EMPTY_FIELDS, EMPTY_TRIES = 64, 3, 20  # sites across, and for each window
@@ -93,15 +91,6 @@ def _exposed_again(view: View, random: np.random.Generator) -> View:
     spread = random.uniform(*ADDED_NOISE) * np.sqrt(noise**2 + shot)
     added = spread * random.standard_normal((*signal.shape[:2], len(noise)))
     return view_like(view, level + signal + added)
-
-
-def view_like(view: View, values: np.ndarray) -> View:
-    """A view of other `channels()`, which is read as this one is."""
-    if view.is_photo:
-        image = as_image(np.rint(255 * values.clip(0, 1)).astype(np.uint8))
-    else:
-        image = as_image(values.astype(np.float32)).read_as(unscaled(values.shape[2]))
-    return View(image.changed(background=view.image.background))
 
 
 def _empty_fields(window: Example[Sites], random: np.random.Generator) -> list[Example[Sites]]:

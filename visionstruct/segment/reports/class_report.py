@@ -25,9 +25,9 @@ from visionstruct.report.gallery import (
 )
 from visionstruct.report.overlays import Overlay, class_overlay, region_keys
 from visionstruct.report.page import Cell, Link, Table, percent
-from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.reports.comparison import Labelled, class_counts
 from visionstruct.segment.reports.figure_report import stroke_notes
+from visionstruct.sites.truth import nearest
 
 FIGURES = {
     "mean_iou": Measure(

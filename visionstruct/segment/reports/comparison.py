@@ -11,9 +11,9 @@ from visionstruct.datasets.masks.values import value_name
 from visionstruct.datasets.records import Instances, MaskSource
 from visionstruct.metrics.objects import object_counts
 from visionstruct.metrics.segmentation import class_confusion
-from visionstruct.segment.grid.sites import nearest
 from visionstruct.segment.grid.truth import numbered
 from visionstruct.segment.objects import number_objects
+from visionstruct.sites.truth import nearest
 
 
 class Labelled(Protocol):

@@ -13,20 +13,20 @@ from visionstruct.features.words import fit_words
 from visionstruct.learning.examples import Example, views_of, with_mirrors
 from visionstruct.learning.tuner import Tuner
 from visionstruct.persistence.archive import fingerprint
-from visionstruct.segment.classifier.cascade import Cascade
-from visionstruct.segment.classifier.cross_fitting import CrossFitting
-from visionstruct.segment.classifier.histograms import HistogramDescriber, SiteHistograms
-from visionstruct.segment.grid.resolution import Resolution
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.grid.variation import varied_windows
 from visionstruct.segment.grid.windows import harder_windows, training_windows
+from visionstruct.segment.histograms import HistogramDescriber, SiteHistograms
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline
 from visionstruct.segment.structured.learner import class_shares
 from visionstruct.segment.structured.patches import Describer, Patch, Patches
 from visionstruct.segment.structured.terms import SUPERPIXEL_SITES, Terms, usual_step
 from visionstruct.segment.weak.training import completed
+from visionstruct.sites.cascade import Cascade
+from visionstruct.sites.cross_fitting import CrossFitting
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.truth import Sites
 
 WORDS = 64  # a site sees only 36 of them
 MEASURED_WINDOWS = 24  # enough to know the usual contrast, and to find a kernel map's landmarks

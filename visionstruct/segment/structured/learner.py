@@ -16,7 +16,6 @@ from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import MIN_HELD_OUT, Tuner
 from visionstruct.metrics.baselines import baseline_mask
 from visionstruct.problems.hidden_grid import HiddenGridProblem, PartlyKnown
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.options import SegmentOptions
 from visionstruct.segment.pipelines import Pipeline
@@ -24,6 +23,7 @@ from visionstruct.segment.structured.class_weights import best_figure_weight, be
 from visionstruct.segment.structured.grid_model import GridModel, site_rows
 from visionstruct.segment.structured.patches import JUDGED_SIDE, JUDGED_SITES, Patch, Patches
 from visionstruct.segment.structured.terms import Terms
+from visionstruct.sites.truth import Sites
 from visionstruct.ssvm.cccp import LatentSet
 from visionstruct.ssvm.gram import Gram
 from visionstruct.ssvm.metric import BlockMetric

@@ -12,14 +12,14 @@ from visionstruct.features.views import View
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import Workspace
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
-from visionstruct.segment.classifier.cascade import Cascade
-from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.histograms import HistogramDescriber
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.grid.resolution import Resolution
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.windows import thinning
+from visionstruct.segment.histograms import HistogramDescriber
 from visionstruct.segment.structured.terms import Terms
+from visionstruct.sites.cascade import Cascade
+from visionstruct.sites.filters import FilterBank
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.truth import Sites
 
 JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000  # of the patches on which a model is scored
 

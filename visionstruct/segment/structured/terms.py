@@ -7,8 +7,8 @@ import numpy as np
 
 from visionstruct.inference.graphs import GRID_STEPS
 from visionstruct.persistence.archive import storable
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.pyramid import padded, smooth
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.pyramid import padded, smooth
 from visionstruct.ssvm.gram import Expansion
 
 CONTRAST_SCALES = (0.3, 2.0)  # times the usual squared difference between neighbours

@@ -20,13 +20,13 @@ from visionstruct.inference.expansion import alpha_expansion
 from visionstruct.learning.examples import Example
 from visionstruct.learning.workspace import Workspace
 from visionstruct.problems.grid import VOID_SITE
-from visionstruct.segment.classifier.cascade import FeaturePyramid, SiteFeatures
-from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.network import Hyperparameters, Rows, SiteNetwork, fit_network
-from visionstruct.segment.classifier.pyramid import Pyramid, rows_at, smooth
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.weak.hints import Hints, choices_of, constrained, owners_of
+from visionstruct.sites.cascade import FeaturePyramid, SiteFeatures
+from visionstruct.sites.filters import FilterBank
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.network import Hyperparameters, Rows, SiteNetwork, fit_network
+from visionstruct.sites.pyramid import Pyramid, rows_at, smooth
+from visionstruct.sites.truth import Sites
 
 NETWORK = Hyperparameters((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
 TOKEN_FEATURES = 48

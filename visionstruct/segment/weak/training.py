@@ -7,14 +7,14 @@ import numpy as np
 
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.tuner import Tuner
-from visionstruct.segment.grid.resolution import Resolution
-from visionstruct.segment.grid.sites import Sites
 from visionstruct.segment.grid.survey import SURVEYED_MASKS, are_object_centric
 from visionstruct.segment.grid.truth import MaskTruth, numbered
 from visionstruct.segment.objects import number_objects, seeded, stroke_numbers
 from visionstruct.segment.weak.completion import Completion
 from visionstruct.segment.weak.hints import Hints, box_hints
 from visionstruct.segment.weak.truth import BoxedMask, strokes_on_sites
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.truth import Sites
 
 OBJECT_CENTRIC_GRID = 128  # completed masks are no finer than this
 MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider than a pixel

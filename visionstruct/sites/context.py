@@ -5,10 +5,10 @@ from scipy.ndimage import gaussian_filter
 
 from visionstruct.features.classic.colour import ColourModel
 from visionstruct.features.grids import blur, positions
-from visionstruct.segment.classifier.filters import lines_of, shape_of
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.pyramid import Pyramid, halvings, smooth
-from visionstruct.segment.classifier.scene import planes, ring
+from visionstruct.sites.filters import lines_of, shape_of
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.pyramid import Pyramid, halvings, smooth
+from visionstruct.sites.scene import planes, ring
 
 
 def local_context(logits: Logits, levels: int, line_reach: int) -> Pyramid:

@@ -15,7 +15,7 @@ CONTACT_REACH = 2  # sites; objects this close are apt to merge in a prediction
 @dataclass(frozen=True, eq=False)
 class Sites:
     labels: np.ndarray  # class numbers, or VOID_SITE
-    boundaries: np.ndarray  # a boolean stack: the rims and, for numbered objects, where they touch
+    boundaries: np.ndarray  # maps from 0 to 1: the rims and, of numbered objects, where they touch
     instances: np.ndarray | None
     choices: np.ndarray | None = None  # where boxes leave a label hidden, as in `PartlyKnown`
 

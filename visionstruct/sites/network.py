@@ -11,7 +11,7 @@ from visionstruct.features.encoders import Affine, affine, softmax
 from visionstruct.features.network import WARM_UP_STEPS, AdamW, outputs_of
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
-from visionstruct.segment.classifier.pyramid import Pyramid, add_enlarged
+from visionstruct.sites.pyramid import Pyramid, add_enlarged
 
 BATCH = 256
 LEARNING_RATE = 4e-3  # at its peak

@@ -9,7 +9,7 @@ from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
-from visionstruct.segment.classifier.pyramid import Pyramid, enlarged, halvings, padded, smooth
+from visionstruct.sites.pyramid import Pyramid, enlarged, halvings, padded, smooth
 
 LEVELS = 5  # the coarsest has a cell for 16 × 16 sites, and sees about 100 sites across
 LINE_REACH = 4  # cells each way; longer lines leave a winding crack

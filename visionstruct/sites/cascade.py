@@ -10,13 +10,13 @@ from visionstruct.features.classic.colour import ColourModel, lab
 from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import fingerprint, storable
-from visionstruct.segment.classifier.context import local_context, scene_context
-from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.gist import Gist
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.network import SiteNetwork
-from visionstruct.segment.classifier.pyramid import Pyramid, joined, packed, unpacked
-from visionstruct.segment.classifier.scene import SceneFeatures, planes
+from visionstruct.sites.context import local_context, scene_context
+from visionstruct.sites.filters import FilterBank
+from visionstruct.sites.gist import Gist
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.network import SiteNetwork
+from visionstruct.sites.pyramid import Pyramid, joined, packed, unpacked
+from visionstruct.sites.scene import SceneFeatures, planes
 
 
 @storable("site-evidence/2")

@@ -20,20 +20,20 @@ from visionstruct.features.encoders import Affine
 from visionstruct.features.ridge import fit_regression
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
-from visionstruct.segment.classifier.cascade import Cascade, FeaturePyramid, SiteFeatures
-from visionstruct.segment.classifier.filters import FilterBank
-from visionstruct.segment.classifier.gist import Gist
-from visionstruct.segment.classifier.logits import Logits
-from visionstruct.segment.classifier.network import (
+from visionstruct.sites.cascade import Cascade, FeaturePyramid, SiteFeatures
+from visionstruct.sites.filters import FilterBank
+from visionstruct.sites.gist import Gist
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.network import (
     Rows,
     SiteNetwork,
     cross_entropies,
     fit_network,
 )
-from visionstruct.segment.classifier.pyramid import rows_at
-from visionstruct.segment.classifier.scene import fit_scene_features
-from visionstruct.segment.grid.sites import Sites
-from visionstruct.segment.pipelines import Pipeline
+from visionstruct.sites.pyramid import rows_at
+from visionstruct.sites.scene import fit_scene_features
+from visionstruct.sites.settings import SiteSettings
+from visionstruct.sites.truth import Sites
 
 FOLDS = 3
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
@@ -99,7 +99,7 @@ class CrossFitting:
         workspace: Workspace,
         examples: Sequence[Example[Sites]],
         classes: int,
-        pipeline: Pipeline,
+        pipeline: SiteSettings,
         seed: int,
     ) -> None:
         assert pipeline.network

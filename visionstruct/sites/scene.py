@@ -12,7 +12,7 @@ from visionstruct.features.grids import Shape, blur, positions, resample
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
-from visionstruct.segment.classifier.pyramid import Pyramid, halvings, padded
+from visionstruct.sites.pyramid import Pyramid, halvings, padded
 
 TEXTURE_PIXELS = (64, 320)  # the least and the most along the longer side, to describe textures at
 TEXTURE_CELLS = (4, 8)  # pixels, for each scale of root-SIFT

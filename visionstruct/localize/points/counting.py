@@ -1,0 +1,118 @@
+"""From a density map to scored points. No one way is best on all data, so there are three.
+
+- `peaks`: a point on each peak, scored by its height.
+- `sum`: as many points as the map's sum says, shared among its basins, as overlaps need.
+- `regions`: `problems.Regions` chooses basins or their mergers, each for one to three objects.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from visionstruct.datasets.records import Detections
+from visionstruct.features.basins import Basins, find_basins
+from visionstruct.features.views import View
+from visionstruct.inference.regions import best_regions, owners_of
+from visionstruct.learning.regions import RegionModel
+from visionstruct.localize.points.density import BLOB, HEIGHT, Density
+from visionstruct.persistence.archive import storable
+from visionstruct.sites.pyramid import smooth
+
+Way = Literal["peaks", "sum", "regions"]
+Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]  # for each point: its node, score and offset
+
+FLOOR = 0.02  # of the map; the lowest site that belongs to a basin
+LARGEST = 400  # sites of a merger, which three blobs never exceed
+MOST_IN_REGION = 3
+
+
+@storable("point-counter/1")
+@dataclass(frozen=True, eq=False)
+class Counter:
+    way: Way
+    mass: float = HEIGHT * 2 * np.pi * BLOB**2  # of the map, for each object
+    regions: RegionModel | None = None
+    floor: float = FLOOR
+    largest: float = LARGEST
+
+    def basins(self, maps: np.ndarray) -> Basins:
+        relief = smooth(maps.sum(axis=0))
+        return find_basins(relief, relief > self.floor, 0.0, self.largest)
+
+    def masses(self, basins: Basins, maps: np.ndarray) -> np.ndarray:
+        """(classes, nodes), in objects."""
+        return np.array([basins.summed(own.ravel()[basins.pixels]) for own in maps]) / self.mass
+
+    def measures(self, basins: Basins, maps: np.ndarray) -> np.ndarray:
+        mass = self.masses(basins, maps).sum(axis=0)
+        passes = basins.depths, basins.of_parent(basins.depths, 1)
+        sizes = mass, mass * basins.at_edge(), basins.areas, basins.peaks
+        return np.column_stack([*sizes, *basins.shapes(), *passes])
+
+    def __call__(self, maps: np.ndarray, labels: Sequence[str], view: View) -> Detections:
+        """The candidates in the view's pixels, best first. A threshold says which are counted."""
+        basins = self.basins(maps)
+        masses, leaves = self.masses(basins, maps), np.arange(basins.leaves.max() + 1)
+        chosen: Chosen
+        if self.way == "peaks":
+            chosen = leaves, np.log(2 * basins.peaks[leaves] / HEIGHT), np.zeros(len(leaves))
+        elif self.way == "sum":
+            chosen = _by_sum(masses.sum(axis=0)[leaves])
+        else:
+            assert self.regions
+            scores = self.regions.scores(self.measures(basins, maps))
+            chosen = _by_regions(scores, basins.parents, leaves)
+        order = np.argsort(-chosen[1], kind="stable")
+        nodes, scores, offsets = chosen[0][order], chosen[1][order], chosen[2][order]
+        centres, spreads = basins.moments(maps.sum(axis=0).ravel()[basins.pixels] ** 2.0 + 1e-9)
+        # Several points of one node lie along its longer axis, as far apart as it is stretched.
+        sizes, axes = np.linalg.eigh(spreads[nodes])
+        places = centres[nodes] + offsets[:, None] * np.sqrt(np.diff(sizes)) * axes[:, :, 1]
+        places = ((places + 0.5) * np.divide(view.size, maps.shape[:0:-1])).clip(0, view.size)
+        names = tuple(labels[k] for k in masses.argmax(axis=0)[nodes])
+        return Detections(np.tile(places, 2), names, scores.astype(float))
+
+
+def _by_sum(masses: np.ndarray) -> Chosen:
+    """The largest remainders decide, and exactly the rounded sum of points score above 0."""
+    nodes, ranks = _repeated(np.ceil(masses).astype(int))
+    scores = masses[nodes] - ranks
+    ranked = np.concatenate([[scores.max(initial=0) + 1], np.sort(scores)[::-1], [0]])
+    scores = scores - ranked[round(masses.sum()) :][:2].mean()
+    counts = np.bincount(nodes, scores >= 0, len(masses))[nodes]
+    return nodes, scores, _offsets(ranks, counts) * (scores >= 0)
+
+
+def _by_regions(scores: np.ndarray, parents: np.ndarray, leaves: np.ndarray) -> Chosen:
+    """The chosen nodes score above 0, and the leaves outside them below."""
+    counts = best_regions(scores, parents)
+    counts[leaves[owners_of(counts, parents)[leaves] < 0]] = 1
+    nodes, ranks = _repeated(counts)
+    return nodes, scores[nodes, counts[nodes] - 1], _offsets(ranks, counts[nodes])
+
+
+def _repeated(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node as often as its count says, and each repeat's number from 0."""
+    nodes = np.repeat(np.arange(len(counts)), counts)
+    return nodes, np.arange(len(nodes)) - (np.cumsum(counts) - counts)[nodes]
+
+
+def _offsets(ranks: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Even steps that have a mean of 0 and a variance of 1."""
+    return (ranks - (counts - 1) / 2) / np.sqrt(np.maximum(counts**2 - 1, 1) / 12)
+
+
+@storable("point-detector/1")
+@dataclass(frozen=True, eq=False)
+class PointDetector:
+    labels: tuple[str, ...]
+    density: Density
+    counter: Counter
+
+    def __call__(self, view: View) -> Detections:
+        return self.counter(self.density(view), self.labels, view)
+
+    def heat_map(self, view: View, label: str) -> np.ndarray:
+        return self.density(view)[self.labels.index(label)]

@@ -1,0 +1,85 @@
+"""A map with a Gaussian blob on each object, as the site classifier regresses it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from visionstruct.datasets.records import Objects
+from visionstruct.features.views import View
+from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.workspace import Workspace
+from visionstruct.persistence.archive import storable
+from visionstruct.sites.cascade import Cascade
+from visionstruct.sites.cross_fitting import CrossFitting
+from visionstruct.sites.logits import Logits
+from visionstruct.sites.network import Hyperparameters
+from visionstruct.sites.resolution import Resolution
+from visionstruct.sites.settings import SiteSettings
+from visionstruct.sites.truth import Sites
+
+# These were chosen on marrow's training images, with each patient held out in turn.
+BLOB, HEIGHT = 1.3, 0.8  # a blob's deviation in sites, and its peak, which leaves room for overlaps
+NETWORK = SiteSettings(Hyperparameters((48, 24), 2, 400_000, 4, 0.1, 0.5), ensemble=True)
+
+_CORE = 0.3  # of a blob's peak, from which a site is drawn as one of an object
+
+
+@storable("density/1")
+@dataclass(frozen=True, eq=False)
+class Density:
+    resolution: Resolution
+    cascade: Cascade
+
+    def __call__(self, view: View) -> np.ndarray:
+        """(classes, rows, columns) over the view's sites."""
+        resolution, whole = self.resolution, None
+        for tile in resolution.tiles(view):
+            maps = self.cascade(tile.view, resolution.shape(tile.view))[1].boundaries
+            if whole is None:
+                shape = resolution.shape(resolution.scaled(view))
+                whole = np.empty((len(maps), *shape), np.float32)
+            own = whole[:, *tile.place]
+            top, left = ((span.start or 0) // resolution.stride for span in tile.own_pixels)
+            short = np.maximum(np.add(own.shape, (0, top, left)) - maps.shape, 0)  # by rounding
+            maps = np.pad(maps, [(0, n) for n in short], "edge")
+            own[:] = maps[:, top : top + own.shape[1], left : left + own.shape[2]]
+        assert whole is not None
+        return whole
+
+
+def fit_density(
+    workspace: Workspace,
+    windows: Sequence[Example[Objects]],
+    labels: Sequence[str],
+    resolution: Resolution,
+    seed: int,
+    settings: SiteSettings = NETWORK,
+) -> tuple[Density, list[np.ndarray]]:
+    """The model, and each window's map from networks that have not seen it."""
+    seen = [
+        replace(w.with_truth(_blobs(w, labels, resolution)), view=resolution.scaled(w.view))
+        for w in windows
+    ]
+    workspace.prepared(views_of(seen))
+    fitting = CrossFitting(workspace, seen, 2, settings, seed)
+    cascade, scores = fitting.fit(fitting.choose_features())
+    return Density(resolution, cascade), [Logits(own, 2).boundaries for own in scores]
+
+
+def in_sites(points: np.ndarray, view: View, shape: Sequence[int]) -> np.ndarray:
+    """Points of a view as x and y on its grid, where a site's centre has whole numbers."""
+    return points * np.divide(shape[::-1], view.size) - 0.5
+
+
+def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resolution) -> Sites:
+    shape, truth = resolution.shape(resolution.scaled(window.view)), window.truth
+    places = in_sites(truth.boxes[:, :2], window.view, shape).clip(0, np.subtract(shape[::-1], 1))
+    classes = np.array([labels.index(label) for label in truth.labels], int)
+    maps, first = np.zeros((len(labels), *shape), np.float32), np.floor(places)
+    for step in (0, 0), (0, 1), (1, 0), (1, 1):  # each point is shared among four sites
+        x, y = np.minimum(first + step, np.subtract(shape[::-1], 1)).astype(int).T
+        np.add.at(maps, (classes, y, x), np.prod(1 - np.abs(first + step - places), axis=1))
+    maps = ndimage.gaussian_filter(maps, (0, BLOB, BLOB)) * np.float32(2 * np.pi * BLOB**2)
+    return Sites((maps.sum(axis=0) > _CORE).astype(np.int16), np.minimum(HEIGHT * maps, 1), None)

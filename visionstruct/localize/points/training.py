@@ -1,0 +1,145 @@
+"""Training from points: choose the grid, learn the density, and choose how to count."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from visionstruct.datasets.records import Objects
+from visionstruct.learning.examples import Example
+from visionstruct.learning.regions import Case, fit_regions
+from visionstruct.learning.tuner import Tuner
+from visionstruct.localize.calibration import Answers, BoxCalibration, calibrate
+from visionstruct.localize.points.counting import MOST_IN_REGION, Counter, PointDetector
+from visionstruct.localize.points.density import NETWORK, fit_density, in_sites
+from visionstruct.metrics.operating import Curve
+from visionstruct.sites.network import Hyperparameters
+from visionstruct.sites.resolution import SMALL_TILE, Resolution
+from visionstruct.summary import Fit
+
+SPACING = 9  # sites between a point and its nearest neighbour, at the coarsest
+WINDOW, MOST_SITES = 384, 8_000_000  # along a training window, and of them all
+TRIAL = replace(NETWORK, network=Hyperparameters((32, 16), 1, 100_000, 2, 0.1, 0.5))
+TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest rival; the F1 that a finer grid must gain
+LEARNED = 0.05  # the held-out F1 under which the points are no better than guesses
+
+Windows = Sequence[Example[Objects]]
+
+
+def train_points(
+    tuner: Tuner, examples: Windows, labels: tuple[str, ...], grid: int | None, counting: str
+) -> tuple[PointDetector, list[Fit], BoxCalibration | None, Answers]:
+    """The detector, its fit, its thresholds, and its answers on windows that it had not seen."""
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    side = np.median([max(example.view.size) for example in examples])
+    stride = max(round(side / grid), 1) if grid else _choose_stride(tuner, examples, labels)
+    resolution = Resolution(None, stride)
+    resolution = replace(resolution, tile=SMALL_TILE) if workspace.backbone else resolution
+    windows = _windows(examples, resolution, MOST_SITES, seed)
+    density, maps = fit_density(workspace, windows, labels, resolution, seed)
+    counter = Counter("peaks")
+    tuner.learned = _f1(labels, _answers(counter, labels, windows, maps)) > LEARNED
+    tuner.check_learned()
+
+    found = sum(counter.masses(b := counter.basins(m), m)[:, b.parents < 0].sum() for m in maps)
+    mass = counter.mass * float(found) / sum(len(window.truth.labels) for window in windows)
+    cases = [_case(counter, *pair) for pair in zip(windows, maps, strict=True)]
+    regions, fit = fit_regions(cases, MOST_IN_REGION, seed)
+    counters = [counter, Counter("sum", mass), Counter("regions", regions=regions)]
+    counters = [one for one in counters if counting in ("auto", one.way)]
+    answers = [_answers(one, labels, windows, maps) for one in counters]
+    # Each way's thresholds keep as many held-out points as there are objects.
+    fitted = [calibrate(labels, own, Curve.break_even) for own in answers]
+    fitted = [
+        replace(own, defaults=(0.0,)) if own and one.way == "sum" and not labels[1:] else own
+        for one, own in zip(counters, fitted, strict=True)
+    ]
+    errors = np.array([_count_errors(*pair) for pair in zip(answers, fitted, strict=True)])
+    best = _clearly_best(errors)
+    if counting == "auto":
+        each = ", ".join(
+            f"{e:.3g} by {c.way}" for c, e in zip(counters, errors.mean(1), strict=True)
+        )
+        reason = f"a held-out count is off by {each}; peaks win unless another clearly does"
+        workspace.decide("Counting", counters[best].way, reason, "counting")
+    return PointDetector(labels, density, counters[best]), [fit], fitted[best], answers[best]
+
+
+def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> int:
+    """Sparse objects may be far smaller than their spacing, so finer grids get a trial."""
+    workspace, seed = tuner.workspace, tuner.settings.seed
+    coarsest = max(round(2 * (examples[0].truth.reach or 1) / SPACING), 1)
+    strides = [coarsest, *(coarsest // n for n in (2, 4, 8) if coarsest >= max(n, 4))]
+    chosen, reason = coarsest, "it keeps neighbouring points apart"
+    if strides[1:]:
+        windows, best = _windows(examples, Resolution(None, strides[-1]), TRIAL_SITES, seed), -1.0
+        for stride in strides:
+            maps = fit_density(workspace, windows, labels, Resolution(None, stride), seed, TRIAL)[1]
+            score = _f1(labels, _answers(Counter("peaks"), labels, windows, maps))
+            if score > best + LEAD:
+                chosen, best = stride, score
+            elif best > 0.5:
+                break
+        reason = f"no finer one clearly beat its held-out F1 of {best:.2f} in a trial"
+    workspace.decide("Grid", Resolution(None, chosen).describe(), reason, "grid")
+    return chosen
+
+
+def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) -> Windows:
+    """The images in pieces, of about `budget` sites in all. Those with no point give way first."""
+    cutter, windows = replace(resolution, tile=min(resolution.tile, WINDOW), margin=0), []
+    for example in examples:
+        for tile in cutter.tiles(example.view):
+            x0, y0, x1, y1 = tile.view.window or (0, 0, *example.view.size)
+            truth, last = example.truth, np.subtract(example.view.size, 0.5)
+            x, y = np.minimum(truth.boxes[:, :2], last).T
+            own = np.flatnonzero((x >= x0) & (x < x1) & (y >= y0) & (y < y1))
+            boxes, names = truth.boxes[own] - (x0, y0) * 2, tuple(truth.labels[n] for n in own)
+            truth = Objects(boxes, names, truth.difficult[own], None, truth.reach)
+            windows.append(replace(example, view=replace(tile.view, scale=1.0), truth=truth))
+    empty = np.array([not window.truth.labels for window in windows])
+    lots = np.random.default_rng(seed).random(len(windows))
+    order = np.argsort(lots * np.where(empty, max(2 * empty.sum() / np.sum(~empty), 1), 1))
+    sites = np.cumsum([np.prod(windows[n].view.size) / resolution.stride**2 for n in order])
+    kept = {*order[sites <= budget], order[~empty[order]][0]}
+    return [windows[n] for n in sorted(kept)]
+
+
+def _case(counter: Counter, window: Example[Objects], maps: np.ndarray) -> Case:
+    """A node is right for as many objects as it holds points."""
+    basins, shape = counter.basins(maps), maps.shape[1:]
+    places = np.rint(in_sites(window.truth.boxes[:, :2], window.view, shape)).astype(int)
+    x, y = places.clip(0, np.subtract(shape[::-1], 1)).T
+    holds = basins.upwards(np.bincount(basins.leaves[y, x] + 1, None, len(basins.parents) + 1)[1:])
+    smallest = -basins.areas  # is to be learned, of the nodes that hold the same points
+    return Case(counter.measures(basins, maps), basins.parents, holds.astype(int), smallest)
+
+
+def _answers(
+    counter: Counter, labels: Sequence[str], windows: Windows, maps: Sequence[np.ndarray]
+) -> Answers:
+    return [(w, counter(own, labels, w.view)) for w, own in zip(windows, maps, strict=True)]
+
+
+def _f1(labels: tuple[str, ...], answers: Answers) -> float:
+    """At the best threshold."""
+    calibration = calibrate(labels, answers, Curve.break_even)
+    curve = calibration and calibration.together()
+    return float(np.max(2 * curve.hits / (curve.answers + curve.objects))) if curve else 0.0
+
+
+def _count_errors(answers: Answers, calibration: BoxCalibration | None) -> np.ndarray:
+    """Of each image."""
+    cuts = dict(zip(calibration.labels, calibration.defaults, strict=True)) if calibration else None
+    images = np.unique([window.number for window, _ in answers], return_inverse=True)[1]
+    wrong = [
+        len(found.above(cuts).labels if cuts else ()) - len(w.truth.labels) for w, found in answers
+    ]
+    return np.abs(np.bincount(images, wrong))
+
+
+def _clearly_best(errors: np.ndarray) -> int:
+    """The row with the least error, if it beats the first by more than a standard error."""
+    best = int(errors.mean(axis=1).argmin())
+    gains = errors[0] - errors[best]
+    return best if len(gains) > 2 and gains.mean() > gains.std(ddof=1) / len(gains) ** 0.5 else 0

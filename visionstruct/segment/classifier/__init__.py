@@ -1,1 +1,0 @@
-"""The site classifier, whose logits are the features of the structured model."""
