@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from segment_scenes import cells, fields
+from segment_scenes import cells, dotted_cells, fields
 from tiny_data import estimator, examples, outputs
 
 from visionstruct.datasets.demo.scenes import table_scenes
@@ -91,6 +91,10 @@ RECIPES = {
     "segment-5": {"grid": "auto"},
     "localize-reviewed-5": {"grid": 16, "mirror": True, "components": 2},
     "classify-5": {"mirror": True},
+    "classify-own-6": {"features": coarse_pixels},
+    "segment-6": {"grid": "auto"},
+    "localize-points-6": {"grid": None, "counting": "peaks"},
+    "localize-regions-6": {"grid": None, "counting": "regions"},
 }
 SCENES = {
     "segment-classes-2": fields,
@@ -101,6 +105,9 @@ SCENES = {
     "segment-deep-3": partial(deep_grey, cells),
     "segment-4": cells,
     "segment-5": cells,
+    "segment-6": cells,
+    "localize-points-6": dotted_cells,
+    "localize-regions-6": dotted_cells,
     "segment-deep-4": partial(deep_grey, cells),
     "segment-channels-2": partial(deep, partial(examples, "segment")),
     "segment-strokes-2": stroked_cells,

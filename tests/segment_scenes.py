@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 
 def developed(levels, random, noise=12):
@@ -67,3 +68,10 @@ def write_scenes(root, scenes):
             for n, picture in enumerate(pictures):
                 Image.fromarray(picture).save(root / split / folder / f"{n}.png")
     return root
+
+
+def dotted_cells(seed=0, count=6):
+    """The scenes of `cells`, with each one's centre as x and y."""
+    images, masks = cells(seed, count)
+    centres = (ndimage.center_of_mass(m > 0, m, np.unique(m[m > 0])) for m in masks)
+    return images, [np.reshape(own, (-1, 2))[:, ::-1].round() for own in centres]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from segment_scenes import cells, cracks
-from tiny_data import examples, write_folder
+from tiny_data import examples, write_dotted, write_folder
 
 from visionstruct import load
 from visionstruct.cli.main import main
@@ -75,6 +75,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
             write_folder(FOLDERS[name], tmp_path / name, TAGGED if "--tags" in arguments else None)
         for name in MASKED.keys() & arguments:
             write_masked(tmp_path / name, *MASKED[name])
+        if "dotted" in arguments:
+            write_dotted(tmp_path / "dotted")
         if "belt.mp4" in arguments:
             with Path("belt.mp4").open("wb") as file, video_writer(file) as add:
                 for number, frame in enumerate(examples("localize", 1)[0]):

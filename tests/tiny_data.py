@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 from PIL import Image
+from segment_scenes import dotted_cells
 
 from visionstruct import Classifier, Localizer, Segmenter
 from visionstruct.datasets.demo import digit_images
@@ -87,4 +88,15 @@ def write_folder(task, root, scenes=None):
                     for tag, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True):
                         SubElement(corners, tag).text = str(value)
                 ElementTree(annotation).write(folder / f"{n}.xml")
+    return root
+
+
+def write_dotted(root):
+    for seed, split in enumerate(("train", "test")):
+        (root / split / "images").mkdir(parents=True, exist_ok=True)
+        lines = ["image,x,y"]
+        for n, (image, points) in enumerate(zip(*dotted_cells(seed), strict=True)):
+            Image.fromarray(image).save(root / split / f"images/{n}.png")
+            lines += [f"{n}.png,{x},{y}" for x, y in points]
+        (root / split / "points.csv").write_text("\n".join(lines))
     return root

@@ -89,7 +89,7 @@ def write_localization_report(
     matches = match_detections(truths, detections)
     scored = scored_classes(matches)
     rankings = {name: match.ranking() for name, match in scored.items()}
-    cut_offs = {name: best_cut_off(match) for name, match in matches.items()}
+    cut_offs = {name: _cut_off(match) for name, match in matches.items()}
     cut_offs |= thresholds or {}
     marks = overlays.outcome_marks(truths, detections, matches, cut_offs)
     per_class = {
@@ -138,7 +138,7 @@ def write_localization_report(
     return write_report(out, dataset, context, evaluation)
 
 
-def best_cut_off(match: Matches) -> float:
+def _cut_off(match: Matches) -> float:
     """The score at which a class's F1 peaks, which suits any tool's scale; 0 without a hit."""
     scores, hits = match.counted()
     if not hits.any():

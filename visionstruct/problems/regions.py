@@ -33,6 +33,12 @@ class RegionTruth(NamedTuple):
     holds: np.ndarray  # the true objects that each node would be right for
 
 
+class _Chosen(np.ndarray):
+    """An answer that remembers its forest."""
+
+    parents: np.ndarray
+
+
 @storable("regions-problem/1")
 @dataclass(eq=False, repr=False)
 class Regions(Parameters, Problem):
@@ -83,7 +89,13 @@ class Regions(Parameters, Problem):
         return float(target.sum() + counts.sum() - 2 * np.minimum(counts, holds).sum())
 
     def inference(self, x: Forest, w: np.ndarray) -> np.ndarray:
-        return best_regions(self.scores(x, w), np.asarray(x[1], np.int64))
+        parents = np.asarray(x[1], np.int64)
+        chosen = best_regions(self.scores(x, w), parents).view(_Chosen)
+        chosen.parents = parents
+        return chosen
+
+    def batch_inference(self, xs: Sequence[Forest], w: np.ndarray) -> list[np.ndarray]:
+        return [self.inference(x, w) for x in xs]
 
     def loss_augmented_inference(
         self, x: Forest, y_true: ArrayLike | RegionTruth, w: np.ndarray
@@ -179,3 +191,11 @@ class _RegionCoding(Coding):
 
     def inputs(self, xs: Any) -> list[Forest]:
         return for_each_example(self.model._forest, xs)
+
+    def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
+        """An answer has its forest's parents, from which its truth's target follows."""
+        truths = for_each_example(lambda y, own: problem._truth((None, own.parents), y), ys, found)
+        return super().losses(problem, truths, found)
+
+    def decoded(self, y: Any) -> np.ndarray:
+        return np.asarray(y)

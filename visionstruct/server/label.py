@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.labelling.data import (
     MEANINGS,
     LabelledData,
@@ -27,6 +29,7 @@ from visionstruct.server.results import Results
 from visionstruct.server.routes import Routes
 
 _NOT_STORED = "images", "masks", "annotations", "from_boxes", "skip_bad"
+_LOOKED_AT = 10  # labelled images, which show whether the labels are points
 
 
 class PageOptions(NamedTuple):
@@ -43,6 +46,17 @@ def label(
     """Until Ctrl-C. Gives the names of the jobs that are still running."""
     settings = _settings(task, root, options)
     data = LabelledData(task.name, root, settings, options.reading)
+    first = (
+        data.sample(name).objects
+        for name in list(data.older)[:_LOOKED_AT]
+        if task.name == "localize"
+    )
+    with suppress(UnusableFile):  # the page says why
+        if getattr(options.model, "finds_points", False) or any(o and o.reach for o in first):
+            raise DataError(
+                "the page draws boxes, and cannot show points; label those in ImageJ, labelme or "
+                "CVAT, or give --no-existing and no --model to draw boxes"
+            )
     data.folder.path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(data.folder.path / ".lock").acquire(blocking=False)

@@ -1,6 +1,7 @@
 """From a density map to scored points. No one way is best on all data, so there are three.
 
-- `peaks`: a point on each peak, scored by its height.
+- `peaks`: a peak's height gives its chance of being an object. An image gets as many of its highest
+  peaks as those chances add up to, which varies less than the number above a threshold.
 - `sum`: as many points as the map's sum says, shared among its basins, as overlaps need.
 - `regions`: `problems.Regions` chooses basins or their mergers, each for one to three objects.
 """
@@ -15,6 +16,7 @@ from visionstruct.datasets.records import Detections
 from visionstruct.features.basins import Basins, find_basins
 from visionstruct.features.views import View
 from visionstruct.inference.regions import best_regions, owners_of
+from visionstruct.learning.probabilities import Sigmoids
 from visionstruct.learning.regions import RegionModel
 from visionstruct.localize.points.density import BLOB, HEIGHT, Density
 from visionstruct.persistence.archive import storable
@@ -26,6 +28,7 @@ Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]  # for each point: its node, 
 FLOOR = 0.02  # of the map; the lowest site that belongs to a basin
 LARGEST = 400  # sites of a merger, which three blobs never exceed
 MOST_IN_REGION = 3
+UNLIKELY = 0.05  # a smaller chance adds nothing, or a large empty image would add up to objects
 
 
 @storable("point-counter/1")
@@ -34,8 +37,10 @@ class Counter:
     way: Way
     mass: float = HEIGHT * 2 * np.pi * BLOB**2  # of the map, for each object
     regions: RegionModel | None = None
+    chances: Sigmoids | None = None  # of a peak, by its log height; None scores it by that alone
     floor: float = FLOOR
     largest: float = LARGEST
+    unlikely: float = UNLIKELY
 
     def basins(self, maps: np.ndarray) -> Basins:
         relief = smooth(maps.sum(axis=0))
@@ -57,9 +62,13 @@ class Counter:
         masses, leaves = self.masses(basins, maps), np.arange(basins.leaves.max() + 1)
         chosen: Chosen
         if self.way == "peaks":
-            chosen = leaves, np.log(2 * basins.peaks[leaves] / HEIGHT), np.zeros(len(leaves))
+            chosen = leaves, np.log(basins.peaks[leaves]), np.zeros(len(leaves))
+            if self.chances:
+                chances = self.chances(chosen[1])
+                chosen = _by_sum(chances, chances[chances >= self.unlikely].sum())
         elif self.way == "sum":
-            chosen = _by_sum(masses.sum(axis=0)[leaves])
+            each = masses.sum(axis=0)[leaves]
+            chosen = _by_sum(each, each.sum())
         else:
             assert self.regions
             scores = self.regions.scores(self.measures(basins, maps))
@@ -75,12 +84,12 @@ class Counter:
         return Detections(np.tile(places, 2), names, scores.astype(float))
 
 
-def _by_sum(masses: np.ndarray) -> Chosen:
-    """The largest remainders decide, and exactly the rounded sum of points score above 0."""
+def _by_sum(masses: np.ndarray, total: float) -> Chosen:
+    """The largest remainders decide, and exactly the rounded `total` of points score above 0."""
     nodes, ranks = _repeated(np.ceil(masses).astype(int))
     scores = masses[nodes] - ranks
     ranked = np.concatenate([[scores.max(initial=0) + 1], np.sort(scores)[::-1], [0]])
-    scores = scores - ranked[round(masses.sum()) :][:2].mean()
+    scores = scores - ranked[round(total) :][:2].mean()
     counts = np.bincount(nodes, scores >= 0, len(masses))[nodes]
     return nodes, scores, _offsets(ranks, counts) * (scores >= 0)
 

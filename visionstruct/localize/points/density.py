@@ -7,12 +7,12 @@ import numpy as np
 from scipy import ndimage
 
 from visionstruct.datasets.records import Objects
-from visionstruct.features.views import View
+from visionstruct.features.views import View, is_grey, view_like
 from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.workspace import Workspace
 from visionstruct.persistence.archive import storable
 from visionstruct.sites.cascade import Cascade
-from visionstruct.sites.cross_fitting import CrossFitting
+from visionstruct.sites.cross_fitting import FOLDS, CrossFitting
 from visionstruct.sites.logits import Logits
 from visionstruct.sites.network import Hyperparameters
 from visionstruct.sites.resolution import Resolution
@@ -22,6 +22,11 @@ from visionstruct.sites.truth import Sites
 # These were chosen on marrow's training images, with each patient held out in turn.
 BLOB, HEIGHT = 1.3, 0.8  # a blob's deviation in sites, and its peak, which leaves room for overlaps
 NETWORK = SiteSettings(Hyperparameters((48, 24), 2, 400_000, 4, 0.1, 0.5), ensemble=True)
+STAINS, STAIN = (
+    4,
+    0.35,
+)  # copies of each window in other tones, and the deviation of their log gamma
+FEW_SITES = 8_000_000  # of the windows and their copies together
 
 _CORE = 0.3  # of a blob's peak, from which a site is drawn as one of an object
 
@@ -55,16 +60,21 @@ def fit_density(
     labels: Sequence[str],
     resolution: Resolution,
     seed: int,
-    settings: SiteSettings = NETWORK,
+    settings: SiteSettings,
 ) -> tuple[Density, list[np.ndarray]]:
     """The model, and each window's map from networks that have not seen it."""
     seen = [
         replace(w.with_truth(_blobs(w, labels, resolution)), view=resolution.scaled(w.view))
         for w in windows
     ]
+    # With few images the folds are made of windows, and a copy would leak into another fold.
+    if len({one.number for one in seen}) >= FOLDS and len({one.group for one in seen}) > 1:
+        copies = min(STAINS, FEW_SITES // sum(one.truth.labels.size for one in seen) - 1)
+        random = np.random.default_rng(seed)
+        seen += [_restained(one, random) for one in seen * copies]
     workspace.prepared(views_of(seen))
     fitting = CrossFitting(workspace, seen, 2, settings, seed)
-    cascade, scores = fitting.fit(fitting.choose_features())
+    cascade, scores = fitting.fit(fitting.choose_features(), scored=len(windows))
     return Density(resolution, cascade), [Logits(own, 2).boundaries for own in scores]
 
 
@@ -83,3 +93,15 @@ def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resoluti
         np.add.at(maps, (classes, y, x), np.prod(1 - np.abs(first + step - places), axis=1))
     maps = ndimage.gaussian_filter(maps, (0, BLOB, BLOB)) * np.float32(2 * np.pi * BLOB**2)
     return Sites((maps.sum(axis=0) > _CORE).astype(np.int16), np.minimum(HEIGHT * maps, 1), None)
+
+
+def _restained(window: Example[Sites], random: np.random.Generator) -> Example[Sites]:
+    """As another slide or another day might show it, so that tone cannot identify an image."""
+    view = window.view
+    values = np.maximum(view.channels(window.truth.shape), 0)
+    tints = random.normal(0, STAIN / 2, values.shape[2]) * (not is_grey(values))
+    gamma, contrast = np.exp(random.normal(0, STAIN) + tints), np.exp(random.normal(0, STAIN / 2))
+    fixed = float(
+        np.median(values) > 0.5
+    )  # a lit picture keeps its white, and a dark one its black
+    return replace(window, view=view_like(view, fixed + (values**gamma - fixed) * contrast))

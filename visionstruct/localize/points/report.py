@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import Dataset, Detections
 from visionstruct.localize.operating_report import with_operating_point
-from visionstruct.localize.report import best_cut_off, threshold_table
+from visionstruct.localize.report import threshold_table
 from visionstruct.metrics.baselines import baseline_detections
 from visionstruct.metrics.bootstrap import mean_ap_interval
 from visionstruct.metrics.detection import (
@@ -48,7 +48,9 @@ def write_point_report(
     truths = [sample.objects for sample in dataset.samples if sample.objects]
     matches, reach = match_detections(truths, detections), truths[0].reach
     rankings = {name: match.ranking() for name, match in scored_classes(matches).items()}
-    cuts = {name: best_cut_off(match) for name, match in matches.items()} | dict(thresholds or {})
+    # A file of points holds those that were counted.
+    cuts = {name: float(one.scores.min(initial=0)) for name, one in matches.items()}
+    cuts |= thresholds or {}
     marks = [
         [Mark(one.box, one.label, _SIMPLER[one.key]) for one in own if one.key in _SIMPLER]
         for own in overlays.outcome_marks(truths, detections, matches, cuts)

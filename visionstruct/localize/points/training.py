@@ -7,20 +7,22 @@ import numpy as np
 
 from visionstruct.datasets.records import Objects
 from visionstruct.learning.examples import Example
+from visionstruct.learning.probabilities import Sigmoids, fit_sigmoids
 from visionstruct.learning.regions import Case, fit_regions
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import Answers, BoxCalibration, calibrate
-from visionstruct.localize.points.counting import MOST_IN_REGION, Counter, PointDetector
+from visionstruct.localize.points.counting import MOST_IN_REGION, UNLIKELY, Counter, PointDetector
 from visionstruct.localize.points.density import NETWORK, fit_density, in_sites
+from visionstruct.metrics.detection import match_detections
 from visionstruct.metrics.operating import Curve
 from visionstruct.sites.network import Hyperparameters
 from visionstruct.sites.resolution import SMALL_TILE, Resolution
 from visionstruct.summary import Fit
 
-SPACING = 9  # sites between a point and its nearest neighbour, at the coarsest
+SPACING = 14  # sites between a point and its nearest neighbour, at the coarsest
 WINDOW, MOST_SITES = 384, 8_000_000  # along a training window, and of them all
 TRIAL = replace(NETWORK, network=Hyperparameters((32, 16), 1, 100_000, 2, 0.1, 0.5))
-TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest rival; the F1 that a finer grid must gain
+TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest grid; the F1 that a finer one must gain
 LEARNED = 0.05  # the held-out F1 under which the points are no better than guesses
 
 Windows = Sequence[Example[Objects]]
@@ -36,22 +38,27 @@ def train_points(
     resolution = Resolution(None, stride)
     resolution = replace(resolution, tile=SMALL_TILE) if workspace.backbone else resolution
     windows = _windows(examples, resolution, MOST_SITES, seed)
-    density, maps = fit_density(workspace, windows, labels, resolution, seed)
     counter = Counter("peaks")
-    tuner.learned = _f1(labels, _answers(counter, labels, windows, maps)) > LEARNED
+    density, maps = fit_density(workspace, windows, labels, resolution, seed, NETWORK)
+    peaks = _answers(counter, labels, windows, maps)
+    tuner.learned = _f1(labels, peaks) > LEARNED
     tuner.check_learned()
 
     found = sum(counter.masses(b := counter.basins(m), m)[:, b.parents < 0].sum() for m in maps)
     mass = counter.mass * float(found) / sum(len(window.truth.labels) for window in windows)
     cases = [_case(counter, *pair) for pair in zip(windows, maps, strict=True)]
     regions, fit = fit_regions(cases, MOST_IN_REGION, seed)
-    counters = [counter, Counter("sum", mass), Counter("regions", regions=regions)]
+    counters = [
+        Counter("peaks", chances=_chances(peaks)),
+        Counter("sum", mass),
+        Counter("regions", regions=regions),
+    ]
     counters = [one for one in counters if counting in ("auto", one.way)]
     answers = [_answers(one, labels, windows, maps) for one in counters]
-    # Each way's thresholds keep as many held-out points as there are objects.
+    # The thresholds keep as many held-out points as there are objects. A sum does so by itself.
     fitted = [calibrate(labels, own, Curve.break_even) for own in answers]
     fitted = [
-        replace(own, defaults=(0.0,)) if own and one.way == "sum" and not labels[1:] else own
+        replace(own, defaults=(0.0,)) if own and one.way != "regions" and not labels[1:] else own
         for one, own in zip(counters, fitted, strict=True)
     ]
     errors = np.array([_count_errors(*pair) for pair in zip(answers, fitted, strict=True)])
@@ -103,6 +110,23 @@ def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) 
     sites = np.cumsum([np.prod(windows[n].view.size) / resolution.stride**2 for n in order])
     kept = {*order[sites <= budget], order[~empty[order]][0]}
     return [windows[n] for n in sorted(kept)]
+
+
+def _chances(peaks: Answers) -> Sigmoids:
+    """From a peak's log height to its chance of being an object, of any class."""
+    truths = [replace(w.truth, labels=("",) * len(w.truth.labels)) for w, _ in peaks]
+    found = [replace(own, labels=("",) * len(own.labels)) for _, own in peaks]
+    match = match_detections(truths, found)[""]
+    scores, hits = match.counted()
+    fitted = fit_sigmoids([scores], [hits])
+
+    def excess(shift: float) -> float:
+        chances = replace(fitted, offsets=fitted.offsets + shift)(scores)
+        return chances[chances >= UNLIKELY].sum() - match.positives.sum()
+
+    # Some objects have no peak of their own, so the chances are raised to make up for them.
+    shift = min(np.linspace(-1, 2, 301), key=lambda shift: abs(excess(shift)))
+    return replace(fitted, offsets=fitted.offsets + shift)
 
 
 def _case(counter: Counter, window: Example[Objects], maps: np.ndarray) -> Case:
