@@ -195,7 +195,8 @@ def test_as_objects():
     objects = as_objects([("cat", (-3, 5, 20, 99))], (40, 30))
     assert (objects.labels, objects.boxes.tolist()) == (("cat",), [[0, 5, 20, 30]])
     assert as_objects(objects, (10, 30)).boxes.tolist() == [[0, 5, 10, 30]]
-    for given in (BOX, None, [[1, 2, 3]], [[1, 2]], [[9, 0, 5, 5]], [[0, 0, np.nan, 5]]):
+    assert as_objects([[1, 2]], (40, 30)).boxes.tolist() == [[1, 2, 1, 2]]  # a point
+    for given in (BOX, None, [[1, 2, 3]], [[1, 2], BOX], [[9, 0, 5, 5]], [[0, 0, np.nan, 5]]):
         with pytest.raises(DataError, match="box"):
             as_objects(given, (40, 30))
 

@@ -144,7 +144,7 @@ def test_every_kind_of_cvat_shape_is_drawn_or_named(tmp_path):
     cvat(tmp_path, '<polyline label="crack" points="0,15;40,15"/><tag label="wet"/>')
     assert load("segment", tmp_path).samples[0].mask.read().sum(axis=0).tolist() == [10] * 40
     assert load("classify", tmp_path, tags=True).samples[0].tags == ("crack", "wet")
-    for shape in ("cuboid", "points"):
+    for shape in ("cuboid", "skeleton"):
         with pytest.raises(DataError, match=f"{shape} 1 of a.png"):
             load("localize", cvat(tmp_path, f'<{shape} label="car" points="1,1"/>'))
 
@@ -162,8 +162,7 @@ def test_labelme_flags_are_classes_and_a_point_is_no_empty_image(tmp_path):
     assert load("classify", tmp_path).classes == ("dog",)
     point = {"label": "cell", "shape_type": "point", "points": [[5, 5]]}
     put(tmp_path / "a.json", json.dumps({"shapes": [point]}))
-    with pytest.raises(DataError, match="shape 1 is a point"):
-        load("localize", tmp_path)
+    assert load("localize", tmp_path).samples[0].objects.boxes.tolist() == [[5, 5, 5, 5]]
 
 
 def test_a_turned_voc_box_is_its_hull_or_stops(tmp_path):

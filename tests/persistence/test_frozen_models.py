@@ -21,7 +21,7 @@ from visionstruct.persistence.upgrades import UPGRADES
 
 MODELS = sorted(FOLDER.glob("*.model"))
 TUNED = re.compile(
-    r"visionstruct\.(features|classify|segment|localize|learning|.*\.box_layouts|.*\.graph_cut|.*\.cuts)"
+    r"visionstruct\.(features|classify|segment|localize|sites|learning|.*\.box_layouts|.*\.graph_cut|.*\.cuts)"
 )
 STRUCTURAL = "VOID", "NO_", "GRID_STEPS"  # these are names of things, and not tuned
 

@@ -13,13 +13,19 @@ from small_problems import class_case
 from visionstruct import StructuredSVM, load
 from visionstruct.cli.main import main
 from visionstruct.errors import ModelError
-from visionstruct.problems import Chain, MultiLabel, grid_edges
+from visionstruct.problems import Chain, MultiLabel, Regions, grid_edges
 
 FOLDER = Path(__file__).parents[1] / "models/problems"
 FROZEN = {
     name: FOLDER / f"{name}-1.model" for name in ("multiclass", "chain", "tree", "table", "potts")
 }
 TAGGER, TAGS = FOLDER / "tagger-2.model", [["DET", "NOUN", "VERB"]]
+REGIONS = FOLDER / "regions-1.model"
+
+
+def pair(a, b):
+    """Two regions and their union, each measured by how far its area is from 1."""
+    return [[abs(area - 1)] for area in (a, b, a + b)], [2, 2, -1]
 
 
 def predictions(svm, name, rows):
@@ -38,6 +44,11 @@ def test_a_frozen_model_predicts_the_same_and_again_once_saved_anew(name, tmp_pa
         assert np.array_equal(predictions(model, name, recorded["rows"]), recorded["outputs"])
         assert (model.C, model.C_, model.certificate_.status) == (10, 10, "converged")
         assert model.classes_.tolist() == list(range(2 if name == "tree" else 3))
+
+
+def test_frozen_regions_split_and_merge_as_they_did():
+    found = load(REGIONS).predict([pair(0.9, 1.2), pair(0.4, 0.7)])
+    assert np.array_equal(found, [[1, 1, 0], [0, 0, 1]])
 
 
 def test_a_frozen_tagger_keeps_its_features_labels_and_forbidden_transitions():
@@ -90,6 +101,9 @@ def test_the_commands_say_what_the_file_holds(tmp_path, capsys):
 
 
 if __name__ == "__main__":
+    if not REGIONS.exists():
+        forests = [pair(1, 1), pair(0.5, 0.5)]
+        StructuredSVM(Regions(), 100).fit(forests, [[1, 1, 0], [0, 0, 1]]).save(REGIONS)
     if not TAGGER.exists():
         words = [[{"word": word} for word in ("the", "dog", "barks")]]
         StructuredSVM(Chain(forbidden=[("DET", "DET")])).fit(words, TAGS).save(TAGGER)

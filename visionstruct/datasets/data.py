@@ -200,7 +200,7 @@ class Data:
     def _with_reach(self, samples: list[Sample]) -> list[Sample]:
         if self.task != "localize" and not self._options.tags:
             raise DataError(
-                f"{self.name} is labelled with points, which have no size; count them with "
+                f"each label of {self.name} is a point, which has no size; count them with "
                 "`visionstruct localize`"
             )
         boxed = [sample for sample in samples if sample.objects]

@@ -38,6 +38,11 @@ class _Chosen(np.ndarray):
 
     parents: np.ndarray
 
+    def __deepcopy__(self, memo: object) -> _Chosen:
+        copy = self.copy()
+        copy.parents = self.parents
+        return copy
+
 
 @storable("regions-problem/1")
 @dataclass(eq=False, repr=False)
@@ -93,9 +98,6 @@ class Regions(Parameters, Problem):
         chosen = best_regions(self.scores(x, w), parents).view(_Chosen)
         chosen.parents = parents
         return chosen
-
-    def batch_inference(self, xs: Sequence[Forest], w: np.ndarray) -> list[np.ndarray]:
-        return [self.inference(x, w) for x in xs]
 
     def loss_augmented_inference(
         self, x: Forest, y_true: ArrayLike | RegionTruth, w: np.ndarray

@@ -236,7 +236,7 @@ class StructuredSVM(SolverEstimator):
         parameters = {name: given[name] for name in given if name not in _NOT_SAVED}
         problem = self.problem.as_plain_values()
         names = self._coding.feature_names
-        fit = self.w_, self.history_, self.C_, self.classes_, names
+        fit = self.w_, self.history_, self.C_, getattr(self, "classes_", None), names
         saved = SavedSVM(problem, self.problem_, parameters, *fit)
         write_archive(Path(path), "model", saved)
 

@@ -18,5 +18,5 @@ class SavedSVM:
     w: np.ndarray
     history: tuple[Certificate, ...]
     C: float  # as given or chosen
-    classes: np.ndarray
+    classes: np.ndarray | None
     feature_names: tuple[str, ...] | None

@@ -97,7 +97,8 @@ def _histograms(planes: np.ndarray) -> np.ndarray:
     return sums.reshape(len(sums), columns, _BINS)
 
 
-@njit(nogil=True, fastmath=True, error_model="numpy")
+# Full fastmath would estimate the inverse roots, which each maker's processors do differently.
+@njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _normalise(sums: np.ndarray, cells: np.ndarray) -> None:
     rows, columns = cells.shape[:2]
     energy = np.zeros((rows + 2, columns + 2), np.float32)
