@@ -1,4 +1,4 @@
-"""Prints the object F1 on nuclei, from a few fluorescent training images and from all images."""
+"""Prints the object F1 on nuclei, from a few fluorescent training images."""
 
 import argparse
 import time
@@ -34,20 +34,16 @@ def rows(data: Path, sizes: Sequence[int], draws: int) -> Iterator[tuple[object,
     dark, dark_test = fluorescent(training), fluorescent(test)
     for size in sizes:
         drawn = (np.random.default_rng(seed).permutation(len(dark))[:size] for seed in range(draws))
-        runs = (
-            [scored([dark[n] for n in some], dark_test) for some in drawn]
-            if size
-            else [scored(training, test)]
-        )
+        runs = [scored([dark[n] for n in some], dark_test) for some in drawn]
         scores, seconds = np.transpose(runs)
         each = ", ".join(f"{score:.3f}" for score in scores)
-        yield size or "All", f"{scores.mean():.3f}", each, f"{seconds.mean():.0f} s"
+        yield size, f"{scores.mean():.3f}", each, f"{seconds.mean():.0f} s"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
-    parser.add_argument("--images", nargs="+", type=int, default=(2, 6, 0), help="0 is all")
+    parser.add_argument("--images", nargs="+", type=int, default=(2, 6))
     parser.add_argument("--draws", type=int, default=3)
     given = parser.parse_args()
     warnings.simplefilter("ignore")  # most test images are unlike two training images

@@ -13,9 +13,9 @@ from visionstruct.metrics.operating import TAIL
 
 FEWEST_FOR_RATIO = 10  # predicted objects in the sample; a ratio to fewer is too unsteady
 # A small sample often misses the few images with large errors, and its variance is then too low.
-# So an image's variance is at least this share of the mean count. At 0.5 the 95% interval holds
+# So an image's variance is at least this share of the mean count. With it the 95% interval holds
 # where a sixth of the images are mostly missed; see benchmarks/totals.py.
-LEAST_VARIANCE = 0.5
+LEAST_VARIANCE = 0.45
 UNSEEN_OBJECTS = 3  # that a sample with none could have held, as in the "rule of three"
 
 
