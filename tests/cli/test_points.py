@@ -38,7 +38,7 @@ def test_predict_evaluate_score_and_total_agree(command, tmp_path):
     points, counts = rows(out / "points.csv"), rows(out / "counts.csv")
     assert list(points[0])[:5] == ["image", "label", "score", "x", "y"]
     assert Counter(row["image"] for row in points) == {r["image"]: int(r["count"]) for r in counts}
-    assert (out / "gallery.html").read_text().count(' point"') == len(points)
+    assert (out / "gallery.html").read_text().count(' pin"') == len(points)
     for action, source in ("evaluate", model), ("score", out):
         assert command("localize", action, source, data, "--out", tmp_path / action).status == 0
         metrics = json.loads((tmp_path / action / "metrics.json").read_text())

@@ -101,6 +101,7 @@ def _read_counts(path: Path) -> Counts:
     names, counts = ("image", "label", "count"), Counts()
     table = read_csv(path, names)
     columns = [table.column(name) or 0 for name in names]
+    table.refuse_thousands(columns[2:], path, "far too low a count")
     try:
         for line, row in table.rows:
             image, label, count = (row[column] for column in columns)

@@ -44,11 +44,13 @@ def read_points(path: Path) -> list[Row]:
         raise UnusableFile(path, f"does not exist; points need a table of {','.join(_COLUMNS)}")
     table, rows = read_csv(path, _COLUMNS), []
     columns = [table.column(name) or 0 for name in _COLUMNS]
-    table.refuse_thousands(columns[3:], path)
+    table.refuse_thousands(columns[3:], path, "a point at the image's edge")
     try:
         for line, cells in table.rows:
             image, label, *numbers = (cells[column] for column in columns)
             if label or any(numbers):  # some tools give an image with no points an empty row
+                if not (image and label):
+                    raise ValueError(f"line {line} has no {'label' if image else 'image'}")
                 score, *place = numerals(table, numbers, line)
                 x, y = (to_coordinate(value, f"a coordinate on line {line}") for value in place)
                 sure = to_number(score, f"the score on line {line}")

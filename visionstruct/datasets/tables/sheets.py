@@ -105,7 +105,9 @@ class Sheet:
         headings = [plain(heading) for heading in self.header]
         return next((headings.index(n) for n in map(plain, names) if n in headings), None)
 
-    def refuse_thousands(self, columns: Sequence[int], path: Path) -> None:
+    def refuse_thousands(
+        self, columns: Sequence[int], path: Path, harm: str = "a box under a pixel wide"
+    ) -> None:
         """Coordinates such as 1.100 among whole numbers would put a box under a pixel wide."""
         cells = [(line, row[n]) for line, row in self.rows for n in columns if row[n]]
         marked = [(line, cell) for line, cell in cells if not re.fullmatch(r"-?\d{1,3}", cell)]
@@ -113,7 +115,7 @@ class Sheet:
             raise UnusableFile(
                 path,
                 f"line {marked[0][0]} has {marked[0][1]}, which seems to mark thousands "
-                "and would give a box under a pixel wide; save the table without separators",
+                f"and would give {harm}; save the table without separators",
             )
 
     def numeral(self, cell: str) -> str:

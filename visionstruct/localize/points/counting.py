@@ -30,6 +30,8 @@ LARGEST = 400  # sites of a merger, which three blobs never exceed
 MOST_IN_REGION = 3
 UNLIKELY = 0.05  # a smaller chance adds nothing, or a large empty image would add up to objects
 
+_STEP = 1e-6  # by which the best point that is not counted lies under 0
+
 
 @storable("point-counter/1")
 @dataclass(frozen=True, eq=False)
@@ -62,13 +64,14 @@ class Counter:
         masses, leaves = self.masses(basins, maps), np.arange(basins.leaves.max() + 1)
         chosen: Chosen
         if self.way == "peaks":
-            chosen = leaves, np.log(basins.peaks[leaves]), np.zeros(len(leaves))
+            scores = np.log(basins.peaks[leaves], dtype=float)
             if self.chances:
-                chances = self.chances(chosen[1])
-                chosen = _by_sum(chances, chances[chances >= self.unlikely].sum())
+                chances = self.chances(scores)
+                odds = self.chances.slopes * scores + self.chances.offsets
+                scores = _cut(odds, chances[chances >= self.unlikely].sum())
+            chosen = leaves, scores, np.zeros(len(leaves))
         elif self.way == "sum":
-            each = masses.sum(axis=0)[leaves]
-            chosen = _by_sum(each, each.sum())
+            chosen = _by_sum(masses.sum(axis=0)[leaves])
         else:
             assert self.regions
             scores = self.regions.scores(self.measures(basins, maps))
@@ -84,12 +87,17 @@ class Counter:
         return Detections(np.tile(places, 2), names, scores.astype(float))
 
 
-def _by_sum(masses: np.ndarray, total: float) -> Chosen:
-    """The largest remainders decide, and exactly the rounded `total` of points score above 0."""
+def _cut(scores: np.ndarray, total: float) -> np.ndarray:
+    """The scores, shifted as little as leaves exactly the rounded `total` of them from 0 up."""
+    ranked = np.concatenate([[np.inf], np.sort(scores)[::-1], [-np.inf]])
+    last, following = ranked[round(total) :][:2]
+    return scores - min(max(0, following + _STEP), last)
+
+
+def _by_sum(masses: np.ndarray) -> Chosen:
+    """Each basin gets its whole objects, and the largest remainders get the rest."""
     nodes, ranks = _repeated(np.ceil(masses).astype(int))
-    scores = masses[nodes] - ranks
-    ranked = np.concatenate([[scores.max(initial=0) + 1], np.sort(scores)[::-1], [0]])
-    scores = scores - ranked[round(total) :][:2].mean()
+    scores = _cut(masses[nodes] - ranks - 0.5, masses.sum())
     counts = np.bincount(nodes, scores >= 0, len(masses))[nodes]
     return nodes, scores, _offsets(ranks, counts) * (scores >= 0)
 

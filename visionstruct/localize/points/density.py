@@ -91,7 +91,9 @@ def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resoluti
     for step in (0, 0), (0, 1), (1, 0), (1, 1):  # each point is shared among four sites
         x, y = np.minimum(first + step, np.subtract(shape[::-1], 1)).astype(int).T
         np.add.at(maps, (classes, y, x), np.prod(1 - np.abs(first + step - places), axis=1))
-    maps = ndimage.gaussian_filter(maps, (0, BLOB, BLOB)) * np.float32(2 * np.pi * BLOB**2)
+    # Reflection would double a blob at the edge, and so make every cut object look sure.
+    maps = ndimage.gaussian_filter(maps, (0, BLOB, BLOB), mode="constant")
+    maps *= np.float32(2 * np.pi * BLOB**2)
     return Sites((maps.sum(axis=0) > _CORE).astype(np.int16), np.minimum(HEIGHT * maps, 1), None)
 
 
