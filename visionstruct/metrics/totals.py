@@ -15,7 +15,7 @@ FEWEST_FOR_RATIO = 10  # predicted objects in the sample; a ratio to fewer is to
 # A small sample often misses the few images with large errors, and its variance is then too low.
 # So an image's variance is at least this share of the mean count. With it the 95% interval holds
 # where a sixth of the images are mostly missed; see benchmarks/totals.py.
-LEAST_VARIANCE = 0.45
+LEAST_VARIANCE = 0.5
 UNSEEN_OBJECTS = 3  # that a sample with none could have held, as in the "rule of three"
 
 
@@ -38,7 +38,7 @@ def estimate_total(true: np.ndarray, predicted: np.ndarray, unchecked: np.ndarra
     if predicted.sum() >= FEWEST_FOR_RATIO:
         slope = seen / predicted.sum()
         # An error of the ratio weighs more where the sample's counts happen to be low.
-        leverage = max(unchecked.mean() * usual / predicted.mean() ** 2, 1)
+        leverage = max(usual / predicted.mean(), 1)
     else:  # the difference estimator
         slope = leverage = 1
     errors = true - slope * predicted

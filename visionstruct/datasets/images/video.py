@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -47,12 +48,19 @@ def read_frames(file: File, every: int = 1, stack: str | None = None) -> Iterato
         yield Frame(number, seconds, frame_image(raster, f"{file.name}, frame {number}"), total)
 
 
+def _container(file: BinaryIO) -> Any:
+    # A playlist under a video's name could otherwise make FFmpeg fetch other things.
+    opening = partial(_av().open, file, options={"protocol_whitelist": "none"})
+    try:
+        return opening(metadata_errors="replace")
+    except TypeError:  # PyAV 19.2 has no such argument
+        return opening()
+
+
 def _video_frames(path: Path, every: int) -> Iterator[tuple[int, float, np.ndarray, int]]:
     av = _av()
-    # A playlist under a video's name could otherwise make FFmpeg fetch other things.
-    options = {"options": {"protocol_whitelist": "none"}, "metadata_errors": "replace"}
     try:
-        with path.open("rb") as file, av.open(file, **options) as held:
+        with path.open("rb") as file, _container(file) as held:
             if not held.streams.video:
                 raise UnusableFile(path, "holds no pictures")
             stream, number = held.streams.best("video"), -1
