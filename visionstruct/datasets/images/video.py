@@ -64,7 +64,7 @@ def _video_frames(path: Path, every: int) -> Iterator[tuple[int, float, np.ndarr
             if not held.streams.video:
                 raise UnusableFile(path, "holds no pictures")
             stream, number = held.streams.best("video"), -1
-            check_pixels(stream.width, stream.height, str(path))
+            check_pixels(stream.codec_context.width, stream.codec_context.height, str(path))
             for number, (time, frame) in enumerate(_timed(held, stream, path)):
                 if number % every == 0:
                     yield number, round(time, 6), _pixels(frame), stream.frames
