@@ -34,7 +34,7 @@ def test_the_answered_images_have_the_accuracy(model):
     answers = model.predict(images, accuracy=0.93)
     right = [a == b for a, b in zip(answers, labels, strict=True) if a is not None]
     assert (np.mean(right) >= 0.93, len(right) > 100) == (True, True)
-    with pytest.raises(ModelError, match=r"120 held-out images do not show .* is 0\.9"):
+    with pytest.raises(ModelError, match=r"480 held-out images do not show .* is 0\.9"):
         model.predict(images, accuracy=0.999)
     with pytest.raises(OptionError, match=r"such as 0\.9"):
         model.predict(images, accuracy=95)
@@ -43,10 +43,10 @@ def test_the_answered_images_have_the_accuracy(model):
 
 
 def test_copies_show_no_more_than_one_image_does():
-    scores, right = np.tile([[1.0, 0.0]], (200, 1)), np.ones(200, bool)
-    assert calibrated(Softmax(1), scores, right, range(200)).threshold(0.95)[0] < 0.74
+    scores, truths = np.tile([[1.0, 0.0]], (200, 1)), np.tile([[True, False]], (200, 1))
+    assert calibrated(Softmax(1), scores, truths, range(200)).threshold(0.95)[0] < 0.74
     with pytest.raises(ModelError):
-        calibrated(Softmax(1), scores, right, np.arange(200) // 20).threshold(0.95)
+        calibrated(Softmax(1), scores, truths, np.arange(200) // 20).threshold(0.95)
 
 
 def test_the_commands_mark_and_count_the_same_images(model, command, tmp_path):
