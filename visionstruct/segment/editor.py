@@ -34,7 +34,7 @@ from visionstruct.learning.editor import Conflict, Editor, Json, Proposer, by_so
 from visionstruct.segment.canvas import Canvas, MaskProposal
 from visionstruct.segment.estimator import Segmenter
 from visionstruct.segment.measures import measured
-from visionstruct.segment.objects import classes_of_objects, compacted, number_objects
+from visionstruct.segment.objects import classes_of_objects, compacted, fully_numbered
 from visionstruct.segment.options import PredictionFiles
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.sites.truth import nearest
@@ -313,6 +313,5 @@ def _numbered(
     numbers = (
         np.zeros(values.shape, np.int32) if objects is None else objects * np.isin(values, things)
     )
-    rest = number_objects(values * (numbers == 0), things)[0]
-    numbers = compacted(np.where(rest, rest + numbers.max(), numbers))
+    numbers = fully_numbered(numbers, values, things)
     return numbers, classes_of_objects(numbers, values)

@@ -97,7 +97,12 @@ def carried_over(
         own = np.greater(body, OWN_BODY * np.array(neck))[added] & (added > 0)
         numbers[own] = numbers.max() + added[own]
         grow(numbers, kinds)
-    rest = number_objects(np.where(numbers, -1, labels), things)[0]
+    return fully_numbered(numbers, labels, things)
+
+
+def fully_numbered(numbers: np.ndarray, labels: np.ndarray, things: Sequence[int]) -> np.ndarray:
+    """Make an object of each region of `things` that has no number, and number all from 1."""
+    rest = number_objects(np.where(numbers, np.int16(-1), labels), things)[0]
     return compacted(np.where(rest, rest + numbers.max(), numbers))
 
 

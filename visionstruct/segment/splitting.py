@@ -48,7 +48,7 @@ class Splitter:
     deep: float = DEEP
 
     def interiors(self, boundaries: np.ndarray) -> np.ndarray:
-        """From 0 on a rim or a contact, to 255."""
+        """How surely each site lies inside an object: from 0 on a rim or a contact, to 255."""
         rim, contact = boundaries
         return (255 * (1 - rim) * (1 - contact)).astype(np.uint8)
 
@@ -100,7 +100,7 @@ class Splitter:
         return basins, np.column_stack(measures)
 
     def _usual_area(self, basins: Basins) -> float:
-        """Of this image's objects: the median, by area, of the regions that hold no deep pass."""
+        """An object's usual area in this image: the median of the regions with no deep pass."""
         whole = basins.upwards(basins.depths > self.deep) == 0
         areas = np.sort(basins.areas[whole & ~basins.of_parent(whole, 0).astype(bool)])
         return areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)] if len(areas) else 1.0
@@ -114,7 +114,7 @@ def kinds_of(labels: np.ndarray, things: Sequence[int]) -> np.ndarray:
 
 
 def fit_splitter(workspace: Workspace, patches: Patches, things: Sequence[int]) -> Splitter | None:
-    """From the out-of-fold logits. None if the masks number too few objects."""
+    """Train the splitter on out-of-fold logits. None if the masks number too few objects."""
     windows = [window for window in patches.windows if not window.view.mirrored]
     windows = windows[:: sum(w.truth.sites.labels.size for w in windows) // MOST_SITES + 1]
     numbers = [w.truth.sites.instances for w in windows if w.truth.sites.instances is not None]

@@ -88,7 +88,7 @@ class Counter:
 
 
 def _cut(scores: np.ndarray, total: float) -> np.ndarray:
-    """The scores, shifted as little as leaves exactly the rounded `total` of them from 0 up."""
+    """Shift the scores as little as possible, so that `round(total)` of them are at least 0."""
     ranked = np.concatenate([[np.inf], np.sort(scores)[::-1], [-np.inf]])
     last, following = ranked[round(total) :][:2]
     return scores - min(max(0, following + _STEP), last)

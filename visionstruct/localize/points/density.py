@@ -22,10 +22,8 @@ from visionstruct.sites.truth import Sites
 # These were chosen on marrow's training images, with each patient held out in turn.
 BLOB, HEIGHT = 1.3, 0.8  # a blob's deviation in sites, and its peak, which leaves room for overlaps
 NETWORK = SiteSettings(Hyperparameters((48, 24), 2, 400_000, 4, 0.1, 0.5), ensemble=True)
-STAINS, STAIN = (
-    4,
-    0.35,
-)  # copies of each window in other tones, and the deviation of their log gamma
+STAINS = 4  # copies of each window in other tones
+STAIN = 0.35  # the deviation of their log gamma
 FEW_SITES = 8_000_000  # of the windows and their copies together
 
 _CORE = 0.3  # of a blob's peak, from which a site is drawn as one of an object
@@ -38,7 +36,7 @@ class Density:
     cascade: Cascade
 
     def __call__(self, view: View) -> np.ndarray:
-        """(classes, rows, columns) over the view's sites."""
+        """Predict each class's map, as (classes, rows, columns) over the view's sites."""
         resolution, whole = self.resolution, None
         for tile in resolution.tiles(view):
             maps = self.cascade(tile.view, resolution.shape(tile.view))[1].boundaries
@@ -98,12 +96,11 @@ def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resoluti
 
 
 def _restained(window: Example[Sites], random: np.random.Generator) -> Example[Sites]:
-    """As another slide or another day might show it, so that tone cannot identify an image."""
+    """Copy a window in other tones and colours, so that those cannot identify its image."""
     view = window.view
     values = np.maximum(view.channels(window.truth.shape), 0)
     tints = random.normal(0, STAIN / 2, values.shape[2]) * (not is_grey(values))
     gamma, contrast = np.exp(random.normal(0, STAIN) + tints), np.exp(random.normal(0, STAIN / 2))
-    fixed = float(
-        np.median(values) > 0.5
-    )  # a lit picture keeps its white, and a dark one its black
+    # A lit picture keeps its white, and a dark one its black.
+    fixed = float(np.median(values) > 0.5)
     return replace(window, view=view_like(view, fixed + (values**gamma - fixed) * contrast))

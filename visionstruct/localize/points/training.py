@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from visionstruct.datasets.records import Objects
+from visionstruct.features.basins import Basins
 from visionstruct.learning.examples import Example
 from visionstruct.learning.probabilities import Sigmoids, fit_sigmoids
 from visionstruct.learning.regions import Case, fit_regions
@@ -44,9 +45,12 @@ def train_points(
     tuner.learned = _f1(labels, peaks) > LEARNED
     tuner.check_learned()
 
-    found = sum(counter.masses(b := counter.basins(m), m)[:, b.parents < 0].sum() for m in maps)
+    found, cases = 0.0, []
+    for window, own in zip(windows, maps, strict=True):
+        basins = counter.basins(own)
+        found += counter.masses(basins, own)[:, basins.parents < 0].sum()
+        cases.append(_case(counter, window, own, basins))
     mass = counter.mass * float(found) / sum(len(window.truth.labels) for window in windows)
-    cases = [_case(counter, *pair) for pair in zip(windows, maps, strict=True)]
     regions, fit = fit_regions(cases, MOST_IN_REGION, seed)
     counters = [
         Counter("peaks", chances=_chances(peaks)),
@@ -67,13 +71,16 @@ def train_points(
         each = ", ".join(
             f"{e:.3g} by {c.way}" for c, e in zip(counters, errors.mean(1), strict=True)
         )
-        reason = f"a held-out count is off by {each}; peaks win unless another clearly does"
+        reason = f"a held-out count is off by {each}; peaks are used unless clearly beaten"
         workspace.decide("Counting", counters[best].way, reason, "counting")
     return PointDetector(labels, density, counters[best]), [fit], fitted[best], answers[best]
 
 
 def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> int:
-    """Sparse objects may be far smaller than their spacing, so finer grids get a trial."""
+    """Choose the pixels to a site, from the spacing of the points.
+
+    Sparse objects may be far smaller than their spacing, so finer grids get a trial.
+    """
     workspace, seed = tuner.workspace, tuner.settings.seed
     coarsest = max(round(2 * (examples[0].truth.reach or 1) / SPACING), 1)
     strides = [coarsest, *(coarsest // n for n in (2, 4, 8) if coarsest >= max(n, 4))]
@@ -129,9 +136,9 @@ def _chances(peaks: Answers) -> Sigmoids:
     return replace(fitted, offsets=fitted.offsets + shift)
 
 
-def _case(counter: Counter, window: Example[Objects], maps: np.ndarray) -> Case:
-    """A node is right for as many objects as it holds points."""
-    basins, shape = counter.basins(maps), maps.shape[1:]
+def _case(counter: Counter, window: Example[Objects], maps: np.ndarray, basins: Basins) -> Case:
+    """A window's example for `Regions`. A node is right for as many objects as it holds points."""
+    shape = maps.shape[1:]
     places = np.rint(in_sites(window.truth.boxes[:, :2], window.view, shape)).astype(int)
     x, y = places.clip(0, np.subtract(shape[::-1], 1)).T
     holds = basins.upwards(np.bincount(basins.leaves[y, x] + 1, None, len(basins.parents) + 1)[1:])
@@ -146,14 +153,14 @@ def _answers(
 
 
 def _f1(labels: tuple[str, ...], answers: Answers) -> float:
-    """At the best threshold."""
+    """The F1 of the held-out points, at its best threshold."""
     calibration = calibrate(labels, answers, Curve.break_even)
     curve = calibration and calibration.together()
     return float(np.max(2 * curve.hits / (curve.answers + curve.objects))) if curve else 0.0
 
 
 def _count_errors(answers: Answers, calibration: BoxCalibration | None) -> np.ndarray:
-    """Of each image."""
+    """By how many objects each held-out image's count is off."""
     cuts = dict(zip(calibration.labels, calibration.defaults, strict=True)) if calibration else None
     images = np.unique([window.number for window, _ in answers], return_inverse=True)[1]
     wrong = [
