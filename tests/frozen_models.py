@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from segment_scenes import cells, dotted_cells, fields
+from segment_scenes import cells, dotted_cells, dotted_letters, fields
 from tiny_data import estimator, examples, outputs
 
 from visionstruct.datasets.demo.scenes import table_scenes
 from visionstruct.localize import box_head_training
+from visionstruct.localize.points import unet_map
 from visionstruct.segment import pipelines
 
 FOLDER = Path(__file__).with_name("models")
@@ -95,6 +96,7 @@ RECIPES = {
     "segment-6": {"grid": "auto"},
     "localize-points-6": {"grid": None, "counting": "peaks"},
     "localize-regions-6": {"grid": None, "counting": "regions"},
+    "localize-unets-7": {"grid": None, "mirror": True},
 }
 SCENES = {
     "segment-classes-2": fields,
@@ -108,6 +110,7 @@ SCENES = {
     "segment-6": cells,
     "localize-points-6": dotted_cells,
     "localize-regions-6": dotted_cells,
+    "localize-unets-7": dotted_letters,
     "segment-deep-4": partial(deep_grey, cells),
     "segment-channels-2": partial(deep, partial(examples, "segment")),
     "segment-strokes-2": stroked_cells,
@@ -132,7 +135,7 @@ if __name__ == "__main__":
     for kind in ("OBJECTS", "SCENES"):
         usual = getattr(pipelines, kind)
         setattr(pipelines, kind, replace(usual, network=usual.network._replace(hidden=(12,))))
-    box_head_training.HIDDEN = 6, 12
+    box_head_training.HIDDEN, unet_map.WIDTHS = (6, 12), (8, 8, 8)
     for name, options in RECIPES.items():
         if not (FOLDER / f"{name}.model").exists():
             freeze(name, options)

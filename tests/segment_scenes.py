@@ -70,6 +70,22 @@ def write_scenes(root, scenes):
     return root
 
 
+def dotted_letters(seed=0, count=6, size=64):
+    """Each L has a point. A T has the same strokes, and has none."""
+    random, images, points = np.random.default_rng(seed), [], []
+    for _ in range(count):
+        image, own = np.full((size, size), 40.0), []
+        for cell in np.ndindex(size // 16, size // 16):
+            letter, wanted = np.zeros((7, 7)), random.random() < 0.6
+            letter[0] = letter[:, 0 if wanted else 3] = 1
+            x, y = 16 * np.array(cell) + random.integers(2, 8, 2)
+            image[y : y + 7, x : x + 7] += 150 * np.rot90(letter, random.integers(4))
+            own += [(x + 3.5, y + 3.5)] * wanted
+        images.append(developed(image, random, 25))
+        points.append(np.array(own))
+    return images, points
+
+
 def dotted_cells(seed=0, count=6):
     """The scenes of `cells`, with each one's centre as x and y."""
     images, masks = cells(seed, count)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from segment_scenes import dotted_cells
+from segment_scenes import dotted_cells, dotted_letters
 from tiny_data import write_dotted
 
 from visionstruct import Localizer
@@ -27,6 +27,16 @@ def test_each_way_counts_new_images_and_leaves_an_empty_one_empty(counting):
     blank = np.full_like(images[0], np.percentile(images[0], 10))
     with pytest.warns(UserWarning, match="unlike"):
         assert model.count([blank]) == [{"object": 0}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count, size", [(6, 64), (1, 160)])
+def test_unets_learn_a_shape_that_the_filters_cannot(count, size):
+    data, new = dotted_letters(0, count, size), dotted_letters(1)
+    plain, model = (Localizer(review=review).fit(*data) for review in (False, True))
+    assert model.score(*new) > max(0.97, plain.score(*new) + 0.02)
+    counts = [own["object"] for own in model.count(new[0])]
+    assert np.abs(np.subtract(counts, list(map(len, new[1])))).mean() < 0.7
 
 
 def test_predict_evaluate_score_and_total_agree(command, tmp_path):

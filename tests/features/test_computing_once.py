@@ -10,7 +10,7 @@ from visionstruct.datasets.images import decoded
 from visionstruct.datasets.images.opening import as_image
 from visionstruct.features.descriptors import FisherVectors, fit_descriptor
 from visionstruct.features.mixture import fit_mixture
-from visionstruct.features.network import AdamW, backpropagate
+from visionstruct.features.network import AdamW, backpropagate, layer_shapes
 from visionstruct.features.picture import Picture
 from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
@@ -56,7 +56,7 @@ def test_the_mixture_is_as_likely_as_scikit_learns(signs):
 
 def test_the_gradient_of_a_layer_that_patches_share_matches_finite_differences():
     random = np.random.default_rng(0)
-    shaped = AdamW([4, 3, 5, 2], 1, 0, random, patches=6).layers
+    shaped = AdamW(layer_shapes([4, 3, 5, 2], patches=6), 1, 0, random).layers
     layers = [(random.normal(size=a.shape), random.normal(size=b.shape)) for a, b in shaped]
     inputs, target = random.normal(size=(7, 6, 4)), random.normal(size=(7, 2))
 

@@ -12,6 +12,7 @@ WARM_UP_STEPS = 30
 
 Layers = list[tuple[np.ndarray, np.ndarray]]  # each one's weights and offset
 Slope = Callable[[np.ndarray], np.ndarray]  # from the outputs to the loss's gradient in them
+Gradient = Callable[[Layers, np.ndarray, Slope, Layers], None]
 
 
 def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
@@ -19,21 +20,20 @@ def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
     return _activations([(layer.weights, layer.offset) for layer in layers], inputs)[-1]
 
 
+def layer_shapes(sizes: list[int], patches: int = 1) -> list[tuple[int, int]]:
+    """The shape of each layer's weights. `patches` share the first, and the second reads all."""
+    shapes = list(pairwise(sizes))
+    shapes[1:2] = [(patches * inputs, outputs) for inputs, outputs in shapes[1:2]]
+    return shapes
+
+
 class AdamW:
     """The learning rate rises to `rate`, and falls to zero along a cosine at the last step.
     `decay` is that of the weights, for each unit of the rate."""
 
     def __init__(
-        self,
-        sizes: list[int],
-        rate: float,
-        decay: float,
-        random: np.random.Generator,
-        patches: int = 1,
+        self, shapes: list[tuple[int, int]], rate: float, decay: float, random: np.random.Generator
     ) -> None:
-        """`patches` share the first layer, so the second reads the units of them all."""
-        shapes = list(pairwise(sizes))
-        shapes[1:2] = [(patches * inputs, outputs) for inputs, outputs in shapes[1:2]]
         self.rate, self.decay = rate, decay
         self._flat, self.layers = _parameters(shapes)
         self._slope, self._slopes = _parameters(shapes)
@@ -41,9 +41,16 @@ class AdamW:
             weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
         self._first, self._second = np.zeros_like(self._flat), np.zeros_like(self._flat)
 
-    def take(self, step: int, steps: int, inputs: np.ndarray, loss: Slope) -> None:
-        """Step number `step`, from 1."""
-        backpropagate(self.layers, inputs, loss, self._slopes)
+    def take(
+        self,
+        step: int,
+        steps: int,
+        inputs: np.ndarray,
+        loss: Slope,
+        gradient: Gradient | None = None,
+    ) -> None:
+        """Take step number `step`, from 1. `gradient` stands in for `backpropagate`."""
+        (gradient or backpropagate)(self.layers, inputs, loss, self._slopes)
         rate = self.rate * min(step / WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * step / steps)) / 2
         kept, stride = np.float32(1 - rate * self.decay), np.float32(rate * (1 - 0.99**step) ** 0.5)
         _update(self._flat, self._slope, self._first, self._second, kept, stride)
@@ -81,20 +88,21 @@ def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) 
         if number:
             width = len(layers[number - 1][1])
             error = (error @ layers[number][0].T).reshape(-1, width)
-            _gate(error, values[number].reshape(-1, width), out[number - 1][1])
+            gate(error, values[number].reshape(-1, width), out[number - 1][1])
 
 
 def _activations(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
     """Each layer's inputs, then the outputs."""
     values = [inputs.reshape(-1, inputs.shape[-1]).astype(layers[0][0].dtype, copy=False)]
     for matrix, offset in layers[:-1]:
-        _rectify(hidden := values[-1] @ matrix, offset)
+        rectify(hidden := values[-1] @ matrix, offset)
         values.append(hidden.reshape(len(inputs), -1))
     return [*values, values[-1] @ layers[-1][0] + layers[-1][1]]
 
 
 @njit(nogil=True)
-def _rectify(values: np.ndarray, offset: np.ndarray) -> None:
+def rectify(values: np.ndarray, offset: np.ndarray) -> None:
+    """Add the offset to each row, and raise what is negative to zero, in place."""
     for row in range(len(values)):
         for unit in range(len(offset)):
             value = values[row, unit] + offset[unit]
@@ -102,7 +110,7 @@ def _rectify(values: np.ndarray, offset: np.ndarray) -> None:
 
 
 @njit(nogil=True)
-def _gate(error: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
+def gate(error: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
     """Zero the error of the units that were off, and write each unit's sum to `total`."""
     total[:] = 0
     for row in range(len(error)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from visionstruct.datasets.records import Objects
 from visionstruct.features.encoders import affine, softmax
-from visionstruct.features.network import AdamW
+from visionstruct.features.network import AdamW, layer_shapes
 from visionstruct.features.views import View
 from visionstruct.localize.box_head import (
     DELTA_UNIT,
@@ -90,7 +90,7 @@ def fit_box_head(
     mean = np.resize(seen.mean(axis=0), shape)
     gain = np.resize(1 / (deviation + deviation.mean() + 1e-3), shape)
     sizes = [shape[1], *HIDDEN, 4 + classes + 1]
-    optimiser = AdamW(sizes, LEARNING_RATE, DECAY, random, patches=shape[0])
+    optimiser = AdamW(layer_shapes(sizes, shape[0]), LEARNING_RATE, DECAY, random)
     # Drawing masks afresh would cost more than the rest of a step.
     masks = (random.random((2 * BATCH, gain.size)) >= DROPOUT) * gain.ravel() / (1 - DROPOUT)
     masks, inputs = masks.astype(np.float32), np.empty((BATCH, *shape), np.float32)

@@ -283,9 +283,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
                     "points have no boxes to pool; leave out layout, kernel and histograms"
                 )
             labels = tuple(sorted({label for e in examples for label in e.truth.labels}))
-            predictor, fits, calibration, answers = train_points(
-                tuner, examples, labels, self.grid, self.counting
-            )
+            predictor, fits, calibration, answers = train_points(tuner, examples, labels, self)
         elif self._whole:
             kernel = (
                 kernels.resolve_kernel(self.kernel, np.zeros(0)) if self._exact_kernel else None

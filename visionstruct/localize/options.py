@@ -32,7 +32,8 @@ class LocalizeOptions(TrainOptions):
         choices=("auto", "yes", "no"),
     )
     review: bool = option(
-        True, "Let a small network rescore and refine the boxes, if held-out images gain by it."
+        True,
+        "Let a small network refine boxes, or map points, if held-out images gain by it.",
     )
     counting: str = option(
         "auto",

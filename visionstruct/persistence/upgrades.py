@@ -82,6 +82,7 @@ def _box_calibration(old: Fields) -> Fields:
 
 
 UPGRADES = {
+    "density/1": Upgrade("density/2", {"unets": None}),
     "grid-terms/1": Upgrade("grid-terms/2", {"even_borders": False}),
     "object-contrast/1": Upgrade("object-contrast/2", {"largest_hole": np.inf}),
     "backbone-vector/1": Upgrade("backbone-vector/2", {"bias": 0.25}),

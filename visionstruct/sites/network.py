@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from visionstruct.features.encoders import Affine, affine, softmax
-from visionstruct.features.network import WARM_UP_STEPS, AdamW, outputs_of
+from visionstruct.features.network import WARM_UP_STEPS, AdamW, layer_shapes, outputs_of
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.sites.pyramid import Pyramid, add_enlarged
@@ -96,7 +96,7 @@ def fit_network(
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
     sizes = [len(mean), *hyperparameters.hidden, classes + rows.boundaries.shape[1]]
-    optimiser = AdamW(sizes, LEARNING_RATE, hyperparameters.decay, random)
+    optimiser = AdamW(layer_shapes(sizes), LEARNING_RATE, hyperparameters.decay, random)
     # Drawing masks afresh would cost more than the rest of a step.
     masks = (
         (random.random((2 * BATCH, len(mean))) >= hyperparameters.dropout)

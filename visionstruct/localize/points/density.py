@@ -1,15 +1,19 @@
-"""A map with a Gaussian blob on each object, as the site classifier regresses it."""
+"""A map with a Gaussian blob on each object, as the site classifier or U-Nets regress it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from visionstruct.datasets.records import Objects
+from visionstruct.features.grids import Shape
 from visionstruct.features.views import View, is_grey, view_like
 from visionstruct.learning.examples import Example, views_of
+from visionstruct.learning.tuner import Tuner
 from visionstruct.learning.workspace import Workspace
+from visionstruct.localize.points.unet_map import UNetMap, Window, fit_unets, restain
 from visionstruct.persistence.archive import storable
 from visionstruct.sites.cascade import Cascade
 from visionstruct.sites.cross_fitting import FOLDS, CrossFitting
@@ -23,23 +27,23 @@ from visionstruct.sites.truth import Sites
 BLOB, HEIGHT = 1.3, 0.8  # a blob's deviation in sites, and its peak, which leaves room for overlaps
 NETWORK = SiteSettings(Hyperparameters((48, 24), 2, 400_000, 4, 0.1, 0.5), ensemble=True)
 STAINS = 4  # copies of each window in other tones
-STAIN = 0.35  # the deviation of their log gamma
 FEW_SITES = 8_000_000  # of the windows and their copies together
 
 _CORE = 0.3  # of a blob's peak, from which a site is drawn as one of an object
 
 
-@storable("density/1")
+@storable("density/2")
 @dataclass(frozen=True, eq=False)
 class Density:
     resolution: Resolution
-    cascade: Cascade
+    cascade: Cascade | None
+    unets: UNetMap | None = None  # with both, their maps are averaged
 
     def __call__(self, view: View) -> np.ndarray:
         """Predict each class's map, as (classes, rows, columns) over the view's sites."""
         resolution, whole = self.resolution, None
         for tile in resolution.tiles(view):
-            maps = self.cascade(tile.view, resolution.shape(tile.view))[1].boundaries
+            maps = self._maps(tile.view, resolution.shape(tile.view))
             if whole is None:
                 shape = resolution.shape(resolution.scaled(view))
                 whole = np.empty((len(maps), *shape), np.float32)
@@ -51,6 +55,17 @@ class Density:
         assert whole is not None
         return whole
 
+    def _maps(self, view: View, shape: Shape) -> np.ndarray:
+        maps = [self.cascade(view, shape)[1].boundaries] if self.cascade else []
+        maps += [self.unets(view.channels(shape))] if self.unets else []
+        return np.mean(maps, axis=0)
+
+
+class Fitted(NamedTuple):
+    density: Density
+    maps: list[np.ndarray]  # of each window, from networks that have not seen it
+    folds: np.ndarray  # of each window
+
 
 def fit_density(
     workspace: Workspace,
@@ -59,8 +74,8 @@ def fit_density(
     resolution: Resolution,
     seed: int,
     settings: SiteSettings,
-) -> tuple[Density, list[np.ndarray]]:
-    """The model, and each window's map from networks that have not seen it."""
+) -> Fitted:
+    """Train the site classifier on the blobs."""
     seen = [
         replace(w.with_truth(_blobs(w, labels, resolution)), view=resolution.scaled(w.view))
         for w in windows
@@ -73,7 +88,33 @@ def fit_density(
     workspace.prepared(views_of(seen))
     fitting = CrossFitting(workspace, seen, 2, settings, seed)
     cascade, scores = fitting.fit(fitting.choose_features(), scored=len(windows))
-    return Density(resolution, cascade), [Logits(own, 2).boundaries for own in scores]
+    maps = [Logits(own, 2).boundaries for own in scores]
+    return Fitted(Density(resolution, cascade), maps, fitting.folds[: len(windows)])
+
+
+def with_unets(
+    tuner: Tuner,
+    fitted: Fitted,
+    windows: Sequence[Example[Objects]],
+    labels: Sequence[str],
+    turns: Sequence[int],
+) -> dict[str, Fitted]:
+    """Train U-Nets on the same folds. Returns the maps to choose from, by their names."""
+    resolution, own = fitted.density.resolution, []
+    for window in windows:
+        blobs = _blobs(window, labels, resolution)
+        pixels = resolution.scaled(window.view).channels(blobs.shape)
+        maps = np.ascontiguousarray(blobs.boundaries.transpose(1, 2, 0))
+        points = in_sites(window.truth.boxes[:, :2], window.view, blobs.shape)
+        own.append(Window(np.ascontiguousarray(pixels), maps, points, window.weight))
+    if not (trained := fit_unets(tuner, own, fitted.folds, turns)):
+        return {}
+    unets, held_out = trained
+    both = [(a + b) / 2 for a, b in zip(held_out, fitted.maps, strict=True)]
+    return {
+        "U-Nets": Fitted(Density(resolution, None, unets), held_out, fitted.folds),
+        "the mean of both": Fitted(replace(fitted.density, unets=unets), both, fitted.folds),
+    }
 
 
 def in_sites(points: np.ndarray, view: View, shape: Sequence[int]) -> np.ndarray:
@@ -97,10 +138,6 @@ def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resoluti
 
 def _restained(window: Example[Sites], random: np.random.Generator) -> Example[Sites]:
     """Copy a window in other tones and colours, so that those cannot identify its image."""
-    view = window.view
-    values = np.maximum(view.channels(window.truth.shape), 0)
-    tints = random.normal(0, STAIN / 2, values.shape[2]) * (not is_grey(values))
-    gamma, contrast = np.exp(random.normal(0, STAIN) + tints), np.exp(random.normal(0, STAIN / 2))
-    # A lit picture keeps its white, and a dark one its black.
-    fixed = float(np.median(values) > 0.5)
-    return replace(window, view=view_like(view, fixed + (values**gamma - fixed) * contrast))
+    values = window.view.channels(window.truth.shape)
+    values = restain(values, random, grey=is_grey(values), lit=bool(np.median(values) > 0.5))
+    return replace(window, view=view_like(window.view, values))

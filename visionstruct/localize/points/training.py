@@ -12,8 +12,10 @@ from visionstruct.learning.probabilities import Sigmoids, fit_sigmoids
 from visionstruct.learning.regions import Case, fit_regions
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.calibration import Answers, BoxCalibration, calibrate
+from visionstruct.localize.options import LocalizeOptions
 from visionstruct.localize.points.counting import MOST_IN_REGION, UNLIKELY, Counter, PointDetector
-from visionstruct.localize.points.density import NETWORK, fit_density, in_sites
+from visionstruct.localize.points.density import NETWORK, Fitted, fit_density, in_sites, with_unets
+from visionstruct.localize.points.unet_map import ANY_WAY, MIRRORED, UPRIGHT
 from visionstruct.metrics.detection import match_detections
 from visionstruct.metrics.operating import Curve
 from visionstruct.sites.network import Hyperparameters
@@ -22,25 +24,29 @@ from visionstruct.summary import Fit
 
 SPACING = 14  # sites between a point and its nearest neighbour, at the coarsest
 WINDOW, MOST_SITES = 384, 8_000_000  # along a training window, and of them all
+SMALLEST_WINDOW = 64
 TRIAL = replace(NETWORK, network=Hyperparameters((32, 16), 1, 100_000, 2, 0.1, 0.5))
 TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest grid; the F1 that a finer one must gain
 LEARNED = 0.05  # the held-out F1 under which the points are no better than guesses
+SOLVED = 0.98  # and that from which U-Nets have too little to add
+UNET_POINTS = 50  # the fewest from which they are tried
 
 Windows = Sequence[Example[Objects]]
 
 
 def train_points(
-    tuner: Tuner, examples: Windows, labels: tuple[str, ...], grid: int | None, counting: str
+    tuner: Tuner, examples: Windows, labels: tuple[str, ...], options: LocalizeOptions
 ) -> tuple[PointDetector, list[Fit], BoxCalibration | None, Answers]:
     """The detector, its fit, its thresholds, and its answers on windows that it had not seen."""
     workspace, seed = tuner.workspace, tuner.settings.seed
+    grid, counting = options.grid, options.counting
     side = np.median([max(example.view.size) for example in examples])
     stride = max(round(side / grid), 1) if grid else _choose_stride(tuner, examples, labels)
     resolution = Resolution(None, stride)
     resolution = replace(resolution, tile=SMALL_TILE) if workspace.backbone else resolution
     windows = _windows(examples, resolution, MOST_SITES, seed)
     counter = Counter("peaks")
-    density, maps = fit_density(workspace, windows, labels, resolution, seed, NETWORK)
+    density, maps, _ = _choose_map(tuner, windows, labels, resolution, options)
     peaks = _answers(counter, labels, windows, maps)
     tuner.learned = _f1(labels, peaks) > LEARNED
     tuner.check_learned()
@@ -76,6 +82,31 @@ def train_points(
     return PointDetector(labels, density, counters[best]), [fit], fitted[best], answers[best]
 
 
+def _choose_map(
+    tuner: Tuner,
+    windows: Windows,
+    labels: tuple[str, ...],
+    resolution: Resolution,
+    options: LocalizeOptions,
+) -> Fitted:
+    """Train the site classifier, which is quick, and U-Nets too where it leaves errors."""
+
+    def score(fitted: Fitted) -> float:
+        return _f1(labels, _answers(Counter("peaks"), labels, windows, fitted.maps))
+
+    first = fit_density(tuner.workspace, windows, labels, resolution, tuner.settings.seed, NETWORK)
+    maps, scores = {"the site classifier": first}, [score(first)]
+    enough = first.folds.any() and sum(len(w.truth.labels) for w in windows) >= UNET_POINTS
+    if options.review and enough and scores[0] < SOLVED:
+        turns = MIRRORED if options.rotate == "no" else ANY_WAY
+        maps |= with_unets(tuner, first, windows, labels, turns if options.mirror else UPRIGHT)
+        scores += map(score, list(maps.values())[1:])
+    best = list(maps)[np.argmax(scores)]
+    each = ", ".join(f"{f1:.3f} by {name}" for name, f1 in zip(maps, scores, strict=True))
+    tuner.workspace.decide("Density map", best, f"the held-out F1 is {each}", "review")
+    return maps[best]
+
+
 def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> int:
     """Choose the pixels to a site, from the spacing of the points.
 
@@ -101,7 +132,11 @@ def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> 
 
 def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) -> Windows:
     """The images in pieces, of about `budget` sites in all. Those with no point give way first."""
-    cutter, windows = replace(resolution, tile=min(resolution.tile, WINDOW), margin=0), []
+    sites = min(resolution.tile, WINDOW)
+    if len(examples) == 1:  # quartered, so that a part can be held out
+        side = max(examples[0].view.size) / resolution.stride
+        sites = min(sites, max(int(side / 2) + 1, SMALLEST_WINDOW))
+    cutter, windows = replace(resolution, tile=sites, margin=0), []
     for example in examples:
         for tile in cutter.tiles(example.view):
             x0, y0, x1, y1 = tile.view.window or (0, 0, *example.view.size)
@@ -114,8 +149,8 @@ def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) 
     empty = np.array([not window.truth.labels for window in windows])
     lots = np.random.default_rng(seed).random(len(windows))
     order = np.argsort(lots * np.where(empty, max(2 * empty.sum() / np.sum(~empty), 1), 1))
-    sites = np.cumsum([np.prod(windows[n].view.size) / resolution.stride**2 for n in order])
-    kept = {*order[sites <= budget], order[~empty[order]][0]}
+    used = np.cumsum([np.prod(windows[n].view.size) / resolution.stride**2 for n in order])
+    kept = {*order[used <= budget], order[~empty[order]][0]}
     return [windows[n] for n in sorted(kept)]
 
 
