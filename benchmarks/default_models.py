@@ -25,7 +25,9 @@ SETS = {
     **{
         name: ("localize", name, "mean_ap") for name in ("pcb", "aerial", "bccd", "raccoon", "cars")
     },
+    "marrow": ("localize", "marrow", "count_error"),
 }
+SINCE_0_2 = ("marrow",)  # sets whose labels that version cannot read
 
 
 def measure(checkout: Path, root: Path, name: str, seed: int) -> str:
@@ -61,7 +63,8 @@ def main() -> None:
     with ThreadPoolExecutor(given.at_once) as pool:
         runs = {
             (name, seed): [
-                pool.submit(measure, one, given.data.resolve(), name, seed) for one in checkouts
+                pool.submit(measure, one, given.data.resolve(), name, seed)
+                for one in checkouts[: 1 if name in SINCE_0_2 else None]
             ]
             for name in given.only
             for seed in given.seeds

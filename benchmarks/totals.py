@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from harness import print_table
+from harness import command, print_table, scratch
 from scipy import stats
 
 from visionstruct.metrics.totals import estimate_total
 
+REAL = ("localize", "aerial"), ("localize", "pcb"), ("segment", "nuclei", "--objects")
 DRAWS, CHECKED, IMAGES = 1000, 20, 500
 # The true cells of marrow's test images, and a U-Net's counts of them.
 TRUE = "142 126 166 119 97 132 145 138 161 128 84 194 107 134 125 163 110 71 94 92 168 111 111 105"
@@ -32,10 +33,16 @@ def simulated() -> Iterator[Counts]:
     yield "7 an image, a sixth of the images mostly missed", few, random.binomial(few, chances)
 
 
-def reported(folder: Path) -> Counts:
-    with (folder / "results.csv").open(encoding="utf-8-sig") as file:
-        rows = [(row["true_objects"], row["predicted_objects"]) for row in csv.DictReader(file)]
-    return folder.name, *np.array(rows, int).T
+def predicted(root: Path, task: str, name: str, *flags: str) -> Counts:
+    """A default model's counts on a test split."""
+    with scratch() as work:
+        data, model, one_core = root / name, work / "model", ("--jobs", 1)
+        command(task, "train", data, "--model", model, *one_core, cache=work)
+        options = "--out", work / "report", "--keep-copies", *one_core, *flags
+        command(task, "evaluate", model, data, *options, cache=work)
+        with (work / "report/results.csv").open(encoding="utf-8-sig") as file:
+            rows = [(row["true_objects"], row["predicted_objects"]) for row in csv.DictReader(file)]
+    return name, *np.array(rows, int).T
 
 
 def row(name: str, true: np.ndarray, found: np.ndarray) -> tuple[str, ...]:
@@ -59,8 +66,9 @@ def row(name: str, true: np.ndarray, found: np.ndarray) -> tuple[str, ...]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reports", nargs="*", type=Path, help="folders that `evaluate` wrote")
-    sets = [*simulated(), *map(reported, parser.parse_args().reports)]
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
+    root = parser.parse_args().data
+    sets = [*simulated(), *(predicted(root, *own) for own in REAL)]
     header = "Counts", "The model's bias", "The estimate's error", "Our interval", "A t interval"
     print_table(header, (row(*one) for one in sets))
 
