@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from segment_scenes import cells
+from segment_scenes import cells, dotted_cells
 from server.conftest import Server
 from tiny_data import examples
 
@@ -20,6 +20,7 @@ from visionstruct.datasets.loading import open_data
 FOLDER = Path(__file__).with_name("folders")
 TASK_OF = {"classify-1": "classify", "tags-1": "classify", "segment-1": "segment"}
 TASK_OF |= {"localize-1": "localize", "localize-2": "localize", "segment-2": "segment"}
+TASK_OF |= {"localize-3": "localize"}
 TRAINING = {
     "classify-1": ["--histograms"],
     "segment-1": ["--histograms", "--grid", 12],
@@ -91,6 +92,18 @@ def label_masks(server, truths):
     server.operate("merge", of=2, into=cell)
 
 
+def label_points(server, truths):
+    """Points, and a check of the total that has three images."""
+    server.accept_points("00.png", truths[0])
+    server.accept_points("01.png", truths[1])
+    server.configure(learning=True)
+    server.until(lambda state: state["model"] and not state["step"])
+    server.configure()
+    server.run("results")
+    for n, name in enumerate(server.call("check", begin=True)["queue"][:3]):
+        server.accept_points(name, truths[int(name[:2])][n:])
+
+
 def freeze(name, scenes, label):
     folder, (images, truths) = FOLDER / name, scenes
     (folder / "images").mkdir(parents=True)
@@ -101,21 +114,24 @@ def freeze(name, scenes, label):
     label(server, truths)
     time.sleep(1)
     state, documents = server.call("state"), documents_in(server)
+    check = server.call("check")
     server.process.terminate()
     server.process.wait()
     own = next(folder.rglob(".lock")).parent
-    shutil.rmtree(own / ".proposals", ignore_errors=True)
+    for made in ".proposals", "results", "jobs":
+        shutil.rmtree(own / made, ignore_errors=True)
     for file in own / ".lock", *sorted((own / ".history").iterdir())[:-2]:
         file.unlink()
     shown = {key: state[key] for key in ("classes", "objects", "states", "score", "undo")}
     recorded = {"page": shown, "documents": documents, "labels": labels_in(name, folder)}
-    (folder / "recorded.json").write_text(json.dumps(recorded))
+    (folder / "recorded.json").write_text(json.dumps(recorded | {"check": check}))
 
 
 if __name__ == "__main__":
     recipes = {
         "segment-2": (cells(0, 4), label_masks),
         "localize-2": ([part[:3] for part in examples("localize")], label_boxes),
+        "localize-3": (dotted_cells(0, 7), label_points),
     }
     for name, recipe in recipes.items():
         if not (FOLDER / name).exists():

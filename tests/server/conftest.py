@@ -57,6 +57,11 @@ class Server:
         id = self.call("state")["last_class"] + 1
         return self.operate("add", None, expected, of=id, name=name).get("error", id)
 
+    def accept_points(self, image, points, of=1):
+        items = [{"id": f"{x},{y}", "box": [x, y] * 2, "class": of} for x, y in points.tolist()]
+        self.operate("put", image, items=items)
+        self.operate("accept", image)
+
     def classes(self):
         return {one["name"]: one["id"] for one in self.call("state")["classes"]}
 

@@ -32,6 +32,16 @@ def test_train_and_the_page_read_every_frozen_label(name, start, tmp_path):
     assert labels_in(name, folder) == recorded(name)["labels"]
 
 
+def test_a_frozen_check_gives_the_same_total(start, tmp_path):
+    folder = shutil.copytree(FOLDER / "localize-3", tmp_path / "own") / "images"
+    found, frozen = (
+        start("localize", "label", folder, "--no-browser").call("check"),
+        recorded("localize-3")["check"],
+    )
+    assert (found["checked"], found["queue"]) == (3, frozen["queue"])
+    assert found["rows"] == [pytest.approx(row) for row in frozen["rows"]]
+
+
 def test_a_frozen_step_is_undone(start, tmp_path):
     folder = shutil.copytree(FOLDER / "localize-2", tmp_path / "own") / "images"
     server = start("localize", "label", folder, "--no-browser")

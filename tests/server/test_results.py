@@ -168,7 +168,7 @@ def test_every_export_reads_back_as_the_labels(task, start, folders, tmp_path):
         samples = open_data(task, root, ReadOptions()).for_training().samples
         return {one.image.read().tobytes(): truth_of(task, one) for one in samples}
 
-    for format in server.call("about")["formats"]:
+    for format in server.call("state")["formats"]:
         zipfile.ZipFile.extractall(server.zip(format), tmp_path / format)
         assert labels(tmp_path / format) == labels(folder), format
 

@@ -1,25 +1,26 @@
 """Running `total`: each class's true total, estimated from the images that a person checked."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from visionstruct.cli.inputs import check_writable, open_truth
 from visionstruct.cli.terminal import note, say
+from visionstruct.datasets.files.outputs import write_output
 from visionstruct.datasets.options import ReadOptions
-from visionstruct.datasets.predictions.draws import TO_CHECK, Counts, Draw, read_draw
+from visionstruct.datasets.predictions.draws import (
+    TO_CHECK,
+    TOTALS,
+    Counts,
+    Draw,
+    read_draw,
+    totals_table,
+)
 from visionstruct.datasets.records import Dataset
-from visionstruct.datasets.tables.sheets import rows_of, write_csv
 from visionstruct.errors import DataError
 from visionstruct.learning.task import Task
-from visionstruct.metrics.totals import estimate_total
+from visionstruct.metrics.totals import ADVISED, class_totals
 
-TOTALS, ALL_CLASSES = "totals.csv", "all classes"
-_COLUMNS = "label", "predicted", "estimate", "low", "high", "checked"
-_ADVISED = 20  # checked images, from which the interval's coverage was measured
 _LISTED = 50  # missing images, in an error
 
 
@@ -33,37 +34,21 @@ def total(
     labels = list(dict.fromkeys([*predicted, *(label for own in true.values() for label in own)]))
     if unknown := labels[len(predicted) :]:
         note(f"classes of the labels that the model does not predict: {', '.join(unknown)}")
-    groups = [(label, [label]) for label in labels] + [(ALL_CLASSES, labels)] * (len(labels) > 1)
-    rows = [(name, *_row(draw, true, own), len(draw.drawn)) for name, own in groups]
-    plain = rows_of(dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)))
-    write_csv(predictions / TOTALS, _COLUMNS, [list(row.values()) for row in plain])
+    rows = class_totals(draw.counts, true, draw.drawn, labels)
+    write_output(predictions / TOTALS, totals_table(rows))
     known, rest = len(true) - len(draw.drawn), len(draw.counts) - len(true)
     note(
         f"of {len(draw.counts):,} images, {len(draw.drawn):,} were checked, {known:,} are known "
         f"from training, and {rest:,} are estimated"
     )
-    if rest and len(draw.drawn) < _ADVISED:
-        note(f"an interval from so few images is rough; predict with --check {_ADVISED} or more")
+    if rest and len(draw.drawn) < ADVISED:
+        note(f"an interval from so few images is rough; predict with --check {ADVISED} or more")
     for name, count, estimate, low, high, _ in rows:
         say(
             f"Total of {name}: {estimate:,} (95% interval {low:,} to {high:,}); "
             f"the model counted {count:,.0f}"
         )
     say(f"Totals: {predictions / TOTALS}")
-
-
-def _row(draw: Draw, true: Counts, labels: Collection[str]) -> tuple[float, int, int, int]:
-    """The predicted total of these classes, the estimate, and the ends of its interval."""
-
-    def counts(source: Counts, images: Collection[str]) -> np.ndarray:
-        return np.array([sum(source[image].get(label, 0) for label in labels) for image in images])
-
-    known = counts(true, true.keys() - set(draw.drawn)).sum()
-    unchecked = counts(draw.counts, [image for image in draw.counts if image not in true])
-    found = estimate_total(counts(true, draw.drawn), counts(draw.counts, draw.drawn), unchecked)
-    estimate, low, high = (known + value for value in found)
-    predicted = float(counts(draw.counts, draw.counts).sum())
-    return predicted, round(estimate), math.floor(low), math.ceil(high)
 
 
 def _true_counts(

@@ -70,6 +70,10 @@ class Editor(ABC):
     @abstractmethod
     def document(self, name: str) -> Json: ...
 
+    def only_tool(self, proposer: Proposer | None) -> str | None:
+        """The one of `tools` that the labels so far, or else the model, allow. None for any."""
+        return None
+
     def pinned(self, operation: Json) -> Files:
         """The sidecar that keeps the proposal on which this operation was made, if it is new."""
         return {}
@@ -115,6 +119,10 @@ class Editor(ABC):
     @abstractmethod
     def with_labels(self, proposer: Proposer) -> tuple[Any, object]:
         """A model that answers as each image's `source` says, and the flags for its `predict`."""
+
+    def counts(self, sample: Sample) -> Mapping[int, int]:
+        """The number of an accepted image's objects, by class id."""
+        raise DataError("this app counts no objects")
 
     @property
     @abstractmethod

@@ -1,26 +1,34 @@
-"""Labelling boxes. The kept ones are labelme's file, and a sidecar has every item with its id."""
+"""Labelling boxes or points. A point is a box with no size, and a folder has one kind or the other.
+
+The kept items are labelme's file, and a sidecar has every item with its id.
+"""
 
 import json
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from visionstruct.datasets.boxes.objects import as_objects
+from visionstruct.datasets.boxes.points import with_reach
 from visionstruct.datasets.images.opening import ImageLike
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.labelling import boxes
-from visionstruct.datasets.labelling.exports import Members, box_files
+from visionstruct.datasets.labelling.data import LabelledData
+from visionstruct.datasets.labelling.exports import Members, box_files, point_files
 from visionstruct.datasets.labelling.folder import DOCUMENTS, Files
 from visionstruct.datasets.labelling.settings import LabelClass, Settings
 from visionstruct.datasets.records import Detections, Objects, Sample
 from visionstruct.errors import DataError
 from visionstruct.learning.editor import (
     LABELLED_SCORE,
+    Conflict,
     Editor,
     Json,
     Proposer,
@@ -29,19 +37,37 @@ from visionstruct.learning.editor import (
 )
 from visionstruct.localize.estimator import Localizer
 from visionstruct.localize.options import BoxFiles
-from visionstruct.metrics.detection import box_overlaps, match_detections
+from visionstruct.metrics.detection import HIT_OVERLAP, match_detections, overlaps_with
 from visionstruct.report.page import counted
 
-FEWEST_IMAGES = 3
+FEWEST_IMAGES, FEWEST_POINTS = 3, 20  # for a first model; either is enough
 SAME = 0.3  # the overlap from which a proposal is a box that the user has kept or rejected
 UNSEEN = 2.0  # the doubt of a box where the model finds nothing; its scores go down to minus this
 
 
 class BoxEditor(Editor):
-    tools = ("box",)
+    tools = "box", "point"
     metric = "F1"
     first_classes = ("object",)
     quick = {"review": False, "components": 1, "tol": 0.05}  # noqa: RUF012
+
+    def __init__(self, data: LabelledData) -> None:
+        super().__init__(data)
+        self._tools: dict[str, str | None] = {}  # that each labelled image was drawn with
+
+    def only_tool(self, proposer: Proposer | None) -> str | None:
+        for name in chain(self.data.own, self.data.older):
+            if name not in self._tools:
+                self._tools[name] = None
+                with suppress(DataError, KeyError):  # unreadable or gone, which the page says
+                    if (sample := self.sample(name)) and (own := sample.objects) and own.labels:
+                        self._tools[name] = _tool(own.boxes[0])
+            if self._tools[name]:
+                return self._tools[name]
+        return ("point" if proposer.model.finds_points else "box") if proposer else None
+
+    def forget(self) -> None:
+        self._tools = {}
 
     def document(self, name: str) -> Json:
         """The label file says which boxes are kept, so that another tool may edit it."""
@@ -87,8 +113,12 @@ class BoxEditor(Editor):
             document["items"] = _with_status(items.values(), "kept", "rejected")
         if kind == "propose" and not done:
             newer = self._proposed(name, operation["newer"]["items"])
-            document["items"] += _unjudged(newer, document["items"])
+            document["items"] += _unjudged(newer, document["items"], self.image(name))
             document["model"] = operation["newer"]["model"]
+        used = {_tool(one["box"]) for one in _with_status(document["items"], "kept", "proposed")}
+        if len(used | {self.only_tool(None)} - {None}) > 1:
+            raise Conflict("a folder has boxes or points, and never both; reload the page")
+        self._tools.pop(name, None)
         return self._sidecar_file(name, document) | self._label_files(name, document["items"], done)
 
     def reclassed(self, settings: Settings) -> Files:
@@ -106,12 +136,13 @@ class BoxEditor(Editor):
         return files
 
     def proposals(self, proposer: Proposer, names: Sequence[str]) -> list[Json]:
-        def items(found: Detections) -> list[Json]:
+        def proposal(name: str, found: Detections) -> Json:
             pairs = zip(found.labels, found.boxes.round(1).tolist(), strict=True)
             ids = self.settings.ids
-            return [_item(secrets.token_hex(8), ids[a], box, "proposed") for a, box in pairs]
+            items = [_item(secrets.token_hex(8), ids[a], box, "proposed") for a, box in pairs]
+            return {"items": items, "reach": _objects(items, self.image(name)).reach}
 
-        return [{"items": items(own)} for own in self.found(proposer, map(self.image, names))]
+        return list(map(proposal, names, self.found(proposer, map(self.image, names))))
 
     def found(
         self, proposer: Proposer, images: Iterable[ImageSource], margins: bool = False
@@ -128,12 +159,18 @@ class BoxEditor(Editor):
             yield replace(found, labels=tuple(today[label] for label in found.labels))
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
-        left = FEWEST_IMAGES - sum(bool(one.objects and one.objects.labels) for one in samples)
+        truths = [one.objects for one in samples if one.objects and one.objects.labels]
+        left = FEWEST_IMAGES - len(truths)
+        if left > 0 and self.only_tool(None) == "point":
+            points = FEWEST_POINTS - sum(len(one.labels) for one in truths)
+            text = f"Proposals start once you have accepted {counted(points, 'more point')}."
+            return text if points > 0 else None
         return f"Proposals start after {counted(left, 'more image')}." if left > 0 else None
 
     def agreement(self, proposer: Proposer, sample: Sample) -> float:
         assert sample.objects
-        matches = match_detections([sample.objects], list(self.found(proposer, [sample.image])))
+        truths = with_reach([sample.objects], [sample.image])
+        matches = match_detections(truths, list(self.found(proposer, [sample.image])))
         hits = np.concatenate([[], *(match.counted()[1] for match in matches.values())])
         total = len(hits) + np.count_nonzero(~sample.objects.difficult)
         return float(2 * hits.sum() / total) if total else 1.0
@@ -141,7 +178,8 @@ class BoxEditor(Editor):
     def cards(self, name: str, wanted: LabelClass) -> list[Json]:
         kept = _with_status(self.document(name)["items"], "kept")
         own = (one for one in kept if one["class"] == wanted.id)
-        return [{"image": name, "item": one["id"], "box": one["box"]} for one in own]
+        reach = _objects(kept, self.image(name)).reach
+        return [{"image": name, "item": o["id"], "box": o["box"], "reach": reach} for o in own]
 
     def doubts(self, proposer: Proposer, wanted: LabelClass, cards: Sequence[Json]) -> list[float]:
         names = list(dict.fromkeys(card["image"] for card in cards))
@@ -149,7 +187,8 @@ class BoxEditor(Editor):
 
         def doubt(card: Json) -> float:
             own = found[card["image"]]
-            near = box_overlaps(np.array([card["box"]]), own.boxes)[0] >= 0.5
+            truth = Objects(np.array([card["box"]]), ("",), np.zeros(1, bool), None, card["reach"])
+            near = overlaps_with(own.boxes, truth)[:, 0] >= HIT_OVERLAP
             same = np.array([label == wanted.name for label in own.labels], bool)
             return -float(own.scores[near & same].max(initial=-UNSEEN))
 
@@ -160,17 +199,28 @@ class BoxEditor(Editor):
         model.editor, model.proposer = self, proposer
         return model, BoxFiles(threshold="auto")
 
+    def counts(self, sample: Sample) -> Mapping[int, int]:
+        own = sample.objects
+        assert own
+        return Counter(self.settings.ids[label] for label in compress(own.labels, ~own.difficult))
+
     @property
     def formats(self) -> Mapping[str, str]:
+        if self.only_tool(None) == "point":
+            return {"points": "A table of points"}
         return {"coco": "COCO", "yolo": "YOLO", "voc": "PASCAL VOC"}
 
     def exported(self, format: str, samples: Sequence[Sample], scratch: Path) -> Members:
         truths = [one.objects for one in samples if one.objects]
         images = [one.image for one in samples]
+        if format == "points":
+            return point_files(images, truths)
         return box_files(format, images, truths, list(self.settings.ids), scratch)
 
     def _checked(self, name: str, given: Json, status: str) -> Json:
-        (box,) = as_objects([given["box"]], self.image(name).size).boxes.tolist()
+        shape = given["box"]
+        shape = shape[:2] if len(shape) == 4 and boxes.is_point(shape) else shape
+        (box,) = as_objects([shape], self.image(name).size).boxes.tolist()
         if not isinstance(given["id"], str):
             raise DataError("a box needs an id")
         hard = bool(given.get("difficult"))
@@ -237,9 +287,8 @@ class _WithLabels(Localizer):
         for found in self.editor.found(self.proposer, [image] * (image.source == "corrected")):
             own = zip(found.boxes.tolist(), found.labels, found.scores.tolist(), strict=True)
             offered = [{"box": row[0], "row": row} for row in own]
-            rows += [
-                one["row"] for one in _unjudged(offered, _with_status(items, "kept", "rejected"))
-            ]
+            judged = _with_status(items, "kept", "rejected")
+            rows += [one["row"] for one in _unjudged(offered, judged, image)]
         corners, labels, scores = zip(*rows, strict=True) if rows else ((), (), ())
         return Detections(np.reshape(corners, (-1, 4)), labels, np.array(scores, float))
 
@@ -252,8 +301,21 @@ def _with_status(items: Iterable[Json], *statuses: str) -> list[Json]:
     return [one for one in items if one["status"] in statuses]
 
 
-def _unjudged(proposed: Sequence[Json], judged: Sequence[Json]) -> list[Json]:
-    """The proposals that are no box which the user has kept or rejected."""
-    own, other = (np.reshape([one["box"] for one in some], (-1, 4)) for some in (proposed, judged))
-    new = box_overlaps(own, other).max(axis=1, initial=0) < SAME
-    return [one for one, kept in zip(proposed, new, strict=True) if kept]
+def _tool(box: Sequence[float]) -> str:
+    return "point" if boxes.is_point(box) else "box"
+
+
+def _objects(items: Sequence[Json], image: ImageSource) -> Objects:
+    """The items without their classes. Points have a reach, from their spacing in this image."""
+    corners = np.reshape([one["box"] for one in items], (-1, 4))
+    reach = 1.0 if items and boxes.is_point(corners[0]) else None
+    own = Objects(corners, ("",) * len(items), np.zeros(len(items), bool), None, reach)
+    return with_reach([own], [image])[0]
+
+
+def _unjudged(proposed: Sequence[Json], judged: Sequence[Json], image: ImageSource) -> list[Json]:
+    """The proposals that are no item which the user has kept or rejected."""
+    own = _objects(proposed, image)
+    overlaps = overlaps_with(np.reshape([one["box"] for one in judged], (-1, 4)), own)
+    new = overlaps.max(axis=0, initial=0) < (HIT_OVERLAP if own.reach else SAME)
+    return list(compress(proposed, new))

@@ -4,6 +4,8 @@ This is the ratio estimator of survey sampling (Cochran 1977, "Sampling Techniqu
 removes most of a model's bias, whatever the model does.
 """
 
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,10 @@ from scipy.special import stdtrit
 
 from visionstruct.metrics.operating import TAIL
 
+Counts = Mapping[str, Mapping[str, float]]  # by image, then by class
+
+ALL_CLASSES = "all classes"
+ADVISED = 20  # checked images, from which the interval's coverage was measured
 FEWEST_FOR_RATIO = 10  # predicted objects in the sample; a ratio to fewer is too unsteady
 # A small sample often misses the few images with large errors, and its variance is then too low.
 # So an image's variance is at least this share of the mean count. With it the 95% interval holds
@@ -23,6 +29,41 @@ class Total(NamedTuple):
     estimate: float
     low: float  # of the 95% interval
     high: float
+
+
+class ClassTotal(NamedTuple):
+    """A row of totals.csv."""
+
+    label: str
+    predicted: float
+    estimate: int
+    low: int
+    high: int
+    checked: int
+
+
+def class_totals(
+    predicted: Counts, true: Counts, drawn: Sequence[str], labels: Sequence[str]
+) -> list[ClassTotal]:
+    """Estimate each class's total and, if there are several, that of all together.
+
+    `true` has the images that were `drawn` at random, and any others whose counts are known.
+    """
+    groups = [(label, [label]) for label in labels] + [(ALL_CLASSES, [*labels])] * (len(labels) > 1)
+    known, unchecked = true.keys() - set(drawn), [image for image in predicted if image not in true]
+    rows = []
+    for name, own in groups:
+        sample = _counts(true, drawn, own), _counts(predicted, drawn, own)
+        found = estimate_total(*sample, _counts(predicted, unchecked, own))
+        estimate, low, high = np.add(found, _counts(true, known, own).sum()).tolist()
+        counted = float(_counts(predicted, predicted, own).sum())
+        rounded = round(estimate), math.floor(low), math.ceil(high)
+        rows.append(ClassTotal(name, counted, *rounded, len(drawn)))
+    return rows
+
+
+def _counts(source: Counts, images: Iterable[str], labels: Sequence[str]) -> np.ndarray:
+    return np.array([sum(source[image].get(label, 0) for label in labels) for image in images])
 
 
 def estimate_total(true: np.ndarray, predicted: np.ndarray, unchecked: np.ndarray) -> Total:

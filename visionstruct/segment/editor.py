@@ -6,6 +6,7 @@ restart. The first operation on it copies it to the image's sidecar.
 
 import re
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -168,6 +169,11 @@ class MaskEditor(Editor):
         model.editor, model.proposer = self, proposer
         model.classes = "all" if len(self.settings.classes) > 2 else None
         return model, PredictionFiles(objects=True)
+
+    def counts(self, sample: Sample) -> Mapping[int, int]:
+        own = self.settings.classes
+        things = [n for n, one in enumerate(own[1:], 2) if not (own[2:] and is_ground(one.name))]
+        return Counter(own[value - 1].id for value in _numbered(*_maps(sample), things)[1])
 
     @property
     def formats(self) -> Mapping[str, str]:

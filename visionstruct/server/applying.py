@@ -24,6 +24,7 @@ from visionstruct.errors import DataError, VisionStructError
 from visionstruct.learning.editor import Editor, Proposer
 from visionstruct.learning.journal import open_journal
 from visionstruct.learning.progress import Progress
+from visionstruct.server.checking import prepare_check
 from visionstruct.server.labels import with_classes
 from visionstruct.tasks.loading import load
 from visionstruct.tasks.registry import TASKS
@@ -66,6 +67,9 @@ def apply(
     weights = hashlib.sha256(Path(model).read_bytes()).hexdigest()
     with open_journal(("the page", weights), keep=True) as estimator.journal:
         app.commands().predict(combined, list(filter(None, images)), Path(out), flags)
+    if editor.tools and not other:
+        trained_on = estimator.training_.image_digests
+        prepare_check(Path(out), list(filter(None, images)), trained_on, editor.settings)
     if unusable:
         write_csv(Path(out) / LEFT_OUT, ("file", "reason"), map(astuple, unusable))
 

@@ -37,7 +37,7 @@ class Assistant:
         self._ids: dict[str, int] = {}  # of the model that is being fitted
         self._predicting, self._scoring = threading.Lock(), ThreadPoolExecutor(1)
         self.trainer = Trainer(self._job, self._news)
-        labels.on_change = self._changed
+        labels.listeners.append(self._changed)
         self.trainer.wake()
 
     def adopted(self, model: Any) -> Proposer:
@@ -48,7 +48,9 @@ class Assistant:
 
     def state(self) -> Json:
         editor, order = self.labels.editor, self.order
-        return {
+        with self.labels.lock:
+            drawing = {"tool": editor.only_tool(self.proposer), "formats": editor.formats}
+        return drawing | {
             "model": self.proposer and self.proposer.key,
             "order": list(order),
             "unfamiliar": [name for name, unlike in order.items() if unlike],

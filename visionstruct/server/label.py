@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.labelling.data import (
     MEANINGS,
     LabelledData,
@@ -29,7 +27,6 @@ from visionstruct.server.results import Results
 from visionstruct.server.routes import Routes
 
 _NOT_STORED = "images", "masks", "annotations", "from_boxes", "skip_bad"
-_LOOKED_AT = 10  # labelled images, which show whether the labels are points
 
 
 class PageOptions(NamedTuple):
@@ -46,17 +43,6 @@ def label(
     """Until Ctrl-C. Gives the names of the jobs that are still running."""
     settings = _settings(task, root, options)
     data = LabelledData(task.name, root, settings, options.reading)
-    first = (
-        data.sample(name).objects
-        for name in list(data.older)[:_LOOKED_AT]
-        if task.name == "localize"
-    )
-    with suppress(UnusableFile):  # the page says why
-        if getattr(options.model, "finds_points", False) or any(o and o.reach for o in first):
-            raise DataError(
-                "the page draws boxes, and cannot show points; label those in ImageJ, labelme or "
-                "CVAT, or give --no-existing and no --model to draw boxes"
-            )
     data.folder.path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(data.folder.path / ".lock").acquire(blocking=False)
@@ -64,6 +50,7 @@ def label(
         raise DataError(f"{root} is open in another `{task.name} label`; use that one") from None
     with lock, TemporaryDirectory() as downloads:
         labels = Labels(task, root, data)
+        _check_shapes(labels, options.model)
         labels.discover(map(str, getattr(options.model, "classes_", ())))
         if not (labels.settings.classes or labels.settings.last_id or data.older):
             labels.discover(labels.editor.first_classes)
@@ -73,6 +60,15 @@ def label(
         routes = Routes(results)
         run_server(routes.all(), announce, Address(options.port), routes.read_token)
     return [name for name, job in results.jobs.items() if job.state()["status"] == "running"]
+
+
+def _check_shapes(labels: Labels, model: Any) -> None:
+    drawn, points = labels.editor.only_tool(None), getattr(model, "finds_points", False)
+    if model and drawn and points != (drawn == "point"):
+        found, other = ("points", "boxes") if points else ("boxes", "points")
+        raise DataError(
+            f"this model finds {found}, but {labels.root} has {other}; leave out --model"
+        )
 
 
 def _settings(task: Task, root: Path, options: PageOptions) -> Settings:

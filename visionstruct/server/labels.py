@@ -33,7 +33,8 @@ class Labels:
         self.history = History(data.folder)
         # It counts from the clock, so that a page can order the replies of two runs.
         self.revision = time.time_ns() // 1000
-        self.on_change: Callable[[Sequence[str]], None] = lambda names: None
+        # Each is told the images whose labels have changed, or none if any may have.
+        self.listeners: list[Callable[[Sequence[str]], None]] = []
         self.trouble: str | None = None  # with the folder as a whole
         self.pictures: dict[str, str] = {}  # each described image, by the key of its picture
         self._open(data, _listing(root), ())
@@ -172,7 +173,7 @@ class Labels:
             self.editor.forget()
 
     def _changed(self, names: Sequence[str] | None) -> None:
-        """Update the state of these images, or with None of all, and tell the quick model."""
+        """Update the state of these images, or with None of all, and tell the listeners."""
         taught = [name for name in names or () if self.data.teaches(name)]
         self.data.reread(names or ())
         if names is None:
@@ -181,7 +182,11 @@ class Labels:
             self._states[name] = _LETTERS[self.data.state(name)]
         self.revision += 1
         if names is None or taught or any(map(self.data.teaches, names)):
-            self.on_change(names or ())
+            self._tell(names or ())
+
+    def _tell(self, names: Sequence[str]) -> None:
+        for listener in self.listeners:
+            listener(names)
 
     def _reopen(self, listing: str) -> None:
         data = LabelledData(self.task.name, self.root, self.settings, self.data.given)
@@ -190,7 +195,7 @@ class Labels:
             data.reread_all()
             self._open(data, listing, self._states)
             self.revision += 1
-            self.on_change(())
+            self._tell(())
 
     def _open(self, data: LabelledData, listing: str, known: Container[str]) -> None:
         self.data, self.editor, self.listing = data, self.task.editor()(data), listing

@@ -11,11 +11,13 @@ from typing import Any
 
 from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.labelling.exports import Members, files_in, flat_names
+from visionstruct.datasets.predictions.draws import TOTALS, totals_table
 from visionstruct.datasets.records import MARKS, SOURCE, UNFAMILIAR, Dataset
 from visionstruct.datasets.tables.sheets import read_csv
 from visionstruct.errors import DataError
 from visionstruct.learning.editor import Json, Proposer
 from visionstruct.server.assistant import Assistant
+from visionstruct.server.checking import Check
 from visionstruct.server.jobs import JOBS, Job
 from visionstruct.tasks.loading import load
 
@@ -31,6 +33,7 @@ class Results:
         self.folder = self.labels.data.folder.path.absolute()
         names = [TRAIN, RESULTS, *[OTHER] * bool(other)]
         self.jobs = {name: Job(self.folder, name) for name in names}
+        self.check = Check(self.labels)
         self._load = lru_cache(maxsize=1)(lambda path, version: load(path))
 
     def state(self) -> Json:
@@ -58,6 +61,11 @@ class Results:
         given |= {"model": str(path), "ids": ids, "out": str(job.scratch / name)}
         command = "visionstruct.server.applying", json.dumps(given)
         job.start([command], about | {"given": given, "model": self._model_version()})
+
+    def begin_check(self) -> None:
+        if self._made(self.jobs[RESULTS])["outdated"]:
+            raise DataError("the results are out of date; apply the model again first")
+        self.check.begin(self.folder / RESULTS)
 
     def applied(self) -> Proposer | None:
         """The model that made the results, so that a row's image shows what was counted."""
@@ -90,7 +98,9 @@ class Results:
     def packed(self, what: str) -> str:
         """Make a zip of a job's results, or of the labels in a format, and give its name."""
         if what in (RESULTS, OTHER):
-            return self._zip(f"{what}.zip", files_in(self.folder / what))
+            rows = self.check.totals() if what == RESULTS else []
+            totals = {TOTALS: totals_table(rows)} if rows else {}
+            return self._zip(f"{what}.zip", files_in(self.folder / what) | totals)
         labels = self.labels
         if what not in labels.editor.formats:
             raise KeyError(what)

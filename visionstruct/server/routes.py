@@ -57,7 +57,7 @@ class Routes:
             Route("/thumbnail/{picture}", self.thumbnail),
             Route("/download/{name}", self.download),
             Route(f"{READ_ONLY}{{token}}/{{folder}}/{{path:path}}", self.shared_file),
-            *map(_api, (*calls, self.configure, self.job, self.table, self.pack)),
+            *map(_api, (*calls, self.configure, self.job, self.table, self.check, self.pack)),
         ]
 
     def about(self, _: Json) -> object:
@@ -71,7 +71,6 @@ class Routes:
             "tags": bool(labels.settings.reading.get("tags")),
             "existing": labels.settings.existing,
             "tools": editor.tools,
-            "formats": editor.formats,
             "features": FEATURES,
         }
 
@@ -115,6 +114,11 @@ class Routes:
 
     def table(self, given: Json) -> object:
         return self.results.table(given["name"])
+
+    def check(self, given: Json) -> object:
+        if given.get("begin"):
+            self.results.begin_check()
+        return self.results.check.state()
 
     def pack(self, given: Json) -> object:
         return f"/download/{self.results.packed(given['what'])}"

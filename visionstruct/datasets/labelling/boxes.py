@@ -1,7 +1,7 @@
-"""Boxes, as labelme's JSON. Until they are accepted they are a draft, and teach nothing."""
+"""Boxes or points, as labelme's JSON. They are a draft, and teach nothing, until accepted."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,17 +41,20 @@ def read(folder: LabelFolder, settings: Settings, image: ImageSource) -> Sample:
     stated = read_json(path)
     try:
         shapes = stated["shapes"]
-        corners = np.array([shape["points"] for shape in shapes], float).reshape(len(shapes), 2, 2)
+        points = bool(shapes) and all(len(shape["points"]) == 1 for shape in shapes)
+        corners = np.array([shape["points"] * (1 + points) for shape in shapes], float)
         if not all(isinstance(shape["label"], str) and shape["label"].strip() for shape in shapes):
             raise ValueError("a box has no label")
         objects = Objects(
-            np.sort(corners, axis=1).reshape(-1, 4),
+            np.sort(corners.reshape(len(shapes), 2, 2), axis=1).reshape(-1, 4),
             tuple(class_name(shape["label"]) for shape in shapes),
             np.array([bool(shape.get("flags", {}).get("difficult")) for shape in shapes], bool),
+            reach=float(points) or None,
         )
         return Sample(image, objects=renamed(as_objects(objects, image.size), settings.named))
     except (TypeError, KeyError, ValueError) as error:
-        raise UnusableFile(path, f"holds something other than labelled boxes ({error})") from None
+        cause = f"holds something other than labelled boxes, or labelled points ({error})"
+        raise UnusableFile(path, cause) from None
 
 
 def adopted(sample: Sample, settings: Settings) -> Sample:
@@ -65,12 +68,16 @@ def renamed(objects: Objects, rename: Callable[[str], str | None]) -> Objects:
     return replace(kept, labels=tuple(filter(None, map(rename, kept.labels))))
 
 
+def is_point(box: Sequence[float]) -> bool:
+    return bool(box[0] == box[2] and box[1] == box[3])
+
+
 def encoded(image: ImageSource, objects: Objects) -> bytes:
     shapes = [
         {
             "label": label,
-            "points": box.reshape(2, 2).tolist(),
-            "shape_type": "rectangle",
+            "points": box.reshape(2, 2)[: 1 if is_point(box) else 2].tolist(),
+            "shape_type": "point" if is_point(box) else "rectangle",
             "flags": {"difficult": True} if hard else {},
         }
         for box, label, hard in zip(objects.boxes, objects.labels, objects.difficult, strict=True)

@@ -10,9 +10,11 @@ from visionstruct.datasets.files.tree import name_parts
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.predictions.naming import output_stems
 from visionstruct.datasets.predictions.outlines import coco_file
+from visionstruct.datasets.predictions.points import POINTS_NAME
 from visionstruct.datasets.predictions.voc_xml import voc_xml
 from visionstruct.datasets.predictions.yolo_results import write_yolo_results
 from visionstruct.datasets.records import Detections, Objects
+from visionstruct.datasets.tables.sheets import csv_bytes
 
 Members = dict[str, Path | bytes]  # of a zip, by their names in it
 _UNSAFE = str.maketrans(dict.fromkeys('<>:"|?*', "_"))  # in a name on Windows
@@ -57,6 +59,14 @@ def box_files(
         f"Annotations/{stem}.xml": voc_xml(image, one.labels, one.boxes, one.difficult.tolist())
         for stem, image, one in zip(output_stems(images), images, truths, strict=True)
     }
+
+
+def point_files(images: Sequence[ImageSource], truths: Sequence[Objects]) -> Members:
+    rows: list[Sequence[object]] = []
+    for image, one in zip(images, truths, strict=True):
+        places = zip(one.labels, one.boxes[:, :2].tolist(), strict=True)
+        rows += [(image.name, label, *at) for label, at in places] or [(image.name, "", "", "")]
+    return image_files(images) | {POINTS_NAME: csv_bytes(("image", "label", "x", "y"), rows)}
 
 
 def _coco(

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from visionstruct.datasets.files.outputs import write_output
 from visionstruct.datasets.files.text import UnusableFile, class_name, read_lines, to_number
@@ -12,32 +13,43 @@ from visionstruct.datasets.predictions.detections import COUNTS_NAME
 from visionstruct.datasets.predictions.naming import sample_index
 from visionstruct.datasets.predictions.rows import numerals
 from visionstruct.datasets.records import Dataset, Sample
-from visionstruct.datasets.tables.sheets import read_csv, write_csv
+from visionstruct.datasets.tables.sheets import csv_bytes, read_csv, rows_of, write_csv
 from visionstruct.errors import DataError
 
-TO_CHECK, DRAW = "to-check.txt", "draw.csv"
+TO_CHECK, DRAW, TOTALS = "to-check.txt", "draw.csv", "totals.csv"
+_TOTALS_COLUMNS = "label", "predicted", "estimate", "low", "high", "checked"
 _DRAW_COLUMNS = "image", "role", "sha256"
 _DRAWN, _TRAINING = "to check", "training"
 
 Counts = dict[str, dict[str, float]]  # by image, then by class
 
 
+def shuffled(images: Sequence[ImageSource], training: Collection[str]) -> list[ImageSource]:
+    """The images whose digests are not among those of `training`, in a random order.
+
+    The order comes from each image's hash, so a second run draws the same images, and a larger draw
+    holds the smaller.
+    """
+    new = (image for image in images if image.digest not in training)
+    return sorted(new, key=lambda i: hashlib.sha256(ascii((i.name, i.digest)).encode()).digest())
+
+
 def write_draw(
     out: Path, images: Sequence[ImageSource], training: Collection[str], size: int
 ) -> dict[str, str]:
-    """Draw `size` of the images, or all, but none whose digest is among those of `training`.
-
-    The order comes from each image's hash, so a second run draws the same images, and a larger draw
-    holds the smaller. Returns the files' names, by their titles.
-    """
+    """Draw the first `size` of `shuffled`. Returns the files' names, by their titles."""
     known = [image for image in images if image.digest in training]
-    new = [image for image in images if image.digest not in training]
-    new.sort(key=lambda image: hashlib.sha256(ascii((image.name, image.digest)).encode()).digest())
-    roles = [(image, _DRAWN) for image in new[:size]] + [(image, _TRAINING) for image in known]
+    drawn = shuffled(images, training)[:size]
+    roles = [(image, _DRAWN) for image in drawn] + [(image, _TRAINING) for image in known]
     write_csv(out / DRAW, _DRAW_COLUMNS, [(i.name, role, _file_hash(i)) for i, role in roles])
-    lines = "".join(f"{image.name}\n" for image in new[:size])
+    lines = "".join(f"{image.name}\n" for image in drawn)
     write_output(out / TO_CHECK, lines.encode(errors="backslashreplace"))
     return {"Images to check": TO_CHECK, "Record of the draw": DRAW}
+
+
+def totals_table(rows: Sequence[Sequence[Any]]) -> bytes:
+    plain = rows_of(dict(zip(_TOTALS_COLUMNS, zip(*rows, strict=True), strict=True)))
+    return csv_bytes(_TOTALS_COLUMNS, [list(row.values()) for row in plain])
 
 
 @dataclass(frozen=True)
@@ -72,7 +84,7 @@ def read_draw(folder: Path) -> Draw:
         raise DataError(
             f"{folder} has no {missing[0]}; give the --out of a `predict --check N` that finished"
         )
-    counts, roles, hashes = _read_counts(folder / COUNTS_NAME), {}, {}
+    counts, roles, hashes = read_counts(folder / COUNTS_NAME), {}, {}
     if (folder / DRAW).exists():
         table = read_csv(folder / DRAW, _DRAW_COLUMNS)
         for _, row in table.rows:
@@ -97,7 +109,7 @@ def read_draw(folder: Path) -> Draw:
     return Draw(counts, drawn, training, hashes)
 
 
-def _read_counts(path: Path) -> Counts:
+def read_counts(path: Path) -> Counts:
     names, counts = ("image", "label", "count"), Counts()
     table = read_csv(path, names)
     columns = [table.column(name) or 0 for name in names]

@@ -150,7 +150,7 @@ export class Cards {
   #thumbnail(card) {
     const { picture = card.picture, fault } = this.store.document(card.image) ?? {};
     const box = card.item && (this.#items(card)[0] ?? card).box;
-    const query = box ? `box=${box}` : this.page.stage.paints ? `mask=${this.store.state.revision}` : "";
+    const query = box ? `box=${box.map((edge, n) => edge + (n < 2 ? -1 : 1) * (card.reach ?? 0))}` : this.page.stage.paints ? `mask=${this.store.state.revision}` : "";
     // A restarted server knows a picture only once its document has been asked for.
     const retry = ({ target }) => setTimeout(() => target.isConnected && target.hasAttribute("src") && target.setAttribute("src", target.getAttribute("src")), RETRY_MS);
     return html`<img src=${picture && !fault ? `/thumbnail/${picture}?${query}` : undefined} alt="" draggable=${false} onLoad=${this.page.render} onError=${retry} />`;

@@ -8,6 +8,9 @@ export const area = ([x0, y0, x1, y1]) => Math.max(x1 - x0, 0) * Math.max(y1 - y
 export const withStatus = (items, ...statuses) => items.filter(({ status }) => statuses.includes(status));
 export const classOf = (classes, id) => classes.find((one) => one.id === id || one.merged.includes(id));
 
+export const isPoint = ([x0, y0, x1, y1]) => x0 === x1 && y0 === y1;
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
 function overlap(a, b) {
   const shared = area(a.map((edge, n) => (n < 2 ? Math.max : Math.min)(edge, b[n])));
   return shared / (area(a) + area(b) - shared);
@@ -46,7 +49,8 @@ export function applied(document, operation, place) {
       return { ...now, done: false };
     case "propose": {
       const judged = withStatus(now.items, "kept", "rejected");
-      const items = newer.items.filter(({ box }) => judged.every((one) => overlap(box, one.box) < SAME));
+      const differ = (a, b) => (newer.reach ? distance(a, b) > newer.reach : overlap(a, b) < SAME);
+      const items = newer.items.filter(({ box }) => judged.every((one) => differ(box, one.box)));
       return now.done ? now : { ...withProposal(now, newer), whole: now.whole && false, items: [...judged, ...items] };
     }
     default:

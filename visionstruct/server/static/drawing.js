@@ -1,4 +1,4 @@
-// Drawing boxes and strokes on the canvas, in the image's pixels.
+// Drawing boxes, points and strokes on the canvas, in the image's pixels.
 
 import { classOf } from "./documents.js";
 
@@ -24,6 +24,20 @@ export function drawBoxes(pen, scale, boxes, classes, selected) {
     for (const x of one.id === selected ? [x0, x1] : []) {
       for (const y of [y0, y1]) pen.fillRect(x - 4 / scale, y - 4 / scale, 8 / scale, 8 / scale);
     }
+  }
+}
+
+// A kept point is a dot, and a proposed one a ring.
+export function drawPoints(pen, scale, points, classes, selected) {
+  for (const { id, box: [x, y], status, class: of } of points) {
+    const { colour } = classOf(classes, of);
+    pen.beginPath();
+    pen.arc(x, y, (id === selected ? 8 : status === "kept" ? 2.5 : 4.5) / scale, 0, 2 * Math.PI);
+    for (const [style, width] of [["#000c", 4], [colour, 2]]) {
+      Object.assign(pen, { strokeStyle: style, lineWidth: width / scale, fillStyle: colour });
+      pen.stroke();
+    }
+    if (status === "kept" && id !== selected) pen.fill();
   }
 }
 

@@ -21,17 +21,17 @@ export function keysOf(page) {
     ...(page.tags ? [["x", "No tags", () => page.empty()]] : []),
   ];
   const ofBoxes = [
-    ["Delete Backspace", "Delete the selected box", () => stage.remove()],
-    ["Tab", "Select the next box", () => stage.selectNext()],
+    ["Delete Backspace", `Delete the selected ${stage.tool}`, () => stage.remove()],
+    ["Tab", `Select the next ${stage.tool}`, () => stage.selectNext()],
     ["Escape", "Select nothing", () => (stage.selected = null)],
     ["x", "No objects in this image", () => page.empty()],
   ];
   const ofBrushes = [
-    ...page.tools.map((tool) => [TOOLS[tool].key, TOOLS[tool].title, () => (stage.tool = tool)]),
     ["[", "Smaller brush", resize(-1)],
     ["]", "Larger brush", resize(1)],
   ];
   const ofStage = [
+    ...stage.tools.map((tool) => [TOOLS[tool].key, TOOLS[tool].title, () => (stage.tool = tool)]),
     ...(stage.paints ? ofBrushes : ofBoxes),
     ["h", "Hide or show the labels", () => (stage.hidden = !stage.hidden)],
     ["r", "Reopen an accepted image", () => stage.reopen()],

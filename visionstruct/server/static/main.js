@@ -26,7 +26,7 @@ function Header({ page }) {
       ${view === "label" && html`
         ${page.outdated.length > 0 && button("renew", page.renewing ? "Fetching…" : "Newer proposals", "U", () => page.renew(), { class: "offer" })}
         ${stage.document?.done && !page.showsCards && button("reopen", "Reopen", "R", () => stage.reopen())}
-        ${stage.tool === "box" && button("empty", "No objects", "X", () => page.empty())}
+        ${page.showsStage && !page.showsCards && !stage.paints && button("empty", "No objects", "X", () => page.empty())}
         ${button("next", "Next", "N", () => page.next())}
         ${button("accept", page.showsCards ? "Confirm" : "Accept", "↵", () => page.accept(), { class: "primary", disabled: !canAccept })}`}
       ${button("help", "?", "", () => (page.dialog = "keys"), { "aria-label": "Keys" })}
@@ -45,7 +45,7 @@ function Guidance({ page }) {
       ${replaced && !fault && button("keep", "Keep them")}${(replaced || own) && button("clear", "Clear its labels")}</p>`;
   }
   if (page.view === "results") return html`<p id="hint">${page.results.guidance}</p>`;
-  if (page.view === "label") return html`<p id="hint">${page.showsCards ? cards.guidance : stage.document ? stage.guidance : "Opening…"}${page.outdated.length > 0 && " U shows what the newer model proposes."}</p>`;
+  if (page.view === "label") return html`<p id="hint">${page.check.guidance}${page.showsCards ? cards.guidance : stage.document ? stage.guidance : "Opening…"}${page.outdated.length > 0 && " U shows what the newer model proposes."}</p>`;
   const count = review?.cards?.length;
   const mend = stage.paints ? "Double-click one to correct it." : "A class's key corrects the selection, and Delete removes its label.";
   return html`<p id="hint">
@@ -64,8 +64,9 @@ function Footer({ page }) {
       <span id="gestures">${cards.large ? "Arrows: other images · Wheel: zoom · Esc: back to the cards" : "Click, Shift+click or arrows: select · A: all · Double-click: view large"}</span></footer>`;
   }
   return html`<footer>
+    ${stage.tools.length > 1 && html`
+      ${stage.tools.map((tool) => html`<button id=${tool} aria-pressed=${tool === stage.tool} onClick=${() => page.act(() => (stage.tool = tool))}>${TOOLS[tool].title} <kbd>${TOOLS[tool].key.toUpperCase()}</kbd></button>`)}`}
     ${stage.paints && html`
-      ${page.tools.map((tool) => html`<button id=${tool} aria-pressed=${tool === stage.tool} onClick=${() => page.act(() => (stage.tool = tool))}>${TOOLS[tool].title} <kbd>${TOOLS[tool].key.toUpperCase()}</kbd></button>`)}
       <input id="radius" type="range" min="1" max="80" aria-label="The brush's size" value=${stage.radius} onInput=${({ target }) => page.act(() => (stage.radius = target.valueAsNumber))} />`}
     <span id="gestures">${TOOLS[stage.tool].gestures}${split} · Wheel: zoom · Right button: pan</span></footer>`;
 }

@@ -2,6 +2,7 @@
 
 import { call, pause } from "./api.js";
 import { Cards } from "./cards.js";
+import { Check } from "./check.js";
 import { classOf } from "./documents.js";
 import { Results } from "./results.js";
 import { Stage } from "./stage.js";
@@ -28,7 +29,7 @@ export class Page {
   constructor(about, state, paint) {
     Object.assign(this, about, { paint });
     this.store = new Store(about, state, (...outcome) => this.#settled(...outcome), this.render);
-    Object.assign(this, { stage: new Stage(this), cards: new Cards(this), results: new Results(this) });
+    Object.assign(this, { stage: new Stage(this), cards: new Cards(this), results: new Results(this), check: new Check(this) });
     this.chosenId = state.classes[this.stage.paints ? 1 : 0]?.id;
   }
 
@@ -153,8 +154,9 @@ export class Page {
     } else this.open(this.listed[Math.max(this.listed.indexOf(this.image) + way * (this.showsCards ? this.cards.size : 1), 0)] ?? this.image);
   }
 
-  // The model's choice, or else the next that has no labels.
+  // The next of a check, the model's choice, or else the next that has no labels.
   next() {
+    if (this.check.active) return this.check.next();
     const place = this.listed.indexOf(this.image) + 1;
     const onward = [...this.listed.slice(place), ...this.listed.slice(0, place)].filter((name) => this.store.stateOf(name) !== "d");
     const [open, visited] = [new Set(onward), (name) => this.#visited.has(name)];
@@ -243,6 +245,7 @@ export class Page {
     if (this.lost) return;
     this.store.refresh().then(() => this.#askModel(), () => {});
     this.results.follow();
+    this.check.follow();
   }
 
   async #askModel() {
@@ -286,8 +289,9 @@ export class Page {
     if (refusal) this.tell(`Not saved: ${refusal.message}`, true);
     if (answer && ["undo", "redo"].includes(operation.kind)) {
       const { what, images } = answer;
+      const step = STEPS[what]?.replace("box", this.stage.tool) ?? "a step";
       const where = images.length > 1 ? ` of ${images.length} images` : images.length ? ` in ${images[0]}` : "";
-      this.tell(what ? `${operation.kind === "undo" ? "Undid" : "Redid"} ${STEPS[what] ?? "a step"}${where}.` : `There is nothing to ${operation.kind}.`);
+      this.tell(what ? `${operation.kind === "undo" ? "Undid" : "Redid"} ${step}${where}.` : `There is nothing to ${operation.kind}.`);
       // It shows what it changed, unless the user has gone on meanwhile.
       const waited = this.stepping?.operation === operation && this.stepping.actions === this.#actions && !this.stage.gesture;
       if (waited && images.length && this.view === "label") this.#return(images);

@@ -39,7 +39,7 @@ export function ImageList({ page }) {
 }
 
 export function Sidebar({ page }) {
-  return html`<aside><${Classes} page=${page} /><${Model} page=${page} /><${Score} page=${page} />${page.showsStage && html`<${Display} page=${page} />`}</aside>`;
+  return html`<aside><${Classes} page=${page} />${page.check.panel()}<${Model} page=${page} /><${Score} page=${page} />${page.showsStage && html`<${Display} page=${page} />`}</aside>`;
 }
 
 function Classes({ page }) {

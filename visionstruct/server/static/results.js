@@ -63,7 +63,7 @@ export class Results {
 
   view() {
     const { page, jobs } = this;
-    const { report, applies, shared } = this.store.state;
+    const { report, applies, shared, formats } = this.store.state;
     return html`<div id="results">
       <div id="steps">
         <section>
@@ -78,13 +78,14 @@ export class Results {
           ${page.other && this.#job("other-results", `Apply to ${page.other}`, false)}
           ${applies && html`<p class="quiet">It uses ${APPLIES[applies]}. Your own labels always win.</p>`}
         </section>
+        ${page.tools.length > 0 && page.check.step()}
         <section>
-          <h2>3 · Download</h2>
+          <h2>${page.tools.length ? 4 : 3} · Download</h2>
           <button id="download" class=${this.table && "primary"} disabled=${!this.table || Boolean(jobs[this.name].outdated) || this.packing}
-            onClick=${() => page.act(() => this.#download(this.name))}>Download the results</button>
+            onClick=${() => page.act(() => this.#download(this.name))}>Download results</button>
           <select id="export" aria-label="Export your labels" value="" disabled=${this.packing} onChange=${({ target }) => page.act(() => this.#download(target.value))}>
-            <option value="">${this.packing ? "Packing…" : "Export your labels as…"}</option>
-            ${Object.entries(page.formats).map(([format, title]) => html`<option value=${format}>${title}</option>`)}
+            <option value="">${this.packing ? "Packing…" : "Export labels as…"}</option>
+            ${Object.entries(formats).map(([format, title]) => html`<option value=${format}>${title}</option>`)}
           </select>
         </section>
       </div>

@@ -1,7 +1,7 @@
 // One image, large: its picture and labels on the canvas, the gesture in hand, and accepting it.
 
-import { classOf, withStatus } from "./documents.js";
-import { drawBoxes, drawBrush, drawStrokes } from "./drawing.js";
+import { classOf, isPoint, withStatus } from "./documents.js";
+import { drawBoxes, drawBrush, drawPoints, drawStrokes } from "./drawing.js";
 import { Seen } from "./seen.js";
 import { TOOLS, boxAt, isClick } from "./tools.js";
 import { Layer, Viewport } from "./viewport.js";
@@ -10,13 +10,29 @@ export class Stage {
   image = null;
   radius = 4; // of the brush, in pixels of the screen
   display = { low: 0, high: 1, off: new Set() }; // `off` has the names of hidden channels
+  #tool; // that the user chose
   #seen = new Seen();
   #saved = []; // strokes that the server has, and the overlay does not show yet
 
   constructor(page) {
-    Object.assign(this, { page, store: page.store, tool: page.tools[0], paints: page.tools.includes("brush") });
+    Object.assign(this, { page, store: page.store, paints: page.tools.includes("brush") });
     this.canvas = Object.assign(document.createElement("canvas"), { id: "canvas" });
     this.viewport = new Viewport(this.canvas, this);
+  }
+
+  // The first label settles whether a folder has boxes or points.
+  get tools() {
+    const drawn = this.paints ? null : this.boxes[0]?.box;
+    const only = this.store.state.tool ?? (drawn && (isPoint(drawn) ? "point" : "box"));
+    return only ? [only] : this.page.tools;
+  }
+
+  get tool() {
+    return this.tools.includes(this.#tool) ? this.#tool : this.tools[0];
+  }
+
+  set tool(name) {
+    this.#tool = name;
   }
 
   get document() {
@@ -65,8 +81,8 @@ export class Stage {
 
   press(point) {
     if (!this.tool || !this.editable || !this.page.chosen) return false;
-    const { viewport: { scale, size }, radius, selection: selected, tool, image, picture } = this;
-    this.gesture = { tool, image, picture, points: [point], class: this.page.chosen.id, id: crypto.randomUUID(), scale, size, radius, selected };
+    const { viewport: { scale, size }, radius, selection: selected, boxes, tool, image, picture } = this;
+    this.gesture = { tool, image, picture, points: [point], class: this.page.chosen.id, id: crypto.randomUUID(), scale, size, radius, selected, boxes };
     this.hidden &&= this.paints;
     return true;
   }
@@ -82,7 +98,8 @@ export class Stage {
     this.page.act(() => {
       const operation = TOOLS[gesture.tool].operation(gesture);
       if (operation) this.store.operate({ ...operation, pictures: [gesture.picture] }, [gesture.image]);
-      if (isClick(gesture)) this.selected = boxAt(this.boxes, gesture.points[0], gesture.scale)?.id;
+      if (gesture.tool === "point") this.selected = null;
+      else if (isClick(gesture)) this.selected = boxAt(this.boxes, gesture.points[0], gesture.scale)?.id;
       else if (operation?.items?.[0].id !== this.selected) this.selected = null;
     });
   }
@@ -96,7 +113,7 @@ export class Stage {
     if (!this.paints) {
       const boxes = this.hidden ? [] : withStatus(document.items, "kept", "proposed");
       for (const { id, box } of boxes) if (picture.current && viewport.shows(box)) this.#seen.mark(id);
-      return drawBoxes(pen, scale, boxes, store.classes, this.selected);
+      return (this.tool === "point" ? drawPoints : drawBoxes)(pen, scale, boxes, store.classes, this.selected);
     }
     if (overlay.current) {
       this.#saved = [];
@@ -150,15 +167,18 @@ export class Stage {
 
   get guidance() {
     const { document, boxes, selection, store } = this;
-    const objects = this.paints && Number.isInteger(document.objects) ? `${document.objects} objects. ` : "";
-    if (selection) return `Selected: ${classOf(store.classes, selection.class).name}. Drag it or an edge; a class's key relabels it; Delete removes it; Esc lets go.`;
+    const count = this.paints ? document.objects : this.tool === "point" ? boxes.length : null;
+    const objects = Number.isInteger(count) ? `${count} ${count === 1 ? "object" : "objects"}. ` : "";
+    if (selection) return `Selected: ${classOf(store.classes, selection.class).name}. Drag it${this.tool === "box" ? " or an edge" : ""}; a class's key relabels it; Delete removes it; Esc lets go.`;
     if (document.done) return `${objects}This image is done. You can still correct it, or press N for the next.`;
     if (document.whole) return `${objects}This mask is reopened. Paint on it, and press Enter when it is right.`;
     if (document.proposal) return `${objects}Dab where the mask is wrong, and press Enter when it is right.`;
     if (this.paints) return store.state.hint ? `${store.state.hint} The keys 1 and 2 choose the class.` : "A first mask is on its way. You can go on painting.";
     const open = withStatus(boxes, "proposed").length;
+    if (open && this.tool === "point") return `${objects}The rings are proposals. Click the wrong ones, click each missing object, and press Enter.`;
+    if (this.tool === "point") return `${count ? objects : ""}Click every object and press Enter, or press X if there is none. ${store.state.hint ?? ""}`;
     if (open) return `${open} dashed ${open > 1 ? "boxes are proposals" : "box is a proposal"}. Mend or delete the wrong ones, add any missing, and press Enter.`;
-    return `Draw a box around every object and press Enter, or press X if there is none. ${store.state.hint ?? ""}`;
+    return `Draw a box around every object and press Enter, or press X if there is none. ${this.tools.length > 1 ? "To count by clicks, press P." : (store.state.hint ?? "")}`;
   }
 
   #operate(body) {

@@ -1,9 +1,9 @@
 // A tool is a function from a gesture to an operation, and has no state of its own.
 // A gesture has its points, in the image's pixels, and all that was chosen when it began.
 
-import { area, withStatus } from "./documents.js";
+import { area, distance, withStatus } from "./documents.js";
 
-const GRIP = 6; // pixels of the screen, within which a selected box's edge is taken
+const GRIP = 6; // pixels of the screen, within which a point, or a selected box's edge, is taken
 const CLICK = 3; // pixels of the screen, within which a gesture is a click
 
 export function isClick({ points: [[x, y], ...rest], scale }) {
@@ -31,6 +31,17 @@ function box(gesture) {
   return area(item.box) >= 1 ? { kind: "put", items: [item] } : null;
 }
 
+// A click adds a point or removes the one there, and a drag moves it. A hasty click is still a click.
+function point(gesture) {
+  const { points, boxes, scale, size, id } = gesture;
+  const away = ({ box }) => distance(box, points[0]) * scale;
+  const [held] = boxes.filter((one) => away(one) <= GRIP).sort((a, b) => away(a) - away(b));
+  if (held && distance(points[0], points.at(-1)) * scale <= GRIP) return { kind: "remove", ids: [held.id] };
+  if (!held && points[0].some((value, n) => value < 0 || value > size[n])) return null;
+  const place = points.at(held ? -1 : 0).map((value, n) => Math.round(10 * clamp(value, 0, size[n])) / 10);
+  return { kind: "put", items: [{ ...(held ?? { id, class: gesture.class }), status: "kept", box: [...place, ...place] }] };
+}
+
 function stroke({ points, radius, scale }, of) {
   return { kind: "stroke", class: of, radius: Math.max(radius / scale, 0.5), points };
 }
@@ -38,7 +49,8 @@ function stroke({ points, radius, scale }, of) {
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export const TOOLS = {
-  box: { title: "Box", operation: box, gestures: "Drag: a new box · Click: select a box, to move, resize, relabel or delete it" },
+  box: { title: "Box", key: "b", operation: box, gestures: "Drag: a new box · Click: select a box, to move, resize, relabel or delete it" },
+  point: { title: "Point", key: "p", operation: point, gestures: "Click: add a point, or remove one · Drag a point: move it" },
   brush: { title: "Brush", key: "b", operation: (gesture) => stroke(gesture, gesture.class), gestures: "Drag or click: paint the chosen class · [ and ]: size" },
   eraser: { title: "Eraser", key: "e", operation: (gesture) => stroke(gesture, 0), gestures: "Drag: erase strokes · [ and ]: size" },
 };

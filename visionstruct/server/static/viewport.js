@@ -67,7 +67,7 @@ export class Viewport extends PanZoom {
   // Whether any of a box is in view.
   shows([x0, y0, x1, y1]) {
     const [[left, top], [right, bottom]] = [this.at(0, 0), this.at(this.canvas.clientWidth, this.canvas.clientHeight)];
-    return x0 < right && left < x1 && y0 < bottom && top < y1;
+    return x0 <= right && left <= x1 && y0 <= bottom && top <= y1;
   }
 
   redraw = () => {
