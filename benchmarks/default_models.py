@@ -30,13 +30,14 @@ SETS = {
 SINCE_0_2 = ("marrow",)  # sets whose labels that version cannot read
 
 
-def measure(checkout: Path, root: Path, name: str, seed: int) -> str:
+def measure(checkout: Path, root: Path, name: str, seed: int, features: str) -> str:
     task, folder, figure, *flags = SETS[name]
     with scratch() as work:
         environment = os.environ | ONE_THREAD | {"VISIONSTRUCT_CACHE": str(work / "cache")}
         run = {"cwd": checkout, "env": environment}  # `python -m` imports from there first
         program, model = [sys.executable, "-m", "visionstruct", task], work / "model"
         train = ["train", root / folder, "--model", model, "--seed", str(seed), "--jobs", "1"]
+        flags += ["--features", features]
         process = subprocess.Popen([*program, *train, *flags], stdout=sys.stderr, **run)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -57,13 +58,14 @@ def main() -> None:
     parser.add_argument("--against", type=Path, help="another checkout of visionstruct")
     parser.add_argument("--only", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--features", default="classic")
     parser.add_argument("--at-once", type=int, default=1, help="runs, each on its own core")
     given = parser.parse_args()
     checkouts = [Path(__file__).parents[1], *filter(None, [given.against])]
     with ThreadPoolExecutor(given.at_once) as pool:
         runs = {
             (name, seed): [
-                pool.submit(measure, one, given.data.resolve(), name, seed)
+                pool.submit(measure, one, given.data.resolve(), name, seed, given.features)
                 for one in checkouts[: 1 if name in SINCE_0_2 else None]
             ]
             for name in given.only

@@ -20,7 +20,7 @@ from visionstruct import Segmenter
 from visionstruct.persistence.legacy.watershed import Watershed
 from visionstruct.segment.splitting import Splitter
 
-WATERSHEDS = [Watershed(*pair) for pair in product((0, 0.5, 1), (0.5, 0.8, 0.9))]
+WATERSHEDS = [Watershed(*pair) for pair in product((0, 0.5, 1), (0.5, 0.65, 0.8, 0.9))]
 CELL = 24  # pixels between two discs, which overlap
 
 
