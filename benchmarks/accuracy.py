@@ -8,7 +8,6 @@ from harness import command, evaluate, print_table, scratch
 TREE = Path(__file__).with_name("scenes15-tree.txt")
 OPTIONS = (
     "",
-    "--features dinov2",
     "--tree TREE",
     "--histograms",
     "--kernel chi2",

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from defaults import truths_of
 from harness import print_table
 from strokes import simulated_strokes
+from strong_peers import truths_of
 
 from visionstruct.datasets.loading import open_data
 from visionstruct.tasks.registry import TASKS

@@ -42,11 +42,12 @@ def timed(splitter: Splitter, discs: int) -> tuple[object, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds nuclei")
+    parser.add_argument("--shuffle", action="store_true", help="train in another order")
+    given = parser.parse_args()
     warnings.simplefilter("ignore")  # of unfamiliar images
-    training, test = (
-        ([one.image for one in own], [one.mask for one in own])
-        for own in splits(parser.parse_args().data / "nuclei")
-    )
+    shuffled, held = splits(given.data / "nuclei")
+    ordered = shuffled if given.shuffle else sorted(shuffled, key=lambda one: one.image.name)
+    training, test = (([a.image for a in own], [a.mask for a in own]) for own in (ordered, held))
     model = Segmenter(jobs=1).fit(*training)
     fitted = model._fitted
 
