@@ -25,7 +25,8 @@ def private_feature_cache(tmp_path_factory):
 def real_data():
     folder = os.environ.get("VISIONSTRUCT_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("VISIONSTRUCT_DATA does not name a folder of real data sets")
+        stop = pytest.fail if folder else pytest.skip  # .ci/run always sets it
+        stop("VISIONSTRUCT_DATA does not name a folder of real data sets")
     return Path(folder)
 
 
