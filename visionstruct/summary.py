@@ -104,8 +104,8 @@ class Decision:
 
     Examples
     --------
-    >>> print(Decision("Rotated copies", "none", "the objects have an upright", "rotate"))
-    Rotated copies: none; the objects have an upright (--rotate)
+    >>> print(Decision("Rotated copies", "none", "the objects are upright", "rotate"))
+    Rotated copies: none; the objects are upright (--rotate)
     """
 
     subject: str

@@ -138,10 +138,12 @@ def test_bad_input_gets_one_line_and_a_status(command, folders, tmp_path):
         ([*train, photo / "m"], 1, "cannot write in"),
         ([*train, tmp_path], 1, "it is a folder"),
         ([*train, photo], 1, "will not be overwritten"),
-        ([*train, tmp_path / "m", "-C", "-1"], 2, "C must be a positive"),
+        ([*train, tmp_path / "m", "-C", "-1"], 2, "-C must be a positive"),
         ([*train, tmp_path / "m", "-C", "1,5"], 2, "-C takes a positive number"),
-        ([*train, tmp_path / "m", "--holdout", 0.2], 2, "go together"),
+        ([*train, tmp_path / "m", "--holdout", 0.2], 2, "need each other"),
         (["classify", "train", "--model", tmp_path / "m"], 2, "give DATA"),
+        (["classify", "evaluate", data, photo, "--out", tmp_path], 1, "the model comes before"),
+        (["classify", "inspect", tmp_path / "photos.png"], 1, f"did you mean {photo}?"),
         (["classify", "train", tmp_path / "nowhere", "--model", tmp_path / "m"], 1, "nowhere"),
         (
             ["classify", "evaluate", MODELS["segment"], data, "--out", tmp_path],
@@ -158,8 +160,10 @@ def test_bad_input_gets_one_line_and_a_status(command, folders, tmp_path):
 def test_score_gives_the_published_voc_figures(command, real_data, tmp_path):
     data = real_data / "voc2012-100"
     result = command("localize", "score", data / "detections.csv", data, "--out", tmp_path)
-    assert "0.613875" in result.out
-    assert "0.607511" in result.out
+    assert "0.614" in result.out and "0.608" in result.out
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    figures = metrics["mean_ap"], metrics["mean_ap_11point"]
+    assert figures == pytest.approx((0.613875, 0.607511), abs=1e-6)
 
 
 def test_cache_shows_and_clears(command, tmp_path, monkeypatch):

@@ -150,7 +150,7 @@ def test_a_bad_video_is_named_and_the_rest_are_kept(command, model, film, tmp_pa
     assert (result.status, "cut.mp4" in result.err, "text.mp4" in result.err) == (1, True, True)
     assert sum(row["image"] == "a.mp4" for row in rows(tmp_path / "counts.csv")) == 10
     Image.fromarray(pictures("localize")[0]).save(folder / "b.png")
-    assert "not both" in command(*line, whole, folder / "b.png", "--out", tmp_path).err
+    assert "a separate run" in command(*line, whole, folder / "b.png", "--out", tmp_path).err
     mixed = command(*line, folder, "--out", tmp_path / "pictures")
     assert "videos among the images, left out: 3" in mixed.err
     assert command(*line, folder / "b.png", "--every", 2, "--out", tmp_path).status == 2
@@ -184,7 +184,7 @@ def test_a_stopped_run_goes_on_to_the_same_files(
     monkeypatch.setattr(fitted_module, "Workers", Stopping)
     assert command(*line, tmp_path / "out").status != 0
     limit.clear()
-    assert "after the 5 answers" in command(*line, tmp_path / "out").err
+    assert "had finished 5 predictions" in command(*line, tmp_path / "out").err
     assert len(answered) == len(examples(task, 1)[0])
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
     assert "stopped run" not in command(*line, tmp_path / "out").err

@@ -34,7 +34,7 @@ def test_each_way_counts_new_images_and_leaves_an_empty_one_empty(counting):
 def test_unets_learn_a_shape_that_the_filters_cannot(count, size):
     data, new = dotted_letters(0, count, size), dotted_letters(1)
     plain, model = (Localizer(review=review).fit(*data) for review in (False, True))
-    assert model.score(*new) > max(0.97, plain.score(*new) + 0.02)
+    assert 1 - model.score(*new) < min(0.03, (1 - plain.score(*new)) / 3)
     counts = [own["object"] for own in model.count(new[0])]
     assert np.abs(np.subtract(counts, list(map(len, new[1])))).mean() < 0.7
 

@@ -23,12 +23,14 @@ def test_a_terminal_shows_each_stage_with_the_time_left(capsys, monkeypatch):
         for clock.now in (1, 2, 3):
             progress.count("[b]reading", clock.now, 10)
         progress.bars.refresh()
-        assert "[b]reading" in capsys.readouterr().err
-        assert progress.bars.tasks[0].time_remaining == 7
+        assert re.search(r"\[b]reading.*3 of 10, about 7 s left", capsys.readouterr().err)
         progress.bounds("fitting", Certificate(1.0, 0.9, 0.1, "running", 1, 0.0))
         progress.bars.refresh()
         assert progress.bars.tasks[0].percentage == pytest.approx(50)
-        assert re.search("fitting.*left", capsys.readouterr().err)
+        assert progress.bars.tasks[0].fields["detail"] == ""  # it has only just begun
+        for clock.now in (10, 20, 30):
+            progress.count("a slow start", clock.now, 1_000_000)
+        assert progress.bars.tasks[0].fields["detail"] == "30 of 1,000,000"
 
 
 def test_compiling_is_announced_once_and_loading_is_not(capsys, monkeypatch, tmp_path):

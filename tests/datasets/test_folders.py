@@ -100,7 +100,7 @@ def test_default_splits(tmp_path):
 def test_images_with_no_truth(tmp_path, task, cause):
     with pytest.raises(DataError, match="holds no images"):
         open_data(task, tmp_path)
-    with pytest.raises(DataError, match="No such file"):
+    with pytest.raises(DataError, match="gone does not exist"):
         open_data(task, tmp_path / "gone")
     photos(tmp_path, "a.png", "b.png")
     with pytest.raises(DataError, match=cause):

@@ -139,7 +139,7 @@ def test_voc_xml_keeps_confident_boxes_and_never_replaces_a_correction(tmp_path)
     folder = write_detections(tmp_path, images, found, "voc-xml", threshold=0.5)
     assert load("localize", tmp_path, annotations=folder).classes == ("<a&b>",)
     put(folder / "a.xml", "<annotation/>")
-    with pytest.raises(DataError, match="not an earlier prediction"):
+    with pytest.raises(DataError, match="not written by predict"):
         write_detections(tmp_path, images, found, "voc-xml")
 
 
@@ -163,7 +163,7 @@ def test_true_masks_can_be_scored_but_not_overwritten(tmp_path):
     found = read_masks(tmp_path / "masks", load("segment", tmp_path))
     np.testing.assert_array_equal(found[1].read(), np.roll(blob(), 2))
     put(tmp_path / "masks/image-2.png", blob())
-    with pytest.raises(DataError, match=r"image-2.png exists and is not an earlier prediction"):
+    with pytest.raises(DataError, match=r"image-2.png exists, and was not written by predict"):
         write_masks(tmp_path, images, [blob()] * 2)
     assert not (tmp_path / "masks/image-1.png").exists()
 

@@ -106,7 +106,7 @@ def test_other_checkpoints_run_or_are_refused_with_the_cause(transformers, tmp_p
     view = View(as_image(examples("segment")[0][0]))
     other = tiny_network(transformers, tmp_path / "16", patch_size=16, use_swiglu_ffn=True)
     assert open_dinov2(other, 4).grid(view).shape == (3, 4, 16)
-    with pytest.raises(ModelError, match="no DINOv2; give it to --features"):
+    with pytest.raises(ModelError, match="not a DINOv2 network; give it to --features"):
         open_dinov2(tiny_network(transformers, tmp_path / "r", "ViT"), 4)
     cut = tiny_network(transformers, tmp_path / "cut")
     file = tmp_path / "cut/model.safetensors"

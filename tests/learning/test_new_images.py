@@ -103,7 +103,7 @@ def test_absolute_values_are_kept_where_they_matter_and_far_images_get_no_answer
 ):
     model = estimator(task, **options(task)).fit(*bright_or_dim(task))
     assert counts(model, [frame(60, offset=0), frame(60, gain=0.4, offset=0)]) == [3, 0]
-    with pytest.raises(DataError, match=r"cannot judge these images:\n.*absolute values"):
+    with pytest.raises(DataError, match=r"cannot use these images:\n.*absolute values"):
         model.predict([frame(60, gain=3)])
     model.save(tmp_path / "m")
     (tmp_path / "new").mkdir()

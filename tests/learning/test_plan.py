@@ -46,7 +46,7 @@ def test_a_larger_figure_weight_finds_more_figure():
     for weight in 1, 5:
         model = estimator("segment", grid="full", figure_weight=weight, network="small")
         shares.append(np.mean(model.fit(images, masks).predict(images)))
-        assert "Figure weight" not in choices(model)
+        assert "Foreground class weight" not in choices(model)
     assert shares[1] > 1.3 * shares[0] > 0
 
 

@@ -16,7 +16,9 @@ def test_boxes_too_small_for_the_grid_are_announced():
     speck = Objects(np.array([[10.0, 10, 12, 12]]), ("cup",), np.zeros(1, bool))
     notes = Notes()
     estimator("localize", progress=notes).fit(images, [speck, *truths[1:]])
-    assert any("best overlap is 0.0" in line and "--grid 40" in line for line in notes.lines)
+    assert any(
+        "best possible overlap is 0.0" in line and "--grid 40" in line for line in notes.lines
+    )
 
 
 def specks(count, seed, size=(128, 96), scale=1.0):

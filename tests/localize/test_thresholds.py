@@ -95,7 +95,7 @@ def test_a_recall_out_of_reach_is_refused_with_one_that_is_offered():
     calibration = faultless(50, missed=1)
     with pytest.raises(ModelError, match=r"cannot reach a recall of 0\.9.*50 of 100") as refusal:
         thresholds_for(calibration, "recall", 0.9)
-    most = float(re.search(r"offer is ([\d.]+),", str(refusal.value))[1])
+    most = float(re.search(r"at most --recall ([\d.]+),", str(refusal.value))[1])
     lines = evidence(calibration, thresholds_for(calibration, "recall", most), "boxes")
     assert 0.4 < most < 0.5
     assert re.search(r"recall 0\.\d+ \(\d+ of 100; 95% interval", lines[-1])

@@ -58,7 +58,7 @@ def edit_record(old, new):
 
 def test_each_bad_file_gets_its_own_message(tmp_path):
     whole, path = (RELEASED / "localize-1.model").read_bytes(), tmp_path / "model"
-    with pytest.raises(ModelError, match="cannot read"):
+    with pytest.raises(ModelError, match="does not exist"):
         load(path)
     np.savez(foreign := io.BytesIO(), a=1)
     flipped = whole[:-3000] + bytes([whole[-3000] ^ 1]) + whole[-2999:]

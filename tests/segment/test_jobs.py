@@ -32,7 +32,7 @@ def metrics(folder):
 def test_cracks_are_traced_at_full_resolution(tracer):
     assert tracer.score(*cracks(1)) > 0.7
     assert any(line.startswith("Grid: full resolution") for line in tracer.progress.lines)
-    assert any(line.startswith("Figure weight: ") for line in tracer.progress.lines)
+    assert any(line.startswith("Foreground class weight: ") for line in tracer.progress.lines)
     assert tracer.training_.fits[0].certificate.gap <= 0.01
 
 
@@ -155,7 +155,7 @@ def test_a_released_model_gives_objects_and_says_why_it_has_no_confidence():
         ({"classes": "all", "higher_order": True}, "alpha-expansion"),
         ({"classes": "all", "pairwise": "any"}, "alpha-expansion"),
         ({"classes": "all", "kernel": "chi2"}, "one class at a time"),
-        ({"grid": "full", "kernel": "rbf"}, "cannot work with the grid full"),
+        ({"grid": "full", "kernel": "rbf"}, "--grid full cannot be combined"),
         ({"grid": "fine"}, "auto, full or a whole number"),
     ],
     ids=str,

@@ -126,7 +126,7 @@ def test_tags_and_failed_training_leave_the_page_usable(start, folder_of, comman
     folder = folder_of(examples("classify")[0][:6])
     server = start("classify", "label", folder, "--no-browser", "--tags")
     failed = server.run("train")
-    assert failed["status"] == "failed" and "makes labels" in failed["lines"][-1]
+    assert failed["status"] == "failed" and "classify label FOLDER" in failed["lines"][-1]
     a, b = map(server.add_class, "ab")
     assert "semicolon" in server.add_class("a;b", 400)
     for image, tags in enumerate([[b, a], []]):

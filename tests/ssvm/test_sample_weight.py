@@ -87,5 +87,5 @@ def test_bad_weights_are_named(weights, message):
 
 
 def test_frank_wolfe_refuses_a_qp_back_end():
-    with pytest.raises(OptionError, match="solves no QP"):
+    with pytest.raises(OptionError, match="has no QP"):
         Settings(solver="frank-wolfe", qp="cvxopt")

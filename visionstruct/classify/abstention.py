@@ -33,19 +33,19 @@ class ClassCalibration:
             most = math.floor(100 * offers.max(initial=0)) / 100
             raise ModelError(
                 f"{held:,} held-out images do not show an accuracy of {accuracy:g}, even on the "
-                f"surest. The most that they show is {most:g}; train on more images, or with other "
-                "features"
+                f"most confident predictions. The highest that they support is {most:g}. Lower "
+                "--accuracy, or train on more images or with other --features"
             )
         right, answered = curve.counts_at(chance)
         return chance, (
-            f"answering from a probability of {chance:.3f}; of the {held:,} held-out images that "
-            f"chose it, {held - answered:,} are left to a person, and the rest have an accuracy of "
-            f"{rate_in_words(right, answered, self.dependence)}"
+            f"the model answers where its probability is at least {chance:.3f}; of the {held:,} "
+            f"held-out images that chose it, {held - answered:,} are left to a person, and the "
+            f"rest have an accuracy of {rate_in_words(right, answered, self.dependence)}"
         )
 
 
 def chance_right(scores: np.ndarray, probabilities: np.ndarray, tags: bool) -> float:
-    """Of one image's answer. With tags, all of them must be right."""
+    """Return the probability that one image's prediction is right. With tags, all must be right."""
     if tags:
         return float(np.where(scores > 0, probabilities, 1 - probabilities).prod())
     return float(probabilities[scores.argmax()])
@@ -54,7 +54,8 @@ def chance_right(scores: np.ndarray, probabilities: np.ndarray, tags: bool) -> f
 def calibrated(
     probabilities: Softmax | Sigmoids, scores: np.ndarray, truths: np.ndarray, groups: Sequence[int]
 ) -> ClassCalibration:
-    """From the scores of held-out images, and their true classes or tags as boolean rows."""
+    """Build the calibration from held-out scores, and their true classes or tags as
+    boolean rows."""
     if tags := isinstance(probabilities, Sigmoids):
         right, leads = ((scores > 0) == truths).all(axis=1), scores
     else:

@@ -38,7 +38,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
     figures = tag_report.FIGURES | report.FIGURES
 
     def learnable(self, dataset: Dataset, note: Callable[[str], None]) -> Dataset:
-        """Of data with boxes, the objects' crops."""
+        """Return the data set to classify: for data with boxes, the crops of its objects."""
         if dataset.samples[0].objects is None or _is_tagged(dataset):
             return dataset
         crops = object_crops(dataset)
@@ -49,12 +49,14 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
 
     def reading_for(self, model: "Classifier", reading: ReadOptions) -> ReadOptions:
         if reading.tags and not model.tags:
-            raise OptionError("this model gives an image one class; leave out --tags")
+            raise OptionError("this model predicts one class for each image; leave out --tags")
         return replace(reading, tags=model.tags)
 
     def check_training(self, model: "Classifier", flags: LossFiles) -> None:
         if flags.costs and (flags.tree or model.loss != "zero-one"):
-            raise OptionError("give either --costs or a hierarchical loss")
+            raise OptionError(
+                "--costs cannot be combined with a hierarchical loss; leave out one of them"
+            )
         if model.tags and (flags.costs or flags.tree):
             raise OptionError(
                 "tags are trained with the Hamming loss; leave out --costs and --tree"
@@ -96,7 +98,7 @@ class ClassifyCommands(Commands["Classifier", ClassScores]):
 
     def answerer(self, model: "Classifier", flags: ScoreFiles) -> Answerer:
         if flags.format != "csv":
-            raise OptionError("--format is for image files")
+            raise OptionError("--format does not apply to videos; leave it out")
         answer_for, columns = _answers(model, flags), ["label", "score", *_columns(flags)]
 
         def answer(image: ImageSource) -> Answer:

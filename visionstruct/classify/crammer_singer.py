@@ -131,8 +131,19 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> "CrammerSingerSVM":
-        """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
-        2 is an example given twice."""
+        """Train the weights.
+
+        Parameters
+        ----------
+        X : array of shape (examples, features)
+        y : array of shape (examples,)
+        sample_weight : array of shape (examples,), optional
+            Weights the mean slack, so that at the same C a weight of 2 is an example given twice.
+
+        Returns
+        -------
+        self
+        """
         settings = self._settings()
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
         if y.dtype.kind not in "biu":  # it takes a tenth of a small fit
@@ -182,11 +193,31 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """A score per class; for two classes, the second's less the first's."""
+        """Score each class.
+
+        Parameters
+        ----------
+        X : array of shape (examples, features)
+
+        Returns
+        -------
+        array of shape (examples, classes)
+            With two classes it is (examples,): the second's score less the first's.
+        """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the class with the highest score.
+
+        Parameters
+        ----------
+        X : array of shape (examples, features)
+
+        Returns
+        -------
+        array of shape (examples,)
+        """
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 

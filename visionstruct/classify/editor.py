@@ -45,7 +45,10 @@ class ClassEditor(Editor):
         return {"items": _items([self.settings.ids[a] for a in self.labels(name)], "kept")}
 
     def applied(self, operation: Json) -> Files:
-        """`classes` has a list of ids for each image, or None to take the page's label away."""
+        """Return the files that a label operation changes.
+
+        `classes` has a list of ids for each image, or None to take the page's label away.
+        """
         if operation["kind"] != "label":
             raise KeyError(operation["kind"])
         files: dict[str, bytes | None] = {}

@@ -89,9 +89,20 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         labels: Iterable[Label | Iterable[Label]],
         groups: Iterable[Hashable] | None = None,
     ) -> Self:
-        """Each image has a label, a string or an integer; with `tags`, a list of them.
+        """Train on labelled images.
 
-        Images with the same value in `groups`, such as a patient, are held out together.
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        labels : list
+            A string or an integer for each image; with `tags`, a list of them.
+        groups : list, optional
+            A value for each image, such as its patient. Images with the same value are held out
+            together.
+
+        Returns
+        -------
+        self
         """
         sources, given = as_labelled(images, labels)
         named = as_groups(groups, len(sources))
@@ -125,18 +136,36 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return [pair._replace(example=int(predictor.sources[pair.example])) for pair in pairs]
 
     def decision_function(self, images: Iterable[ImageLike]) -> np.ndarray:
-        """The scores, as (images, classes). Of two classes, as in scikit-learn, it is by how much
-        the second leads, as (images,)."""
+        """Score the classes as scikit-learn does.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        array of shape (images, classes)
+            With two classes it is (images,): the second class's score less the first's.
+        """
         scores = self.class_scores(images)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 and not self.tags else scores
 
     def class_scores(self, images: Iterable[ImageLike]) -> np.ndarray:
-        """The score of each class or tag, as (images, classes)."""
+        """Score each class or tag.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        array of shape (images, classes)
+        """
         rows = list(self.lazy_scores(self._opened(images)))
         return np.array(rows) if rows else np.zeros((0, len(self.classes_)))
 
     def lazy_scores(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
-        """For the commands: each image's scores, a batch after its descriptor is made."""
+        """Yield each image's class scores, a batch at a time."""
         predictor = self._model.predictor
         describe: Extractor = partial(extract, predictor.extractor)
         if self.warm_start:  # the next model will describe these images in the same way
@@ -155,11 +184,23 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         recall: float | None = None,
         positive: Label | None = None,
     ) -> list[Any]:
-        """The class of each image or, with `tags`, a tuple of its tags.
+        """Predict the class of each image.
 
-        With an `accuracy`, the least sure images get None, so that the rest reach it. With a
-        `recall`, the class `positive` is given readily enough to catch that share of its images.
-        If held-out training images do not show either, a `ModelError` says what they do show.
+        A `ModelError` says so if held-out training images do not show the `accuracy` or `recall`.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        accuracy : float, optional
+            Answer None for the least confident images, so that the rest reach this accuracy.
+        recall : float, optional
+            Lower the threshold of the class `positive` until it has this recall.
+        positive : label, optional
+
+        Returns
+        -------
+        list
+            A label for each image or, with `tags`, a tuple of them.
         """
         rule = AnswerRule(
             accuracy=accuracy, recall=recall, positive=None if positive is None else str(positive)
@@ -169,7 +210,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return [None if abstains(row, image) else self.answer(row) for row, image in pairs]
 
     def shift(self, rule: AnswerRule) -> np.ndarray:
-        """For the commands: what to add to each class's score, for the rule's recall."""
+        """Return what to add to each class's score, so as to reach the rule's recall."""
         names = list(map(str, self.classes_))
         shift = np.zeros(len(names), np.float32)
         if rule.recall is None:
@@ -187,12 +228,13 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         """A member of the `ClassCalibration`, which models of earlier releases lack."""
         if not (found := getattr(self._calibration("held-out answers"), part, None)):
             raise ModelError(
-                "this model is from a release that kept no held-out answers; train it again"
+                "this model is from a release that did not store its held-out predictions; train "
+                "it again"
             )
         return found
 
     def abstention(self, accuracy: float | None) -> Callable[[np.ndarray, ImageSource], bool]:
-        """For the commands: whether an image with these scores is left to a person."""
+        """Return a test of whether an image with given scores is left to a person."""
         if accuracy is None:
             return lambda *_: False
         least, evidence = self._held_out("threshold")(accuracy)
@@ -201,38 +243,59 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return lambda row, image: bool(image.unfamiliar) or self.chance_right(row, image) < least
 
     def chance_right(self, scores: np.ndarray, image: ImageSource) -> float:
-        """For the commands: that of the answer for one image's scores."""
+        """Return the probability that the prediction from one image's scores is right."""
         return chance_right(scores, self.probabilities(scores, image), self.tags)
 
     def predict_proba(self, images: Iterable[ImageLike]) -> np.ndarray:
-        """The chance of each class or tag, as (images, classes), calibrated on held-out images."""
+        """Predict the probability of each class or tag, calibrated on held-out images.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        array of shape (images, classes)
+        """
         self.check_probabilities()
         sources = self._opened(images)
         pairs = zip(self.class_scores(sources), sources, strict=True)
         return np.reshape([self.probabilities(*pair) for pair in pairs], (-1, len(self.classes_)))
 
     def answer(self, scores: np.ndarray) -> Any:
-        """For the commands: what `predict` gives for one image's scores."""
+        """Turn one image's scores into what `predict` gives."""
         classes = self._model.predictor.classes
         if self.tags:
             return tuple(classes[k] for k in np.flatnonzero(scores > 0))
         return classes[scores.argmax()]
 
     def probabilities(self, scores: np.ndarray, image: ImageSource) -> np.ndarray:
-        """For the commands: what `predict_proba` gives for one image's scores."""
+        """Turn one image's scores into what `predict_proba` gives."""
         found = self._calibration("probabilities")(scores)
         return doubted(found, 0.5 if self.tags else 1 / len(found)) if image.unfamiliar else found
 
     def score(
         self, images: Iterable[ImageLike], labels: Iterable[Label | Iterable[Label]]
     ) -> float:
-        """The accuracy: with `tags`, the share of images that get exactly theirs."""
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        labels : list
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            With `tags`, the share of images that get exactly their tags.
+        """
         sources, given = as_labelled(images, labels, *self.reading)
         truths = as_tags(given) if self.tags else given
         return float(np.mean([a == b for a, b in zip(self.predict(sources), truths, strict=True)]))
 
     def __sklearn_tags__(self) -> "Tags":
-        """With these, scikit-learn's folds hold every class."""
+        """Declare a classifier, so that scikit-learn stratifies its folds."""
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
@@ -251,12 +314,18 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         if not self.tags:
             return choose_solver(settings, kernel=self._exact_kernel, cluster=cluster, classes=True)
         if self._exact_kernel:
-            raise OptionError("tags have no exact kernel; use a kernel map")
+            raise OptionError(
+                "tags cannot be trained with an exact kernel; add --kernel-map 1000, or leave "
+                "out --kernel"
+            )
         if (
             not (isinstance(self.loss, str) and self.loss == "zero-one")
             or self.rescaling == "slack"
         ):
-            raise OptionError("tags are trained with the Hamming loss and margin rescaling only")
+            raise OptionError(
+                "tags are trained with the Hamming loss and margin rescaling; leave out --loss "
+                "and --rescaling"
+            )
         return choose_solver(settings)
 
     def _label_map(self, example: Example[Any], shape: Shape) -> np.ndarray:

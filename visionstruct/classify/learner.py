@@ -43,7 +43,7 @@ class Descriptors:
 
 @dataclass(frozen=True)
 class ClassLearner:
-    """A truth is a class's number."""
+    """Poses the Crammer-Singer problem on image descriptors. A truth is a class's number."""
 
     tuner: Tuner
     descriptors: Descriptors

@@ -21,7 +21,8 @@ _file = partial(option, None, takes=Path, metavar="FILE", shown="none")
 class ClassifyOptions(TrainOptions):
     loss: "str | Mapping[Any, Hashable] | ArrayLike" = option(
         "zero-one",
-        "What a mistake costs; hierarchical follows nested class names, such as indoor/kitchen.",
+        "The loss of a wrong class; hierarchical follows nested class names, such as "
+        "indoor/kitchen.",
         choices=("zero-one", "hierarchical"),
         python="a tree as `{child: parent}`, or a matrix `costs[true, predicted]` over the sorted "
         "classes",
@@ -32,8 +33,8 @@ class ClassifyOptions(TrainOptions):
 
 @dataclass(frozen=True)
 class LossFiles:
-    tree: Path | None = _file("The hierarchical loss, from a file of group/class lines.")
-    costs: Path | None = _file("The loss, from a CSV cost matrix.")
+    tree: Path | None = _file("Read a hierarchical loss from this file of group/class lines.")
+    costs: Path | None = _file("Read the loss from this CSV cost matrix.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class AnswerRule:
     )
     recall: float | None = option(
         None,
-        "Give the class of --positive readily enough to catch this share of its images.",
+        "Lower the threshold of the --positive class until it has this recall.",
         takes=float,
         check=check_share,
         metavar="R",
@@ -70,25 +71,38 @@ class AnswerRule:
     def __post_init__(self) -> None:
         validate(self)
         if (self.recall is None) != (self.positive is None):
-            raise OptionError("recall and positive go together, as in --recall 0.9 --positive bad")
+            raise OptionError(
+                "--recall and --positive need each other, as in --recall 0.9 --positive bad"
+            )
         if self.recall and self.accuracy:
-            raise OptionError("give either accuracy or recall")
+            raise OptionError("--accuracy cannot be combined with --recall; leave out one of them")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreFiles(AnswerRule):
     format: Literal["csv", "voc"] = option(
-        "csv", "voc writes VOC's result files.", choices=("csv", "voc"), panel="Output"
+        "csv",
+        "The format of the predictions; voc writes PASCAL VOC's result files.",
+        choices=("csv", "voc"),
+        panel="Output",
     )
     probabilities: bool = option(
-        False, "Add the chance that each answer is right, to csv.", panel="Output"
+        False, "Add each prediction's probability of being right to the CSV file.", panel="Output"
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.accuracy and self.format != "csv":
-            raise OptionError(f"{self.format} cannot leave an image to a person; use csv")
+            raise OptionError(
+                f"--format {self.format} cannot mark the images that --accuracy leaves to a "
+                "person; use --format csv"
+            )
         if self.recall and self.format != "csv":
-            raise OptionError(f"{self.format} has scores and no answers, so no recall; use csv")
+            raise OptionError(
+                f"--format {self.format} holds only scores, which --recall does not change; use "
+                "--format csv"
+            )
         if self.probabilities and self.format != "csv":
-            raise OptionError(f"{self.format} has no place for a probability; use csv")
+            raise OptionError(
+                f"--format {self.format} has no field for a probability; use --format csv"
+            )

@@ -39,7 +39,7 @@ from visionstruct.report.plots import plot_precision_recall
 FIGURES = {
     "accuracy": Measure("Accuracy", "Share of images given a right class."),
     "mean_class_accuracy": Measure(
-        "Mean class accuracy", "The same, with every class weighing alike."
+        "Mean class accuracy", "Accuracy with equal weight on each class."
     ),
     "mean_ap": Measure(
         "Mean AP", "Average precision: how well each class's score ranks its images first."
@@ -52,7 +52,9 @@ FIGURES = {
         "Accuracy of those", "Share of the answered images that are right."
     ),
     "recall": Measure("Recall", "Share of the positive class's images that are given that class."),
-    "false_alarm_rate": Measure("False alarm rate", "Share of the other images that are given it."),
+    "false_alarm_rate": Measure(
+        "False alarm rate", "Share of the other images that are given the positive class."
+    ),
 }
 _SEVERAL_CLASSES = (
     "The truth comes from boxes, so an image can hold several classes, and a prediction is right "
@@ -186,7 +188,8 @@ def _plots(answers: Answers) -> list[Plot]:
     return [
         Plot(
             "Precision and recall",
-            "Images ranked by each class's score. Of many, the weakest are in colour.",
+            "Images ranked by each class's score. Where there are many classes, the weakest are "
+            "in colour.",
             plot_precision_recall(curves),
         ),
     ]

@@ -32,7 +32,10 @@ def open_classes(
     workers: Workers,
     weights: ArrayLike | None = None,
 ) -> Iterator[Solve]:
-    """`inputs` is a `Gram`, a feature matrix or, on a cluster, a list of feature vectors."""
+    """Yield a function that solves the multiclass problem.
+
+    `inputs` is a `Gram`, a feature matrix or, on a cluster, a list of feature vectors.
+    """
     with ExitStack() as stack:
 
         @cache
@@ -86,7 +89,7 @@ def class_trial(
 
 
 def support_pairs(coefficients: np.ndarray, classes: Sequence[Any]) -> list[SupportPair]:
-    """From (classes, examples) coefficients, where a wrong class carries −α."""
+    """List the support pairs in (classes, examples) coefficients, where a wrong class has −α."""
     return [
         SupportPair(int(example), classes[label], -float(coefficients[label, example]))
         for example, label in np.argwhere(coefficients.T < 0)

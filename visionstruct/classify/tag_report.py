@@ -36,7 +36,7 @@ _OUTCOMES = {(True, True): "found", (True, False): "missed", (False, True): "fal
 
 
 def evaluate_tags(dataset: Dataset, scores: ClassScores, context: ReportContext) -> Evaluation:
-    """`scores.labels` holds each image's tags, joined."""
+    """Score predicted tags against the truth. `scores.labels` holds each image's tags, joined."""
     classes, held, positive, rankings = mark_truths(dataset.samples, scores, scores.classes)
     ignored, usual = held & ~positive, tags_in(str(context.baseline))
     given = np.array([np.isin(classes, tags_in(label)) for label in scores.labels])
@@ -58,7 +58,9 @@ def evaluate_tags(dataset: Dataset, scores: ClassScores, context: ReportContext)
         for n in np.argsort(-wrong.sum(axis=1), kind="stable")
     ]
     curves = {name: ranking.curve() for name, ranking in rankings.items()}
-    caption = "Images ranked by each tag's score. Of many, the weakest are in colour."
+    caption = (
+        "Images ranked by each tag's score. Where there are many tags, the weakest are in colour."
+    )
     return Evaluation(
         headline="mean_ap",
         figures={"mean_ap": mean_over_classes(r.ap() for r in rankings.values())}

@@ -37,7 +37,7 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 NAME = "the tagger"
-USUAL_C_PER_EXAMPLE = 0.3
+USUAL_C_PER_EXAMPLE = 0.3  # where the search for C is centred
 SCORE_GAIN = 3.0  # on a regression's scores, so that the bias beside them is cheap
 _LEAST_MARGIN = 1e-6  # by which a score stays on the side of zero that the structured model chose
 
@@ -81,10 +81,13 @@ def as_tags(given: Sequence[Any]) -> list[Tags]:
 
 
 def usable_tags(truths: Sequence[Tags], warnings: list[str]) -> tuple[Label, ...]:
-    """A tag needs two examples: one to learn from, and one to learn how far to trust that."""
+    """Return the tags that have two examples or more: one to learn from, and one to hold out."""
     counts = Counter(tag for tags in truths for tag in tags)
     if joined := [str(tag) for tag in counts if ";" in str(tag)]:
-        raise DataError(f"the tag {joined[0]!r} holds a semicolon, which joins tags in the files")
+        raise DataError(
+            f"the tag {joined[0]!r} contains a semicolon, which separates tags in CSV files; "
+            "rename it"
+        )
     single = ", ".join(sorted(str(tag) for tag, count in counts.items() if count == 1))
     usable = tuple(sorted(tag for tag, count in counts.items() if count > 1))
     if not usable:

@@ -31,7 +31,7 @@ def _editor() -> type["ClassEditor"]:
 
 TASK = Task(
     "classify",
-    "One class, or several tags, for each image.",
+    "Give each image a class, or several tags.",
     _estimator,
     _commands,
     _editor,

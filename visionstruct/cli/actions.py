@@ -11,7 +11,7 @@ from visionstruct.cli.inputs import announced, check_source, check_writable, ope
 from visionstruct.cli.model_options import ModelOptions, PredictOptions
 from visionstruct.cli.outputs import COPIES, GALLERY, fresh_predictions, fresh_report
 from visionstruct.cli.progress import watching
-from visionstruct.cli.terminal import note, say
+from visionstruct.cli.terminal import note, say, significant
 from visionstruct.datasets.data import Data, list_unusable
 from visionstruct.datasets.files.left_out import LEFT_OUT
 from visionstruct.datasets.files.tree import File, split_mentioned
@@ -27,7 +27,7 @@ from visionstruct.errors import DataError, ModelError, OptionError, VisionStruct
 from visionstruct.learning.journal import new_journal, open_journal
 from visionstruct.learning.preprocessing import rescaled_notes, unfamiliar_note
 from visionstruct.learning.task import Task, Written
-from visionstruct.report.evaluation import REPORT_FILES, Count, Metrics, ReportContext
+from visionstruct.report.evaluation import REPORT_FILES, Metrics, ReportContext
 from visionstruct.report.inspection import write_inspection_page
 
 if TYPE_CHECKING:  # `inspect` and `score` need no solver
@@ -81,7 +81,9 @@ def predict(
         _reporting_damage(model),
     ):
         if model.journal and model.journal.earlier:
-            note(f"going on after the {model.journal.earlier:,} answers of a stopped run")
+            note(
+                f"resuming a stopped run, which had finished {model.journal.earlier:,} predictions"
+            )
         if videos:
             from visionstruct.cli.video import predict_videos
 
@@ -107,11 +109,13 @@ def _videos_among(files: list[File], given: list[Path], running: PredictOptions)
     videos = list(filter(is_video, files))
     if 0 < len(videos) < len(files):
         if any(video.path in given for video in videos):
-            raise OptionError("give images or videos, not both; their tables differ")
+            raise OptionError(
+                "images and videos have different output tables; predict each in a separate run"
+            )
         note(f"videos among the images, left out: {len(videos):,} (first: {videos[0].name})")
         videos = []
     if files and not videos and (running.overlay or running.every > 1):
-        raise OptionError("--every and --overlay are for videos")
+        raise OptionError("--every and --overlay apply only to videos; leave them out")
     return videos
 
 
@@ -175,7 +179,10 @@ def report_on(
     skip_bad: bool,
     keep_copies: bool = False,
 ) -> None:
-    """`training` holds whichever of the model's training images are at hand."""
+    """Evaluate a model and write its report.
+
+    `training` holds whichever of the model's training images are at hand.
+    """
     commands = task.commands()
     dataset = commands.learnable(dataset, note)
     dataset = _preprocessed(dataset, model, skip_bad)
@@ -230,7 +237,7 @@ def _reporting_damage(model: "ImageEstimator") -> Iterator[None]:
 
 
 def as_trained(reading: _Reading, model: "ImageEstimator") -> _Reading:
-    """With the model's own choices, where the command line makes none."""
+    """Fill in the reading options that the command line left out with the model's own."""
     exif, stack = model.reading
     chosen = int(stack) if stack and stack.isdigit() else stack
     exif = exif if reading.exif == "auto" else reading.exif
@@ -244,7 +251,7 @@ def _preprocessed(dataset: Dataset, model: "ImageEstimator", skip_bad: bool) -> 
     samples = tuple(replace(sample, image=image) for sample, image in pairs if image)
     if refused and not (skip_bad and samples):
         remedy = "; --skip-bad leaves them out" if samples else ""
-        raise DataError(f"the model cannot judge some images{remedy}:{list_unusable(refused)}")
+        raise DataError(f"the model cannot use some images{remedy}:{list_unusable(refused)}")
     if refused:
         note(f"left out as unusable:{list_unusable(refused)}")
     return replace(dataset, samples=samples, unusable=(*dataset.unusable, *refused))
@@ -306,15 +313,16 @@ def _summarise(task: Task, metrics: Metrics, out: Path, said: Sequence[str]) -> 
     headline, interval = metrics["headline"], "no interval from one image"
     if metrics["interval"]:
         interval = "95% interval {:.3f} to {:.3f}".format(*metrics["interval"])
-    context = f" ({interval}; baseline {metrics['baseline'][headline]:.3f})"
+    context = [interval, f"baseline {metrics['baseline'][headline]:.3f}"]
     figures = task.commands().figures
     for key, value in metrics.items():
         if key in figures and value is not None:
-            count = f"; {Count(*metrics['counts'][key])}" if key in metrics["counts"] else ""
-            shown = format(value, figures[key].spec or ".6f")
-            say(f"{figures[key].name}: {shown}{context if key == headline else ''}{count}")
+            details = [metrics["counts_in_words"].get(key), *context * (key == headline)]
+            said_of = "; ".join(filter(None, details))
+            shown = format(value, figures[key].spec) if figures[key].spec else significant(value)
+            say(f"{figures[key].name}: {shown}{f' ({said_of})' if said_of else ''}")
     if "misses" in metrics:
         alarms = metrics["false_positives_per_image"]
-        say(f"Misses: {metrics['misses']:,}\nFalse alarms an image: {alarms:.2f}")
+        say(f"Misses: {metrics['misses']:,}\nFalse alarms per image: {significant(alarms)}")
     note(f"{metrics['verdict']} {metrics['next_step']}")
     say(f"Report: {out / 'report.html'}")

@@ -16,7 +16,11 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file that `t
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 Port = Annotated[
     int | None,
-    Option(metavar="N", help="The port; 0 takes any.", show_default="the first free from 8765"),
+    Option(
+        metavar="N",
+        help="The port to listen on; 0 picks a free one.",
+        show_default="the first free from 8765",
+    ),
 ]
 
 
@@ -117,8 +121,8 @@ def train(
         str | None,
         Option(
             metavar="REGEX|folder",
-            help="Hold images out together if this finds the same text in their paths, such as a "
-            "patient, or if they share a folder.",
+            help="Keep related images on one side of every hold-out. Give a regular expression "
+            "that finds the group, such as a patient, in each path; or give folder.",
             show_default="only copies",
         ),
     ] = None,
@@ -158,7 +162,7 @@ def predict(
     *,
     model: ModelFile,
     images: Annotated[
-        list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="The images, or else the videos.")
+        list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="The images or videos to predict.")
     ],
     out: Out,
     flags: object,
@@ -237,13 +241,16 @@ def serve(
     port: Port = None,
     host: Annotated[
         str,
-        Option(metavar="ADDRESS", help="Another address needs a token in VISIONSTRUCT_TOKEN."),
+        Option(
+            metavar="ADDRESS",
+            help="The address to listen on. Any other needs a token in VISIONSTRUCT_TOKEN.",
+        ),
     ] = "127.0.0.1",
     proxy_host: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="The host name of a proxy in front of it. This needs a token too.",
+            help="The host name of a proxy in front of the server. It needs a token too.",
             show_default="none",
         ),
     ] = None,

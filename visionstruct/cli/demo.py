@@ -39,7 +39,7 @@ SHOWS = (
 
 
 def run_demo(out: Path, run: Callable[[list[str]], object]) -> None:
-    """`run` carries out a command."""
+    """Write the demo's data, and pass each of its commands to `run`."""
     inputs.check_writable(out)
     note(
         "The data are scikit-learn's digits, and synthetic scenes, some composed from "

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, Any, Literal, cast
@@ -25,6 +26,11 @@ def spelling(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
 
 
+def with_flag(message: str) -> str:
+    """Spell the option as a flag, in a check's message that starts "NAME must"."""
+    return re.sub(r"^\w+(?= must )", lambda name: spelling(name[0]), message)
+
+
 def placeholder(option: Option) -> str:
     """What follows the flag, such as `NUMBER|auto`."""
     return "|".join(filter(None, [option.metavar, *option.choices]))
@@ -33,8 +39,10 @@ def placeholder(option: Option) -> str:
 def for_task(
     task: Task, command: Callable[..., None], groups: Mapping[str, type]
 ) -> Callable[..., None]:
-    """`command(task, ...)` as typer wants it. Each parameter that `groups` names is spread into
-    the flags of that dataclass."""
+    """Wrap `command(task, ...)` for typer.
+
+    Each parameter that `groups` names becomes the flags of that dataclass.
+    """
     _, *parameters = inspect.signature(command).parameters.values()
     flags = {name: flags_of(group, task) for name, group in groups.items()}
     keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]

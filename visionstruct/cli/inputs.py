@@ -22,7 +22,9 @@ def open_source(task: Task, root: Path | None, reading: ReadOptions) -> Data:
 def open_truth(task: Task, root: Path | None, reading: ReadOptions) -> Data:
     """Data to score predictions against."""
     if reading.from_boxes:
-        raise OptionError("--from-boxes is for training; masks are scored against true masks")
+        raise OptionError(
+            "--from-boxes applies only to training, since scoring needs true masks; leave it out"
+        )
     return open_source(task, root, reading)
 
 
@@ -36,7 +38,7 @@ def announced(dataset: Dataset) -> Dataset:
 
 
 def check_writable(folder: Path, names: Sequence[str] = ()) -> None:
-    """Before any long work. `names` are files that will be written, and must not be the user's."""
+    """Fail early if the folder cannot be written, or if any of `names` is a user's own file."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

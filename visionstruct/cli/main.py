@@ -14,7 +14,7 @@ from typer import Exit, Option, Typer
 
 import visionstruct
 from visionstruct.cli.commands import commands_of
-from visionstruct.cli.flags import for_task
+from visionstruct.cli.flags import for_task, with_flag
 from visionstruct.cli.help import Command, Group
 from visionstruct.cli.terminal import note, say
 from visionstruct.errors import OptionError, VisionStructError
@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="visionstruct")
     except VisionStructError as error:
-        note(f"error: {error}")
+        note(f"error: {with_flag(str(error)) if isinstance(error, OptionError) else error}")
         sys.exit(2 if isinstance(error, OptionError) else 1)
     except OSError as error:
         note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

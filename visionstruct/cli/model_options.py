@@ -13,7 +13,7 @@ class ModelOptions(WorkerOptions):
 
     weights: str | None = option(
         None,
-        "Another place that holds the weights of the model's network.",
+        "A folder or hub name from which to load the model's pretrained network.",
         takes=str,
         metavar="DIR",
         shown="as trained",
@@ -30,9 +30,9 @@ class PredictOptions(ModelOptions):
         shown="this machine",
         panel="Running",
     )
-    every: int = count_option(1, "Of a video, take one frame in so many.", panel="Data")
+    every: int = count_option(1, "Predict only every Nth frame of a video.", panel="Data")
     overlay: bool = option(
-        False, "Also write each video with its answers drawn on.", panel="Output"
+        False, "Also write each video with its predictions drawn on.", panel="Output"
     )
 
     def __post_init__(self) -> None:

@@ -16,6 +16,7 @@ from visionstruct.learning.progress import Progress
 from visionstruct.summary import Certificate
 
 LOG_SECONDS = 10  # between progress lines where standard error is a file
+ESTIMATED_FROM, ESTIMATED_AFTER = 5, 2  # per cent and seconds of a stage; before, its pace misleads
 _COMPILING = "compiling code for this machine; later runs reuse it"
 
 
@@ -60,11 +61,22 @@ class TerminalProgress(Progress):
         [stage] = bars.tasks
         if stage.description != title or stage.finished:
             bars.reset(stage.id, description=title)
-        bars.update(stage.id, completed=100 * share, detail=detail)
+        bars.update(stage.id, completed=100 * share)
+        left = _time_left(stage)
+        bars.update(stage.id, detail=", ".join(filter(None, [detail, left])))
         if share < 1 and bars.disable and time.monotonic() > self.logged + LOG_SECONDS:
             self.logged = time.monotonic()
-            left = f", about {stage.time_remaining:,} s left" if stage.time_remaining else ""
-            note(f"{title}: {detail or f'{share:.0%}'}{left}")
+            note(f"{title}: {', '.join(filter(None, [detail or f'{share:.0%}', left]))}")
+
+
+def _time_left(stage: rich.progress.Task) -> str:
+    """Estimate the stage's remaining time, once enough of it is done to tell."""
+    seconds = stage.time_remaining
+    if not seconds or stage.percentage < ESTIMATED_FROM or (stage.elapsed or 0) < ESTIMATED_AFTER:
+        return ""
+    if seconds > (stage.elapsed or 0) * 100 / ESTIMATED_FROM:  # it has stalled, for now
+        return ""
+    return f"about {seconds} s left" if seconds < 120 else f"about {seconds / 60:,.0f} min left"
 
 
 @contextmanager
@@ -77,8 +89,7 @@ def watching(tol: float = 0.01, verbose: bool = False) -> Iterator[TerminalProgr
         rich.progress.SpinnerColumn("line"),
         rich.progress.TextColumn("{task.description}", markup=False, table_column=Column()),
         rich.progress.BarColumn(20),
-        rich.progress.TimeRemainingColumn(compact=True),
-        rich.progress.TextColumn("left  {task.fields[detail]}"),
+        rich.progress.TextColumn("{task.fields[detail]}"),
         console=console,
         transient=True,
         redirect_stdout=False,

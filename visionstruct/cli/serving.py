@@ -28,7 +28,7 @@ def label(
 
     for given in filter(None, (folder, apply_to)):
         if not given.is_dir():
-            raise DataError(f"{given} is no folder")
+            raise DataError(f"{given} is not a folder; give the folder that holds the images")
     model = None
     if path:
         from visionstruct.cli.actions import as_trained, open_model
@@ -42,7 +42,10 @@ def label(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     if label(task, folder, PageOptions(reading, existing, model, apply_to, port), announce):
-        note("a model is still being trained or applied; the same command shows it, and stops it")
+        note(
+            "a model is still being trained or applied in the background; run the same command "
+            "again to watch or stop it"
+        )
 
 
 def serve(

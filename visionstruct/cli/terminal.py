@@ -31,3 +31,10 @@ def _print(text: object, stream: TextIO) -> None:
         if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def significant(value: float) -> str:
+    """Format a figure with three significant digits. Only a perfect share is shown as 1."""
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{min(value, 0.999) if value < 1 else value:#.3g}"

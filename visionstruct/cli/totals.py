@@ -42,7 +42,10 @@ def total(
         f"from training, and {rest:,} are estimated"
     )
     if rest and len(draw.drawn) < ADVISED:
-        note(f"an interval from so few images is rough; predict with --check {ADVISED} or more")
+        note(
+            "the interval is unreliable with so few checked images; predict with --check "
+            f"{ADVISED} or more"
+        )
     for name, count, estimate, low, high, _ in rows:
         say(
             f"Total of {name}: {estimate:,} (95% interval {low:,} to {high:,}); "
@@ -59,7 +62,7 @@ def _true_counts(
     split: str | None,
     reading: ReadOptions,
 ) -> Counts:
-    """Those of every drawn image, and of the training images that the data labels."""
+    """Read the true counts of every drawn image, and of the labelled training images."""
     commands = task.commands()
     data = open_truth(task, root, commands.reading_to_count(labels, reading))
     dataset, presumed = data.check(split), data.presumed_empty

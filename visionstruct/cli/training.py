@@ -26,7 +26,7 @@ from visionstruct.learning.task import Task
 from visionstruct.persistence.archive import is_archive
 from visionstruct.report.evaluation import REPORT_FILES
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
 
 def train(
@@ -44,7 +44,7 @@ def train(
     verbose: bool = False,
 ) -> None:
     if (holdout is None) != (out is None):
-        raise OptionError("--holdout and --out go together")
+        raise OptionError("--holdout and --out need each other, as in --holdout 0.2 --out report")
     if out and reading.from_boxes:
         raise OptionError("--holdout needs true masks to score; `evaluate` the model on a few")
     _check_model_path(path)
@@ -110,7 +110,12 @@ def _save(model: ImageEstimator, path: Path, checkpoint: Path) -> Path:
 
 def _check_model_path(path: Path) -> None:
     if path.is_dir():
-        raise VisionStructError(f"cannot write the model to {path}: it is a folder")
+        raise VisionStructError(
+            f"cannot write the model to {path}: it is a folder; give --model a file name, such as "
+            f"{path / 'my.model'}"
+        )
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_archive(path))):
-        raise VisionStructError(f"{path} exists and is not a model, so it will not be overwritten")
+        raise VisionStructError(
+            f"{path} exists and is not a model, so it will not be overwritten; give another --model"
+        )
     inputs.check_writable(path.parent)

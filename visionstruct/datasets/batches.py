@@ -7,7 +7,10 @@ _Item = TypeVar("_Item")
 
 
 def in_batches(items: Iterable[_Item], size: int = 16) -> Iterator[list[_Item]]:
-    """If making an item fails or is interrupted, those made before it still come out."""
+    """Yield the items in lists of `size`.
+
+    If making an item fails or is interrupted, those made before it still come out.
+    """
     batch, source = [], iter(items)
     while True:
         try:

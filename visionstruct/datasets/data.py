@@ -56,8 +56,8 @@ class Data:
         files = dict.fromkeys([*sources.pictures, *sources.everything])
         unused = (file for file in files if file.path.absolute() not in used)
         kinds = (
-            "pictures that are no part of this layout",
-            "files that are no labels of this layout",
+            "pictures outside the data set's layout",
+            "files that are not labels in this format",
         )
         self._listing.notes += by_kind(unused, *kinds)
         self._checked: dict[str | None, tuple[Dataset, Oddities]] = {}
@@ -73,7 +73,10 @@ class Data:
         return self._load_default(split, ("test", "val"))
 
     def load(self, split: str | None) -> Dataset:
-        """One split, or with None all the data. Unusable files stop it, unless `skip_bad`."""
+        """Read one split, or with None all the data.
+
+        An unusable file is an error, unless `skip_bad`.
+        """
         dataset = self.check(split)
         where = f"{self.name} ({split})" if split else self.name
         listing = list_unusable(dataset.unusable)
@@ -84,13 +87,13 @@ class Data:
         return dataset
 
     def check(self, split: str | None) -> Dataset:
-        """As `load`, but unusable files are only listed in the result."""
+        """Read a split as `load` does, but only list the unusable files."""
         if split not in self._checked:
             self._checked[split] = self._check(split)
         return self._checked[split][0]
 
     def oddities(self, split: str | None) -> Oddities:
-        """Those of this split alone."""
+        """Return the odd labels that were found in this split."""
         self.check(split)
         return self._checked[split][1]
 
@@ -234,7 +237,10 @@ class Data:
         return image
 
     def _tagged(self, sample: Sample) -> Sample:
-        """With --tags. Boxes stay beside their tags, as a difficult one is scored neither way."""
+        """Derive a sample's tags, for --tags.
+
+        Boxes are kept, since a difficult one is not scored.
+        """
         if not self._options.tags:
             return sample
         tags = sample.tags or ()

@@ -16,7 +16,7 @@ class Oddities:
         self.places: dict[str, list[Place]] = {}  # by image
 
     def add(self, kind: str, example: object, box: Sequence[float] = ()) -> None:
-        """`kind` is a plural phrase, such as "boxes clipped to their image"."""
+        """Record one oddity. `kind` is a plural phrase, such as "boxes clipped to their image"."""
         self._counts[kind] += 1
         if self.image is not None:
             self.images.setdefault(kind, {})[self.image] = None

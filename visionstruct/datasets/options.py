@@ -23,8 +23,8 @@ class ImageOptions:
     exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
     stack: str | int | None = _data(
         None,
-        "Of a file with several planes or frames: one, from 1; a projection; all as channels; or, "
-        "in predict, each as a frame.",
+        "How to read a file with several planes: one plane, numbered from 1; their max or mean; "
+        "all as channels; or, in predict, each as a frame.",
         choices=("max", "mean", "channels", "frames"),
         takes=int,
         check=check_count,
@@ -39,9 +39,9 @@ class ImageOptions:
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(ImageOptions):
     images: Path | None = _place(
-        "Where the images are. With --masks or --annotations, it stands in for DATA."
+        "The folder of images. With --masks or --annotations, it replaces DATA."
     )
-    masks: Path | None = _place("Where the masks are.", tasks=("segment",))
+    masks: Path | None = _place("The folder of masks.", tasks=("segment",))
     annotations: Path | None = _place(
         "A folder of label files, a COCO or CVAT file, a table, or a YOLO YAML file.",
         metavar="PATH",
@@ -57,7 +57,9 @@ class ReadOptions(ImageOptions):
         shown="figure and ground",
         tasks=("segment",),
     )
-    void: tuple[str, ...] = _values("Those to leave out of the loss and the metrics, or none.")
+    void: tuple[str, ...] = _values(
+        "The mask values, colours or classes to leave out of the loss and the metrics, or none."
+    )
     crowds: str | None = _data(
         None,
         "What COCO's iscrowd marks: regions to leave out, or objects drawn with a brush.",
@@ -67,7 +69,8 @@ class ReadOptions(ImageOptions):
     )
     box_size: str | None = _data(
         None,
-        "Which size boxes were drawn at, where a file states another than its image has.",
+        "The image size at which boxes were drawn, where a label file states a different size "
+        "from its image's.",
         choices=("stated", "image"),
         takes=str,
         shown="the one that they fit",
@@ -88,20 +91,21 @@ class ReadOptions(ImageOptions):
     )
     strokes: bool = _data(
         False,
-        "Masks are strokes: 0 is unpainted, 1 ground, 2 figure. Unpainted images are left out.",
+        "Read the masks as strokes: 0 is unpainted, 1 background, 2 foreground. Unpainted images "
+        "are left out.",
         tasks=("segment",),
     )
     from_boxes: bool = _data(
         False, "Learn masks from boxes, in any format that localize reads.", tasks=("segment",)
     )
-    tags: bool = _data(False, "An image may have several labels, or none.", tasks=("classify",))
-    skip_bad: bool = _data(False, "Go on without the unusable files.", shown="stop")
+    tags: bool = _data(False, "Let an image have several labels, or none.", tasks=("classify",))
+    skip_bad: bool = _data(False, "Skip unusable files, and list them.", shown="stop")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.stack == "frames":
             raise OptionError(
-                "--stack frames is for predict; a label is of one plane, as --stack 1"
+                "--stack frames applies only to predict; choose the labelled plane, as in --stack 1"
             )
         if self.classes and self.foreground:
             raise OptionError("give --foreground or --classes, not both")

@@ -111,7 +111,7 @@ class Detections:
 
     @property
     def points(self) -> np.ndarray:
-        """(n, 2): x and y of each box's centre. A predicted point is a box with no size."""
+        """The x and y of each box's centre, as (n, 2). A predicted point is a box with no size."""
         return self.boxes.reshape(-1, 2, 2).mean(axis=1)
 
     def above(self, thresholds: Mapping[str, float]) -> "Detections":

@@ -18,12 +18,12 @@ from visionstruct.features.views import sampled
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
 
-MOST_REFERENCES = 1000
+MOST_REFERENCES = 1000  # training images that a new one is compared with
 MARGIN = 1.3  # over the usual longest distance to a nearest neighbour
 SHORTEST_LIMIT = 4.0  # in standard deviations, for training images that hardly vary
 FEW_GROUPS = 3  # the limit is twice as wide for so few, which show little of what may come
 LEADS = {True: 1.0, False: 2.0}  # whole scenes differ more by chance than textures do
-_SIDE, _SCALES = 128, 5
+_SIDE, _SCALES = 128, 5  # pixels along the described picture; levels of its pyramid
 _FLOORS = np.repeat([0.12, 0.2, 0.1], [_SCALES, _SCALES + 1, 2])  # of the standard deviations
 
 

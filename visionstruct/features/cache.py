@@ -58,7 +58,7 @@ def cache_folder() -> Path:
 
 
 def cached_files() -> list[tuple[Path, os.stat_result]]:
-    """Only files that we wrote, since the folder may be one that the user shares."""
+    """List the cache's own files. The folder may hold others, which are the user's."""
     found = []
     for path in cache_folder().glob("*"):
         with suppress(OSError):  # another process may be trimming too
@@ -68,7 +68,7 @@ def cached_files() -> list[tuple[Path, os.stat_result]]:
 
 
 def cache_cap() -> float:
-    """In bytes."""
+    """Return the cache's size limit, in bytes."""
     text = os.environ.get("VISIONSTRUCT_CACHE_GB", DEFAULT_CAP_GB)
     try:
         return float(text) * 1e9

@@ -22,12 +22,12 @@ SIDES = (64, 256)  # images are resampled to the area of a square with a side in
 ENLARGEMENT = 2  # small images give more patches that way
 PATCHES_PER_GAUSSIAN = 2000  # with fewer, the mixture memorises the training images
 SAMPLES_PER_GAUSSIAN = 500  # enough to place a mean and a diagonal variance
-FEWEST_GAUSSIANS = 4
+FEWEST_GAUSSIANS = 4  # of one mixture
 MOST_CELLS = 64  # along a side; a finer scale doubles the time, and adds no held-out accuracy
 POSITION_WEIGHT = 0.25  # beside a patch's components, whose total variance is one
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
 WORDS = 400  # the usual size for a spatial pyramid
-PYRAMID_GRID = 32
+PYRAMID_GRID = 32  # cells along the longer side, for histograms of words
 PYRAMID = ((1, 1), (2, 2), (3, 1))  # the whole, its quarters, and bands such as sky and ground
 
 
@@ -121,8 +121,11 @@ class FisherVectors:
 
     @cached_property
     def reflection(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """`vector[order] * signs` describes the mirrored image. None if it was fitted without
-        mirrored images."""
+        """Return `order` and `signs`, such that `vector[order] * signs` describes the mirrored
+        image.
+
+        Returns None if the encoder was fitted without mirrored images.
+        """
         orders, signs, start = [], [], 0
         for channel in self.channels:
             own = channel.extractor if isinstance(channel, OnChannels) else channel
@@ -170,7 +173,7 @@ class WordPyramid:
 
 
 def unscaled(backbone: Backbone) -> BackboneVector:
-    """For a user's own histograms, which centring would make negative."""
+    """Wrap a backbone without centring, which would make a user's own histograms negative."""
     return BackboneVector(backbone, np.zeros(1, np.float32), 1.0, BIAS)
 
 

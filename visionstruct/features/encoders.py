@@ -71,7 +71,7 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A few iterations are all that these maps need, and flat images are valid input."""
+    """Silence scikit-learn's warnings: a few iterations are enough, and flat images are valid."""
     from sklearn.exceptions import ConvergenceWarning
 
     with (

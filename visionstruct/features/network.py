@@ -8,7 +8,7 @@ import numpy as np
 from visionstruct.features.encoders import Affine
 from visionstruct.persistence.compiled_cache import njit
 
-WARM_UP_STEPS = 30
+WARM_UP_STEPS = 30  # over which the learning rate rises
 
 Layers = list[tuple[np.ndarray, np.ndarray]]  # each one's weights and offset
 Slope = Callable[[np.ndarray], np.ndarray]  # from the outputs to the loss's gradient in them
@@ -65,7 +65,10 @@ def _update(
     kept: np.float32,
     stride: np.float32,
 ) -> None:
-    """In one pass over the memory, since NumPy's ten would cost as much as the gradient."""
+    """Take an AdamW step in one pass over the memory.
+
+    NumPy's ten would cost as much as the gradient.
+    """
     for n in range(len(weights)):
         mean = first[n] + np.float32(0.1) * (slope[n] - first[n])
         # Those of dead units would sink to denormal numbers, which are slow.
@@ -120,7 +123,7 @@ def gate(error: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
 
 
 def _parameters(shapes: list[tuple[int, int]]) -> tuple[np.ndarray, Layers]:
-    """One vector, so that a step is a few operations, and each layer's views of it."""
+    """Allocate all the weights as one vector, and return it with each layer's views of it."""
     lengths = [(inputs + 1) * outputs for inputs, outputs in shapes]
     flat = np.zeros(sum(lengths), np.float32)
     parts = np.split(flat, np.cumsum(lengths)[:-1])

@@ -21,7 +21,8 @@ class Picture:
         self._copies: dict[int, np.ndarray] = {}
 
     def region(self, box: np.ndarray, shape: Shape) -> np.ndarray:
-        """(channels, rows, columns) float32, from about 0 to 1. Past the image, its edge goes on.
+        """Resample a box to (channels, rows, columns) float32, from about 0 to 1. The edge is
+        extended.
 
         A grey photograph has one channel.
         """

@@ -58,7 +58,10 @@ class View:
         return self.image.is_photo
 
     def only(self, places: tuple[int, ...]) -> "View":
-        """Some of its channels, by their places in `channels()`. Not for a photograph."""
+        """Keep some channels, by their places in `channels()`.
+
+        This does not apply to a photograph.
+        """
         assert self.image.intensities and self.image.digest  # computed once, for the copies too
         return replace(self, image=self.image.read_as(self.image.intensities.only(places)))
 
@@ -84,7 +87,7 @@ class View:
         return self._facing(image.read((columns, rows)))
 
     def channels(self, shape: Shape | None = None) -> np.ndarray:
-        """(rows, columns, channels) float32 at full depth, from about 0 to 1.
+        """Read the view as (rows, columns, channels) float32 at full depth, from about 0 to 1.
 
         A photograph has three, even if it is grey.
         """
@@ -146,7 +149,7 @@ def _working_copy(view: View) -> np.ndarray:
 
 
 def sampled(image: ImageSource) -> np.ndarray:
-    """Its channels at their own scale: whole, or as a mosaic of evenly spread windows."""
+    """Read an image's channels at full scale: whole, or as a mosaic of evenly spread windows."""
     if max(image.size) <= _SAMPLED_SIDE:
         return image.channels()
     image, (xs, ys) = image.decoded(), map(_windows, image.size)

@@ -18,7 +18,7 @@ from visionstruct.persistence.archive import storable
 COLOUR_WORDS = 32  # colour has three dimensions, so few words cover it
 PER_SIDE = 2  # words along each side of a cell
 TOKEN_FEATURES = 64  # k-means gains little from more
-SAMPLES_PER_WORD = 200
+SAMPLES_PER_WORD = 200  # descriptors that k-means is given
 
 
 def _textures(tokens: Tokens | None, view: View, shape: Shape) -> np.ndarray:
@@ -31,7 +31,7 @@ def _textures(tokens: Tokens | None, view: View, shape: Shape) -> np.ndarray:
 @storable("words/2")
 @dataclass(frozen=True, eq=False)
 class Words:
-    """Called with a grid's long side, gives (rows, columns, words) counts."""
+    """Counts visual words. Called with a grid's long side, it gives (rows, columns, words)."""
 
     tokens: Tokens | None
     textures: Vocabulary

@@ -12,7 +12,7 @@ RULED_OUT = -1e100  # the score of what may never be chosen; the compiled loop t
 
 @njit(nogil=True, fastmath=True)
 def best_paths(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    """Many chains laid end to end: `linked[t]` says whether t follows t − 1 in its chain.
+    """Run Viterbi on many chains laid end to end. `linked[t]` says whether t follows t − 1.
 
     `scores` is overwritten, with the best score of a path that ends in each state.
     """
@@ -53,7 +53,7 @@ def best_paths(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) 
 
 
 def max_marginals(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """For one chain: the best score of a path through each position and state."""
+    """Return the best score of a path through each position and state of one chain."""
     through = _best_endings(scores, transitions) + _best_beginnings(scores, transitions) - scores
     return np.where(through > RULED_OUT / 2, through, -np.inf)
 

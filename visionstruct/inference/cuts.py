@@ -30,7 +30,7 @@ def edge_ends(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
 
 
 def _ends_of(shape: tuple[int, ...], costs: np.ndarray) -> np.ndarray:
-    """The number of costs tells whether the diagonals have edges."""
+    """Return the grid's edges. The number of costs tells whether the diagonals are among them."""
     straight = 2 * shape[0] * shape[1] - shape[0] - shape[1]
     return edge_ends(shape, 4 if len(costs) == straight else 8)
 
@@ -166,8 +166,11 @@ def _graph(
 
 
 def _add_cliques(graph: Any, term: Cliques) -> None:
-    """Up to a constant the cost is min(slope × ones, cap) + min(slope × zeros, cap); one extra
-    node chooses the branch of each minimum."""
+    """Add the robust Potts terms to the graph.
+
+    Up to a constant the cost is min(slope × ones, cap) + min(slope × zeros, cap); one extra node
+    chooses the branch of each minimum.
+    """
     members = np.flatnonzero(term.segments >= 0)
     if not len(members):
         return

@@ -23,7 +23,7 @@ from visionstruct.persistence.compiled_cache import njit
 MAX_DEGREE = 32  # listing the cycles takes its cube
 CYCLES_PER_EDGE = 8  # a graph with more is so dense that the sweeps would cost too much
 SWEEPS, MAX_ROUNDS = 6, 8  # a round is that many sweeps, and then a labelling
-DECODING_ROUNDS = 3
+DECODING_ROUNDS = 3  # of message passing, to turn the beliefs into a labelling
 STALLED = 0.1  # a round that closes less than this share of its own gap is the last
 _NONE = -1  # in place of an edge; a triangle has that for its second
 _LOW = -1e100

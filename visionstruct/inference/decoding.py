@@ -21,6 +21,10 @@ def viterbi(unary: ArrayLike, transitions: ArrayLike) -> np.ndarray:
     unary : array of shape (positions, states)
     transitions : array of shape (states, states)
 
+    Returns
+    -------
+    array of shape (positions,)
+
     Examples
     --------
     >>> viterbi([[2, 0], [0, 1], [2, 0]], [[1, 0], [0, 1]]).tolist()
@@ -42,6 +46,10 @@ def graph_cut(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndar
     weights : array of shape (edges,)
         Not negative.
 
+    Returns
+    -------
+    array of shape (nodes,)
+
     Examples
     --------
     >>> graph_cut([[0, 3], [1, 0], [0, 3]], [[0, 1], [1, 2]], [1, 1]).tolist()
@@ -56,7 +64,7 @@ def graph_cut(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndar
 
 
 def alpha_expansion(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndarray:
-    """As `graph_cut`, for any number of states (Boykov, Veksler and Zabih 2001).
+    """Label a Potts model of any number of states (Boykov, Veksler and Zabih 2001).
 
     With more than two it is approximate: no set of nodes gains by taking one state together.
 
@@ -66,6 +74,10 @@ def alpha_expansion(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> n
     edges : array of shape (edges, 2)
     weights : array of shape (edges,)
         Not negative.
+
+    Returns
+    -------
+    array of shape (nodes,)
 
     Examples
     --------
@@ -88,6 +100,10 @@ def best_box(scores: ArrayLike) -> Box:
     Parameters
     ----------
     scores : array of shape (rows, columns)
+
+    Returns
+    -------
+    (x0, y0, x1, y1)
 
     Examples
     --------

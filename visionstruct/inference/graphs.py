@@ -61,7 +61,7 @@ class Adjacency(NamedTuple):
 
 
 def checked_graph(scores: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In the types that the compiled loops take. Those do not check their indices."""
+    """Check a graph, and convert it for the compiled loops, which do not check their indices."""
     scores = np.require(scores, float, ["C", "W"])
     edges = np.require(edges, np.int64, ["C", "W"]).reshape(-1, 2)
     if scores.ndim != 2 or not scores.shape[1] or not np.isfinite(scores).all():

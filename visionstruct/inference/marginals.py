@@ -15,7 +15,7 @@ def max_marginals(
     best: Bounded,
     listed: bool = False,
 ) -> np.ndarray:
-    """For the arguments of `best_with_tables`, and its answer.
+    """Compute max-marginals, from the arguments and the result of `best_with_tables`.
 
     They are exact on a forest, on a tiny graph, and with `listed`. Elsewhere each is the score of
     the best labelling with that one node changed, which is a lower bound.

@@ -27,7 +27,10 @@ class Bounded(NamedTuple):
     upper: float  # no labelling scores more; it equals `score` if this one is proved the best
 
     def improved(self, labels: np.ndarray, score: float, upper: float, size: float) -> "Bounded":
-        """This result, with that labelling or bound if it is better. `size` scales rounding."""
+        """Return this result, with that labelling or bound if it is better.
+
+        `size` scales rounding.
+        """
         labels, score = (labels, score) if score > self.score else (self.labels, self.score)
         upper = min(upper, self.upper)
         closed = upper - score <= _CLOSED * (size + abs(upper))
@@ -35,8 +38,11 @@ class Bounded(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """When a search may end. In training, a labelling that gains nearly all that can be gained
-    over the truth's score, `floor`, serves as well as the best one."""
+    """The stopping rule of a search.
+
+    In training, a labelling that gains nearly all that can be gained over the truth's score,
+    `floor`, serves as well as the best one.
+    """
 
     floor: float = np.inf
     share: float = 0.0  # of its gain, by which the bound may exceed it
@@ -83,7 +89,7 @@ def potts_bound(
     tolerance: float = 0.0,
     messages: np.ndarray | None = None,
 ) -> Bounded:
-    """For the arguments of `alpha_expansion`, with messages that take O(states) each.
+    """Bound the best score of a Potts model, with messages that take O(states) each.
 
     It stops once the gap is within `tolerance`. `messages` is a warm start of shape (edges,
     states), and is updated in place; zeros are a cold one.
@@ -212,7 +218,8 @@ def _sweep(
 def _decode(
     scores: np.ndarray, terms: Pairwise, links: Adjacency, messages: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """After a backward sweep: each node in turn, given those before and the others' messages."""
+    """Label each node in turn after a backward sweep, given those before and the
+    others' messages."""
     nodes, states = scores.shape
     labels, given, ahead = np.zeros(nodes, np.int64), np.empty(states), np.empty(states)
     score = 0.0

@@ -51,7 +51,10 @@ def best_with_potts(
 def potts_labels(
     scores: np.ndarray, edges: np.ndarray, costs: np.ndarray, rival: np.ndarray | None = None
 ) -> np.ndarray:
-    """Without a bound, and never worse than `rival`. No cost may be negative."""
+    """Label a Potts model, no worse than `rival`.
+
+    This gives no bound, and needs costs of 0 or more.
+    """
     if scores.shape[1] == 2 and len(scores):
         first, second = edges.T
         return best_binary(scores[:, 1] - scores[:, 0], first, second, costs).astype(np.int64)
@@ -105,7 +108,7 @@ def best_with_tables(
 
 @lru_cache(maxsize=32)
 def all_labellings(nodes: int, states: int) -> np.ndarray:
-    """One to a row."""
+    """List every labelling, one to a row."""
     return np.arange(states**nodes)[:, None] // states ** np.arange(nodes) % states
 
 

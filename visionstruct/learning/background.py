@@ -23,11 +23,11 @@ _MANY_LEVELS = 8  # with fewer, the smallest step between values is a contrast a
 _PATCH, _MOST_PATCHES = 3, 48  # blocks along a patch's side, and patches along the image's
 _QUIETEST = 10  # the percentile of the patches that shows the texture
 _TEXTURE_GAIN = 5.3  # pure noise then gives 0.8 of itself
-_TAILS = 0.1, 99.9
+_TAILS = 0.1, 99.9  # percentiles that bound a channel's values
 
 
 class Background(NamedTuple):
-    """Of one channel. A photograph has one, its brightness from 0 to 255."""
+    """The background of one channel. A photograph has one channel, its brightness from 0 to 255."""
 
     level: float
     noise: float  # a standard deviation; 0 in a drawing that has none
@@ -92,7 +92,8 @@ def survey(image: ImageSource, values: np.ndarray) -> list[Blocks]:
 
 
 def _windows(values: np.ndarray, missing: np.ndarray | None, side: int, most: int) -> np.ndarray:
-    """(windows, pixels, channels) of those that hold data, evenly spread and `most` to a side."""
+    """Cut evenly spread windows that hold data, `most` to a side, as (windows,
+    pixels, channels)."""
     shape = np.minimum(values.shape[:2], side)
     down, across = _BLOCK * (np.array(values.shape[:2]) // (_BLOCK * most + 1) + 1)
 
@@ -109,7 +110,10 @@ def _windows(values: np.ndarray, missing: np.ndarray | None, side: int, most: in
 
 
 def _measured(plane: np.ndarray, colours: np.ndarray, step: float) -> Blocks:
-    """`plane` is (blocks, pixels), and `step` that between its levels, or 0 if it is unknown."""
+    """Measure the level and the noise of each block.
+
+    `plane` is (blocks, pixels), and `step` that between its levels, or 0 if it is unknown.
+    """
     means = plane.mean(axis=1)
     variances = _unexplained(plane, _BLOCK) if plane.shape[1] == _BLOCK**2 else plane.var(axis=1)
     if not step and len(levels := np.unique(plane)) >= _MANY_LEVELS:

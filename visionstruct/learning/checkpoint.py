@@ -16,7 +16,10 @@ WORK_PER_SAVE = 30  # a large state is saved less often, so that saving takes 3%
 
 
 class Checkpoint:
-    """`identity` names what must not change before a resume: each option, and the data."""
+    """A fit's progress on disk.
+
+    `identity` names what must not change before a resume: each option, and the data.
+    """
 
     def __init__(self, path: Path | None, identity: dict[str, str], resume: bool) -> None:
         self.path = path

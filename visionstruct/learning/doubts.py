@@ -8,6 +8,6 @@ MOST_DOUBTS = 24  # about as many as anyone checks
 
 
 def strongest(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
-    """One for each image at most."""
+    """Keep the strongest suspected label errors, one for each image at most."""
     by_image = {doubt.digest: doubt for doubt in sorted(doubts, key=lambda one: one.strength)}
     return tuple(sorted(by_image.values(), key=lambda one: -one.strength)[:MOST_DOUBTS])

@@ -61,7 +61,7 @@ class Editor(ABC):
         return self.data.sample(name, self.image(name)) if labelled else None
 
     def digest(self, name: str) -> str:
-        """Of the image's file, as it is now."""
+        """Return the digest of the image's file, as it is now."""
         known = self.data.folder.journal.stamps.get(name)
         return stamp_of(self.data.images[name].path, known).digest
 

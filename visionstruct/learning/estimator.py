@@ -69,7 +69,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
 
     @classmethod
     def from_record(cls, model: Model[Predictor]) -> Self:
-        """For `visionstruct.load`. Stored options that no longer exist stay in the record."""
+        """Build a fitted estimator from a stored model.
+
+        Options that no longer exist are not set.
+        """
         options: dict[str, Any] = {
             name: value.function if isinstance(value, Supplied) else value
             for name, value in model.options.items()
@@ -80,7 +83,8 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         return estimator
 
     def as_subclass(self, kind: type[Self]) -> Self:
-        """For the labelling page: the same fitted model, with some methods overridden."""
+        """Return the same fitted model as a subclass, with which the page overrides
+        some methods."""
         other = kind.from_record(self._model)
         other.file_name, other.progress = self.file_name, self.progress
         return other
@@ -125,7 +129,9 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         if not callable(self.kernel):
             check_choice("kernel", self.kernel, declared(type(self))["kernel"].choices)
         if self.kernel_map is not None and self.kernel == "linear":
-            raise OptionError("a kernel map needs a kernel to approximate, such as chi2 or rbf")
+            raise OptionError(
+                "--kernel-map needs a kernel to approximate, such as --kernel chi2 or --kernel rbf"
+            )
         if self.resume and not self.checkpoint:
             raise OptionError("resume needs the path of a checkpoint")
         seed = self.seed if self.random_state is None else self.random_state
@@ -142,7 +148,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         truth_key: object,
         given_groups: list[str] | None,
     ) -> Self:
-        """`truth_key` is any storable value that changes when the truths do."""
+        """Train on checked images and truths.
+
+        `truth_key` is any storable value that changes when the truths do.
+        """
         started, settings = time.monotonic(), self._settings()
         options = self._learned_options(settings, images[0])
         earlier = self._earlier(images, options)
@@ -184,10 +193,10 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             predictor, baseline, fits, calibration, doubts = self._train(tuner, examples)
             self.stopped_: Status | None = tuner.stopped
             tuner.check_learned()
-            if backbone is None and images[0].is_photo and self._is_weak(fits):
+            if backbone is None and images[0].is_photo and (weak := _weak_score(fits)):
                 workspace.progress.note(
-                    "the held-out score is weak; on photographs, --features dinov2 mostly does "
-                    "much better, for a download of 88 MB"
+                    f"the held-out score is only {weak}; on photographs, --features dinov2 mostly "
+                    "does much better, for a download of 88 MB"
                 )
             doubts = strongest(doubts)
             native = self._is_native(predictor)
@@ -223,7 +232,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         return self
 
     def _earlier(self, images: list[ImageSource], options: dict[str, Any]) -> Model[Any] | None:
-        """The model to go on from, if it had these options and most of these images."""
+        """Return the model for a warm start, if it had these options and most of these images."""
         fitted = self.warm_start and self.__sklearn_is_fitted__()
         if not (fitted and isinstance(self._model.preprocessing, Preprocessing)):
             return None
@@ -234,12 +243,8 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         return self._model if same and len(images) < 2 * min(self._afresh_on, kept) else None
 
     def go_on_from(self, other: "ImageEstimator[Any, Any]") -> None:
-        """For the commands: take another estimator's model as the one that `warm_start` uses."""
+        """Take another estimator's model as the one that `warm_start` uses."""
         self._fitted, self._afresh_on = other._model, other._afresh_on
-
-    def _is_weak(self, fits: Sequence[Fit]) -> bool:
-        scores = [dict(fit.validation)[fit.C] for fit in fits if fit.validation]
-        return bool(scores) and float(np.mean(scores)) < WEAK_SCORE
 
     def _learned_options(self, settings: Settings, image: ImageSource) -> dict[str, Any]:
         names = [name for name, option in declared(type(self)).items() if option.panel == "Model"]
@@ -302,3 +307,9 @@ def _in_words(value: object) -> str:
     if isinstance(value, np.ndarray | list | tuple):
         return "a cost matrix" if np.ndim(value) > 1 else ", ".join(map(str, value))
     return name_of(value) if callable(value) else str(value)
+
+
+def _weak_score(fits: Sequence[Fit]) -> str | None:
+    """Return the mean held-out score as text, if it is weak."""
+    scores = [dict(fit.validation)[fit.C] for fit in fits if fit.validation]
+    return f"{np.mean(scores):.3f}" if scores and np.mean(scores) < WEAK_SCORE else None

@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.views import View
 
-HELD_OUT_SHARE = 0.25
+HELD_OUT_SHARE = 0.25  # of the training images
 MAX_HELD_OUT = 400  # images; more would cost time and hardly sharpen the choice
 
 Truth = TypeVar("Truth")

@@ -119,7 +119,7 @@ class Exposure:
         return image.changed(rescaled=moved and self.normalisation == "outliers")
 
     def refuse_other_gain(self, name: str, backgrounds: Sequence[Background]) -> None:
-        """A model of absolute values has no answer for an image of another gain."""
+        """Refuse an image of another gain, if the model relies on absolute values."""
         for place, own in enumerate(backgrounds if self.normalisation == "fixed" else ()):
             if (usual := self._usual(place, own)).shows_gain(own, self.far):
                 raise UnusableFile(name, _why_far(own, usual))
@@ -167,7 +167,10 @@ def fit_exposure(
     intensities: Intensities | None,
     normalisation: Normalisation,
 ) -> Exposure:
-    """From the `survey` of each training image. None for `intensities` means photographs."""
+    """Learn the usual exposure from each training image's `survey`.
+
+    Photographs have no `intensities`.
+    """
     sides, usual = [], []
     for place, channel in enumerate(zip(*filter(None, surveys), strict=True)):
         side = _side(channel, intensities is None)
@@ -207,7 +210,10 @@ def _side(channel: Sequence[Blocks], photos: bool) -> Side:
 def _usual(
     found: np.ndarray, lit: bool, side: Side, room: tuple[float, float] | None, photos: bool
 ) -> Usual:
-    """`found` has each image's level, noise and tails. With `room`, corrected images fill that."""
+    """Summarise one kind of background.
+
+    `found` has each image's level, noise and tails. With `room`, corrected images fill that.
+    """
     levels, noises, lows, highs = found.T
     level, noise = float(np.median(levels)), float(np.median(noises))
     if room and not lit and noises.all():

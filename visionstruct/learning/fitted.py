@@ -53,7 +53,10 @@ class FittedModel(Generic[Predictor]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything that prediction needs.
 
-        A model whose training was stopped early does not replace a finished one.
+        Parameters
+        ----------
+        path : path
+            A model whose training was stopped early does not replace a finished one there.
         """
         if not self._model.finished and holds_finished_model(Path(path)):
             raise ModelError(
@@ -75,16 +78,16 @@ class FittedModel(Generic[Predictor]):
 
     @property
     def is_calibrated(self) -> bool:
-        """For the commands: whether it has probabilities."""
+        """Whether the model gives probabilities."""
         return self._model.calibration is not None
 
     @property
     def is_checked(self) -> bool:
-        """For the commands: whether it is of a release that checks a file's arrays on reading."""
+        """Whether the model is of a release that checks a file's arrays on reading."""
         return self._model.seen is not None
 
     def describe(self) -> str:
-        """For the commands: which model this is, in words."""
+        """Say in words which model this is."""
         training, name = self.training_, Path(self.file_name).name or "a model"
         data = f" of {training.data}" if training.data else ""
         features = training.settings["features"]
@@ -96,15 +99,24 @@ class FittedModel(Generic[Predictor]):
 
     @property
     def reading(self) -> tuple[Exif, str | None]:
-        """For the commands: the `--exif` and the `--stack` of its training images."""
+        """The `--exif` and the `--stack` of the training images."""
         return self._preprocessing.exif, self._preprocessing.stack
 
     def unfamiliar(self, images: Iterable[ImageLike]) -> list[bool]:
-        """Whether each image is unlike all the training images, so that its answer may be poor."""
+        """Mark the images that are unlike all the training images, whose predictions may be poor.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        list of bool
+        """
         return [bool(image.unfamiliar) for image in self._opened(images)]
 
     def training_copies(self, images: Sequence[ImageSource]) -> dict[int, str]:
-        """For the commands: the training image that each image is a copy of, by its place."""
+        """Map the place of each image that copies a training image to that image's name."""
         seen, digests = self._model.seen, self.training_.image_digests
         names = dict(
             zip(digests, seen.names if seen else ["a training image"] * len(digests), strict=True)
@@ -117,7 +129,17 @@ class FittedModel(Generic[Predictor]):
         return dict(sorted(found.items()))
 
     def label_order(self, images: Iterable[ImageLike]) -> list[int]:
-        """The images' indices, from the one whose label would teach the model most."""
+        """Rank images by how much their labels would teach the model.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        list of int
+            The images' indices, the most useful first.
+        """
         sources = self._opened(images)
         with warnings.catch_warnings(action="ignore"):  # unfamiliar images are what it looks for
             uncertainties = self._uncertainties(sources)
@@ -130,7 +152,7 @@ class FittedModel(Generic[Predictor]):
     def preprocessed(
         self, images: Sequence[ImageSource]
     ) -> tuple[list[ImageSource | None], list[Unusable]]:
-        """For the commands: each image as the model reads it, or None if it cannot judge it."""
+        """Return each image as the model reads it, or None, and the list of the unusable ones."""
         preprocessing = self._preprocessing
 
         def one(image: ImageSource) -> ImageSource | Unusable:
@@ -142,7 +164,7 @@ class FittedModel(Generic[Predictor]):
         images = preprocessing.conformed(images, self._model.intensities)
         workspace = Workspace(Workers(), self.progress or Progress(), None, job_count(self.jobs))
         with single_threaded():
-            found = workspace.on_images("looking at the images", one, images)
+            found = workspace.on_images("reading the images", one, images)
         unusable = [each for each in found if isinstance(each, Unusable)]
         return [None if isinstance(each, Unusable) else each for each in found], unusable
 
@@ -152,7 +174,7 @@ class FittedModel(Generic[Predictor]):
             return sources
         read, unusable = self.preprocessed(sources)
         if unusable:
-            raise DataError(f"the model cannot judge these images:{list_unusable(unusable)}")
+            raise DataError(f"the model cannot use these images:{list_unusable(unusable)}")
         return [image for image in read if image]
 
     @property
@@ -160,7 +182,7 @@ class FittedModel(Generic[Predictor]):
         return self._model.preprocessing or FirstPreprocessing()
 
     def check_probabilities(self) -> None:
-        """For the commands: refuse a model that has none."""
+        """Refuse a model that gives no probabilities."""
         self._calibration("probabilities")
 
     def __sklearn_is_fitted__(self) -> bool:

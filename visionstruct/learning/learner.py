@@ -31,7 +31,10 @@ class Posed(Generic[Predictor]):
 
 
 class Learner(Protocol[Truth, Predictor]):
-    """It is given whole images, and adds mirrored copies and windows itself."""
+    """Poses an app's problem and scores its predictors.
+
+    It adds mirrored copies and windows itself.
+    """
 
     def stratum(self, truth: Truth) -> Hashable:
         """Examples are held out evenly from each stratum."""
@@ -40,7 +43,7 @@ class Learner(Protocol[Truth, Predictor]):
         """Whatever learns from the truths is fitted here, and so never sees a held-out one."""
 
     def score(self, predictor: Predictor, examples: Sequence[Example[Truth]]) -> float:
-        """From 0 to 1, and greater is better."""
+        """Score a predictor on the examples, from 0 to 1. Greater is better."""
 
     def baseline_score(self, examples: Sequence[Example[Truth]]) -> float:
         """The score of an answer that ignores the image."""

@@ -18,14 +18,14 @@ from visionstruct.learning.exposure import Exposure, Normalisation, fit_exposure
 from visionstruct.learning.workspace import Workspace
 
 SIDE = 160  # pixels along the longer side, as the forest sees an image
-MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48
+MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48  # images that the trial reads
 PIXELS_PER_IMAGE = 100  # shared among its classes
-FOLDS, TREES = 3, 16
+FOLDS, TREES = 3, 16  # of the trial's forest
 CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
 
 _IN_WORDS = {
     "per-image": ("each image is scaled by its background", "the exposures vary"),
-    "outliers": ("none", "a new image is rescaled only if its background is unlike these"),
+    "outliers": ("none", "unusually dark or bright images will be rescaled"),
     "fixed": ("none", "held-out images show that absolute values matter"),
 }
 
@@ -40,7 +40,10 @@ def choose_normalisation(
     label_map: LabelMap[Truth],
     seed: int,
 ) -> Normalisation:
-    """`surveys` has the blocks of each example's image."""
+    """Choose which images have their exposure corrected.
+
+    `surveys` has the blocks of each example's image.
+    """
     exposure = fit_exposure(surveys, examples[0].view.image.intensities, "per-image")
     chosen: Normalisation = "per-image" if exposure.is_varied else "outliers"
     if errors := _held_out_errors(workspace, examples, surveys, exposure, label_map, seed):
@@ -81,7 +84,7 @@ def _held_out_errors(
 def _rows(
     label_map: LabelMap[Truth], seed: int, job: tuple[Example[Truth], ImageSource]
 ) -> tuple[np.ndarray, ...]:
-    """Some labels of one image, and their features without and with its normalisation."""
+    """Sample some labels of one image, and their features without and with its normalisation."""
     example, normalised = job
     shape = example.view.grid(min(SIDE, max(example.view.size)))
     labels = label_map(example, shape)
@@ -99,7 +102,9 @@ def _rows(
 
 
 def _features(channels: np.ndarray) -> np.ndarray:
-    """(pixels, features): values at two scales, their difference, and slopes along each axis."""
+    """Compute (pixels, features): values at two scales, their difference, and slopes along each
+    axis.
+    """
     fine, broad = (gaussian_filter(channels, (sigma, sigma, 0)) for sigma in (0.7, 4))
     grey = fine.mean(axis=2, keepdims=True)
     slopes = [np.abs(grey - np.roll(grey, 1, axis)) for axis in (0, 1)]

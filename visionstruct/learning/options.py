@@ -24,7 +24,8 @@ count_option = partial(option, takes=int, check=check_count, metavar="N")
 draw_option = partial(
     count_option,
     None,
-    "Draw so many of the images at random, to be checked for the command total.",
+    "Draw this many images at random for you to label, so that the command total can correct the "
+    "count.",
     check=partial(check_count, least=2),  # one image has no variance
     shown="none",
     panel="Output",
@@ -35,7 +36,10 @@ _FEATURES = "classic", "dinov2", "dinov2-base", "resnet18"
 
 
 def _check_features(name: str, value: object) -> None:
-    """A bare word is a slip, and must not be looked for on the hub."""
+    """Check the option `features`.
+
+    An unknown bare word is a typo, so the hub is not asked for it.
+    """
     text = fspath(value) if isinstance(value, str | PathLike) else ""
     if not (callable(value) or "/" in text or "." in text or (text and Path(text).is_dir())):
         raise OptionError(
@@ -48,7 +52,8 @@ def _check_features(name: str, value: object) -> None:
 class WorkerOptions:
     jobs: int = _running(
         -1,
-        "Worker processes; -1 takes one per core, up to eight, or none for under 32 images.",
+        "The number of worker processes; -1 takes one per core, up to eight, or none for under "
+        "32 images.",
         takes=int,
         metavar="N",
     )
@@ -58,8 +63,8 @@ class WorkerOptions:
 class TrainOptions(WorkerOptions):
     features: "str | Callable[[ndarray], ArrayLike]" = option(
         "classic",
-        "What describes an image: classic, or a pretrained network. NAME is one of timm or Hugging "
-        "Face, or a folder; all but DINOv2 need the extra `deep`.",
+        "The image features: classic, or a pretrained network. NAME is a timm or Hugging Face "
+        "name, or a folder. Every network but DINOv2 needs the extra `deep`.",
         choices=_FEATURES,
         takes=str,
         check=_check_features,
@@ -68,7 +73,7 @@ class TrainOptions(WorkerOptions):
     )
     weights: str | PathLike[str] = option(
         "facebook/dinov2-small",
-        "Where the network of the features is: its name on the hub, or its folder.",
+        "The hub name or the folder from which to load the pretrained network.",
         takes=str,
         metavar="NAME",
     )
@@ -96,7 +101,7 @@ class TrainOptions(WorkerOptions):
         python="one of `visionstruct.kernels`, or any function of two arrays of rows",
     )
     kernel_map: int | None = count_option(
-        None, "Approximate the kernel with so many Nyström components.", shown="exact"
+        None, "Approximate the kernel with this many Nyström components.", shown="exact"
     )
     C: float | str = option(
         "auto",
@@ -106,10 +111,14 @@ class TrainOptions(WorkerOptions):
         check=check_positive,
         metavar="NUMBER",
     )
-    solver: str = option("auto", "All reach the same optimum.", choices=SOLVERS)
-    slack: str = option("linear", "How slack is penalised.", choices=SLACKS)
-    rescaling: str = option("margin", "What the loss rescales.", choices=RESCALINGS)
-    tol: float = option(0.01, "The relative gap at which to stop.", takes=float, metavar="NUMBER")
+    solver: str = option("auto", "The solver. Each reaches the same optimum.", choices=SOLVERS)
+    slack: str = option(
+        "linear", "Whether the objective has the slack or its square.", choices=SLACKS
+    )
+    rescaling: str = option(
+        "margin", "Whether the loss rescales the margin or the slack.", choices=RESCALINGS
+    )
+    tol: float = option(0.01, "Stop at this relative duality gap.", takes=float, metavar="NUMBER")
     mirror: bool = option(
         True, "Train on mirrored copies too. Turn it off where left and right differ."
     )
@@ -119,7 +128,7 @@ class TrainOptions(WorkerOptions):
     )
     max_time: float | None = _running(
         None,
-        "Stop after so many seconds, and keep the best model so far.",
+        "Stop after this many seconds, and keep the best model so far.",
         takes=float,
         check=check_positive,
         metavar="SECONDS",
@@ -131,7 +140,8 @@ class TrainOptions(WorkerOptions):
     resume: bool = _running(False, "Continue from the checkpoint.", shown="start afresh")
     warm_start: bool = _running(
         False,
-        "Go on from the last model: keep its features and choices, until the images have doubled.",
+        "Start from the last fitted model, and keep its features and choices until the number of "
+        "images has doubled.",
         shown="start afresh",
     )
     scheduler: "str | Client | None" = _running(
@@ -143,5 +153,5 @@ class TrainOptions(WorkerOptions):
         python="a `distributed.Client`",
     )
     progress: Progress | None = _running(
-        None, "Told of each step, and able to end the fit.", takes=Progress, flag=False
+        None, "Receives each step's progress, and can stop the fit.", takes=Progress, flag=False
     )

@@ -24,7 +24,7 @@ from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.preprocessing import FirstPreprocessing
 
 SAME_SCALE = 1.1  # pixel sizes within this factor of the training ones need no rescaling
-LARGEST_ZOOM = 8
+LARGEST_ZOOM = 8  # by which an image is rescaled to the training magnification
 TRUST = 0.25  # in the probabilities of an unfamiliar image
 MOST_SURVEYED = 400  # training images; their blocks are all held at once
 BLACK_SHARE = 0.01  # of an image's pixels that are zero, from which it has true blacks
@@ -110,7 +110,7 @@ def fit_preprocessing(
     label_map: LabelMap[Truth],
     seed: int,
 ) -> Preprocessing:
-    """All that is needed to read the training images. `option` is `normalisation`."""
+    """Learn how to read and expose images. `option` is the value of `normalisation`."""
     drawn = np.random.default_rng(seed).permutation(len(examples))[:MOST_SURVEYED]
     some = [examples[n] for n in sorted(drawn)]
     images = [example.view.image for example in some]
@@ -137,7 +137,10 @@ def fit_preprocessing(
 def with_appearance(
     preprocessing: Preprocessing, workspace: Workspace, examples: Sequence[Example], native: bool
 ) -> Preprocessing:
-    """From exposed examples. `native`: whether the model sees an image at its own scale."""
+    """Add the test for unfamiliar images.
+
+    `native` says whether the model sees an image unscaled.
+    """
     images = [example.view.image for example in examples]
     sizes = list(filter(None, map(preprocessing.pixel_size, images)))
     some = np.random.default_rng(0).permutation(len(images))[:MOST_REFERENCES]
@@ -168,5 +171,7 @@ def rescaled_notes(images: Sequence[ImageSource]) -> list[str]:
 
 
 def doubted(probabilities: np.ndarray, chance: float) -> np.ndarray:
-    """For an unfamiliar image, of which the calibration says little: near to a blind guess."""
+    """Shrink an unfamiliar image's probabilities towards chance, since calibration does not cover
+    it.
+    """
     return chance + TRUST * (probabilities - chance)

@@ -21,7 +21,7 @@ _STEEPNESS = -7, 7  # the logs of the flattest and the steepest softmax
 @storable("sigmoids/1")
 @dataclass(frozen=True, eq=False)
 class Sigmoids:
-    """For each class, the chance that an answer with some score is right."""
+    """Platt scaling: for each class, the probability that a prediction with some score is right."""
 
     slopes: np.ndarray
     offsets: np.ndarray
@@ -47,7 +47,10 @@ def fit_sigmoids(scores: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> S
 
 
 def fit_softmax(scores: np.ndarray, truths: np.ndarray) -> Softmax:
-    """One more answer, counted as a guess, keeps a faultless sample from giving certainty."""
+    """Fit a softmax's temperature to held-out scores.
+
+    One more answer, counted as a guess, keeps a faultless sample from giving certainty.
+    """
     doubt = 1 / (len(truths) + 2)
     targets = (1 - doubt) * np.eye(scores.shape[1])[truths] + doubt / scores.shape[1]
 

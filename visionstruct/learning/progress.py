@@ -27,10 +27,10 @@ class Progress:
     interrupted = False
 
     def count(self, title: str, done: int, total: int) -> None:
-        """`done` of `total` images are through the step `title`."""
+        """Called when `done` of `total` images are through the step `title`."""
 
     def bounds(self, title: str, certificate: "Certificate") -> None:
-        """A solver has finished a pass."""
+        """Called when a solver has finished a pass."""
 
     def note(self, text: str) -> None:
         """Something that was decided or estimated."""

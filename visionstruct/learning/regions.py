@@ -32,7 +32,7 @@ class Case(NamedTuple):
 @storable("region-model/1")
 @dataclass(frozen=True, eq=False)
 class RegionModel:
-    """A node's score is a sum of piecewise-linear functions, one of each measurement."""
+    """Scores candidate regions, by a sum of piecewise-linear functions of their measurements."""
 
     columns: np.ndarray  # the measurement of each ramp
     starts: np.ndarray  # at which it leaves 0
@@ -43,7 +43,7 @@ class RegionModel:
         return np.clip((measures[:, self.columns] - self.starts) / self.widths, 0, 1)
 
     def scores(self, measures: np.ndarray) -> np.ndarray:
-        """(nodes, numbers of objects), for `best_regions`."""
+        """Score each node for each number of objects, as `best_regions` takes them."""
         return self.ramps(measures) @ self.w[:, :-1].T + self.w[:, -1]
 
 

@@ -46,8 +46,11 @@ class Run:
         warm: State | None,
         step: str,
     ) -> tuple[Solved[Predictor], State]:
-        """Only the final fit resumes midway. A step of the search starts over, since a slightly
-        different model there could lead to another C. `warm` is used up."""
+        """Solve a posed problem, with progress and checkpoints.
+
+        Only the final fit resumes midway. A step of the search starts over, since a slightly
+        different model there could lead to another C. `warm` is used up.
+        """
         title = ", ".join(filter(None, [name, posed.variant, step, f"C = {settings.C:g}"]))
         stage, final = title + posed.key, step == FINAL
 

@@ -10,7 +10,7 @@ from visionstruct.learning.run import Run, Solved, starting_at
 
 PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
 ROUGH_TOLERANCE = 3 * PATH_TOLERANCE  # up to this gap, a model predicts much as at the optimum
-PATH_STEP = 10**0.5
+PATH_STEP = 10**0.5  # the factor between two values of C
 PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long before the last
 NO_GAIN = 0.002  # in the held-out score
 NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy

@@ -53,7 +53,7 @@ class Commands(ABC, Generic[Estimator, Predictions]):
 
     @abstractmethod
     def answerer(self, model: Estimator, flags: Any) -> "Answerer":
-        """For one image at a time, as a server or a video needs."""
+        """Return a function that predicts one image at a time, as a server or a video needs."""
 
     @abstractmethod
     def evaluate(

@@ -15,7 +15,7 @@ from visionstruct.learning.search import PATH_TOLERANCE, ROUGH_TOLERANCE, choose
 from visionstruct.ssvm.shortfall import shortfall
 from visionstruct.summary import NO_BETTER, Fit
 
-FOLDS = 3
+FOLDS = 3  # that give held-out scores for calibration
 MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C
 CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
 
@@ -47,7 +47,10 @@ class Tuner(Run):
         *,
         rehearse: bool = False,
     ) -> Tuned[Predictor]:
-        """`rehearse` fits a model without the held groups even if C is given."""
+        """Choose C on the held groups, and fit on all the examples.
+
+        `rehearse` fits a model without the held groups even if C is given.
+        """
         kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
         chosen, enough = None, len({e.number for e in held}) >= MIN_HELD_OUT
         searched = self.choose_C and name not in self._earlier_C
@@ -84,7 +87,8 @@ class Tuner(Run):
         examples: Sequence[Example[Truth]],
         rest: Sequence[Example[Truth]],
     ) -> list[tuple[Predictor, list[Example[Truth]]]]:
-        """For each fold of the `rest`: a rough model like `fit` without that fold, and the fold."""
+        """Fit a rough model like `fit` without each fold of `rest`, and return each
+        with its fold."""
         found, settings = [], replace(self.settings, C=fit.C)
         settings = replace(settings, tol=max(settings.tol, ROUGH_TOLERANCE))
         for number, fold in enumerate(folds(rest, learner.stratum, FOLDS, settings.seed), 1):

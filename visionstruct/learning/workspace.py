@@ -30,7 +30,7 @@ from visionstruct.summary import Decision
 
 FEW_IMAGES = 32  # fewer than this take less time than starting the workers
 REUSED_BYTES = 33_000_000  # just under the most that glibc adapts to
-LARGE_PIXELS = 25_000_000
+LARGE_PIXELS = 25_000_000  # from which images are decoded one at a time
 
 _Item = TypeVar("_Item")
 _Viewed = TypeVar("_Viewed", View, tuple[View, np.ndarray])
@@ -59,19 +59,19 @@ class Workspace:
         *,
         here: bool = False,
     ) -> list[_Result]:
-        """`here` is for a function that is too large to send to the workers."""
+        """Map on the workers, with progress. `here` keeps a large function in this process."""
         return self._run(Workers() if here else self.workers, title, function, items)
 
     def threaded(
         self, title: str, function: Callable[[_Item], _Result], items: Sequence[_Item]
     ) -> list[_Result]:
-        """For a function that releases the GIL."""
+        """Map on threads, with progress. The function must release the GIL."""
         return self._run(Threads(self.cores), title, function, items)
 
     def on_images(
         self, title: str, function: Callable[[ImageSource], _Result], images: Sequence[ImageSource]
     ) -> list[_Result]:
-        """For a function that mostly decodes. Large images go singly, to bound the memory."""
+        """Map a function that mostly decodes. Large images go singly, to bound the memory."""
         large = any(math.prod(image.size) > LARGE_PIXELS for image in images)
         return self._run(Threads(1 if large else self.cores), title, function, images)
 
@@ -108,7 +108,10 @@ class Workspace:
         items: Sequence[_Viewed],
         seed: int,
     ) -> _Result:
-        """`fit(backbone, *settings, sampler)`. An item is a view, or (view, labels)."""
+        """Call `fit(backbone, *settings, sampler)`, with caching.
+
+        An item is a view, or (view, labels).
+        """
         keys = [item.key if isinstance(item, View) else (item[0].key, item[1]) for item in items]
         recipe = (fit.__module__, fit.__qualname__, self.backbone, settings, keys, seed)
         return fit_once(recipe, lambda: fit(self.backbone, *settings, self.sampler(items, seed)))
@@ -130,7 +133,7 @@ class Workspace:
             yield vector[reflection[0]] * reflection[1] if reflection and view.mirrored else vector
 
     def made(self, stored: list[Stored[View]]) -> list[Stored[View]]:
-        """On a cluster, each worker makes the features of its own shards, on first use."""
+        """Extract the features now. On a cluster, each worker extracts its own on first use."""
         if not self.workers.remote:
             self.map("extracting features", _make, stored)
             if not self.cache_failed and not all(features.is_cached for features in stored):

@@ -13,7 +13,7 @@ from visionstruct.localize.box_head import crops_of
 from visionstruct.localize.cells import Cells, ImageCells
 from visionstruct.localize.sampling import some_images
 
-IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32
+IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32  # the sample for the test
 SEPARABLE = 0.8  # the share of held-out objects told from their rotated copies; chance is a half
 UPSIDE_DOWN, TRANSPOSED = 2, 4
 
@@ -36,7 +36,10 @@ def is_rotation_invariant(
     judged = others.any(axis=1)
     if judged.sum() < FEWEST_OBJECTS:
         workspace.decide(
-            "Rotated copies", "none", "too few objects show whether they suit", "rotate"
+            "Rotated copies",
+            "none",
+            "there are too few objects to test whether rotation helps",
+            "rotate",
         )
         return False
     crops = np.concatenate(workspace.map("fitting the features", partial(_crops, cells), jobs))
@@ -47,7 +50,7 @@ def is_rotation_invariant(
         correct = (changes @ changes.T * others).sum(axis=1) > 0
         accuracies.append(correct[judged].mean())
     invariant = bool(max(accuracies) < SEPARABLE)
-    reason = f"held-out objects have {'no' if invariant else 'an'} upright"
+    reason = f"held-out objects appear {'at any angle' if invariant else 'mostly one way up'}"
     workspace.decide("Rotated copies", "by 90°" if invariant else "none", reason, "rotate")
     return invariant
 

@@ -31,7 +31,7 @@ def crops_of(
 
 
 def in_patches(crops: np.ndarray, side: int) -> np.ndarray:
-    """From (boxes, rows, columns, features) to (boxes, patches, all the features of a patch)."""
+    """Regroup (boxes, rows, columns, features) as (boxes, patches, all the features of a patch)."""
     count = crops.shape[1] // side
     blocks = crops.reshape(len(crops), count, side, count, -1).swapaxes(2, 3)
     return blocks.reshape(len(crops), count * count, -1)

@@ -28,7 +28,7 @@ OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35  # from which a box holds an object, or
 HIDDEN = 32, 96, 96  # the first for each patch
 BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 6e-3, 0.1, 0.2
 EPOCHS, CLASS_EPOCHS = 7, 1.3  # the epochs at least, and the extra ones for each class
-STEPS = 200, 2400
+STEPS = 200, 2400  # the fewest and the most, whatever the number of samples
 REGRESSION_WEIGHT = 1.2  # beside the cross-entropy
 _STEP = np.float32(1 / 1024)  # 16 bits halve the memory, and compiled code reads no float16
 
@@ -81,7 +81,7 @@ def telling_boxes(
 def fit_box_head(
     cells: Cells, classes: int, symmetries: int, seed: int, samples: Samples, chosen: np.ndarray
 ) -> BoxHead:
-    """On the `chosen` rows of the samples."""
+    """Train the box head on the `chosen` rows of the samples."""
     random = np.random.default_rng(seed)
     sample = samples.crops[random.permutation(chosen)[: BATCH * 2]] * _STEP
     seen = np.concatenate([cells.transformed(sample, symmetry) for symmetry in range(symmetries)])
@@ -134,7 +134,7 @@ def _gather(
 
 
 def _loss_gradient(classes: np.ndarray, deltas: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Of the mean cross-entropy, plus Huber's loss on the deltas."""
+    """Return the gradient of the mean cross-entropy, plus Huber's loss on the deltas."""
     gradient = np.hstack(
         [np.clip(np.nan_to_num(outputs[:, :4] - deltas), -1, 1), softmax(outputs[:, 4:])]
     )

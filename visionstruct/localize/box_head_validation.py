@@ -39,7 +39,10 @@ def add_box_head(
     mined: Mined,
     wanted: bool,
 ) -> tuple[Detector, Answers]:
-    """Each of the `trials` has not seen its fold. Their answers on those come back too."""
+    """Add a box head if it raises the held-out AP. Also returns the held-out detections.
+
+    Each of the `trials` is a detector that has not seen its fold.
+    """
     workspace, box_head = tuner.workspace, None
     if wanted and sum((~e.truth.difficult).sum() for e in examples) >= FEWEST_OBJECTS:
         # The folds' networks together have seen every image, and their mean is steadier than one.
@@ -97,7 +100,7 @@ def _fit_box_heads(
     symmetries: int,
     mined: Mined,
 ) -> list[BoxHead]:
-    """For each fold, one that has not seen it."""
+    """Train a box head without each fold."""
     workspace, seed, cells = tuner.workspace, tuner.settings.seed, detector.cells
     half = min(MOST_SAMPLES, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
     counts = Counter(label for example in examples for label in example.truth.labels)

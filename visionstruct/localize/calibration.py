@@ -57,7 +57,10 @@ class BoxCalibration:
 def calibrate(
     labels: tuple[str, ...], answers: Answers, rule: Callable[[Curve], float] = Curve.best_f1
 ) -> BoxCalibration | None:
-    """From the answers on held-out images, if they found any object. `rule` sets the defaults."""
+    """Fit probabilities and thresholds to held-out detections. `rule` sets the default thresholds.
+
+    Returns None if the detections found no object.
+    """
     truths, found = [e.truth for e, _ in answers], [own for _, own in answers]
     matches = match_detections(truths, found)
     scores, hits, objects = [], [], []

@@ -26,8 +26,8 @@ from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.7
-COLOUR_WORDS, GREY_WORDS = 10, 4
+COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.7  # of the colours' projection
+COLOUR_WORDS, GREY_WORDS = 10, 4  # clusters of colours, and of grey levels
 COLOUR_SHARPNESS = 6  # a cell is shared among its two or three nearest words
 COLOUR_WEIGHT = 0.25  # of the components, beside the words
 SAMPLED_IMAGES, SAMPLED_COLOURS, COLOUR_GRID = 48, 8_000, 48
@@ -90,7 +90,7 @@ class Cells:
         return (flat @ matrix if symmetry else flat).reshape(cells.shape)
 
     def colours(self, means: np.ndarray) -> np.ndarray:
-        """From each cell's (pictures, channels, rows, columns). Long rows keep NumPy quick."""
+        """Compute colour features from the cells' means, as (pictures, channels, rows, columns)."""
         flat = np.moveaxis(means, 1, 0).reshape(means.shape[1], -1)
         flat = flat.mean(axis=0, keepdims=True) if self.grey else flat
         project, near = self.projection, self.vocabulary.closeness
@@ -109,8 +109,11 @@ class Cells:
 
 
 def box_matrix(symmetry: int) -> np.ndarray:
-    """`boxes @ matrix` does to boxes about the origin, or to deltas, what `Cells.transformed` does
-    to cells. Its transpose undoes that."""
+    """Return a symmetry as a matrix on boxes.
+
+    `boxes @ matrix` does to boxes about the origin, or to deltas, what `Cells.transformed` does to
+    cells. Its transpose undoes that.
+    """
     matrix = np.eye(4)
     if symmetry & 4:
         matrix = matrix[:, [1, 0, 3, 2]]
@@ -120,13 +123,14 @@ def box_matrix(symmetry: int) -> np.ndarray:
 
 
 class ImageCells:
-    """One image, of which any region can be described."""
+    """Computes the cell features of any region of one image."""
 
     def __init__(self, cells: Cells, view: View) -> None:
         self.cells, self.view, self.size, self.picture = cells, view, view.size, Picture(view)
 
     def describe(self, boxes: np.ndarray, shape: Shape) -> np.ndarray:
-        """(boxes, rows, columns, features), and zero where a cell lies outside the image."""
+        """Compute (boxes, rows, columns, features), and zero where a cell lies
+        outside the image."""
         cells, side = self.cells, oriented.cell_pixels
         regions = [self.picture.region(box, (side * shape[0], side * shape[1])) for box in boxes]
         planes = np.stack(np.broadcast_arrays(*regions))

@@ -55,7 +55,8 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
             whole = False  # its rows are the objects, as many as counts.csv says
             if flags.format != "csv":
                 raise OptionError(
-                    f"{flags.format} holds boxes, and this model finds points; use csv"
+                    f"--format {flags.format} holds boxes, and this model finds points; use "
+                    "--format csv"
                 )
         if flags.format == "coco":
             ids, note = find_coco_ids(images, flags.annotations)
@@ -91,7 +92,9 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
     def answerer(self, model: "Localizer", flags: BoxFiles) -> Answerer:
         if flags.format != "csv" or flags.check:
-            raise OptionError(f"--{'check' if flags.check else 'format'} is for image files")
+            raise OptionError(
+                f"--{'check' if flags.check else 'format'} does not apply to videos; leave it out"
+            )
         if flags.probabilities:
             model.check_probabilities()
         cuts, keys = model.thresholds(**flags.cut), overlays.class_keys(model.classes_)
@@ -123,7 +126,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         flags: CutOff,
     ) -> Metrics:
         if model.finds_points and not dataset.has_points:
-            raise DataError(f"this model finds points, and {dataset.title} is labelled with none")
+            raise DataError(f"this model finds points, and {dataset.title} has no point labels")
         cuts, found = model.thresholds(**flags.cut), model.predict(dataset.images)
         if dataset.has_points:
             return points.write_point_report(out, dataset, found, context, cuts)
@@ -156,7 +159,7 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
 
 
 def _reason(flags: BoxFiles, calibrated: bool) -> str:
-    """Where the thresholds come from."""
+    """Say where the thresholds come from."""
     if flags.threshold not in (None, "auto"):
         return "The threshold was given."
     if flags.precision or flags.recall:
@@ -167,7 +170,7 @@ def _reason(flags: BoxFiles, calibrated: bool) -> str:
     if flags.image_recall:
         return f"Held-out training images chose these, to catch {flags.image_recall:g} of images."
     if calibrated:
-        return "These are each class's best on held-out training images."
+        return "Held-out training images chose these thresholds."
     return "This model has no held-out boxes to choose a threshold by, so its counts are rough."
 
 

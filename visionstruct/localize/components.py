@@ -55,7 +55,9 @@ def _views(templates: Templates, window: Window) -> list[np.ndarray]:
 
 
 def _distances(views: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(objects, centres × flips): squared distances to each pose, less each object's own length."""
+    """Return (objects, centres × flips) squared distances to each pose, less each object's own
+    length.
+    """
     products = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(
         *views.shape[:2], len(centres)
     )

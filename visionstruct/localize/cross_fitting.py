@@ -16,7 +16,10 @@ def fit_without(
     tuned: Tuned[Predictor],
     folds: Sequence[set[int]],
 ) -> list[Predictor]:
-    """One for each fold, at the C of `tuned`, which held out the first. Fewer if it is stopped."""
+    """Fit a predictor without each fold, at the C of `tuned`, which held out the first.
+
+    There are fewer if training is stopped.
+    """
     predictors = [tuned.rehearsed] if tuned.rehearsed else []
     while len(predictors) < len(folds) and not tuner.should_stop():
         fold, step = folds[len(predictors)], f"without fold {len(predictors) + 1}"

@@ -16,8 +16,8 @@ from visionstruct.localize.proposals import Proposals, Proposer, inside
 from visionstruct.persistence.archive import storable
 
 LOGITS_PER_MARGIN = 4.0  # log odds that mean about as much as a score of one
-LOWEST_SCORE = -2.0
-VOTE_TEMPERATURE = 0.2
+LOWEST_SCORE = -2.0  # of a box that is reported
+VOTE_TEMPERATURE = 0.2  # of the softmax by which suppressed boxes vote on the corners
 HEAT_SIDE = 256  # the most cells along a heat map
 
 

@@ -99,11 +99,21 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         objects: Iterable[ObjectsLike],
         groups: Iterable[Hashable] | None = None,
     ) -> Self:
-        """An image's objects are a list of boxes, or of (label, box) pairs, or `Objects`.
+        """Train on images and their boxes or points.
 
-        Points, as (x, y), may take the place of all the boxes. The model then finds points.
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        objects : list
+            For each image, a list of boxes (x0, y0, x1, y1), or of (label, box) pairs, or
+            `Objects`. With points (x, y) in place of all the boxes, the model finds points.
+        groups : list, optional
+            A value for each image, such as its patient. Images with the same value are held out
+            together.
 
-        Images with the same value in `groups`, such as a patient, are held out together.
+        Returns
+        -------
+        self
         """
         sources, truths = _boxed(images, objects)
         if all(truth.difficult.all() for truth in truths):
@@ -132,15 +142,33 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         image_recall: float | None = None,
         threshold: float | Mapping[str, float] | Literal["auto"] | None = None,
     ) -> list[Detections]:
-        """Each image's boxes, best first, down to the most unlikely, as AP needs.
+        """Detect the objects in each image.
 
-        `threshold="auto"` keeps those that `count` counts. Any one of the arguments of `thresholds`
-        keeps those that reach their class's, and so does a `threshold` that it returned.
+        By default even unlikely detections are kept, as AP needs. Give one of the limits to cut
+        them.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        precision, recall : float, optional
+            The rate to reach over all classes, as held-out training images show it.
+        image_recall : float, optional
+            The share of the images with any object that must get a detection.
+        threshold : float, dict or "auto", optional
+            The lowest score to keep, or what `thresholds` returned. "auto" keeps the detections
+            that `count` counts.
+
+        Returns
+        -------
+        list of Detections
+            Each is sorted by falling score.
         """
         rates = {"precision": precision, "recall": recall, "image_recall": image_recall}
         if isinstance(threshold, Mapping):
             if any(rates.values()) or set(threshold) != set(self.classes_):
-                raise OptionError(f"give just a threshold for each of {', '.join(self.classes_)}")
+                raise OptionError(
+                    f"give no other limit, and one threshold for each of {', '.join(self.classes_)}"
+                )
             for label, own in threshold.items():
                 check_score(f"the threshold of {label}", own)
             cuts = drawn = dict(threshold)
@@ -155,7 +183,17 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         ]
 
     def count(self, images: Iterable[ImageLike]) -> list[dict[str, int]]:
-        """Each image's number of objects of each class, at the default thresholds."""
+        """Count the objects of each class, at the default thresholds.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        list of dict
+            For each image, the count by class.
+        """
         counts = (Counter(found.labels) for found in self.predict(images, threshold="auto"))
         return [{label: own[label] for label in self.classes_} for own in counts]
 
@@ -167,11 +205,24 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         image_recall: float | None = None,
         threshold: float | Literal["auto"] | None = None,
     ) -> dict[str, float]:
-        """Each class's lowest score to keep: by default, its best on held-out training images.
+        """Choose each class's lowest score to keep, on held-out training images.
 
-        A precision or a recall is that of all classes together. `image_recall` is the share of the
-        images with any object that get a box. If the held-out training images do not show the
-        rate, a `ModelError` says what they do show, and how many more are needed.
+        If those do not show a rate, a `ModelError` says what they show, and how many more are
+        needed.
+
+        Parameters
+        ----------
+        precision, recall : float, optional
+            The rate to reach over all classes, as held-out training images show it.
+        image_recall : float, optional
+            The share of the images with any object that must get a detection.
+        threshold : float or "auto", optional
+            One score for all classes. "auto", like no argument, gives the default thresholds.
+
+        Returns
+        -------
+        dict
+            The threshold by class.
         """
         CutOff(precision=precision, recall=recall, image_recall=image_recall, threshold=threshold)
         wanted, threshold = precision or recall, None if isinstance(threshold, str) else threshold
@@ -197,17 +248,40 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         return dict.fromkeys(self.classes_, 0.0)
 
     def lazy_detections(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
-        """For the commands: each image's boxes, as soon as they are found."""
+        """Yield each image's boxes, as soon as they are found."""
         detect = partial(_detect, self._model.predictor, self._model.calibration)
         return self._stream(detect, self._opened(images))
 
     def score(self, images: Iterable[ImageLike], objects: Iterable[ObjectsLike]) -> float:
-        """The mean AP, at an overlap of 0.5 or, for points, within their reach."""
+        """Measure the mean average precision (AP).
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        objects : list
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            A box is right at an IoU of 0.5, and a point within the reach of a true one.
+        """
         sources, truths = _boxed(as_images(images, *self.reading), objects)
         return detection_metrics(truths, self.predict(sources))["mean_ap"]
 
     def heat_map(self, image: ImageLike, label: str) -> np.ndarray:
-        """What the model of one class responds to, as a signed value per cell."""
+        """Map where the model of one class responds.
+
+        Parameters
+        ----------
+        image : path, array or Pillow image
+        label : str
+
+        Returns
+        -------
+        2-D array
+            A signed value for each cell; see `visionstruct.report.draw_heat_map`.
+        """
         check_choice("label", label, self.classes_)
         view = View(magnified(self._preprocessing, *self._opened([image])))
         predictor = self._model.predictor
@@ -257,20 +331,22 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
     def _choose_solver(self, settings: Settings) -> str:
         if self.kernel_map:
             raise OptionError(
-                "box search cannot bound a kernel map; use the exact kernel intersection"
+                "the box search does not work with --kernel-map; leave it out, and give --kernel "
+                "intersection"
             )
         if self.kernel not in ("linear", kernels.linear, *kernels.HISTOGRAM_KERNELS):
             raise OptionError(
-                "box search can bound only additive kernels; use chi2 or intersection"
+                "the box search needs an additive kernel; use --kernel chi2 or --kernel "
+                "intersection"
             )
         if self._exact_kernel and self.layout == "parts":
-            raise OptionError("a kernel compares whole regions; use the layout whole")
+            raise OptionError("--kernel needs --layout whole")
         if self._whole and self.components not in ("auto", 1):
-            raise OptionError(
-                "one summed bin has no shape or pose; components need the layout parts"
-            )
+            raise OptionError("--components needs --layout parts")
         if self.rotate == "yes" and (self._whole or not self.mirror):
-            raise OptionError("rotated copies need the layout parts, and mirrored copies too")
+            raise OptionError(
+                "--rotate yes needs --layout parts, and cannot be combined with --no-mirror"
+            )
         cluster = self.scheduler is not None
         return choose_solver(settings, kernel=self._exact_kernel, cluster=cluster)
 
@@ -280,7 +356,8 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         if examples[0].truth.reach:
             if self._whole:
                 raise OptionError(
-                    "points have no boxes to pool; leave out layout, kernel and histograms"
+                    "the labels are points, so leave out --layout, --kernel and --histograms, "
+                    "which apply only to boxes"
                 )
             labels = tuple(sorted({label for e in examples for label in e.truth.labels}))
             predictor, fits, calibration, answers = train_points(tuner, examples, labels, self)
@@ -291,9 +368,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
             predictor, fits, answers = train_whole(tuner, self, examples, self._histograms, kernel)
         else:
             if self.histograms:
-                tuner.workspace.progress.note(
-                    "the layout parts has its own cells, and no histograms"
-                )
+                tuner.workspace.progress.note("--histograms is ignored with --layout parts")
             predictor, fits, answers = train_parts(tuner, self, examples, list(mean))
         if not isinstance(predictor, PointDetector):
             calibration = calibrate(tuple(mean), answers)

@@ -40,7 +40,7 @@ HEAT_MAPS, HEATED_CLASSES = 120, 6  # of the worst images, and of one; each cost
 
 
 def drawn_boxes(found: Detections, thresholds: Mapping[str, float]) -> Detections:
-    """Those of an image's boxes, best first, that its card in gallery.html needs."""
+    """Select the boxes that an image's card in gallery.html shows, best first."""
     kept = found.above(thresholds)
     return kept if kept.labels else found.only(np.arange(len(found.labels))[:1])
 
@@ -89,9 +89,9 @@ def write_localization_gallery(
     cards = [card_of(images[n], detections[n]) for n in np.argsort(margins, kind="stable")]
     stated = ", ".join(f"{label} {number(score, '.3f')}" for label, score in thresholds.items())
     caption = (
-        f"Objects are counted and drawn from these scores up: {stated}. {reason} "
-        "An image with none shows its best candidate dotted. "
-        "Confidence is the distance from the threshold of the candidate nearest to it."
+        f"Objects are counted and drawn where their score is at least: {stated}. {reason} An "
+        "image with no object shows its best candidate dotted. An image's confidence is low "
+        "where a candidate's score is close to the threshold."
     )
     legend = [*overlays.class_legend(keys), palette.WEAK]
     write_gallery(out, about, build_gallery(cards, LEAST_CONFIDENT_FIRST, caption, legend))
@@ -176,7 +176,10 @@ def _outcomes(marks: Sequence[Mark]) -> str:
 
 
 def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, float]) -> list[Mark]:
-    """For each class with a miss, its best box under the cut-off: often the one nearly found."""
+    """Mark the best box under the cut-off for each class with a miss.
+
+    It is often the missed object.
+    """
     missed = {mark.label for mark in marks if mark.key == palette.MISS}
     best = {
         found.labels[row]: row
@@ -187,7 +190,7 @@ def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, fl
 
 
 def _telling_classes(found: Detections, marks: Sequence[Mark]) -> list[str]:
-    """Those in the image that the model answers for, by their errors, then by their top score."""
+    """Rank an image's classes by their errors, and then by their top score."""
     errors = Counter(mark.label for mark in marks if mark.key in palette.ERRORS)
     ranked = list(dict.fromkeys(found.labels[row] for row in np.argsort(-found.scores)))
     shown = {mark.label for mark in marks}

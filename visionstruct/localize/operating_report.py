@@ -16,10 +16,11 @@ FIGURES = {
     "precision": Measure("Precision", "Share of the counted objects that are right."),
     "recall": Measure("Recall", "Share of the objects that are found."),
     "image_recall": Measure(
-        "Images caught", "Share of images with an object in which any is counted."
+        "Images caught", "Of the images that hold an object, the share with at least one detection."
     ),
     "image_false_alarm_rate": Measure(
-        "False alarms on empty images", "Share of images with no object in which any is counted."
+        "False alarms on empty images",
+        "Of the images that hold no object, the share with at least one detection.",
     ),
 }
 
@@ -61,13 +62,13 @@ def with_operating_point(
     axes.plot(np.cumsum(~outcomes) / len(truths), np.cumsum(outcomes) / true.sum(), color=BLUE)
     axes.plot(alarms, right / true.sum(), "o", color=VERMILION)
     axes.set(
-        xlabel="False alarms an image",
+        xlabel="False alarms per image",
         ylabel="Recall",
         xlim=(0, max(4 * alarms, 1)),
         ylim=(0, 1.02),
     )
     caption = (
-        f"The dot is the threshold: {misses:,} misses, and {alarms:.2f} false alarms an image."
+        f"The dot is the threshold: {misses:,} misses, and {alarms:.2f} false alarms per image."
     )
     return replace(
         evaluation,

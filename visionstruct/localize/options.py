@@ -17,18 +17,24 @@ from visionstruct.options.checks import check_share
 class LocalizeOptions(TrainOptions):
     layout: str = option(
         "auto",
-        "How a box pools its cells; auto is parts, or whole for histograms.",
+        "How a box is scored: as a grid of parts, or as one whole histogram. auto is parts, "
+        "unless the features are histograms.",
         choices=("auto", "parts", "whole"),
     )
     grid: int | None = count_option(
-        None, "Cells along an image's longer side, at the finest.", shown="to suit the boxes"
+        None,
+        "The number of feature cells along an image's longer side, at the finest scale.",
+        shown="to suit the boxes",
     )
     components: int | str = count_option(
-        "auto", "Templates for each class, one for each shape or pose.", choices=("auto",)
+        "auto",
+        "The number of templates for each class, each for one shape or pose.",
+        choices=("auto",),
     )
     rotate: str = option(
         "auto",
-        "Train on copies that are turned by 90° too; auto does if the objects have no upright.",
+        "Train on copies that are turned by 90° too; auto does so if the objects appear at any "
+        "angle.",
         choices=("auto", "yes", "no"),
     )
     review: bool = option(
@@ -37,12 +43,13 @@ class LocalizeOptions(TrainOptions):
     )
     counting: str = option(
         "auto",
-        "From points, how the density map is counted; auto chooses on held-out images.",
+        "How to count the density map that is learned from points; auto chooses on held-out "
+        "images.",
         choices=("auto", "peaks", "sum", "regions"),
     )
     loss: str = option("overlap", "The loss between two boxes.", choices=("overlap", "zero-one"))
     node_budget: int | None = count_option(
-        None, "Cut each training search short after so many nodes.", shown="exact"
+        None, "Stop each branch-and-bound search in training after this many nodes.", shown="exact"
     )
 
 
@@ -94,12 +101,15 @@ class CutOff:
 class BoxFiles(CutOff):
     format: Literal["csv", "voc", "coco", "voc-xml", "yolo"] = option(
         "csv",
-        "voc and coco are result files; voc-xml and yolo are for a labelling tool.",
+        "The format of the predictions. voc and coco are result files; voc-xml and yolo are for "
+        "a labelling tool.",
         choices=("csv", "voc", "coco", "voc-xml", "yolo"),
         panel="Output",
     )
     probabilities: bool = option(
-        False, "Add each box's chance of being right, to csv and coco.", panel="Output"
+        False,
+        "Add each box's probability of being right, to the formats csv and coco.",
+        panel="Output",
     )
     annotations: Path | None = option(
         None,
@@ -114,4 +124,6 @@ class BoxFiles(CutOff):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.probabilities and self.format not in ("csv", "coco"):
-            raise OptionError(f"{self.format} has no place for a probability; use csv or coco")
+            raise OptionError(
+                f"--format {self.format} has no field for a probability; use --format csv or coco"
+            )

@@ -30,7 +30,10 @@ SHARING = 0.7
 
 @dataclass
 class PartsLearner:
-    """`model` is the latest fit, from which each round of the concave-convex procedure starts."""
+    """Trains one class's templates.
+
+    `model` is the latest fit, from which each round of the concave-convex procedure starts.
+    """
 
     tuner: Tuner
     options: LocalizeOptions
@@ -39,7 +42,7 @@ class PartsLearner:
 
     @property
     def problem(self) -> PartsProblem:
-        """For inference with the templates' own weights, which `model` holds."""
+        """The problem for inference with the templates' own weights, which `model` holds."""
         return PartsProblem(self.model.templates, self.options.loss, self.options.node_budget)
 
     def stratum(self, truth: Window) -> bool:
@@ -91,7 +94,8 @@ class PartsLearner:
         return Ranking(hits[order], order, objects).ap() if objects.any() else 0.0
 
     def baseline_score(self, examples: Sequence[Example[Window]]) -> float:
-        """The background windows are the hardest of many, so chance would find nothing."""
+        """Return 0: the background windows are the hardest of many, so chance would
+        find nothing."""
         return 0.0
 
     chance_score = baseline_score

@@ -23,7 +23,7 @@ Span = tuple[int, int, int, int]  # x0, y0, x1, y1 in a level's cells
 
 
 def cell_side(level: float) -> float:
-    """In cells of level 0. There are two levels to an octave."""
+    """Return the side of a level's cell, in cells of level 0. There are two levels to an octave."""
     return 2 ** (level / 2)
 
 

@@ -51,7 +51,9 @@ FIGURES = {
         "A box is right if it overlaps a true one by half.",
         "mean average precision (AP)",
     ),
-    "mean_ap_11point": Measure("Mean AP, 11 points", "The same by the rule of VOC 2007."),
+    "mean_ap_11point": Measure(
+        "Mean AP, 11 points", "Mean AP by the 11-point rule of PASCAL VOC 2007."
+    ),
     "coco_ap": Measure("COCO AP", "Averaged over overlaps from 0.5 to 0.95, so tight boxes count."),
     "corloc": Measure(
         "CorLoc", "Share of images whose top box overlaps a true one by 0.5 or more."
@@ -148,7 +150,7 @@ def _cut_off(match: Matches) -> float:
 
 
 def threshold_table(matches: dict[str, Matches]) -> list[tuple[str, Points]]:
-    """For all classes together, those with only false boxes too, and for each that has objects."""
+    """Tabulate the operating points of all classes together, and of each class that has objects."""
     curves = {name: curve_of(*m.counted(), int(m.positives.sum())) for name, m in matches.items()}
     rows = [(name, curve) for name, curve in curves.items() if curve.objects]
     if rows and len(curves) > 1:
@@ -177,7 +179,7 @@ def _points(curve: Curve) -> Points:
 
 
 def _top_ious(scored: dict[str, Matches], images: int) -> list[dict[str, float]]:
-    """For each class that an image holds, the overlap of its top box."""
+    """Return the overlap of the top box of each class that an image holds."""
     found: list[dict[str, float]] = [{} for _ in range(images)]
     for name, match in scored.items():
         overlaps = match.top_overlaps()
@@ -187,7 +189,7 @@ def _top_ious(scored: dict[str, Matches], images: int) -> list[dict[str, float]]
 
 
 def _tally(marks: Iterable[Mark]) -> dict[str, int]:
-    """As PASCAL counts: a loose box is a false one, and its object a miss."""
+    """Count the outcomes as PASCAL does: a loose box is a false one, and its object a miss."""
     counts = Counter(mark.key for mark in marks)
     return {name: sum(counts[key] for key in keys) for name, keys in _TALLIED.items()}
 
@@ -205,9 +207,9 @@ def _mistake_table(marks: list[list[Mark]], classes: Sequence[str]) -> Table:
         for name in ["", *classes][len(classes) == 1 :]
     ]
     caption = (
-        "At the cut-off; each count leads to its images. A loose box overlaps an object of its "
-        f"class by {LOOSE_OVERLAP:g} to 0.5, and a wrong class one of another by 0.5 or more. A "
-        "miss is an object with neither."
+        "The counts are taken at the cut-off, and each links to its images. A loose box overlaps "
+        f"an object of its class by {LOOSE_OVERLAP:g} to 0.5, and a box of the wrong class "
+        "overlaps an object of another class by 0.5 or more. A miss is an object with neither."
     )
     columns = ["Class", *(key.meaning.capitalize() for key in palette.ERRORS)]
     return Table("Kinds of mistakes", caption, columns, rows)
@@ -217,7 +219,8 @@ def _plots(rankings: dict[str, Ranking], aps: dict[str, list[float]]) -> list[Pl
     return [
         Plot(
             "Precision and recall",
-            "All detections, ranked by score. Of many classes, the weakest are in colour.",
+            "All detections, ranked by score. Where there are many classes, the weakest are in "
+            "colour.",
             plot_precision_recall({name: ranking.curve() for name, ranking in rankings.items()}),
         ),
         Plot(

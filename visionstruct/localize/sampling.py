@@ -10,14 +10,14 @@ from visionstruct.datasets.records import Objects
 from visionstruct.learning.examples import Example, folds
 from visionstruct.localize.pyramid import Pyramid
 
-FOLDS = 4
+FOLDS = 4  # that give held-out boxes
 ENOUGH_OBJECTS = 300  # held out; they fix a recall to about 0.03, and each fold costs a fit
 
 Examples = Sequence[Example[Objects]]
 
 
 def some_images(examples: Examples, count: int, seed: int) -> list[Example[Objects]]:
-    """At most so many, in their order, taken in turn for each class and for the empty ones."""
+    """Sample up to `count` images, taken in turn for each class and for the empty ones."""
     strata: dict[str, list[int]] = {}
     rarest = _Rarest(examples)
     for index in np.random.default_rng(seed).permutation(len(examples)).tolist():
@@ -29,7 +29,7 @@ def some_images(examples: Examples, count: int, seed: int) -> list[Example[Objec
 def within_budget(
     examples: Examples, pyramid: Pyramid, cells: int, seed: int
 ) -> list[Example[Objects]]:
-    """Some images, with about so many cells in their finest levels together."""
+    """Sample images whose finest levels have about `cells` cells together."""
     each = np.mean([np.prod(pyramid.level(example.view.size, 0).shape) for example in examples])
     return some_images(examples, max(round(cells / each), 1), seed)
 

@@ -18,10 +18,10 @@ SIDES = 6.0, 10.0  # cells along a box: a cell a part at the least, and more whe
 SHORTEST_SIDE = 3.0  # for objects of a few pixels
 CHEAP_CELLS = 2500  # in the finest level of a usual image
 FINEST_CELL = 2.0  # pixels
-RELATIVE_GRID = 64
+RELATIVE_GRID = 64  # cells along the longer side, where boxes follow their image's size
 RELATIVE_GAIN = 0.8  # sizes follow the image's if that leaves this share of their spread
 PERCENTILES = 4, 50, 96  # so that a stray box does not multiply the search
-OVERLAP_MARGIN = 1.1
+OVERLAP_MARGIN = 1.1  # NMS allows this much more overlap than the training boxes have
 LEVEL_REACH = cell_side(0.5)  # how far a level's sizes reach each way
 MOST_PARTS_ALONG = 10  # so that a long thin box still has parts across it
 FEATURE_LENGTH = 3.0  # of a placement whose cells have length one
@@ -37,7 +37,7 @@ Examples = Sequence[Example[Objects]]
 
 
 def log_sides(examples: Examples, label: str, pyramid: Pyramid) -> np.ndarray:
-    """(boxes, 2): the log of the width and the height of a class's boxes, in cells of level 0."""
+    """Return the log width and height of each box of a class, in cells of level 0."""
     sides = [
         np.maximum(boxes[:, 2:] - boxes[:, :2], 1) / pyramid.unit(example.view.size)
         for example in examples
@@ -90,7 +90,7 @@ def level_of(log_size: float, side: float) -> int:
 
 
 def templates_for(side: float, aspects: np.ndarray, mirror: np.ndarray | None) -> Templates:
-    """One component, whose sizes cover these logs of width over height."""
+    """Lay out one component, whose sizes cover these logs of width over height."""
     low, high = np.percentile(aspects, PERCENTILES[::2])
     shapes = np.linspace(low, high, 2 * round((high - low) * side / 4) + 1)  # a cell apart each way
     count = round(side / 3)

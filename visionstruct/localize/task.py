@@ -31,7 +31,7 @@ def _editor() -> type["BoxEditor"]:
 
 TASK = Task(
     "localize",
-    "Scored boxes around objects, or a point on each.",
+    "Find and count objects, as boxes or as points.",
     _estimator,
     _commands,
     _editor,

@@ -16,7 +16,10 @@ _GROWTHS = 1.1 ** np.arange(1, 100)  # of the held-out set, at which a refusal i
 def thresholds_for(
     calibration: BoxCalibration, measure: Measure, wanted: float
 ) -> dict[str, float]:
-    """They keep every class from one probability up. Too little evidence is refused."""
+    """Choose thresholds for a precision or a recall, at one probability for all classes.
+
+    Raises an error if the held-out objects are too few to show that rate.
+    """
     curve = calibration.together()
     odds = curve.offer(measure, wanted, calibration.dependence)
     if odds is None:
@@ -27,10 +30,12 @@ def thresholds_for(
 def thresholds_for_images(
     calibration: BoxCalibration, recall: float
 ) -> tuple[dict[str, float], str]:
-    """Those that catch this share of the images with any object, and the evidence in words."""
+    """Choose thresholds that catch this share of the images with any object, and word
+    the evidence."""
     if calibration.screen is None:
         raise ModelError(
-            "this model is from a release that kept no held-out images; train it again"
+            "this model is from a release that did not store its held-out predictions; train it "
+            "again"
         )
     odds, words = calibration.screen.threshold(recall, "images with objects")
     return dict(zip(calibration.labels, calibration.thresholds_at(odds), strict=True)), words
@@ -66,19 +71,19 @@ def _refusal(curve: Curve, dependence: float, measure: Measure, wanted: float) -
     offers = partial(curve.offers, measure, dependence)
     best = int(offers(1).argmax())
     most = math.floor(100 * offers(1)[best]) / 100
-    instead = f"from {rate_in_words(hits[best], totals[best], dependence)}"
-    instead = f"The most that it can offer is {most:g}, {instead}"
+    seen = rate_in_words(hits[best], totals[best], dependence)
+    instead = f"Ask for at most --{measure} {most:g}, where the held-out {measure} is {seen}"
     growth = next((growth for growth in _GROWTHS if offers(growth).max() >= wanted), None)
     if wanted == 1:
         return f"no number of held-out objects can show a {measure} of 1. {instead}"
     if growth is None:
         return (
             f"this model cannot reach a {measure} of {wanted:g} on held-out images. {instead}. "
-            "Train on more objects, or with other features"
+            "Or train on more objects, or with other --features"
         )
     more = float(f"{math.ceil((growth - 1) * curve.objects):.2g}")
     return (
         f"{curve.objects:,} held-out objects are too few to show a {measure} of {wanted:g}: that "
-        f"needs about {more:,.0f} more objects. {instead}. Train on more images, or evaluate on "
-        "more and take a threshold from the report"
+        f"needs about {more:,.0f} more objects. {instead}. Or train on more images, or evaluate "
+        "on more and take a threshold from the report"
     )

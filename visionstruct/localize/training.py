@@ -111,8 +111,11 @@ def train_parts(
 
 
 class _Rounds:
-    """Not `ssvm.cccp`, which runs one problem to convergence. Here all classes share each mining
-    pass, the rounds are fixed, and the tuner solves them, so nothing of that loop would be left."""
+    """Alternates hard-negative mining with the latent SVMs' convex steps.
+
+    It is not `ssvm.cccp`, which runs one problem to convergence. Here all classes share each mining
+    pass, the rounds are fixed, and the tuner solves them.
+    """
 
     def __init__(
         self,
@@ -177,7 +180,10 @@ class _Rounds:
         return WindowSampler(self.cells, replace(self.proposer, models=models))
 
     def _objects(self, label: str, symmetries: int) -> list[tuple[int, int, int]]:
-        """(piece, row, symmetry). Every object is taken once before any is taken again."""
+        """List training objects as (piece, row, symmetry).
+
+        Each is taken once before any is taken again.
+        """
         every = [
             (number, int(row))
             for number, piece in enumerate(self.pieces)
@@ -223,8 +229,8 @@ class _Rounds:
             f"; a finer grid, such as --grid {2 * grid}, helps with small boxes" if grid else ""
         )
         self.workspace.progress.note(
-            f"{label}: {len(overlaps)} of {total} boxes are unlike the sizes searched, where their "
-            f"best overlap is {overlaps.mean():.2f} on average{advice}"
+            f"{label}: {len(overlaps)} of {total} boxes do not fit the box sizes that are "
+            f"searched; their best possible overlap is {overlaps.mean():.2f} on average{advice}"
         )
 
 

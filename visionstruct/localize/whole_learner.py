@@ -37,9 +37,9 @@ from visionstruct.summary import Fit
 
 # The cost of a kernel's search grows with both.
 WORDS = 96
-HISTOGRAM_GRID = 24
+HISTOGRAM_GRID = 24  # cells along the longer side
 GRIDS = (32, 48, 64, 80)  # few, so that classes often share their features
-SMALL_BOX_PERCENTILE = 10
+SMALL_BOX_PERCENTILE = 10  # the size of box that the grid must resolve
 SMALL_BOX_CELLS = 9  # what the side of a class's smaller boxes should span
 USUAL_C = 1000.0  # for joint features of length one
 MEASURED_BOXES = 20  # enough to know a joint feature's usual length
@@ -54,7 +54,7 @@ class GridBoxes:
     shape: Shape
 
     def flipped(self) -> "GridBoxes":
-        """For training only: `objects` stays as it is."""
+        """Mirror the boxes on the grid, for training. `objects` stays as it is."""
         width = self.shape[1]
         cells = self.cells[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
         return replace(self, cells=cells)
@@ -238,7 +238,7 @@ def _mean_ap(examples: Sequence[Example[GridBoxes]], found: Sequence[Detections]
 
 
 def _search_seconds(layout: WholeLayout, cells: np.ndarray) -> float:
-    """One search at random weights, where little can be pruned."""
+    """Time one search at random weights, where little can be pruned."""
     search = layout.search(cells, np.random.default_rng(0).normal(size=layout.dimension(cells)))
     search.best(make_goal(budget=1))  # compiles
     started = time.perf_counter()

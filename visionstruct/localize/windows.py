@@ -72,7 +72,7 @@ class WindowSampler:
         return self.proposer.propose(ImageCells(self.cells, view), finer=False)
 
     def hard_negatives(self, found: Proposals, objects: Objects, count: int) -> list[HardNegative]:
-        """For each class, so many of the background boxes that score highest."""
+        """Return the `count` highest-scoring background boxes of each class."""
         rows: list[int] = []
         for k, model in enumerate(self.proposer.models):
             wrong = (found.classes == k) & (found.scores > HARD_SCORE)

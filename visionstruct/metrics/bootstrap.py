@@ -12,19 +12,22 @@ _BATCH = 250  # resamples held in memory at once
 
 
 def accuracy_interval(correct: np.ndarray, seed: int = 0) -> tuple[float, float]:
-    """From whether each image was classified correctly."""
+    """Bootstrap the accuracy from whether each image was classified correctly."""
     return _interval(lambda copies: copies[correct].sum(axis=0) / len(correct), len(correct), seed)
 
 
 def foreground_iou_interval(confusions: np.ndarray, seed: int = 0) -> tuple[float, float]:
-    """From each image's confusion, as (images, 2, 2)."""
+    """Bootstrap the foreground IoU from each image's confusion, as (images, 2, 2)."""
     return _interval(
         lambda copies: class_iou(np.tensordot(copies.T, confusions, 1), 1), len(confusions), seed
     )
 
 
 def mean_iou_interval(confusions: np.ndarray, seed: int = 0) -> tuple[float, float]:
-    """From each image's `class_confusion`. A class counts in the resamples that hold it."""
+    """Bootstrap the mean IoU from each image's `class_confusion`.
+
+    A class counts in the resamples that hold it.
+    """
 
     def mean_iou(copies: np.ndarray) -> np.ndarray:
         ious = class_figures(np.tensordot(copies.T.astype(float), confusions, 1))[1]
@@ -34,7 +37,10 @@ def mean_iou_interval(confusions: np.ndarray, seed: int = 0) -> tuple[float, flo
 
 
 def mean_ap_interval(rankings: Collection[Ranking], seed: int = 0) -> tuple[float, float]:
-    """From each class's ranking. A class counts in the resamples that hold a positive of it."""
+    """Bootstrap the mean AP from each class's ranking.
+
+    A class counts in the resamples that hold a positive of it.
+    """
     if not rankings:
         return 0.0, 0.0
 
@@ -48,7 +54,10 @@ def mean_ap_interval(rankings: Collection[Ranking], seed: int = 0) -> tuple[floa
 def _interval(
     figure: Callable[[np.ndarray], np.ndarray], images: int, seed: int
 ) -> tuple[float, float]:
-    """`figure` maps how often each image was drawn, (images, resamples), to a value a resample."""
+    """Return a figure's 95% bootstrap interval.
+
+    `figure` maps how often each image was drawn, (images, resamples), to a value a resample.
+    """
     random = np.random.default_rng(seed)
     values = []
     for _ in range(RESAMPLES // _BATCH):

@@ -55,7 +55,7 @@ def accuracy(truth: Sequence[str], predicted: Sequence[str]) -> float:
 
 
 def classification_metrics(samples: Sequence[Sample], scores: ClassScores) -> dict[str, float]:
-    """`accuracy`, `mean_class_accuracy` and `mean_ap`."""
+    """Compute `accuracy`, `mean_class_accuracy` and `mean_ap`."""
     return mark_answers(samples, scores).metrics()
 
 

@@ -15,7 +15,10 @@ MOST_DETECTIONS = 100  # of a class in an image
 
 
 def coco_ap(truths: Sequence[Objects], detections: Sequence[Detections]) -> float:
-    """A difficult box is ignored, as a crowd is, but it excuses only one detection."""
+    """Compute COCO's AP.
+
+    A difficult box is ignored, as a crowd is, but it excuses only one detection.
+    """
     answers: dict[str, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = defaultdict(list)
     positives: dict[str, int] = defaultdict(int)
     for truth, found in zip(truths, detections, strict=True):
@@ -38,8 +41,11 @@ def coco_ap(truths: Sequence[Objects], detections: Sequence[Detections]) -> floa
 def _match(
     boxes: np.ndarray, true: np.ndarray, ignored: np.ndarray, crowd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each box and overlap, whether it is a hit and whether it counts. Each takes the best
-    true box that is still free, and an ignored one only if there is no other."""
+    """Match boxes as COCO does. Returns whether each is a hit, and whether it counts, at each
+    overlap.
+
+    Each takes the best true box that is still free, and an ignored one only if there is no other.
+    """
     overlaps = np.where(crowd, covered(boxes, true), box_overlaps(boxes, true))
     hits = np.zeros((len(boxes), len(OVERLAPS)), bool)
     counted, free = ~hits, np.ones((len(OVERLAPS), len(true)), bool)

@@ -11,8 +11,8 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 
 HIT_OVERLAP = 0.5  # PASCAL's
-_MOST_PAIRS = 250_000
-VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8
+_MOST_PAIRS = 250_000  # overlaps that are computed at once, to bound the memory
+VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8  # so that held-out AP rewards tight boxes
 
 
 class Outcome(IntEnum):
@@ -70,7 +70,7 @@ class Matches:
         return overlaps
 
     def metrics(self, overlap: float = 0.5) -> dict[str, float]:
-        """`ap`, `ap_11point`, `corloc` and `mean_iou`. The class must have a positive."""
+        """Compute `ap`, `ap_11point`, `corloc` and `mean_iou`. The class must have a positive."""
         ranking = self.ranking(overlap)
         top_overlaps = self.top_overlaps()[self.positives > 0]
         return {
@@ -95,7 +95,10 @@ def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def overlaps_with(boxes: np.ndarray, truth: Objects) -> np.ndarray:
-    """As `box_overlaps`. For true points it falls from 1 with the distance, to 0.5 at the reach."""
+    """Return each box's IoU with each true box.
+
+    For true points, the overlap falls from 1 with the distance, and is 0.5 at the reach.
+    """
     if not truth.reach:
         return box_overlaps(boxes, truth.boxes)
     steps = np.reshape(boxes, (-1, 2, 2)).mean(axis=1)[:, None] - truth.boxes[:, :2]
@@ -108,7 +111,7 @@ def covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _areas(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of each pair's intersection, its first box and its second."""
+    """Return the areas of each pair's intersection, its first box and its second."""
     a, b = np.asarray(first, float).reshape(-1, 1, 4), np.asarray(second, float).reshape(1, -1, 4)
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     both = sides.clip(min=0).prod(axis=2)
@@ -172,7 +175,7 @@ def mean_metrics(matches: dict[str, Matches], overlap: float = 0.5) -> dict[str,
 def detection_metrics(
     truths: Sequence[Objects], detections: Sequence[Detections], overlap: float = 0.5
 ) -> dict[str, float]:
-    """`mean_ap`, `mean_ap_11point`, `corloc` and `mean_iou`, from one record of each an image."""
+    """Compute `mean_ap`, `mean_ap_11point`, `corloc` and `mean_iou`, from each image's records."""
     return mean_metrics(match_detections(truths, detections), overlap)
 
 

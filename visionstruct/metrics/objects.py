@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-MATCH_IOU = 0.5
+MATCH_IOU = 0.5  # from which two objects match
 
 
 def object_counts(
@@ -33,7 +33,7 @@ def object_counts(
 
 
 def object_metrics(counts: Sequence[Sequence[int]] | np.ndarray) -> dict[str, float]:
-    """From each image's `object_counts`. `count_error` is in objects an image."""
+    """Compute the object F1 and the count errors, from each image's `object_counts`."""
     matched, true, found = np.reshape(counts, (-1, 3)).T
     wrong = np.abs(found - true)
     return {

@@ -19,7 +19,9 @@ Measure = Literal["precision", "recall"]
 @storable("operating-curve/2")
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """For each score, highest first, how many answers reach it and how many of those are right."""
+    """An operating curve: for each score, highest first, the detections that reach it and their
+    hits.
+    """
 
     scores: np.ndarray
     hits: np.ndarray
@@ -81,7 +83,7 @@ def curve_of(
 
 
 def pooled(curves: Sequence[Curve]) -> Curve:
-    """Of all their answers together."""
+    """Merge curves into that of all their detections together."""
     steps = [(c.scores, *np.diff([c.hits, c.answers], prepend=0)) for c in curves]
     scores, hits, answers = np.hstack([np.zeros((3, 0)), *steps])
     return curve_of(scores, hits, sum(curve.objects for curve in curves), answers)

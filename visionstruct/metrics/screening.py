@@ -29,7 +29,7 @@ class Screen:
 
     @classmethod
     def of(cls, scores: np.ndarray, positive: np.ndarray, groups: Sequence[int]) -> "Screen":
-        """From each held-out image's score, truth and group."""
+        """Build the curve from each held-out image's score, truth and group."""
         own, others = scores[positive], np.sort(scores[~positive])
         # Copies and frames are caught or missed together. The weakest quarter shows how far.
         caught = own > np.sort(own)[len(own) // 4 :][:1]

@@ -43,7 +43,7 @@ def pooled_iou(truths: Iterable[np.ndarray], predicted: Iterable[np.ndarray]) ->
 
 
 def segmentation_metrics(confusion: np.ndarray) -> dict[str, float]:
-    """`pixel_accuracy`, `foreground_iou` and `mean_iou`, which includes the background."""
+    """Compute `pixel_accuracy`, `foreground_iou` and `mean_iou`, which includes the background."""
     background, foreground = float(class_iou(confusion, 0)), float(class_iou(confusion, 1))
     return {
         "pixel_accuracy": float(confusion.trace() / confusion.sum()) if confusion.any() else 1.0,
@@ -70,7 +70,9 @@ def class_figures(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def class_metrics(counts: np.ndarray) -> dict[str, float]:
-    """`pixel_accuracy`, and `mean_class_accuracy` and `mean_iou` over the classes that occur."""
+    """Compute `pixel_accuracy`, and `mean_class_accuracy` and `mean_iou` over the classes that
+    occur.
+    """
     if not counts.any():
         return dict.fromkeys(("pixel_accuracy", "mean_class_accuracy", "mean_iou"), 1.0)
     accuracies, ious = class_figures(counts)

@@ -6,7 +6,7 @@ import numpy as np
 def tag_metrics(
     true: np.ndarray, given: np.ndarray, ignored: np.ndarray | None = None
 ) -> dict[str, float]:
-    """From boolean arrays (images, tags). An `ignored` tag is right either way."""
+    """Score tags from boolean arrays (images, tags). An `ignored` tag is right either way."""
     counted = np.ones_like(true) if ignored is None else ~ignored
     wrong, both = (true != given) & counted, np.count_nonzero(true & given & counted)
     return {

@@ -23,6 +23,10 @@ def box_hinge(scores: Tensor, boxes: Tensor, weight: Tensor | None = None) -> Te
     weight : (batch,) or None
         Multiplies each image's loss, such as by the weight of its object's class.
 
+    Returns
+    -------
+    scalar tensor
+
     Examples
     --------
     >>> box_hinge(torch.zeros(1, 4, 4), torch.tensor([[0, 0, 2, 2]]))
@@ -52,7 +56,16 @@ def box_hinge(scores: Tensor, boxes: Tensor, weight: Tensor | None = None) -> Te
 
 
 def box_decode(scores: Tensor) -> Tensor:
-    """Each image's best box, as (batch, 4).
+    """Find each image's best box.
+
+    Parameters
+    ----------
+    scores : (batch, rows, columns)
+
+    Returns
+    -------
+    (batch, 4)
+        x0, y0, x1 and y1.
 
     Examples
     --------

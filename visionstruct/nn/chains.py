@@ -34,6 +34,10 @@ def chain_hinge(
     class_weight : (states,) or None
         What a mistake costs at a position of each true state.
 
+    Returns
+    -------
+    scalar tensor
+
     Examples
     --------
     >>> chain_hinge(torch.zeros(1, 3, 2), torch.zeros(2, 2), torch.tensor([[0, 1, -1]]))
@@ -55,7 +59,17 @@ def chain_hinge(
 
 
 def chain_decode(unary: Tensor, transitions: Tensor, lengths: Tensor | None = None) -> Tensor:
-    """The best labels, (batch, positions), with -1 past a chain's length.
+    """Find each chain's best labels, by Viterbi.
+
+    Parameters
+    ----------
+    unary, transitions, lengths
+        As for `chain_hinge`.
+
+    Returns
+    -------
+    (batch, positions)
+        It holds -1 past a chain's length.
 
     Examples
     --------
@@ -94,7 +108,7 @@ class _Chains(NamedTuple):
         )
 
     def best(self, scores: np.ndarray) -> np.ndarray:
-        """`scores` is overwritten."""
+        """Run Viterbi on every chain. `scores` is overwritten."""
         cores = torch.get_num_threads() if scores.size >= hinge.PARALLEL_SCORES else 1
         starts = np.flatnonzero(~self.linked)
         cuts = starts[:: len(starts) // cores + 1][1:]

@@ -39,6 +39,10 @@ def graph_hinge(
     class_weight : (states,) or None
         What a mistake costs at a node of each true state.
 
+    Returns
+    -------
+    scalar tensor
+
     Examples
     --------
     >>> graph_hinge(torch.zeros(1, 2, 2), [[0, 1]], torch.ones(1, 1), torch.tensor([[0, 1]]))
@@ -72,7 +76,16 @@ def graph_hinge(
 
 
 def graph_decode(unary: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-    """The best labels, (batch, nodes), for the scores of `graph_hinge`.
+    """Find each graph's best labels.
+
+    Parameters
+    ----------
+    unary, edges, weights
+        As for `graph_hinge`.
+
+    Returns
+    -------
+    (batch, nodes)
 
     Examples
     --------
@@ -86,7 +99,7 @@ def graph_decode(unary: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
 def grid_hinge(
     unary: Tensor, right: Tensor, down: Tensor, labels: Tensor, class_weight: Tensor | None = None
 ) -> Tensor:
-    """`graph_hinge` for pictures, whose pixels each have four neighbours.
+    """Compute `graph_hinge` for pictures, whose pixels each have four neighbours.
 
     Parameters
     ----------
@@ -96,6 +109,10 @@ def grid_hinge(
         Not negative, and paid where a pixel differs from the next one in that direction.
     labels : (batch, rows, columns)
     class_weight : (states,) or None
+
+    Returns
+    -------
+    scalar tensor
 
     Examples
     --------
@@ -109,7 +126,16 @@ def grid_hinge(
 
 
 def grid_decode(unary: Tensor, right: Tensor, down: Tensor) -> Tensor:
-    """The best labels, (batch, rows, columns), for the scores of `grid_hinge`.
+    """Find each picture's best labels.
+
+    Parameters
+    ----------
+    unary, right, down
+        As for `grid_hinge`.
+
+    Returns
+    -------
+    (batch, rows, columns)
 
     Examples
     --------

@@ -50,7 +50,7 @@ def mistake_costs(truth: np.ndarray, states: int, class_weight: Any) -> np.ndarr
 
 
 def favouring(scores: np.ndarray, truth: np.ndarray, bonus: np.ndarray) -> np.ndarray:
-    """(nodes, states) scores, with a bonus for the true state of each labelled node."""
+    """Return (nodes, states) scores, with a bonus for the true state of each labelled node."""
     changed = scores.copy()
     changed[np.arange(len(truth)), truth] += bonus * (truth != UNLABELLED)
     return changed
@@ -64,7 +64,7 @@ def swaps(scores: torch.Tensor, found: np.ndarray, true: np.ndarray) -> Term:
 
 
 def mean_hinge(loss: float, *terms: Term) -> torch.Tensor:
-    """In at least 32 bits, since an image's hinge soon passes the range of 16."""
+    """Average the hinge over the batch, in at least 32 bits, since an image's soon overflows 16."""
     first = terms[0][0]
     wide = torch.promote_types(first.dtype, torch.float32)
     total = torch.full((), loss, dtype=wide, device=first.device)
@@ -79,7 +79,7 @@ def run_oracle(
     jobs: Sequence[tuple[Any, ...]],
     prefer: Literal["threads", "processes"],
 ) -> list[_Answer]:
-    """On as many cores as torch may use. Each job starts with its scores."""
+    """Run the oracle's jobs on as many cores as torch may use. Each job starts with its scores."""
     cores = min(torch.get_num_threads(), len(jobs))
     if cores < 2 or sum(job[0].size for job in jobs) < PARALLEL_SCORES:
         return [oracle(*job) for job in jobs]

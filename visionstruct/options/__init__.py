@@ -49,7 +49,7 @@ class Option:
 
 @dataclass(frozen=True)
 class NoOptions:
-    """For a command to which a task adds none."""
+    """The options of a command to which a task adds none."""
 
 
 def option(default: object, help: str, **details: Any) -> Any:

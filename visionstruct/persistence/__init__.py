@@ -1,1 +1,6 @@
-"""The model file: its container, and how the records of earlier releases are read."""
+"""Storing models and checkpoints, without pickle.
+
+`archive` writes `@storable` dataclasses to a zip of JSON and arrays, through the atomic writes of
+`files`. `upgrades` and `legacy` read what earlier releases stored. `compiled_cache` keeps numba's
+machine code.
+"""

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visionstruct.errors import ModelError
-from visionstruct.persistence.files import atomic_write, remove_abandoned
+from visionstruct.persistence.files import atomic_write, remove_abandoned, why_unreadable
 from visionstruct.persistence.supplied import Function, Supplied, name_of, recognise
 from visionstruct.persistence.upgrades import Fields, upgraded
 
@@ -88,14 +88,21 @@ def read_archive(
     supplied: Sequence[Function] = (),
     import_kinds: Callable[[Fields], object] | None = None,
 ) -> Any:
-    """`supplied` holds the user's own kernel and extractor. `import_kinds` sees the record's
-    fields, still packed, and imports the classes that they need."""
+    """Read a model file or a checkpoint.
+
+    `supplied` holds the user's own kernel and extractor. `import_kinds` sees the record's fields,
+    still packed, and imports the classes that they need.
+    """
     foreign = ModelError(f"{path} is not a visionstruct {kind}")
     try:
         if not is_archive(path):
             raise foreign
+    except IsADirectoryError:
+        raise ModelError(
+            f"{path} is a folder, not a {kind} file; the model comes before the data"
+        ) from None
     except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+        raise ModelError(why_unreadable(Path(path), error)) from None
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, archive)

@@ -89,7 +89,10 @@ class _Cache(NullCache):
         return hashlib.sha256(self.stamp + code).hexdigest().encode()
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        """In the order of preference. Installations and processors may share a folder."""
+        """List where the compiled code may be kept, best first.
+
+        Installations may share a folder.
+        """
         key = self.source, signature, codegen.magic_tuple(), sys.implementation.cache_tag
         name = f"{self.name}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
         if chosen := os.environ.get("NUMBA_CACHE_DIR"):

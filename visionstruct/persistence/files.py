@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -84,3 +85,16 @@ def naming_failure(path: Path, outcome: str | None = None) -> Iterator[None]:
         outcome = outcome or ("the earlier file is intact" if earlier else "no file was left")
         cause = f"cannot be written ({error.strerror or error}); {outcome}"
         raise _NotWritten(error.errno, cause, str(path)) from error
+
+
+def why_unreadable(path: Path, error: OSError) -> str:
+    """Say why a path cannot be read. For a missing one, suggest the nearest name beside it."""
+    if not isinstance(error, FileNotFoundError):
+        return f"{path}: cannot be read: {error.strerror}"
+    names: list[str] = []
+    with suppress(OSError):
+        names = get_close_matches(path.name, [one.name for one in path.parent.iterdir()], 1, 0.8)
+    if names and names != [path.name]:
+        return f"{path} does not exist; did you mean {path.with_name(names[0])}?"
+    start = "" if path.is_absolute() else f", which starts from {Path.cwd()}"
+    return f"{path} does not exist; check the path{start}"

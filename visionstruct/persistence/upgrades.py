@@ -46,8 +46,10 @@ def _box_predictor(old: Fields) -> Fields:
 
 
 def _operating_curve(old: Fields) -> Fields:
-    """It had a point at each hit, with rates. The false boxes between two points count at the
-    higher, since their scores are lost."""
+    """Convert an old curve, which had rates at each hit, to counts.
+
+    The false boxes between two points count at the higher, since their scores are lost.
+    """
     precisions, recalls = old["precisions"], old["recalls"]
     if not recalls.any():
         none = np.zeros(0, int)

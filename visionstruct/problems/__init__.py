@@ -1,4 +1,9 @@
-"""Ready structured models for `StructuredSVM`. Each imports on first use."""
+"""Structured models: each defines a joint feature, a loss and its oracles.
+
+`Multiclass`, `Chain`, `MultiLabel`, `Graph` and `Regions` are public, and import on first use. The
+first four share `node_labelling`, and `coding` reads their dicts and text labels. The apps use
+`grid`, `class_grid`, `box` and `parts`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -97,7 +97,7 @@ class BoxProblem(Problem):
         return _answer(found._replace(point=y_true.box) if found.value <= 0 else found)
 
     def goal(self, y_true: Target, margin: float = math.nan) -> Goal:
-        """The floor is the value of "no object"."""
+        """Pose the loss-augmented search. The floor is the value of "no object"."""
         if y_true.box == NO_BOX:
             return make_goal(self.loss_kind, avoid=y_true.truths, floor=0, budget=self.budget)
         floor = 1 if math.isnan(margin) else max(margin, 0)

@@ -14,7 +14,7 @@ from visionstruct.ssvm.vectors import SparseVector, Vector
 @storable("whole-layout/1")
 @dataclass(frozen=True, eq=False)
 class WholeLayout:
-    """One summed bin, searched over every box. `scale` brings a usual box's sum near one."""
+    """Scores a box by the sum of its cells. `scale` brings a usual box's sum near one."""
 
     scale: float = 1.0
 

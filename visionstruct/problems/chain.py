@@ -29,7 +29,9 @@ from visionstruct.ssvm.vectors import Matrix
 @storable("chain-problem/2")
 @dataclass(eq=False, repr=False)
 class Chain(NodeLabelling):
-    """An input is (length, features), dense or sparse, or a list of feature dicts. An output has a
+    """A linear-chain model, which labels each position of a sequence.
+
+    An input is (length, features), dense or sparse, or a list of feature dicts. An output has a
     label for each position, where -1 or None is unlabelled.
 
     `w_` is `pairwise_weights_` (n_states, n_states), from the row's state to the column's, then
@@ -94,7 +96,10 @@ class Chain(NodeLabelling):
         return found if self.forbidden is None else for_each_example(self._allowed, found)
 
     def max_marginals(self, x: Features, w: np.ndarray) -> np.ndarray:
-        """(length, states). A state that no allowed labelling has there scores minus infinity."""
+        """Return (length, states) max-marginals.
+
+        A state that is forbidden there scores minus infinity.
+        """
         return max_marginals(*self._terms(self._rows(x), w))
 
     def top_labellings(self, x: Features, w: np.ndarray, k: int) -> list[tuple[np.ndarray, float]]:
@@ -172,7 +177,10 @@ class Chain(NodeLabelling):
         return pairs
 
     def _is_forbidden(self) -> np.ndarray:
-        """By state and next state. The last row and column are for an unlabelled position."""
+        """Tabulate the forbidden transitions by state and next state.
+
+        The last row and column are for an unlabelled position.
+        """
         table = np.zeros((self._states + 1,) * 2, bool)
         pairs = self.forbidden if isinstance(self.forbidden, np.ndarray) else self._pairs()
         table[tuple(np.array(pairs, int).reshape(-1, 2).T)] = True

@@ -16,7 +16,7 @@ class _Classes(Problem):
         self.costs, self.shard_size = costs, shard_size
 
     def scores(self, xs: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """(examples, classes)."""
+        """Score each class, as (examples, classes)."""
         raise NotImplementedError
 
     def prepare(self, xs: Any) -> np.ndarray:

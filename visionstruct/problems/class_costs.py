@@ -9,8 +9,11 @@ from visionstruct.errors import DataError, OptionError
 
 
 def cost_matrix(loss: Any, classes: Sequence[Any]) -> np.ndarray:
-    """`loss` is "zero-one", "hierarchical" (class names are paths such as "indoor/kitchen"),
-    a tree as `{child: parent}`, or a matrix in the order of the sorted classes."""
+    """Build the matrix `costs[true, predicted]`.
+
+    `loss` is "zero-one", "hierarchical" (class names are paths such as "indoor/kitchen"), a tree as
+    `{child: parent}`, or a matrix in the order of the sorted classes.
+    """
     if isinstance(loss, Mapping):
         return _tree_costs([_ancestry(name, loss) for name in classes])
     if not isinstance(loss, str):

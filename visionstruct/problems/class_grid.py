@@ -22,7 +22,7 @@ from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm.problem import Bracket, Problem
 
 BOUND_SLACK = 1e-3  # of a site's usual weight; a bound this close costs the certificate little
-BOUND_ROUNDS = 12
+BOUND_ROUNDS = 12  # of message passing, for the upper bound
 
 
 class ClassGridProblem(Problem):
@@ -53,7 +53,10 @@ class ClassGridProblem(Problem):
     def loss_augmented_inference(
         self, x: ArrayLike, y_true: np.ndarray, w: np.ndarray, stakes: np.ndarray | float = 1.0
     ) -> np.ndarray | Bracket:
-        """`stakes` multiplies what a mistake costs at each site."""
+        """Find the most violated labelling.
+
+        `stakes` multiplies what a mistake costs at each site.
+        """
         valid = y_true != VOID_SITE
         scores, edges, costs = self._graph(x, w, valid)
         truth, class_weights = y_true[valid], (stakes * self.class_weights[y_true])[valid]
@@ -82,7 +85,8 @@ class ClassGridProblem(Problem):
         return scores[valid.ravel()], edges, costs[costs > 0]
 
     def _parts(self, x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """(directions, contrasts, rows, columns), and (kinds, classes, sites)."""
+        """Split an input into (directions, contrasts, rows, columns) and (kinds,
+        classes, sites)."""
         channels, count = self._recent.open(x)[0], len(GRID_STEPS) * self.contrasts
         return (
             channels[:count].reshape(len(GRID_STEPS), self.contrasts, *channels.shape[1:]),

@@ -200,7 +200,10 @@ def _entries(nodes: Any, columns: dict[str, int], grow: bool = False) -> Entries
 
 
 def _features(node: Any, prefix: str) -> Iterator[tuple[str, float]]:
-    """A number is a feature's value. Text is part of its name, and has the value 1."""
+    """Yield a node's features as (name, value).
+
+    A number is a feature's value. Text is part of its name, and has the value 1.
+    """
     if not isinstance(node, Mapping):
         yield from ((f"{prefix}{name}", 1.0) for name in node)
         return

@@ -41,7 +41,9 @@ class _Parts(NamedTuple):
 @storable("graph-problem/1")
 @dataclass(eq=False, repr=False)
 class Graph(NodeLabelling):
-    """An input is (nodes, edges) or (nodes, edges, edge_features). An output is a state a node.
+    """A pairwise model, which labels each node of any graph.
+
+    An input is (nodes, edges) or (nodes, edges, edge_features). An output is a state a node.
 
     `nodes` is (nodes, features), dense or sparse, or a list of feature dicts. `edges` is
     (edges, 2), of node numbers, and `edge_features` is (edges, features). A label of -1 or None is
@@ -133,7 +135,9 @@ class Graph(NodeLabelling):
 
     @property
     def rough_inference(self) -> Callable[..., np.ndarray | Bracket] | None:
-        """As `loss_augmented_inference`, with the share of the violation that it may miss."""
+        """An oracle like `loss_augmented_inference`, that also takes the share of the violation to
+        forgo.
+        """
         return self._most_violated if self._keeps_methods else None
 
     def _most_violated(
@@ -161,8 +165,10 @@ class Graph(NodeLabelling):
         return for_each_example(lambda x: self.inference(x, w), xs)
 
     def max_marginals(self, x: GraphInput, w: np.ndarray) -> np.ndarray:
-        """(nodes, states). They are exact on forests and on tiny graphs. Elsewhere each is the
-        score of the predicted labelling with that one node changed."""
+        """Return (nodes, states) max-marginals, which are exact on forests and on tiny graphs.
+
+        Elsewhere each is the score of the predicted labelling with that one node changed.
+        """
         parts = self._parts(x)
         scores, pairwise = self._terms(parts, w)
         best = self._best(parts, scores, pairwise)
@@ -268,7 +274,7 @@ def _answer(found: Bounded) -> np.ndarray | Bracket:
 
 @njit(nogil=True)
 def _sums_by_cell(features: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    """(edge features, cells): each edge's features go to the cell of its ends' states."""
+    """Sum each edge's features into the cell of its ends' states, as (edge features, cells)."""
     sums = np.zeros((features.shape[1], count))
     for edge, cell in enumerate(cells):
         for f in range(0 if cell == UNLABELLED else len(sums)):

@@ -27,7 +27,9 @@ _HALF_ROOT = 0.5**0.5
 
 
 class GridProblem(Problem):
-    """`pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none".
+    """Figure-ground segmentation on a grid, with Hamming loss and graph cuts.
+
+    `pairwise` is "attractive" (weights stay non-negative), "any" (roof dual) or "none".
 
     A missed site of the figure costs `ratio` times as much as a false one. Without `table`,
     the three weights of the 2×2 table stay at zero, and edges count only through their contrasts.
@@ -71,7 +73,10 @@ class GridProblem(Problem):
     def loss_augmented_inference(
         self, x: Any, y_true: np.ndarray, w: np.ndarray, stakes: np.ndarray | float = 1.0
     ) -> np.ndarray | Bracket:
-        """`stakes` multiplies what a mistake costs at each site."""
+        """Find the most violated labelling.
+
+        `stakes` multiplies what a mistake costs at each site.
+        """
         valid = y_true != VOID_SITE
         for_zero, for_one = self._mistake_costs(y_true) * np.count_nonzero(valid)
         reward = stakes * np.where(y_true == 1, -for_one, for_zero)

@@ -23,7 +23,10 @@ class PartlyKnown(NamedTuple):
 
 
 class HiddenGridProblem(LatentProblem):
-    """Any y but the truth is a whole labelling, and so its own h."""
+    """A grid problem whose unlabelled sites are latent variables.
+
+    Any y but the truth is a whole labelling, and so its own h.
+    """
 
     def __init__(self, grid: GridProblem | ClassGridProblem) -> None:
         self.grid, self.nonnegative, self.shard_size = grid, grid.nonnegative, grid.shard_size

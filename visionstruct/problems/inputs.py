@@ -51,7 +51,7 @@ def feature_rows(x: Features, what: str, features: int | None = None) -> Matrix:
 
 
 def feature_row(x: Features) -> Matrix:
-    """One vector of features, as a matrix of one row."""
+    """Check and return one vector of features, as a matrix of one row."""
     row = _matrix(x)
     if row.ndim == 1:
         return row[None] if isinstance(row, np.ndarray) else sparse.csr_array(row.reshape(1, -1))

@@ -8,7 +8,10 @@ from visionstruct.problems.inputs import UNLABELLED
 
 
 def check_learnable(coding: NodeCoding, states: np.ndarray, counted: np.ndarray) -> None:
-    """`states` has every training node's state, and `counted` marks those whose mistakes cost."""
+    """Refuse labels that leave fewer than two classes.
+
+    `states` has every training node's state, and `counted` marks those whose mistakes cost.
+    """
     model, seen = coding.model, np.unique(states).tolist()
     name = type(model).__name__
     if coding.is_numbered and seen == [-1, 1]:

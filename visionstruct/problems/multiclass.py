@@ -22,7 +22,9 @@ from visionstruct.ssvm.vectors import Matrix
 @storable("multiclass-problem/1")
 @dataclass(eq=False, repr=False)
 class Multiclass(NodeLabelling):
-    """An input is a vector of features, dense or sparse, or a feature dict. An output is a label.
+    """The Crammer-Singer multiclass model.
+
+    An input is a vector of features, dense or sparse, or a feature dict. An output is a label.
 
     `w_` is `unary_weights_` (n_features, n_states), flattened row by row, then `bias_` (n_states,).
 
@@ -83,7 +85,7 @@ class Multiclass(NodeLabelling):
         return self._class_scores(stacked(rows), w).argmax(axis=1).tolist()
 
     def max_marginals(self, x: Features, w: np.ndarray) -> np.ndarray:
-        """(1, classes): the score of each class."""
+        """Return the score of each class, as (1, classes)."""
         return self._class_scores(self._rows(x), w)
 
     def top_labellings(self, x: Features, w: np.ndarray, k: int) -> list[tuple[int, float]]:

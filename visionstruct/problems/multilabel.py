@@ -37,8 +37,10 @@ _AGREEMENT = np.array([[[0.5, -0.5], [-0.5, 0.5]]])
 @storable("multilabel-problem/1")
 @dataclass(eq=False, repr=False)
 class MultiLabel(NodeLabelling):
-    """An input is a vector of features, dense or sparse, or a feature dict. An output has a 0 or a
-    1 for each label, or -1 if it is not known.
+    """A multi-label model, with pairwise terms between the labels.
+
+    An input is a vector of features, dense or sparse, or a feature dict. An output has a 0 or a 1
+    for each label, or -1 if it is not known.
 
     The oracles are exact for up to 14 labels, and for any number if the edges form no cycle.
     Otherwise they may return a `Bracket`. Slack rescaling needs at most 14 labels.
@@ -145,7 +147,7 @@ class MultiLabel(NodeLabelling):
         return ConstraintFinder(rows.factors, find)
 
     def max_marginals(self, x: Features, w: np.ndarray) -> np.ndarray:
-        """(labels, 2): the best score with each label absent, and with it present.
+        """Return the best score with each label absent, and with it present, as (labels, 2).
 
         Where the oracles are not exact, each is the score of the prediction with that one changed.
         """
@@ -272,7 +274,7 @@ def _terms_of(amounts: np.ndarray) -> Terms:
 def _best(
     gains: np.ndarray, pairs: np.ndarray, strengths: np.ndarray, known: np.ndarray | None
 ) -> np.ndarray | list[np.ndarray | Bracket]:
-    """For each row, the maximiser of Σ s_l gain_l plus the pairs, over the known labels."""
+    """Maximise Σ s_l gain_l plus the pairs, over the known labels of each row."""
     known = np.ones(gains.shape, bool) if known is None else known
     pairs, strengths = pairs[strengths != 0], strengths[strengths != 0]
     if not len(pairs):

@@ -65,7 +65,7 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def _columns(self) -> int:
-        """Of the matrix of weights."""
+        """The number of columns in the matrix of weights."""
         return self._states
 
     def _rows(self, x: Any) -> Matrix:
@@ -194,7 +194,10 @@ class NodeLabelling(Parameters, Problem):
         return complete if y_true is None else np.where(np.equal(y_true, UNLABELLED), -1, complete)
 
     def _costs(self) -> np.ndarray:
-        """Of a mistake at a node of each true state. The last entry is for an unlabelled node."""
+        """The cost of a mistake at a node of each true state.
+
+        The last entry is for an unlabelled node.
+        """
         given, costs = self.class_weight, np.ones(self._states + 1)
         costs[UNLABELLED] = 0
         if given is None or (isinstance(given, str) and given == "balanced"):
@@ -214,7 +217,7 @@ class NodeLabelling(Parameters, Problem):
         return costs
 
     def _losses(self, truth: np.ndarray) -> np.ndarray:
-        """(nodes, states): what each choice adds to the loss."""
+        """Return what each choice adds to the loss, as (nodes, states)."""
         return self._costs()[truth][..., None] * (truth[..., None] != np.arange(self._states))
 
     def _labels(self, y: Truth, rows: Matrix) -> np.ndarray:
@@ -230,7 +233,7 @@ class NodeLabelling(Parameters, Problem):
         return inputs.states_of(y, None, self._states) if labels is None else labels
 
     def _truths(self, ys: Sequence[Truth], parts: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        """All the nodes' labels, and what a mistake costs at each."""
+        """Return all the nodes' labels, and what a mistake costs at each."""
         labels = [self._labels(*pair) for pair in zip(ys, parts, strict=True)]
         given = np.concatenate([self._given(*pair) for pair in zip(ys, labels, strict=True)])
         return np.concatenate(labels), self._costs()[given]

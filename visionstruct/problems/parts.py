@@ -94,7 +94,8 @@ class Templates:
         return 1 if self.mirror is None else 2
 
     def parts(self, patch: Patch, size: int, row: int, column: int, flipped: bool) -> np.ndarray:
-        """(down, across, features), as an unmirrored template sees them."""
+        """Cut a placement's cells as (down, across, features), as an unmirrored
+        template sees them."""
         rows, columns = self.lattice.offsets[size].T
         cells = patch.cells[rows + row, columns + column].reshape(self.down, self.across, -1)
         return cells[:, ::-1] @ self.mirror if flipped else cells
@@ -112,7 +113,7 @@ class Templates:
         return blocks.ravel()
 
     def posed(self, w: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each pose, the weights of the parts and of the terms."""
+        """Unpack the weights of the parts and of the terms, for each pose."""
         blocks = w.reshape(len(self.owned), -1).astype(np.float32)
         parts = self.gain * blocks[:, terms:].reshape(len(blocks), self.down, self.across, -1)
         if self.mirror is not None:
@@ -232,7 +233,7 @@ class PartsProblem(LatentProblem):
 
 
 class CompletedParts(Completed):
-    """One convex step, for which slack can be rescaled too."""
+    """The parts problem with fixed latent values: one convex step, which allows slack rescaling."""
 
     latent: PartsProblem
 

@@ -106,7 +106,7 @@ class Regions(Parameters, Problem):
         return best_regions(self.scores(x, w) - self._gains(holds), np.asarray(x[1], np.int64))
 
     def scores(self, x: Forest, w: np.ndarray) -> np.ndarray:
-        """(nodes, most): each node's score for each number of objects."""
+        """Score each node for each number of objects, as (nodes, most)."""
         rows = np.reshape(w, (self.most, -1))
         return np.reshape(x[0], (-1, rows.shape[1] - 1)) @ rows[:, :-1].T + rows[:, -1]
 
@@ -124,7 +124,7 @@ class Regions(Parameters, Problem):
         return RegionTruth(best_regions(gains, parents), holds)
 
     def _gains(self, holds: np.ndarray) -> np.ndarray:
-        """By how much the loss falls if a node stands for each number of objects."""
+        """Return by how much the loss falls if a node stands for each number of objects."""
         return 2 * np.minimum(self._counts, holds[:, None]) - self._counts
 
     @property
@@ -195,7 +195,10 @@ class _RegionCoding(Coding):
         return for_each_example(self.model._forest, xs)
 
     def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
-        """An answer has its forest's parents, from which its truth's target follows."""
+        """Return each prediction's loss.
+
+        An answer has its forest's parents, from which its truth's target follows.
+        """
         truths = for_each_example(lambda y, own: problem._truth((None, own.parents), y), ys, found)
         return super().losses(problem, truths, found)
 

@@ -26,7 +26,8 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
 
 
 def swaps(examples: np.ndarray, true: np.ndarray, found: np.ndarray) -> Terms:
-    """For each entry, plus one in the true column and minus one in the found."""
+    """Build terms with plus one in each entry's true column, and minus one in its
+    predicted column."""
     columns = np.column_stack([true, found]).ravel()
     return Terms(np.repeat(examples, 2), columns, np.tile([1.0, -1.0], len(examples)))
 

@@ -1,4 +1,8 @@
-"""Overlays, plots and HTML pages. The names here are the visualizers for notebooks."""
+"""Overlays, plots and HTML reports. The names here are the visualizers for notebooks.
+
+An app fills in an `Evaluation` (`evaluation`), which `page` renders with its `gallery`, its
+`charts` and the `advice` on what to try next.
+"""
 
 from visionstruct.report.drawing import (
     draw_boxes,

@@ -8,8 +8,8 @@ from visionstruct.datasets.records import Dataset
 from visionstruct.report.page import counted, percent
 from visionstruct.summary import Training
 
-NEARLY_PERFECT = 0.97
-WIDE_INTERVAL = 0.15
+NEARLY_PERFECT = 0.97  # a figure from which the advice is to test on other data
+WIDE_INTERVAL = 0.15  # a width from which the advice is to test on more images
 FEW_IMAGES = 5  # a bootstrap of fewer is too narrow to call anything clear
 LAGGING = 0.15  # by which a class trails the mean of the others, to be worth naming
 
@@ -58,7 +58,10 @@ class Findings:
             if self.interval is None or self.interval[1] - self.interval[0] > WIDE_INTERVAL:
                 return f"With {images} the figure is rough, so test on more: {test}"
             if self.value >= NEARLY_PERFECT:
-                return f"Little is left to gain, so try another day, place or camera: {test}"
+                return (
+                    "Little is left to gain here, so test on images from another day, place or "
+                    f"camera: {test}"
+                )
             if weakest := self._lagging:
                 figure = percent(self.by_class[weakest])
                 return (

@@ -9,7 +9,7 @@ from visionstruct.report.plots import MOST_CONFUSED, most_confused
 
 
 def confusion_table(counts: np.ndarray, classes: Sequence[str], what: str) -> Table:
-    """`what` says what the numbers are."""
+    """Make a report's confusion matrix. `what` says what the numbers are."""
     shown, shares = most_confused(counts), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def cell(true: int, found: int) -> Cell:

@@ -11,7 +11,7 @@ from visionstruct.report.palette import BLUE, GREY
 
 FIGURES = {
     "count_error": Measure(
-        "Count error an image",
+        "Count error per image",
         "The mean absolute error: how many objects too many or too few an image gets.",
         spec=".2f",
     ),

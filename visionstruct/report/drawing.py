@@ -21,21 +21,67 @@ _DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
 def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
     """Tint the foreground of `mask` blue and its void white.
 
-    `image` is a path, an array or a Pillow image. A mask is boolean, holds 0 and 255, holds 0,
-    1 and 255 for void, or numbers its objects. It is stretched to the image.
+    Parameters
+    ----------
+    image : path, array or Pillow image
+    mask : 2-D array
+        It is boolean, holds 0 and 255, holds 0, 1 and 255 for void, or numbers its objects. It is
+        stretched to the image.
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> draw_mask(np.zeros((20, 30), np.uint8), np.eye(3, dtype=bool)).mode
+    'RGB'
     """
     source = as_image(image)
     return painted(source, overlays.mask_overlay(_figure(mask), source.size))
 
 
 def draw_mask_errors(image: ImageLike, truth: np.ndarray, predicted: np.ndarray) -> Image.Image:
-    """Tint the foreground blue where it is found, yellow where missed and vermilion where false."""
+    """Tint the foreground blue where it is found, yellow where missed and vermilion where false.
+
+    Parameters
+    ----------
+    image : path, array or Pillow image
+    truth, predicted : 2-D arrays
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> draw_mask_errors(np.zeros((20, 30), np.uint8), np.eye(3) > 0, np.tri(3) > 0).mode
+    'RGB'
+    """
     source = as_image(image)
     return painted(source, overlays.error_overlay(_figure(truth), _figure(predicted), source.size))
 
 
 def draw_heat_map(image: ImageLike, values: np.ndarray) -> Image.Image:
-    """Stretch a 2-D map over the image: orange where it is positive and blue where negative."""
+    """Stretch a 2-D map over the image: orange where it is positive and blue where negative.
+
+    Parameters
+    ----------
+    image : path, array or Pillow image
+    values : 2-D array
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> draw_heat_map(np.zeros((20, 30), np.uint8), np.eye(3) - 0.5).mode
+    'RGB'
+    """
     return painted(as_image(image), overlays.heat_overlay(_grid(values)))
 
 
@@ -51,6 +97,25 @@ def draw_boxes(
     Either alone is coloured by class. Together they are coloured by outcome at overlap 0.5: hits
     blue, loose boxes orange, wrong classes green, duplicates purple, boxes on the background
     vermilion, true boxes yellow if they are not found and white if they are.
+
+    Parameters
+    ----------
+    image : path, array or Pillow image
+    detections : Detections, optional
+    truth : Objects, optional
+    min_score : float
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from visionstruct.datasets.records import Detections
+    >>> found = Detections(np.array([[2, 2, 12, 9]]), ("cup",), np.array([1.0]))
+    >>> draw_boxes(np.zeros((20, 30), np.uint8), found).mode
+    'RGB'
     """
     for given, kind in (detections, Detections), (truth, Objects):
         if not isinstance(given, kind | None):
@@ -69,7 +134,24 @@ def draw_boxes(
 
 
 def draw_objects(image: ImageLike, numbers: np.ndarray) -> Image.Image:
-    """Tint and outline each object of `Instances.numbers`, so that touching ones stand apart."""
+    """Tint and outline each object of `Instances.numbers`, so that touching ones stand apart.
+
+    Parameters
+    ----------
+    image : path, array or Pillow image
+    numbers : 2-D array
+        Each pixel's object from 1, or 0.
+
+    Returns
+    -------
+    PIL.Image.Image
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> draw_objects(np.zeros((20, 30), np.uint8), np.diag([1, 2, 3])).mode
+    'RGB'
+    """
     source = as_image(image)
     return painted(source, overlays.object_overlay(_grid(numbers), source.size))
 
@@ -83,7 +165,9 @@ def _grid(values: np.ndarray) -> np.ndarray:
 
 
 def _figure(mask: np.ndarray) -> np.ndarray:
-    """As 0, 1 and VOID. 255 is void only beside lower values that do not count up to it."""
+    """Convert a mask to 0, 1 and VOID. 255 is void only beside lower values that do not count up to
+    it.
+    """
     values = _grid(mask)
     values = whole_values(values) if values.dtype.kind == "f" else values.astype(np.int64)
     others = values[(values > 0) & (values != VOID)]

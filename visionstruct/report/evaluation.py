@@ -34,12 +34,15 @@ _STOPS = {
 
 
 class Count(NamedTuple):
+    """The numerator and the denominator of a rate."""
+
     part: int
     whole: int
     unit: str
+    in_words: str = ""  # where "part of whole unit" would mislead
 
     def __str__(self) -> str:
-        return f"{self.part:,} of {self.whole:,} {self.unit}"
+        return self.in_words or f"{self.part:,} of {self.whole:,} {self.unit}"
 
 
 class Measure(NamedTuple):
@@ -87,7 +90,7 @@ class Evaluation:
     tables_written: Sequence[str] = ()  # beside results.csv
 
     def with_rates(self, rates: Mapping[str, Count], wording: Mapping[str, Measure]) -> Self:
-        """With more figures. One that is a share of nothing is null in metrics.json."""
+        """Add rates to the figures. A rate with a denominator of 0 is null in metrics.json."""
         known = {key: rate for key, rate in rates.items() if rate.whole}
         return replace(
             self,
@@ -113,7 +116,8 @@ def write_report(
         "data": dataset.name,
         "split": dataset.split,
         "images": len(dataset.samples),
-        "counts": {k: [int(a), int(b), unit] for k, (a, b, unit) in evaluation.counts.items()},
+        "counts": {k: [int(c.part), int(c.whole), c.unit] for k, c in evaluation.counts.items()},
+        "counts_in_words": {key: str(count) for key, count in evaluation.counts.items()},
         **evaluation.details,
         "fits": [_fit_record(fit) for fit in training.fits] if training else [],
         "verdict": findings.verdict(),

@@ -16,13 +16,18 @@ def font_for(text: str) -> "FontEntry | None":
 
 
 def families(text: str) -> list[str]:
-    """For matplotlib, which takes each letter from the first family that has it."""
+    """List the font families that cover a text. matplotlib takes each letter from the first that
+    has it.
+    """
     found = (font_for(letter) for letter in dict.fromkeys(text))
     return list(dict.fromkeys([USUAL, *(font.name for font in found if font), "sans-serif"]))
 
 
 def spelled(text: str) -> str:
-    """With no font at all, code points still tell two names apart, as empty squares would not."""
+    """Escape a text that no font covers.
+
+    Code points tell two names apart, and empty squares do not.
+    """
     return text if font_for(text) else text.encode("ascii", "backslashreplace").decode()
 
 

@@ -101,7 +101,8 @@ def build_gallery(
     filters: Filters = _PLAIN_FILTERS,
     first: Collection[int] = (),
 ) -> Gallery:
-    """From the cards in their order. Views are made only for those that get pictures.
+    """Build a gallery from the cards in their order. Views are made only for those that get
+    pictures.
 
     If not all fit, it favours the places `first`, and then the head of the list, unless there is
     no `order` to speak of.

@@ -33,7 +33,7 @@ def mask_keys(mask: Mask) -> dict[int, Key]:
 def label_views(
     sample: Sample, keys: Mapping[str, Key], size: Size, more: Sequence[Mark] = ()
 ) -> list[Overlay]:
-    """`more` marks places in each view."""
+    """Draw a sample's labels. `more` marks places in each view."""
     return [replace(view, marks=[*view.marks, *more]) for view in _views(sample, keys, size)]
 
 

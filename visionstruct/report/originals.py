@@ -23,7 +23,7 @@ class Originals:
         return len(self._cards)
 
     def add(self, image: ImageSource, views: Views) -> int | None:
-        """Its number, if there is room for it."""
+        """Keep an image for zooming, and return its number. Returns None if there is no room."""
         if self._pixels + math.prod(image.size) > MOST_PIXELS or max(image.size) > LONGEST_SIDE:
             return None
         self._pixels += math.prod(image.size)

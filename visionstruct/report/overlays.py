@@ -142,7 +142,7 @@ def class_keys(classes: Sequence[str]) -> dict[str, Key]:
 
 
 def class_legend(keys: Mapping[str, Key]) -> list[Key]:
-    """Empty once the colours repeat, since a colour then names no class."""
+    """List the classes' colours, or none once the colours repeat."""
     return list(keys.values()) if len(keys) <= len(palette.ON_PHOTOS) else []
 
 
@@ -175,7 +175,10 @@ def outcome_marks(
 
 
 def _outcome_marks(truth: Objects, found: Detections, boxes: Sequence[Judged]) -> list[Mark]:
-    """An object under a loose box or a wrong class is part of that mistake, and no second one."""
+    """Mark each detection's outcome, and each miss.
+
+    An object under a loose box or a wrong class is part of that mistake, and no second one.
+    """
     keys = [palette.MISS] * len(truth.labels)
     for kinds, key in (("loose box", "wrong class"), palette.MEANT), (("hit",), palette.FOUND):
         for box in boxes:

@@ -51,7 +51,10 @@ Cell = str | Link | Ranking
 
 @dataclass(frozen=True)
 class Table:
-    """Its first column names the row. A cell that is a `Ranking` shows as a small curve."""
+    """A table of a report.
+
+    Its first column names the row. A cell that is a `Ranking` shows as a small curve.
+    """
 
     title: str
     caption: str
@@ -61,7 +64,7 @@ class Table:
 
 
 def percent(share: float | None) -> str:
-    """Only a perfect share is 100%."""
+    """Format a share as a percentage. Only a perfect share is 100%."""
     return "–" if share is None else f"{100 * (min(share, 0.999) if share < 1 else share):.1f}%"
 
 

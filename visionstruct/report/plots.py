@@ -26,6 +26,20 @@ def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> "Figure":
     """Plot counts by true class (rows) and predicted class (columns), shaded by share of the row.
 
     Of more than 30 classes, it shows the 30 that take part in the most mistakes.
+
+    Parameters
+    ----------
+    counts : array of shape (classes, classes)
+    classes : list of str
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> figure = plot_confusion(np.array([[8, 2], [1, 9]]), ["cat", "dog"])
     """
     from matplotlib.colors import LinearSegmentedColormap, PowerNorm
     from matplotlib.figure import Figure
@@ -79,6 +93,20 @@ def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -
     """Plot each class's (recall, precision), given by rising recall.
 
     Of more than six classes, the six with the least area under their curve get a colour.
+
+    Parameters
+    ----------
+    curves : dict
+        For each class, its recalls and its precisions.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> figure = plot_precision_recall({"cup": (np.array([0.5, 1]), np.array([1, 0.7]))})
     """
     areas = {name: np.diff(r, prepend=0) @ np.asarray(p) for name, (r, p) in curves.items()}
     styles = class_styles(sorted(areas, key=areas.__getitem__))
@@ -94,7 +122,22 @@ def plot_precision_recall(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -
 
 
 def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[float]]) -> "Figure":
-    """Plot each class's AP at each of the overlap thresholds, and the mean of several classes."""
+    """Plot each class's AP at each of the overlap thresholds, and the mean of several classes.
+
+    Parameters
+    ----------
+    overlaps : list of float
+    aps : dict
+        For each class, its AP at each overlap.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = plot_ap_by_overlap([0.5, 0.75], {"cup": [0.9, 0.6]})
+    """
     middle = np.abs(np.asarray(overlaps) - 0.5).argmin()
     styles = class_styles(sorted(aps, key=lambda name: aps[name][middle]))
     figure, [axes] = new_axes()
@@ -111,7 +154,21 @@ def plot_ap_by_overlap(overlaps: Sequence[float], aps: Mapping[str, Sequence[flo
 
 
 def plot_iou(ious: Mapping[str, Sequence[float] | np.ndarray]) -> "Figure":
-    """Plot the IoU of every image, from worst to best, with a line for each named predictor."""
+    """Plot the IoU of every image, from worst to best, with a line for each named predictor.
+
+    Parameters
+    ----------
+    ious : dict
+        For each predictor's name, the IoU of each image.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = plot_iou({"ours": [0.9, 0.4, 0.7]})
+    """
     styles = line_styles(list(ious))
     figure, [axes] = new_axes()
     for name, values in ious.items():

@@ -27,7 +27,19 @@ class TrainingPlot(NamedTuple):
 def plot_training(training: Training | Any) -> "Figure":
     """Plot the primal and dual bounds, their gap and, if C was chosen, the held-out scores.
 
-    It takes a fitted model, such as a `StructuredSVM` or a `Segmenter`, or its `training_`.
+    Parameters
+    ----------
+    training : fitted model or Training
+        Such as a `StructuredSVM`, a `Segmenter`, or the latter's `training_`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from visionstruct import CrammerSingerSVM
+    >>> figure = plot_training(CrammerSingerSVM(C=10).fit([[1, 0], [0, 1]], [0, 1]))
     """
     training = _record_of(training)
     plots = training_plots(training)
@@ -140,7 +152,10 @@ def _history(fit: Fit) -> tuple[Certificate, ...]:
 
 
 def _fit_styles(training: Training) -> dict[str, dict[str, Any]]:
-    """Of many fits, those furthest from their optimum get the colours."""
+    """Style each fit's curve.
+
+    Where there are many, those furthest from their optimum get colours.
+    """
     return class_styles(
         [fit.name for fit in sorted(training.fits, key=lambda f: -f.certificate.gap)]
     )

@@ -67,7 +67,10 @@ class MaskProposal:
 
 
 class Canvas:
-    """Its mask is either whole, and painted exactly, or a proposal that follows the strokes."""
+    """The mask and the strokes of one image in the labelling page.
+
+    Its mask is either whole, and painted exactly, or a proposal that follows the strokes.
+    """
 
     def __init__(self, strokes: np.ndarray, classes: int) -> None:
         self.strokes, self.things = strokes, range(2, classes + 1)

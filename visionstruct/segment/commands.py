@@ -60,7 +60,9 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
     def reading_for(self, model: "Segmenter", reading: ReadOptions) -> ReadOptions:
         if not model.classes:
             if reading.classes:
-                raise OptionError("this model tells a figure from its ground; leave out --classes")
+                raise OptionError(
+                    "this model has only a foreground and a background; leave out --classes"
+                )
             return reading
         words = [model.classes] if isinstance(model.classes, str) else model.classes
         return replace(reading, classes=reading.classes or tuple(map(str, words)))
@@ -119,7 +121,9 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
 
     def answerer(self, model: "Segmenter", flags: PredictionFiles) -> Answerer:
         if flags.strokes or flags.format or flags.check:
-            raise OptionError("--strokes, --format and --check are for image files")
+            raise OptionError(
+                "--strokes, --format and --check do not apply to videos; leave them out"
+            )
         legend, wanted = _legend(model), Wanted(False, flags.confidence, True)
 
         def answer(image: ImageSource) -> Answer:
@@ -238,12 +242,12 @@ def _strokes_of(
     if not pairing.partners:
         raise DataError(f"no label image in {folder} is named after one of the images")
     if (spare := pairing.spare) and model.progress:
-        model.progress.note(f"strokes of none of these images: {len(spare):,} ({spare[0].name})")
+        model.progress.note(f"stroke files that match no image: {len(spare):,} ({spare[0].name})")
     return [found.path if (found := pairing.partners.get(file)) else None for file in files]
 
 
 def _legend(model: "Segmenter") -> dict[int, str]:
-    """Empty for a figure and its ground."""
+    """Map each class value to its name. A foreground model has none."""
     return dict(zip(model.class_values_, model.classes_, strict=True)) if model.classes else {}
 
 

@@ -27,7 +27,7 @@ SPECK = 4  # sites; a smaller region may be a slip of the pen
 SURROUNDED, AS_MUCH = 0.7, 0.9  # shares of a hole's outline, and of the contrast along it
 RARE_HOLES = 0.01  # of the training objects' area
 LARGEST_HOLE = 1.0  # times the largest training region; a larger one is the space between objects
-MOST_WINDOWS = 120
+MOST_WINDOWS = 120  # from which the objects' contrast is measured
 
 
 class _Field(NamedTuple):
@@ -53,7 +53,10 @@ class ObjectContrast:
     largest_hole: float = math.inf  # in sites
 
     def evidence(self, field: _Field) -> float:
-        """That a field holds objects, where 1 is enough. Faint regions bear each other out."""
+        """Measure the evidence that a field holds objects, where 1 is enough.
+
+        Faint regions add up.
+        """
         own = field.contrasts / np.where(field.at_edge, self.alone_at_edge, self.alone)
         return float(np.linalg.norm(own * np.minimum(field.areas / self.small, 1)))
 
@@ -76,7 +79,7 @@ class ObjectContrast:
 
 
 def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> ObjectContrast | None:
-    """None unless the ground is the images' background, and their objects stand out from it."""
+    """Learn how far objects stand out from the images' background. Returns None if they do not."""
     fields, grounds, figures = [], [], []
     for window in windows[:: len(windows) // MOST_WINDOWS + 1]:
         figure = np.isin(labels := window.truth.labels, things)

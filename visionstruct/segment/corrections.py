@@ -23,7 +23,7 @@ from visionstruct.sites.truth import nearest, shrunk
 
 BLOCK, MARGIN = 192, 64  # sites that are mended together, and that they see around them
 LEVELS_PER_LOGIT = 16  # in a map of margins
-_CERTAIN = 1000.0
+_CERTAIN = 1000.0  # a score that no edge can outweigh
 
 
 class Spread(NamedTuple):
@@ -50,7 +50,10 @@ class Mendable:
     object_centric: bool
 
     def mended(self, strokes: np.ndarray) -> np.ndarray:
-        """`strokes` holds class numbers, and VOID_SITE where nothing is painted."""
+        """Return the labels, corrected by strokes.
+
+        `strokes` holds class numbers, and VOID_SITE where nothing is painted.
+        """
         labels = self.labels.astype(np.promote_types(self.labels.dtype, np.uint8))
         self.mend(labels, strokes, np.s_[0 : labels.shape[0], 0 : labels.shape[1]])
         return labels
@@ -138,8 +141,11 @@ def _spread(
 
 @njit(nogil=True, fastmath=True)
 def _geodesic(planes: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """By four raster sweeps, which follow a path through two turns. `planes` is (rows, columns,
-    values), and a step's length is its own plus the distance between its ends' values."""
+    """Compute geodesic distances by four raster sweeps, which follow a path through two turns.
+
+    `planes` is (rows, columns, values), and a step's length is its own plus the distance between
+    its ends' values.
+    """
     height, width, count = planes.shape
     distances = np.empty((height, width), np.float32)
     for y in range(height):

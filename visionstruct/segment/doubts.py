@@ -39,7 +39,8 @@ def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:
 def _largest_region(
     patches: Patches, window: Example[Patch], true: int, found: int
 ) -> tuple[int, tuple[float, ...]]:
-    """Of the sites that are taken so: their number, and their box in the image."""
+    """Find the largest region of class `true` that is predicted as `found`: its size
+    and its box."""
     taken = (window.truth.sites.labels == true) & (patches.logits(window).labels == found)
     regions, count = ndimage.label(taken, np.ones((3, 3)))
     if not count:

@@ -41,7 +41,7 @@ from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.sites.truth import nearest
 
 SHOWN, MOST_SHOWN = ".proposals", 100  # the folder, and the latest proposals that it keeps
-OPEN_IMAGES = 2
+OPEN_IMAGES = 2  # whose masks stay in memory
 AGREED = 0.5  # the IoU of a class, below which the model doubts its mask
 
 
@@ -92,7 +92,7 @@ class MaskEditor(Editor):
             files[STROKES] = masks.encoded(canvas.strokes, self.settings)
         elif kind == "propose" and not done:
             if not (content := self._shown(operation["newer"]["id"])):
-                raise Conflict("that mask is no longer at hand; ask for the newer one again")
+                raise Conflict("that proposal has expired; press U for the newer one")
             files = {DOCUMENTS: content, DRAFTS: None, OBJECTS: None}
             self.forget()
         elif kind not in ("accept", "reopen", "propose"):
@@ -103,7 +103,9 @@ class MaskEditor(Editor):
         """Refuse classes that masks cannot have. No file changes, since a mask holds ids."""
         ground = self.settings.classes[0]
         if len(settings.classes) < 2 or settings.classes[0].id != ground.id:
-            raise DataError(f"segment needs {ground.name} as its ground, and one class besides")
+            raise DataError(
+                f"segment needs {ground.name} as its background, and at least one other class"
+            )
         if settings.last_id > np.iinfo(np.uint8).max:
             raise DataError("masks have no room for another class; rename one that you do not use")
         return {}
@@ -305,7 +307,7 @@ def _values(sample: Sample) -> np.ndarray:
 
 
 def _maps(sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
-    """Its values and any numbers of objects, at the image's size."""
+    """Return a mask's values and any object numbers, at the image's size."""
     assert isinstance(sample.mask, PaintedMask)
     shape, objects = sample.image.size[::-1], sample.mask.instances()
     values = nearest(sample.mask.values(), shape).astype(np.uint8)

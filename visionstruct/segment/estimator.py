@@ -97,13 +97,23 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         masks: Iterable[MaskLike | ObjectsLike | None],
         groups: Iterable[Hashable] | None = None,
     ) -> Self:
-        """A mask is a path or an array: boolean, 0 and 1, 0 and 255, or 0, 1 and 255 for void.
+        """Train on images and their masks.
 
-        It may number its objects instead or, with `classes`, hold a class value for each pixel.
-        With `strokes` it is a label image, or None for an image without any. With `from_boxes`
-        each image has its boxes, as `Localizer.fit` takes them.
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        masks : list of paths or arrays
+            A mask is boolean, or holds 0 and 1, 0 and 255, or 0, 1 and 255 for void. It may number
+            its objects instead or, with `classes`, hold a class value for each pixel. With
+            `strokes` it is a label image, or None for an image without any. With `from_boxes` each
+            image has its boxes, as `Localizer.fit` takes them.
+        groups : list, optional
+            A value for each image, such as its patient. Images with the same value are held out
+            together.
 
-        Images with the same value in `groups`, such as a patient, are held out together.
+        Returns
+        -------
+        self
         """
         given: list[Any]
         sources, given = as_labelled(images, masks)
@@ -133,10 +143,19 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return tuple(self._fitted_legend)
 
     def predict(self, images: Iterable[ImageLike], strokes: Strokes = None) -> list[np.ndarray]:
-        """A mask per image, at the image's size: boolean or, with `classes`, of class values.
+        """Predict a mask for each image.
 
-        `strokes` has a label image or None for each: 0 is unpainted, 1 the ground, and 2 and up the
-        classes. A mask obeys its strokes, and is mended around those that contradict the model.
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        strokes : list of label images or None, optional
+            For each image: 0 is unpainted, 1 the background, and 2 and up the classes. A mask
+            follows its strokes, and is corrected around them.
+
+        Returns
+        -------
+        list of arrays
+            Each has its image's size. It is boolean or, with `classes`, holds class values.
         """
         found = (one.labels.read() for one in self.segmentations(images, Wanted(), strokes))
         if not hasattr(self, "classes_"):
@@ -145,17 +164,38 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return [values[labels] for labels in found]
 
     def predict_confidence(self, images: Iterable[ImageLike]) -> list[np.ndarray]:
-        """For each pixel of `predict`, the chance from 0 to 1 that its label is right."""
+        """Predict, for each pixel of `predict`, the probability that its label is right.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+
+        Returns
+        -------
+        list of arrays
+        """
         found = self.segmentations(images, Wanted(confidence=True))
         return [one.confidence.read() / np.float32(255) for one in found if one.confidence]
 
     def predict_objects(
         self, images: Iterable[ImageLike], pixel_size: float | None = None, strokes: Strokes = None
     ) -> list[Instances]:
-        """Each image's objects, in its file's own unit unless `pixel_size` is given.
+        """Find, number and measure the objects in each image.
 
-        Those that touch are split if the training masks numbered them. Of `strokes`, two in one
-        object split it, and one across two objects joins them.
+        Touching objects are split if the training masks numbered them.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        pixel_size : float, optional
+            A pixel's width, in the unit to measure in. By default the file's own is used.
+        strokes : list of label images or None, optional
+            For each image: 0 is unpainted, 1 the background, and 2 and up the classes. Two strokes
+            in one object split it, and one across two objects joins them.
+
+        Returns
+        -------
+        list of Instances
         """
         if pixel_size is not None:
             check_positive("pixel_size", pixel_size)
@@ -167,7 +207,18 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         ]
 
     def score(self, images: Iterable[ImageLike], masks: Iterable[MaskLike]) -> float:
-        """The foreground's IoU over all pixels or, with `classes`, the mean of each class's."""
+        """Measure the intersection over union (IoU), over all pixels.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        masks : list of paths or arrays
+
+        Returns
+        -------
+        float
+            The foreground's IoU or, with `classes`, the mean of each class's.
+        """
         sources, given = as_labelled(images, masks, *self.reading)
         sources = self._opened(sources)
         truths = list(map(void_in_gaps, self._masks(given), sources))
@@ -183,7 +234,18 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     def score_objects(
         self, images: Iterable[ImageLike], masks: Iterable[MaskLike]
     ) -> dict[str, float]:
-        """`object_f1` at an IoU of 0.5, `count_error` an image, and `relative_count_error`."""
+        """Measure how well the predicted objects match the true ones.
+
+        Parameters
+        ----------
+        images : list of paths, arrays or Pillow images
+        masks : list of paths or arrays
+
+        Returns
+        -------
+        dict
+            `object_f1` at an IoU of 0.5, `count_error` per image, and `relative_count_error`.
+        """
         sources, given = as_labelled(images, masks, *self.reading)
         sources = self._opened(sources)
         answers = self.segmentations(sources, Wanted(objects=True))
@@ -194,7 +256,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     def segmentations(
         self, images: Iterable[ImageLike], wanted: Wanted, strokes: Strokes = None
     ) -> Iterator[Segmentation]:
-        """For the commands: each image's answer in turn."""
+        """Yield each image's segmentation in turn."""
         predictor = self._model.predictor
         current = predictor if isinstance(predictor, MaskPredictor) else None
         if wanted.confidence and not (current and current.calibration):
@@ -217,7 +279,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return self._stream(answer, images, large, painted, question)
 
     def draft(self, image: ImageSource) -> Draft:
-        """For the labelling page: an answer that can be mended again and again."""
+        """Predict a mask that the labelling page can correct again and again."""
         wanted = Wanted(objects=True, margins=True)
         (draft,) = self._stream(
             partial(Draft, self._model.predictor, wanted, 1), self._opened([image]), True
@@ -225,7 +287,10 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return draft
 
     def _painted(self, strokes: MaskLike | None, image: ImageSource) -> Packed | None:
-        """As class numbers. A model from strokes knows their values; other classes count from 1."""
+        """Convert strokes to class numbers.
+
+        A model from strokes knows their values; others count from 1.
+        """
         if strokes is None:
             return None
         values = undecided(strokes, negative=False).values()
@@ -254,7 +319,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         *,
         measures: bool = True,
     ) -> Instances:
-        """For the commands: an answer's objects, in the image's unit."""
+        """Measure a segmentation's objects, in the image's unit."""
         assert found.objects
         names = getattr(self, "classes_", ("background", "foreground"))
         labels = [names[number] for number in found.object_classes]
@@ -263,7 +328,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return with_measures(objects, image, calibration) if measures else objects
 
     def class_mask(self, numbers: MaskSource, truth: Mask) -> ClassMask:
-        """For the commands: an answer in the values of the truth's data set."""
+        """Express predicted class numbers in the mask values of the truth's data set."""
         # Strokes count their classes from 1, where whole masks mostly count from 0.
         shift = -1 if self.strokes and 0 in truth.legend else 0
         return ClassMask(numbers, self._fitted_legend, truth.legend, shift)
@@ -299,28 +364,34 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     def _choose_solver(self, settings: Settings) -> str:
         kernel, cluster = self._exact_kernel, self.scheduler is not None
         if self.strokes and self.from_boxes:
-            raise OptionError("give strokes or from_boxes, not both")
+            raise OptionError(
+                "--strokes cannot be combined with --from-boxes; leave out one of them"
+            )
         if self.figure_weight != "auto" and (self.classes or self.loss != "weighted"):
             raise OptionError(
-                "figure_weight needs one figure and the weighted loss; leave out classes and loss"
+                "--figure-weight needs one foreground class and the weighted loss; leave out "
+                "--classes and --loss"
             )
         if settings.rescaling == "slack":
-            raise OptionError("slack rescaling has no exact graph cut; use margin rescaling")
+            raise OptionError(
+                "a graph cut cannot solve slack rescaling exactly; use --rescaling margin"
+            )
         if self.higher_order and self.pairwise == "any":
-            raise OptionError("higher-order terms need an exact cut; use attractive pairwise terms")
+            raise OptionError("--higher-order needs an exact graph cut; use --pairwise attractive")
         if self.grid == "full" and (kernel or self._histograms):
             raise OptionError(
-                "histogram features and exact kernels take in a whole image on a coarse grid, so "
-                "they cannot work with the grid full; give a number of sites, or map the kernel rbf"
+                "--grid full cannot be combined with histogram features or an exact kernel; give "
+                "a number such as --grid 32, or use --kernel rbf --kernel-map 500"
             )
         if self.classes and (self.higher_order or self.pairwise == "any"):
             raise OptionError(
-                "several classes need alpha-expansion, which takes attractive pairwise terms only"
+                "--classes is solved by alpha-expansion, which needs attractive terms; use "
+                "--pairwise attractive"
             )
         if self.classes and (self.kernel != "linear" or self.histograms):
             raise OptionError(
-                "several classes are weighed by the site classifier's scores, which leaves no "
-                "place for a kernel or histograms; segment one class at a time with --foreground"
+                "--classes cannot be combined with --kernel or --histograms; leave those out, or "
+                "segment one class at a time with --foreground"
             )
         # With a kernel, each constraint has a coefficient for every site of its image.
         return choose_solver(settings, kernel=kernel, cluster=cluster, sums=kernel)

@@ -63,7 +63,8 @@ def measured(numbers: np.ndarray, labels: Sequence[str], calibration: Calibratio
 
 
 def touching_edge(numbers: np.ndarray, image: ImageSource) -> np.ndarray:
-    """For each number from 0, whether its object reaches the image's edge, or that of its data."""
+    """Return, for each object number from 0, whether it reaches the edge of the image
+    or its data."""
     rim = [numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]]
     if (missing := image.missing()) is not None:
         rim.append(numbers[ndimage.binary_dilation(missing)])
@@ -102,7 +103,7 @@ def _on_square_pixels(region: Any, pixel: np.ndarray) -> tuple[Any, float]:
 
 
 def _perimeter(inside: np.ndarray, pixel: np.ndarray) -> float:
-    """Of the smoothed outlines, since the steps of oblong pixels would lengthen them."""
+    """Measure the smoothed outlines, since the steps of oblong pixels would lengthen them."""
     rings = skimage.measure.find_contours(np.pad(inside, 1), 0.5)
     steps = (np.diff(ring, axis=0) * pixel[::-1] for ring in rings)
     smooth = (ndimage.gaussian_filter1d(own, 1, axis=0, mode="wrap") for own in steps)
@@ -110,7 +111,7 @@ def _perimeter(inside: np.ndarray, pixel: np.ndarray) -> float:
 
 
 def _length(inside: np.ndarray) -> float:
-    """Of the skeleton, with each end carried on to the object's edge."""
+    """Measure the skeleton, with each end extended to the object's edge."""
     from skimage.morphology import skeletonize
 
     line = np.pad(skeletonize(inside), 1)

@@ -23,8 +23,8 @@ def _check_grid(name: str, value: object) -> None:
 class SegmentOptions(TrainOptions):
     grid: int | str = count_option(
         "auto",
-        "Sites along an image's longer side; full is a site a pixel, and auto is the coarsest grid "
-        "that keeps the training masks.",
+        "The number of sites (grid cells) along an image's longer side. full is one per pixel, "
+        "and auto is the coarsest grid that preserves the training masks.",
         choices=("auto", "full"),
         check=_check_grid,
     )
@@ -38,18 +38,20 @@ class SegmentOptions(TrainOptions):
     )
     # The flags of these names, which also say how the data is read, set them.
     strokes: bool = option(
-        False, "Learn from strokes: 0 is unpainted, 1 ground, and 2 and up figures.", flag=False
+        False,
+        "Learn from strokes: 0 is unpainted, 1 background, and 2 and up the classes.",
+        flag=False,
     )
     from_boxes: bool = option(False, "Learn masks from each image's boxes.", flag=False)
     loss: str = option(
         "weighted",
-        "weighted chooses the cost of a rare class's errors on held-out images; hamming counts all "
-        "alike; balanced weighs the classes alike.",
+        "The loss. hamming counts wrong pixels; weighted chooses the class weights on held-out "
+        "images; balanced gives each class the same total weight.",
         choices=("weighted", "hamming", "balanced"),
     )
     figure_weight: float | str = option(
         "auto",
-        "With the weighted loss, what a missed pixel of the figure costs beside a false one.",
+        "The foreground's class weight: the cost of a missed pixel, where a false one costs 1.",
         choices=("auto",),
         takes=float,
         check=check_positive,
@@ -57,17 +59,20 @@ class SegmentOptions(TrainOptions):
     )
     position: str = option(
         "auto",
-        "In images that are seen whole, learn where things lie; auto does if held-out images gain.",
+        "Use a site's position in the image as a feature; auto does so if held-out images gain "
+        "by it. Tiled images never use it.",
         choices=("auto", "yes", "no"),
     )
     network: str = option(
         "auto",
-        "The site classifier's size, in tiles; auto is small for a thin figure, such as cracks.",
+        "The size of the site classifier for tiled images; auto is small for thin objects, such "
+        "as cracks.",
         choices=("auto", "small", "large"),
     )
     pairwise: str = option(
         "attractive",
-        "The terms between neighbours; any is trained through the roof dual.",
+        "The pairwise terms between neighbouring sites; any allows repulsive terms, and trains "
+        "them through the roof dual (QPBO).",
         choices=("attractive", "any", "none"),
     )
     higher_order: bool = option(False, "Add robust Potts terms over superpixels.")
@@ -85,12 +90,14 @@ class ObjectFiles:
     )
     min_area: float | None = _output(
         None,
-        "Leave out smaller objects, in every output. It is in the unit of their areas.",
+        "Leave objects under this area out of every output. The unit is that of objects.csv.",
         takes=float,
         metavar="AREA",
         shown="none",
     )
-    drop_edge: bool = _output(False, "Leave out objects that touch the image's edge, likewise.")
+    drop_edge: bool = _output(
+        False, "Leave objects that touch the image's edge out of every output."
+    )
 
     def __post_init__(self) -> None:
         if self.min_area:
@@ -109,7 +116,8 @@ class ObjectFiles:
 class PredictionFiles(ObjectFiles):
     strokes: Path | None = _output(
         None,
-        "Label images for the masks to obey: 0 is unpainted, 1 ground, 2 and up the classes.",
+        "A folder of strokes that the predicted masks must follow: 0 is unpainted, 1 background, "
+        "2 and up the classes.",
         takes=Path,
         metavar="DIR",
         shown="none",
@@ -120,7 +128,9 @@ class PredictionFiles(ObjectFiles):
         choices=("geojson", "imagej", "coco", "yolo"),
         shown="none",
     )
-    confidence: bool = _output(False, "Also write each pixel's chance of being labelled right.")
+    confidence: bool = _output(
+        False, "Also write each pixel's probability of being labelled right."
+    )
     check: int | None = draw_option()
 
     def __post_init__(self) -> None:

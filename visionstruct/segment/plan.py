@@ -19,9 +19,9 @@ from visionstruct.sites.resolution import SMALL_TILE, Resolution
 from visionstruct.ssvm.kernels import intersection
 
 HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
-COARSEST_KERNEL_GRID = 8
+COARSEST_KERNEL_GRID = 8  # sites along the longer side
 DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
-USUAL_ASPECT = 0.75
+USUAL_ASPECT = 0.75  # of an image, to estimate its number of sites
 WHOLE = 8  # masks among strokes, from which the larger networks are worth their time
 LEAD = 0.015  # in the IoU of a trial, that a rival resolution must gain
 
@@ -52,7 +52,7 @@ def make_plan(
     thin = options.network == "small"
     if options.network == "auto" and tiled and classes == 2:
         thin = is_thin(examples, resolution)
-        reason = f"most of the figure lies {'on' if thin else 'within'} its outline"
+        reason = f"most of the foreground lies {'on' if thin else 'within'} its outline"
         workspace.decide("Site classifier", "small" if thin else "large", reason, "network")
     backbone = workspace.backbone is not None
     return Plan(
@@ -74,7 +74,7 @@ def _resolution(
         views = 2 * len(examples) if options.mirror else len(examples)
         fitting = int(np.sqrt(DENSE_KERNEL_SITES / (USUAL_ASPECT * views)))
         resolution = Resolution(min(max(fitting, COARSEST_KERNEL_GRID), HISTOGRAM_GRID))
-        reason = "an exact kernel can afford no more"
+        reason = "a finer grid would be too slow with an exact kernel"
     elif histograms:
         resolution, reason = Resolution(HISTOGRAM_GRID), "it suits histogram features"
     elif options.grid == "full":

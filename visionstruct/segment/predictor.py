@@ -109,7 +109,10 @@ class MaskPredictor:
         return self.contrast.checked(view, labels, self.ground)
 
     def _enlarged(self, labels: np.ndarray, logits: Logits | None, size: Size) -> np.ndarray:
-        """Each site keeps its label, and the logits place the boundary between two sites."""
+        """Enlarge the sites' labels to the image's size.
+
+        Each site keeps its label, and the logits place the boundary between two sites.
+        """
         kind = np.min_scalar_type(self.model.classes - 1)
         if labels.shape == size[::-1]:
             return labels.astype(kind)
@@ -163,7 +166,7 @@ class Draft:
         return np.where(dropped, labels.dtype.type(ground or 0), labels), numbers
 
     def _known(self, labels: np.ndarray) -> np.ndarray:
-        """With -1 in the gaps, since a scene has no class of ground to put there."""
+        """Set the pixels with no data to -1, since a scene has no background class to put there."""
         return labels if self.missing is None else np.where(self.missing, np.int16(-1), labels)
 
     @property

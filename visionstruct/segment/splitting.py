@@ -34,7 +34,7 @@ NECKS = 0.2  # for each factor of e in the distance to the outline
 SHALLOW, DEEP = 0.02, 0.2  # of a pass that is noise, and of one that mostly parts two objects
 LARGEST = 12  # times the largest training object; no candidate is larger
 MOST_SITES = 16_000_000  # of the training windows, to bound the time
-FEWEST_OBJECTS = 3
+FEWEST_OBJECTS = 3  # from which a splitter is trained
 
 
 @storable("region-splitter/1")
@@ -130,7 +130,10 @@ def fit_splitter(workspace: Workspace, patches: Patches, things: Sequence[int]) 
 
 
 def _case(blank: Splitter, things: Sequence[int], classes: int, window: Example[Patch]) -> Case:
-    """A node is right if it matches a true object. Void is left out of the mask."""
+    """Make a window's training example for `Regions`.
+
+    A node is right if it matches a true object. Void is left out of the mask.
+    """
     sites, scores = window.truth.sites, window.truth.scores
     assert scores is not None and sites.instances is not None
     logits = Logits(scores, classes)

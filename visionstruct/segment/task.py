@@ -31,7 +31,7 @@ def _editor() -> type["MaskEditor"]:
 
 TASK = Task(
     "segment",
-    "Figure against ground, or one of several classes, for every pixel.",
+    "Label every pixel: foreground or background, or one of several classes.",
     _estimator,
     _commands,
     _editor,

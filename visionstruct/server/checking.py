@@ -81,12 +81,14 @@ class Check:
         }
 
     def totals(self) -> list[ClassTotal]:
-        """Empty until enough images are checked for an interval."""
+        """Estimate the totals. There are none until enough images are checked for an interval."""
         checked = self._checked(self.drawn["order"]) if self.drawn else []
         return self._totals(checked, [len(checked)])[0] if self.drawn else []
 
     def _checked(self, order: Sequence[str]) -> list[str]:
-        """Those up to the first that is not accepted, since a sample with gaps is not random."""
+        """List the images before the first that is not accepted, since a sample with gaps is not
+        random.
+        """
         return list(takewhile(lambda name: self._counts(name) is not None, order))
 
     def _totals(self, checked: Sequence[str], sizes: Sequence[int]) -> list[list[ClassTotal]]:
@@ -117,7 +119,7 @@ class Check:
         return None
 
     def _named(self, counts: Iterable[Sequence[Any]]) -> Counter[str]:
-        """From class ids to today's names."""
+        """Convert counts by class id to counts by the classes' present names."""
         named = Counter[str]()
         for id, count in counts:
             if today := self.labels.settings.by_id(id):

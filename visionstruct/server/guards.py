@@ -50,7 +50,10 @@ class Address(NamedTuple):
 
 
 class Guard:
-    """The token comes in the URL, in a cookie that the first page sets, or as a bearer token."""
+    """Refuses requests that lack the token, or that come from another site.
+
+    The token comes in the URL, in a cookie that the first page sets, or as a bearer token.
+    """
 
     def __init__(
         self, app: ASGIApp, token: str, port: int, address: Address, read_token: str | None
@@ -139,7 +142,7 @@ def run_server(
     address: Address,
     read_token: str | None = None,
 ) -> None:
-    """Until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
+    """Serve until Ctrl-C. `announce` is given the URL as soon as that takes requests."""
     host, token = address.host, address.token or secrets.token_urlsafe(24)
     handlers = dict.fromkeys(
         (HTTPException, ClientDisconnect, OSError, VisionStructError), _explained

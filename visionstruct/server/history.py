@@ -9,7 +9,7 @@ from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.learning.editor import Conflict
 
 HISTORY = ".history"
-MOST_STEPS = 200
+MOST_STEPS = 200  # that can be undone
 
 
 class Change(NamedTuple):

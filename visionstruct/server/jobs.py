@@ -38,7 +38,10 @@ class Job:
         return _read(self._made)
 
     def state(self) -> Json:
-        """The status is None, "running", "done", "failed", "stopped" or "interrupted"."""
+        """Return the job's status and its last lines of output.
+
+        The status is None, "running", "done", "failed", "stopped" or "interrupted".
+        """
         alive = self._is_alive()  # first, since a runner writes its status before it ends
         status = (_read(self._status) or {}).get("status")
         lines = self._log.read_text("utf-8", "replace").splitlines() if self._log.exists() else []

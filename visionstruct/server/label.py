@@ -40,7 +40,10 @@ class PageOptions(NamedTuple):
 def label(
     task: Task, root: Path, options: PageOptions, announce: Callable[[str], None]
 ) -> list[str]:
-    """Until Ctrl-C. Gives the names of the jobs that are still running."""
+    """Serve the labelling page until Ctrl-C.
+
+    Returns the names of the jobs that are still running.
+    """
     settings = _settings(task, root, options)
     data = LabelledData(task.name, root, settings, options.reading)
     data.folder.path.mkdir(parents=True, exist_ok=True)

@@ -129,7 +129,10 @@ class Labels:
             self.configure(settings)
 
     def watch(self) -> None:
-        """For a thread: follow the images as they are added, renamed, replaced and deleted."""
+        """Follow the images as they are added, renamed, replaced and deleted.
+
+        This never returns.
+        """
         while True:
             started = time.thread_time()
             try:

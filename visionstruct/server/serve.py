@@ -28,7 +28,7 @@ MOST_BYTES, QUEUE = 100_000_000, 16
 _FAILURES = {
     "401": "The token is missing or wrong",
     "413": f"The file is over {MOST_BYTES // 10**6} MB",
-    "422": "The file is no image that the model can judge",
+    "422": "The file is not an image that the model can use",
     "503": f"{QUEUE} images are waiting already",
 }
 

@@ -22,7 +22,10 @@ Place = tuple[int, int, int]  # the number of halvings, then the column and the 
 def image_tile(
     values: np.ndarray, bands: Bands, place: Place, channels: Sequence[int], low: float, high: float
 ) -> bytes:
-    """`low` and `high` are the shares of each channel's usual range to show as black and white."""
+    """Render a tile of an image as PNG.
+
+    `low` and `high` are the shares of each channel's usual range to show as black and white.
+    """
     if not (channels and set(channels) <= set(range(values.shape[2])) and low < high):
         raise DataError("choose some of the image's channels, and a black below the white")
     fine = place[0] > 0  # then four samples make a pixel
@@ -43,7 +46,8 @@ def thumbnail(
     maps: Sequence[np.ndarray] = (),
     colours: Sequence[str] = (),
 ) -> bytes:
-    """Of the image with any `maps` over it, or of one box with its surroundings."""
+    """Render a thumbnail of the image with any `maps` over it, or of one box with its
+    surroundings."""
     image, corners = displayable(image), np.reshape(box or (0, 0, *image.size), (2, 2))
     margin = AROUND * np.ptp(corners, axis=0).max() + 1
     low, high = np.clip(np.rint(corners + margin * np.array([[-1], [1]])), 0, image.size).astype(
@@ -68,7 +72,10 @@ def thumbnail(
 
 
 def _overlay(maps: Sequence[np.ndarray], colours: Sequence[str]) -> Image.Image:
-    """The figures are tinted and outlined, and the strokes solid. The first class is the ground."""
+    """Draw the mask tinted and outlined, and the strokes solid.
+
+    The first class is the background.
+    """
     strokes, mask, objects = maps
     outline = np.zeros(mask.shape, bool)
     for own in np.pad(mask, 1, "edge"), np.pad(objects, 1, "edge"):

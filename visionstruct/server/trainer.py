@@ -86,13 +86,15 @@ class _Steps(Progress):
 
 
 def _work(pipe: Connection, outdated: Any) -> None:
-    """It ends with the server, whose end closes the pipe."""
+    """Run the training process, until the server closes the pipe."""
     from visionstruct.persistence import compiled_cache
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")
     steps, model = _Steps(pipe, outdated), None
-    compiled_cache.listeners.append(lambda: steps.note("compiling, for this once", shown=True))
+    compiled_cache.listeners.append(
+        lambda: steps.note("compiling code, on this first run only", shown=True)
+    )
     with suppress(EOFError, OSError):
         for job in iter(pipe.recv, None):
             try:

@@ -42,7 +42,10 @@ class FeaturePyramid:
         gist: np.ndarray | None,
         key: str | None = None,
     ) -> None:
-        """With a `key` for the features, a scene's are cached, as they cost the most to make."""
+        """Compute a view's features.
+
+        With a `key` for the features, a scene's are cached, as they cost the most to make.
+        """
         self.filters, self.picture = features.filters, features.filters.picture(view, shape)
         self.colours = ColourModel(lab(view.pixels(shape))) if features.scene else None
 

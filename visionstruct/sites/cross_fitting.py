@@ -35,7 +35,7 @@ from visionstruct.sites.scene import fit_scene_features
 from visionstruct.sites.settings import SiteSettings
 from visionstruct.sites.truth import Sites
 
-FOLDS = 3
+FOLDS = 3  # each costs a network for each stage
 SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
 RARITY = 0.5  # a class weighs its share of the sites to the power of minus this
 BLEND = 0.75  # a stage's share beside those before; context can mislead too
@@ -218,7 +218,7 @@ class CrossFitting:
         return [own for own, _ in results], [rows for _, rows in results if rows]
 
     def _stacked(self, parts: list[Rows]) -> tuple[Rows, np.ndarray]:
-        """All the rows, and the fold of each. `parts` is used up."""
+        """Stack all the rows, and the fold of each. `parts` is used up."""
         folds = np.repeat(self.folds, [len(part.labels) for part in parts])
         rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
         parts.clear()

@@ -16,7 +16,7 @@ LINE_REACH = 4  # cells each way; longer lines leave a winding crack
 CONTRAST_FLOOR = 0.005  # a camera's noise, which must not be raised to look like texture
 MOST_DETAILED = 4  # channels; of more, only their mean gets the full set of filters
 
-_DIRECTIONS = 8
+_DIRECTIONS = 8  # of the line filters
 
 
 @storable("filter-bank/1")
@@ -56,7 +56,7 @@ class FilterBank:
     def _detail(
         self, level: np.ndarray, light: np.ndarray, wider: np.ndarray, has_lines: bool
     ) -> np.ndarray:
-        """One level beside its surroundings, so that dim and bright pictures look alike.
+        """Normalise one level by its surroundings, so that dim and bright pictures look alike.
 
         `light` is the level smoothed, and `wider` is the next level, if there is one.
         """
@@ -76,7 +76,7 @@ class FilterBank:
 
 
 def shape_of(stack: np.ndarray) -> np.ndarray:
-    """For each plane: the gradient's length, then the Hessian's eigenvalues, which show ridges."""
+    """Compute each plane's gradient length, and its Hessian's eigenvalues, which show ridges."""
     return _shapes(padded(stack, 1)).reshape(-1, *stack.shape[1:])
 
 

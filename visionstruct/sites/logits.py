@@ -10,7 +10,9 @@ _SUREST = 12  # in log odds; beyond it, a network only extrapolates
 
 @dataclass(frozen=True, eq=False)
 class Logits:
-    """`values` is a stack: a logit for each class, then one for each boundary map.
+    """The site classifier's outputs.
+
+    `values` is a stack: a logit for each class, then one for each boundary map.
 
     The first boundary is the rim of a region or an object. If the masks number their objects, the
     second is where two of them touch.

@@ -86,7 +86,9 @@ def joined(*pyramids: Sequence[np.ndarray]) -> Pyramid:
 
 
 def packed(pyramid: Pyramid) -> np.ndarray:
-    """As one vector, which starts with the number of levels and that of each one's planes."""
+    """Pack a pyramid as one vector, which starts with the number of levels and that of each one's
+    planes.
+    """
     sizes = [len(pyramid), *map(len, pyramid)]
     return np.concatenate([sizes, *pyramid], axis=None, dtype=np.float32)
 
@@ -99,7 +101,7 @@ def unpacked(vector: np.ndarray, shape: Sequence[int]) -> Pyramid:
 
 
 def rows_at(pyramid: Pyramid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """(sites, features): every level's features at some sites of the finest."""
+    """Gather every level's features at some sites of the finest, as (sites, features)."""
     edges = np.cumsum([0, *map(len, pyramid)])
     found, sizes = np.empty((len(rows), edges[-1]), np.float32), [p.shape[1:] for p in pyramid]
     found[:, : edges[1]] = pyramid[0][:, rows, columns].T

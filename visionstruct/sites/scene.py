@@ -16,8 +16,8 @@ from visionstruct.sites.pyramid import Pyramid, halvings, padded
 
 TEXTURE_PIXELS = (64, 320)  # the least and the most along the longer side, to describe textures at
 TEXTURE_CELLS = (4, 8)  # pixels, for each scale of root-SIFT
-TEXTURE_COMPONENTS = 32
-SAMPLED_TEXTURES = 20_000
+TEXTURE_COMPONENTS = 32  # that the texture descriptors are reduced to
+SAMPLED_TEXTURES = 20_000  # to fit that reduction
 
 
 def ring(stack: np.ndarray, radius: int, count: int = 8) -> np.ndarray:
@@ -29,7 +29,7 @@ def ring(stack: np.ndarray, radius: int, count: int = 8) -> np.ndarray:
 
 
 def planes(values: np.ndarray) -> np.ndarray:
-    """(rows, columns, features) as a stack."""
+    """Return (rows, columns, features) as a stack."""
     return np.moveaxis(values, 2, 0)
 
 

@@ -50,7 +50,10 @@ class Sites:
 
 
 def shrunk(labels: np.ndarray, shape: Shape) -> np.ndarray:
-    """Each cell takes the label of most of its pixels. This enlarges too, with smooth outlines."""
+    """Resize labels to a grid.
+
+    Each cell takes the label of most of its pixels. This enlarges too, with smooth outlines.
+    """
     if labels.shape == shape:
         return labels.astype(np.int16)
     best, most = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
@@ -74,7 +77,7 @@ def nearest(values: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def _varies(values: np.ndarray, counted: np.ndarray, reach: int) -> np.ndarray:
-    """Where two counted sites within reach differ."""
+    """Mark where two counted sites within reach differ."""
     side, top = 2 * reach + 1, np.iinfo(values.dtype).max
     highest = maximum_filter(np.where(counted, values, -1), side)
     return highest > minimum_filter(np.where(counted, values, top), side)

@@ -70,7 +70,10 @@ class LatentSet:
     def rounds(
         self, settings: Settings, warm: State | None, observe: Observer | None
     ) -> Iterator[Round]:
-        """Until h settles. `observe` is told the seconds of all rounds together."""
+        """Yield rounds of CCCP until h settles.
+
+        `observe` is told the seconds of all rounds together.
+        """
         started, truths, objectives = time.perf_counter(), list(self.truths), []
 
         def watch(certificate: Certificate, state: Callable[[], State]) -> Status | None:
@@ -111,7 +114,10 @@ class LatentSet:
     def solve_from_gaps(
         self, most_rounds: int, settings: Settings, warm: State | None, observe: Observer | None
     ) -> Solution:
-        """As `solve`, for truths that have no guess yet. A fit without the gaps makes the first."""
+        """Solve for truths that have no guess at h yet.
+
+        A fit without the gaps makes the first guess.
+        """
         first = self.solve(1, replace(settings, tol=max(settings.tol, FIRST_TOLERANCE)), warm, None)
         if first.certificate.status not in STOPPED:
             first, truths, _ = self._completed(list(self.truths), first, settings, guessed=False)

@@ -30,11 +30,28 @@ def check_problem(
     trials: int = 12,
     random_state: int = 0,
 ) -> None:
-    """Raise `ProblemError`, naming the method and the example, if the problem is inconsistent.
+    """Test a problem's methods against each other, and raise `ProblemError` if they disagree.
 
     Each oracle runs at random weights on the first few examples, and must not lose to any other
-    labelling known. `labellings(x)` lists every output of an input, which makes that exhaustive.
-    For a `LatentProblem` it lists the pairs (y, h), and `latent_inference` is checked too.
+    known labelling. The error names the method and the example.
+
+    Parameters
+    ----------
+    problem : Problem or LatentProblem
+    X : list of inputs
+    Y : list of outputs
+    labellings : callable, optional
+        Lists every output of an input, which makes the test exhaustive. For a `LatentProblem` it
+        lists the pairs (y, h), and `latent_inference` is checked too.
+    trials : int
+        The number of random weights.
+    random_state : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from visionstruct.problems import Multiclass
+    >>> check_problem(Multiclass(2, n_features=2), np.eye(2), [0, 1], labellings=lambda x: [0, 1])
     """
     X, Y = examples_of(X), examples_of(Y)
     if isinstance(problem, LatentProblem) or provides(problem, "latent_inference"):
@@ -114,7 +131,8 @@ class _Checker:
         return KernelWeights(self.problem, w, pairs, size * random.standard_normal(len(pairs)))
 
     def judge(self, oracle: str, example: int, ys: list[Any]) -> Callable[[Any], np.ndarray]:
-        """From the weights, what `oracle` is meant to maximise, at each of these labellings."""
+        """Return a function from the weights to what `oracle` should maximise, at
+        each labelling."""
         x, listed = self.xs[example], [*ys, self.ys[example]]
         features = vectors.stack([_compact(self.feature(example, y)) for y in listed])
         losses = np.array([self.loss(example, y) for y in ys])

@@ -27,7 +27,7 @@ ENOUGH_LABELS = 100  # held out; a small data set gets them from several folds
 SAMPLED = 32  # examples, for the rule
 OUTLIER = 10  # times the median column's size; a larger column says nothing of the right C
 FIRST, USUAL = 1, 3  # half powers of ten above the rule: the first C tried, and the usual best
-MAX_STEPS, PATIENCE = 14, 2
+MAX_STEPS, PATIENCE = 14, 2  # values of C that are tried; those past the best
 ROUGH_TOLERANCE, ROUGH_PASSES = 0.1, 100  # the held-out loss settles long before the objective
 TIME_SHARE = 0.5  # of `max_time`
 
@@ -89,7 +89,7 @@ def rule_for(training_set: TrainingSet, settings: Settings) -> float:
 
 
 def sampled(items: np.ndarray) -> np.ndarray:
-    """At most `SAMPLED` of the items, evenly spaced."""
+    """Return at most `SAMPLED` of the items, evenly spaced."""
     return items[:: -(-len(items) // SAMPLED)]
 
 
@@ -202,5 +202,5 @@ class _Path:
         return total / weight
 
     def _pieces(self, examples: int) -> int:
-        """Under a time limit, the examples are predicted a few at a time."""
+        """Return the number of pieces to predict in. A time limit is checked between them."""
         return 1 if self.settings.deadline.seconds_left == np.inf else min(examples, 64)

@@ -82,7 +82,7 @@ class Cluster(Workers):
         return workers
 
     def _workers(self) -> list[str]:
-        """Their addresses, after a wait if there are none."""
+        """List the workers' addresses, after a wait if there are none."""
         start, demand = time.monotonic(), None
         try:
             while not (workers := self.client.nthreads(callback_timeout=6 * CONNECT_SECONDS)):
@@ -110,7 +110,7 @@ class _Opaque:
 
 @contextmanager
 def open_cluster(scheduler: Any) -> Iterator[Cluster]:
-    """`scheduler` is an address or a `distributed.Client`."""
+    """Connect to Dask. `scheduler` is an address or a `distributed.Client`."""
     try:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError

@@ -94,7 +94,7 @@ def epochs(
     seeds: np.ndarray,
     tolerance: float,
 ) -> tuple[np.ndarray, float, int]:
-    """One for each seed, until their gap is within `tolerance`.
+    """Run an epoch for each seed, until the gap is within `tolerance`.
 
     Returns their mean weights, that gap, and how many were run.
     """

@@ -147,8 +147,19 @@ class StructuredSVM(SolverEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> StructuredSVM:
-        """`sample_weight` makes the mean slack a weighted one, so that at the same C a weight of
-        2 is an example given twice."""
+        """Train the weights.
+
+        Parameters
+        ----------
+        X : list of inputs
+        Y : list of outputs
+        sample_weight : array of shape (examples,), optional
+            Weights the mean slack, so that at the same C a weight of 2 is an example given twice.
+
+        Returns
+        -------
+        self
+        """
         settings = self._settings()
         examples = training_examples(self.problem, X, Y, sample_weight, settings)
         kernel = provides(self.problem, "joint_kernel")
@@ -199,33 +210,78 @@ class StructuredSVM(SolverEstimator):
         return self.problem_.named_weights(self.w_)
 
     def predict(self, X: Any) -> list[Any]:
+        """Predict the output with the highest score for each input.
+
+        Parameters
+        ----------
+        X : list of inputs
+
+        Returns
+        -------
+        list of outputs
+        """
         return [self._coding.decoded(y) for y in self._states(X)]
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[Any, float]]]:
-        """For each example, its k best (labelling, score), best first; fewer if it has no more.
+        """Predict the k best outputs of each input.
 
         `Chain` and `Multiclass` have them, and so has a problem with `top_labellings(x, w, k)`.
+
+        Parameters
+        ----------
+        X : list of inputs
+        k : int
+
+        Returns
+        -------
+        list of lists of (output, score)
+            Best first, and fewer than k if there are no more.
         """
         check_count("k", k)
         found = self._ask("top_labellings", "predict_top", X, k)
         return [[(self._coding.decoded(y), score) for y, score in best] for best in found]
 
     def decision_function(self, X: Any) -> list[np.ndarray]:
-        """For each example, its max-marginals: the best score with each node in each state.
+        """Compute max-marginals: the best score with each node in each state.
 
-        The shape is (nodes, states), with the states in the order of `classes_`. The ready models
-        have them, and so has a problem with `max_marginals(x, w)`.
+        The ready models have them, and so has a problem with `max_marginals(x, w)`.
+
+        Parameters
+        ----------
+        X : list of inputs
+
+        Returns
+        -------
+        list of arrays of shape (nodes, states)
+            The states are in the order of `classes_`.
         """
         return self._ask("max_marginals", "decision_function", X)
 
     def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The negated mean loss of the examples that have any label, so greater is better."""
+        """Measure the mean loss, over the examples that have any label.
+
+        Parameters
+        ----------
+        X : list of inputs
+        Y : list of outputs
+        sample_weight : array of shape (examples,), optional
+
+        Returns
+        -------
+        float
+            The negated loss, so that greater is better.
+        """
         found = self._states(X)
         losses = self._coding.losses(self._predicting_problem(), examples_of(Y), found)
         return -mean_loss(losses, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for `visionstruct.load`. The problem must be a built-in one."""
+        """Write a file for `visionstruct.load`. The problem must be a built-in one.
+
+        Parameters
+        ----------
+        path : path
+        """
         check_is_fitted(self, "w_")
         if not (is_storable(self.problem) and is_storable(self.problem_)):
             raise ModelError(

@@ -21,7 +21,10 @@ REMEMBERED_ROWS = 4096  # of other inputs, since an oracle asks about the same f
 
 
 def has_blocks(kernel: object, x: Any, y: Any) -> bool:
-    """A subclass may compute something else, and sparse rows are for a user's own base kernel."""
+    """Whether the fast path for factor kernels applies.
+
+    A subclass may compute something else, and sparse rows are for a user's own base kernel.
+    """
     return type(kernel) is FactorKernel and not any(
         sparse.issparse(factors(x, y)[0]) for factors, _ in kernel.terms
     )
@@ -101,7 +104,7 @@ class _Term:
         return sparse.csr_array((np.ones(len(pairs)), (pairs, states * len(self) + places)), shape)
 
     def collapsed(self, coefficients: np.ndarray) -> np.ndarray:
-        """From a coefficient for each of the first pairs, one for each row and state."""
+        """Sum the coefficients of the first pairs into one for each row and state."""
         return (coefficients @ self.counts[: len(coefficients)]).reshape(-1, len(self)).T
 
 

@@ -57,7 +57,7 @@ def flat(rows: sparse.csr_array) -> FlatRows:
 def expanded(
     factors: Factors, rows: sparse.csr_array, examples: np.ndarray, size: int
 ) -> sparse.csr_array:
-    """Those examples' rows of terms, as plain rows of that size."""
+    """Expand those examples' rows of terms, as plain rows of that size."""
     return sparse.csr_array(_expand(factors, flat(rows), examples), shape=(rows.shape[0], size))
 
 

@@ -63,7 +63,7 @@ def solve(training_set: TrainingSet, settings: Settings, qp: GramQP, tolerance: 
 def _ascend_for(
     seconds: float, qp: GramQP, constrained: np.ndarray, tolerance: float, deadline: Deadline
 ) -> tuple[float, float]:
-    """`ascend`, for about that long by the formula for its cost."""
+    """Run `ascend` for about that long, by the formula for its cost."""
     _, gram, offsets, alpha, blocks = qp
     steps = max(min(len(alpha), STEPS * len(blocks.caps)), 1)
     sweep_seconds = STEP_SECONDS * (len(alpha) + 50) * steps
@@ -137,7 +137,7 @@ def _step(
     cap: float,
     ridge: float,
 ) -> None:
-    """One step, between the steepest plane and the partner that gains most."""
+    """Take one step, between the steepest plane and the partner that gains most."""
     _, mass, up = _survey(members, alpha, gradient, cap, ridge)
     null_gradient = ridge * mass
     height = null_gradient if up == NULL else gradient[up]

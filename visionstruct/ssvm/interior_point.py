@@ -19,7 +19,7 @@ from visionstruct.ssvm.qp import Blocks
 from visionstruct.ssvm.vectors import Matrix
 
 MAX_ENTRIES = 3e7  # of the dense rows, of which a step holds three copies
-MAX_STEPS, USUAL_STEPS = 80, 15
+MAX_STEPS, USUAL_STEPS = 80, 15  # of Newton's method; the second estimates its cost
 TO_BOUNDARY = 0.995  # the share of the longest feasible step that is taken
 PRECISION = 1e-4  # the relative gap below which it is plain which planes are in use
 # Of each diagonal entry. Collinear columns of large values would fail the factorisation without it.
@@ -52,7 +52,7 @@ def solve(
     tolerance: float,
     deadline: Deadline,
 ) -> Solved:
-    """For explicit planes. With fewer planes than columns, it works in the planes' span."""
+    """Solve the QP of explicit planes. With fewer planes than columns, it works in their span."""
     from scipy.linalg import qr
 
     sizes = np.asarray(abs(rows).sum(axis=0)).ravel()
@@ -79,7 +79,10 @@ def solve_gram(
     tolerance: float,
     deadline: Deadline,
 ) -> Solved:
-    """For planes that are known by their products. Only α has a meaning in the result."""
+    """Solve the QP of planes that are known by their products.
+
+    Only α has a meaning in the result.
+    """
     from scipy.linalg.lapack import dpstrf
 
     factor, order, rank, _ = dpstrf(gram - constrained.T @ constrained, lower=True)
@@ -94,7 +97,8 @@ def dense_columns(rows: Matrix, columns: np.ndarray) -> np.ndarray:
 
 
 class NormalEquations:
-    """(ridge I + Σ_i θ_i c_i c_iᵀ + Σ_b rest_b m_b m_bᵀ) x = y, with the slacks eliminated.
+    """The system (ridge I + Σ_i θ_i c_i c_iᵀ + Σ_b rest_b m_b m_bᵀ) x = y, with the slacks
+    eliminated.
 
     m_b is the mean of block b's rows, weighted by θ, in which a row of zeros has the weight
     `rest[b]`. c_i is row i less its block's mean.

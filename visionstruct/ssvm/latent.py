@@ -126,6 +126,19 @@ class LatentSVM(SolverEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> "LatentSVM":
+        """Train by the concave-convex procedure.
+
+        Parameters
+        ----------
+        X : list of inputs
+        Y : list of outputs
+        sample_weight : array of shape (examples,), optional
+            Weights the mean slack, so that at the same C a weight of 2 is an example given twice.
+
+        Returns
+        -------
+        self
+        """
         check_positive("C", self.C)
         settings = self._settings()
         check_count("max_rounds", self.max_rounds)
@@ -157,7 +170,16 @@ class LatentSVM(SolverEstimator):
         return self
 
     def predict(self, X: Any) -> list[Any]:
-        """Each input's y."""
+        """Predict the best output y of each input, without its latent value.
+
+        Parameters
+        ----------
+        X : list of inputs
+
+        Returns
+        -------
+        list of outputs
+        """
         return [y for y, _ in self.predict_latent(X)]
 
     def predict_latent(self, X: Any) -> list[tuple[Any, Any]]:
@@ -166,7 +188,19 @@ class LatentSVM(SolverEstimator):
         return predictions(Completed(self.problem), examples_of(X), self.w_)
 
     def score(self, X: Any, Y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The negated mean loss, so that greater is better."""
+        """Measure the mean loss.
+
+        Parameters
+        ----------
+        X : list of inputs
+        Y : list of outputs
+        sample_weight : array of shape (examples,), optional
+
+        Returns
+        -------
+        float
+            The negated loss, so that greater is better.
+        """
         return -mean_loss(
             losses_of(self.problem.loss, examples_of(Y), self.predict(X)), sample_weight
         )

@@ -28,7 +28,7 @@ class Metric:
         return first
 
     def stop_at(self, deadline: Deadline) -> None:
-        """A slow metric may raise `OutOfTime` from then on."""
+        """Set the deadline. A slow metric may raise `OutOfTime` from then on."""
 
     def apply(self, vector: np.ndarray) -> np.ndarray:
         """M vector."""
@@ -44,7 +44,7 @@ class Metric:
 
 
 class BlockMetric(Metric):
-    """`copies` orthogonal blocks of atoms, each a copy of the same points.
+    """The inner product over `copies` orthogonal blocks of atoms, each a copy of the same points.
 
     For classes a block is a class and a point is an example; for a grid there is one block of
     sites; for boxes a block is a histogram bin and a point is a count.

@@ -37,7 +37,7 @@ class Planes:
 
     @property
     def used_columns(self) -> int:
-        """At most how many columns of the planes are not all zero."""
+        """Bound the number of columns in which some plane is not zero."""
         return self.dimension
 
     def in_play(self) -> np.ndarray:
@@ -45,7 +45,7 @@ class Planes:
         return np.arange(len(self.alpha))
 
     def rows(self, chosen: np.ndarray) -> Matrix:
-        """Those planes' ψ."""
+        """Return the ψ of the chosen planes."""
         raise NotImplementedError
 
     def summed(self, alpha: np.ndarray) -> np.ndarray:
@@ -65,7 +65,9 @@ class Planes:
         raise NotImplementedError
 
     def scale_steps(self, reach: np.ndarray) -> None:
-        """From now on, a change in α_i moves column j of the weights by reach_j ψ_ij."""
+        """Precondition the steps: a change in α_i will move column j of the weights by reach_j
+        ψ_ij.
+        """
         raise NotImplementedError
 
     def sweep(self, v: np.ndarray) -> float:

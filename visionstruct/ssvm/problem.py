@@ -109,7 +109,7 @@ def require(problem: object, methods: Sequence[str], purpose: str, base: type = 
 
 
 def for_each_example(read: Callable[..., _T], *columns: Iterable[object]) -> list[_T]:
-    """`read` on each example's arguments. An error gains the example's number."""
+    """Call `read` on each example's arguments. An error gains the example's number."""
     results: list[_T] = []
     for arguments in zip(*columns, strict=True):
         try:

@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
         return alpha / np.maximum(self.masses(alpha) / self.caps, 1)[self.owners]
 
     def dual_value(self, alpha: np.ndarray, offsets: np.ndarray, norm: float) -> float:
-        """`norm` is ‖w‖²."""
+        """Return the dual objective. `norm` is ‖w‖²."""
         charge = self.ridges @ self.masses(alpha) ** 2 if self.ridges.any() else 0
         return float(alpha @ offsets - norm / 2 - charge / 2)
 

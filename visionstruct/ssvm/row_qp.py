@@ -27,7 +27,7 @@ class DualPoint(NamedTuple):
 
 
 class Products(NamedTuple):
-    """Within each block, the planes' products: <i, j> is `values[lines[i] + places[j]]`."""
+    """The planes' inner products within each block: <i, j> is `values[lines[i] + places[j]]`."""
 
     values: np.ndarray
     lines: np.ndarray  # -1 for a plane whose products are not known yet
@@ -61,7 +61,7 @@ def add_row(rows: FlatRows, i: int, factor: float, v: np.ndarray) -> None:
 
 @njit(nogil=True, fastmath=FAST, forceinline=True)
 def _step(rows: FlatRows, i: int, factor: float, reach: np.ndarray, v: np.ndarray) -> None:
-    """As `add_row`, with a further factor for each column, unless `reach` is empty."""
+    """Add a row to `v` as `add_row` does, times `reach` in each column unless that is empty."""
     values, columns, starts = rows
     start, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
     if not len(reach):
@@ -91,7 +91,7 @@ def _clip(point: DualPoint) -> None:
 
 
 def dual_point(alpha: np.ndarray, v: np.ndarray, nonnegative: np.ndarray) -> DualPoint:
-    """`v` is clipped in place, and becomes the point's weights."""
+    """Build a dual point. `v` is clipped in place, and becomes the point's weights."""
     lift = np.maximum(-v[nonnegative], 0)
     v[nonnegative] += lift
     return DualPoint(alpha, v, nonnegative, lift)

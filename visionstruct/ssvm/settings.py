@@ -35,7 +35,10 @@ class Settings:
         check_choice("rescaling", self.rescaling, RESCALINGS)
         check_choice("qp", self.qp, QPS)
         if self.solver == "frank-wolfe" and self.qp == "cvxopt":
-            raise OptionError("frank-wolfe solves no QP; use cvxopt with n-slack or one-slack")
+            raise OptionError(
+                "the solver frank-wolfe has no QP for cvxopt to solve; use the solver n-slack or "
+                "one-slack"
+            )
         if self.solver == "frank-wolfe" and self.squared:
             raise OptionError("frank-wolfe cannot train squared slack; use the solver n-slack")
 

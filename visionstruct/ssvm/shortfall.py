@@ -36,7 +36,7 @@ def warn_if_short(
 
 
 def warn_unconverged(message: str, stacklevel: int) -> None:
-    """`stacklevel` counts from the caller, as for `warnings.warn`."""
+    """Issue a `ConvergenceWarning`. `stacklevel` counts from the caller, as for `warnings.warn`."""
     from sklearn.exceptions import ConvergenceWarning
 
     warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

@@ -62,7 +62,10 @@ def solve(
     warm: State | None = None,
     observe: Observer | None = None,
 ) -> Solution:
-    """`warm` is an earlier solution's state, or just `{"w": weights}` from other data."""
+    """Train the weights, and certify them.
+
+    `warm` is an earlier solution's state, or just `{"w": weights}` from other data.
+    """
     if not warm and (pilot := _pilot(training_set, settings)):
         warm = {"w": pilot.w}
         if pilot.certificate.status in STOPPED:  # its bounds are not those of the whole problem
@@ -188,7 +191,7 @@ class _Fit:
 
     @contextmanager
     def ending_early(self) -> Iterator[None]:
-        """The time limit and Ctrl-C can come in the middle of a pass."""
+        """End the fit cleanly if the time limit or Ctrl-C comes in the middle of a pass."""
         try:
             yield
         except OutOfTime:
@@ -204,7 +207,10 @@ class _Fit:
         return Solution(w, tuple(self.history), self._state(), master.is_stalled)
 
     def _working_tolerance(self) -> float:
-        """An approximate oracle's bound takes up part of the tolerance, if it is near to it."""
+        """Return the gap to stop at.
+
+        An approximate oracle's bound takes up part of the tolerance, if it is near to it.
+        """
         tol, excess = self.settings.tol, relative_gap(self.best.upper, self.best.value)
         return max(tol - excess, tol / 4) if excess < 3 * tol and not self.relaxed else tol
 

@@ -20,7 +20,7 @@ from visionstruct.ssvm.solve import Observer, Solution
 from visionstruct.summary import Certificate
 
 QUIET_SECONDS = 0.5  # between the lines of `verbose`, once the first passes have been shown
-FIRST_PASSES = 10
+FIRST_PASSES = 10  # that `verbose` always prints
 
 
 class SolverEstimator(BaseEstimator):

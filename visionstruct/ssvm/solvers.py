@@ -31,7 +31,9 @@ def choose_solver(
     if cluster and settings.solver not in ("auto", "one-slack"):
         raise OptionError(f"{settings.solver} does not run on a cluster; use the solver one-slack")
     if kernel and settings.solver == "frank-wolfe":
-        raise OptionError("frank-wolfe has no kernel form; use the solver one-slack")
+        raise OptionError(
+            "the solver frank-wolfe does not support kernels; use the solver one-slack"
+        )
     if settings.solver != "auto":
         return settings.solver
     if cluster or sums or (classes and (kernel or settings.qp == "cvxopt")):

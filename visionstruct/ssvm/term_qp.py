@@ -183,7 +183,7 @@ def sweep(
     scratch: np.ndarray,
     order: np.ndarray,
 ) -> np.ndarray:
-    """As `row_qp.sweep`."""
+    """Sweep over the blocks as `row_qp.sweep` does, for constraints that are held as terms."""
     work, gaps = row_qp.work_for(blocks), np.empty(len(order))
     for visit, b in enumerate(order):
         start, count = blocks.starts[b], blocks.starts[b + 1] - blocks.starts[b]

@@ -83,7 +83,7 @@ class TrainingSet:
         return constraints, self._mean([part.risk for part in constraints])
 
     def constraint(self, query: Query, example: int) -> Constraint:
-        """One example's constraint, found in this process."""
+        """Find one example's most violated constraint, in this process."""
         if example not in self.singles:
             examples = self.problem, self.xs, self.ys, self.weights
             self.singles[example] = _builder(*examples, example, example + 1)()
@@ -148,7 +148,9 @@ def open_training_set(
     weights: ArrayLike | None = None,
     chosen: Sequence[int] | None = None,
 ) -> Iterator[TrainingSet]:
-    """`weights` make the mean slack a weighted one: a weight of 2 is an example given twice.
+    """Check the examples, and place them on the workers.
+
+    `weights` make the mean slack a weighted one: a weight of 2 is an example given twice.
 
     With `chosen`, only those examples are prepared and asked about. They keep their numbers.
     """

@@ -92,7 +92,10 @@ def thin(rows: Matrix) -> Matrix:
 
 @njit(nogil=True)
 def nonzero_entries(rows: np.ndarray, limit: int) -> FlatRows:
-    """The last start is -1 if there are more entries than `limit`."""
+    """Convert dense rows to CSR arrays.
+
+    The last start is -1 if there are more entries than `limit`.
+    """
     values, columns = np.empty(limit + rows.shape[1]), np.empty(limit + rows.shape[1], np.int64)
     starts, used = np.zeros(len(rows) + 1, np.int64), np.uint64(0)
     for i in range(len(rows)):
@@ -146,7 +149,7 @@ class Rows:
         self.starts = np.concatenate([self.starts, used + ends])
 
     def keep(self, kept: np.ndarray) -> None:
-        """`kept` lists rows in ascending order."""
+        """Drop all rows but `kept`, which lists them in ascending order."""
         lengths = np.diff(self.starts)
         if self.is_sparse:
             stays = np.zeros(len(lengths), bool)

@@ -13,7 +13,10 @@ from visionstruct.ssvm.workers import Processes, Workers, job_count
 
 @contextmanager
 def open_workers(jobs: int | None = 1, scheduler: Any = None) -> Iterator[Workers]:
-    """`jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`."""
+    """Start the workers.
+
+    `jobs=-1` takes a process per core. `scheduler` is an address or a `distributed.Client`.
+    """
     count = job_count(jobs)
     with ExitStack() as stack:
         if scheduler is not None:

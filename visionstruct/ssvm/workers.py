@@ -53,7 +53,8 @@ class Workers:
 
 
 class Threads(Workers):
-    """For work that releases the GIL, and whose function is too large to copy to processes."""
+    """Workers for work that releases the GIL, and whose function is too large to copy
+    to processes."""
 
     def __init__(self, count: int) -> None:
         self.count = count

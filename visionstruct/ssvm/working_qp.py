@@ -43,7 +43,10 @@ class WorkingQP:
         return bool(self.proximal or self.tries)
 
     def solve(self, best: np.ndarray, primal: float, gap: float) -> tuple[np.ndarray, float]:
-        """From the best weights so far, their objective and the gap: new weights and a bound."""
+        """Solve the QP, given the best weights, their objective and the gap.
+
+        Returns weights and a bound.
+        """
         planes = self.planes
         if not len(planes.alpha):
             return np.zeros(planes.dimension), 0.0

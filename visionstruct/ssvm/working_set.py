@@ -19,7 +19,7 @@ Visit = Callable[[np.ndarray], np.ndarray]  # from an order of blocks to their g
 
 
 class WorkingSet(Planes):
-    """Each constraint's ψ is a row, dense or sparse."""
+    """The constraints that n-slack has found so far. Each one's ψ is a row, dense or sparse."""
 
     factored = False  # whether the rows are of terms; see `factors`
     max_sweeps = 200  # in a pass; past this, new constraints help more than a better QP does
@@ -115,7 +115,10 @@ class WorkingSet(Planes):
         self.idle = np.where(self.alpha > 0, 0, self.idle + 1)
 
     def drop_idle(self, passes: int, spare: bool) -> None:
-        """With `spare`, as many idle constraints as there are others stay: the tightest ones."""
+        """Drop the constraints that have been idle for `passes`.
+
+        With `spare`, as many idle constraints as there are others stay: the tightest ones.
+        """
         idle = self.idle >= passes
         if spare:
             idle[np.argsort(np.where(idle, self.surplus, np.inf))[: np.sum(self.idle == 0)]] = False

@@ -1,1 +1,1 @@
-"""What needs all the apps: their list, and opening a model file of any of them."""
+"""What needs all three apps: their list (`registry`), and opening any model file (`loading`)."""

@@ -30,6 +30,21 @@ def load(
         The kernel and the extractor of your own that it was trained with, if any, in any order.
     weights : path, optional
         Another place that holds the same weights of its network.
+
+    Returns
+    -------
+    Classifier, Segmenter, Localizer or StructuredSVM
+        Fitted, as it was saved.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from visionstruct import StructuredSVM
+    >>> from visionstruct.problems import Multiclass
+    >>> with TemporaryDirectory() as folder:
+    ...     StructuredSVM(Multiclass(), C=10).fit([[0.0], [1.0]], [0, 1]).save(f"{folder}/m")
+    ...     print(*load(f"{folder}/m").predict([[0.0], [1.0]]))
+    0 1
     """
     model = read_archive(Path(path), "model", own, _import_kinds)
     try:

@@ -39,7 +39,7 @@ class Annotation:
 
 
 def stated_size(width: object, height: object) -> Size | None:
-    """None where a tool left the size out, or wrote 0."""
+    """Parse an annotation's image size. Returns None where a tool left it out, or wrote 0."""
     try:
         size = round(to_coordinate(width, "width")), round(to_coordinate(height, "height"))
     except ValueError:

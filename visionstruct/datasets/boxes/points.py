@@ -17,13 +17,14 @@ NEAREST = 2.0  # pixels
 def point_annotation(
     file: object, points: Iterable[tuple[str, float, float, str]], size: Size | None = None
 ) -> Annotation:
-    """Each point is its class, x, y, and its place in the file."""
+    """Make an annotation from points, each given as its class, x, y and place in the file."""
     boxes = [LabelledBox(label, (x, y, x, y), place) for label, x, y, place in points]
     return Annotation(file, boxes, size, points=True)
 
 
 def with_reach(truths: Sequence[Objects], images: Sequence[ImageSource]) -> list[Objects]:
-    """If they are points, all get one reach: half the median distance to a nearest neighbour."""
+    """Give all point labels one matching radius: half the median distance to a
+    nearest neighbour."""
     kinds = {bool(t.reach): i.name for t, i in zip(truths, images, strict=True) if t.labels}
     if True not in kinds:
         return list(truths)

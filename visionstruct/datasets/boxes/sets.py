@@ -17,8 +17,11 @@ _OVERHANG = 1.05  # of a side, as far as a box that was drawn on an image may re
 
 
 class BoxSet:
-    """An annotation may state another size than its image has. Either the statement is stale, or
-    the image was resized since; the boxes of all such images show which."""
+    """Turns a split's annotations into checked boxes.
+
+    An annotation may state another size than its image has. Either the statement is stale, or the
+    image was resized since; the boxes of all such images show which.
+    """
 
     def __init__(self, job: str, resized: bool = False) -> None:
         self._job, self._resized = job, resized
@@ -45,9 +48,9 @@ class BoxSet:
         for item in annotation.boxes:
             # A crop of the background is a class to a classifier; labelme's `_background_` is not.
             if names_ground(item.label) and (self._job != "classify" or "_" in item.label):
-                oddities.add("regions of the background, which are no objects", annotation.file)
+                oddities.add("regions of the background, not counted as objects", annotation.file)
             elif names_void(item.label):
-                oddities.add("regions to ignore, which are no objects", annotation.file)
+                oddities.add("regions to ignore, not counted as objects", annotation.file)
                 kept += [replace(item, difficult=True, crowd=True)] * (self._job == "localize")
             else:
                 kept.append(item)
@@ -71,7 +74,7 @@ class BoxSet:
         elif fits_stated and not fits_own:
             sizes = f"{stated[0]}×{stated[1]}, but the image is {size[0]}×{size[1]}"
             raise UnusableFile(annotation.file, f"its boxes are of an image of {sizes}")
-        kind = "annotations that state another size than their image, whose own is used"
+        kind = "annotations that state the wrong image size, read at the image's own size"
         oddities.add(kind, annotation.file)
         return annotation
 

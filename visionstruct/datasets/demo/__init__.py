@@ -18,7 +18,24 @@ __all__ = ["cell_scenes", "digit_images", "horse_scenes", "table_scenes", "write
 def digit_images(
     count: int, size: Size = (32, 32), seed: int = 0
 ) -> tuple[list[np.ndarray], list[str]]:
-    """Distinct grey images from scikit-learn's digits, taking 0 to 9 in turn, and their labels."""
+    """Draw distinct grey images from scikit-learn's digits, taking 0 to 9 in turn.
+
+    Parameters
+    ----------
+    count : int
+    size : (width, height)
+    seed : int
+
+    Returns
+    -------
+    images : list of arrays
+    labels : list of str
+
+    Examples
+    --------
+    >>> digit_images(3)[1]
+    ['0', '1', '2']
+    """
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -32,7 +49,26 @@ def digit_images(
 
 
 def write_demo_data(out: Path, seed: int = 0) -> dict[TaskName, Path]:
-    """Write a data set for each task, with train and test splits, and return their folders."""
+    """Write a data set for each task, with train and test splits.
+
+    Parameters
+    ----------
+    out : Path
+    seed : int
+
+    Returns
+    -------
+    dict
+        The folder of each task.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     write_demo_data(Path(folder))["localize"].name
+    'tables'
+    """
     folders: dict[TaskName, Path] = {
         "classify": out / "digits",
         "segment": out / "horses",

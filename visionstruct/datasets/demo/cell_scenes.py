@@ -12,7 +12,25 @@ _STROKE_SPACING, _STROKE_WIDTH, _STROKE_MARGIN = 24, 2, 2  # pixels
 def cell_scenes(
     count: int, size: Size = (128, 96), seed: int = 0
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Grey images of bright cells, and masks that number them from 1."""
+    """Draw grey images of bright cells.
+
+    Parameters
+    ----------
+    count : int
+    size : (width, height)
+    seed : int
+
+    Returns
+    -------
+    images, masks : lists of arrays
+        The masks number the cells from 1.
+
+    Examples
+    --------
+    >>> images, masks = cell_scenes(2)
+    >>> masks[0].shape
+    (96, 128)
+    """
     scenes = [_cell_scene(size, np.random.default_rng([seed, n])) for n in range(count)]
     return [image for image, _ in scenes], [mask for _, mask in scenes]
 

@@ -26,7 +26,25 @@ _COIN_CIRCLES = ((334, 43, 28), (347, 186, 30), (46, 260, 27), (172, 261, 27), (
 def horse_scenes(
     count: int, size: Size = (160, 120), seed: int = 0
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """RGB images of a horse in a field, and their masks of 0 and 1."""
+    """Draw RGB images of a horse in a field.
+
+    Parameters
+    ----------
+    count : int
+    size : (width, height)
+    seed : int
+
+    Returns
+    -------
+    images, masks : lists of arrays
+        The masks hold 0 and 1.
+
+    Examples
+    --------
+    >>> images, masks = horse_scenes(2)
+    >>> images[0].shape
+    (120, 160, 3)
+    """
     scenes = [_horse_scene(size, np.random.default_rng([seed, n])) for n in range(count)]
     return [image for image, _ in scenes], [mask for _, mask in scenes]
 
@@ -34,7 +52,25 @@ def horse_scenes(
 def table_scenes(
     count: int, size: Size = (192, 144), seed: int = 0
 ) -> tuple[list[np.ndarray], list[Objects]]:
-    """RGB images of up to three cups and coins among cards on a table, and their boxes."""
+    """Draw RGB images of up to three cups and coins, among cards on a table.
+
+    Parameters
+    ----------
+    count : int
+    size : (width, height)
+    seed : int
+
+    Returns
+    -------
+    images : list of arrays
+    objects : list of Objects
+
+    Examples
+    --------
+    >>> images, objects = table_scenes(2)
+    >>> images[0].shape
+    (144, 192, 3)
+    """
     scenes = [_table_scene(size, np.random.default_rng([seed, n])) for n in range(count)]
     return [image for image, _ in scenes], [objects for _, objects in scenes]
 
@@ -158,7 +194,7 @@ def _lay(scene: Image.Image, thing: Image.Image, left: int, top: int) -> None:
 
 
 def _developed(scene: Image.Image, random: _Random) -> np.ndarray:
-    """As a camera would take it: at the final size, with its own exposure and noise."""
+    """Simulate a camera: shrink the scene to its final size, and add exposure changes and noise."""
     scene = ImageEnhance.Brightness(scene.reduce(_OVERSAMPLING)).enhance(random.uniform(0.88, 1.1))
     pixels = np.asarray(scene)
     return (pixels + random.integers(-3, 4, pixels.shape)).clip(0, 255).astype(np.uint8)
@@ -185,6 +221,6 @@ def _tinted(grey: Image.Image, colour: _Colour, contrast: float) -> Image.Image:
 
 
 def _pick(colours: tuple[_Colour, ...], random: _Random) -> _Colour:
-    """One of the colours, a little off."""
+    """Pick one of the colours, and vary it slightly."""
     red, green, blue = (colours[random.integers(len(colours))] + random.integers(-8, 9, 3)).tolist()
     return min(red, 255), min(green, 255), min(blue, 255)

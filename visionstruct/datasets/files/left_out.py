@@ -23,7 +23,7 @@ class LeftOut(NamedTuple):
     files: Sequence[File]
 
     def __str__(self) -> str:
-        """It names the first file of each type."""
+        """Say how many files were left out, and name the first of each type."""
         firsts = list({file.suffix: file.name for file in self.files[::-1]}.values())[::-1]
         named = "first: " * (len(firsts) < len(self.files)) + ", ".join(firsts[:_MOST_NAMED])
         return f"{self.kind}, left out: {len(self.files)} ({named})"

@@ -57,7 +57,10 @@ class Outputs:
         return removed
 
     def is_untouched(self, name: str) -> bool:
-        """`name` is relative to the folder, with forward slashes."""
+        """Whether a file is still as `predict` wrote it.
+
+        `name` is relative to the folder, with forward slashes.
+        """
         if name not in self._digests:
             return False
         with suppress(OSError), (self.folder / name).open("rb") as stream:
@@ -65,13 +68,16 @@ class Outputs:
         return False
 
     def check(self, names: Iterable[str]) -> None:
-        """True masks and corrected annotations have the very names that predictions get."""
+        """Refuse to overwrite files that `predict` did not write.
+
+        True masks and corrected annotations have the very names that predictions get.
+        """
         taken = [n for n in names if (self.folder / n).exists() and not self.is_untouched(n)]
         if taken:
             more = f" (and so do {len(taken) - 1:,} more)" if taken[1:] else ""
             raise DataError(
-                f"{self.folder / taken[0]} exists and is not an earlier prediction as it was "
-                f"written{more}, so it is kept; move it, or choose another --out"
+                f"{self.folder / taken[0]} exists, and was not written by predict or was edited "
+                f"since{more}. It will not be overwritten; move it, or choose another --out"
             )
 
     def write(self, name: str, content: bytes) -> Path:
@@ -87,7 +93,7 @@ class Outputs:
 
     @contextmanager
     def stream(self, name: str) -> Iterator[BinaryIO]:
-        """For content that is too large to hold."""
+        """Open an output file, for content that is too large to hold in memory."""
         self.check([name])
         with atomic_write(self.folder / name, durable=False) as stream:
             yield stream
@@ -96,7 +102,7 @@ class Outputs:
                 self.record(name, hashlib.file_digest(written, "sha256").hexdigest())
 
     def record(self, name: str, digest: str) -> None:
-        """Before the file is written, so that a crash never leaves one unaccounted for."""
+        """Add a file to the ledger. Call this before writing it, so that a crash loses no entry."""
         for written in _recorders:
             written.add(self.folder / name)
         if digest not in self._digests[name]:

@@ -46,7 +46,7 @@ def pair(images: Sequence[File], others: Sequence[File], *, loosely: bool = Fals
 def pair_by_stated_name(
     images: Sequence[File], pairing: Pairing, stated: Callable[[Path], str]
 ) -> None:
-    """The name in a file is often stale, so it counts only for those that their own leave over."""
+    """Pair the leftover label files by the image name inside them, which is often stale."""
     single = [image for image in images if image not in pairing.partners]
     index = NameIndex((image.name, image.path) for image in single)
     for file in list(pairing.spare) if single else []:
@@ -62,7 +62,7 @@ def _stem(file: File) -> str:
 
 
 def _inner_stem(file: File) -> str:
-    """`a` for both `a.png` and `a.jpg.png`."""
+    """Return `a` for both `a.png` and `a.jpg.png`."""
     return without_image_suffix(file.stem)
 
 

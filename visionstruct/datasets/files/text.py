@@ -73,7 +73,7 @@ def read_xml(path: Path, limit: int) -> Element:
 
 
 def class_name(text: str) -> str:
-    """One spelling for names that look alike: accents composed, spaces plain and trimmed."""
+    """Normalise a class name: compose its accents, and make its spaces plain and trimmed."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 

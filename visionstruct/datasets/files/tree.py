@@ -10,6 +10,7 @@ from pathlib import Path
 
 from visionstruct.datasets.files.outputs import LEDGER, Outputs
 from visionstruct.errors import DataError
+from visionstruct.persistence.files import why_unreadable
 
 # HEIC and DICOM cannot be decoded. They are listed so as to be reported and not passed over.
 IMAGE_SUFFIXES = frozenset(
@@ -80,7 +81,7 @@ def list_files(root: Path) -> list[File]:
     """Every file below `root` but hidden ones and system clutter, sorted; or `root` if a file."""
 
     def refuse(error: OSError) -> None:
-        raise DataError(f"{error.filename}: cannot be read: {error.strerror}")
+        raise DataError(why_unreadable(Path(error.filename), error))
 
     if os.path.isfile(root):  # noqa: PTH113 (Path.is_file raises where access is denied)
         return [File(root, root.name)]

@@ -1,1 +1,6 @@
-"""A module for each data format. Its `find` lists a folder's images and where their truth is."""
+"""A reader for each label format.
+
+Each has a `find`, which takes a folder's `sources` and returns a `listing` of its images and their
+labels. `registry` tries them in order, `rivals` refuses two that disagree, and `unread` describes
+the label files that none took.
+"""

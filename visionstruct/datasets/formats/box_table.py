@@ -120,7 +120,7 @@ def box_columns(table: ImageTable) -> Columns | None:
 def _completed(
     table: ImageTable, columns: Columns, chosen: str | None
 ) -> tuple[Columns, list[int]]:
-    """With the meaning of each other column, and apart from them those that have none."""
+    """Identify a box table's remaining columns. Also returns those that have no meaning."""
     sheet, path = table.sheet, table.file.path
     sheet.refuse_thousands(columns.box, path)
     boxes = _numbers(table, columns.box)
@@ -197,7 +197,7 @@ def refuse_turns(sheet: Sheet, path: Path) -> None:
 
 
 def _numbers(table: ImageTable, columns: Sequence[int]) -> np.ndarray:
-    """Of the rows that have them all. The others are named when their image is checked."""
+    """Parse the columns as numbers. A faulty row is skipped here, and reported with its image."""
     found = []
     for _, row in table.sheet.rows:
         with suppress(ValueError):

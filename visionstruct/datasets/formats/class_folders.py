@@ -68,7 +68,7 @@ def _refuse_other_classes(listing: Listing, sources: Sources) -> None:
 
 
 def find_one(sources: Sources) -> Listing | None:
-    """A single class is too few to train on, but enough to evaluate on."""
+    """List a folder that has one class, which is enough to evaluate on but not to train on."""
     listing = _without(_masks(sources.pictures), sources.pictures)
     labels = {str(entry.label).lower() for entry in listing.entries}
     if (labels <= IMAGE_WORDS and unread.untaken(sources)) or unread.foreign(sources.labels):
@@ -84,7 +84,10 @@ def _without(masks: set[File], pictures: Sequence[File]) -> Listing:
 
 
 def _masks(pictures: Sequence[File]) -> set[File]:
-    """A class may be called `mask`, so masks must also be flat, and pair with other images."""
+    """Find the masks among the pictures.
+
+    A class may be called `mask`, so masks must also be flat, and pair with other images.
+    """
     depth = shared_depth([picture.folders for picture in pictures])
     by_word: dict[str, list[File]] = defaultdict(list)
     for picture in pictures:
@@ -103,7 +106,7 @@ def _masks(pictures: Sequence[File]) -> set[File]:
 
 
 def _by_stem(images: Sequence[File], masks: Sequence[File]) -> dict[File, File]:
-    """For `cat/` beside `cat_masks/`, where every class has the same names."""
+    """Pair images with masks by stem, as for `cat/` beside `cat_masks/`."""
     stems = {mask.stem: mask for mask in masks}
     return {image: stems[image.stem] for image in images if image.stem in stems}
 
@@ -127,7 +130,7 @@ def _listing(images: Sequence[File]) -> Listing:
 
 
 def _train_is_a_class(images: Sequence[File], splits: Sequence[str | None]) -> bool:
-    """`bus/`, `car/` and `train/` are three classes."""
+    """Whether `train/` names a class, as beside `bus/` and `car/`, and not a split."""
     inside = [image for image, split in zip(images, splits, strict=True) if split]
     return (
         len(set(splits) - {None}) == 1

@@ -235,7 +235,7 @@ def _rotation(annotation: dict[str, Any], place: str) -> float:
 
 
 def ids_of(entries: Sequence[Entry]) -> CocoIds | None:
-    """None unless one COCO file labels the entries, since each file has ids of its own."""
+    """Return the entries' COCO ids, or None unless they all come from one file."""
     items = {entry.image.name: entry.coco for entry in entries if entry.coco}
     if len({item.file for item in items.values()}) != 1:
         return None

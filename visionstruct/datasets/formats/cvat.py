@@ -40,7 +40,9 @@ _START_BYTES = 2000  # the root's tag lies within them, after any declaration an
 
 
 def find(sources: Sources, *, tags: bool = False, points: bool = False) -> Listing | None:
-    """With `tags`, an export that has no shapes gives each image's tag as its class.
+    """List the images that CVAT's XML labels.
+
+    With `tags`, an export that has no shapes gives each image's tag as its class.
 
     With `points`, those of an image that has no other shape are its objects.
     """

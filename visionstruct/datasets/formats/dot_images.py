@@ -38,14 +38,16 @@ def find(sources: Sources) -> Listing | None:
 
 
 def _annotation(paths: tuple[Path, ...]) -> Annotation:
-    """Each dot is a point of one class. Lone pixels that touch at a corner are two."""
+    """Read each dot as a point of one class. Pixels that touch only at a corner are two dots."""
     from scipy import ndimage
 
     marked = FileMask(paths, MaskConvention()).values() > 0
     dots, count = ndimage.label(marked)
     boxes = ndimage.find_objects(dots)
     if any(span.stop - span.start > WIDEST_DOT for box in boxes for span in box):
-        raise UnusableFile(paths[0], f"has a mark over {WIDEST_DOT} pixels wide, which is no dot")
+        raise UnusableFile(
+            paths[0], f"has a mark over {WIDEST_DOT} pixels wide, which is too large for a dot"
+        )
     y, x = np.nonzero(marked)
     own = dots[y, x] - 1
     xs, ys = (np.bincount(own, a, count) / np.bincount(own, None, count) for a in (x, y))

@@ -54,7 +54,7 @@ class ImageTable:
 
     @cached_property
     def presence(self) -> int | None:
-        """In Open Images, a confidence of 0 says that the class was looked for and is absent."""
+        """Find Open Images' confidence column, in which 0 says that the class is absent."""
         return self.sheet.column(*_PRESENCE_COLUMNS)
 
     def denies(self, row: list[str]) -> bool:
@@ -72,7 +72,7 @@ class ImageTable:
         ]
 
     def refuse_flags(self, columns: Collection[int], label: int | None) -> None:
-        """A yes or no on the row of one label may say that the label does not hold."""
+        """Refuse a yes-or-no column, since it may say that a row's label does not hold."""
         for n in columns:
             if self.is_flag(n) and len({is_set(row[n]) for _, row in self.sheet.rows}) > 1:
                 name = "none" if label is None else self.sheet.header[label]
@@ -112,7 +112,7 @@ def _flag(cell: str) -> str:
 
 
 def table_files(sources: Sources) -> list[File]:
-    """A competition's sample submission has the form of labels, but holds none."""
+    """List the tables that may hold labels. A competition's sample submission is left out."""
     given = sources.options.annotations
     if given and given.is_file() and given.suffix.lower() in (".csv", ".tsv", ".txt"):
         return sources.labels
@@ -121,7 +121,7 @@ def table_files(sources: Sources) -> list[File]:
 
 
 def read_image_table(file: File, images: NamedImages) -> ImageTable | None:
-    """None unless some column names images of the data, and there is another column."""
+    """Read a table that has a column of image names and another column, or return None."""
     for delimiter, lines in read_rows(file.path):
         rows = list(islice(((n, row) for n, row in lines if any(row)), _SAMPLED_ROWS))
         wide = [(line, row) for line, row in rows if len(row) > 1]
@@ -146,7 +146,10 @@ def _names_columns(row: list[str], images: NamedImages) -> bool:
 
 
 def _image_column(header: list[str], rows: Rows, images: NamedImages) -> int | None:
-    """A column of row numbers or class numbers may also fit images that are named by numbers."""
+    """Find the column that names the images.
+
+    A column of row numbers or class numbers may also fit images that are named by numbers.
+    """
     fits = [
         {row[column] for _, row in rows if column < len(row) and images.fitting(row[column])}
         for column in range(max((len(row) for _, row in rows), default=0))

@@ -40,7 +40,10 @@ class Answer:
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:
-    """With `tags`, the choices give each image's class, unless there are regions to crop."""
+    """List the images that a Label Studio export labels.
+
+    With `tags`, the choices give each image's class, unless there are regions to crop.
+    """
     images, options = NamedImages(sources.photographs), sources.options
     by_file: dict[File, list[Entry]] = {}
     notes: list[Note] = []
@@ -96,7 +99,7 @@ def _file_name(address: str, images: NamedImages) -> str:
 
 
 def _answers(file: File) -> list[Answer]:
-    """None of a file that is not Label Studio's."""
+    """Read a Label Studio export's annotations. Any other file has none."""
     records: Any = []
     with suppress(UnusableFile):  # the readers of COCO and of tables name a broken file
         if file.suffix == ".json":

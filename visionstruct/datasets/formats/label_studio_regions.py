@@ -96,7 +96,10 @@ def _shapes(region: dict[str, Any], label: str, place: str, size: Size, pen: flo
 
 
 def _brushed(packed: Any, size: Size, place: str) -> np.ndarray:
-    """A brush is an RGBA picture in the bit stream of the JavaScript package `rle-pack`."""
+    """Decode a brush stroke's mask.
+
+    A brush is an RGBA picture in the bit stream of the JavaScript package `rle-pack`.
+    """
     at = 0
 
     def read(width: int) -> int:

@@ -33,7 +33,10 @@ class Labels(NamedTuple):
 
 
 def find(sources: Sources, *, guess: bool = True) -> Listing | None:
-    """Without `guess`, only a column that is headed as the class counts."""
+    """List the images that a table of classes labels.
+
+    Without `guess`, only a column that is headed as the class counts.
+    """
     images, options = NamedImages(sources.photographs), sources.options
     by_file, notes, unclear = {}, list[Note](), []
     for file in table_files(sources) if options.label_column != NO_COLUMN else ():
@@ -63,7 +66,7 @@ def find(sources: Sources, *, guess: bool = True) -> Listing | None:
 
 
 def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
-    """None for a mere list of images."""
+    """Find the table's label columns. Returns None for a mere list of images."""
     header, rows, path = table.sheet.header, [row for _, row in table.sheet.rows], table.file.path
     others = [n for n in range(len(header)) if n not in (table.image, table.split_column)]
     if table.sheet.column(*_TAG_COLUMNS, *LABEL_COLUMNS) is not None:  # else it may be a class
@@ -116,7 +119,7 @@ def _column_labels(table: ImageTable, column: int, tags: bool, chosen: bool) -> 
 
 
 def _tagged(table: ImageTable, labels: Labels, images: NamedImages) -> list[Entry]:
-    """An image's tags may stand in several rows."""
+    """Collect each image's tags, which may stand in several rows."""
     entries: dict[tuple[File, str | None] | int, Entry] = {}
     for line, row, name, split in table.named_rows():
         entry = images.entry(name, table.file, split)

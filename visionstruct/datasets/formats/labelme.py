@@ -44,7 +44,10 @@ from visionstruct.datasets.masks.shapes import (
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:
-    """With `tags`, files that have no shapes give each image's flag as its class."""
+    """List the images that labelme files label.
+
+    With `tags`, files that have no shapes give each image's flag as its class.
+    """
     images, files = sources.photographs, [f for f in sources.labels if f.suffix == ".json"]
     if not any(_part(file.path, "shapes") is not None for file in files):
         return None

@@ -90,7 +90,7 @@ def _by_name(sources: Sources) -> Listing | None:
 
 
 def _refuse_rivals(images: Sequence[File], masks: Sequence[File], pictures: Sequence[File]) -> None:
-    """Such as a field of view beside the labels, where only one has a folder named for masks."""
+    """Refuse data with two candidate sets of masks, such as a field of view beside the labels."""
     kinds: dict[str, list[File]] = defaultdict(list)
     for picture in pictures:
         kinds[next((f for f in picture.folders[::-1] if not split_named(f)), "")].append(picture)
@@ -188,7 +188,7 @@ def holds_few_levels(files: Sequence[File], share: float = 0.8) -> bool:
 
 
 def _inside(pictures: Sequence[File], folders: Sequence[str]) -> list[File]:
-    """Those in the first of these folders that has any."""
+    """Return the pictures in the first of these folders that has any."""
     return next(filter(None, ([p for p in pictures if f in p.folders] for f in folders)), [])
 
 

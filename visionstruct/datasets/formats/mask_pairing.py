@@ -17,7 +17,10 @@ _PART_WORDS = MASK_WORDS | {"obj", "object", "instance", "roi"}
 def mask_entries(
     images: Sequence[File], masks: Sequence[File], objects: Sequence[File] = ()
 ) -> tuple[list[Entry], list[Note]]:
-    """With notes. `objects` are further masks, which number the objects."""
+    """Pair images with masks, and return entries and notes.
+
+    `objects` are further, numbered masks.
+    """
     pairing = pair(images, masks, loosely=True)
     paired = {mask: image for image, mask in pairing.partners.items()}
     named = _owners_by_name(images, masks)
@@ -66,7 +69,9 @@ def two_mask_folders(image: File, first: File, second: File) -> DataError:
 
 
 def _owners_by_name(images: Sequence[File], masks: Sequence[File]) -> dict[File, File]:
-    """Of masks such as `a_mask_2.png`, `a/7f3.png` and `a/masks/7f3.png`."""
+    """Find the image of each mask that is named like `a_mask_2.png`, `a/7f3.png` or
+    `a/masks/7f3.png`.
+    """
     scope = scope_of(images, masks)
     by_stem: dict[tuple[Hashable, str], list[File]] = defaultdict(list)
     for image in images:
@@ -91,7 +96,7 @@ def _stems(mask: File) -> Iterator[str]:
 def _owners_by_folder(
     images: Sequence[File], masks: Sequence[File], served: set[File]
 ) -> dict[File, File]:
-    """Of masks in a folder that holds one image, which has none yet."""
+    """Give the masks in a folder to its only image, if that has none yet."""
     inside: dict[tuple[str, ...], list[File]] = defaultdict(list)
     for image in images:
         for depth in range(1, len(image.folders) + 1):

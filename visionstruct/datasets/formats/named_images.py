@@ -30,7 +30,7 @@ class NamedImages:
 
     @cached_property
     def by_upload_name(self) -> dict[str, list[File]]:
-        """By the name that Django, and so Label Studio, gives an uploaded file."""
+        """Index the images by the name that Django, and so Label Studio, gives an uploaded file."""
         named: dict[str, list[File]] = {}
         for image in self._images:
             name = name_parts(image.name)[-1].strip().replace(" ", "_")

@@ -16,7 +16,8 @@ _SUPERVISELY = {"masks_human", "masks_instances"}  # its truth is masks_machine
 
 
 def previews_by_name(pictures: Sequence[File]) -> list[File]:
-    """Those whose name or folder says so, and that have the name of another picture besides."""
+    """Find the previews: pictures whose name or folder says so, and that are named
+    after another."""
 
     def says_so(name: str) -> bool:
         found = set(words(name))
@@ -37,7 +38,9 @@ def previews_by_name(pictures: Sequence[File]) -> list[File]:
 
 
 def previews_by_content(masks_of: Mapping[File, Sequence[File]]) -> set[File]:
-    """Of an image's several mask files, those that show a photograph while others do not."""
+    """Find the previews among an image's mask files: those that show a photograph while others do
+    not.
+    """
     alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
     for image, masks in masks_of.items():
         for mask in masks if masks[1:] else ():

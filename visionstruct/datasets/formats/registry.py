@@ -113,7 +113,8 @@ def find_listing(job: Job, sources: Sources) -> Listing:
         )
     raise NoLabels(
         f"{place} holds no {', '.join(names)} or {last} for these images; "
-        f"--images and {flag} say where each are, and the command label makes labels"
+        f"give their places with --images and {flag}, or label the images with "
+        f"`visionstruct {job.replace('tags', 'classify')} label FOLDER`"
         f"{''.join(f'; {n}' for n in sources.notes)}"
     )
 

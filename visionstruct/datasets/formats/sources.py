@@ -68,7 +68,7 @@ def _left_out(outputs: Sequence[File]) -> list[str]:
 
 
 def photographs(pictures: Sequence[File]) -> list[File]:
-    """Those in a folder such as `images` or `JPEGImages` if there is one; otherwise all."""
+    """Return the pictures in a folder such as `images` or `JPEGImages`, or else all of them."""
     depth = shared_depth([picture.folders for picture in pictures])
     inside = [p for p in pictures if any(f.lower() in IMAGE_WORDS for f in p.folders[depth:])]
     return inside or list(pictures)

@@ -44,7 +44,7 @@ _BY_CONTENT = {
 _OF_OTHER_TASKS = {
     r"^\S+\.(?i:jpe?g|png|bmp|tiff?) +\S": "a list of images and labels (save it as CSV)",
     r"<CellCounter_Marker_File": "ImageJ's Cell Counter points (count them with localize)",
-    r"<bndbox": "VOC's boxes (segment needs --from-boxes)",
+    r"<bndbox|<annotation\b[^$]*<size\b": "VOC's boxes (segment needs --from-boxes)",
     r'"annotation_id"|"was_cancelled"': "Label Studio's JSON, with no finished labels of this kind",
     r'"file_attributes"': "VIA's JSON, with no labels of this kind",
     r'"image_id".*"score"': "COCO results, which are predictions",
@@ -53,12 +53,12 @@ _OF_OTHER_TASKS = {
 
 
 def foreign(files: Sequence[File]) -> list[str]:
-    """Those in a format that is never read."""
+    """Describe the label files that are in a format which is never read."""
     return _described(files, _BY_CONTENT)
 
 
 def untaken(sources: Sources) -> list[str]:
-    """Where no format fits: every file that may have been meant as the labels."""
+    """Describe every file that may have been meant as the labels, for when no format fits."""
     images = NamedImages(sources.photographs)
     tables = [f"{f.name} {_table_fault(f, images)}" for f in table_files(sources)[:_MOST_NAMED]]
     anything = {

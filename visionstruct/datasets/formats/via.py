@@ -29,7 +29,10 @@ _UNSET = None, "not_defined"  # VIA's default project fills each name in with th
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:
-    """With `tags`, a file that has no regions gives an attribute of each image as its class."""
+    """List the images that a VIA project labels.
+
+    With `tags`, a file that has no regions gives an attribute of each image as its class.
+    """
     images, options = NamedImages(sources.photographs), sources.options
     by_file: dict[File, list[Entry]] = {}
     for file in sources.labels:
@@ -64,7 +67,7 @@ def find_tags(sources: Sources) -> Listing | None:
 
 
 def _items(file: File) -> list[dict[str, Any]]:
-    """One for each image. None of a file that is not VIA's."""
+    """Read a VIA file's record of each image. Any other file has none."""
     document = None
     with suppress(UnusableFile):  # the reader of COCO names a broken file
         document = read_json(file.path) if file.suffix == ".json" else None

@@ -92,7 +92,9 @@ def _refuse_poses(files: list[File]) -> None:
 
 
 def _doubted(entries: list[Entry], labelled: set[File], spare: list[File]) -> list[Entry]:
-    """An image with no label file holds no objects, unless its labels seem only to be astray."""
+    """Take an image with no label file as empty, unless its labels seem to be misnamed or
+    misplaced.
+    """
 
     def key(file: File) -> str:
         return re.sub(r"[\W_]|labels?", "", without_image_suffix(file.stem).casefold())

@@ -82,7 +82,7 @@ def are_poses(rows: Sequence[Sequence[str]], endings: Sequence[int] = (0,)) -> b
 
 
 def _is_pose(values: np.ndarray) -> bool:
-    """By the look of one row, which errs for about one polygon in a hundred."""
+    """Guess whether a row holds keypoints. This errs for about one polygon in a hundred."""
     centre, size, rest = values[:2], values[2:4], values[4:]
 
     def in_box(step: int) -> np.ndarray | None:

@@ -1,1 +1,6 @@
-"""From a file to pixels: decoding, channels, ranges and exposure."""
+"""From an image file to pixels.
+
+`opening` reads a header into the `ImageSource` of `source`, which decodes on demand, through
+`rasters`, `tiff` or `video`. `planes` reduces stacks. `ranges` learns the `intensities` that scale
+deep channels, and `calibration` holds the pixel size.
+"""

@@ -57,7 +57,10 @@ def measure(
     may_be_alpha: bool = False,
     photo: bool = False,
 ) -> Bands:
-    """Of (rows, columns, channels). `photo`: whether it counts as one if it needs only 8 bits."""
+    """Describe the channels of (rows, columns, channels).
+
+    With `photo`, 8-bit values make a photograph.
+    """
     step = int(np.ceil(np.sqrt(values.shape[0] * values.shape[1] / _MEASURED_PIXELS)))
     sample = values[::step, ::step].reshape(-1, values.shape[2])
     known = [channel[np.isfinite(channel)] for channel in sample.T]

@@ -44,7 +44,7 @@ def decoded_once(key: Hashable, decode: Callable[[], _Decoded]) -> _Decoded:
 
 
 def kept_in_training(key: Hashable, make: Callable[[], _Decoded]) -> _Decoded:
-    """`make()`, which is called only once for a key within `keeping_decoded`, if there is room."""
+    """Return `make()`. Within `keeping_decoded` the result is cached by key, if there is room."""
     for shelf in _shelves[:1]:
         if key in shelf:
             return shelf[key]

@@ -34,7 +34,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 
 @contextmanager
 def decoding(name: object) -> Iterator[None]:
-    """Any failure to decode inside the block becomes an UnusableFile."""
+    """Turn any failure to decode inside the block into an `UnusableFile`."""
     try:
         yield
     except (DataError, MemoryError):

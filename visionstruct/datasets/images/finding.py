@@ -40,7 +40,7 @@ def find_files(paths: Sequence[Path]) -> tuple[list[File], list[Unusable], list[
             unusable += [Unusable(str(f.path), f"is among {unread_image_kind(f)}") for f in unread]
             notes += others
         if not files:
-            unusable.append(Unusable(str(path), "holds no images"))
+            unusable.append(Unusable(str(path), "holds no images; give the folder that does"))
         base = (path if path.is_dir() else path.parent).resolve()
         for file in files:
             found.setdefault(base / file.name, file)
@@ -64,7 +64,7 @@ def _sorted_out(files: list[File]) -> tuple[list[File], list[File], list[LeftOut
     rest = by_kind(
         sorted({*masks, *others} - set(unread), key=lambda f: f.name),
         "masks",
-        "files that are no images",
+        "files that are not images",
     )
     return [file for file in files if file in taken], unread, rest
 

@@ -21,7 +21,7 @@ class Intensities:
     by_name: bool = False  # whether the picks were chosen by name, so that no other will do
 
     def only(self, places: tuple[int, ...]) -> "Intensities":
-        """Some of the picks, by their places among them."""
+        """Keep only the chosen channels at these places."""
         low, high = (tuple(ends[n] for n in places) for ends in (self.low, self.high))
         return replace(self, picks=tuple(self.picks[n] for n in places), low=low, high=high)
 
@@ -56,7 +56,7 @@ class Intensities:
         return self.white / bands.white
 
     def picked(self, values: np.ndarray, bands: Bands, place: int) -> np.ndarray:
-        """One pick of (…, channels), in the units of the training images."""
+        """Return one chosen channel of (…, channels), in the units of the training images."""
         own = values[..., self.sources(bands, self.picks[place])]
         exact = np.result_type(own.dtype, np.float32)
         plane = own.mean(axis=-1, dtype=exact) if own.shape[-1] > 1 else own[..., 0].astype(exact)
@@ -64,8 +64,11 @@ class Intensities:
         return plane
 
     def scaled(self, values: np.ndarray, bands: Bands, place: int) -> np.ndarray:
-        """One pick of (rows, columns, channels), as float32. Beyond -1 and 2 it grows only with the
-        logarithm, so that a hot pixel stays harmless and a brighter image keeps its detail."""
+        """Scale one chosen channel of (rows, columns, channels) to about 0 to 1, as float32.
+
+        Beyond -1 and 2 it grows only with the logarithm, so that a hot pixel stays harmless and a
+        brighter image keeps its detail.
+        """
         plane = self.picked(values, bands, place)
         plane -= self.low[place]
         plane /= self.high[place] - self.low[place]
@@ -83,7 +86,7 @@ class Intensities:
 
 
 def unscaled(count: int) -> Intensities:
-    """For float32 channels that are in the model's range already."""
+    """Return the identity scaling, for float32 channels that are in the model's range already."""
     ends = (0.0,) * count, (1.0,) * count
     return Intensities(("",) * count, tuple(range(count)), *ends, "float32", None, False)
 

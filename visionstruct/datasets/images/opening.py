@@ -121,7 +121,7 @@ def open_image(
 
 
 def frame_image(raster: Raster, name: str) -> ImageSource:
-    """One frame of a time series, upright and with its pixels inside."""
+    """Make an upright, in-memory image of one frame of a time series."""
     values = turned(raster.values, raster.orientation)
     gaps = None if raster.gaps is None else turned(raster.gaps, raster.orientation)
     image = _described(raster._replace(values=values, gaps=gaps), name)

@@ -30,7 +30,7 @@ class Raster(NamedTuple):
     gaps: np.ndarray | None = None  # where the file's own mask says that there is no data
 
     def filled(self) -> np.ndarray:
-        """In the file's own type, with zero for missing pixels."""
+        """Return the values in the file's own type, with zero for missing pixels."""
         return self.values if self.dtype is None else np.nan_to_num(self.values).astype(self.dtype)
 
 
@@ -48,7 +48,10 @@ def needs_stack(name: object, held: str) -> UnusableFile:
 
 
 def flattened(planes: np.ndarray | Sequence[np.ndarray], stack: str, name: object) -> np.ndarray:
-    """`stack` is "max", "mean", "channels" or a number. Projections leave NaN out."""
+    """Reduce a stack of planes to one image.
+
+    `stack` is "max", "mean", "channels" or a number. Projections leave NaN out.
+    """
     if stack.isdigit():
         if int(stack) > len(planes):
             raise UnusableFile(name, f"has {len(planes)} planes, too few for --stack {stack}")

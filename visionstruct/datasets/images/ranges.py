@@ -19,7 +19,7 @@ _ODD_IMAGES = 2  # the percentage of images whose range may lie beyond the data 
 def learn_intensities(
     images: Sequence[ImageSource], channels: Channels = None
 ) -> Intensities | None:
-    """None where the images are ordinary photographs, to be read whole."""
+    """Learn each channel's range. Returns None for ordinary photographs, which need none."""
     all_bands = [image.bands for image in images]
     wanted = _words(channels)
     if not wanted and _are_photos(all_bands):
@@ -58,14 +58,14 @@ def conformed(images: Sequence[ImageSource], intensities: Intensities | None) ->
 
 
 def displayable(image: ImageSource) -> ImageSource:
-    """For a picture: a photograph as it was taken, and deep data with a range."""
+    """Prepare an image for display: a photograph as it was taken, and deep data with a range."""
     if image.intensities:
         return image
     return image.changed(adjustment=None).read_as(learn_intensities([image]))
 
 
 def _are_photos(all_bands: Sequence[Bands]) -> bool:
-    """A second or fourth channel is transparency in all the images or in none."""
+    """Whether the images are 8-bit photographs. A second or fourth channel must be transparency."""
     extra = [bands for bands in all_bands if len(bands.names) in (2, 4)]
     shallow = all(bands.eight_bit and len(bands.names) <= 4 for bands in all_bands)
     return shallow and 2 * sum(bands.alpha for bands in extra) >= len(extra)

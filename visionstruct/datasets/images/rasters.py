@@ -29,7 +29,10 @@ def is_deep(content: Path | bytes, name: object, meaning: Meaning = "stored") ->
 def read_raster(
     content: Path | bytes, name: object, stack: str | None = None, meaning: Meaning = "seen"
 ) -> Raster:
-    """`stack` says what becomes of several planes: "max", "mean", "channels" or a number."""
+    """Decode a file to an array.
+
+    `stack` says what becomes of several planes: "max", "mean", "channels" or a number.
+    """
     if is_tiff(read_start(content, name)) and not is_plain_picture(content, name, meaning):
         return read_tiff(content, name, stack, meaning)
     frames, turn, deep = _picture_frames(content, name, stack is not None)
@@ -54,7 +57,7 @@ def read_planes(path: Path, every: int, stack: str | None) -> Iterator[tuple[int
 def _picture_frames(
     content: Path | bytes, name: object, several: bool
 ) -> tuple[np.ndarray, int, bool]:
-    """Its frames, its orientation, and whether it has deep colour."""
+    """Decode a picture: its frames, its orientation, and whether it has deep colour."""
     with opened(content, name) as picture:
         count, bits = _frames(picture), _colour_bits(picture, content)
         if count > 1 and not several:
@@ -96,7 +99,9 @@ def _colour_bits(picture: Any, content: Path | bytes) -> int:
 
 
 def _deep_frames(picture: Any, content: Path | bytes, bits: int) -> np.ndarray:
-    """(frames, rows, columns, channels), which fill 16 bits as Pillow's deep greys do."""
+    """Decode deep colour as (frames, rows, columns, channels), scaled to 16 bits like Pillow's
+    greys.
+    """
     import imagecodecs
 
     data, (width, height) = _bytes(content), picture.size
@@ -128,7 +133,7 @@ def picture_array(picture: Image.Image) -> np.ndarray:
 
 
 def eight_bit(picture: Image.Image) -> Image.Image:
-    """As L or RGB, with transparency laid on white as a viewer shows it."""
+    """Convert to L or RGB, with transparency laid on white as a viewer shows it."""
     if picture.has_transparency_data:
         paper = Image.new("RGBA", picture.size, "white")
         return Image.alpha_composite(paper, picture.convert("RGBA")).convert("RGB")

@@ -75,13 +75,16 @@ class ImageSource:
         return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
     def channels(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        """(height, width, channels) float32, from about 0 to 1. A photograph has three."""
+        """Read the image as (height, width, channels) float32, from about 0 to 1.
+
+        A photograph has three.
+        """
         if self.is_photo:
             return self.read(size) / np.float32(255)
         return self._scaled(size or self.size)
 
     def values(self, meaning: Meaning = "measured") -> np.ndarray:
-        """(height, width, channels) as the file has them, whatever a model makes of them."""
+        """Read (height, width, channels) as the file has them, without a model's scaling."""
         plain = replace(self, intensities=None, adjustment=None, fill=None, meaning=meaning)
         content, photo = self.content, self.bands.is_photo and not self.stack
         if (
@@ -132,7 +135,9 @@ class ImageSource:
         return replace(self, size=(width, height), zoom=zoom, unzoomed=self.size)
 
     def decoded(self) -> "ImageSource":
-        """With its pixels inside, for many windows while other threads read other files."""
+        """Return a copy that holds its pixels, so that many windows can be cut without decoding
+        again.
+        """
         if isinstance(content := self.content, np.ndarray):
             return self
         values = self._values() if self.intensities else self._decoded_photo(content, None)

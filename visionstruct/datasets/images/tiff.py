@@ -61,7 +61,8 @@ def _is_shown_otherwise(series: Series) -> bool:
 
 
 def _is_measurement(series: Series) -> bool:
-    """In a microscope's file, a palette or an inverted look-up table is only a display setting."""
+    """Whether this is a microscope's file, in which a palette or look-up table is only
+    for display."""
     file = series.file
     return bool(file.is_imagej or file.is_ome or file.is_lsm)
 
@@ -129,7 +130,7 @@ def _opened(content: Path | bytes, name: object) -> Iterator["TiffFile"]:
 
 
 def _metadata_of_set(file: "TiffFile", content: Path | bytes) -> str:
-    """Its own OME metadata, or that of the file beside it that it names."""
+    """Read the file's OME metadata, or that of the companion file that it names."""
     import tifffile
 
     root = tiff_metadata.parsed(file.ome_metadata, "OME")
@@ -177,7 +178,7 @@ def _flat(planes: np.ndarray, series: Series) -> np.ndarray:
 def _raster(
     read: list[tuple[Series, np.ndarray]], stack: str | None, name: object, meaning: Meaning
 ) -> Raster:
-    """One image from the stored planes of some series."""
+    """Assemble one image from the stored planes of some series."""
     (first, _), dtype, planes = read[0], None, list[np.ndarray]()
     for series, stored in read:
         stored = _flat(np.asarray(stored, stored.dtype.newbyteorder("=")), series)
@@ -219,7 +220,7 @@ def _shared(calibrations: list[Calibration], channels: int) -> Calibration:
 
 
 def _masked(series: Series) -> np.ndarray | None:
-    """Where the file's transparency mask, as GDAL writes one, says that there is no data."""
+    """Return the pixels that the file's GDAL transparency mask marks as having no data."""
     masks = (one.keyframe for one in series.file.series if one.keyframe.is_mask)
     return next(
         (~mask.asarray().astype(bool) for mask in masks if mask.shape == series.plane[:2]), None

@@ -62,13 +62,16 @@ def parsed(xml: str | None, root: str) -> Stated:
 
 
 def no_data(page: "TiffPage") -> float | None:
-    """From the tag, since tifffile's `nodata` is 0 both for none and for what it cannot cast."""
+    """Read the no-data value from its tag. tifffile's `nodata` is also 0 where there is none."""
     text = str(page.tags.valueof("GDAL_NODATA", "")).strip()
     return float(text.replace(",", ".")) if text else None
 
 
 def read_calibration(file: "TiffFile", page: "TiffPage", pixels: Stated, count: int) -> Calibration:
-    """`pixels` is the series' own element of OME's XML, if any, and `count` its channels."""
+    """Read the pixel size and the channel names.
+
+    `pixels` is the series' own element of OME's XML, if any, and `count` its channels.
+    """
     imagej, found = file.imagej_metadata or {}, Calibration()
     names = [channel.get("Name", "") for channel in members(pixels, "Channel")]
     names = names or (

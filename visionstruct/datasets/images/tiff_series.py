@@ -56,7 +56,7 @@ class Series:
 
 
 def image_series(file: "TiffFile", name: object) -> list[Series]:
-    """All but the pyramid levels, previews and transparency masks."""
+    """List the file's image series, without pyramid levels, previews and transparency masks."""
     if _is_cut_off(file):
         raise UnusableFile(name, "is truncated or damaged: some of its planes are missing")
     every = _ome_series(file) or [Series(file, pages, {}) for pages in file.series]

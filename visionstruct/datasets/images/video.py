@@ -35,7 +35,7 @@ class Frame(NamedTuple):
 
 
 def read_frames(file: File, every: int = 1, stack: str | None = None) -> Iterator[Frame]:
-    """Those of a video, or the planes of an image file. `stack` reduces a frame's z-stack."""
+    """Yield the frames of a video, or the planes of an image file. `stack` reduces a z-stack."""
     if file.suffix in SUFFIXES:
         for number, time, pixels, total in _video_frames(file.path, every):
             yield Frame(

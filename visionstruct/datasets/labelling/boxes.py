@@ -93,7 +93,7 @@ def encoded(image: ImageSource, objects: Objects) -> bytes:
 
 
 def moved(content: bytes, image: str) -> bytes:
-    """One of an image's files, for the image's new name."""
+    """Rewrite a label file for its image's new name."""
     stated = json.loads(content)
     place = {"imagePath": _image_path(image)} if "imagePath" in stated else {}
     return json.dumps(stated | place, indent=1).encode()

@@ -32,7 +32,7 @@ def changed_flags(given: ReadOptions) -> dict[str, Any]:
 
 
 def open_labelled(task: TaskName, root: Path, given: ReadOptions) -> "LabelledData | None":
-    """None unless the page has labelled something there."""
+    """Open a folder with the page's labels. Returns None if the page has labelled nothing there."""
     folder = LabelFolder(root, task)
     if not ((settings := folder.settings()) and _STORES[task].states(folder)):
         return None
@@ -55,8 +55,9 @@ class LabelledData(Data):
         for name in other.keys() - plain.keys():
             if other[name] != idle.get(name):
                 raise DataError(
-                    f"{root} was labelled in the page without this --{name}; leave it out, or move "
-                    f"{self.folder.path} away to read the other labels alone"
+                    f"{root} has labels from the labelling page, which were made without this "
+                    f"--{name}; leave it out, or move {self.folder.path} away to read only the "
+                    "other labels"
                 )
         self._has_masks = any(e.masks or e.drawing for e in self.older.values()) and self._has_masks
 
@@ -93,13 +94,14 @@ class LabelledData(Data):
         return self._image(Entry(self.images[name], None), Oddities(), None)
 
     def sample(self, name: str, image: ImageSource | None = None) -> Sample:
-        """Of an image that has labels."""
+        """Read the sample of a labelled image."""
         if name in self.own:
             return self.store.read(self.folder, self.settings, image or self.image(name))
         return self._sample(self.older[name], BoxSet(self._job), Oddities())
 
     def older_classes(self) -> list[str]:
-        """Those that show without reading every label."""
+        """List the classes of the folder's earlier labels, as far as they show without
+        reading all."""
         if self.task == "segment" and self.older:
             mask = (
                 super()._sample(next(iter(self.older.values())), BoxSet("segment"), Oddities()).mask

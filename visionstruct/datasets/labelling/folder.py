@@ -33,7 +33,7 @@ class LabelFolder:
         return Journal(self.path / JOURNAL)
 
     def settings(self) -> Settings | None:
-        """None if the page has never been opened here."""
+        """Read the settings. Returns None if the page has never been opened here."""
         if not (file := self.path / SETTINGS).is_file():
             return None
         stated = read_json(file)

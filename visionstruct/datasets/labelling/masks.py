@@ -123,7 +123,8 @@ def adopted(sample: Sample, settings: Settings) -> Sample:
 
 
 def encoded(values: np.ndarray, settings: Settings | None = None) -> bytes:
-    """With `settings`, the page's values as ids, in their colours. Otherwise, objects' numbers."""
+    """Encode a PNG: with `settings`, of class ids in their colours; otherwise of
+    objects' numbers."""
     picture, buffer = Image.fromarray(values), io.BytesIO()
     if settings:
         ids, palette = [0, *settings.ids.values()], np.zeros((256, 3), np.uint8)

@@ -32,7 +32,7 @@ class Settings:
 
     @classmethod
     def decoded(cls, stated: dict[str, Any]) -> "Settings":
-        """A class with no id has its place in the list, from 1."""
+        """Parse settings.json. A class with no id has its place in the list, from 1."""
         classes = [LabelClass(**{"id": n} | own) for n, own in enumerate(stated["classes"], 1)]
         fields: dict[str, Any] = {"last_id": len(classes), **stated, "classes": classes}
         return cls(**fields)
@@ -45,7 +45,7 @@ class Settings:
         return {one.name: one.id for one in self.classes}
 
     def by_id(self, id: object) -> LabelClass | None:
-        """That class, or the one that it was merged into. None if it was removed."""
+        """Return that class, or the one that it was merged into, or None if it was removed."""
         return next((one for one in self.classes if id == one.id or id in one.merged), None)
 
     def named(self, name: str) -> str | None:

@@ -1,1 +1,6 @@
-"""From mask files, strokes and shapes to a class for each pixel."""
+"""From mask files, strokes and shapes to a class for each pixel.
+
+`values` reads a file, `survey` lists what all the files hold, and `convention` decides what those
+values mean. `sets` does this for a split, and gives each image a `Mask`. `shapes` and `regions`
+draw polygons and run lengths.
+"""

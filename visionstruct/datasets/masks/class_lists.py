@@ -105,7 +105,10 @@ def _read(path: Path) -> list[NamedClass]:
 
 
 def _text_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
-    """A form counts only if every line has it, since a name may hold digits and commas."""
+    """Parse a text file of class names and colours.
+
+    A form counts only if every line has it, since a name may hold digits and commas.
+    """
     lines = read_lines(path, MAX_SMALL_FILE_BYTES)
     lines = [(n, line) for n, line in lines if not line.startswith("#") and line != "__ignore__"]
     for form in _LINES:

@@ -28,13 +28,16 @@ from visionstruct.errors import DataError
 
 
 class Mask(ABC):
-    """Each method gives an array at the mask's own size, which has its image's aspect."""
+    """An image's true classes, pixel by pixel.
+
+    Each method gives an array at the mask's own size, which has its image's aspect.
+    """
 
     convention: MaskConvention
 
     @abstractmethod
     def values(self) -> np.ndarray:
-        """As the data has them."""
+        """Return the mask's values as the data has them."""
 
     def read(self) -> np.ndarray:
         """uint8: 0 for ground, 1 for figure, and VOID."""
@@ -190,7 +193,8 @@ def as_mask(mask: MaskLike) -> Mask:
 
 
 def as_masks(masks: Iterable[MaskLike]) -> list[Mask]:
-    """As `as_mask`, but what the values mean is decided once, from all of them."""
+    """Convert masks as `as_mask` does, but decide what their values mean from all of
+    them at once."""
     given = [undecided(mask, negative=False) for mask in masks]
     survey = survey_of(given)
     try:

@@ -21,14 +21,14 @@ def polygon_region(outlines: Sequence[Sequence[float]], place: str, size: Size) 
 
 
 def runs_region(runs: Sequence[int], size: Size) -> Region:
-    """The first run is of the pixels outside."""
+    """Encode run lengths as a region. The first run is of the pixels outside."""
     from pycocotools import mask as coco
 
     return coco.frPyObjects({"size": size[::-1], "counts": runs}, size[1], size[0])["counts"]
 
 
 def patch_region(bits: np.ndarray, at: Size, size: Size) -> Region:
-    """Of a small mask whose top left corner lies `at` (x, y)."""
+    """Encode a small mask whose top left corner lies `at` (x, y) as a region."""
     x, y = np.add(np.nonzero(bits.T), np.reshape(at, (2, 1)))
     pixels = (x * size[1] + y)[(x >= 0) & (x < size[0]) & (y >= 0) & (y < size[1])]
     edges = np.setxor1d(pixels, pixels + 1, assume_unique=True)
@@ -49,7 +49,7 @@ def run_lengths(region: Region) -> np.ndarray:
 
 
 def pixels_of(region: Region) -> np.ndarray:
-    """Their places in a canvas that is flattened column by column."""
+    """Return a region's pixels, as places in a canvas that is flattened column by column."""
     runs = run_lengths(region)
     inside = runs[1::2]
     return np.repeat(runs[::2].cumsum()[: len(inside)], inside) + np.arange(inside.sum())

@@ -32,8 +32,11 @@ from visionstruct.datasets.records import Sample
 
 OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
 
-_SEVERAL = "the masks hold several classes, read as one figure; --classes all keeps them apart"
-_STROKES = "masks of strokes (0 unpainted, 1 ground, 2 figure) are misread without --strokes"
+_SEVERAL = (
+    "the masks hold several classes, which are merged into one foreground; --classes all keeps "
+    "them apart"
+)
+_STROKES = "if these masks are strokes (0 unpainted, 1 background, 2 foreground), give --strokes"
 _UNPAINTED_SHARE = 0.5  # strokes cover far less of an image
 
 
@@ -182,7 +185,7 @@ class DrawnMasks:
         path, options = entry.masks[0], self._options
         mask = FileMask(entry.masks, MaskConvention(), options.exif != "ignore", options.stack)
         if not is_whole(values := mask.values()):
-            raise UnusableFile(path, "is no whole mask, and the other strokes are drawn shapes")
+            raise UnusableFile(path, "is not a whole mask, and the other strokes are drawn shapes")
         image = open_image(size := (values.shape[1], values.shape[0]))
         check_stroke_size(path, size, image.size)
         return Sample(image, mask=as_whole(mask, self.convention, self._values.values(), path))

@@ -61,7 +61,7 @@ class Drawing:
     def mask(
         self, size: Size, convention: MaskConvention, values: Mapping[str, int]
     ) -> "DrawnMask":
-        """Only the chosen classes are drawn, and their crowds are void."""
+        """Draw the chosen classes as a mask. Their crowds are void."""
         if size[0] * size[1] > MAX_PIXELS:
             raise UnusableFile(self.file, f"states the size {size[0]}×{size[1]}, past the limit")
         numbers = {part: n for n, parts in enumerate(_objects(self.shapes), 1) for part in parts}
@@ -117,7 +117,7 @@ class DrawnMask(Mask):
 
 
 def polygon(label: str, place: str, points: np.ndarray, group: Hashable = None) -> Shape:
-    """From (corners, 2)."""
+    """Make a shape from (corners, 2) points."""
     outlines = [points.ravel().tolist()]
     return Shape(label, place, partial(polygon_region, outlines, place), hull(points), group=group)
 

@@ -69,8 +69,8 @@ def stroke_convention(
     grounds = [value for name, value in named.items() if name.lower() in GROUND_NAMES]
     if not (chosen or grounds) and painted[-1] >= COLOUR:
         raise DataError(
-            f"the strokes are in colours ({survey.listing()}), so the figure is unclear; name its "
-            "colour with --foreground"
+            f"the strokes are in colours ({survey.listing()}), so the foreground is unclear; name "
+            "its colour with --foreground"
         )
     # An export may stretch 1 and 2 over the range of grey, and the lower is still the ground.
     figures = [value for value in painted if value not in (grounds or painted[:1])]
@@ -128,8 +128,8 @@ def drawn_strokes(used: set[str], options: ReadOptions) -> tuple[dict[str, int],
     ground = next((lowered[name] for name in STROKE_GROUND_NAMES if name in lowered), None)
     if not (ground or options.foreground or options.classes):
         raise DataError(
-            f"the strokes are labelled {', '.join(labels)}, so the ground is unclear; label it "
-            "background, or name the figure with --foreground"
+            f"the strokes are labelled {', '.join(labels)}, so the background is unclear; label "
+            "it background, or name the foreground with --foreground"
         )
     ordered = sorted(labels, key=lambda label: label != ground)
     values = {label: value for value, label in enumerate(ordered, 1)}
@@ -144,6 +144,6 @@ def check_two_classes(painted: Sequence[str]) -> None:
     if len(painted) < 2:
         held = f"only one class ({painted[0]})" if painted else "no paint at all"
         raise DataError(
-            f"the strokes hold {held}; paint both the ground, as 1, and the figure, as 2, since "
-            "unpainted pixels are never taken for ground"
+            f"the strokes hold {held}; paint both the background, as 1, and the foreground, as 2, "
+            "since unpainted pixels are never taken for background"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from visionstruct.datasets.masks.values import COLOUR, MaskValues, brightness, value_name
 
 _TRACED_MASKS = 24  # enough to tell objects from classes, and tracing is slow
-_TRACED_SIDE = 1024
+_TRACED_SIDE = 1024  # pixels; a larger mask is subsampled, to bound the time
 _NEARLY_ALL = 0.9  # an object may be cut in two by another, and a number skipped by an edit
 _MANY_OBJECTS = 5  # few sets of classes all show, each in one piece, in every image
 
@@ -117,7 +117,7 @@ def _dots(values: np.ndarray) -> int:
 
 
 def count_pieces(values: np.ndarray) -> list[int]:
-    """In how many connected pieces each value lies."""
+    """Count the connected pieces of each value."""
     from skimage.measure import label
 
     step = max(values.shape) // _TRACED_SIDE + 1

@@ -11,7 +11,7 @@ from visionstruct.datasets.images.decoding import loaded, opened
 from visionstruct.datasets.images.rasters import is_deep, read_raster, turned
 
 COLOUR = 1 << 24  # a colour that is not grey has the value COLOUR + 0xRRGGBB
-_MOST_COLOURS = 20_000
+_MOST_COLOURS = 20_000  # a file with more is a photograph
 _PHOTOMETRIC, _GDAL_NODATA = 262, 42113  # TIFF tags
 _INVERTING_LUT = np.repeat(np.arange(256)[::-1], 3).tolist()
 
@@ -38,7 +38,7 @@ def voc_colour(index: int) -> int:
 
 
 def brightness(values: np.ndarray) -> np.ndarray:
-    """The strongest channel of each colour; a grey is its own."""
+    """Return the strongest channel of each colour. A grey is unchanged."""
     values = values.astype(np.int32)
     return np.maximum.reduce([values >> shift & 0xFF for shift in (0, 8, 16)])
 

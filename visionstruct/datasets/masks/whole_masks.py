@@ -19,7 +19,7 @@ _MANY_OBJECTS = 5  # few people paint so many classes, each with one stroke
 
 @dataclass(frozen=True, eq=False)
 class WholeMask(Mask):
-    """In the strokes' own values, with every pixel painted."""
+    """A complete mask among strokes. It has the strokes' values, with every pixel painted."""
 
     mask: Mask
     convention: MaskConvention
@@ -48,7 +48,7 @@ def as_whole(mask: Mask, convention: MaskConvention, painted: Iterable[int], nam
 
 
 def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bool) -> set[Key]:
-    """Those that hold 0 and 255, or that number objects, where the strokes of the others do not.
+    """Find the complete masks among strokes: those that alone hold 0 and 255, or number objects.
 
     `named`: whether the user has said that further values are classes of strokes.
     """
@@ -80,7 +80,7 @@ def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bo
 
 
 def is_whole(values: np.ndarray) -> bool:
-    """Of a label image that stands alone."""
+    """Whether a label image, judged alone, is a complete mask and not strokes."""
     painted = set(np.unique(values[values > 0]).tolist())
     numbers = values.dtype != np.uint8 or len(painted) >= _MANY_OBJECTS
     return painted <= {255} or (numbers and _counts_up(values))

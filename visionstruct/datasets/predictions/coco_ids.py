@@ -16,7 +16,10 @@ _ABOVE = 2  # from images/val2017/ up to the folder that holds annotations/
 
 
 def find_coco_ids(images: Sequence[ImageSource], given: Path | None) -> tuple[CocoIds | None, str]:
-    """From the file given, or else the nearest that lists every image. With a note."""
+    """Read COCO ids from the given file, or the nearest that lists every image.
+
+    A note says which.
+    """
     files = [File(i.content.absolute(), i.name) for i in images if isinstance(i.content, Path)]
     if given:
         ids = _ids(files, given)

@@ -40,7 +40,7 @@ class PngFolder:
         self._outputs.check(self._names)
 
     def write(self, place: int, pixels: np.ndarray) -> Path:
-        """For `images[place]`: uint8 grey or RGB, or uint16 grey."""
+        """Write the PNG of `images[place]`: uint8 grey or RGB, or uint16 grey."""
         return self._outputs.write(self._names[place], png_bytes(pixels))
 
 

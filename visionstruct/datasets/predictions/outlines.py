@@ -78,7 +78,10 @@ class OutlineWriter:
         self._outputs.write(self._names[place], encode(image, objects))
 
     def _yolo(self, image: ImageSource, objects: list[tuple[str, list[Polygon]]]) -> bytes:
-        """It has one ring an object, so that goes out to each hole and piece, and back."""
+        """Encode YOLO polygons.
+
+        An object has one ring, which goes out to each hole and piece, and back.
+        """
         lines = []
         for label, pieces in objects:
             first, *others = (ring for piece in pieces for ring in piece)

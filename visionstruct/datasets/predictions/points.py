@@ -38,7 +38,7 @@ def point_rows(found: Detections, probabilities: bool) -> tuple[list[str], list[
 
 
 def read_points(path: Path) -> list[Row]:
-    """From the file, or from the folder that holds it."""
+    """Read predicted points from a file, or from the folder that holds it."""
     path = path / POINTS_NAME if path.is_dir() else path
     if not path.is_file():
         raise UnusableFile(path, f"does not exist; points need a table of {','.join(_COLUMNS)}")

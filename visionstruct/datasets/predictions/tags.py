@@ -22,7 +22,10 @@ from visionstruct.datasets.tables.tags import joined, splitter
 
 
 def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:
-    """Each label holds an image's tags, joined. A tag with no scores of its own scores 1 or 0."""
+    """Read predicted tags.
+
+    Each label holds an image's tags, joined. A tag with no scores of its own scores 1 or 0.
+    """
     files = choose_files(path, [FILE_NAME], "cls", dataset.split)
     if is_voc_result(files[0]):
         rows = read_voc_results(files, boxes=False)

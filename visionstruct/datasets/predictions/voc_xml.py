@@ -30,7 +30,7 @@ def voc_xml(
 
 
 def write_voc_xml(path: Path, image: ImageSource, labels: Sequence[str], boxes: np.ndarray) -> None:
-    """True boxes, of data that is made here."""
+    """Write true boxes as VOC XML, for generated data."""
     with atomic_write(path, durable=False) as stream:
         stream.write(voc_xml(image, labels, boxes))
 

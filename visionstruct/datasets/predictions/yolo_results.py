@@ -28,7 +28,10 @@ def write_yolo_results(
     detections: Iterable[Detections],
     classes: Sequence[str],
 ) -> Path:
-    """As labels, with no confidence, since YOLO's trainer takes no more than five fields."""
+    """Write detections as YOLO labels.
+
+    They have no confidence, which YOLO's trainer would refuse.
+    """
     outputs, names = Outputs(out), [f"labels/{stem}.txt" for stem in output_stems(images)]
     outputs.check(names)
     outputs.write("classes.txt", "".join(f"{name}\n" for name in classes).encode())
@@ -41,7 +44,7 @@ def write_yolo_results(
 
 
 def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:
-    """None of a folder that holds predictions in another form."""
+    """List a folder's YOLO result files, or none if it holds predictions in another form."""
     files = list_files(path)
     if any(file.name in usual_names or is_voc_result(file.path) for file in files):
         return []
@@ -53,7 +56,7 @@ def yolo_files(path: Path, usual_names: Sequence[str]) -> list[File]:
 def read_yolo_results(
     files: Sequence[File], dataset: Dataset, source: Path, oddities: Oddities
 ) -> list[Row]:
-    """An image with no file has no boxes."""
+    """Read YOLO's result files. An image with no file has no boxes."""
     by_name = {file.name.rpartition(".")[0]: file for file in files}
     settings = _settings(files[0], dataset, source)
     lines = {
@@ -99,7 +102,10 @@ def _shape_end(fields: list[str], settings: Settings, tracked: bool) -> int:
 
 
 def _are_tracked(rows: Sequence[list[str]], settings: Settings) -> bool:
-    """A fraction may be 1 too, but not in every row, and never 2. Some rows may lack an id."""
+    """Whether the rows end in a track id.
+
+    A fraction may be 1 too, but not in every row, and never 2. Some rows may lack an id.
+    """
     longer = [fields for fields in rows if len(fields) > 5 + settings.keypoint_values]
     ids = [fields for fields in longer if is_id(fields[-1])]
     if any(float(fields[-1]) > 1 for fields in ids):
@@ -109,7 +115,7 @@ def _are_tracked(rows: Sequence[list[str]], settings: Settings) -> bool:
 
 
 def _settings(first: File, dataset: Dataset, source: Path) -> Settings:
-    """A list among the predictions comes before the data's."""
+    """Find the class names. A list among the predictions comes before the data's."""
     own = nearest_settings(first, {file.path.absolute() for file in list_files(source)})
     beside = own.source and own.source.is_relative_to(source.absolute())
     names = own.names if beside else dataset.class_numbers or own.names

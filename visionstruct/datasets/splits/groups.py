@@ -47,8 +47,10 @@ def find_groups(
     strata: Sequence[Hashable] | None = None,
     thumbnails: np.ndarray | None = None,
 ) -> list[int]:
-    """For each image, the first of those that share its file, its content, its source or its
-    given group, or that are near copies of it."""
+    """Give each image the number of the first image in its group.
+
+    A group shares a file, its content, its source or a given group, or is of near copies.
+    """
     from scipy.cluster.hierarchy import DisjointSet
 
     strata = [None] * len(images) if strata is None else strata

@@ -18,7 +18,7 @@ _DISC = 0.74  # the same for aligning, whose filters reach further
 _WIDE_DISC = 0.9  # and for the last check, which filters little
 _ROUNDING = 1e-3  # the distance that rounding to 8 bits may give or hide
 _PROMISING = 0.7  # the correlation of two short descriptors, from which their pictures are aligned
-_ALIGNMENT_STEPS = 4
+_ALIGNMENT_STEPS = 4  # that align two thumbnails
 _ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest distance that counts, and what it gains
 _OVERALL = 0.96  # the least correlation of a copy's grey levels with its aligned source's
 _SPREAD = 0.07  # of a picture, that its details must cover; one blob aligns with any other
@@ -27,7 +27,7 @@ _TILE = 128, 512  # scores that stay in the processor's cache
 
 
 def _affine(zoom: float = 1, x: float = 0, y: float = 0, degrees: float = 0) -> np.ndarray:
-    """From a copy's coordinates, −1 to 1, to those of its source."""
+    """Return the matrix from a copy's coordinates, −1 to 1, to those of its source."""
     cos, sin = zoom * np.cos(np.radians(degrees)), zoom * np.sin(np.radians(degrees))
     return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]], np.float32)
 
@@ -111,7 +111,7 @@ class Likeness:
         return np.hstack(scores)
 
     def _described(self, rows: np.ndarray, warps: np.ndarray) -> np.ndarray:
-        """(warps, rows, frequencies): the short descriptors of the pictures under each warp."""
+        """Describe the pictures under each warp, as (warps, rows, frequencies)."""
         pictures = self.thumbnails[rows].reshape(len(rows), -1)
         return _unit(np.array([pictures @ _describer(tuple(warp.ravel())) for warp in warps]))
 

@@ -39,7 +39,9 @@ def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, 
     Groups and copies stay on one side. An image with boxes counts for its rarest class.
     """
     if not 0 < fraction < 1:
-        raise OptionError(f"--holdout takes a fraction between 0 and 1, not {fraction}")
+        raise OptionError(
+            f"--holdout takes a fraction between 0 and 1, such as 0.2, not {fraction:g}"
+        )
     samples = dataset.samples
     frequency = Counter(label for sample in samples for label in set(_labels(sample)))
     strata = [min(sorted(_labels(s)), key=frequency.__getitem__, default="") for s in samples]
@@ -47,8 +49,8 @@ def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, 
     held = Splitter(groups, strata, seed).held_out(fraction)
     if not held:
         raise DataError(
-            f"{dataset.name} has too few images to hold any out: a class needs two that are "
-            "neither copies nor of one --group"
+            f"{dataset.name} has too few images to hold any out: a class needs two that are not "
+            "copies and not in the same --group. Add images, or leave out --holdout"
         )
     kept, out = (
         _with_samples(
@@ -60,7 +62,7 @@ def holdout(dataset: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, 
 
 
 def object_crops(dataset: Dataset) -> Dataset:
-    """One labelled sample for each object that is not difficult."""
+    """Make one labelled sample for each object that is not difficult."""
     crops = []
     for sample in dataset.samples:
         if sample.objects is None:

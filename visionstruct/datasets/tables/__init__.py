@@ -1,1 +1,1 @@
-"""CSV files, and the small tables of classes and tags."""
+"""CSV files. `sheets` reads and writes any table; `class_files` and `tags` parse two kinds."""

@@ -11,7 +11,7 @@ from visionstruct.datasets.tables.sheets import read_csv
 
 
 def read_class_tree(path: Path, classes: Sequence[str]) -> dict[str, str | None]:
-    """`{child: parent}` from a line per class, such as `outdoor/urban/Street`."""
+    """Read `{child: parent}` from a line per class, such as `outdoor/urban/Street`."""
     parents: dict[str, str | None] = {}
     for number, line in read_lines(path):
         steps = [class_name(step) for step in line.replace("\\", "/").split("/") if step.strip()]
@@ -32,7 +32,7 @@ def read_class_tree(path: Path, classes: Sequence[str]) -> dict[str, str | None]
 
 
 def read_class_costs(path: Path, classes: Sequence[str]) -> np.ndarray:
-    """`costs[true, predicted]` from a table with the column `true`, then one per class."""
+    """Read `costs[true, predicted]` from a table with the column `true`, then one per class."""
     table = read_csv(path, ["true"])
     # Case is ignored, unless it tells two classes apart.
     by_folded = {name.casefold(): name for name in classes}

@@ -137,7 +137,10 @@ def read_csv(path: Path, required: Sequence[str]) -> Sheet:
 
 
 def find_table(path: Path, required: Sequence[Sequence[str]]) -> Sheet | None:
-    """As `read_csv`, where each column has several names; None if no row has them all."""
+    """Read a table whose columns each have several possible names.
+
+    Returns None if no row has all.
+    """
     return _search(path, required)[0]
 
 
@@ -170,7 +173,7 @@ def _search(path: Path, required: Sequence[Sequence[str]]) -> tuple[Sheet | None
 
 
 def _check_quotes(path: Path, delimiter: str) -> None:
-    """An open quote would make one cell of all the rows after it."""
+    """Refuse a quote that is never closed, which would make one cell of all the rows after it."""
     if '"' not in (text := read_text(path)):
         return
     reader = csv.reader(io.StringIO(text + "\n\n", newline=""), delimiter=delimiter, strict=True)

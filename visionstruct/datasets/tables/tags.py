@@ -42,11 +42,11 @@ def splitter(
 
 
 def tags_in(text: str) -> tuple[str, ...]:
-    """From what `joined` gave."""
+    """Split the tags that `joined` put together."""
     return tuple(sorted({class_name(part) for part in text.split(";") if part.strip()}))
 
 
 def tags_of_mask(mask: Mask) -> tuple[str, ...]:
-    """Its classes, but for a background."""
+    """List a mask's classes, without the background."""
     names = [mask.legend[v] for v in np.unique(mask.labels()).tolist() if v in mask.legend]
     return tuple(sorted(name for name in names if not is_ground(name)))

@@ -16,10 +16,10 @@ class Backbone(Protocol):
     sendable: ClassVar[bool]  # whether worker processes may be given a copy
 
     def vector(self, view: View) -> np.ndarray:
-        """One descriptor of the whole view."""
+        """Compute one descriptor of the whole view."""
 
     def grid(self, view: View) -> np.ndarray:
-        """(rows, columns, features), covering the view at any resolution."""
+        """Compute (rows, columns, features), covering the view at any resolution."""
 
     def prepare(self, views: Sequence[View], run: ViewMap) -> None:
         """Do now any work that several later steps would each repeat."""

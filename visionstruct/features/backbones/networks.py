@@ -40,7 +40,7 @@ class Network(NamedTuple):
 
 
 def load_network(weights: str, revision: str = "") -> Network:
-    """`weights` is a folder, or a name on the hub."""
+    """Load a network from a folder, or by its name on the hub."""
     return _loaded(weights, "" if Path(weights).is_dir() else revision or revision_of(weights))
 
 
@@ -58,8 +58,11 @@ def _loaded(weights: str, revision: str) -> Network:
 
 
 def _digests(parameters: Mapping[str, np.ndarray]) -> tuple[str, str]:
-    """Some versions of transformers hold SwiGLU's input layer whole, and others in two halves. A
-    model may have been stored under either, so there is a digest of each."""
+    """Hash a network's weights.
+
+    Some versions of transformers hold SwiGLU's input layer whole, and others in two halves. A model
+    may have been stored under either, so there is a digest of each.
+    """
     whole, halves = list[bytes](), list[bytes]()
     for name, values in parameters.items():
         if ".up_proj." in name and name.replace(".up_", ".gate_") in parameters:

@@ -14,7 +14,7 @@ _PROBES = "black", "red", "lime", "blue"
 
 
 class Normalisation(NamedTuple):
-    """The network is given (pixels / 255 - mean) / deviation, with all three in its own order."""
+    """A network's input scaling: (pixels / 255 - mean) / deviation, in its own channel order."""
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
@@ -62,5 +62,5 @@ def _of_processor(network: Network) -> Normalisation:
 
 
 def _rounded(values: np.ndarray) -> tuple[float, ...]:
-    """To what float32 kept."""
+    """Round to the digits that float32 keeps."""
     return tuple(float(f"{value:.6g}") for value in values)

@@ -35,7 +35,7 @@ class OwnExtractor:
         return self._call(view, 3, "an array (rows, columns, features)")
 
     def prepare(self, views: Sequence[View], run: ViewMap) -> None:
-        """Nothing is known of its cost."""
+        """Do nothing ahead of time, since the extractor's cost is unknown."""
 
     def relocated(self, weights: str) -> Self:
         return self

@@ -101,7 +101,10 @@ class Pretrained:
 
 
 def open_backbone(name: str, patches: int, dense: bool) -> Backbone:
-    """`name` is one of `NAMES`, a folder, a name on the hub, or one of timm's without its owner."""
+    """Load a pretrained network as a backbone.
+
+    `name` is one of `NAMES`, a folder, a name on the hub, or one of timm's without its owner.
+    """
     bare = "/" not in name and not Path(name).exists()
     return _backbone(_network(NAMES.get(name, f"timm/{name}" if bare else name)), patches, dense)
 
@@ -109,7 +112,9 @@ def open_backbone(name: str, patches: int, dense: bool) -> Backbone:
 def open_dinov2(weights: str, patches: int, dense: bool = True) -> Backbone:
     network = _network(weights)
     if not str(network.config.get("model_type")).startswith("dinov2"):
-        raise ModelError(f"{weights} is no DINOv2; give it to --features in place of --weights")
+        raise ModelError(
+            f"{weights} is not a DINOv2 network; give it to --features in place of --weights"
+        )
     return _backbone(network, patches, dense)
 
 
@@ -128,7 +133,7 @@ def _backbone(network: Network, patches: int, dense: bool) -> Backbone:
 
 
 def _check_fit(network: Network) -> None:
-    """It must take a picture of any size, and give the same maps of it each time."""
+    """Check that a network takes a picture of any size, and gives the same maps of it each time."""
     shape = 2 * network.runner.step, 4 * network.runner.step, 3
     pixels = np.random.default_rng(0).random(shape, np.float32)
     first, second = (network.outputs(pixels)[1] for _ in range(2))

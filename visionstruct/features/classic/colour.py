@@ -15,7 +15,7 @@ _SPREAD = np.array([2.0, 2.6, 2.6], np.float32)  # the range of each channel tha
 
 
 GREY_SPREAD = 1  # between a pixel's channels; JPEG leaves this much in a grey picture
-CHECKED_VIEWS = 32
+CHECKED_VIEWS = 32  # enough to tell colour from grey
 
 
 def lab(pixels: np.ndarray) -> np.ndarray:
@@ -41,7 +41,10 @@ def colours_of(view: View, shape: Shape) -> np.ndarray:
 
 
 def has_colour(views: Sequence[View]) -> bool:
-    """A measured intensity counts as a colour, since no lighting has changed it."""
+    """Whether the images have colour.
+
+    A measured intensity counts as a colour, since no lighting has changed it.
+    """
     if not views[0].is_photo:
         return True
     spreads = [
@@ -78,7 +81,9 @@ class ColourModel:
         )
 
     def centrality(self) -> np.ndarray:
-        """Two log ratios per site: the centre against the border, and the inside against it."""
+        """Compute two log ratios per site: the centre against the border, and the inside against
+        it.
+        """
         place = positions(self.bins.shape)
         border = np.abs(place).max(axis=2) > 0.85
         centre = np.exp(-4 * (place**2).sum(axis=2))

@@ -24,7 +24,9 @@ class Gradients:
         return cls(view.pixels(shape) if view.is_photo else view.channels(shape) * np.float32(255))
 
     def cells(self, shape: Shape, bins: int) -> np.ndarray:
-        """(rows, columns, bins) mean magnitudes, shared linearly between neighbours."""
+        """Pool the gradients into (rows, columns, bins) mean magnitudes, shared linearly between
+        neighbours.
+        """
         sums = _binned(self.magnitude, self.turns, *shape, bins)
         return sums * np.float32(shape[0] * shape[1] / self.magnitude.size)
 

@@ -23,7 +23,9 @@ def symmetry(axis: int) -> np.ndarray:
 
 @njit(nogil=True)
 def oriented_cells(planes: np.ndarray) -> np.ndarray:
-    """From (pictures, channels, height, width) float32, 0 to 1, to (pictures, rows, columns, 18).
+    """Compute (pictures, rows, columns, 18) HOG cells from (pictures, channels, height, width).
+
+    The planes are float32, from 0 to 1.
 
     The histograms are normalised and clipped as in Felzenszwalb et al. 2010.
     """

@@ -16,7 +16,10 @@ _SCANNED_SET = 4  # boxes; a bound costs as much as two of them
 
 
 class HistogramSearch:
-    """`cells` holds counts, as (rows, columns, bins). `table` must reach the image's totals."""
+    """Branch-and-bound for a score that adds a function of each bin of a box's histogram.
+
+    `cells` holds counts, as (rows, columns, bins). `table` must reach the image's totals.
+    """
 
     def __init__(self, cells: np.ndarray, table: np.ndarray, bias: float) -> None:
         self.integral = np.zeros((cells.shape[0] + 1, cells.shape[1] + 1, cells.shape[2]), np.int32)

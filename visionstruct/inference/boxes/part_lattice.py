@@ -17,7 +17,10 @@ class Lattice(NamedTuple):
 
 
 def make_lattice(down: int, across: int, sizes: np.ndarray, owned: Sequence[range]) -> Lattice:
-    """`down` and `across` count the ring of context. Each component owns a range of the sizes."""
+    """Lay out the cells that each part reads, for every box size.
+
+    `down` and `across` count the ring of context. Each component owns a range of the sizes.
+    """
     rows, columns = _spread(down, sizes[:, 1]), _spread(across, sizes[:, 0])
     reach = int(np.abs(rows).max()), int(np.abs(columns).max())
     both = np.broadcast_arrays(rows[:, :, None] + reach[0], columns[:, None, :] + reach[1])

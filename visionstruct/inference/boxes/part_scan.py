@@ -55,8 +55,11 @@ def _sizes_of(search: PartSearch, pose: int) -> slice:
 
 
 def _scored(search: PartSearch) -> Iterator[tuple[int, int, np.ndarray]]:
-    """For each pose and group of its sizes: the pose, the first size, and (sizes, rows, width)
-    scores, of which each row starts with those of its centres."""
+    """Score every placement, and yield them by pose and group of sizes.
+
+    Each item has the pose, the first size, and (sizes, rows, width) scores, of which each row
+    starts with those of its centres.
+    """
     (height, width, features), (down, across) = search.cells.shape, search.lattice.reach
     flat, above = search.cells.reshape(-1, features), 2 * down * width
     filled = np.flatnonzero(search.cells.any(axis=(1, 2)))  # rows beyond the image are zero

@@ -46,7 +46,8 @@ def _responses(
     rows: int,
     columns: int,
 ) -> np.ndarray:
-    """(poses, parts, rows, columns): each part's response to the cells that it can lie on.
+    """Compute each part's response to the cells that it can lie on, as (poses, parts, rows,
+    columns).
 
     In a training window those are a small share of all, so this beats one matrix product. It takes
     two cells, and a pose with its mirror, at a time.
@@ -76,7 +77,7 @@ def _responses(
 def _score_run(
     responses: np.ndarray, offsets: np.ndarray, prior: float, row: int, out: np.ndarray
 ) -> None:
-    """One size's scores, for the centres that follow the start of a row in memory."""
+    """Compute one size's scores, for the centres that follow the start of a row in memory."""
     parts, height, width = responses.shape
     flat, length = responses.ravel(), np.uint64(len(out))  # unsigned indices vectorise
 

@@ -61,7 +61,8 @@ def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndar
 def _overlap_rates(
     strips: Strips, truths: np.ndarray, i: int, columns: int
 ) -> tuple[tuple[float, float], tuple[float, float]]:
-    """Two pairs (a, b) such that overlap >= a × columns inside the truth − b × columns outside.
+    """Return two pairs (a, b) such that overlap >= a × columns inside the truth − b × columns
+    outside.
 
     The first is tight near the true box. The second charges for the widest possible box, and
     prunes where the scores are flat.

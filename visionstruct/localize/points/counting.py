@@ -27,7 +27,7 @@ Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]  # for each point: its node, 
 
 FLOOR = 0.02  # of the map; the lowest site that belongs to a basin
 LARGEST = 400  # sites of a merger, which three blobs never exceed
-MOST_IN_REGION = 3
+MOST_IN_REGION = 3  # objects that one region can stand for
 UNLIKELY = 0.05  # a smaller chance adds nothing, or a large empty image would add up to objects
 
 _STEP = 1e-6  # by which the best point that is not counted lies under 0
@@ -49,7 +49,7 @@ class Counter:
         return find_basins(relief, relief > self.floor, 0.0, self.largest)
 
     def masses(self, basins: Basins, maps: np.ndarray) -> np.ndarray:
-        """(classes, nodes), in objects."""
+        """Sum each class's map over each node, as (classes, nodes), in objects."""
         return np.array([basins.summed(own.ravel()[basins.pixels]) for own in maps]) / self.mass
 
     def measures(self, basins: Basins, maps: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def _repeated(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _offsets(ranks: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Even steps that have a mean of 0 and a variance of 1."""
+    """Return even steps that have a mean of 0 and a variance of 1."""
     return (ranks - (counts - 1) / 2) / np.sqrt(np.maximum(counts**2 - 1, 1) / 12)
 
 

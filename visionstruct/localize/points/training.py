@@ -24,7 +24,7 @@ from visionstruct.summary import Fit
 
 SPACING = 14  # sites between a point and its nearest neighbour, at the coarsest
 WINDOW, MOST_SITES = 384, 8_000_000  # along a training window, and of them all
-SMALLEST_WINDOW = 64
+SMALLEST_WINDOW = 64  # sites, so that a window holds some context
 TRIAL = replace(NETWORK, network=Hyperparameters((32, 16), 1, 100_000, 2, 0.1, 0.5))
 TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest grid; the F1 that a finer one must gain
 LEARNED = 0.05  # the held-out F1 under which the points are no better than guesses
@@ -77,7 +77,10 @@ def train_points(
         each = ", ".join(
             f"{e:.3g} by {c.way}" for c, e in zip(counters, errors.mean(1), strict=True)
         )
-        reason = f"a held-out count is off by {each}; peaks are used unless clearly beaten"
+        reason = (
+            f"the held-out count error per image is {each}, and peaks are used unless clearly "
+            "beaten"
+        )
         workspace.decide("Counting", counters[best].way, reason, "counting")
     return PointDetector(labels, density, counters[best]), [fit], fitted[best], answers[best]
 
@@ -155,7 +158,8 @@ def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) 
 
 
 def _chances(peaks: Answers) -> Sigmoids:
-    """From a peak's log height to its chance of being an object, of any class."""
+    """Fit a sigmoid from a peak's log height to its probability of being an object,
+    of any class."""
     truths = [replace(w.truth, labels=("",) * len(w.truth.labels)) for w, _ in peaks]
     found = [replace(own, labels=("",) * len(own.labels)) for _, own in peaks]
     match = match_detections(truths, found)[""]
@@ -195,7 +199,7 @@ def _f1(labels: tuple[str, ...], answers: Answers) -> float:
 
 
 def _count_errors(answers: Answers, calibration: BoxCalibration | None) -> np.ndarray:
-    """By how many objects each held-out image's count is off."""
+    """Return each held-out image's absolute count error."""
     cuts = dict(zip(calibration.labels, calibration.defaults, strict=True)) if calibration else None
     images = np.unique([window.number for window, _ in answers], return_inverse=True)[1]
     wrong = [

@@ -25,7 +25,7 @@ from visionstruct.ssvm.workers import Threads
 # These were chosen on marrow's training images, with each patient held out in turn.
 WIDTHS = 16, 32, 48  # channels at each level
 CROP, BATCH = 32, 8  # sites along a crop; crops in a step
-STEPS, RATE, DECAY = 700, 1e-2, 0.05
+STEPS, RATE, DECAY = 700, 1e-2, 0.05  # of AdamW; the steps keep a fit to about 12 s
 STAIN = 0.35  # the deviation of a copy's log gamma
 MIXING = 0.3  # the deviation of what one colour adds to another
 ZOOM = 0.2  # the most by which a crop's log size varies

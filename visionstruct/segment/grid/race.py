@@ -67,7 +67,8 @@ def _sampled(
     seed: int,
     example: Example[MaskTruth],
 ) -> list[np.ndarray]:
-    """Some pixels' labels, weights and strips of the image, then each candidate's rows."""
+    """Sample pixels: their labels, weights and strips of the image, then each
+    candidate's features."""
     random, labels = np.random.default_rng([seed, example.number]), example.truth.labels()
     size, view = np.array(example.view.size), example.view
     zoom = size / labels.shape[::-1]

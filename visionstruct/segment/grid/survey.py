@@ -17,9 +17,9 @@ from visionstruct.sites.truth import shrunk
 SURVEYED_MASKS, FIRST_MASKS = 40, 8
 SURVEYED_PIXELS = 12_000_000  # each counts once for each class of its mask
 ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
-GRIDS = (48, 64, 96, 128, 160)
+GRIDS = (48, 64, 96, 128, 160)  # candidates, in sites along the longer side
 FINEST_SCENE = Resolution(GRIDS[-1])
-STRIDES = (8, 6, 4, 3, 2)
+STRIDES = (8, 6, 4, 3, 2)  # candidates, in pixels to a site
 FEWEST_SITES = 48  # along a tiled image; with fewer, its borders would be most of it
 # Objects fill their frame if they are few, and a very coarse grid still shows them.
 ROUGH_GRID, ROUGH_ENOUGH = 32, 0.75

@@ -48,7 +48,7 @@ def numbered(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:
 def checked_truths(
     images: Sequence[ImageSource], masks: Sequence[Mask], by_class: bool
 ) -> tuple[list[MaskTruth], dict[int, str]]:
-    """Also gives the name of each class that the masks hold, by its value."""
+    """Check the masks against their images. Also returns each class's name, by its value."""
     held, digests, whole = [], [], []
     for image, mask in zip(images, masks, strict=True):
         labels = mask.labels() if by_class else mask.read()

@@ -75,7 +75,7 @@ def _part(scene: Scene, zoom: float, random: np.random.Generator) -> Scene:
 
 
 def _crowded(scene: Scene, random: np.random.Generator) -> Scene:
-    """With shifted copies of its objects beside them, where those hardly overlap any other."""
+    """Add shifted copies of a scene's objects beside them, where those hardly overlap any other."""
     deviations, labels, objects = (own.copy() for own in scene)
     areas = np.bincount(scene[2].ravel())
     inner = ~np.isin(

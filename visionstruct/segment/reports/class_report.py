@@ -36,7 +36,9 @@ FIGURES = {
         "mean overlap of the true and the predicted classes (intersection over union, IoU)",
     ),
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
-    "mean_class_accuracy": Measure("Mean class accuracy", "The same, with classes weighing alike."),
+    "mean_class_accuracy": Measure(
+        "Mean class accuracy", "Pixel accuracy with equal weight on each class."
+    ),
 }
 _WRONG = palette.Key("wrong class", palette.VERMILION)
 _FOUND_SHARE, _TAKEN_SHARE = 0.5, 0.005  # of a class's pixels in an image

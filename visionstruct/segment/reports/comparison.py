@@ -67,7 +67,7 @@ def class_objects(truth: Mask) -> dict[str, float]:
 
 
 def matched_objects(truth: Mask, found: Instances) -> tuple[int, int, int]:
-    """`object_counts`, summed over the classes."""
+    """Return `object_counts`, summed over the classes."""
     void, counts = truth.labels() < 0, np.zeros(3, int)
     numbers = nearest(found.numbers, void.shape)
     for name, true in _objects_by_class(truth, found.labels):

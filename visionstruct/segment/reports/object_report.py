@@ -164,9 +164,12 @@ def with_objects(
 ) -> Evaluation:
     counts = [one.counts for one in compared]
     figures, (matched, true, found) = object_metrics(counts), np.transpose(counts)
+    right, truths, wrong = matched.sum(), true.sum(), np.abs(found - true).sum()
+    matches = f"{right:,} of {truths:,} objects found, {found.sum() - right:,} false"
+    totals = f"predicted {found.sum():,} objects; the truth has {truths:,}"
     rates = {
-        "object_f1": Count(2 * matched.sum(), (true + found).sum(), "true and predicted objects"),
-        "relative_count_error": Count(np.abs(found - true).sum(), true.sum(), "objects"),
+        "object_f1": Count(2 * right, truths + found.sum(), "true and predicted objects", matches),
+        "relative_count_error": Count(wrong, truths, "objects", totals),
     }
     evaluation = replace(
         evaluation,

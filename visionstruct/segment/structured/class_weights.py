@@ -6,7 +6,7 @@ from visionstruct.learning.examples import Example
 from visionstruct.segment.structured.patches import JUDGED_SIDE, JUDGED_SITES, Patch, Patches
 
 THRESHOLDS = np.linspace(-5, 2, 36)  # on the log odds
-LARGEST_WEIGHT = 30
+LARGEST_WEIGHT = 30  # of the foreground class
 POWERS = (0, 0.25, 0.5)  # of several classes, each weighs its share to the power of minus this
 
 

@@ -39,7 +39,10 @@ class GridModel:
         return ClassGridProblem(costs, self.terms.contrasts, self.pairwise != "none")
 
     def trusting_weights(self) -> np.ndarray:
-        """For several classes: the classifier's own answer. Far from it, the oracle is slow."""
+        """Return the weights that copy the site classifier.
+
+        Far from them, alpha-expansion is slow.
+        """
         w = np.zeros(1 + self.terms.contrasts + 2 + self.classes)
         w[-self.classes - 1] = 1 / self.terms.scale
         return w

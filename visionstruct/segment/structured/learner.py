@@ -38,7 +38,7 @@ SCENE_SIDE = 24  # a whole scene holds only a few of the classes, so the patches
 TRIAL_SHARE = 0.3  # of those fitted sites, for several classes without the held-out images
 STEADY_IMAGES = 10  # held out; on fewer, one image decides between two ratios
 NEGLIGIBLE = 0.002  # of the rarest class's sites
-LATENT_ROUNDS = 3
+LATENT_ROUNDS = 3  # of CCCP, for masks from boxes
 RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
 
 Images = Sequence[Example[MaskTruth]]
@@ -87,9 +87,9 @@ class MaskLearner:
             weight = self.class_weight
         if isinstance(asked, str):
             decide(
-                "Figure weight",
+                "Foreground class weight",
                 f"{weight:.2g}",
-                "it aims at the best held-out IoU",
+                "it gives the best held-out IoU",
                 "figure_weight",
             )
 
@@ -181,7 +181,7 @@ class MaskLearner:
     @property
     def _variant(self) -> str:
         if self.patches.classes == 2:
-            return f"a miss costing {self.class_weight * self.figure_weight:.3g}"
+            return f"foreground class weight {self.class_weight * self.figure_weight:.3g}"
         return f"class costs as rarity^{self.class_weight:g}"
 
     def _judged_on(self, examples: Images) -> _Judged:

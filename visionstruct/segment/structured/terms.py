@@ -33,7 +33,10 @@ class Terms:
         return len(self.contrast_scales) + 3 * self.has_classifier
 
     def __call__(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
-        """`evidence` is the classifier's logits, or a stack of histogram features."""
+        """Compute the unary and pairwise features.
+
+        `evidence` is the classifier's logits, or a stack of histogram features.
+        """
         pairwise = self._pairwise(picture, evidence)
         layers = [_superpixels(picture, size, self.compactness) for size in self.superpixel_sites]
         unaries = _unaries(evidence, pairwise, self.even_borders)
@@ -58,7 +61,7 @@ class Terms:
         return _unaries(evidence, self._pairwise(picture, evidence), self.even_borders)
 
     def _pairwise(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
-        """(directions, kinds, rows, columns): reasons, from 0 to 1, for a pair to agree."""
+        """Compute the pairwise features, from 0 to 1, as (directions, kinds, rows, columns)."""
         pairwise = np.empty((len(GRID_STEPS), self.contrasts, *picture.shape[1:]), np.float32)
         wide, logits = padded(picture, 1), evidence if isinstance(evidence, Logits) else None
         if logits:
@@ -104,7 +107,10 @@ def _moved(wide: np.ndarray, down: int, across: int) -> np.ndarray:
 
 
 def _ridges(shares: np.ndarray) -> np.ndarray:
-    """Their Hessian as xx − yy and 2xy, padded by one. A thin line bends only across."""
+    """Compute the shares' Hessian as xx − yy and 2xy, padded by one.
+
+    A thin line bends only across.
+    """
     wide = padded(smooth(shares.max(axis=0), 2), 2)
     along = _moved(wide, 0, 1) + _moved(wide, 0, -1) - _moved(wide, 1, 0) - _moved(wide, -1, 0)
     twist = _moved(wide, 1, 1) + _moved(wide, -1, -1) - _moved(wide, 1, -1) - _moved(wide, -1, 1)

@@ -1,1 +1,3 @@
-"""Completing masks of which only strokes or boxes were drawn."""
+"""Learning from strokes or boxes. `truth` turns them into partial masks, `completion` fills those
+in, and `training` runs the steps.
+"""

@@ -29,7 +29,7 @@ from visionstruct.sites.pyramid import Pyramid, rows_at, smooth
 from visionstruct.sites.truth import Sites
 
 NETWORK = Hyperparameters((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
-TOKEN_FEATURES = 48
+TOKEN_FEATURES = 48  # that a backbone's descriptors are reduced to
 # Wide filters would let a stroke claim all that lies around it.
 LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
 EDGE_COSTS = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
@@ -146,7 +146,7 @@ def _rarity_prior(odds: np.ndarray) -> float:
 
 
 def _sampled(pyramid: Pyramid, labels: np.ndarray, each: int, random: np.random.Generator) -> Rows:
-    """Up to so many sites of each class, weighing as all of them."""
+    """Sample up to `each` sites of each class, weighted to stand for all of them."""
     places = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
     chosen = [random.choice(own, min(each, len(own)), replace=False) for own in places]
     weights = [

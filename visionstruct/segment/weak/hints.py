@@ -10,7 +10,7 @@ from visionstruct.segment.weak.truth import distances, ellipses, spans
 
 CORE = 0.5  # of a box's sides: the ellipse that is figure at first
 LOOSENESS = 0.05  # of a box's side, that may be empty at each end
-_CERTAIN = 1000.0
+_CERTAIN = 1000.0  # log-odds that no edge can outweigh
 
 
 class Hints(NamedTuple):

@@ -16,7 +16,7 @@ from visionstruct.problems.grid import VOID_SITE
 
 @dataclass(frozen=True, eq=False)
 class BoxedMask(Mask):
-    """Its values are a first guess: an ellipse in each box, and void in a difficult one."""
+    """A first guess at a mask from boxes: an ellipse in each box, and void in a difficult one."""
 
     size: Size
     boxes: np.ndarray
@@ -73,7 +73,7 @@ def spans(box: np.ndarray, shape: Shape) -> tuple[slice, slice]:
 
 
 def distances(box: np.ndarray, place: tuple[slice, slice]) -> np.ndarray:
-    """Of the sites in a box from its middle, where its ellipse is at 1."""
+    """Return each site's distance from a box's middle, scaled so that its ellipse is at 1."""
     y, x = (np.arange(span.start, span.stop) + 0.5 for span in place)
     middle, half = (box[:2] + box[2:]) / 2, np.maximum((box[2:] - box[:2]) / 2, 1)
     return np.hypot((y[:, None] - middle[1]) / half[1], (x - middle[0]) / half[0])
@@ -90,7 +90,10 @@ def ellipses(shape: Shape, boxes: np.ndarray, classes: np.ndarray, share: float)
 
 
 def strokes_on_sites(labels: np.ndarray, shape: Shape) -> np.ndarray:
-    """A site takes the class that most of its painted pixels have, however few those are."""
+    """Shrink strokes to a grid.
+
+    A site takes the class that most of its painted pixels have, however few those are.
+    """
     if labels.shape == shape:
         return labels.astype(np.int16)
     sites = np.full(shape, VOID_SITE, np.int16)
