@@ -22,6 +22,8 @@ MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48  # images that the trial reads
 PIXELS_PER_IMAGE = 100  # shared among its classes
 FOLDS, TREES = 3, 16  # of the trial's forest
 CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
+# `fixed` gives up the correction of exposure, and two standard errors do arise by chance.
+FIXED_SIGMAS = 3
 
 _IN_WORDS = {
     "per-image": ("each image is scaled by its background", "the exposures vary"),
@@ -48,9 +50,9 @@ def choose_normalisation(
     chosen: Normalisation = "per-image" if exposure.is_varied else "outliers"
     if errors := _held_out_errors(workspace, examples, surveys, exposure, label_map, seed):
         fixed, own = errors
-        if _is_lower(fixed, own, CLEAR_SHARE):
+        if _is_lower(fixed, own, CLEAR_SHARE, FIXED_SIGMAS):
             chosen = "fixed"
-        elif _is_lower(fixed, own, 0):
+        elif _is_lower(fixed, own, 0, CLEAR_SIGMAS):
             chosen = "outliers"
     workspace.decide("Normalisation", *_IN_WORDS[chosen], "normalisation")
     return chosen
@@ -125,8 +127,8 @@ def _errors(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: 
     return np.bincount(places, wrong) / np.bincount(places)
 
 
-def _is_lower(errors: np.ndarray, others: np.ndarray, share: float) -> bool:
+def _is_lower(errors: np.ndarray, others: np.ndarray, share: float, sigmas: float) -> bool:
     """Whether `errors` are lower than `others` by that share of them, and by more than luck."""
     gains = others - errors
-    luck = CLEAR_SIGMAS * gains.std(ddof=1) / np.sqrt(len(gains))
+    luck = sigmas * gains.std(ddof=1) / np.sqrt(len(gains))
     return bool(gains.mean() > max(share * others.mean(), CLEAR_GAIN, luck))
