@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,14 @@ UNET_POINTS = 50  # the fewest from which they are tried
 Windows = Sequence[Example[Objects]]
 
 
+class _Scored(NamedTuple):
+    """A density map, with the peaks of its held-out windows and their F1."""
+
+    fitted: Fitted
+    peaks: Answers
+    f1: float
+
+
 def train_points(
     tuner: Tuner, examples: Windows, labels: tuple[str, ...], options: LocalizeOptions
 ) -> tuple[PointDetector, list[Fit], BoxCalibration | None, Answers]:
@@ -45,13 +54,11 @@ def train_points(
     resolution = Resolution(None, stride)
     resolution = replace(resolution, tile=SMALL_TILE) if workspace.backbone else resolution
     windows = _windows(examples, resolution, MOST_SITES, seed)
-    counter = Counter("peaks")
-    density, maps, _ = _choose_map(tuner, windows, labels, resolution, options)
-    peaks = _answers(counter, labels, windows, maps)
-    tuner.learned = _f1(labels, peaks) > LEARNED
+    (density, maps, _), peaks, f1 = _choose_map(tuner, windows, labels, resolution, options)
+    tuner.learned = f1 > LEARNED
     tuner.check_learned()
 
-    found, cases = 0.0, []
+    counter, found, cases = Counter("peaks"), 0.0, []
     for window, own in zip(windows, maps, strict=True):
         basins = counter.basins(own)
         found += counter.masses(basins, own)[:, basins.parents < 0].sum()
@@ -91,23 +98,25 @@ def _choose_map(
     labels: tuple[str, ...],
     resolution: Resolution,
     options: LocalizeOptions,
-) -> Fitted:
+) -> _Scored:
     """Train the site classifier, which is quick, and U-Nets too where it leaves errors."""
-
-    def score(fitted: Fitted) -> float:
-        return _f1(labels, _answers(Counter("peaks"), labels, windows, fitted.maps))
-
     first = fit_density(tuner.workspace, windows, labels, resolution, tuner.settings.seed, NETWORK)
-    maps, scores = {"the site classifier": first}, [score(first)]
+    plain = _scored(first, labels, windows)
+    maps = {"the site classifier": plain}
     enough = first.folds.any() and sum(len(w.truth.labels) for w in windows) >= UNET_POINTS
-    if options.review and enough and scores[0] < SOLVED:
+    if options.review and enough and plain.f1 < SOLVED:
         turns = MIRRORED if options.rotate == "no" else ANY_WAY
-        maps |= with_unets(tuner, first, windows, labels, turns if options.mirror else UPRIGHT)
-        scores += map(score, list(maps.values())[1:])
-    best = list(maps)[np.argmax(scores)]
-    each = ", ".join(f"{f1:.3f} by {name}" for name, f1 in zip(maps, scores, strict=True))
-    tuner.workspace.decide("Density map", best, f"the held-out F1 is {each}", "review")
+        more = with_unets(tuner, first, windows, labels, turns if options.mirror else UPRIGHT)
+        maps |= {name: _scored(fitted, labels, windows) for name, fitted in more.items()}
+    best = max(maps, key=lambda name: maps[name].f1)
+    each = ", ".join(f"{one.f1:.3f} by {name}" for name, one in maps.items())
+    tuner.workspace.decide("Density map", best, f"the held-out F1 is {each}", "no_review")
     return maps[best]
+
+
+def _scored(fitted: Fitted, labels: tuple[str, ...], windows: Windows) -> _Scored:
+    peaks = _answers(Counter("peaks"), labels, windows, fitted.maps)
+    return _Scored(fitted, peaks, _f1(labels, peaks))
 
 
 def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> int:
@@ -122,8 +131,8 @@ def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> 
     if strides[1:]:
         windows, best = _windows(examples, Resolution(None, strides[-1]), TRIAL_SITES, seed), -1.0
         for stride in strides:
-            maps = fit_density(workspace, windows, labels, Resolution(None, stride), seed, TRIAL)[1]
-            score = _f1(labels, _answers(Counter("peaks"), labels, windows, maps))
+            fitted = fit_density(workspace, windows, labels, Resolution(None, stride), seed, TRIAL)
+            score = _scored(fitted, labels, windows).f1
             if score > best + LEAD:
                 chosen, best = stride, score
             elif best > 0.5:
@@ -158,8 +167,7 @@ def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) 
 
 
 def _chances(peaks: Answers) -> Sigmoids:
-    """Fit a sigmoid from a peak's log height to its probability of being an object,
-    of any class."""
+    """Fit a sigmoid from a peak's log height to its probability of being an object."""
     truths = [replace(w.truth, labels=("",) * len(w.truth.labels)) for w, _ in peaks]
     found = [replace(own, labels=("",) * len(own.labels)) for _, own in peaks]
     match = match_detections(truths, found)[""]
