@@ -1,16 +1,18 @@
 """Whole commands, each from an empty feature cache."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Usage, command, evaluate, scratch
-from localization import dlib_answers
+import numpy as np
+from harness import Usage, command, evaluate, peer, scratch
 from PIL import Image
 from solver_speed import Row, compared, missing
 
 from visionstruct import load
 from visionstruct.datasets.demo.scenes import horse_scenes
 from visionstruct.datasets.loading import open_data
+from visionstruct.datasets.records import Dataset, Detections
 from visionstruct.metrics.detection import detection_metrics
 
 
@@ -19,6 +21,34 @@ def train(task: str, data: Path, *options: object) -> tuple[Usage, float]:
     with scratch() as folder:
         usage = command(task, "train", data, "--model", folder / "model", *options, cache=folder)
         return usage, sum(fit.certificate.seconds for fit in load(folder / "model").training_.fits)
+
+
+def dlib_answers(python: Path, train: Dataset, test: Dataset) -> tuple[float, list[Detections]]:
+    """A HOG detector for each class. One whose boxes dlib refuses finds nothing."""
+    seconds, rows = 0.0, [[] for _ in test.samples]
+    for label in train.classes:
+        boxes = [sample.objects.of_classes([label]).boxes for sample in train.samples]
+        job = {
+            "train": [
+                (str(image.content), (own - (0, 0, 1, 1)).astype(int).tolist())
+                for image, own in zip(train.images, boxes, strict=True)
+            ],
+            "test": [str(image.content) for image in test.images],
+        }
+        with scratch() as folder:
+            (folder / "job.json").write_text(json.dumps(job))
+            spent, found = peer(python, "dlib_detector.py", folder / "job.json")
+        seconds += spent
+        for own, (corners, values) in zip(rows, found, strict=True):
+            own += [(box, label, value) for box, value in zip(corners, values, strict=True)]
+    return seconds, [
+        Detections(
+            np.array([row[0] for row in own], float).reshape(-1, 4),
+            tuple(row[1] for row in own),
+            np.array([row[2] for row in own]),
+        )
+        for own in rows
+    ]
 
 
 def detector(data: Path, dlib: Path | None) -> Iterator[Row]:

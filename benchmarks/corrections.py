@@ -8,11 +8,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from cheap_labels import PAINTED, splits, strokes_of
 from forest import Forest
 from harness import print_table
 from scipy import ndimage
 from skimage.draw import disk
+from strokes import PAINTED, splits, strokes_of
 
 from visionstruct import Segmenter
 from visionstruct.datasets.records import Sample

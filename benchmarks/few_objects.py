@@ -2,13 +2,13 @@
 
 import argparse
 import time
-import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from cheap_labels import splits
-from harness import print_table
+from harness import print_table, side_by_side
+from strokes import splits
 
 from visionstruct import Segmenter
 from visionstruct.datasets.records import Sample
@@ -34,7 +34,8 @@ def rows(data: Path, sizes: Sequence[int], draws: int) -> Iterator[tuple[object,
     dark, dark_test = fluorescent(training), fluorescent(test)
     for size in sizes:
         drawn = (np.random.default_rng(seed).permutation(len(dark))[:size] for seed in range(draws))
-        runs = [scored([dark[n] for n in some], dark_test) for some in drawn]
+        sets = ([dark[n] for n in some] for some in drawn)
+        runs = list(side_by_side(partial(scored, test=dark_test), sets))
         scores, seconds = np.transpose(runs)
         each = ", ".join(f"{score:.3f}" for score in scores)
         yield size, f"{scores.mean():.3f}", each, f"{seconds.mean():.0f} s"
@@ -46,7 +47,6 @@ def main() -> None:
     parser.add_argument("--images", nargs="+", type=int, default=(2, 6))
     parser.add_argument("--draws", type=int, default=3)
     given = parser.parse_args()
-    warnings.simplefilter("ignore")  # most test images are unlike two training images
     header = "Training images", "Object F1", "Each draw", "Training"
     print_table(header, rows(given.data, given.images, given.draws))
 

@@ -1,24 +1,41 @@
 """Prints the IoU of models from strokes beside a random forest's, over several draws of images."""
 
 import argparse
-import warnings
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
-from auto_grid import Pair, mosaics
 from forest import Forest
-from harness import print_table
-from strokes import simulated_strokes
+from harness import print_table, side_by_side
+from strokes import PAINTED, simulated_strokes
 
 from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
 from visionstruct.metrics.segmentation import pooled_iou
 
 SETS = "nuclei", "cracks", "mosaics", "horses"
-DRAWS, PAINTED = 5, 10
+DRAWS = 5
 MOSAICS = 50, 12  # to draw from, and to test on
+
+Pair = tuple[np.ndarray, np.ndarray]  # an image and its mask
+
+
+def mosaics(root: Path, test: bool) -> Iterator[Pair]:
+    """Yield mosaics of five by five squares of `cracks`, each around a point of a crack."""
+    every, random = pairs(root, "cracks", test), np.random.default_rng(0)
+    shuffled = (every[n] for n in np.random.default_rng(0).permutation(len(every)))
+    cracked = [(image, mask) for image, mask in shuffled if mask.mean() > 0.003]
+
+    def square() -> np.ndarray:
+        image, mask = cracked[random.integers(len(cracked))]
+        y, x = (random.choice(np.argwhere(mask)) - 32).clip(0, np.subtract(mask.shape, 64))
+        return np.dstack([image, mask])[y : y + 64, x : x + 64]
+
+    while True:
+        whole = np.vstack([np.hstack([square() for _ in range(5)]) for _ in range(5)])
+        yield np.ascontiguousarray(whole[..., :3]), whole[..., 3] > 0
 
 
 def pairs(root: Path, name: str, test: bool) -> list[Pair]:
@@ -42,6 +59,11 @@ def ious(root: Path, name: str, forest: bool) -> Iterator[float]:
         yield pooled_iou(truths, found)
 
 
+def row(root: Path, name: str, model: str) -> tuple[str, ...]:
+    each = list(ious(root, name, model == "forest"))
+    return name, model, f"{np.mean(each):.3f}", ", ".join(f"{one:.3f}" for one in each)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
@@ -50,13 +72,8 @@ def main() -> None:
         "--models", nargs="+", choices=("ours", "forest"), default=("ours", "forest")
     )
     given = parser.parse_args()
-    warnings.simplefilter("ignore")
-
-    def row(name: str, model: str) -> tuple[str, ...]:
-        each = list(ious(given.data, name, model == "forest"))
-        return name, model, f"{np.mean(each):.3f}", ", ".join(f"{one:.3f}" for one in each)
-
-    rows = (row(name, model) for name in given.only for model in given.models)
+    runs = zip(*product(given.only, given.models), strict=True)
+    rows = side_by_side(partial(row, given.data), *runs)
     print_table(("Data", "Model", "Mean IoU", "Each draw"), rows)
 
 

@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,6 +60,16 @@ def peer(python: Path, script: str, *arguments: object) -> Any:
     line = [python, Path(__file__).parent / "peers" / script, *map(str, arguments)]
     output = subprocess.check_output(line, env=os.environ | ONE_THREAD, text=True)
     return json.loads(output.splitlines()[-1])
+
+
+def side_by_side(work: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
+    """Like `map`, with each call in a process that has one core."""
+    os.environ.update(ONE_THREAD)
+    cores = psutil.cpu_count(logical=True)
+    with ProcessPoolExecutor(
+        cores, get_context("spawn"), warnings.simplefilter, ["ignore"]
+    ) as pool:
+        yield from pool.map(work, *arguments)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

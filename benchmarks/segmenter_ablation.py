@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from harness import print_table, scratch
+from harness import print_table, scratch, side_by_side
 
 from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
@@ -76,7 +77,7 @@ def lead(full: np.ndarray, other: np.ndarray) -> str:
     return f"{score(full) - score(other):+.3f} ({low:+.3f} to {high:+.3f})"
 
 
-def rows(data: Path, jobs: int) -> Iterator[tuple[str, ...]]:
+def rows(data: Path) -> Iterator[tuple[str, ...]]:
     classes = "all" if data.name == "msrc21" else None
     reading = ReadOptions(classes=("all",) if classes else ())
     train, judged = holdout(open_data("segment", data, reading).for_training(), 0.4)
@@ -84,7 +85,7 @@ def rows(data: Path, jobs: int) -> Iterator[tuple[str, ...]]:
 
     def confusions(cache: Path, **options: object) -> tuple[np.ndarray, str]:
         os.environ["VISIONSTRUCT_CACHE"], started = str(cache), time.process_time()
-        model = Segmenter(classes=classes, jobs=jobs, **options)
+        model = Segmenter(classes=classes, jobs=1, **options)
         model.fit(train.images, [sample.mask for sample in train.samples])
         seconds, counts = time.process_time() - started, []
         for sample, found in zip(judged.samples, model.predict(judged.images), strict=True):
@@ -111,12 +112,16 @@ def rows(data: Path, jobs: int) -> Iterator[tuple[str, ...]]:
         yield data.name, part, f"{score(other):.3f}", lead(plain, other), seconds
 
 
+def table(data: Path) -> list[tuple[str, ...]]:
+    return list(rows(data))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(PARTS)}")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
-    found = (row for name in given.only for row in rows(given.data / name, 1))
+    found = chain.from_iterable(side_by_side(table, [given.data / name for name in given.only]))
     print_table(("Data", "Without", "IoU", "What it adds", "CPU time"), found)
 
 

@@ -13,8 +13,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from cheap_labels import splits
 from harness import print_table
+from strokes import splits
 
 from visionstruct import Segmenter
 from visionstruct.persistence.legacy.watershed import Watershed
@@ -48,7 +48,7 @@ def main() -> None:
     shuffled, held = splits(given.data / "nuclei")
     ordered = shuffled if given.shuffle else sorted(shuffled, key=lambda one: one.image.name)
     training, test = (([a.image for a in own], [a.mask for a in own]) for own in (ordered, held))
-    model = Segmenter(jobs=1).fit(*training)
+    model = Segmenter().fit(*training)
     fitted = model._fitted
 
     def f1(splitter: Splitter | Watershed | None) -> str:

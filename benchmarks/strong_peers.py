@@ -4,13 +4,15 @@ import argparse
 import os
 import pickle
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from default_models import SETS, SINCE_0_2
-from harness import peer, print_table, scratch
+from default_models import SETS
+from harness import peer, print_table, scratch, side_by_side
 
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
@@ -20,8 +22,17 @@ from visionstruct.metrics.segmentation import class_confusion, class_iou, class_
 from visionstruct.segment.grid.truth import numbered
 from visionstruct.tasks.registry import TASKS
 
-SECONDS = 60  # for which each network trains
-NAMES = [name for name in SETS if name not in ("tags", *SINCE_0_2)]
+# Each network's CPU seconds of training, which are more than ours takes.
+SECONDS = dict.fromkeys(SETS, 60) | {"msrc21": 120, "camvid": 120, "pcb": 120}
+UNET, SHALLOW = ("U-Net", "networks.py"), ("Shallow U-Net", "shallow_unet.py")
+COLUMNS, CENTERNET = ("Frozen ResNet-18", "frozen_columns.py"), ("CenterNet", "networks.py")
+PEERS = {
+    "scenes15": (),
+    **dict.fromkeys(("cracks", "nuclei", "marrow"), (SHALLOW,)),
+    **dict.fromkeys(("horses", "msrc21", "camvid"), (UNET, COLUMNS)),
+    **dict.fromkeys(("pcb", "aerial", "bccd", "raccoon", "cars"), (CENTERNET,)),
+}
+TIMED = "cracks", "nuclei", "horses", "aerial"  # on which our prediction is timed too
 # By which the network's images are scaled, so that its crops of 128 pixels hold whole objects; or
 # the pixels along their longer side.
 SCALES = {"horses": 1.25, "msrc21": 0.6, "camvid": 0.8, "aerial": 0.5, "bccd": 0.35, "cars": 0.75}
@@ -44,13 +55,15 @@ def plain(part: Dataset, classes: Sequence[str]) -> list[np.ndarray]:
 def network(python: Path, train: Dataset, test: Dataset, script: str) -> tuple[float, float]:
     """Its score, and its CPU seconds to predict."""
     classes, count = train.classes, len(train.classes) or 2
-    job = {"task": train.task, "seconds": SECONDS, "scale": SCALES.get(train.name, 1)}
+    job = {"task": train.task, "seconds": SECONDS[train.name], "scale": SCALES.get(train.name, 1)}
     job |= {"images": [image.read() for image in train.images], "classes": count}
     job |= {"truths": plain(train, classes), "test": [image.read() for image in test.images]}
     with scratch() as folder:
         (folder / "job").write_bytes(pickle.dumps(job))
         spent = peer(python, script, folder / "job")
         found = pickle.loads((folder / "answers").read_bytes())
+    if train.task == "localize" and script == SHALLOW[1]:
+        return np.abs(np.subtract(found, [len(t.labels) for t in truths_of(test)])).mean(), spent
     if train.task == "localize":
         boxes = [
             Detections(a[:, :4], tuple(classes[int(k)] for k in a[:, 4]), a[:, 5]) for a in found
@@ -71,41 +84,41 @@ def frozen_resnet(python: Path, train: Dataset, test: Dataset) -> tuple[str, str
     return f"{accuracy:.3f}", f"{seconds:.0f} s"
 
 
-def own_prediction_seconds(train: Dataset, test: Dataset, options: dict[str, str]) -> float:
+def own_prediction_seconds(train: Dataset, test: Dataset) -> float:
     with scratch() as cache:
         os.environ["VISIONSTRUCT_CACHE"] = str(cache)
-        model = TASKS[train.task].estimator()(jobs=1, **options)
+        model = TASKS[train.task].estimator()(jobs=1)
         model.fit(train.images, truths_of(train)).predict(train.images[:1])
         started = time.process_time()
         model.predict(test.images)
         return time.process_time() - started
 
 
-def rows(root: Path, python: Path, name: str) -> Iterator[tuple[str, ...]]:
+def rows(root: Path, python: Path, name: str) -> list[tuple[str, ...]]:
     task, folder, _, *flags = SETS[name]
     options = {"classes": "all"} if flags else {}
     data = open_data(task, root / folder, ReadOptions(classes=tuple(options.values())))
     train, test = data.for_training(), data.for_evaluation()
     if task == "classify":
-        yield name, "Frozen ResNet-18", *frozen_resnet(python, train, test), "", ""
-        return
+        return [(name, "Frozen ResNet-18", *frozen_resnet(python, train, test), "", "")]
     megapixels = sum(np.prod(image.size) for image in test.images) / 1e6
-    ours = f"{own_prediction_seconds(train, test, options) / megapixels:.2f} s"
-    peers = {"U-Net" if task == "segment" else "CenterNet": "networks.py"}
-    peers |= {"Shallow U-Net": "shallow_unet.py"} if task == "segment" and not options else {}
-    for title, script in peers.items():
-        score, spent = network(python, train, test, script)
-        yield name, title, f"{score:.3f}", f"{SECONDS} s", f"{spent / megapixels:.2f} s", ours
+    ours = f"{own_prediction_seconds(train, test) / megapixels:.2f} s" if name in TIMED else ""
+    runs = [(title, *network(python, train, test, script)) for title, script in PEERS[name]]
+    return [
+        (name, title, f"{score:.3f}", f"{SECONDS[name]} s", f"{spent / megapixels:.2f} s", ours)
+        for title, score, spent in runs
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("timm", type=Path, help="a Python interpreter with timm and scikit-learn")
-    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--only", nargs="+", choices=PEERS, default=PEERS)
     given = parser.parse_args()
     header = "Data", "Peer", "Figure", "Training", "Predicting a megapixel", "Ours"
-    print_table(header, (row for name in given.only for row in rows(given.data, given.timm, name)))
+    tables = side_by_side(partial(rows, given.data, given.timm), given.only)
+    print_table(header, chain.from_iterable(tables))
 
 
 if __name__ == "__main__":

@@ -3,15 +3,16 @@
 import argparse
 import csv
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import command, print_table, scratch
+from harness import command, print_table, scratch, side_by_side
 from scipy import stats
 
 from visionstruct.metrics.totals import estimate_total
 
-REAL = ("localize", "aerial"), ("localize", "pcb"), ("segment", "nuclei", "--objects")
+REAL = ("localize", "pcb"), ("localize", "aerial"), ("segment", "nuclei", "--objects")
 DRAWS, CHECKED, IMAGES = 1000, 20, 500
 # The true cells of marrow's test images, and a U-Net's counts of them.
 TRUE = "142 126 166 119 97 132 145 138 161 128 84 194 107 134 125 163 110 71 94 92 168 111 111 105"
@@ -33,8 +34,9 @@ def simulated() -> Iterator[Counts]:
     yield "7 an image, a sixth of the images mostly missed", few, random.binomial(few, chances)
 
 
-def predicted(root: Path, task: str, name: str, *flags: str) -> Counts:
+def predicted(root: Path, run: tuple[str, ...]) -> Counts:
     """A default model's counts on a test split."""
+    task, name, *flags = run
     with scratch() as work:
         data, model, one_core = root / name, work / "model", ("--jobs", 1)
         command(task, "train", data, "--model", model, *one_core, cache=work)
@@ -68,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     root = parser.parse_args().data
-    sets = [*simulated(), *(predicted(root, *own) for own in REAL)]
+    sets = [*simulated(), *side_by_side(partial(predicted, root), REAL)]
     header = "Counts", "The model's bias", "The estimate's error", "Our interval", "A t interval"
     print_table(header, (row(*one) for one in sets))
 
