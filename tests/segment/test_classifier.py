@@ -77,7 +77,7 @@ def test_gradients_match_finite_differences():
     slopes = [tuple(map(np.zeros_like, layer)) for layer in layers]
 
     def slope_of(scores):
-        network.to_slope(scores, np.arange(len(scores)), *truth, weights)
+        network.to_gradient(scores, np.arange(len(scores)), *truth, weights)
         return scores
 
     backpropagate(layers, inputs, slope_of, slopes)

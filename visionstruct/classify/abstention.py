@@ -17,15 +17,15 @@ from visionstruct.persistence.archive import storable
 @dataclass(frozen=True, eq=False)
 class ClassCalibration:
     probabilities: Softmax | Sigmoids
-    curve: Curve  # of the held-out answers, by their chance of being right
-    dependence: float  # how many held-out images say as much as one independent image
-    screens: tuple[Screen, ...]  # of each class against the rest, by its lead
+    curve: Curve  # the held-out predictions, ranked by probability
+    dependence: float  # the design effect: the held-out images that equal one independent image
+    screens: tuple[Screen, ...]  # each class against the rest, ranked by its lead
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.probabilities(scores)
 
     def threshold(self, accuracy: float) -> tuple[float, str]:
-        """The least chance at which to answer, and the evidence for it in words."""
+        """Return the lowest probability at which to answer, and the evidence for it in words."""
         curve, held = self.curve, self.curve.objects
         chance = curve.offer("precision", accuracy, self.dependence)
         if chance is None:

@@ -164,7 +164,7 @@ def _answers(
 
     def answer(plain: np.ndarray, image: ImageSource) -> ClassAnswer:
         row = plain + shift
-        # With tags, an answer is as sure as its most doubtful one.
+        # With tags, a prediction is as sure as its most doubtful tag.
         score = np.abs(row).min() if model.tags else row.max()
         more = []
         if flags.probabilities:

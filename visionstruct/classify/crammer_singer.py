@@ -25,7 +25,7 @@ from visionstruct.summary import Certificate
 
 
 class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
-    """A multiclass SVM on feature vectors. Minimises ½‖W‖² + (C/N) Σ ξ_n.
+    """A Crammer-Singer multiclass SVM on feature vectors, which minimises ½‖W‖² + (C/N) Σ ξ_n.
 
     Parameters
     ----------
@@ -146,7 +146,7 @@ class CrammerSingerSVM(ClassifierMixin, SolverEstimator):
         """
         settings = self._settings()
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
-        if y.dtype.kind not in "biu":  # it takes a tenth of a small fit
+        if y.dtype.kind not in "biu":  # skipped for integers, since it takes a tenth of a small fit
             check_classification_targets(y)
         given = checked_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[given > 0])

@@ -1,4 +1,4 @@
-"""Labels and tags that a regression, fitted without their image, does not believe."""
+"""Suspected label errors: labels and tags that disagree with a leave-one-out regression."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from visionstruct.features.ridge import fit_regression
 from visionstruct.learning.examples import Example
 from visionstruct.summary import Doubt
 
-DOUBTED_TAG = 0.6  # the error of a tag's score, from which it is doubted
+DOUBTED_TAG = 0.6  # a tag is suspect if the regression misses it by more than this
 
 
 def doubted_labels(

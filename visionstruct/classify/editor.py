@@ -31,7 +31,7 @@ class ClassEditor(Editor):
     tools = ()
     metric = "Accuracy"
     quick = {"mirror": False}  # noqa: RUF012
-    most_taught, most_ranked, scored = 600, 96, 50
+    max_training_images, most_ranked, scored = 600, 96, 50
 
     @property
     def tags(self) -> bool:
@@ -79,9 +79,9 @@ class ClassEditor(Editor):
         return [{"items": _items(ids[self.chosen(row)].tolist(), "proposed")} for row in rows]
 
     def scores(self, proposer: Proposer, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
-        """A model's scores for today's classes. One that it does not know has the lowest."""
-        today = [self.class_of(proposer, name) for name in proposer.model.classes_]
-        same = np.array([[one == own for own in today] for one in self.settings.classes])
+        """Yield a model's scores for the page's present classes. An unknown class scores lowest."""
+        present = [self.class_of(proposer, name) for name in proposer.model.classes_]
+        same = np.array([[one == own for own in present] for one in self.settings.classes])
         for row in proposer.model.lazy_scores(images):
             yield np.where(same, row, -LABELLED_SCORE).max(axis=1)
 

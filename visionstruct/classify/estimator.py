@@ -43,12 +43,12 @@ from visionstruct.ssvm.workers import single_threaded
 if TYPE_CHECKING:
     from sklearn.utils import Tags
 
-ENOUGH_HELD_OUT = 200  # images of each class; with fewer, every image is held out in turn
+ENOUGH_HELD_OUT = 200  # with fewer held-out images of a class, every image is held out in turn
 
 
 @with_parameters
 class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredictor]):
-    """A Crammer-Singer model of whole images or, with `tags`, a multi-label one.
+    """Classifies whole images by a Crammer-Singer SVM or, with `tags`, by a multi-label model.
 
     An image is a path, an array or a Pillow image.
 
@@ -168,7 +168,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         """Yield each image's class scores, a batch at a time."""
         predictor = self._model.predictor
         describe: Extractor = partial(extract, predictor.extractor)
-        if self.warm_start:  # the next model will describe these images in the same way
+        if self.warm_start:  # cache the vectors, which the next warm start will reuse
             describe = partial(_kept, predictor.extractor, cache_key(predictor.extractor))
         vectors = self._stream(describe, images)
         for batch in in_batches(vectors):
@@ -225,7 +225,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return shift
 
     def _held_out(self, part: str) -> Any:
-        """A member of the `ClassCalibration`, which models of earlier releases lack."""
+        """Return a member of the `ClassCalibration`, or explain that an older model lacks it."""
         if not (found := getattr(self._calibration("held-out answers"), part, None)):
             raise ModelError(
                 "this model is from a release that did not store its held-out predictions; train "
@@ -304,7 +304,7 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
         return tags
 
     def _uncertainties(self, images: list[ImageSource]) -> list[float]:
-        """The negated margin of the best class, or of the most doubtful tag."""
+        """Return minus the margin of the best class, or of the most doubtful tag."""
         scores = np.sort(self.class_scores(images))
         margins = np.abs(scores).min(axis=1) if self.tags else scores[:, -1] - scores[:, -2]
         return (-margins).tolist()
@@ -366,8 +366,10 @@ class Classifier(ClassifyOptions, ImageEstimator[Any, ClassPredictor | TagPredic
             learner = replace(learner, mirror=False)
         held = hold_out(numbered, learner.stratum, tuner.settings.seed)[1]
         name, groups = "the classifier", {example.group for example in held}
-        predictor, fit, rehearsed = tuner.tune(name, learner, numbered, groups, rehearse=True)
-        trials = [(rehearsed, held)] if rehearsed else []
+        predictor, fit, held_out_model = tuner.tune(
+            name, learner, numbered, groups, fit_held_out=True
+        )
+        trials = [(held_out_model, held)] if held_out_model else []
         scarcest = np.bincount([e.truth for e in held], minlength=len(classes)).min()
         if not trials or scarcest < ENOUGH_HELD_OUT:
             rest = [e for e in numbered if not (trials and e.group in groups)]

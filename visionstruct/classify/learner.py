@@ -22,9 +22,9 @@ from visionstruct.ssvm.kernels import Kernel, linear
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.workers import Workers
 
-USUAL_C_PER_EXAMPLE = 3.0  # for descriptors of length one
-MEASURED_VECTORS = 100  # enough to know their usual length
-MIRROR_HARM = 0.01  # a smaller fall in held-out accuracy is noise
+USUAL_C_PER_EXAMPLE = 3.0  # the usual C per example, for descriptors of unit length
+MEASURED_VECTORS = 100  # the descriptors sampled to measure that length
+MIRROR_HARM = 0.01  # mirrored copies are dropped if they cost more held-out accuracy than this
 
 
 class Descriptors:
@@ -89,7 +89,7 @@ class ClassLearner:
     chance_score = baseline_score
 
     def mirror_helps(self, examples: Sequence[Example[int]]) -> bool:
-        """Digits, letters and arrows change their meaning in a mirror. A linear model tells."""
+        """Test mirrored copies with a linear model. Digits, letters and arrows are harmed by them."""
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if not held:
             return True
@@ -111,7 +111,7 @@ def _labels(examples: Sequence[Example[int]]) -> np.ndarray:
 
 
 def _on_disk(rows: Iterable[ArrayLike]) -> np.ndarray:
-    """The rows as a matrix mapped from a temporary file."""
+    """Stack the rows as a matrix that is mapped from a temporary file."""
     with tempfile.TemporaryFile() as file:
         lengths = {file.write(np.asarray(row, np.float32).tobytes()) // 4 for row in rows}
         if len(lengths) > 1:

@@ -27,7 +27,7 @@ class ClassifyOptions(TrainOptions):
         python="a tree as `{child: parent}`, or a matrix `costs[true, predicted]` over the sorted "
         "classes",
     )
-    # The flag of that name, which also says how the data is read, sets it.
+    # Set by --tags, which is a reading option too.
     tags: bool = option(False, "Learn any number of labels for each image.", flag=False)
 
 
@@ -39,7 +39,7 @@ class LossFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerRule:
-    """How scores become answers, if not by the best score alone."""
+    """The options that turn scores into answers by a rule other than the best score."""
 
     accuracy: float | None = option(
         None,

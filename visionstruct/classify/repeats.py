@@ -1,16 +1,16 @@
-"""Repeated examples as weights, so that either way of giving them trains the very same model."""
+"""Merging repeated examples into weights, so that repeats and weights train the same model."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_SAMPLED_COLUMNS = 64  # enough to tell nearly all rows apart, for a small part of reading them
+_SAMPLED_COLUMNS = 64  # the columns checked for repeats; enough to tell nearly all rows apart
 
 
 class Distinct(NamedTuple):
-    examples: np.ndarray  # one of each kind that has any weight, in an order that the data fix
-    weights: np.ndarray  # each kind's total
-    kinds: np.ndarray  # for each given example its kind, or -1 if it has no weight
+    examples: np.ndarray  # one index per distinct example with any weight, in a canonical order
+    weights: np.ndarray  # each distinct example's total weight
+    kinds: np.ndarray  # each given example's place in `examples`, or -1 if it has no weight
 
 
 def may_repeat(X: np.ndarray) -> bool:

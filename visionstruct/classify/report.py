@@ -67,7 +67,7 @@ def evaluate_labels(dataset: Dataset, scores: ClassScores, context: ReportContex
     samples = dataset.samples
     answers = mark_answers(samples, scores)
     baseline = classification_metrics(samples, baseline_scores(context.baseline, len(samples)))
-    del baseline["mean_ap"]  # equal scores rank by file order, which says nothing
+    del baseline["mean_ap"]  # meaningless here, since tied scores rank by file order
     truths = [[answers.classes[k] for k in np.flatnonzero(held)] for held in answers.held]
     correct, confidence = answers.correct, _confidence(scores)
     per_class, guess = _per_class(answers), float(answers.held.mean(axis=0).max())
@@ -160,7 +160,7 @@ def write_classification_gallery(
 
 
 def _confidence(scores: ClassScores) -> np.ndarray:
-    """The score of each image's predicted class."""
+    """Return the score of each image's predicted class."""
     rows = (dict(zip(scores.classes, row, strict=True)) for row in scores.scores)
     return np.array([row.get(name, -np.inf) for row, name in zip(rows, scores.labels, strict=True)])
 

@@ -21,7 +21,7 @@ from visionstruct.ssvm.solvers import COORDINATE_ASCENT
 from visionstruct.ssvm.training_set import TrainingSet, open_training_set, relative_weights
 from visionstruct.ssvm.workers import Workers
 
-CLUSTER_SHARD = 32  # a remote shard also makes its images' features, so shards are small
+CLUSTER_SHARD = 32  # the examples in a remote shard; few, since it also extracts their features
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def open_classes(
                 return stack.enter_context(
                     open_training_set(problem, inputs, labels, workers, None, weights)
                 )
-            # A pass is one matrix product, which costs less than sending its result back.
+            # Run in this process: a pass is one matrix product, cheaper than any transfer.
             problem = MulticlassProblem(costs)
             return stack.enter_context(
                 open_training_set(problem, inputs, labels, Workers(), None, weights)
@@ -71,7 +71,7 @@ def open_classes(
 def class_trial(
     inputs: Gram | np.ndarray, labels: np.ndarray, costs: np.ndarray, weights: np.ndarray
 ) -> Trial:
-    """The multiclass problem, in the form that `choose_c` and the final fit run on."""
+    """Put the multiclass problem in the form that `choose_c` and the final fit run on."""
     points = inputs.points if isinstance(inputs, Gram) else inputs
 
     def losses(w: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The report on several tags an image."""
+"""The report on tags."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ def evaluate_tags(dataset: Dataset, scores: ClassScores, context: ReportContext)
     classes, held, positive, rankings = mark_truths(dataset.samples, scores, scores.classes)
     ignored, usual = held & ~positive, tags_in(str(context.baseline))
     given = np.array([np.isin(classes, tags_in(label)) for label in scores.labels])
-    # Chance ranks a tag's images no better than its share of them.
+    # A random ranking's AP is the tag's share of the images.
     chance = mean_over_classes(ranking.positives.mean() for ranking in rankings.values())
     always = np.tile(np.isin(classes, usual), (len(given), 1))
     per_class = {

@@ -1,4 +1,4 @@
-"""Several tags an image: a regression scores each alone, and `MultiLabel` weighs them together.
+"""Tagging: a regression scores each tag alone, and `MultiLabel` decides them together.
 
 The structured model learns from scores that left each image out. On its own training images a
 regression is so sure that no other tag could ever matter.
@@ -38,8 +38,8 @@ from visionstruct.ssvm.workers import Workers
 
 NAME = "the tagger"
 USUAL_C_PER_EXAMPLE = 0.3  # where the search for C is centred
-SCORE_GAIN = 3.0  # on a regression's scores, so that the bias beside them is cheap
-_LEAST_MARGIN = 1e-6  # by which a score stays on the side of zero that the structured model chose
+SCORE_GAIN = 3.0  # scales the regression's scores, so that the bias is cheap to learn
+_LEAST_MARGIN = 1e-6  # keeps a score strictly on the side of zero that the structured model chose
 
 Tags = tuple[Label, ...]
 
@@ -55,7 +55,7 @@ class TagPredictor:
     gain: float = SCORE_GAIN
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
-        """Positive for the tags of the best labelling, and otherwise ranked by the regression."""
+        """Score each tag: positive if it is in the best labelling, and ranked by the regression."""
         return self.decided(self.regression(vectors))
 
     def decided(self, alone: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class TagPredictor:
 
 
 def as_tags(given: Sequence[Any]) -> list[Tags]:
-    """Each image's tags, sorted: from lists, strings joined by ";", or rows of 0 and 1."""
+    """Read each image's tags, sorted, from lists, strings joined by ";", or rows of 0 and 1."""
     rows = [tags_in(one) if isinstance(one, str) else one for one in given]
     try:
         lists = [np.asarray(list(row)).tolist() for row in rows]
@@ -126,8 +126,8 @@ def train_tagger(
 @dataclass(frozen=True)
 class _TagLearner:
     blank: TagPredictor
-    alone: dict[int, np.ndarray]  # the left-out scores of each image
-    shares: np.ndarray  # of the images that have each tag
+    alone: dict[int, np.ndarray]  # each image's leave-one-out scores
+    shares: np.ndarray  # the share of the images that have each tag
 
     def stratum(self, truth: np.ndarray) -> int:
         return int(np.where(truth, self.shares, np.inf).argmin()) if truth.any() else -1

@@ -18,17 +18,19 @@ from visionstruct.features.views import sampled
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
 
-MOST_REFERENCES = 1000  # training images that a new one is compared with
-MARGIN = 1.3  # over the usual longest distance to a nearest neighbour
-SHORTEST_LIMIT = 4.0  # in standard deviations, for training images that hardly vary
-FEW_GROUPS = 3  # the limit is twice as wide for so few, which show little of what may come
-LEADS = {True: 1.0, False: 2.0}  # whole scenes differ more by chance than textures do
-_SIDE, _SCALES = 128, 5  # pixels along the described picture; levels of its pyramid
-_FLOORS = np.repeat([0.12, 0.2, 0.1], [_SCALES, _SCALES + 1, 2])  # of the standard deviations
+MOST_REFERENCES = 1000  # the most training images that a new one is compared with
+MARGIN = 1.3  # the limit, as a multiple of the 95th percentile of nearest-neighbour distances
+SHORTEST_LIMIT = 4.0  # the least limit, in standard deviations, for images that hardly vary
+FEW_GROUPS = 3  # the limit doubles at this many groups, since few images show little variety
+# Keyed by `native`; whole scenes differ more by chance than textures.
+LEADS = {True: 1.0, False: 2.0}
+_SIDE, _SCALES = 128, 5  # the described picture's side in pixels, and its pyramid's levels
+# The least standard deviation of each statistic.
+_FLOORS = np.repeat([0.12, 0.2, 0.1], [_SCALES, _SCALES + 1, 2])
 
 
 def describe(native: bool, image: ImageSource) -> np.ndarray:
-    """A row for the image, and one for each way in which it may come to be altered by mistake.
+    """Return the image's statistics, then those of its inverted and rescaled copies, as rows.
 
     `native`: whether the model sees an image at its own scale, and not resized to a grid.
     """
@@ -46,7 +48,7 @@ def _seen(native: bool, image: ImageSource) -> np.ndarray:
 
 
 def _grey(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the channels at each pixel, and the mean of each of three channels."""
+    """Return the grey picture, and the means of three channels."""
     weights = np.full(channels.shape[2], 1 / channels.shape[2], np.float32)
     grey = (channels.reshape(-1, len(weights)) @ weights).reshape(channels.shape[:2])
     return grey, np.resize(channels[::4, ::4].mean(axis=(0, 1)), 3)
@@ -67,7 +69,7 @@ def _statistics(grey: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=True)
 def _band(grey: np.ndarray) -> np.ndarray:
-    """Each inner pixel less the mean of its four neighbours."""
+    """Return each inner pixel less the mean of its four neighbours."""
     band = np.empty((grey.shape[0] - 2, grey.shape[1] - 2), np.float32)
     for y in range(len(band)):
         above, own, below = grey[y], grey[y + 1], grey[y + 2]
@@ -79,7 +81,7 @@ def _band(grey: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=True)
 def _moments(plane: np.ndarray) -> tuple[float, float]:
-    """The standard deviation, and the skew about zero on a compressed scale."""
+    """Return the standard deviation, and the skew about zero on a compressed scale."""
     first = second = third = 0.0
     for y in range(len(plane)):
         a = b = c = np.float32(0)
@@ -95,11 +97,11 @@ def _moments(plane: np.ndarray) -> tuple[float, float]:
 @dataclass(frozen=True, eq=False)
 class Appearance:
     native: bool
-    references: np.ndarray  # of training images, whitened
-    altered: np.ndarray  # the same of their altered copies
+    references: np.ndarray  # the training images' statistics, whitened
+    altered: np.ndarray  # the same for their altered copies
     whitening: np.ndarray
-    limit: float  # the distance from the nearest reference within which an image is familiar
-    lead: float  # by which an altered copy must be nearer still, to count against that
+    limit: float  # an image is familiar within this distance of a reference
+    lead: float  # unless an altered copy is nearer by this much
 
     def place(self, image: ImageSource) -> np.ndarray:
         return _statistics(*_grey(_seen(self.native, image))) @ self.whitening
@@ -121,7 +123,7 @@ def fit_appearance(native: bool, rows: Sequence[np.ndarray], groups: Sequence[in
     from scipy.spatial.distance import cdist
 
     vectors, apart = np.array([own[0] for own in rows]), np.not_equal.outer(groups, groups)
-    # How neighbours differ is what a new image may do too; kinds of image lie much further apart.
+    # Whiten by the differences between nearest neighbours, and not by those between kinds of image.
     distances = np.where(apart, cdist(vectors / _FLOORS, vectors / _FLOORS), np.inf)
     steps = (vectors - vectors[distances.argmin(axis=1)]) * apart.any()
     covariance = steps.T @ steps / (2 * len(steps)) + np.diag(_FLOORS**2)

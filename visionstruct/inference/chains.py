@@ -7,7 +7,7 @@ import numpy as np
 
 from visionstruct.persistence.compiled_cache import njit
 
-RULED_OUT = -1e100  # the score of what may never be chosen; the compiled loop takes no infinity
+RULED_OUT = -1e100  # the score of a forbidden choice; fastmath does not allow infinity
 
 
 @njit(nogil=True, fastmath=True)
@@ -17,7 +17,8 @@ def best_paths(scores: np.ndarray, transitions: np.ndarray, linked: np.ndarray) 
     `scores` is overwritten, with the best score of a path that ends in each state.
     """
     length, states = scores.shape
-    # A state that trails the leader by more than a transition can make up starts no best path.
+    # Prune: a state that trails the leader by more than any transition can recover is on no best
+    # path.
     lead = np.zeros((states, states))
     for i in range(states):
         for j in range(states):
@@ -61,7 +62,7 @@ def max_marginals(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
 def top_paths(
     scores: np.ndarray, transitions: np.ndarray, k: int
 ) -> list[tuple[np.ndarray, float]]:
-    """The k best paths of one chain with their scores, or as many as there are.
+    """Return the k best paths of one chain with their scores, or as many as exist.
 
     It extends k prefixes, ranked with the best that each can still gain, so none is missed.
     """
@@ -70,9 +71,9 @@ def top_paths(
     steps: list[tuple[np.ndarray, np.ndarray]] = []  # each prefix's parent, and its last state
     for t in range(len(scores)):
         extended = totals[:, None] + scores[t] + (transitions[steps[-1][1]] if t else 0)
-        hopes = (extended + ahead[t]).ravel()
-        kept = np.argsort(-hopes, kind="stable")[:k]
-        kept = kept[hopes[kept] > RULED_OUT / 2]
+        best_totals = (extended + ahead[t]).ravel()
+        kept = np.argsort(-best_totals, kind="stable")[:k]
+        kept = kept[best_totals[kept] > RULED_OUT / 2]
         totals = extended.ravel()[kept]
         steps.append(np.divmod(kept, scores.shape[1]))
     paths, prefixes = np.empty((len(totals), len(scores)), np.int64), np.arange(len(totals))
@@ -82,7 +83,7 @@ def top_paths(
 
 
 def _best_endings(scores: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """The best score of a path from the start that ends in each position and state."""
+    """Return the best score of a path from the start to each position and state."""
     endings = np.array(scores, order="C")
     best_paths(endings, np.ascontiguousarray(transitions), np.arange(len(scores)) > 0)
     return endings

@@ -13,7 +13,7 @@ from visionstruct.inference import graphs
 from visionstruct.persistence.compiled_cache import njit
 
 TRUNCATION = 0.3  # a clique's cost stops growing once this share of its sites disagrees
-_ROUNDING_SWEEPS = 5  # local search settles within a few
+_ROUNDING_SWEEPS = 5  # the sweeps of local search that round half-labels; a few suffice
 
 
 class Cliques(NamedTuple):
@@ -25,7 +25,7 @@ class Cliques(NamedTuple):
 
 
 def edge_ends(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
-    """The two flat site numbers of every edge, in the order of `grid_edges`."""
+    """Return the flat site numbers of both ends of every edge, in the order of `grid_edges`."""
     return graphs.grid_ends(shape[0], shape[1], neighbours // 2)
 
 
@@ -36,21 +36,21 @@ def _ends_of(shape: tuple[int, ...], costs: np.ndarray) -> np.ndarray:
 
 
 def clique_cost(segments: np.ndarray, labels: np.ndarray, truncation: float = TRUNCATION) -> float:
-    """Σ min(size, minority / truncation) over the segments."""
+    """Return Σ min(size, minority / truncation) over the segments."""
     inside = segments >= 0
     sizes, ones = np.bincount(segments[inside]), np.bincount(segments[inside], labels[inside])
     return float(np.minimum(sizes, np.minimum(ones, sizes - ones) / truncation).sum())
 
 
 def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] = ()) -> np.ndarray:
-    """The exact maximiser. `costs` follows `edge_ends`, and must not be negative."""
+    """Find the best labelling exactly. `costs` follows `edge_ends`, and must not be negative."""
     _check_finite(gain, costs, *(np.array(term.weight) for term in cliques))
     if costs.min(initial=0) < 0 or any(term.weight < 0 for term in cliques):
         raise ValueError("a graph cut needs pairwise and clique weights that are not negative")
     first, second = _ends_of(gain.shape, costs)
     if not cliques:
         flat = np.array(gain, float).ravel()
-        labels, undecided, *rest = _settled(flat, first, second, np.asarray(costs, float))
+        labels, undecided, *rest = _reduced(flat, first, second, np.asarray(costs, float))
         if len(undecided):
             labels[undecided] = best_binary(*rest)
         return labels.reshape(gain.shape)
@@ -62,10 +62,10 @@ def best_labels(gain: np.ndarray, costs: np.ndarray, cliques: Sequence[Cliques] 
 
 
 @njit(nogil=True)
-def _settled(
+def _reduced(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Labels, the sites whose label is still open, and the graph of those.
+    """Label the sites that need no cut. Return the labels, the other sites, and their graph.
 
     A site whose gain outweighs all its edges keeps its own label. Most sites of a large image do,
     and building their graph would take longer than cutting it.
@@ -97,7 +97,7 @@ def _settled(
 def best_binary(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> np.ndarray:
-    """The same on any graph, without cliques. Edge e joins `first[e]` and `second[e]`."""
+    """Find the best binary labelling of any graph. Edge e joins `first[e]` and `second[e]`."""
     _check_finite(gain, costs)
     graph, nodes = _graph(gain, first, second, costs)
     graph.maxflow()
@@ -105,7 +105,7 @@ def best_binary(
 
 
 def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """The maximiser of the LP relaxation, for costs of any sign. Labels are 0, ½ or 1.
+    """Solve the LP relaxation, for costs of any sign. The labels are 0, ½ or 1.
 
     Each site gets a twin with the opposite label, and a repulsive edge joins a site to its
     neighbour's twin, where it attracts.
@@ -125,13 +125,13 @@ def roof_dual(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 
 def relaxed_disagreement(labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """The edge marginals that go with half-labels: as small or as large as the costs would like."""
+    """Return the best edge marginals that are consistent with the half-labels."""
     a, b = (labels.ravel()[end] for end in _ends_of(labels.shape, costs))
     return np.where(costs < 0, np.minimum(a + b, 2 - a - b), np.abs(a - b))
 
 
 def round_labels(labels: np.ndarray, gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Settle the half-labels by local search. The others are optimal as they stand."""
+    """Round the half-labels by local search. The other labels are already optimal."""
     first, second = _ends_of(gain.shape, costs)
     current, free = labels.ravel().copy(), labels.ravel() == 0.5
     # Sites of one colour share no edge, so they can all move at once.
@@ -156,7 +156,7 @@ def _check_finite(*arrays: np.ndarray) -> None:
 def _graph(
     gain: np.ndarray, first: np.ndarray, second: np.ndarray, costs: np.ndarray
 ) -> tuple[Any, np.ndarray]:
-    """Label 1 is the sink's side."""
+    """Build the flow graph, in which label 1 is the sink's side."""
     graph = maxflow.GraphFloat(len(gain), len(costs))
     sites = graph.add_nodes(len(gain))
     if len(costs):

@@ -20,20 +20,20 @@ from visionstruct.inference.message_passing import (
 )
 from visionstruct.persistence.compiled_cache import njit
 
-MAX_DEGREE = 32  # listing the cycles takes its cube
-CYCLES_PER_EDGE = 8  # a graph with more is so dense that the sweeps would cost too much
-SWEEPS, MAX_ROUNDS = 6, 8  # a round is that many sweeps, and then a labelling
-DECODING_ROUNDS = 3  # of message passing, to turn the beliefs into a labelling
-STALLED = 0.1  # a round that closes less than this share of its own gap is the last
-_NONE = -1  # in place of an edge; a triangle has that for its second
+MAX_DEGREE = 32  # the largest degree allowed; listing the cycles costs its cube
+CYCLES_PER_EDGE = 8  # the limit on density, beyond which the sweeps cost too much
+SWEEPS, MAX_ROUNDS = 6, 8  # the sweeps in a round, which ends in a labelling, and the most rounds
+DECODING_ROUNDS = 3  # the rounds of message passing that turn beliefs into a labelling
+STALLED = 0.1  # stop when a round closes less than this share of the gap
+_NONE = -1  # marks a missing edge: a triangle's second side
 _LOW = -1e100
 
 
 @dataclass
 class Memory:
-    """One graph's messages from its last call. In training they change little, and save sweeps."""
+    """One graph's messages from its last call, as a warm start. They change little in training."""
 
-    room: float  # how many numbers it may keep
+    room: float  # the most values that it may keep
     messages: np.ndarray | None = None
     is_new: bool = True
 
@@ -73,7 +73,7 @@ def tightened(
 
 
 def _one_table_a_pair(terms: Pairwise, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge from its lower node to its higher, with repeated edges added up."""
+    """Merge repeated edges, and direct each from its lower node to its higher."""
     tables = terms.tables if terms.stride else np.tensordot(terms.mix, terms.tables, 1)
     backward = terms.edges[:, 0] > terms.edges[:, 1]
     tables = np.where(backward[:, None, None], tables.transpose(0, 2, 1), tables)
@@ -86,7 +86,7 @@ def _one_table_a_pair(terms: Pairwise, nodes: int) -> tuple[np.ndarray, np.ndarr
 
 @njit(nogil=True)
 def _short_cycles(links: Adjacency, limit: int) -> np.ndarray:
-    """The triangles, and the squares with no diagonal; none if there are more than `limit`.
+    """List the triangles and the chordless squares, or none if there are more than `limit`.
 
     A row is the four edges in order, and then for each whether it is walked backwards.
     """
@@ -154,7 +154,7 @@ def _sweeps(
 
 @njit(nogil=True, fastmath=True)
 def _agree_at_nodes(unary: np.ndarray, beliefs: np.ndarray, links: Adjacency) -> None:
-    """Give the edges at each node equal shares of what they and the node make of its states."""
+    """Update each node: share its max-marginals equally among its edges."""
     nodes, states = unary.shape
     best = np.empty((MAX_DEGREE, states))
     for p in range(nodes):
@@ -182,7 +182,7 @@ def _agree_at_nodes(unary: np.ndarray, beliefs: np.ndarray, links: Adjacency) ->
 def _agree_on_cycle(
     beliefs: np.ndarray, cycles: np.ndarray, messages: np.ndarray, cycle: int, work: np.ndarray
 ) -> None:
-    """Give each edge of the cycle an equal share of the best way round through its states."""
+    """Update one cycle: give each edge an equal share of the cycle's max-marginals."""
     states = beliefs.shape[1]
     for side in range(4):
         e, backward = cycles[cycle, side], cycles[cycle, 4 + side]
@@ -211,7 +211,7 @@ def _agree_on_cycle(
 
 @njit(nogil=True, fastmath=True)
 def _join(work: np.ndarray, first: int, second: int, out: int) -> None:
-    """The best of two tables in a row, over the state between them; four columns at a time."""
+    """Compute the max-plus product of two tables, four columns at a time."""
     states = work.shape[1]
     for i in range(states):
         for k in range(0, np.uint64(states), 4):

@@ -14,7 +14,7 @@ from visionstruct.inference.pairwise import potts_labels
 
 
 def viterbi(unary: ArrayLike, transitions: ArrayLike) -> np.ndarray:
-    """The labels of a chain that maximise Σ unary[t, y_t] + Σ transitions[y_t, y_t+1].
+    """Find the labels of a chain that maximise Σ unary[t, y_t] + Σ transitions[y_t, y_t+1].
 
     Parameters
     ----------
@@ -36,7 +36,7 @@ def viterbi(unary: ArrayLike, transitions: ArrayLike) -> np.ndarray:
 
 
 def graph_cut(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> np.ndarray:
-    """The labels, 0 or 1, that maximise Σ unary[p, y_p] − Σ weights[e] [y_p ≠ y_q]. It is exact.
+    """Find the labels, 0 or 1, that maximise Σ unary[p, y_p] − Σ weights[e] [y_p ≠ y_q], exactly.
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ def alpha_expansion(unary: ArrayLike, edges: ArrayLike, weights: ArrayLike) -> n
 
 
 def best_box(scores: ArrayLike) -> Box:
-    """The box (x0, y0, x1, y1) for which `scores[y0:y1, x0:x1]` has the highest sum.
+    """Find the box (x0, y0, x1, y1) for which `scores[y0:y1, x0:x1]` has the highest sum.
 
     It holds at least one cell, and is found exactly, by branch-and-bound (Lampert et al. 2009).
 
@@ -117,7 +117,7 @@ def best_box(scores: ArrayLike) -> Box:
 
 
 def checked_scores(values: ArrayLike, name: str, *shape: int | str) -> np.ndarray:
-    """A copy in the type that the compiled loops take. A word in `shape` allows any length."""
+    """Check scores, and copy them as float64. A word in `shape` allows any length on that axis."""
     try:
         array = np.array(values, float, order="C")
     except (TypeError, ValueError, RuntimeError) as error:

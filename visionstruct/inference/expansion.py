@@ -12,8 +12,8 @@ from visionstruct.inference.cuts import best_binary
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
 from visionstruct.persistence.compiled_cache import njit
 
-MAX_CYCLES = 10  # over all the states; nearly all the gain comes in the first two
-_WORTHWHILE = 1e-12  # of the largest term; a smaller gain is rounding, and could cycle
+MAX_CYCLES = 10  # the limit on cycles over all states; nearly all the gain is in the first two
+_MIN_GAIN = 1e-12  # the least gain of a move, relative to the largest term; less is rounding
 
 
 def potts_score(
@@ -37,7 +37,7 @@ def alpha_expansion(
     start: np.ndarray | None = None,
     max_cycles: int = MAX_CYCLES,
 ) -> np.ndarray:
-    """A labelling that is at least as good as `start`, and that no move improves.
+    """Improve the labelling `start` until no expansion move helps.
 
     `scores` is (nodes, states), `edges` is (edges, 2) and `costs` is (edges,).
     """
@@ -50,8 +50,8 @@ def alpha_expansion(
     link_costs, by_state = costs[links.edges], np.ascontiguousarray(scores.T)
     at_stake = sum(np.bincount(end, costs, nodes) for end in edges.T) + np.zeros(nodes)
     own = scores[np.arange(nodes), labels]
-    least = _WORTHWHILE * max(np.abs(own).max(initial=0), costs.max(initial=0))
-    # Common states first: they clear away the specks, which leaves less for the others to try.
+    least = _MIN_GAIN * max(np.abs(own).max(initial=0), costs.max(initial=0))
+    # Try common states first. They remove specks, which leaves less for the other states to try.
     order = np.argsort(-np.bincount(labels, minlength=states), kind="stable")
     untried = states
     for state in np.tile(order, max_cycles):
@@ -78,12 +78,12 @@ def _movable(
     labels: np.ndarray,
     state: int,
 ) -> np.ndarray:
-    """Which nodes could gain from the move, were all their movable neighbours to move too."""
+    """Flag the nodes that could gain from the move, even if all their movable neighbours moved too."""
     starts, neighbours, nodes = links.starts, links.neighbours, len(labels)
-    movable, hope = np.empty(nodes, np.bool_), np.empty(nodes)
+    movable, best_gain = np.empty(nodes, np.bool_), np.empty(nodes)
     for p in range(nodes):
-        hope[p] = change[p] + at_stake[p]
-        movable[p] = (hope[p] > 0) & (labels[p] != state)
+        best_gain[p] = change[p] + at_stake[p]
+        movable[p] = (best_gain[p] > 0) & (labels[p] != state)
     stack, height = np.empty(nodes, np.int64), 0
     for p in range(nodes):
         if movable[p]:
@@ -92,8 +92,8 @@ def _movable(
                 q = neighbours[link]
                 stays = (not movable[q]) & (labels[q] != state)
                 lost += costs[link] * stays * (1 + (labels[q] == labels[p]))
-            hope[p] -= lost
-            if hope[p] <= 0:
+            best_gain[p] -= lost
+            if best_gain[p] <= 0:
                 stack[height] = p
                 height += 1
     for k in range(height):
@@ -104,8 +104,8 @@ def _movable(
         for link in range(starts[p], starts[p + 1]):
             q = neighbours[link]
             if movable[q]:
-                hope[q] -= costs[link] * (1 + (labels[q] == labels[p]))
-                if hope[q] <= 0:
+                best_gain[q] -= costs[link] * (1 + (labels[q] == labels[p]))
+                if best_gain[q] <= 0:
                     movable[q], stack[height] = False, q
                     height += 1
     return movable
@@ -120,7 +120,7 @@ def _move(
     labels: np.ndarray,
     state: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The movable nodes, and the binary problem on them: gains, the edges' ends and their costs."""
+    """Build a move's binary problem: the movable nodes, their gains, the edges and their costs."""
     movable = _movable(links, costs, at_stake, change, labels, state)
     numbers, free = np.empty(len(labels), np.int32), np.empty(len(labels), np.int64)
     count = room = 0

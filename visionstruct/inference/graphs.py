@@ -12,7 +12,7 @@ GRID_STEPS = (0, 1), (1, 0), (1, 1), (1, -1)
 
 
 def grid_edges(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
-    """The edges of a grid whose nodes are numbered row by row.
+    """List the edges of a grid whose nodes are numbered row by row.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ def grid_edges(shape: tuple[int, ...], neighbours: int = 4) -> np.ndarray:
 
 @njit(nogil=True)
 def grid_ends(rows: int, columns: int, directions: int) -> np.ndarray:
-    """The same as (2, edges), in the first `directions` of `GRID_STEPS`."""
+    """List a grid's edges as (2, edges), in the first `directions` of `GRID_STEPS`."""
     count = 2 * rows * columns - rows - columns + (directions - 2) * (rows - 1) * (columns - 1)
     ends, edge = np.empty((2, count), np.int32), 0
     for direction in range(directions):
@@ -97,7 +97,7 @@ def adjacency(nodes: int, edges: np.ndarray) -> Adjacency:
 
 @njit(nogil=True)
 def breadth_first(links: Adjacency) -> tuple[np.ndarray, int]:
-    """Each node's rank in a breadth-first search, and the number of connected components."""
+    """Return each node's rank in a breadth-first search, and the number of connected components."""
     nodes = len(links.later)
     ranks, queue = np.full(nodes, -1), np.empty(nodes, np.int64)
     components = reached = 0
@@ -117,7 +117,7 @@ def breadth_first(links: Adjacency) -> tuple[np.ndarray, int]:
 
 
 def forest_ranks(nodes: int, edges: np.ndarray) -> np.ndarray | None:
-    """Each node's rank, after its parent's. None if the edges form a cycle."""
+    """Rank a forest's nodes so that each follows its parent. Return None if there is a cycle."""
     if len(edges) >= max(nodes, 1):
         return None
     ranks, components = breadth_first(adjacency(nodes, edges))

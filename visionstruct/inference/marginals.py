@@ -38,7 +38,7 @@ def max_marginals(
 def _forest_beliefs(
     scores: np.ndarray, edges: np.ndarray, mix: np.ndarray, tables: np.ndarray, ranks: np.ndarray
 ) -> np.ndarray:
-    """Max-product messages up to the roots, and down again."""
+    """Pass max-product messages up to the roots and down again, and return the beliefs."""
     beliefs, upward = scores.copy(), np.zeros((len(edges), scores.shape[1]))
     order = np.argsort(ranks[edges].max(axis=1, initial=0))
 

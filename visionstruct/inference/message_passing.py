@@ -14,11 +14,11 @@ from visionstruct.inference.expansion import checked_costs
 from visionstruct.inference.graphs import Adjacency, adjacency, checked_graph
 from visionstruct.persistence.compiled_cache import njit
 
-MAX_ROUNDS = 30  # there and back; the bound is a true one wherever they stop
-STALLED = 0.01  # a round that closes less than this share of the gap is the last
-POLISHING_SWEEPS = 5  # changes of one node settle within a few
-MAX_MIXED = 2**24  # entries of the edges' tables, which is 128 MB
-_CLOSED = 1e-10  # of the scores' size; a smaller gap is rounding
+MAX_ROUNDS = 30  # the limit on forward and backward sweeps; the bound is valid after any
+STALLED = 0.01  # stop when a round closes less than this share of the gap
+POLISHING_SWEEPS = 5  # the sweeps of single-node changes; a few suffice
+MAX_MIXED = 2**24  # the most entries in per-edge tables: 128 MB
+_CLOSED = 1e-10  # a gap under this share of the scores' size is rounding
 
 
 class Bounded(NamedTuple):
@@ -45,7 +45,7 @@ class Goal(NamedTuple):
     """
 
     floor: float = np.inf
-    share: float = 0.0  # of its gain, by which the bound may exceed it
+    share: float = 0.0  # the bound may exceed the score by this share of the gain
 
     def is_met(self, best: Bounded) -> bool:
         return best.upper - best.score <= self.share * max(best.score - self.floor, 0)
@@ -55,7 +55,7 @@ THE_BEST = Goal()
 
 
 class Pairwise(NamedTuple):
-    """Edge e's table is Σ_f mix[e, f] tables[stride × e + f].
+    """Pairwise terms. Edge e's table is Σ_f mix[e, f] tables[stride × e + f].
 
     With no tables, mix[e, 0] is its Potts cost.
     """
@@ -66,14 +66,14 @@ class Pairwise(NamedTuple):
     stride: int = 0  # 0 if the edges share their tables, and 1 if each has its own
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        """The score of a labelling. It needs tables, and not Potts costs."""
+        """Return a labelling's score. This works for tables, and not for Potts costs."""
         own = self.stride * np.arange(len(self.edges))[:, None] + np.arange(self.mix.shape[1])
         entries = self.tables[own, labels[self.edges[:, :1]], labels[self.edges[:, 1:]]]
         return float(scores[np.arange(len(labels)), labels].sum() + np.vdot(self.mix, entries))
 
 
 def mixed(terms: Pairwise) -> Pairwise:
-    """The same terms with a table for each edge, by one matrix product, if they fit in memory."""
+    """Give each edge its own table, by one matrix product, if they fit in memory."""
     count, states = terms.tables.shape[:2]
     if count == 1 or len(terms.edges) * states**2 > MAX_MIXED or not len(terms.edges):
         return terms
@@ -119,7 +119,7 @@ def pass_messages(
         _sweep(scores, terms, links, messages, True, False)
         upper = _sweep(scores, terms, links, messages, False, False)
         labels, score = _decode(scores, terms, links, messages)
-        if len(terms.tables):  # Potts terms have alpha-expansion for this
+        if len(terms.tables):  # Potts models are improved by alpha-expansion instead
             score += polish(scores, terms, links, labels)
         best = best.improved(labels, score, upper, size)
         left = best.upper - best.score
@@ -129,7 +129,7 @@ def pass_messages(
 
 
 def solve_forest(scores: np.ndarray, terms: Pairwise) -> Bounded:
-    """The best labelling of a forest in which every node is numbered after its parent."""
+    """Find the best labelling of a forest in which every node is numbered after its parent."""
     links, messages = (
         adjacency(len(scores), terms.edges),
         np.zeros((len(terms.edges), scores.shape[1])),
@@ -141,7 +141,7 @@ def solve_forest(scores: np.ndarray, terms: Pairwise) -> Bounded:
 
 @njit(nogil=True, fastmath=True, forceinline=True)
 def _entry(terms: Pairwise, e: int, p: int, own: int, other: int) -> float:
-    """Edge e's score when its end p is in the state `own`."""
+    """Return edge e's score when its end p is in the state `own`."""
     row, column = (own, other) if terms.edges[e, 0] == p else (other, own)
     total = 0.0
     for f in range(terms.mix.shape[1]):
@@ -158,7 +158,10 @@ def _sweep(
     forward: bool,
     whole: bool,
 ) -> float:
-    """Returns the bound. With `whole`, a node's belief is not shared out among its edges."""
+    """Pass messages in one direction, and return the bound.
+
+    With `whole`, each edge gets the node's whole belief, which is exact on a forest.
+    """
     nodes, states = scores.shape
     belief, line, sent, bound = np.empty(states), np.empty(states), np.zeros(states), 0.0
     mix, tables, own_edges, potts = terms.mix, terms.tables, links.edges, len(terms.tables) == 0
@@ -218,8 +221,7 @@ def _sweep(
 def _decode(
     scores: np.ndarray, terms: Pairwise, links: Adjacency, messages: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Label each node in turn after a backward sweep, given those before and the
-    others' messages."""
+    """Label the nodes in order, from the labels so far and the messages of a backward sweep."""
     nodes, states = scores.shape
     labels, given, ahead = np.zeros(nodes, np.int64), np.empty(states), np.empty(states)
     score = 0.0
@@ -248,7 +250,7 @@ def _decode(
 
 @njit(nogil=True, fastmath=True)
 def polish(scores: np.ndarray, terms: Pairwise, links: Adjacency, labels: np.ndarray) -> float:
-    """Give each node its best state beside its neighbours', in place. Returns the gain."""
+    """Give each node its best state, given its neighbours' (ICM), in place. Return the gain."""
     values, gain = np.empty(scores.shape[1]), 0.0
     for _ in range(POLISHING_SWEEPS):
         before = gain

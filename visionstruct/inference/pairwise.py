@@ -18,8 +18,8 @@ from visionstruct.inference.message_passing import (
     solve_forest,
 )
 
-MAX_ENUMERATED = 2**12  # labellings; listing this many takes about as long as passing messages
-FIRST_ROUNDS = 1  # of messages along edges; what those leave open, the cycles close sooner
+MAX_ENUMERATED = 2**12  # the most labellings to enumerate, which then costs as much as messages
+FIRST_ROUNDS = 1  # the rounds of edge messages before cycles, which close the gap faster
 _NO_TABLES = np.zeros((0, 0, 0))
 
 
@@ -30,7 +30,7 @@ def best_with_potts(
     truth: np.ndarray | None = None,
     share: float = 0.0,
 ) -> Bounded:
-    """An edge costs `costs[e]` if its ends differ. A negative cost rewards that.
+    """Label a Potts model, with a bound. Edge e costs `costs[e]`, of any sign, if its ends differ.
 
     In training, `truth` and `share` make the search's `Goal`.
     """
@@ -73,7 +73,9 @@ def best_with_tables(
     share: float = 0.0,
     memory: Memory | None = None,
 ) -> Bounded:
-    """Edge e = (p, q) scores Σ_f mix[e, f] tables[f, y_p, y_q].
+    """Label a model with pairwise tables, with a bound.
+
+    Edge e = (p, q) scores Σ_f mix[e, f] tables[f, y_p, y_q].
 
     In training, `truth` and `share` make the search's `Goal`.
     """
@@ -95,7 +97,7 @@ def best_with_tables(
     if truth is not None:
         goal = Goal(terms.score(scores, truth), share)
         best = best.improved(truth.copy(), goal.floor, best.upper, size)
-    # A training graph's first call goes on, so that the compiling is done in the first pass.
+    # A training graph's first call always goes on, so that all compiling happens in the first pass.
     if goal.is_met(best) and not (memory and memory.is_new):
         return best
     if memory:
@@ -115,7 +117,7 @@ def all_labellings(nodes: int, states: int) -> np.ndarray:
 def listed_scores(
     scores: np.ndarray, edges: np.ndarray, mix: np.ndarray, tables: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every labelling, and its score."""
+    """Return every labelling, and the score of each."""
     listed, (first, second) = all_labellings(*scores.shape), edges.T
     own = np.tensordot(mix, tables, 1)
     values = scores[np.arange(len(scores)), listed].sum(axis=1)

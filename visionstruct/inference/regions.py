@@ -7,7 +7,7 @@ from visionstruct.persistence.compiled_cache import njit
 
 @njit(nogil=True)
 def best_regions(scores: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """The number of objects that each node stands for, which is 0 unless it is chosen.
+    """Choose the best nodes. Return how many objects each stands for, or 0 if it is not chosen.
 
     `scores[n, k]` is gained if node n stands for k + 1 objects. A node comes before its parent,
     and a root has the parent -1. One pass from the leaves finds the best of each subtree, and one
@@ -30,7 +30,7 @@ def best_regions(scores: np.ndarray, parents: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True)
 def owners_of(counts: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """The chosen node that each node is or lies inside, or else -1."""
+    """Return, for each node, the chosen node that contains it, or -1."""
     owners = np.full(len(parents), -1)
     for node in range(len(parents) - 1, -1, -1):
         above = owners[parents[node]] if parents[node] >= 0 else -1

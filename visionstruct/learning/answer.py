@@ -1,4 +1,4 @@
-"""What `predict` says of one image, as the server and a video need it."""
+"""One image's prediction, in the form that `serve` and video output need."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,11 +20,12 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    tables: dict[str, Rows]  # by the names of their files, without the column `image`
-    verdict: str  # in a few words
-    views: Views = plain_views  # the last shows it on the image
-    pictures: dict[str, bytes] = field(default_factory=dict)  # as PNG
-    scores: dict[str, float] = field(default_factory=dict)  # by class, to follow the first table
+    tables: dict[str, Rows]  # by file name, without the column `image`
+    verdict: str  # a summary of a few words
+    views: Views = plain_views  # the last view draws the answer on the image
+    pictures: dict[str, bytes] = field(default_factory=dict)  # PNG files, by name
+    # By class; extra columns of the first table.
+    scores: dict[str, float] = field(default_factory=dict)
 
 
 Answerer = Callable[[ImageSource], Answer]

@@ -15,14 +15,14 @@ from visionstruct.datasets.images.source import ImageSource
 Side = Literal["darkest", "brightest", "commonest", "scene"]
 
 _BLOCK, _MOST_BLOCKS = 4, 128  # pixels along a block's side, and blocks along the image's
-_SEED = 0.08  # the share of the blocks that marks the plateau
-_DENSEST = 0.2  # the same where its side is unknown
-_REACH = 1.0  # how far a block's mean may lie from the plateau, in the noise of a pixel
-_QUIET = 80  # the percentage of those blocks that count; the rest may hold an object's edge
-_MANY_LEVELS = 8  # with fewer, the smallest step between values is a contrast and no rounding
+_SEED = 0.08  # the share of the blocks from which the plateau is first estimated
+_DENSEST = 0.2  # that share, where the plateau may lie at any level
+_REACH = 1.0  # how far a block's mean may lie from the plateau, in units of pixel noise
+_QUIET = 80  # noise is measured under this percentile of variance, to avoid objects' edges
+_MANY_LEVELS = 8  # the fewest distinct values from which the rounding step is estimated
 _PATCH, _MOST_PATCHES = 3, 48  # blocks along a patch's side, and patches along the image's
-_QUIETEST = 10  # the percentile of the patches that shows the texture
-_TEXTURE_GAIN = 5.3  # pure noise then gives 0.8 of itself
+_QUIETEST = 10  # the percentile of the patches' variance that measures the texture
+_TEXTURE_GAIN = 5.3  # scales texture so that pure noise measures 0.8 of its deviation
 _TAILS = 0.1, 99.9  # percentiles that bound a channel's values
 
 
@@ -31,8 +31,8 @@ class Background(NamedTuple):
 
     level: float
     noise: float  # a standard deviation; 0 in a drawing that has none
-    colour: np.ndarray  # the value of each of the file's channels there
-    highlights: float = 0.0  # a high value of the whole channel, objects included
+    colour: np.ndarray  # the background's value in each of the file's channels
+    highlights: float = 0.0  # the channel's 99.9th percentile, objects included
 
 
 class Blocks(NamedTuple):
@@ -42,7 +42,7 @@ class Blocks(NamedTuple):
     variances: np.ndarray
     colours: np.ndarray  # (blocks, the file's channels)
     rounding: float  # the noise that rounding alone gives
-    tails: np.ndarray  # a low and a high value of its pixels. They depend on its objects.
+    tails: np.ndarray  # its pixels' values at the percentiles `_TAILS`
     texture: float = 0.0
 
     def background(self, side: Side) -> Background:
@@ -52,7 +52,8 @@ class Blocks(NamedTuple):
             start = np.searchsorted(self.means, level - reach, "left")
             own = slice(start, max(np.searchsorted(self.means, level + reach, "right"), start + 1))
         colour = np.median(self.colours[own], axis=0)
-        # Tissue's texture follows the gain better than noise does. On a dark ground it is a glow.
+        # Tissue's texture tracks the gain better than noise does. On a dark ground, texture is
+        # glow.
         noise = max(self._noise(own), self.texture * (side != "darkest"))
         return Background(float(np.median(self.means[own])), noise, colour, float(self.tails[1]))
 
@@ -72,11 +73,12 @@ class Blocks(NamedTuple):
 
 
 def survey(image: ImageSource, values: np.ndarray) -> list[Blocks]:
-    """The blocks of each channel that the model reads, or none if the `values` hold no data."""
+    """Measure the blocks of each channel that the model reads. Return [] if there is no data."""
     missing, bands, intensities = image.missing(), image.bands, image.intensities
     if not (blocks := _windows(values, missing, _BLOCK, _MOST_BLOCKS)).size:
         return []
-    by_channel = np.moveaxis(blocks, 2, 0).astype(np.float32, order="C")  # for quick means
+    # Contiguous, for fast means.
+    by_channel = np.moveaxis(blocks, 2, 0).astype(np.float32, order="C")
     colours = by_channel.mean(axis=2).T
     if not intensities:
         white = 255 if values.dtype == np.uint8 else bands.white or 255
@@ -123,7 +125,7 @@ def _measured(plane: np.ndarray, colours: np.ndarray, step: float) -> Blocks:
 
 
 def _texture(patches: np.ndarray) -> float:
-    """How the means of neighbouring blocks vary in the quietest patches, on the scale of noise."""
+    """Measure how neighbouring blocks' means vary in the quietest patches, on the scale of noise."""
     if not patches.size or patches.shape[1] < (_PATCH * _BLOCK) ** 2:
         return 0.0
     means = patches.reshape(-1, _PATCH, _BLOCK, _PATCH, _BLOCK).mean(axis=(2, 4))
@@ -132,7 +134,7 @@ def _texture(patches: np.ndarray) -> float:
 
 
 def _unexplained(squares: np.ndarray, side: int) -> np.ndarray:
-    """The variance of each flattened square about its best plane. A slope is lighting."""
+    """Return each flattened square's variance about its best plane, which absorbs lighting."""
     slopes = np.indices((side, side), np.float32).reshape(2, -1) - (side - 1) / 2
     rest = squares - squares.mean(axis=1, keepdims=True)
     rest -= rest @ slopes.T @ slopes / (slopes[0] @ slopes[0])

@@ -12,7 +12,8 @@ from visionstruct.ssvm.master import State
 from visionstruct.ssvm.solve import Solution
 
 SECONDS_BETWEEN_SAVES = 5.0
-WORK_PER_SAVE = 30  # a large state is saved less often, so that saving takes 3% of the time at most
+# Wait this multiple of a save's duration, so saving takes at most 3% of the time.
+WORK_PER_SAVE = 30
 
 
 class Checkpoint:
@@ -28,7 +29,8 @@ class Checkpoint:
         if path and resume:
             self.record = read_archive(path, "checkpoint")
             self.confirm(identity)
-        # Other code may pose other problems, which the stored weights would not fit.
+        # Another version of the code may pose other problems, which the stored weights would not
+        # fit.
         self.is_outdated = (
             self.record.setdefault("code", "" if resume else code_digest()) != code_digest()
         )
@@ -36,7 +38,7 @@ class Checkpoint:
             self.record |= {"code": code_digest(), "solved": {}, "stage": "", "state": {}}
 
     def confirm(self, identity: dict[str, str]) -> None:
-        """Add to the identity, or refuse to resume from a run in which it differed."""
+        """Add entries to the identity, and refuse to resume if the stopped run's differ."""
         known = self.record["identity"]
         if changed := [k for k, v in identity.items() if known.setdefault(k, v) != v]:
             raise ModelError(
@@ -54,7 +56,7 @@ class Checkpoint:
         return Solution(w, history, self.state(stage) or {"w": w})
 
     def offer(self, stage: str, state: Callable[[], State]) -> None:
-        """Save if it is time to."""
+        """Save the state, if a save is due."""
         if self.path and time.monotonic() >= self.due:
             self.save(stage, state())
 

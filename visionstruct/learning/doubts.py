@@ -1,10 +1,10 @@
-"""Keeping the training labels that held-out predictions most disagree with."""
+"""Choosing which suspected label errors to report."""
 
 from collections.abc import Iterable
 
 from visionstruct.summary import Doubt
 
-MOST_DOUBTS = 24  # about as many as anyone checks
+MOST_DOUBTS = 24  # about as many as a user will check
 
 
 def strongest(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:

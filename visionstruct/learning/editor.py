@@ -1,4 +1,6 @@
-"""An app's share of the labelling page. It turns operations into files' contents, and writes none.
+"""The interface between an app and the labelling page.
+
+An editor turns the page's operations into file contents, but writes no file itself.
 
 A document is what the page shows of one image: whether it is done, and its items. Each item has an
 id, a class id, a shape, and a status of proposed, kept or rejected.
@@ -24,7 +26,7 @@ from visionstruct.errors import DataError
 Json = dict[str, Any]
 _Answer = TypeVar("_Answer")
 
-LABELLED_SCORE = 100.0  # of the user's own labels, in results; no model is so sure
+LABELLED_SCORE = 100.0  # the score of the user's own labels in results; above any model's
 
 
 class Conflict(DataError):
@@ -32,21 +34,21 @@ class Conflict(DataError):
 
 
 class Proposer(NamedTuple):
-    """A model, with what its classes' names meant when it was trained."""
+    """A model that proposes labels, with the class ids that it was trained with."""
 
     model: Any
-    ids: Mapping[str, int]  # in the order of the page's classes
-    key: str  # tells it from every other model
+    ids: Mapping[str, int]  # class name to id, in the order of the page's classes
+    key: str  # a unique id of the model
 
 
 class Editor(ABC):
-    tools: ClassVar[tuple[str, ...]]  # what the page offers to draw with
+    tools: ClassVar[tuple[str, ...]]  # the drawing tools that the page offers
     metric: ClassVar[str]
     first_classes: ClassVar[tuple[str, ...]] = ()
-    quick: ClassVar[Mapping[str, Any]] = {}  # options of the page's own models
-    most_taught: ClassVar[int] = 60  # images that those learn from
-    most_ranked: ClassVar[int] = 12  # unlabelled ones, from which each picks the next
-    scored: ClassVar[int] = 10  # the latest images, over which the score is taken
+    quick: ClassVar[Mapping[str, Any]] = {}  # the options of the page's quick models
+    max_training_images: ClassVar[int] = 60  # the most images that a quick model trains on
+    most_ranked: ClassVar[int] = 12  # the most unlabelled images that are ranked to pick the next
+    scored: ClassVar[int] = 10  # the page's score is over this many of the latest images
 
     def __init__(self, data: LabelledData) -> None:
         self.data = data
@@ -71,18 +73,18 @@ class Editor(ABC):
     def document(self, name: str) -> Json: ...
 
     def only_tool(self, proposer: Proposer | None) -> str | None:
-        """The one of `tools` that the labels so far, or else the model, allow. None for any."""
+        """Return the only tool that the labels, or else the model, allow. None allows any."""
         return None
 
     def pinned(self, operation: Json) -> Files:
-        """The sidecar that keeps the proposal on which this operation was made, if it is new."""
+        """Return the sidecar file that pins the operation's proposal, unless it is pinned already."""
         return {}
 
     @abstractmethod
     def applied(self, operation: Json) -> Files: ...
 
     def reclassed(self, settings: Settings) -> Files:
-        """The files that must change when the classes become those of `settings`."""
+        """Return the files that must change when the classes become those of `settings`."""
         return {}
 
     def forget(self) -> None:
@@ -90,7 +92,7 @@ class Editor(ABC):
         return
 
     def overlays(self, name: str, proposal: str | None) -> tuple[np.ndarray, ...]:
-        """The strokes, the mask and the objects to draw over an image."""
+        """Return the strokes, the mask and the objects to draw over an image."""
         raise DataError("this app draws no masks")
 
     # Asking a model. This is slow, so it runs without the lock.
@@ -100,34 +102,39 @@ class Editor(ABC):
 
     @abstractmethod
     def lacking(self, samples: Sequence[Sample]) -> str | None:
-        """What the user must still label before a first model, in words."""
+        """Say what the user must still label before a first model can be trained, or return None."""
 
     @abstractmethod
     def agreement(self, proposer: Proposer, sample: Sample) -> float:
-        """The `metric` of the model's own answer."""
+        """Score the model's prediction against a labelled sample, by `metric`."""
 
     @abstractmethod
     def cards(self, name: str, wanted: LabelClass) -> list[Json]:
-        """The image, or each of its boxes, if it is of that class. This one needs the lock."""
+        """Return review cards for the image, or its boxes, of the wanted class. This needs the
+        lock.
+        """
 
     @abstractmethod
     def doubts(self, proposer: Proposer, wanted: LabelClass, cards: Sequence[Json]) -> list[float]:
-        """How far the model disagrees with each card. Above 0, it would have said otherwise."""
+        """Score how far the model disagrees with each card. Above 0, it predicts another label."""
 
-    # Handing the work over.
+    # Results and exports.
 
     @abstractmethod
     def with_labels(self, proposer: Proposer) -> tuple[Any, object]:
-        """A model that answers as each image's `source` says, and the flags for its `predict`."""
+        """Return a model that yields to the user's labels, and the flags for its `predict`.
+
+        Each image's `source` says whether its labels or the model answer for it.
+        """
 
     def counts(self, sample: Sample) -> Mapping[int, int]:
-        """The number of an accepted image's objects, by class id."""
+        """Count an accepted image's objects, by class id."""
         raise DataError("this app counts no objects")
 
     @property
     @abstractmethod
     def formats(self) -> Mapping[str, str]:
-        """What `exported` writes, each with its name in words."""
+        """The export formats, each with its display name."""
 
     @abstractmethod
     def exported(self, format: str, samples: Sequence[Sample], scratch: Path) -> Members: ...
@@ -138,7 +145,7 @@ class Editor(ABC):
         return found
 
     def class_of(self, proposer: Proposer, name: object) -> LabelClass | None:
-        """Today's class for one of a model's. None if it has been removed."""
+        """Return the page's present class for a model's class name, or None if it was removed."""
         id = proposer.ids.get(str(name)) or self.settings.ids.get(
             self.settings.adopted(str(name)) or ""
         )
@@ -146,7 +153,7 @@ class Editor(ABC):
 
 
 def new_names(old: Settings, new: Settings) -> dict[str, str | None]:
-    """The classes whose name changes, each with its new one, or None if it is removed."""
+    """Map each renamed class to its new name, and each removed class to None."""
     found = {one.name: new.by_id(one.id) for one in old.classes}
     return {a: b.name if b else None for a, b in found.items() if not b or a != b.name}
 
@@ -156,6 +163,6 @@ def by_source(
     predict: Callable[[list[ImageSource]], Iterator[_Answer]],
     labelled: Callable[[ImageSource], _Answer],
 ) -> Iterator[_Answer]:
-    """Each image's answer in turn: the model's, or the one that rests on the user's labels."""
+    """Yield each image's answer: from the model, or from the user's labels, by its `source`."""
     predicted = predict([image for image in images if image.source == "predicted"])
     return (next(predicted) if i.source == "predicted" else labelled(i) for i in images)

@@ -46,7 +46,7 @@ from visionstruct.ssvm.kernels import HISTOGRAM_KERNELS
 from visionstruct.ssvm.settings import Settings
 from visionstruct.summary import Doubt, Fit, Status, Training
 
-WEAK_SCORE = 0.75  # an accuracy, an IoU or an AP
+WEAK_SCORE = 0.75  # a held-out accuracy, IoU or AP under this brings advice to try DINOv2
 
 
 class Trained(NamedTuple, Generic[Predictor]):
@@ -60,11 +60,12 @@ class Trained(NamedTuple, Generic[Predictor]):
 class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[Truth, Predictor]):
     task: ClassVar[TaskName]
     _patches: ClassVar[int]  # DINOv2 patches along an image's longer side
-    _decoded_bytes: ClassVar[int] = 400_000_000  # of images, that a fit keeps in memory
-    _afresh_on = 0  # images, at the last fit that did not go on from another
+    # The most bytes of decoded images that a fit keeps in memory.
+    _decoded_bytes: ClassVar[int] = 400_000_000
+    _cold_fit_size = 0  # the number of images at the last fit that was not warm-started
 
     def check_options(self) -> None:
-        """Refuse what cannot be trained, without looking at any data. `fit` does so too."""
+        """Refuse options that cannot be trained, without reading any data. `fit` calls this too."""
         self._settings()
 
     @classmethod
@@ -94,26 +95,26 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         raise NotImplementedError
 
     def _choose_solver(self, settings: Settings) -> str:
-        """Refuse the task's own options where they do not go together, and settle "auto"."""
+        """Refuse conflicting options of the app, and resolve the solver "auto"."""
         raise NotImplementedError
 
     def _train(self, tuner: Tuner, examples: list[Example[Truth]]) -> Trained[Predictor]:
         raise NotImplementedError
 
     def _label_map(self, example: Example[Truth], shape: Shape) -> np.ndarray:
-        """The image's class, or that of each cell of a grid, by which to choose a normalisation."""
+        """Return the image's class, or each grid cell's, as targets for choosing a normalisation."""
         raise NotImplementedError
 
     def _without_gaps(self, examples: list[Example[Truth]]) -> list[Example[Truth]]:
-        """The examples, whose truths say nothing of the pixels that hold no data."""
+        """Return the examples with their no-data pixels marked as void."""
         return examples
 
     def _is_native(self, predictor: Predictor) -> bool:
-        """Whether it sees an image at its own scale, so that the magnification matters."""
+        """Whether the predictor sees images at their own scale, so that the magnification matters."""
         return False
 
     def _strata(self, truths: list[Truth]) -> list[Any] | None:
-        """Each image's class, where it has just one."""
+        """Return each image's class, for stratified hold-outs, or None if images have no one class."""
         return None
 
     @property
@@ -166,7 +167,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             self.resume,
         )
         backbone = earlier.backbone if earlier else self._open_backbone(options["features"])
-        import_module("scipy.linalg")  # the workspace limits the threads only of a BLAS now loaded
+        import_module("scipy.linalg")  # load BLAS now, or the workspace cannot limit its threads
         with (
             keeping_decoded(self._decoded_bytes),
             watched(self.progress) as progress,
@@ -226,7 +227,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
             tuner.stopped is None,
             seen,
         )
-        self._afresh_on = self._afresh_on if earlier else len(images)
+        self._cold_fit_size = self._cold_fit_size if earlier else len(images)
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=3)
         return self
@@ -237,14 +238,14 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         if not (fitted and isinstance(self._model.preprocessing, Preprocessing)):
             return None
         seen = set(self.training_.image_digests)
-        self._afresh_on = self._afresh_on or len(seen)
+        self._cold_fit_size = self._cold_fit_size or len(seen)
         kept = sum(image.digest in seen for image in images)
         same = fingerprint(options) == fingerprint({k: self._model.options.get(k) for k in options})
-        return self._model if same and len(images) < 2 * min(self._afresh_on, kept) else None
+        return self._model if same and len(images) < 2 * min(self._cold_fit_size, kept) else None
 
     def go_on_from(self, other: "ImageEstimator[Any, Any]") -> None:
-        """Take another estimator's model as the one that `warm_start` uses."""
-        self._fitted, self._afresh_on = other._model, other._afresh_on
+        """Use another estimator's model as this one's warm start."""
+        self._fitted, self._cold_fit_size = other._model, other._cold_fit_size
 
     def _learned_options(self, settings: Settings, image: ImageSource) -> dict[str, Any]:
         names = [name for name, option in declared(type(self)).items() if option.panel == "Model"]
@@ -271,11 +272,11 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
 
     @property
     def _dense(self) -> bool:
-        """Whether it reads a backbone's grid, and not only its vector."""
+        """Whether the app reads a backbone's grid of features, and not only its pooled vector."""
         return True
 
     def _described(self, options: dict[str, Any], settings: Settings) -> dict[str, str]:
-        """The main choices, and any other that is not the default."""
+        """List the main options, and any others that differ from their defaults, for reports."""
         defaults = {name: _in_words(o.default) for name, o in declared(type(self)).items()}
         shown = {name: _in_words(value) for name, value in options.items()}
         shown["solver"] = "dual coordinate" if settings.solver == "auto" else settings.solver
@@ -290,7 +291,10 @@ def _grouped(
     given: list[str] | None,
     strata: list[Any] | None,
 ) -> tuple[list[Example[Truth]], SeenImages]:
-    """An example of each image, in the group of its copies; and the record that tells others."""
+    """Make an example of each image, grouped with its copies.
+
+    Also return the thumbnails by which `evaluate` later recognises copies of these images.
+    """
     thumbnails = thumbnails_of(images, partial(workspace.on_images, "looking for copies"))
     groups = find_groups(images, given, strata, thumbnails)
     if (count := len(set(groups))) < len(images):

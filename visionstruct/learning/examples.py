@@ -9,8 +9,8 @@ import numpy as np
 from visionstruct.datasets.splits.groups import Splitter
 from visionstruct.features.views import View
 
-HELD_OUT_SHARE = 0.25  # of the training images
-MAX_HELD_OUT = 400  # images; more would cost time and hardly sharpen the choice
+HELD_OUT_SHARE = 0.25  # the share of the training images that is held out
+MAX_HELD_OUT = 400  # the most images held out; more would cost time and barely help
 
 Truth = TypeVar("Truth")
 _Other = TypeVar("_Other")
@@ -21,8 +21,8 @@ class Example(Generic[Truth]):
     view: View
     truth: Truth  # as the view shows it
     weight: float
-    group: int  # shared with what stays on its side of a hold-out: copies, frames, a patient
-    number: int  # of its training image, which the image's other views share
+    group: int  # examples of one group, such as copies or a patient, stay in one fold
+    number: int  # the training image's index, shared by all views of it
 
     def with_truth(self, truth: _Other) -> "Example[_Other]":
         return Example(self.view, truth, self.weight, self.group, self.number)
@@ -31,7 +31,7 @@ class Example(Generic[Truth]):
 def with_mirrors(
     examples: Sequence[Example[Truth]], flip: Callable[[Truth], Truth]
 ) -> list[Example[Truth]]:
-    """Each example, followed by its mirror image."""
+    """Return each example, followed by its mirror image."""
     return [
         one
         for example in examples
@@ -53,7 +53,7 @@ def weights_of(examples: Sequence[Example[Truth]]) -> np.ndarray:
 def hold_out(
     examples: Sequence[Example[Truth]], stratum: Callable[[Truth], Hashable], seed: int
 ) -> tuple[list[Example[Truth]], list[Example[Truth]]]:
-    """Examples to fit on, and examples to judge by."""
+    """Split the examples into a training part and a held-out part."""
     splitter = _splitter(examples, stratum, seed)
     held = splitter.held_out(min(HELD_OUT_SHARE, MAX_HELD_OUT / splitter.total))
     return [e for e in examples if e.group not in held], [e for e in examples if e.group in held]
@@ -62,7 +62,7 @@ def hold_out(
 def folds(
     examples: Sequence[Example[Truth]], stratum: Callable[[Truth], Hashable], count: int, seed: int
 ) -> list[set[int]]:
-    """The groups of each fold."""
+    """Return the groups in each of `count` folds."""
     return _splitter(examples, stratum, seed).folds(count)
 
 

@@ -20,16 +20,19 @@ from visionstruct.persistence.archive import storable
 # Which images are corrected: all, those whose background is unlike the training ones, or none.
 Normalisation = Literal["per-image", "outliers", "fixed"]
 
-PLATEAU = 0.65  # of a typical training image; the shared sets of scenes have 0.3 to 0.6
-DRIFT = 0.15  # of the training images' range, by which a background may move and count as theirs
-SCENE_DRIFT = 1.5  # the same for a scene's median, as a factor
-NOISE_DRIFT = 1.3  # by which noise may change at one gain; its estimate is good to a twentieth
-FAR = 2.0  # a gain from which a model of absolute values has no answer
-VARIED = 1.5  # between the gains of the training images, from which they have no usual one
-LIT = 30  # of 255; a photograph's darker background is no measure of its light
-RESOLVED = 0.45  # of a photograph's levels; a smaller noise is mostly rounding
-_EXPOSED = 128  # of 255; a photograph of a scene with brighter highlights is not underexposed
-PHOTO_RANGE = 8, 237  # leaves room for the tails in 8 bits
+# Images have a background if the plateau covers this share of a typical one. Public sets of scenes
+# have 0.3 to 0.6.
+PLATEAU = 0.65
+# A background may drift by this share of the training images' range before it is corrected.
+DRIFT = 0.15
+SCENE_DRIFT = 1.5  # the factor by which a scene's median may drift
+NOISE_DRIFT = 1.3  # the factor by which noise may vary at one gain; its estimate is good to 5%
+FAR = 2.0  # a model of absolute values refuses a gain that is off by this factor
+VARIED = 1.5  # training gains that span more than this factor count as varied
+LIT = 30  # of 255; a photograph's background is lit, and shows the gain, above this level
+RESOLVED = 0.45  # in grey levels; a photograph's noise under this is mostly rounding
+_EXPOSED = 128  # of 255; a scene with brighter highlights is not treated as underexposed
+PHOTO_RANGE = 8, 237  # the range that corrected photographs fill, with room for their tails
 
 
 @storable("usual-background/1")
@@ -37,13 +40,14 @@ PHOTO_RANGE = 8, 237  # leaves room for the tails in 8 bits
 class Usual:
     """One kind of background among the training images, in one channel."""
 
-    lit: bool  # whether its level shows the gain, and not its noise
-    level: float  # what a corrected image gets
+    lit: bool  # whether the gain is read from its level, and not from its noise
+    level: float  # the level that a corrected image gets
     noise: float
-    levels: tuple[float, float]  # the least and the most in training
+    levels: tuple[float, float]  # the lowest and the highest in training
     noises: tuple[float, float]
-    bounds: tuple[float, float]  # of the levels that are read as they are
-    # A photograph's least and usual noise as shares of its level. JPEG and rounding hide its own.
+    bounds: tuple[float, float]  # levels within these bounds are not corrected
+    # A photograph's least and usual noise, as shares of its level. They stand in where JPEG and
+    # rounding hide the true noise.
     noise_shares: tuple[float, float]
     resolved: float = RESOLVED
     noise_drift: float = NOISE_DRIFT
@@ -60,13 +64,13 @@ class Usual:
         return min(self.level / own.level, most) if own.level > 0 else 1.0
 
     def shows_gain(self, own: Background, factor: float) -> bool:
-        """Whether its level and its noise have both moved one way. Smoothing moves only one."""
+        """Whether the level and the noise both show another gain. Smoothing changes only the noise."""
         lower = own.level < self.levels[0] - own.noise and factor * own.noise < self.noises[0]
         higher = own.level > self.levels[1] + own.noise and own.noise > factor * self.noises[1]
         return not self.lit and self.noise > 0 and (lower or higher)
 
     def correction(self, own: Background, always: bool) -> tuple[float, float]:
-        """The gain, and the offset after it."""
+        """Return the gain, and the offset to add after it."""
         moved = not self.bounds[0] <= own.level <= self.bounds[1]
         if always or (moved and self.lit) or self.shows_gain(own, self.noise_drift):
             return self.gain(own), self.level - self.gain(own) * own.level
@@ -76,7 +80,7 @@ class Usual:
 @storable("exposure/2")
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """The training images' backgrounds, and how any image is brought to them."""
+    """The training images' backgrounds, and the correction that matches a new image to them."""
 
     normalisation: Normalisation
     sides: tuple[Side, ...]  # for each channel
@@ -88,9 +92,10 @@ class Exposure:
         return [blocks.background(side) for blocks, side in zip(surveyed, self.sides, strict=False)]
 
     def applied(self, image: ImageSource, backgrounds: Sequence[Background]) -> ImageSource:
-        """The image as the model reads it."""
+        """Return the image with its exposure corrected."""
         steps = [(1.0, 0.0)] * len(self.usual)
-        deep = not (image.intensities or image.bands.eight_bit)  # for a model of photographs
+        # A deep image, given to a model of photographs.
+        deep = not (image.intensities or image.bands.eight_bit)
         spans = np.subtract(ranges.high, ranges.low) if (ranges := image.intensities) else 255
         by_noise = False
         for place, own in enumerate(backgrounds if self.normalisation != "fixed" else ()):
@@ -129,7 +134,7 @@ class Exposure:
 
     @property
     def is_varied(self) -> bool:
-        """Whether the training images have backgrounds, and no usual exposure."""
+        """Whether the training images have backgrounds whose exposure varies widely."""
 
         def varies(kind: Usual) -> bool:
             (least, most), (quiet, loud) = kind.levels, kind.noises
@@ -145,7 +150,8 @@ def _corrected(image: ImageSource, gains: np.ndarray, offsets: np.ndarray) -> Im
     bands, ranges = image.bands, image.intensities
     if ranges is None and bands.eight_bit:
         return image.changed(adjustment=(float(gains[0]), float(offsets[0]) / 255))
-    if ranges is None:  # deep data becomes a photograph only now, so that it keeps its fine levels
+    # Convert deep data to 8 bits only after correcting it, to keep its fine levels.
+    if ranges is None:
         picks, count = tuple(range(bands.opaque)), bands.opaque
         ends = (0,) * count, (bands.white or 255,) * count
         ranges = Intensities(bands.names, picks, *ends, bands.dtype, None, True)
@@ -176,7 +182,7 @@ def fit_exposure(
         side = _side(channel, intensities is None)
         found = np.array([(*b.background(side)[:2], *b.tails) for b in channel])
         lit = np.full(len(found), side == "scene")
-        if not intensities:  # brighter objects on a noisy ground glow, and are not lit
+        if not intensities:  # a noisy ground that glows from bright objects does not count as lit
             lit |= (found[:, 0] > LIT) & ((side != "darkest") | (np.median(found[:, 1]) < 1))
         span = (intensities.low[place], intensities.high[place]) if intensities else PHOTO_RANGE
         room = span if normalisation == "per-image" else None
@@ -195,11 +201,11 @@ def _side(channel: Sequence[Blocks], photos: bool) -> Side:
     (level, noise, low, high), pairs = found.T, zip(channel, found, strict=True)
     near = [np.abs(b.means - at) <= max(0.1 * (hi - lo), sd) for b, (at, sd, lo, hi) in pairs]
     if np.median([own.mean() for own in near]) >= PLATEAU:
-        shows = high - low > 12 * noise  # noise alone spans half of that
+        shows = high - low > 12 * noise  # noise alone spans about 6 deviations
         places = (level - low)[shows] / (high - low)[shows] if shows.any() else 0.5
         least, most = np.percentile(places, (10, 90))
         return "darkest" if most < 0.3 else "brightest" if least > 0.7 else "commonest"
-    # Objects may crowd a background that an instrument holds steady.
+    # Crowded images may have no plateau, but still a steady darkest or brightest level.
     ends: tuple[Side, ...] = () if photos else ("darkest", "brightest")
     for side in ends:
         if np.ptp([b.background(side).level for b in channel]) < DRIFT * np.median(high - low):
@@ -228,5 +234,5 @@ def _usual(
     if side == "scene":
         bounds = min(least / SCENE_DRIFT, least), max(most * SCENE_DRIFT, most)
     shares = np.percentile(noises / np.maximum(levels, 1), (15, 50)) * photos
-    heard = float(noises.min()), float(noises.max())
-    return Usual(lit, level, noise, (least, most), heard, bounds, tuple(shares.tolist()))
+    noise_range = float(noises.min()), float(noises.max())
+    return Usual(lit, level, noise, (least, most), noise_range, bounds, tuple(shares.tolist()))

@@ -36,7 +36,7 @@ from visionstruct.persistence.legacy.preprocessing import FirstPreprocessing
 from visionstruct.ssvm.workers import Workers, job_count, single_threaded
 from visionstruct.summary import Doubt, Training
 
-BATCH = 64  # images whose answers are held at once; it keeps eight workers busy
+BATCH = 64  # the images predicted at a time; enough for eight workers
 
 _Answer = TypeVar("_Answer")
 
@@ -45,10 +45,10 @@ class FittedModel(Generic[Predictor]):
     jobs: int
     progress: Progress | None
     _fitted: Model[Predictor]
-    # For the commands:
-    file_name = ""  # where it was read from, or written to
-    cluster: str | None = None  # the Dask scheduler that predicts
-    journal: Journal | None = None  # keeps each answer, for a later run
+    # Set by the commands:
+    file_name = ""  # the model's file
+    cluster: str | None = None  # the Dask scheduler to predict on
+    journal: Journal | None = None  # stores each answer, for a later run
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything that prediction needs.
@@ -94,7 +94,7 @@ class FittedModel(Generic[Predictor]):
         return f"{name}, trained on {training.images:,} images{data} with {features} features"
 
     def name_data(self, title: str) -> None:
-        """Say what the model was trained on, for its reports."""
+        """Record the name of the training data, for reports."""
         self._fitted = replace(self._model, training=replace(self.training_, data=title))
 
     @property
@@ -116,7 +116,7 @@ class FittedModel(Generic[Predictor]):
         return [bool(image.unfamiliar) for image in self._opened(images)]
 
     def training_copies(self, images: Sequence[ImageSource]) -> dict[int, str]:
-        """Map the place of each image that copies a training image to that image's name."""
+        """Find the images that copy a training image. Return {index: that training image's name}."""
         seen, digests = self._model.seen, self.training_.image_digests
         names = dict(
             zip(digests, seen.names if seen else ["a training image"] * len(digests), strict=True)
@@ -124,7 +124,7 @@ class FittedModel(Generic[Predictor]):
         found = {n: names[image.digest] for n, image in enumerate(images) if image.digest in names}
         if seen and len(found) < len(images):
             plain = {"adjustment": None, "fill": None, "intensities": self._model.intensities}
-            read = [image.changed(**plain) for image in images]  # as the training images were
+            read = [image.changed(**plain) for image in images]  # read as in training
             found = seen.sources(thumbnails_of(read)) | found
         return dict(sorted(found.items()))
 
@@ -141,7 +141,7 @@ class FittedModel(Generic[Predictor]):
             The images' indices, the most useful first.
         """
         sources = self._opened(images)
-        with warnings.catch_warnings(action="ignore"):  # unfamiliar images are what it looks for
+        with warnings.catch_warnings(action="ignore"):  # unfamiliar images are expected here
             uncertainties = self._uncertainties(sources)
         seen = [magnified(self._preprocessing, image) for image in sources]
         return label_order(seen, uncertainties, self._preprocessing.appearance)
@@ -213,7 +213,7 @@ class FittedModel(Generic[Predictor]):
         extras: Sequence[object] | None = None,
         question: object = None,
     ) -> Iterator[_Answer]:
-        """Each image's answer in turn, from what `_opened` gave. Work runs a batch ahead.
+        """Yield each image's answer, computed in batches. The images come from `_opened`.
 
         `answer` takes a view or, with `extras`, the pair of a view and its extra. The journal
         keeps the answers to each `question` apart.

@@ -20,12 +20,12 @@ class Journal:
     def __init__(self, file: BinaryIO, borrowed: BinaryIO | None = None) -> None:
         self._file, self._places = file, dict[str, tuple[BinaryIO, int]]()
         file.truncate(self._index(file))
-        self.earlier = len(self._places)  # answers that a stopped run left
+        self.earlier = len(self._places)  # the number of answers that a stopped run left
         if borrowed:
             self._index(borrowed)
 
     def _index(self, file: BinaryIO) -> int:
-        """Note where each answer lies, and return the end of the last whole one."""
+        """Index the file's answers, and return the end of the last whole one."""
         end = file.seek(0)
         with suppress(EOFError, pickle.UnpicklingError):  # a kill may cut the last one short
             while True:
@@ -36,7 +36,9 @@ class Journal:
     def resumed(
         self, jobs: list[Job], run: Callable[[list[Job]], Iterator[Any]], question: object = None
     ) -> Iterator[Any]:
-        """Each job's answer to the `question`. `run` gets only the jobs that have none yet."""
+        """Yield each job's answer to the `question`. `run` gets only the jobs with no stored
+        answer.
+        """
         keys = [_key(job, question) for job in jobs]
         fresh = run([job for job, key in zip(jobs, keys, strict=True) if key not in self._places])
         for key in keys:
@@ -46,7 +48,7 @@ class Journal:
                 yield pickle.load(file)[1]
                 continue
             answer = next(fresh)
-            with suppress(OSError):  # without room, the answer is only computed again
+            with suppress(OSError):  # on a full disk, the answer is just not stored
                 os.write(self._file.fileno(), pickle.dumps((key, answer)))
             yield answer
 
@@ -64,7 +66,7 @@ def _path(command: object) -> Path:
 def open_journal(
     command: object, keep: bool = False, borrow: object = None
 ) -> Iterator[Journal | None]:
-    """The journal of a `command`, which holds all that the answers depend on but the images.
+    """Open the journal of a `command`: a key of all that the answers depend on, except the images.
 
     Success deletes it, unless `keep`. It also reads the kept answers of the command `borrow`.
     """
@@ -81,7 +83,7 @@ def open_journal(
 
 @contextmanager
 def new_journal(command: object) -> Iterator[Journal | None]:
-    """A journal that replaces the command's last one, and is kept for others to borrow."""
+    """Open an empty journal for a command, and keep it afterwards for other commands to borrow."""
     cap = cache_cap()
     try:
         _path(command).unlink(missing_ok=True)

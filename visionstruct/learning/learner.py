@@ -19,15 +19,16 @@ class Posed(Generic[Predictor]):
     """A problem set up on some of the examples, to be solved at any C."""
 
     solve: Solve
-    predictor: Callable[[np.ndarray], Predictor]  # from a solution's weights
+    predictor: Callable[[np.ndarray], Predictor]  # builds a predictor from a solution's weights
     usual_C: float  # the middle of the useful range, given the features' scale
-    transferable: bool  # whether its weights mean the same on other examples
-    variant: str = ""  # names any setting besides C that differs from one posing to the next
+    transferable: bool  # whether its weights can warm-start a fit on other examples
+    variant: str = ""  # names any setting besides C that varies between posed problems
     start: np.ndarray | None = None  # good weights to begin from
-    largest_C: float = math.inf  # worth trying
-    key: str = ""  # changes with the examples, where they depend on how far earlier fits got
-    steady: bool = False  # whether every C near the usual one is known to give the same answers
-    negligible: float = 0.0  # a mean loss that no score would show
+    largest_C: float = math.inf  # the largest C worth trying
+    key: str = ""  # identifies the examples, where they depend on earlier fits
+    # Whether results are known not to depend on C, so that no search is needed.
+    steady: bool = False
+    negligible: float = 0.0  # a mean loss too small to change any score
 
 
 class Learner(Protocol[Truth, Predictor]):
@@ -37,16 +38,19 @@ class Learner(Protocol[Truth, Predictor]):
     """
 
     def stratum(self, truth: Truth) -> Hashable:
-        """Examples are held out evenly from each stratum."""
+        """Return a truth's stratum. Examples are held out evenly from each."""
 
     def pose(self, examples: Sequence[Example[Truth]]) -> AbstractContextManager[Posed[Predictor]]:
-        """Whatever learns from the truths is fitted here, and so never sees a held-out one."""
+        """Pose the problem on these examples.
+
+        Anything that learns from the truths is fitted here, so it never sees a held-out example.
+        """
 
     def score(self, predictor: Predictor, examples: Sequence[Example[Truth]]) -> float:
         """Score a predictor on the examples, from 0 to 1. Greater is better."""
 
     def baseline_score(self, examples: Sequence[Example[Truth]]) -> float:
-        """The score of an answer that ignores the image."""
+        """Return the score of a baseline that ignores the image."""
 
     def chance_score(self, examples: Sequence[Example[Truth]]) -> float:
-        """The same, of an answer that ignores the place in the image too."""
+        """Return the score of a baseline that ignores both the image and position within it."""

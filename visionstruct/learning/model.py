@@ -20,25 +20,25 @@ from visionstruct.summary import Doubt, Training
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Predictor]):
     task: TaskName
-    options: dict[str, Any]  # the estimator's arguments, but for those of "Running"
+    options: dict[str, Any]  # the estimator's arguments, except those under "Running"
     backbone: Backbone | None
     predictor: Predictor
     baseline: Baseline
     training: Training
-    intensities: Intensities | None  # None: it reads photographs, and scales other types by depth
-    calibration: Any = None  # the app's own account of what a score means, if it has one
+    intensities: Intensities | None  # None for a model of photographs, which scales by bit depth
+    calibration: Any = None  # the app's map from scores to probabilities, if it has one
     doubts: tuple[Doubt, ...] = ()
     preprocessing: AnyPreprocessing | None = None
-    finished: bool = True  # False: training was stopped early
-    seen: SeenImages | None = None  # None: only the digests of its training images are known
+    finished: bool = True  # false if training was stopped early
+    seen: SeenImages | None = None  # None in older models, which know only their images' digests
 
     def relocated(self, weights: str) -> "Model[Predictor]":
-        """The same model, whose backbone reads its weights from another place."""
+        """Return the same model, with its backbone's weights read from another place."""
         return _relocated(self, weights)
 
 
 def holds_finished_model(path: Path) -> bool:
-    """A file that cannot be read here, such as one with the user's own kernel, counts as one."""
+    """Whether a finished model is at this path. An unreadable file counts as one, to be safe."""
     if not path.is_file() or not path.stat().st_size:
         return False
     try:

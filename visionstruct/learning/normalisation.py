@@ -17,12 +17,15 @@ from visionstruct.learning.examples import Example, Truth
 from visionstruct.learning.exposure import Exposure, Normalisation, fit_exposure
 from visionstruct.learning.workspace import Workspace
 
-SIDE = 160  # pixels along the longer side, as the forest sees an image
-MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48  # images that the trial reads
-PIXELS_PER_IMAGE = 100  # shared among its classes
-FOLDS, TREES = 3, 16  # of the trial's forest
-CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2  # by which the error must fall
-# `fixed` gives up the correction of exposure, and two standard errors do arise by chance.
+SIDE = 160  # the forest sees an image at this many pixels along its longer side
+# The most images in the trial: with one label each, and with a map of labels.
+MOST_LABELLED_IMAGES, MOST_LABEL_MAPS = 240, 48
+PIXELS_PER_IMAGE = 100  # the pixels sampled from an image, shared among its classes
+FOLDS, TREES = 3, 16  # the trial's folds, and its forest's trees
+# A clear gain: the error falls by this share, by this amount, and by this many standard errors.
+CLEAR_SHARE, CLEAR_GAIN, CLEAR_SIGMAS = 0.25, 0.02, 2
+# `fixed` turns exposure correction off, so it needs more evidence: two standard errors arise by
+# chance.
 FIXED_SIGMAS = 3
 
 _IN_WORDS = {
@@ -31,7 +34,7 @@ _IN_WORDS = {
     "fixed": ("none", "held-out images show that absolute values matter"),
 }
 
-# An image's class, or a grid of each cell's class with -1 for none.
+# Gives an image's class, or a grid of each cell's class with -1 for none.
 LabelMap = Callable[[Example[Truth], Shape], np.ndarray]
 
 
@@ -66,7 +69,7 @@ def _held_out_errors(
     label_map: LabelMap[Truth],
     seed: int,
 ) -> list[np.ndarray]:
-    """Each group's error rate without and with the correction; none if there are too few."""
+    """Return each group's error rate without and with the correction, or [] if groups are too few."""
     if len({example.group for example in examples}) < FOLDS:
         return []
     most = MOST_LABEL_MAPS if label_map(examples[0], (1, 1)).ndim else MOST_LABELLED_IMAGES
@@ -115,7 +118,7 @@ def _features(channels: np.ndarray) -> np.ndarray:
 
 
 def _errors(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """Each group's error rate, under a forest that had not seen it."""
+    """Return each group's cross-validated error rate under a small forest."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     wrong = np.zeros(len(labels))
@@ -128,7 +131,7 @@ def _errors(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: 
 
 
 def _is_lower(errors: np.ndarray, others: np.ndarray, share: float, sigmas: float) -> bool:
-    """Whether `errors` are lower than `others` by that share of them, and by more than luck."""
+    """Whether `errors` are below `others` by `share` of them, and by `sigmas` standard errors."""
     gains = others - errors
-    luck = sigmas * gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > max(share * others.mean(), CLEAR_GAIN, luck))
+    noise = sigmas * gains.std(ddof=1) / np.sqrt(len(gains))
+    return bool(gains.mean() > max(share * others.mean(), CLEAR_GAIN, noise))

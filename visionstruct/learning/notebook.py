@@ -36,7 +36,7 @@ class NotebookProgress(Progress):
 
 @contextmanager
 def watched(given: Progress | None) -> Iterator[Progress | None]:
-    """The caller's own or, in a notebook, one that shows in the cell."""
+    """Yield the caller's `Progress` or, in a notebook, one that shows in the cell."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     if given or not hasattr(shell, "kernel"):
         yield given

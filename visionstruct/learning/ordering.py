@@ -7,13 +7,16 @@ import numpy as np
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.features.appearance import Appearance
 
-SURE_SHARE = 0.1  # of the least sure image's claim, that the surest keeps
+SURE_SHARE = 0.1  # the surest image's weight, where the least sure has about 1
 
 
 def label_order(
     images: Sequence[ImageSource], uncertainties: Sequence[float], appearance: Appearance | None
 ) -> list[int]:
-    """Farthest first, weighed by the rank of the uncertainty. Unfamiliar images rank highest."""
+    """Order images by farthest-first traversal, weighted by the rank of their uncertainty.
+
+    Unfamiliar images count as the most uncertain.
+    """
     ranks = np.lexsort((uncertainties, [bool(image.unfamiliar) for image in images])).argsort()
     if appearance is None or not images:
         return np.argsort(-ranks).tolist()

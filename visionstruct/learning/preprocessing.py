@@ -1,4 +1,4 @@
-"""How a model read its training images, and so reads new ones."""
+"""The preprocessing that a model stores, so that new images are read as its training images were."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,33 +24,35 @@ from visionstruct.persistence.archive import storable
 from visionstruct.persistence.legacy.preprocessing import FirstPreprocessing
 
 SAME_SCALE = 1.1  # pixel sizes within this factor of the training ones need no rescaling
-LARGEST_ZOOM = 8  # by which an image is rescaled to the training magnification
-TRUST = 0.25  # in the probabilities of an unfamiliar image
-MOST_SURVEYED = 400  # training images; their blocks are all held at once
-BLACK_SHARE = 0.01  # of an image's pixels that are zero, from which it has true blacks
+LARGEST_ZOOM = 8  # the largest factor by which an image is rescaled to the training magnification
+TRUST = 0.25  # an unfamiliar image's probabilities keep this share of their distance from chance
+MOST_SURVEYED = 400  # the most training images whose exposure is measured; it bounds the memory
+BLACK_SHARE = 0.01  # an image with this share of zero pixels has true blacks, and not a margin
 
 
 @storable("preprocessing/2")
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
     exposure: Exposure
-    finds_margins: bool  # False where black is part of the pictures, as around a digit
-    fills_gaps: bool  # False where transparency is, as around a cut-out
+    finds_margins: bool  # false where black is part of the pictures, as around a digit
+    fills_gaps: bool  # false where transparency outlines the subject, as in a cut-out
     stack: str | None = None
     exif: Exif = "auto"
-    pixel_sizes: tuple[float, float] | None = None  # the least and the most, if scale matters
+    pixel_sizes: tuple[float, float] | None = None  # the training range, if scale matters
     appearance: Appearance | None = None
     same_scale: float = SAME_SCALE
 
     def conformed(
         self, images: Sequence[ImageSource], intensities: Intensities | None
     ) -> list[ImageSource]:
-        """The images with the model's channels. Deep ones stay deep until they are exposed."""
+        """Give the images the model's channels. They keep their bit depth until exposure is
+        corrected.
+        """
         refuse_other_channels(images, intensities)
         return [i.read_as(intensities) if intensities or i.bands.eight_bit else i for i in images]
 
     def exposed(self, image: ImageSource, training: bool = False) -> ImageSource:
-        """The image at the training images' exposure, with its background in its gaps."""
+        """Correct an image's exposure, and fill its gaps with its background."""
         image, surveyed = _surveyed(self.finds_margins, image)
         backgrounds = self.exposure.backgrounds(surveyed)
         if not training:
@@ -67,7 +69,7 @@ AnyPreprocessing = Preprocessing | FirstPreprocessing
 
 
 def prepared(preprocessing: AnyPreprocessing, image: ImageSource) -> ImageSource:
-    """An image that has the model's channels, exposed, and marked if it is unfamiliar."""
+    """Correct an image's exposure, and mark it if it is unfamiliar."""
     image, appearance = preprocessing.exposed(image), preprocessing.appearance
     if appearance is None:
         return image
@@ -75,7 +77,7 @@ def prepared(preprocessing: AnyPreprocessing, image: ImageSource) -> ImageSource
 
 
 def magnified(preprocessing: AnyPreprocessing, image: ImageSource) -> ImageSource:
-    """The image at the training images' magnification, where it and they state theirs."""
+    """Rescale an image to the training magnification, if both pixel sizes are known."""
     known, own = preprocessing.pixel_sizes, preprocessing.pixel_size(image)
     if not (known and own):
         return image
@@ -91,7 +93,7 @@ def magnified(preprocessing: AnyPreprocessing, image: ImageSource) -> ImageSourc
 
 
 def _surveyed(finds_margins: bool, image: ImageSource) -> tuple[ImageSource, list[Blocks]]:
-    """The image with its margin among its gaps, and the blocks of the rest."""
+    """Add an image's zero margin to its gaps, and measure the blocks of the rest."""
     values = image.values(image.meaning)
     if finds_margins and not image.crop and (margin := zero_margin(values)) is not None:
         image = image.changed(gaps=gaps_of(margin, image.missing()))

@@ -13,8 +13,8 @@ from scipy.special import expit, log_softmax, softmax
 
 from visionstruct.persistence.archive import storable
 
-PULL = 0.5  # towards the curve of all classes together, which decides for a rare one
-LEAST_SLOPE = 0.01  # so that probabilities rank as the scores do
+PULL = 0.5  # the prior that pulls a class's sigmoid towards that of all classes
+LEAST_SLOPE = 0.01  # keeps the sigmoid rising, so that probabilities rank as the scores do
 _STEEPNESS = -7, 7  # the logs of the flattest and the steepest softmax
 
 
@@ -40,7 +40,7 @@ class Softmax:
 
 
 def fit_sigmoids(scores: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> Sigmoids:
-    """Platt's method, from each class's answers."""
+    """Fit a sigmoid to each class's held-out scores, by Platt's method."""
     shared = _platt(np.concatenate(scores), np.concatenate(right), np.array([3.0, 0.0]), 1e-3)
     curves = np.array([_platt(*own, shared, PULL) for own in zip(scores, right, strict=True)])
     return Sigmoids(curves[:, 0], curves[:, 1])

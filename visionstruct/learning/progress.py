@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""The interface through which long work reports its progress."""
 
 from typing import TYPE_CHECKING
 
@@ -33,4 +33,4 @@ class Progress:
         """Called when a solver has finished a pass."""
 
     def note(self, text: str) -> None:
-        """Something that was decided or estimated."""
+        """Called with a message about something that was decided or estimated."""

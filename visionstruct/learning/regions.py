@@ -14,10 +14,10 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 from visionstruct.summary import Fit
 
-KNOTS = 2, 10, 25, 50, 75, 90, 98  # percentiles of a measurement, between which its ramps rise
+KNOTS = 2, 10, 25, 50, 75, 90, 98  # the percentiles of a measurement at which its function may bend
 C_PER_OBJECT = 0.1  # chosen on held-out training images of nuclei; tenfold changes little
-TOLERANCE = 0.03  # a closer fit chooses the same regions
-EXAMPLES = 16  # into which the forests are pooled, so that a pass is a few large steps
+TOLERANCE = 0.03  # the gap to train to; a smaller one chose the same regions
+EXAMPLES = 16  # the forests are pooled into this many examples, to cut the overhead per pass
 
 
 class Case(NamedTuple):
@@ -25,8 +25,8 @@ class Case(NamedTuple):
 
     measures: np.ndarray  # (nodes, measurements)
     parents: np.ndarray
-    holds: np.ndarray  # the true objects that each node would be right for
-    liking: np.ndarray  # which of several right nodes is to be learned: the greatest
+    holds: np.ndarray  # the number of true objects that each node could stand for
+    preference: np.ndarray  # among several right nodes, the highest value is the target
 
 
 @storable("region-model/1")
@@ -34,9 +34,9 @@ class Case(NamedTuple):
 class RegionModel:
     """Scores candidate regions, by a sum of piecewise-linear functions of their measurements."""
 
-    columns: np.ndarray  # the measurement of each ramp
-    starts: np.ndarray  # at which it leaves 0
-    widths: np.ndarray  # after which it reaches 1
+    columns: np.ndarray  # the measurement that each ramp reads
+    starts: np.ndarray  # the value at which each ramp leaves 0
+    widths: np.ndarray  # the distance over which each ramp rises to 1
     w: np.ndarray  # (numbers of objects, ramps + 1)
 
     def ramps(self, measures: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def fit_regions(cases: Sequence[Case], most: int, seed: int) -> tuple[RegionMode
     problem = Regions(most)
     pooled = [_pooled(cases[first::EXAMPLES]) for first in range(min(EXAMPLES, len(cases)))]
     xs: list[Forest] = [(model.ramps(case.measures), case.parents) for case in pooled]
-    ys = [problem.truth(case.parents, case.holds, case.liking[:, None]) for case in pooled]
+    ys = [problem.truth(case.parents, case.holds, case.preference[:, None]) for case in pooled]
     # The slack is a mean over the examples, and each example's loss a sum over its objects.
     settings = Settings(C_PER_OBJECT * len(xs), "one-slack", tol=TOLERANCE, seed=seed)
     with open_training_set(problem, xs, ys, Workers()) as training_set:

@@ -18,7 +18,7 @@ from visionstruct.ssvm.master import State
 from visionstruct.ssvm.settings import Settings
 from visionstruct.summary import Certificate, Fit, Status
 
-FINAL = "all images"  # the step of a fit that gives its model
+FINAL = "all images"  # the name of the final step of a fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Run:
         stage, final = title + posed.key, step == FINAL
 
         def observe(certificate: Certificate, state: Callable[[], State]) -> Status | None:
-            if warm:  # the solver has its own copy by now, and this one is as large
+            if warm:  # free the warm start: the solver has its own copy by now
                 warm.clear()
             if final:
                 self.checkpoint.offer(stage, state)
@@ -72,7 +72,8 @@ class Run:
                 self.checkpoint.finish(stage, solution)
             elif self.should_stop() and final:
                 self.checkpoint.save(stage, solution.state)
-                self.checkpoint.path = None  # later classes get only a stopgap, not worth resuming
+                # Later fits stop at once, so there is nothing more to save.
+                self.checkpoint.path = None
         fit = Fit(name, float(settings.C), solution.certificate, solution.history)
         return Solved(posed.predictor(solution.w), fit, solution.w), solution.state
 
@@ -86,7 +87,7 @@ class Run:
         return "max_time" if time.monotonic() >= self.deadline else None
 
     def kernel(self, kernel: str | Kernel, points: np.ndarray) -> Kernel:
-        """The function that the option stands for on these points."""
+        """Resolve the option `kernel` to a function, for these points."""
         if not callable(kernel) or is_storable(kernel):
             return resolve_kernel(kernel, points)
         if self.own_kernel is None:
@@ -97,7 +98,7 @@ class Run:
     def announce_cost(
         self, gram: Gram, copies: int, examples: int, oracle_seconds: float = 0.0
     ) -> None:
-        """Say roughly what an exact kernel will take. `oracle_seconds` is for one pass."""
+        """Print an estimate of an exact kernel's time and memory. `oracle_seconds` is for one pass."""
         cost, n_slack = gram.cost(), self.settings.solver == "n-slack"
         if n_slack:  # about four live constraints an example, and their Gram matrix twice over
             passes, products, numbers = 10, examples * min(copies, 2) / 20, 2 * (4 * examples) ** 2

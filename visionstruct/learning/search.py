@@ -11,10 +11,11 @@ from visionstruct.learning.run import Run, Solved, starting_at
 PATH_TOLERANCE = 0.03  # ranking values of C needs less precision than the final fit
 ROUGH_TOLERANCE = 3 * PATH_TOLERANCE  # up to this gap, a model predicts much as at the optimum
 PATH_STEP = 10**0.5  # the factor between two values of C
-PATH_STEPS = range(-2, 6)  # from the usual C; the search mostly ends long before the last
-NO_GAIN = 0.002  # in the held-out score
-NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # held-out scores are noisy
-TIE_BREAK = 1e-4  # towards the usual C
+# The steps to try, counted from the usual C; the search usually ends early.
+PATH_STEPS = range(-2, 6)
+NO_GAIN = 0.002  # a smaller rise in the held-out score counts as none
+NEIGHBOUR_VOTES = (0.2, 0.6, 0.2)  # smooths the held-out scores over neighbouring values of C
+TIE_BREAK = 1e-4  # a tiny penalty for distance from the usual C
 
 
 def choose_C(
@@ -45,7 +46,7 @@ def choose_C(
 
 
 def best_place(factors: np.ndarray, scores: Sequence[float]) -> int:
-    """Which of these multiples of the usual C to take."""
+    """Return the index of the best C, given each as a multiple of the usual one."""
     smoothed = np.convolve(np.pad(scores, 1, mode="edge"), NEIGHBOUR_VOTES, mode="valid")
     return int(np.argmax(smoothed - TIE_BREAK * np.abs(np.log(factors))))
 

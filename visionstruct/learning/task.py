@@ -1,4 +1,4 @@
-"""All that the command line knows of an app."""
+"""The interface between an app and the command line."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -26,16 +26,16 @@ TrueCounts = dict[str, dict[str, float] | None]  # by image and class; None for 
 
 
 class Commands(ABC, Generic[Estimator, Predictions]):
-    """An app's share of the work of each command."""
+    """An app's implementation of each command."""
 
-    figures: ClassVar[Mapping[str, "Measure"]]  # those of its reports, by their key in metrics.json
+    figures: ClassVar[Mapping[str, "Measure"]]  # its reports' metrics, by key in metrics.json
 
     def learnable(self, dataset: "Dataset", note: Callable[[str], None]) -> "Dataset":
-        """The data as a model is trained and evaluated on it."""
+        """Return the data in the form that a model is trained and evaluated on."""
         return dataset
 
     def reading_for(self, model: Estimator, reading: ReadOptions) -> ReadOptions:
-        """How to read data to evaluate this model on."""
+        """Return the options for reading data on which to evaluate this model."""
         return reading
 
     def check_training(self, model: Estimator, flags: Any) -> None:
@@ -69,7 +69,7 @@ class Commands(ABC, Generic[Estimator, Predictions]):
     ) -> "Metrics": ...
 
     def reading_to_count(self, labels: Sequence[str], reading: ReadOptions) -> ReadOptions:
-        """How `total` reads the true labels of predictions with these classes."""
+        """Return the options with which `total` reads the true labels of these classes."""
         return reading
 
     def true_counts(
@@ -84,7 +84,7 @@ class Commands(ABC, Generic[Estimator, Predictions]):
 
 @dataclass(frozen=True)
 class Task:
-    """The three functions import the app's work, which only a command that runs needs."""
+    """One app. Its three callables import its code lazily, so that `--help` starts fast."""
 
     name: "TaskName"
     summary: str
@@ -92,7 +92,7 @@ class Task:
     commands: Callable[[], Commands[Any, Any]]
     editor: Callable[[], type["Editor"]]
     options: type[TrainOptions]  # the estimator's arguments
-    train_flags: type = NoOptions  # what else `train` takes
+    train_flags: type = NoOptions  # the extra flags of `train`
     predict_flags: type = NoOptions
     evaluate_flags: type = NoOptions
     counts: bool = False  # whether it counts objects, and so has the command `total`

@@ -15,22 +15,22 @@ from visionstruct.learning.search import PATH_TOLERANCE, ROUGH_TOLERANCE, choose
 from visionstruct.ssvm.shortfall import shortfall
 from visionstruct.summary import NO_BETTER, Fit
 
-FOLDS = 3  # that give held-out scores for calibration
-MIN_HELD_OUT = 3  # a choice on fewer images is worse than the usual C
-CHANCE_GAIN = 0.05  # the share of the baseline's errors that luck may remove
+FOLDS = 3  # the folds that give held-out scores for calibration
+MIN_HELD_OUT = 3  # with fewer held-out images, the usual C is safer than a search
+CHANCE_GAIN = 0.05  # a model must remove this share of the baseline's errors to count as better
 
 
 class Tuned(NamedTuple, Generic[Predictor]):
     predictor: Predictor
     fit: Fit
-    rehearsed: Predictor | None  # fitted in the same way, but without the held-out images
+    held_out_model: Predictor | None  # the same model, fitted without the held-out images
 
 
 @dataclass
 class Tuner(Run):
     choose_C: bool
     earlier: Model[Any] | None = None  # for a warm start
-    learned: bool = False  # whether any fit beats an answer that is the same everywhere
+    learned: bool = False  # whether any fit beats a constant prediction
 
     def fit(
         self, name: str, learner: Learner[Truth, Predictor], examples: Sequence[Example[Truth]]
@@ -45,11 +45,11 @@ class Tuner(Run):
         examples: Sequence[Example[Truth]],
         held_groups: set[int],
         *,
-        rehearse: bool = False,
+        fit_held_out: bool = False,
     ) -> Tuned[Predictor]:
         """Choose C on the held groups, and fit on all the examples.
 
-        `rehearse` fits a model without the held groups even if C is given.
+        `fit_held_out` fits a model without the held groups even if C is given.
         """
         kept, held = ([e for e in examples if (e.group in held_groups) == o] for o in (False, True))
         chosen, enough = None, len({e.number for e in held}) >= MIN_HELD_OUT
@@ -74,7 +74,7 @@ class Tuner(Run):
         if chosen:
             final = replace(final, fit=replace(final.fit, validation=chosen.fit.validation))
         self._judge(learner, final, examples, held)
-        if rehearse and enough and not chosen and not self.should_stop():
+        if fit_held_out and enough and not chosen and not self.should_stop():
             with learner.pose(kept) as posed:
                 chosen = self._rough(name, "without the held-out images", posed)
             chosen = None if self.should_stop() else chosen
@@ -102,13 +102,13 @@ class Tuner(Run):
         return found if enough and not self.stopped else []
 
     def solved(self, name: str, step: str, posed: Posed[Predictor], C: float) -> Predictor:
-        """Another model at a C that was already chosen."""
+        """Fit another model, at a C that was already chosen."""
         return self.solve(name, posed, replace(self.settings, C=C), None, step)[0].predictor
 
     def trial(
         self, name: str, step: str, posed: Posed[Predictor], tol: float = PATH_TOLERANCE
     ) -> np.ndarray:
-        """Rough weights at the given or else the usual C, by which to judge another setting."""
+        """Fit rough weights at the given or the usual C, for comparing other settings."""
         return self._rough(name, step, posed, tol).w
 
     def check_learned(self) -> None:
@@ -158,7 +158,7 @@ class Tuner(Run):
     def _conclude(
         self,
         result: Solved[Predictor],
-        rehearsal: Solved[Predictor] | None,
+        held_out: Solved[Predictor] | None,
         *,
         partial: bool = False,
     ) -> Tuned[Predictor]:
@@ -169,7 +169,7 @@ class Tuner(Run):
             )
         if message := shortfall(result.fit.certificate):
             self.warnings.append(f"{result.fit.name}: {message}")
-        return Tuned(result.predictor, result.fit, rehearsal.predictor if rehearsal else None)
+        return Tuned(result.predictor, result.fit, held_out.predictor if held_out else None)
 
 
 def _beats(score: float, other: float) -> bool:

@@ -28,9 +28,9 @@ from visionstruct.ssvm.worker_choice import open_workers
 from visionstruct.ssvm.workers import Threads, Workers, job_count, single_threaded
 from visionstruct.summary import Decision
 
-FEW_IMAGES = 32  # fewer than this take less time than starting the workers
-REUSED_BYTES = 33_000_000  # just under the most that glibc adapts to
-LARGE_PIXELS = 25_000_000  # from which images are decoded one at a time
+FEW_IMAGES = 32  # with fewer images, starting the workers costs more than it saves
+REUSED_BYTES = 33_000_000  # just under glibc's largest adaptive mmap threshold
+LARGE_PIXELS = 25_000_000  # larger images are decoded one at a time, to bound the memory
 
 _Item = TypeVar("_Item")
 _Viewed = TypeVar("_Viewed", View, tuple[View, np.ndarray])
@@ -42,7 +42,7 @@ class Workspace:
     workers: Workers
     progress: Progress
     backbone: Backbone | None
-    cores: int = 1  # of this machine, that it may keep busy
+    cores: int = 1  # the local cores that threads may use
     cache_failed: bool = False
     plan: dict[str, Decision] = field(default_factory=dict)  # by subject
 
@@ -89,11 +89,11 @@ class Workspace:
         return results
 
     def view(self, image: ImageSource) -> View:
-        """The whole image, in a form that these workers can read."""
+        """Return a view of the whole image, in a form that these workers can read."""
         return View(image.portable() if self.workers.remote else image)
 
     def prepared(self, views: Sequence[View]) -> list[View]:
-        """The views, once the backbone has done its share of the work on them."""
+        """Run the backbone on the views, which caches its features, and return them."""
         if self.backbone and not self.workers.remote:
             self.backbone.prepare(views, self.threaded)
         return list(views)
@@ -121,7 +121,7 @@ class Workspace:
         return self.made([Stored(extractor, key, view) for view in views])
 
     def vectors(self, extractor: Extractor, views: Sequence[View]) -> Iterator[np.ndarray]:
-        """Each view's descriptor. Where a mirror only rearranges it, it is extracted once."""
+        """Yield each view's descriptor. A mirrored Fisher vector is permuted, and not extracted."""
         reflection = extractor.reflection if isinstance(extractor, FisherVectors) else None
         sources = [replace(view, mirrored=False) if reflection else view for view in views]
         distinct = list(dict.fromkeys(sources))
@@ -155,9 +155,10 @@ def open_workspace(
     *,
     caches: bool = True,
 ) -> Iterator[Workspace]:
-    """Trimming a large cache takes longer than a prediction, so only work that `caches` does."""
+    """Open the workers. With `caches`, trim the cache at the end, which is too slow for every call."""
     cap = cache_cap()
-    # glibc then reuses freed blocks of up to this size. Fresh pages cost a tenth of a fit's time.
+    # Freeing one large block makes glibc reuse blocks up to that size. Fresh pages cost a tenth of
+    # a fit's time.
     np.empty(REUSED_BYTES, np.uint8)
     alone = (backbone and not backbone.sendable) or (jobs == -1 and images < FEW_IMAGES)
     try:

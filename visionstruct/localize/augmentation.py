@@ -13,15 +13,18 @@ from visionstruct.localize.box_head import crops_of
 from visionstruct.localize.cells import Cells, ImageCells
 from visionstruct.localize.sampling import some_images
 
-IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32  # the sample for the test
-SEPARABLE = 0.8  # the share of held-out objects told from their rotated copies; chance is a half
+# The sample for the test: images, objects of each, and the least total.
+IMAGES, OBJECTS_PER_IMAGE, FEWEST_OBJECTS = 80, 8, 32
+# Objects count as upright if this share is told from rotated copies on held-out data. Chance is a
+# half.
+SEPARABLE = 0.8
 UPSIDE_DOWN, TRANSPOSED = 2, 4
 
 
 def is_rotation_invariant(
     workspace: Workspace, cells: Cells, examples: Sequence[Example[Objects]]
 ) -> bool:
-    """Rotated copies are as good as new objects, if a linear rule cannot tell the two apart.
+    """Test whether objects appear at any angle: a linear rule cannot tell them from rotated copies.
 
     Each group is held out in turn, since a single quarter leaves the answer to luck.
     """

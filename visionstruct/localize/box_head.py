@@ -12,16 +12,16 @@ from visionstruct.features.network import outputs_of
 from visionstruct.localize.cells import ImageCells, box_matrix
 from visionstruct.persistence.archive import storable
 
-CROP_CELLS = 10  # along each side of a box with its context, whatever its aspect
-PATCH_CELLS = 2  # along each side of the patches that share the first layer
-CONTEXT = 0.2  # of a side, added at each end
-DELTA_UNIT = 0.1  # of a side: the delta that an output of one stands for
-MAX_DELTA = 0.4  # of a side; the crop shows little beyond
+CROP_CELLS = 10  # the cells along each side of a crop, whatever the box's aspect
+PATCH_CELLS = 2  # the cells along each side of a patch; patches share the first layer
+CONTEXT = 0.2  # the share of a side that is added at each end of a box
+DELTA_UNIT = 0.1  # the share of a side by which an output of 1 moves an edge
+MAX_DELTA = 0.4  # the largest move, as a share of a side; the crop shows little beyond
 
 
 class HeadOutputs(NamedTuple):
     logits: np.ndarray  # the log odds that each box holds the class that it was proposed as
-    deltas: np.ndarray  # (boxes, 4): by how much of its side each edge should move
+    deltas: np.ndarray  # (boxes, 4): the share of its side by which each edge should move
 
 
 def crops_of(
@@ -38,14 +38,14 @@ def in_patches(crops: np.ndarray, side: int) -> np.ndarray:
 
 
 def sides_of(boxes: np.ndarray) -> np.ndarray:
-    """Width, height, width and height."""
+    """Return each box's width, height, width and height."""
     return np.tile(boxes[:, 2:] - boxes[:, :2], 2)
 
 
 @storable("reviewer/2", symmetries="turns", delta_unit="move_unit", max_delta="longest_move")
 @dataclass(frozen=True, eq=False)
 class BoxHead:
-    # Their outputs are averaged: four deltas, then a score for each class and for none.
+    # An ensemble. Each network gives four deltas, then a score for each class and for none.
     networks: tuple[tuple[Affine, ...], ...]
     symmetries: int  # it averages over this many dihedral transforms of a crop
     cells: int = CROP_CELLS

@@ -24,19 +24,20 @@ from visionstruct.metrics.detection import box_overlaps, covered
 from visionstruct.persistence.compiled_cache import njit
 
 JITTER = 0.1  # the deviation of a jittered edge, as a share of the side
-OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35  # from which a box holds an object, or is regressed to it
-HIDDEN = 32, 96, 96  # the first for each patch
+# The overlaps from which a box counts as an object, and from which it is regressed to one.
+OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35
+HIDDEN = 32, 96, 96  # the hidden layers; the first is applied to each patch
 BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 6e-3, 0.1, 0.2
-EPOCHS, CLASS_EPOCHS = 7, 1.3  # the epochs at least, and the extra ones for each class
-STEPS = 200, 2400  # the fewest and the most, whatever the number of samples
-REGRESSION_WEIGHT = 1.2  # beside the cross-entropy
-_STEP = np.float32(1 / 1024)  # 16 bits halve the memory, and compiled code reads no float16
+EPOCHS, CLASS_EPOCHS = 7, 1.3  # the base number of epochs, and the extra for each class
+STEPS = 200, 2400  # the limits on the steps, whatever the number of samples
+REGRESSION_WEIGHT = 1.2  # relative to the cross-entropy
+_STEP = np.float32(1 / 1024)  # crops are stored as int16, since numba has no float16
 
 
 class Samples(NamedTuple):
     crops: np.ndarray  # int16, in units of _STEP
-    classes: np.ndarray  # one past the last for none
-    deltas: np.ndarray  # to the true box; NaN where none is near
+    classes: np.ndarray  # one past the last class means background
+    deltas: np.ndarray  # the move to the true box; NaN where none is near
 
 
 def samples_of(
@@ -66,7 +67,7 @@ def samples_of(
     return Samples(crops[fair], classes[fair], deltas[fair].astype(np.float32))
 
 
-def telling_boxes(
+def hard_boxes(
     found: Proposals, objects: Objects, count: int, random: np.random.Generator
 ) -> np.ndarray:
     """Choose `count` proposed boxes to learn from, with the hard negatives first.
@@ -91,10 +92,10 @@ def fit_box_head(
     gain = np.resize(1 / (deviation + deviation.mean() + 1e-3), shape)
     sizes = [shape[1], *HIDDEN, 4 + classes + 1]
     optimiser = AdamW(layer_shapes(sizes, shape[0]), LEARNING_RATE, DECAY, random)
-    # Drawing masks afresh would cost more than the rest of a step.
+    # Dropout masks are drawn once and reused, since drawing costs more than the rest of a step.
     masks = (random.random((2 * BATCH, gain.size)) >= DROPOUT) * gain.ravel() / (1 - DROPOUT)
     masks, inputs = masks.astype(np.float32), np.empty((BATCH, *shape), np.float32)
-    # A symmetry is a signed permutation, so a crop that counts from 1 shows it.
+    # A symmetry is a signed permutation, which transforming the numbers 1, 2, … reveals.
     counting = np.arange(1, gain.size + 1).reshape(sample[:1].shape)
     turned = [
         in_patches(cells.transformed(counting, n), PATCH_CELLS).ravel() for n in range(symmetries)

@@ -1,4 +1,4 @@
-"""Cross-fitting the box head, which is kept as far as held-out images gain by it."""
+"""Cross-fitting the box head, and weighting it by what held-out images gain."""
 
 import math
 from collections import Counter
@@ -14,19 +14,19 @@ from visionstruct.learning.examples import Example, views_of
 from visionstruct.learning.search import NO_GAIN
 from visionstruct.learning.tuner import Tuner
 from visionstruct.localize.box_head import CROP_CELLS, BoxHead
-from visionstruct.localize.box_head_training import Samples, fit_box_head, samples_of, telling_boxes
+from visionstruct.localize.box_head_training import Samples, fit_box_head, hard_boxes, samples_of
 from visionstruct.localize.calibration import Answers
 from visionstruct.localize.detector import Detector
 from visionstruct.localize.proposals import Proposals
 from visionstruct.metrics.detection import ap_over_overlaps
 
-FEWEST_OBJECTS = 60  # with fewer, a network only learns them by heart
-MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the second bounds their memory
-MOST_COPIES, MOST_PROPOSALS = 16, 80  # for each object, and from each image
+FEWEST_OBJECTS = 60  # with fewer objects, a network would overfit
+MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the limits on crops, and on their values
+MOST_COPIES, MOST_PROPOSALS = 16, 80  # jittered copies per object; proposals per image
 HEAD_WEIGHTS, DELTA_WEIGHTS = (0.0, 0.25, 0.45, 0.65, 0.85), (0.0, 0.6, 1.0)
-LUCKY_OBJECTS = 2  # a setting may win by so many held-out objects, and be no better
+LUCKY_OBJECTS = 2  # a lead of this many held-out objects may be chance
 
-Mined = Mapping[Example[Objects], Proposals]  # of the last round of hard-negative mining
+Mined = Mapping[Example[Objects], Proposals]  # from the last round of hard-negative mining
 
 
 def add_box_head(
@@ -66,7 +66,9 @@ def add_box_head(
 
     if box_head:
         luck = LUCKY_OBJECTS / max(sum(len(truth.boxes) for truth in truths), 1)
-        tuned, best = settled(final, lambda one: ap_over_overlaps(truths, answers(one)), luck)
+        tuned, best = with_tuned_weights(
+            final, lambda one: ap_over_overlaps(truths, answers(one)), luck
+        )
         plain = ap_over_overlaps(truths, answers(final))
         reason = (
             f"the held-out AP over several overlaps is {best:.3f} with it, and {plain:.3f} without"
@@ -76,10 +78,10 @@ def add_box_head(
     return final, list(zip(judged, answers(final), strict=True))
 
 
-def settled(
+def with_tuned_weights(
     detector: Detector, score: Callable[[Detector], float], luck: float
 ) -> tuple[Detector, float]:
-    """The detector with the box head's two weights set from held-out scores, and its score.
+    """Set the box head's two weights from held-out scores. Return the detector and its score.
 
     Each weight is a mean of its candidates, in which one that trails the best by `luck` counts a
     seventh as much. To take the best alone would let a few objects, and so the seed, decide.
@@ -104,7 +106,7 @@ def _fit_box_heads(
     workspace, seed, cells = tuner.workspace, tuner.settings.seed, detector.cells
     half = min(MOST_SAMPLES, MOST_NUMBERS // (CROP_CELLS**2 * cells.features)) / 2
     counts = Counter(label for example in examples for label in example.truth.labels)
-    # Halfway between as many for each object and as many for each class.
+    # Sample each class in proportion to the square root of its count.
     rate = half / sum(math.sqrt(count) for count in counts.values())
     each = min(math.ceil(half / len(mined)), MOST_PROPOSALS)
     random, jobs = np.random.default_rng(seed), []
@@ -114,7 +116,7 @@ def _fit_box_heads(
         copies = (copies + random.random(len(copies))).astype(int) * ~truth.difficult
         found = np.zeros((0, 4))
         if example in mined:
-            found = telling_boxes(mined[example], truth, each, random)
+            found = hard_boxes(mined[example], truth, each, random)
         jobs.append((example.view, truth, copies, found, (seed, number)))
     busy = [n for n, job in enumerate(jobs) if job[2].any() or len(job[3])]
     collect = partial(samples_of, cells, detector.labels)

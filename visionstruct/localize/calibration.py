@@ -1,4 +1,6 @@
-"""What a score means for each class: its probability, and the precision and recall above it."""
+"""Calibrating box scores: each class's probabilities, and its precision and recall at any
+threshold.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,10 +16,10 @@ from visionstruct.metrics.operating import Curve, curve_of, design_effect, poole
 from visionstruct.metrics.screening import Screen
 from visionstruct.persistence.archive import storable
 
-FEWEST_OBJECTS = 5  # held out of a class, for it to have a default threshold of its own
-MISCOUNT = 0.1  # of the held-out objects, past which the best F1 gives way to the right count
+FEWEST_OBJECTS = 5  # the held-out objects that a class needs for a threshold of its own
+MISCOUNT = 0.1  # if the best F1 miscounts by more than this share, the count is matched instead
 
-Answers = Sequence[tuple[Example[Objects], Detections]]  # on images that a model had not seen
+Answers = Sequence[tuple[Example[Objects], Detections]]  # predictions on held-out images
 
 
 @storable("box-calibration/3")
@@ -27,26 +29,26 @@ class BoxCalibration:
     sigmoids: Sigmoids
     curves: tuple[Curve, ...]  # of each class's held-out boxes
     defaults: tuple[float, ...]  # the thresholds at which boxes are counted
-    dependence: float  # how many held-out boxes say as much as one independent box
-    screen: Screen | None = None  # of whole images, by the log odds of their best box
+    dependence: float  # the design effect: the held-out boxes that equal one independent box
+    screen: Screen | None = None  # passes or fails whole images, by their best box
 
     def with_probabilities(self, found: Detections) -> Detections:
         classes = np.array([self.labels.index(label) for label in found.labels], int)
         return replace(found, probabilities=self.sigmoids(found.scores, classes))
 
     def best_odds(self, found: Detections) -> float:
-        """The log odds that the likeliest box is right."""
+        """Return the log odds that the likeliest box is right."""
         classes = np.array([self.labels.index(label) for label in found.labels], int)
         odds = self.sigmoids.slopes[classes] * found.scores + self.sigmoids.offsets[classes]
         return float(odds.max(initial=-np.inf))
 
     def together(self) -> Curve:
-        """The curve of all classes, whose scores are the log odds of being right."""
+        """Pool the classes into one curve, whose scores are the log odds of being right."""
         maps = zip(self.curves, self.sigmoids.slopes, self.sigmoids.offsets, strict=True)
         return pooled([replace(curve, scores=a * curve.scores + b) for curve, a, b in maps])
 
     def thresholds_at(self, odds: float) -> list[float]:
-        """Each class's score with these log odds, but none under those of its held-out boxes."""
+        """Return each class's score at these log odds, but not below its lowest held-out score."""
         scores = (odds - self.sigmoids.offsets) / self.sigmoids.slopes
         return [
             float(max([score, *curve.scores[-1:]]))
@@ -83,7 +85,7 @@ def calibrate(
 
 
 def _screen(calibration: BoxCalibration, answers: Answers) -> Screen:
-    """A large image was judged in pieces, and fails if any of them does."""
+    """Build the screen of whole images. An image that was cut up fails if any piece does."""
     pieces = defaultdict(list)
     for example, found in answers:
         truth = example.truth
@@ -103,7 +105,7 @@ def _chosen(calibration: BoxCalibration, rule: Callable[[Curve], float]) -> tupl
 
 
 def _dependence(answers: Answers, thresholds: dict[str, float]) -> float:
-    """Copies and frames repeat their hits and mistakes, up to once for each image of a group."""
+    """Estimate the design effect of copies and frames, which repeat their hits and mistakes."""
     kept = [found.above(thresholds) for _, found in answers]
     groups = np.unique([example.group for example, _ in answers], return_inverse=True)[1]
     hits, boxes, objects = np.zeros((3, groups.max() + 1))

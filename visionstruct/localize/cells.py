@@ -26,28 +26,28 @@ from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.7  # of the colours' projection
+COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.7  # the colour PCA's components and whitening
 COLOUR_WORDS, GREY_WORDS = 10, 4  # clusters of colours, and of grey levels
-COLOUR_SHARPNESS = 6  # a cell is shared among its two or three nearest words
-COLOUR_WEIGHT = 0.25  # of the components, beside the words
+COLOUR_SHARPNESS = 6  # this shares a cell among its two or three nearest words
+COLOUR_WEIGHT = 0.25  # the components' weight, relative to the words
 SAMPLED_IMAGES, SAMPLED_COLOURS, COLOUR_GRID = 48, 8_000, 48
-TOKEN_FEATURES = 48  # each is a weight in every part, so more cost memory for little gain
-TOKEN_WEIGHT = 2.0  # a backbone says more than gradients do
-INSIDE = 0.5  # a constant, by which a model can tell that its ring has left the image
-_TILE_SLACK = 0.3  # a backbone's tile may be this much larger than asked, to save one
+TOKEN_FEATURES = 48  # the backbone's components kept; more cost memory for little gain
+TOKEN_WEIGHT = 2.0  # the backbone's weight, relative to the gradients
+INSIDE = 0.5  # a constant feature inside the image, so a template can tell where it ends
+_TILE_SLACK = 0.3  # a backbone's tile may exceed its size by this share, to save a tile
 
 
 @storable("pyramid-cells/1")
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The oriented cells of all channels, then of each group, then those without a direction."""
+    """The cell features: gradients of all channels, then of each group, then colours and tokens."""
 
     groups: tuple[tuple[int, ...], ...]
     grey: bool  # whether the channels are averaged before their colour is described
     projection: Affine
     vocabulary: Vocabulary
     tokens: Tokens | None
-    token_tile: float | None  # pixels along the windows that the backbone is shown; None: whole
+    token_tile: float | None  # the side of the backbone's windows in pixels; None for whole images
     sharpness: float = COLOUR_SHARPNESS
     colour_weight: float = COLOUR_WEIGHT
     token_weight: float = TOKEN_WEIGHT
@@ -72,13 +72,15 @@ class Cells:
         return self._reflection(0)
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
-        """The cells of a whole view, with `grid` of them along its longer side."""
+        """Compute the cells of a whole view, with `grid` of them along its longer side."""
         image, box = ImageCells(self, replace(view, mirrored=False)), np.array([[0, 0, *view.size]])
         return self.transformed(image.describe(box, view.grid(grid))[0], int(view.mirrored))
 
     def transformed(self, cells: np.ndarray, symmetry: int) -> np.ndarray:
-        """Cells (..., rows, columns, features) under one of the eight dihedral symmetries: it
-        transposes if it has the bit 4, then flips upside down if it has 2, and mirrors if 1."""
+        """Apply one of the eight dihedral symmetries to cells (..., rows, columns, features).
+
+        Bit 4 of `symmetry` transposes, then bit 2 flips upside down, and bit 1 mirrors.
+        """
         matrix = np.eye(self.features, dtype=np.float32)
         if symmetry & 4:
             cells, matrix = cells.swapaxes(-3, -2), self.transposition
@@ -168,7 +170,7 @@ class ImageCells:
 
 
 def token_tiles(view: View, side: float | None) -> list[list[View]]:
-    """Rows of equal windows that cover a view."""
+    """Cut a view into rows of equal windows, of about `side` pixels."""
     left, top = view.window[:2] if view.window else (0, 0)
     counts = [max(int(np.ceil(n / side - _TILE_SLACK)), 1) if side else 1 for n in view.size]
     if counts == [1, 1]:
@@ -210,7 +212,9 @@ def _middles(starts: np.ndarray, ends: np.ndarray, count: int) -> np.ndarray:
 
 
 def _sampling(span: np.ndarray, count: int, length: int) -> tuple[np.ndarray, slice]:
-    """Weights that resample a span of an axis to `count` values, and the entries that they read."""
+    """Return weights that resample a span of an axis to `count` values, and the slice that they
+    read.
+    """
     middles = (_middles(span[:1], span[1:], count)[0] - 0.5).clip(0, length - 1)
     width = max((span[1] - span[0]) / count, 1)
     first, end = max(int(middles[0] - width), 0), min(int(middles[-1] + width) + 1, length)

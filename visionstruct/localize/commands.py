@@ -49,10 +49,10 @@ class LocalizeCommands(Commands["Localizer", Sequence[Detections]]):
         if flags.probabilities:
             model.check_probabilities()
         counted, ids, shown = model.thresholds(**flags.cut), None, []
-        # Unless a cut is asked for, files with scores hold every box, as AP needs.
+        # Unless a threshold is asked for, files with scores hold every box, as AP needs.
         whole = not flags.cut and flags.format not in ("voc-xml", "yolo")
         if model.finds_points:
-            whole = False  # its rows are the objects, as many as counts.csv says
+            whole = False  # points.csv always matches counts.csv
             if flags.format != "csv":
                 raise OptionError(
                     f"--format {flags.format} holds boxes, and this model finds points; use "

@@ -1,4 +1,4 @@
-"""Grouping a class's objects by shape and pose, to start its components from."""
+"""Clustering a class's objects by shape and pose, to initialise its components."""
 
 import math
 from collections.abc import Sequence
@@ -9,17 +9,17 @@ import numpy as np
 from visionstruct.localize.windows import Window, with_first
 from visionstruct.problems.parts import Templates
 
-MOST_COMPONENTS = 3  # that "auto" takes; each costs as much time as the first
-FEWEST_MEMBERS = 30  # objects for each of those
-ASPECT_WEIGHT = 1.5  # of the log aspect, beside parts whose length is about three
-ASPECT_MARGIN = 1.1  # by which a component's sizes reach past its objects'
-RESTARTS, STEPS = 12, 8  # with fewer restarts, the seed decides which poses are told apart
+MOST_COMPONENTS = 3  # the most that "auto" takes; each costs as much time as the first
+FEWEST_MEMBERS = 30  # the objects needed for each component
+ASPECT_WEIGHT = 1.5  # the log aspect's weight; the parts' vector has a length of about 3
+ASPECT_MARGIN = 1.1  # the factor by which a component's aspects extend past its objects'
+RESTARTS, STEPS = 12, 8  # of k-means; with fewer restarts, the seed decides the clusters
 
 
 def split_components(
     templates: Templates, windows: Sequence[Window], wanted: int | None, seed: int
 ) -> tuple[Templates, list[Window]]:
-    """The templates with their components, and each object with its first pose."""
+    """Cluster the objects. Return the templates with components, and the windows with their poses."""
     views = np.array([_views(templates, window) for window in windows])
     count = wanted or np.clip(len(views) // FEWEST_MEMBERS, 1, MOST_COMPONENTS)
     chosen = _clustered(views, min(count, len(views)), np.random.default_rng(seed))
@@ -42,7 +42,7 @@ def split_components(
 
 
 def _views(templates: Templates, window: Window) -> list[np.ndarray]:
-    """An object as a vector, plain and, where mirrors are hidden, mirrored."""
+    """Describe an object as a vector and, if mirroring is latent, its mirror image too."""
     first = window.truth.first
     assert first
     width, height = templates.sizes[first.size]
@@ -55,9 +55,7 @@ def _views(templates: Templates, window: Window) -> list[np.ndarray]:
 
 
 def _distances(views: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Return (objects, centres × flips) squared distances to each pose, less each object's own
-    length.
-    """
+    """Return (objects, centres × flips) squared distances, less each object's squared length."""
     products = (views.reshape(-1, views.shape[2]) @ centres.T).reshape(
         *views.shape[:2], len(centres)
     )
@@ -66,7 +64,7 @@ def _distances(views: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _clustered(views: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """The centres of k-means, in which each object takes the flip that suits it."""
+    """Run k-means, in which each object takes its better flip, and return the centres."""
     tries = []
     for _ in range(RESTARTS):
         centres = views[random.choice(len(views), count, replace=False), 0]

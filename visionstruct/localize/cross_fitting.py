@@ -1,4 +1,4 @@
-"""Models like the final one that have each not seen a fold, for their boxes on that fold."""
+"""Cross-fitting the localizer, to get held-out boxes for its thresholds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,13 +20,13 @@ def fit_without(
 
     There are fewer if training is stopped.
     """
-    predictors = [tuned.rehearsed] if tuned.rehearsed else []
+    predictors = [tuned.held_out_model] if tuned.held_out_model else []
     while len(predictors) < len(folds) and not tuner.should_stop():
         fold, step = folds[len(predictors)], f"without fold {len(predictors) + 1}"
         with learner.pose([example for example in examples if example.group not in fold]) as posed:
-            # A rough fit ends near its start, and the usual start has seen this fold.
-            afresh = replace(posed, usual_C=tuned.fit.C, start=None)
+            # Start cold: the usual start has seen this fold, and a rough fit stays near its start.
+            cold = replace(posed, usual_C=tuned.fit.C, start=None)
             predictors.append(
-                posed.predictor(tuner.trial(tuned.fit.name, step, afresh, ROUGH_TOLERANCE))
+                posed.predictor(tuner.trial(tuned.fit.name, step, cold, ROUGH_TOLERANCE))
             )
     return predictors

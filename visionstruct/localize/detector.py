@@ -15,9 +15,9 @@ from visionstruct.localize.cells import Cells, ImageCells
 from visionstruct.localize.proposals import Proposals, Proposer, inside
 from visionstruct.persistence.archive import storable
 
-LOGITS_PER_MARGIN = 4.0  # log odds that mean about as much as a score of one
-LOWEST_SCORE = -2.0  # of a box that is reported
-VOTE_TEMPERATURE = 0.2  # of the softmax by which suppressed boxes vote on the corners
+LOGITS_PER_MARGIN = 4.0  # converts the box head's log odds to the scale of the SVM's scores
+LOWEST_SCORE = -2.0  # boxes that score less are not reported
+VOTE_TEMPERATURE = 0.2  # the softmax temperature with which suppressed boxes vote on the corners
 HEAT_SIDE = 256  # the most cells along a heat map
 
 
@@ -33,10 +33,10 @@ HEAT_SIDE = 256  # the most cells along a heat map
 class Detector:
     cells: Cells
     proposer: Proposer
-    overlaps: tuple[float, float]  # the most that two boxes may have: of one class, and of two
+    overlaps: tuple[float, float]  # the NMS limits: within a class, and between classes
     box_head: BoxHead | None = None
     head_weight: float = 0.0  # the box head's share of a score
-    delta_weight: float = 0.0  # how much of its deltas is taken
+    delta_weight: float = 0.0  # the share of its deltas that is applied
     logits_per_margin: float = LOGITS_PER_MARGIN
     lowest: float = LOWEST_SCORE
     temperature: float = VOTE_TEMPERATURE
@@ -62,14 +62,15 @@ class Detector:
             boxes = inside(boxes + self.delta_weight * head.deltas * sides_of(boxes), size)
         kept, boxes = nms(boxes, scores, classes, self.overlaps, self.temperature)
         wanted = scores[kept] > self.lowest
-        wanted[np.unique(classes[kept], return_index=True)[1]] = True  # each class's best
+        # Always keep each class's best.
+        wanted[np.unique(classes[kept], return_index=True)[1]] = True
         kept, labels = kept[wanted], self.labels
         return Detections(
             inside(boxes[wanted], size), tuple(labels[k] for k in classes[kept]), scores[kept]
         )
 
     def heat_map(self, view: View, label: str) -> np.ndarray:
-        """The structured model's best score for a box centred on each cell."""
+        """Map the structured model's best score for a box centred on each cell."""
         image, model = ImageCells(self.cells, view), self.proposer.models[self.labels.index(label)]
         pyramid, (down, across) = self.proposer.pyramid, model.templates.lattice.reach
         penalties = pyramid.penalties(model.scale, view.size, finer=False)

@@ -40,9 +40,9 @@ from visionstruct.localize.options import BoxFiles
 from visionstruct.metrics.detection import HIT_OVERLAP, match_detections, overlaps_with
 from visionstruct.report.page import counted
 
-FEWEST_IMAGES, FEWEST_POINTS = 3, 20  # for a first model; either is enough
-SAME = 0.3  # the overlap from which a proposal is a box that the user has kept or rejected
-UNSEEN = 2.0  # the doubt of a box where the model finds nothing; its scores go down to minus this
+FEWEST_IMAGES, FEWEST_POINTS = 3, 20  # the labels needed for a first model: of boxes, of points
+SAME = 0.3  # a proposal with this overlap repeats a box that was kept or rejected
+UNSEEN = 2.0  # the doubt of a box where the model finds nothing: minus its lowest score
 
 
 class BoxEditor(Editor):
@@ -53,13 +53,13 @@ class BoxEditor(Editor):
 
     def __init__(self, data: LabelledData) -> None:
         super().__init__(data)
-        self._tools: dict[str, str | None] = {}  # that each labelled image was drawn with
+        self._tools: dict[str, str | None] = {}  # the tool that each labelled image was drawn with
 
     def only_tool(self, proposer: Proposer | None) -> str | None:
         for name in chain(self.data.own, self.data.older):
             if name not in self._tools:
                 self._tools[name] = None
-                with suppress(DataError, KeyError):  # unreadable or gone, which the page says
+                with suppress(DataError, KeyError):  # the page reports unreadable files itself
                     if (sample := self.sample(name)) and (own := sample.objects) and own.labels:
                         self._tools[name] = _tool(own.boxes[0])
             if self._tools[name]:
@@ -70,7 +70,9 @@ class BoxEditor(Editor):
         self._tools = {}
 
     def document(self, name: str) -> Json:
-        """The label file says which boxes are kept, so that another tool may edit it."""
+        """Build an image's document. The label file decides what is kept, so other tools may edit
+        it.
+        """
         sidecar = self._sidecar(name)
         ids = {str(one["box"]): list[str]() for one in sidecar["items"]}
         for one in _with_status(sidecar["items"], "kept"):
@@ -82,7 +84,9 @@ class BoxEditor(Editor):
                 id = (ids.get(str(box)) or [f"{n} {box}"]).pop(0)
                 items.append(_item(id, self.settings.ids[label], box, "kept", hard))
         if sidecar["picture"] == self.digest(name):
-            items += self._of_today(_with_status(sidecar["items"], "proposed", "rejected"))
+            items += self._with_present_classes(
+                _with_status(sidecar["items"], "proposed", "rejected")
+            )
         return {"items": items, "model": sidecar["model"]}
 
     def pinned(self, operation: Json) -> Files:
@@ -125,7 +129,8 @@ class BoxEditor(Editor):
         changes, files = new_names(self.settings, settings), dict[str, bytes | None]()
         for name in self.data.own if changes else ():
             for file, content in self.data.folder.read(boxes.files_of(name)[1:]).items():
-                with suppress(ValueError, KeyError, TypeError):  # opening its image says why
+                # Opening the image reports the damage.
+                with suppress(ValueError, KeyError, TypeError):
                     stated = json.loads(content or b"")
                     old = [self.settings.named(shape["label"]) for shape in stated["shapes"]]
                     if changes.keys() & old:
@@ -147,16 +152,18 @@ class BoxEditor(Editor):
     def found(
         self, proposer: Proposer, images: Iterable[ImageSource], margins: bool = False
     ) -> Iterator[Detections]:
-        """The model's counted boxes, in today's classes. With `margins`, all its boxes, and each
-        one's score is its lead over its threshold."""
+        """Yield the model's counted boxes, under the page's present class names.
+
+        With `margins`, yield all its boxes, each scored by its lead over its threshold.
+        """
         cuts = proposer.model.thresholds()
-        today = {name: one.name for name in cuts if (one := self.class_of(proposer, name))}
+        present = {name: one.name for name in cuts if (one := self.class_of(proposer, name))}
         for found in proposer.model.lazy_detections(images):
             leads = found.scores - np.array([cuts[label] for label in found.labels])
-            known = np.array([label in today for label in found.labels], bool)
+            known = np.array([label in present for label in found.labels], bool)
             found = replace(found, scores=leads) if margins else found
             found = found.only(known & (margins | (leads >= 0)))
-            yield replace(found, labels=tuple(today[label] for label in found.labels))
+            yield replace(found, labels=tuple(present[label] for label in found.labels))
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
         truths = [one.objects for one in samples if one.objects and one.objects.labels]
@@ -227,15 +234,15 @@ class BoxEditor(Editor):
         return _item(given["id"], self.known_class(given["class"]).id, box, status, hard)
 
     def _proposed(self, name: str, items: Iterable[Json]) -> list[Json]:
-        return [self._checked(name, one, "proposed") for one in self._of_today(items)]
+        return [self._checked(name, one, "proposed") for one in self._with_present_classes(items)]
 
-    def _of_today(self, items: Iterable[Json]) -> list[Json]:
+    def _with_present_classes(self, items: Iterable[Json]) -> list[Json]:
         found = ((one, self.settings.by_id(one["class"])) for one in items)
-        return [one | {"class": today.id} for one, today in found if today]
+        return [one | {"class": present.id} for one, present in found if present]
 
     def _sidecar(self, name: str) -> Json:
         empty: Json = {"items": [], "model": None, "picture": None}
-        with suppress(ValueError, TypeError):  # it holds no label, so a damaged one is dropped
+        with suppress(ValueError, TypeError):  # a sidecar holds no label, so damage is ignored
             content = self.data.folder.content(boxes.file_name(DOCUMENTS, name))
             return empty | json.loads(content or b"")
         return empty
@@ -266,11 +273,13 @@ class _WithLabels(Localizer):
         return tuple(self.editor.settings.ids)
 
     def thresholds(self, **_: Any) -> dict[str, float]:
-        """Merged classes have been cut at their own thresholds already."""
+        """Return the lowest threshold of each merged class, whose boxes are already cut at their
+        own.
+        """
         cuts: dict[str, list[float]] = {name: [] for name in self.classes_}
         for name, cut in self.proposer.model.thresholds().items():
-            if today := self.editor.class_of(self.proposer, name):
-                cuts[today.name].append(cut)
+            if present := self.editor.class_of(self.proposer, name):
+                cuts[present.name].append(cut)
         return {name: min(own, default=0.0) for name, own in cuts.items()}
 
     def lazy_detections(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
@@ -278,7 +287,7 @@ class _WithLabels(Localizer):
         return by_source(sources, lambda own: self.editor.found(self.proposer, own), self._labelled)
 
     def _labelled(self, image: ImageSource) -> Detections:
-        """The kept boxes and, in a draft, the model's boxes that the user has not judged."""
+        """Return the kept boxes and, in a draft, the model's boxes that the user has not judged."""
         items = self.editor.document(image.name)["items"]
         rows = [
             (one["box"], self.editor.known_class(one["class"]).name, LABELLED_SCORE)
@@ -306,7 +315,7 @@ def _tool(box: Sequence[float]) -> str:
 
 
 def _objects(items: Sequence[Json], image: ImageSource) -> Objects:
-    """The items without their classes. Points have a reach, from their spacing in this image."""
+    """Convert items to objects without classes. Points get a reach, from their spacing."""
     corners = np.reshape([one["box"] for one in items], (-1, 4))
     reach = 1.0 if items and boxes.is_point(corners[0]) else None
     own = Objects(corners, ("",) * len(items), np.zeros(len(items), bool), None, reach)
@@ -314,7 +323,7 @@ def _objects(items: Sequence[Json], image: ImageSource) -> Objects:
 
 
 def _unjudged(proposed: Sequence[Json], judged: Sequence[Json], image: ImageSource) -> list[Json]:
-    """The proposals that are no item which the user has kept or rejected."""
+    """Drop the proposals that repeat an item which the user has kept or rejected."""
     own = _objects(proposed, image)
     overlaps = overlaps_with(np.reshape([one["box"] for one in judged], (-1, 4)), own)
     new = overlaps.max(axis=0, initial=0) < (HIT_OVERLAP if own.reach else SAME)

@@ -47,7 +47,7 @@ from visionstruct.ssvm.solvers import choose_solver
 
 Predictor = (
     Detector | PointDetector | tuple[BoxPredictor, ...]
-)  # the last has a grid for each class
+)  # the tuple is the layout `whole`, with a predictor for each class
 
 
 @with_parameters
@@ -291,7 +291,7 @@ class Localizer(LocalizeOptions, ImageEstimator[Objects, Predictor]):
         return own.heat_map(extract(own.extractor, view))
 
     def _uncertainties(self, images: list[ImageSource]) -> list[float]:
-        """About how many boxes lie near their threshold."""
+        """Count, softly, each image's boxes that lie near their threshold."""
         cuts = self._default_thresholds
         return [
             float(np.exp(-4 * np.abs(found.scores - [cuts[a] for a in found.labels])).sum())

@@ -36,7 +36,8 @@ COUNTED = {
     palette.FALSE: ("on the background", "on the background"),
     palette.MISS: ("miss", "misses"),
 }
-HEAT_MAPS, HEATED_CLASSES = 120, 6  # of the worst images, and of one; each costs a search
+# The most heat maps in a report, and in an image; each costs a search.
+HEAT_MAPS, HEATED_CLASSES = 120, 6
 
 
 def drawn_boxes(found: Detections, thresholds: Mapping[str, float]) -> Detections:
@@ -139,7 +140,7 @@ def outcome_gallery(
     ranked = np.lexsort((ious, [-_errors(own) for own in marks]))
     heated_classes, left = {}, HEAT_MAPS if heat_map else 0
     for n in ranked[: HEAT_MAPS // 2]:
-        heated_classes[n] = _telling_classes(detections[n], marks[n])[: min(left, HEATED_CLASSES)]
+        heated_classes[n] = _classes_by_errors(detections[n], marks[n])[: min(left, HEATED_CLASSES)]
         left -= len(heated_classes[n])
     caption = (
         "Detections are drawn from their class's cut-off up, and the images with the most errors "
@@ -161,7 +162,7 @@ def _top(iou: float | None) -> str:
 
 
 def _errors(marks: Sequence[Mark]) -> int:
-    """An object that only a box of another class lies on counts too."""
+    """Count an image's errors, including objects that were taken for another class."""
     counts = Counter(mark.key for mark in marks)
     return max(
         sum(counts[key] for key in palette.ERRORS), counts[palette.MEANT] + counts[palette.MISS]
@@ -189,7 +190,7 @@ def _weak_marks(found: Detections, marks: Sequence[Mark], cut_offs: dict[str, fl
     return [overlays.detection_mark(found, row, palette.WEAK) for row in best.values()]
 
 
-def _telling_classes(found: Detections, marks: Sequence[Mark]) -> list[str]:
+def _classes_by_errors(found: Detections, marks: Sequence[Mark]) -> list[str]:
     """Rank an image's classes by their errors, and then by their top score."""
     errors = Counter(mark.label for mark in marks if mark.key in palette.ERRORS)
     ranked = list(dict.fromkeys(found.labels[row] for row in np.argsort(-found.scores)))

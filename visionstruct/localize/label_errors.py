@@ -10,9 +10,10 @@ from visionstruct.localize.calibration import Answers, BoxCalibration
 from visionstruct.metrics.detection import overlaps_with
 from visionstruct.summary import Doubt
 
-LIKELY = 0.5  # the chance from which a box without a label is reported
-SAME_OBJECT, APART = 0.5, 0.3  # overlaps
-UNFOUND_STRENGTH = 0.6  # a detector misses a true object more often than it invents a confident one
+LIKELY = 0.5  # an unlabelled box is reported from this probability
+# Boxes match from the first overlap, and are unrelated under the second.
+SAME_OBJECT, APART = 0.5, 0.3
+UNFOUND_STRENGTH = 0.6  # the rank of a missed label, below a confident extra box; misses are common
 
 
 def suspected_label_errors(answers: Answers, calibration: BoxCalibration) -> Iterator[Doubt]:

@@ -93,7 +93,7 @@ class CutOff:
 
     @property
     def cut(self) -> dict[str, Any]:
-        """Whichever is given."""
+        """The one limit that was given, by name."""
         return {k: getattr(self, k) for k in declared(CutOff) if getattr(self, k) is not None}
 
 

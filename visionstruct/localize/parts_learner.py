@@ -21,10 +21,10 @@ from visionstruct.problems.parts import CompletedParts, PartsProblem
 from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 
-USUAL_C = 300.0  # for placements whose cells have length one
-MEASURED_WINDOWS = 50  # enough to know their usual length
-# What the components of a class learn from each other. Each has few objects of its own, so without
-# it the way that they happened to be clustered decides the AP.
+USUAL_C = 300.0  # the C for placements whose cells have unit length
+MEASURED_WINDOWS = 50  # the windows sampled to measure that length
+# The share of their weights that a class's components have in common. Each has few objects, so
+# without sharing, the chance of the clustering decides the AP.
 SHARING = 0.7
 
 
@@ -49,7 +49,7 @@ class PartsLearner:
         return truth.truth.first is not None
 
     def run_round(self, step: str, left_out: set[int]) -> None:
-        """Solve roughly without some groups, then give every object its best hidden values."""
+        """Run one round of CCCP: solve roughly without the groups `left_out`, then update each h."""
         with self.pose([e for e in self.examples if e.group not in left_out]) as posed:
             self.model = posed.predictor(self.tuner.trial(self.model.label, step, posed))
         self.complete()
@@ -86,7 +86,7 @@ class PartsLearner:
             )
 
     def score(self, predictor: ClassModel, examples: Sequence[Example[Window]]) -> float:
-        """The AP among the windows, each of which answers with its best box."""
+        """Return the AP over the windows, from each one's best box."""
         best = [self._best(predictor, example.truth) for example in examples]
         order = np.argsort([-score for score, _ in best], kind="stable")
         hits = np.array([overlap >= HIT_OVERLAP for _, overlap in best])
@@ -101,7 +101,7 @@ class PartsLearner:
     chance_score = baseline_score
 
     def _best(self, model: ClassModel, window: Window) -> tuple[float, float]:
-        """The score and the overlap of a window's best placement."""
+        """Return the score and the overlap of a window's best placement."""
         costs = [np.where(each < 0, -np.inf, 0) for each in window.truth.overlaps]
         place, score = self.problem.best(window.patches, model.w, costs)
         return (score, window.truth.overlaps[place.patch][place[2:]]) if place else (-math.inf, 0)

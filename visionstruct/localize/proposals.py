@@ -15,13 +15,13 @@ from visionstruct.localize.pyramid import ClassScale, Level, Pyramid, Span
 from visionstruct.persistence.archive import storable
 from visionstruct.problems.parts import Patch, Templates
 
-SCORE_FLOOR = -1.5  # training pushes the background below −1, and hard objects with it
+SCORE_FLOOR = -1.5  # the lowest proposal; training pushes hard objects below −1 with the background
 CONFIDENT_SCORE = -0.3  # every box above it is kept, however many there are
-TOP_K = 100  # between the two, the best of each tile, level and class
-PROPOSAL_OVERLAP = 0.45  # loose, since a later step may prefer the second of two boxes
-VOTE_TEMPERATURE = 0.1  # near-best boxes refine a corner beyond the lattice's step
-# For the box head, an object keeps several proposals, which vote once they are corrected. The best
-# one alone is nearly tied with others, so the seed would decide it.
+TOP_K = 100  # weaker boxes are limited to this many per tile, level and class
+PROPOSAL_OVERLAP = 0.45  # a loose NMS limit, since a later step may prefer the second box
+VOTE_TEMPERATURE = 0.1  # box voting refines a corner beyond the lattice's step
+# With a box head, each object keeps several proposals, which vote after regression. The best one
+# alone is nearly tied with others, so the seed would decide the box.
 WIDE_OVERLAP, WIDE_TEMPERATURE, WIDE_FACTOR = 0.65, 0.2, 2
 
 
@@ -46,7 +46,7 @@ class ClassModel:
     scale: ClassScale
     templates: Templates
     w: np.ndarray
-    max_weak: int  # proposals under `confident`, in an image of the training ones' size
+    max_weak: int  # the most proposals under `confident`, in an image of the training size
 
     def patch(self, cells: np.ndarray, level: int) -> Patch:
         return Patch(np.ascontiguousarray(cells), self.scale.terms(self.templates.sizes, level))
@@ -68,12 +68,12 @@ class Proposer:
     temperature: float = VOTE_TEMPERATURE
 
     def widened(self) -> "Proposer":
-        """The same models with more proposals, which may overlap more."""
+        """Return the same models, set to give more proposals that may overlap more."""
         models = tuple(replace(one, max_weak=WIDE_FACTOR * one.max_weak) for one in self.models)
         return replace(self, models=models, overlap=WIDE_OVERLAP, temperature=WIDE_TEMPERATURE)
 
     def propose(self, image: ImageCells, finer: bool = True) -> Proposals:
-        """Each class's boxes, best first. `finer` also looks for smaller ones than it was shown."""
+        """Propose each class's boxes, best first. `finer` also searches below the training sizes."""
         wanted = [self.pyramid.penalties(m.scale, image.size, finer) for m in self.models]
         found: list[list[Proposals]] = [[] for _ in self.models]
         for number in sorted({number for levels in wanted for number in levels}, reverse=True):
@@ -115,6 +115,6 @@ class Proposer:
 
 
 def inside(boxes: np.ndarray, size: Size) -> np.ndarray:
-    """The boxes cut to the image, and at least a pixel each way."""
+    """Clip boxes to the image, keeping at least a pixel each way."""
     corner = np.clip(boxes[:, :2], 0, np.subtract(size, 1))
     return np.hstack([corner, np.clip(boxes[:, 2:], corner + 1, size)])

@@ -13,10 +13,11 @@ from visionstruct.features.grids import Shape
 from visionstruct.localize.cells import ImageCells
 from visionstruct.persistence.archive import storable
 
-FINER_LEVELS, COARSER_LEVELS = 1, 2  # searched past the training sizes; a finer one costs double
-UNSEEN_PENALTY = 0.15  # for each of those, since a false box is likelier there
-SMALLEST_CELL = 1.4  # pixels; enlarging further shows nothing new
-_TILE = 128  # cells along a side
+# The levels searched beyond the training sizes; a finer one costs double.
+FINER_LEVELS, COARSER_LEVELS = 1, 2
+UNSEEN_PENALTY = 0.15  # the score lost per such level, where false boxes are likelier
+SMALLEST_CELL = 1.4  # in pixels; a smaller cell shows nothing new
+_TILE = 128  # the most cells along a tile's side
 _MARGIN = 2  # cells that normalising and smoothing read around a region
 
 Span = tuple[int, int, int, int]  # x0, y0, x1, y1 in a level's cells
@@ -47,12 +48,12 @@ class Level(NamedTuple):
 @dataclass(frozen=True)
 class ClassScale:
     side: float  # the cells that √area of a box spans, at the level that suits it
-    levels: tuple[int, int]  # the first and the last that the training boxes need
-    log_sizes: tuple[float, float, float]  # of small, usual and large boxes, in cells of level 0
+    levels: tuple[int, int]  # the first and the last level that the training boxes need
+    log_sizes: tuple[float, float, float]  # small, median and large boxes, in cells of level 0
     log_aspect: float  # the largest departure from a square
 
     def terms(self, sizes: np.ndarray, level: int) -> np.ndarray:
-        """What a learned prior over sizes reads. Past the training boxes it stays flat."""
+        """Return the features of the learned size prior, which is flat beyond the training boxes."""
         low, usual, high = self.log_sizes
         logs = np.log(sizes)
         size = np.clip(logs.mean(axis=1) + math.log(cell_side(level)), low, high)
@@ -64,7 +65,10 @@ class ClassScale:
 @storable("pyramid/1")
 @dataclass(frozen=True)
 class Pyramid:
-    """Lengths are in pixels or, where sizes follow the image's, in 1/`grid` of its longer side."""
+    """The levels of the search.
+
+    Lengths are in pixels or, where sizes follow the image's, in 1/`grid` of its longer side.
+    """
 
     grid: int | None
     capped: bool  # whether no level is finer than 0
@@ -76,11 +80,11 @@ class Pyramid:
     smallest_cell: float = SMALLEST_CELL
 
     def unit(self, size: Size) -> float:
-        """The pixels along a cell of level 0."""
+        """Return the width of a cell of level 0, in pixels."""
         return self.cell * (max(size) / self.grid if self.grid else 1)
 
     def describe_cell(self) -> str:
-        """The size of a cell of level 0, in words."""
+        """Describe the size of a cell of level 0, in words."""
         if self.grid:
             return f"{self.grid / self.cell:.0f} along an image's longer side"
         return f"{self.cell:.1f} pixels wide"
@@ -91,7 +95,7 @@ class Pyramid:
         return Level(number, (rows, columns), np.array([size[0] / columns, size[1] / rows] * 2))
 
     def penalties(self, scale: ClassScale, size: Size, finer: bool = True) -> dict[int, float]:
-        """The levels to search for a class, and what a box of each loses.
+        """Map each level to search for a class to the penalty on its boxes' scores.
 
         An image of a new length may show more of a scene, or the same one at another resolution.
         """
@@ -114,7 +118,7 @@ class Pyramid:
         }
 
     def describe(self, image: ImageCells, level: Level, span: Span) -> np.ndarray:
-        """The cells of a span, which may leave the image."""
+        """Compute the cells of a span, which may extend beyond the image."""
         x0, y0, x1, y1 = span
         rows, columns = level.shape
         read = np.clip(

@@ -73,7 +73,7 @@ _COCO_LIMIT = (
     "more objects, so it understates the detector. Mean AP counts them all."
 )
 _OVERLAPS = [step / 20 for step in range(2, 20)]
-MOST_POINTS = 200  # steps of recall, in the table of thresholds
+MOST_POINTS = 200  # the most steps of recall in the table of thresholds
 
 
 def write_localization_report(
@@ -141,7 +141,7 @@ def write_localization_report(
 
 
 def _cut_off(match: Matches) -> float:
-    """The score at which a class's F1 peaks, which suits any tool's scale; 0 without a hit."""
+    """Return the score at which a class's F1 peaks, on any tool's scale, or 0 without a hit."""
     scores, hits = match.counted()
     if not hits.any():
         return 0.0

@@ -1,4 +1,4 @@
-"""Choosing among images with boxes, so that no class is left out."""
+"""Sampling and folding images with boxes, so that no class is left out."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ from visionstruct.datasets.records import Objects
 from visionstruct.learning.examples import Example, folds
 from visionstruct.localize.pyramid import Pyramid
 
-FOLDS = 4  # that give held-out boxes
-ENOUGH_OBJECTS = 300  # held out; they fix a recall to about 0.03, and each fold costs a fit
+FOLDS = 4  # the folds that give held-out boxes
+# No more folds are fitted once this many are held out; that fixes a recall to 0.03.
+ENOUGH_OBJECTS = 300
 
 Examples = Sequence[Example[Objects]]
 
@@ -35,7 +36,7 @@ def within_budget(
 
 
 def image_folds(examples: Examples, seed: int) -> list[set[int]]:
-    """The groups to hold out in turn, until they have enough objects. There may be none.
+    """Return the folds of groups to hold out, until they have enough objects. There may be none.
 
     Without any one fold, every class keeps an image to learn from.
     """

@@ -1,4 +1,4 @@
-"""What the training boxes say of the pyramid, the templates and how much objects overlap."""
+"""Choosing the pyramid, the templates and the NMS limits from the training boxes."""
 
 import math
 from collections.abc import Sequence
@@ -13,25 +13,27 @@ from visionstruct.localize.pyramid import ClassScale, Pyramid, cell_side, level_
 from visionstruct.metrics.detection import box_overlaps, row_blocks
 from visionstruct.problems.parts import Templates
 
-PARTS = 6  # along the side of a square box
-SIDES = 6.0, 10.0  # cells along a box: a cell a part at the least, and more where that is cheap
-SHORTEST_SIDE = 3.0  # for objects of a few pixels
-CHEAP_CELLS = 2500  # in the finest level of a usual image
-FINEST_CELL = 2.0  # pixels
+PARTS = 6  # the parts along the side of a square box
+# The range of cells along a box: at least one per part, and more where that is cheap.
+SIDES = 6.0, 10.0
+SHORTEST_SIDE = 3.0  # the fewest cells along a box, for objects of a few pixels
+CHEAP_CELLS = 2500  # a finest level with this many cells counts as cheap
+FINEST_CELL = 2.0  # the smallest cell, in pixels
 RELATIVE_GRID = 64  # cells along the longer side, where boxes follow their image's size
-RELATIVE_GAIN = 0.8  # sizes follow the image's if that leaves this share of their spread
-PERCENTILES = 4, 50, 96  # so that a stray box does not multiply the search
+RELATIVE_GAIN = 0.8  # sizes are relative to the image's if that cuts their spread to this share
+PERCENTILES = 4, 50, 96  # small, usual and large boxes; a stray box must not widen the search
 OVERLAP_MARGIN = 1.1  # NMS allows this much more overlap than the training boxes have
-LEVEL_REACH = cell_side(0.5)  # how far a level's sizes reach each way
-MOST_PARTS_ALONG = 10  # so that a long thin box still has parts across it
-FEATURE_LENGTH = 3.0  # of a placement whose cells have length one
-TOKENS_PER_OBJECT = 3  # along a small one
-MOST_TILES_ALONG = 2  # a backbone's windows along a usual training image
-PIECE_CELLS = 224  # a longer training image is cut up, so that sampling it can bound the time
-PIECE_OBJECTS = 5  # but a piece is at least so many of its largest objects long
-FEW_IMAGES = 12  # too few to hold out three
-KEPT_SHARE = 0.8  # of a box, for its part in a piece to count as an object
-OVERLAPS = {True: (0.3, 0.6), False: (0.5, 0.9)}  # the range of suppression, by sameness of class
+LEVEL_REACH = cell_side(0.5)  # the factor by which a level's box sizes extend each way
+MOST_PARTS_ALONG = 10  # the cap, so that a long thin box still has parts across it
+FEATURE_LENGTH = 3.0  # the norm of a placement's features, if its cells have unit length
+TOKENS_PER_OBJECT = 3  # the backbone tokens wanted along a small object
+MOST_TILES_ALONG = 2  # the most backbone windows along a usual training image
+PIECE_CELLS = 224  # a longer training image is cut into pieces, which can be sampled
+PIECE_OBJECTS = 5  # a piece is at least this many large objects long
+FEW_IMAGES = 12  # with fewer images, pieces are held out in place of whole images
+KEPT_SHARE = 0.8  # a cut box is still an object if this share of it is in the piece
+# The range of the NMS limit, keyed by whether the classes are the same.
+OVERLAPS = {True: (0.3, 0.6), False: (0.5, 0.9)}
 
 Examples = Sequence[Example[Objects]]
 
@@ -108,7 +110,7 @@ def templates_for(side: float, aspects: np.ndarray, mirror: np.ndarray | None) -
 
 
 def token_tile(pyramid: Pyramid, scales: Sequence[ClassScale], tokens: int) -> float | None:
-    """The pixels along a backbone's window, if it makes so many tokens along one."""
+    """Return the side of a backbone's window in pixels, given the `tokens` along a window."""
     if pyramid.grid:
         return None
     smallest = pyramid.cell * math.exp(min(scale.log_sizes[0] for scale in scales))
@@ -117,7 +119,7 @@ def token_tile(pyramid: Pyramid, scales: Sequence[ClassScale], tokens: int) -> f
 
 
 def usual_overlap(examples: Examples, same: bool) -> float:
-    """The overlap past which two boxes, of the same class or not, are taken for one object."""
+    """Return the NMS limit for boxes of the same class or of different ones."""
     nearest = []
     for example in examples:
         objects = example.truth
@@ -137,7 +139,7 @@ def usual_overlap(examples: Examples, same: bool) -> float:
 def in_pieces(
     examples: Examples, pyramid: Pyramid, scales: Sequence[ClassScale]
 ) -> list[Example[Objects]]:
-    """The examples, with each large image cut into windows."""
+    """Return the examples, with each large image cut into windows."""
     if pyramid.grid:
         return list(examples)
     side, pieces, few = _piece_side(pyramid, scales), [], len(examples) < FEW_IMAGES
@@ -161,7 +163,7 @@ def in_pieces(
             places.append((example.group, i, j))
     if not few:
         return pieces
-    # Of a few large images, pieces are held out, each with the same piece of the image's copies.
+    # With few images, pieces are held out, each grouped with the same piece of the image's copies.
     return [
         replace(piece, group=places.index(place), number=n)
         for n, (piece, place) in enumerate(zip(pieces, places, strict=True))

@@ -10,7 +10,8 @@ from visionstruct.errors import ModelError
 from visionstruct.localize.calibration import BoxCalibration
 from visionstruct.metrics.operating import Curve, Measure, rate_in_words
 
-_GROWTHS = 1.1 ** np.arange(1, 100)  # of the held-out set, at which a refusal is tried again
+# The multiples of the held-out set tried, to say how many more objects are needed.
+_GROWTHS = 1.1 ** np.arange(1, 100)
 
 
 def thresholds_for(
@@ -44,7 +45,7 @@ def thresholds_for_images(
 def evidence(
     calibration: BoxCalibration, thresholds: Mapping[str, float], answers: str
 ) -> list[str]:
-    """A line for each class, and one for all. The `answers` are "boxes" or "points"."""
+    """Word the held-out counts for each class, and for all. `answers` is "boxes" or "points"."""
     lines = [f"on the held-out {answers} that chose the thresholds:"]
     counts = [
         (*curve.counts_at(thresholds[label]), curve.objects)

@@ -27,12 +27,13 @@ from visionstruct.localize.windows import HardNegative, Positive, Window, Window
 from visionstruct.metrics.detection import HIT_OVERLAP
 from visionstruct.summary import Fit
 
-BACKBONE_TOKENS = 32  # along a window: 448 pixels for DINOv2; finer tokens cost far more time
-MOST_IMAGES = 400  # that are searched in training; more add time, and little else
-MOST_OBJECTS = 400  # windows of a class, the rotated ones included
-NEGATIVES = 150, 400  # the fewest and the most that a class gains in a round
-SEARCHED_CELLS = 300_000, 3_600_000  # in each round; the first model errs everywhere
-FEWEST_WEAK = 8  # proposals of a class, that an image keeps under the confident score
+BACKBONE_TOKENS = 32  # the tokens along a window: 448 pixels for DINOv2; more cost far more time
+MOST_IMAGES = 400  # the most images searched in training; more add time and little else
+MOST_OBJECTS = 400  # the most positive windows of a class, rotated ones included
+NEGATIVES = 150, 400  # the fewest and the most negatives that a class gains in a round
+# The cells mined in each round; the first needs few, as it errs everywhere.
+SEARCHED_CELLS = 300_000, 3_600_000
+FEWEST_WEAK = 8  # the least allowance of weak proposals, per class and image
 
 
 def train_parts(
@@ -41,7 +42,7 @@ def train_parts(
     images: Sequence[Example[Objects]],
     labels: Sequence[str],
 ) -> tuple[Detector, list[Fit], Answers]:
-    """The detector, its fits, and the answers of like ones on images that they were not shown."""
+    """Train the detector. Return it, its fits, and cross-fitted detections on held-out images."""
     workspace, seed = tuner.workspace, tuner.settings.seed
     earlier = tuner.earlier.predictor if tuner.earlier else None
     if isinstance(earlier, Detector) and earlier.labels == tuple(labels):
@@ -87,7 +88,7 @@ def train_parts(
         if not tuner.should_stop():
             rounds.run(f"round {number}", within_budget(pieces, pyramid, budget, seed + number))
     tuned = [
-        tuner.tune(one.model.label, one, one.examples, held, rehearse=not earlier)
+        tuner.tune(one.model.label, one, one.examples, held, fit_held_out=not earlier)
         for one in rounds.learners
     ]
     fold_models = [
@@ -95,7 +96,7 @@ def train_parts(
         for learner, one in zip(rounds.learners, tuned, strict=True)
     ]
     mined = rounds.mined
-    del rounds  # its windows take as much memory as the box head's samples will
+    del rounds  # free the windows before the box head's samples are cut
     overlaps = survey.usual_overlap(images, True), survey.usual_overlap(images, False)
     final = Detector(cells, Proposer(pyramid, tuple(one.predictor for one in tuned)), overlaps)
     fits = [one.fit for one in tuned]
@@ -190,7 +191,7 @@ class _Rounds:
             for row in np.flatnonzero(survey.easy_of(piece.truth, label))
         ]
         order = np.random.default_rng(self.seed).permutation(len(every))
-        distinct = range(0, symmetries, 2)  # mirrors are hidden values, not copies
+        distinct = range(0, symmetries, 2)  # mirroring is latent, so it needs no copies
         return [
             (every[index][0], every[index][1], distinct[(place + copy) % len(distinct)])
             for copy in range(len(distinct))

@@ -35,14 +35,14 @@ from visionstruct.ssvm.solve import solve
 from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.summary import Fit
 
-# The cost of a kernel's search grows with both.
+# The vocabulary's size and the grid. The cost of a kernel's search grows with both.
 WORDS = 96
 HISTOGRAM_GRID = 24  # cells along the longer side
-GRIDS = (32, 48, 64, 80)  # few, so that classes often share their features
-SMALL_BOX_PERCENTILE = 10  # the size of box that the grid must resolve
-SMALL_BOX_CELLS = 9  # what the side of a class's smaller boxes should span
-USUAL_C = 1000.0  # for joint features of length one
-MEASURED_BOXES = 20  # enough to know a joint feature's usual length
+GRIDS = (32, 48, 64, 80)  # the grids to choose from; few, so that classes often share features
+SMALL_BOX_PERCENTILE = 10  # the percentile of box sizes that the grid must resolve
+SMALL_BOX_CELLS = 9  # the cells that such a box's side should span
+USUAL_C = 1000.0  # the C for joint features of unit length
+MEASURED_BOXES = 20  # the boxes sampled to measure that length
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def train_whole(
     histograms: bool,
     kernel: Kernel | None,
 ) -> tuple[tuple[BoxPredictor, ...], list[Fit], Answers]:
-    """A predictor and a fit for each class, and the answers of like ones on held-out images."""
+    """Train each class. Return the predictors, the fits, and detections on held-out images."""
     workspace, seed = tuner.workspace, tuner.settings.seed
     grid = options.grid or (HISTOGRAM_GRID if histograms else None)
     labels = mean_boxes([e.truth for e in examples], [e.view.size for e in examples])
@@ -93,7 +93,7 @@ def train_whole(
             )
         else:
             tuned.append(learner.fit(cells, folds[0] if folds else set()))
-    folds = folds[:1] if kernel else folds  # each would cost as much as the final fit
+    folds = folds[:1] if kernel else folds  # with a kernel, each fold costs a whole fit
     fold_models = [
         fit_without(tuner, learner, learner.examples, one, folds)
         for learner, one in zip(learners, tuned, strict=False)
@@ -110,7 +110,7 @@ def train_whole(
 
 
 class BoxLearner:
-    """Construction settles the search space, and says so if it cannot reach the true boxes."""
+    """Trains one class in the layout `whole`. It warns if its grid cannot match the true boxes."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class BoxLearner:
         stored = self.tuner.workspace.store(self.extractor, views_of(examples))
         self.inputs = {features.view: features for features in stored}
         self._calibrate(examples)
-        return self.tuner.tune(self.label, self, self.examples, held, rehearse=True)
+        return self.tuner.tune(self.label, self, self.examples, held, fit_held_out=True)
 
     def stratum(self, truth: GridBoxes) -> bool:
         return len(truth.easy) > 0

@@ -40,10 +40,10 @@ class BoxPredictor:
     layout: WholeLayout | PartsLayout
     w: np.ndarray  # with a kernel: the bias, then a coefficient per bin and count
     kernel: Kernel | None
-    limit: int  # of detections in an image
+    limit: int  # the most detections in an image
     floor: float = SCORE_FLOOR
     overlap: float = SUPPRESSION_OVERLAP
-    temperature: float = 0.0  # of box voting, which only a `PartsLayout` has
+    temperature: float = 0.0  # for box voting, which only a `PartsLayout` has
 
     def detect(self, cells: ArrayLike, size: tuple[int, int]) -> Detections:
         cells = np.asarray(cells)

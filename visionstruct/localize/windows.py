@@ -16,12 +16,12 @@ from visionstruct.localize.survey import level_of
 from visionstruct.metrics.detection import box_overlaps, covered
 from visionstruct.problems.parts import RULED_OUT, Patch, Placement, Truth
 
-CLOSE_OVERLAP = 0.7  # from which a placement counts as the true box
-CLOSE_SHARE = 0.9  # of the best overlap, where the lattice fits a box less well
-BACKGROUND_OVERLAP = 0.3  # up to which it is background
-HARD_SCORE = -1.1  # background above −1 has slack, and that just below soon may
-MAX_SHIFT = 0.3  # of its side, by which the centres of a window reach from the object's
-FINE_SIDE = 8  # cells along a box, from which the neighbouring levels are worth their time
+CLOSE_OVERLAP = 0.7  # a placement with this overlap counts as the true box
+CLOSE_SHARE = 0.9  # or with this share of the best overlap, where the lattice fits poorly
+BACKGROUND_OVERLAP = 0.3  # a placement with at most this overlap is background
+HARD_SCORE = -1.1  # background above this score is mined: it has slack, or nearly
+MAX_SHIFT = 0.3  # a window's centres reach this share of the object's side from its own
+FINE_SIDE = 8  # with this many cells along a box, neighbouring levels are searched too
 
 
 class Window(NamedTuple):
@@ -55,7 +55,7 @@ class WindowSampler:
     def first_windows(
         self, job: tuple[View, Objects, Sequence[Positive], int, Sequence[int]]
     ) -> list[tuple[int, Window]]:
-        """The positives, and for each class some background at random."""
+        """Cut the positive windows, and some random background for each class."""
         view, objects, positives, count, seed = job
         image, random = ImageCells(self.cells, view), np.random.default_rng(seed)
         windows = [(one.model, self._around(image, objects, one)) for one in positives]
@@ -113,7 +113,7 @@ class WindowSampler:
             shift = round(MAX_SHIFT * model.scale.side)
             patch, boxes, seen = self._patch(image, model, level, middle, shift, positive.symmetry)
             near = box_overlaps(box, boxes)[0]
-            # A box that suits a neighbour better is no error.
+            # A box that fits another object better is ruled out, and not counted as an error.
             fair = near >= box_overlaps(objects.boxes[rivals], boxes).max(axis=0)
             patches.append(patch)
             overlaps.append(np.where(fair & seen.ravel(), near, RULED_OUT).reshape(seen.shape))
@@ -132,7 +132,7 @@ class WindowSampler:
         shift: int,
         symmetry: int,
     ) -> tuple[Patch, np.ndarray, np.ndarray]:
-        """The patch, each placement's box in the image, and whether its centre lies inside."""
+        """Return a patch, each placement's box in the image, and whether its centre lies inside."""
         reach = np.add(model.templates.lattice.reach, shift)[:: -1 if symmetry & 4 else 1]
         (top, left), (bottom, right) = middle - reach, middle + reach + 1
         cells = self._pyramid.describe(image, level, (left, top, right, bottom))

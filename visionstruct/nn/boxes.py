@@ -1,4 +1,7 @@
-"""score(box) = the sum of its cells. A box is (x0, y0, x1, y1) in cells, 0-based and half-open."""
+"""The hinge for boxes, where a box scores the sum of its cells.
+
+A box is (x0, y0, x1, y1) in cells, 0-based and half-open.
+"""
 
 import numpy as np
 import torch
@@ -13,7 +16,7 @@ from visionstruct.nn.hinge import UNLABELLED
 
 
 def box_hinge(scores: Tensor, boxes: Tensor, weight: Tensor | None = None) -> Tensor:
-    """The structured hinge of one box an image, with 1 − IoU as its loss. It is exact.
+    """Compute the structured hinge of one box per image, exactly, with 1 − IoU as its loss.
 
     Parameters
     ----------

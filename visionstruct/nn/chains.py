@@ -1,4 +1,4 @@
-"""score(y) = Σ_t unary[t, y_t] + Σ_t transitions[y_t, y_t+1]"""
+"""The hinge for chains: score(y) = Σ_t unary[t, y_t] + Σ_t transitions[y_t, y_t+1]."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ def chain_hinge(
     lengths: Tensor | None = None,
     class_weight: Tensor | None = None,
 ) -> Tensor:
-    """The structured hinge of a batch of chains, with the count of wrong labels as its loss.
+    """Compute the structured hinge of a batch of chains, with the Hamming loss.
 
     Parameters
     ----------

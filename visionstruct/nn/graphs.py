@@ -1,4 +1,4 @@
-"""score(y) = Σ_p unary[p, y_p] − Σ_e weights[e] [y_p ≠ y_q], on any graph or on a grid."""
+"""The hinge for graphs and grids: score(y) = Σ_p unary[p, y_p] − Σ_e weights[e] [y_p ≠ y_q]."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def graph_hinge(
     labels: Tensor,
     class_weight: Tensor | None = None,
 ) -> Tensor:
-    """The structured hinge of a batch of graphs, with the count of wrong labels as its loss.
+    """Compute the structured hinge of a batch of graphs, with the Hamming loss.
 
     It is exact for two states, on forests and on tiny graphs. Elsewhere both maxima are
     approximate, and it is still never negative.

@@ -11,10 +11,10 @@ from visionstruct.errors import ProblemError
 from visionstruct.inference.decoding import check_shape, checked_weights
 
 UNLABELLED = -1
-PARALLEL_SCORES = 400_000  # in a batch; fewer take less time than handing them out
+PARALLEL_SCORES = 400_000  # a batch with fewer scores runs on one core, which is then faster
 
 _Answer = TypeVar("_Answer")
-Term = tuple[torch.Tensor, np.ndarray, np.ndarray]  # scores, places in them when flat, and factors
+Term = tuple[torch.Tensor, np.ndarray, np.ndarray]  # scores, flat indices into them, and factors
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -40,7 +40,7 @@ def whole_numbers(values: Any, name: str, *shape: int | str) -> np.ndarray:
 
 
 def mistake_costs(truth: np.ndarray, states: int, class_weight: Any) -> np.ndarray:
-    """What a wrong label costs at each node."""
+    """Return the cost of a wrong label at each node."""
     if (wrong := (truth < UNLABELLED) | (truth >= states)).any():
         raise ProblemError(
             f"labels must be from 0 to {states - 1}, or -1 for unlabelled; got {truth[wrong][0]}"
@@ -57,14 +57,14 @@ def favouring(scores: np.ndarray, truth: np.ndarray, bonus: np.ndarray) -> np.nd
 
 
 def swaps(scores: torch.Tensor, found: np.ndarray, true: np.ndarray) -> Term:
-    """The scores at the places `found`, less those at `true`."""
+    """Build the term that adds the scores at `found`, and subtracts those at `true`."""
     differs = found != true
     places = np.concatenate([found[differs], true[differs]])
     return scores, places, np.repeat([1.0, -1.0], len(places) // 2)
 
 
 def mean_hinge(loss: float, *terms: Term) -> torch.Tensor:
-    """Average the hinge over the batch, in at least 32 bits, since an image's soon overflows 16."""
+    """Average the hinge over the batch. It uses at least float32, since float16 soon overflows."""
     first = terms[0][0]
     wide = torch.promote_types(first.dtype, torch.float32)
     total = torch.full((), loss, dtype=wide, device=first.device)

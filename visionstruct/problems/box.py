@@ -24,24 +24,27 @@ from visionstruct.ssvm import vectors
 from visionstruct.ssvm.problem import Bracket, Problem
 
 LOSSES = {"overlap": OVERLAP_LOSS, "zero-one": ZERO_ONE_LOSS}
-KEPT_FEATURES = 8  # an image's examples mostly get the same few answers
+KEPT_FEATURES = 8  # the joint features cached per image; its examples share a few answers
 
 
 class Target(NamedTuple):
-    """A true output. NO_BOX is the image's background, against the boxes that touch no truth."""
+    """A true box, or NO_BOX for the background, which competes with boxes that touch no object."""
 
     box: Box
     truths: tuple[Box, ...]  # every true box of the image, the difficult ones too
 
 
 def targets_of(boxes: Sequence[Box], difficult: Sequence[bool]) -> list[Target]:
-    """An image's examples: one per box that is not difficult, and its background."""
+    """Make an image's examples: one per box that is not difficult, and one for its background."""
     easy = [box for box, hard in zip(boxes, difficult, strict=True) if not hard]
     return [Target(box, tuple(boxes)) for box in [*easy, NO_BOX]]
 
 
 class BoxProblem(Problem):
-    """Inputs are arrays (rows, columns, features). Keep an image's examples next to each other."""
+    """Box localization with the overlap loss, and branch-and-bound as the oracle.
+
+    Inputs are arrays (rows, columns, features). Keep an image's examples next to each other.
+    """
 
     shard_size = 32  # an image's examples share one search, so a shard should hold several images
 
@@ -113,7 +116,7 @@ class BoxProblem(Problem):
 
 
 def detect(search: BoxSearch, *, limit: int, floor: float, overlap: float) -> list[Found]:
-    """The best box, then the best above `floor` that overlap none found by more than `overlap`."""
+    """Find the best box, then more above `floor` that overlap earlier ones by at most `overlap`."""
     found = [search.best(make_goal())]
     while len(found) < limit:
         avoid = [earlier.point for earlier in found]

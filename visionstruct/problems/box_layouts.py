@@ -28,7 +28,7 @@ class WholeLayout:
         return StripSearch(self.response(cells, w), w[0])
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """What each cell adds to the score of a box that holds it."""
+        """Return what each cell adds to the score of a box that holds it."""
         return self.scale * (cells @ w[1:])
 
     def snap(self, box: np.ndarray, shape: tuple[int, ...]) -> Box:
@@ -48,7 +48,7 @@ class CountLayout(WholeLayout):
     counts: int = 1  # one more than the largest count
 
     def points(self) -> np.ndarray:
-        """The value that the kernel sees for each count."""
+        """Return the value that the kernel sees for each count."""
         return self.scale * np.arange(self.counts)[:, None]
 
     def dimension(self, cells: np.ndarray) -> int:
@@ -62,7 +62,7 @@ class CountLayout(WholeLayout):
         return HistogramSearch(cells, w[1:].reshape(-1, self.counts), w[0])
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """Each bin's mean gain per count, up to a quarter of the image's total."""
+        """Map each cell's gain, from each bin's mean gain per count up to a quarter of its total."""
         table = w[1:].reshape(-1, self.counts)
         reach = np.ceil(cells.sum(axis=(0, 1)) / 4).astype(np.int64)
         return cells @ ((table[np.arange(len(table)), reach] - table[:, 0]) / np.maximum(reach, 1))

@@ -203,7 +203,7 @@ class Chain(NodeLabelling):
         return np.where(self._is_forbidden()[:-1, :-1], RULED_OUT, self._shaped(pairwise)), matrix
 
     def _terms(self, rows: Matrix, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores of each position and state, and the transitions."""
+        """Return the (positions, states) scores and the transition scores."""
         transitions, matrix = self._weights(w, rows.shape[1])
         return self._scores(rows, matrix), transitions
 
@@ -215,6 +215,6 @@ class Chain(NodeLabelling):
 
 
 def _links(owners: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Whether each position follows the one before. An unlabelled one breaks its chain in two."""
+    """Flag each position that is linked to the one before. An unlabelled position breaks a chain."""
     known = truth != UNLABELLED
     return np.append(False, (owners[1:] == owners[:-1]) & known[1:] & known[:-1])

@@ -10,7 +10,7 @@ from visionstruct.ssvm.vectors import SparseVector
 
 
 class _Classes(Problem):
-    """Labellings are class numbers. `costs[true, predicted]` is the loss."""
+    """A classification problem. Labellings are class numbers, and `costs[true, predicted]` is Δ."""
 
     def __init__(self, costs: np.ndarray, shard_size: int) -> None:
         self.costs, self.shard_size = costs, shard_size
@@ -46,7 +46,7 @@ class _Classes(Problem):
 
 
 class MulticlassProblem(_Classes):
-    """Inputs are feature vectors."""
+    """The linear multiclass problem, whose inputs are feature vectors."""
 
     def __init__(self, costs: np.ndarray, shard_size: int = 1024) -> None:
         super().__init__(costs, shard_size)
@@ -77,7 +77,10 @@ def _class_sums(xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, classes: in
 
 
 class KernelMulticlassProblem(_Classes):
-    """The joint kernel k(x, x') [y = y'], with atoms (class, example). Inputs are numbers."""
+    """The multiclass problem with the joint kernel k(x, x') [y = y'].
+
+    Its atoms are (class, example), and its inputs are example numbers.
+    """
 
     def __init__(self, costs: np.ndarray, examples: int) -> None:
         super().__init__(costs, examples)

@@ -41,7 +41,7 @@ def _ancestry(name: Any, parents: Mapping[Any, Any]) -> set[Any]:
 
 
 def _tree_costs(ancestries: Sequence[set[Any]]) -> np.ndarray:
-    """Half the number of edges between two classes. Top-level nodes hang from one root."""
+    """Return half the tree distance between each two classes. Top-level nodes share one root."""
     return np.array([[len(a ^ b) / 2 for b in ancestries] for a in ancestries])
 
 

@@ -21,8 +21,9 @@ from visionstruct.problems.grid import VOID_SITE
 from visionstruct.problems.lazy_input import RecentInput
 from visionstruct.ssvm.problem import Bracket, Problem
 
-BOUND_SLACK = 1e-3  # of a site's usual weight; a bound this close costs the certificate little
-BOUND_ROUNDS = 12  # of message passing, for the upper bound
+# Message passing stops within this gap per site, which barely affects the certificate.
+BOUND_SLACK = 1e-3
+BOUND_ROUNDS = 12  # the limit on rounds of message passing
 
 
 class ClassGridProblem(Problem):
@@ -75,7 +76,7 @@ class ClassGridProblem(Problem):
     def _graph(
         self, x: ArrayLike, w: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The scores of the valid sites, and those of their edges that cost anything."""
+        """Build the Potts graph: the valid sites' scores, and the edges with a positive cost."""
         contrasts, unaries = self._parts(x)
         potts, shared, biases = np.split(w, np.cumsum([1 + self.contrasts, len(unaries)]))
         scores = np.einsum("fks,f->sk", unaries, shared) + biases

@@ -22,7 +22,7 @@ _LISTS = list, tuple, set, frozenset
 
 
 class NodeCoding(Coding):
-    """State k is `classes[k]`, and column j of the features is `feature_names[j]`."""
+    """The coding of a ready model. State k is `classes[k]`, and column j is `feature_names[j]`."""
 
     classes: np.ndarray
 
@@ -36,7 +36,7 @@ class NodeCoding(Coding):
         self.columns = {name: column for column, name in enumerate(feature_names or ())}
 
     def inputs(self, xs: Any) -> Any:
-        """The inputs with their dicts as sparse rows, less any feature unseen in training."""
+        """Convert feature dicts to sparse rows, dropping any feature not seen in training."""
         if self.feature_names is None:
             return xs
         entries = for_each_example(lambda x: _entries(self.model.nodes_of(x), self.columns), xs)
@@ -54,7 +54,7 @@ class NodeCoding(Coding):
         return labels.tolist() if labels.ndim == 0 or labels.dtype.kind == "U" else labels
 
     def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
-        """Each example's loss, in which a label that training did not see costs 1."""
+        """Return each example's loss. A true label that training did not see costs 1."""
 
         def loss(y: Any, answer: Any) -> float | None:
             truth = whole_numbers(y, "the labels")
@@ -68,7 +68,7 @@ class NodeCoding(Coding):
         return losses_of(loss, ys, found)
 
     def named(self, parameter: str, label: Any) -> int:
-        """The state of a label that a parameter names."""
+        """Return the state of a label that was named in a parameter."""
         if label not in self.states:
             raise OptionError(
                 f"{parameter} names the label {label!r}, which no training example has; "
@@ -93,7 +93,7 @@ class NodeCoding(Coding):
 
 
 def learn_coding(model: NodeLabelling, xs: Any, ys: Any) -> tuple[NodeCoding, Any]:
-    """The coding of these training examples, and their inputs as arrays."""
+    """Learn the coding of the training examples, and return it with their inputs as arrays."""
     classes = _classes(model.given_states, ys)
     if not _is_named(_first_node(model, xs)):
         return NodeCoding(model, classes, None), xs
@@ -153,11 +153,12 @@ def _holds_objects(ys: Any) -> bool:
 
 
 def _is_missing(label: Any) -> bool:
-    return label is None or label == UNLABELLED or label != label  # pandas has NaN for no text
+    # Pandas stores missing text as NaN.
+    return label is None or label == UNLABELLED or label != label
 
 
 def _first_node(model: NodeLabelling, xs: Any) -> Any:
-    """The first node that has any features, or None for an input of another form."""
+    """Return the first node that has features, or None if the inputs are not lists of nodes."""
     for nodes in map(model.nodes_of, xs):
         if not (
             isinstance(nodes, list | tuple) or getattr(nodes, "dtype", None) == np.dtype(object)
@@ -175,7 +176,7 @@ def _is_named(node: Any) -> bool:
     return isinstance(node, Mapping)
 
 
-Entries = tuple[list[float], list[int], list[int]]  # of a CSR array
+Entries = tuple[list[float], list[int], list[int]]  # a CSR array's values, columns and row starts
 
 
 def _entries(nodes: Any, columns: dict[str, int], grow: bool = False) -> Entries:

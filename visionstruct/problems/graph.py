@@ -28,14 +28,14 @@ from visionstruct.ssvm.problem import Bracket, for_each_example
 from visionstruct.ssvm.vectors import Matrix
 
 GraphInput = Sequence[Features]
-SHARD_MEMORY = 2**19  # messages kept between passes; 4 MB, and there are at most 64 shards
+SHARD_MEMORY = 2**19  # the messages that a shard keeps between passes: 4 MB, in at most 64 shards
 
 
 class _Parts(NamedTuple):
     nodes: Matrix
     edges: np.ndarray
     edge_features: np.ndarray
-    memory: Memory | None = None  # only of a training example
+    memory: Memory | None = None  # set only for a training example
 
 
 @storable("graph-problem/1")
@@ -135,8 +135,8 @@ class Graph(NodeLabelling):
 
     @property
     def rough_inference(self) -> Callable[..., np.ndarray | Bracket] | None:
-        """An oracle like `loss_augmented_inference`, that also takes the share of the violation to
-        forgo.
+        """`loss_augmented_inference`, with one more argument: the share of the violation it may
+        miss.
         """
         return self._most_violated if self._keeps_methods else None
 
@@ -187,20 +187,20 @@ class Graph(NodeLabelling):
         parts = self._parts(x)
         scores, pairwise = self._terms(parts, w)
         mix, tables = self._tables(parts, pairwise)
-        # A bonus for the given state, of more than any other could gain at that node.
+        # Force each given state, by a bonus larger than any other state could gain at that node.
         swings = np.repeat(np.abs(mix) @ np.ptp(tables, axis=(1, 2)), 2)
         bonus = 1 + np.ptp(scores, axis=1) + np.bincount(parts.edges.ravel(), swings, len(scores))
         found = self._best(parts, scores + bonus[:, None] * self._indicators(given), pairwise)
         return np.where(given == UNLABELLED, found.labels, given)
 
     def _terms(self, parts: _Parts, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores of each node and state, and the pairwise weights."""
+        """Return the (nodes, states) scores and the pairwise weights."""
         count = parts.edge_features.shape[1] * (1 if self.pairwise == "potts" else self._states**2)
         pairwise, matrix = self._split(w, count, parts.nodes.shape[1])
         return self._scores(parts.nodes, matrix), self._shaped(pairwise)
 
     def _tables(self, parts: _Parts, pairwise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The edges' mix of tables, and the tables."""
+        """Return each edge's coefficients over the pairwise tables, and the tables."""
         if self.pairwise == "table":
             return parts.edge_features, pairwise
         return (parts.edge_features @ pairwise)[:, None], np.eye(self._states)[None] - 1

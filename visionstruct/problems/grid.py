@@ -35,7 +35,7 @@ class GridProblem(Problem):
     the three weights of the 2×2 table stay at zero, and edges count only through their contrasts.
     """
 
-    shard_size = 8  # cuts take milliseconds, so small shards still outweigh their messages
+    shard_size = 8  # a cut takes milliseconds, so even a small shard is worth sending
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class GridProblem(Problem):
     def _maximise(
         self, x: Any, w: np.ndarray, valid: np.ndarray, reward: np.ndarray | float
     ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
-        """A labelling and, if the roof dual is fractional, its half-labels and edge marginals."""
+        """Return the best labelling and, if the roof dual is fractional, its relaxed solution."""
         channels = self._channels(x)
         gain = valid * (2 * _HALF_ROOT * self._site_scores(x, channels, w) + reward)
         edge_weights = w[: 3 + self.contrasts] * (self.pairwise != "none")
@@ -131,14 +131,16 @@ class GridProblem(Problem):
         return [np.where(valid, layer, -1).astype(np.int64) for layer in layers]
 
     def _mistake_costs(self, y_true: np.ndarray) -> np.ndarray:
-        """What a mistake costs at a site of each true label."""
+        """Return the cost of a mistake at a ground site and at a figure site."""
         counts = np.array([np.count_nonzero(y_true == label) for label in (0, 1)])
         if self.balanced and counts.all():
             return 1 / (2 * counts)
         return np.array([1, self.ratio]) / max(counts.sum(), 1)
 
     def _channels(self, x: Any) -> np.ndarray:
-        """An oracle call and the joint feature of its answer share one mapping of the file."""
+        """Open an input. An oracle call and its answer's joint feature share one mapping of the
+        file.
+        """
         return self._recent.open(x)[0]
 
     def _site_scores(self, x: Any, channels: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -153,7 +155,7 @@ class GridProblem(Problem):
 
 
 class KernelGridProblem(GridProblem):
-    """The unary part becomes Σ_p Σ_p' k(x_p, x'_p') [y_p = y'_p'], with one atom per site.
+    """The grid problem with a kernel, whose unary part is Σ_p Σ_p' k(x_p, x'_p') [y_p = y'_p'].
 
     An input is (channels, the number of its first site), and `sites` counts those of all inputs.
     """

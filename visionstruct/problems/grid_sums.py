@@ -13,7 +13,7 @@ _FAST = {"reassoc", "contract"}
 
 @njit(nogil=True, fastmath=_FAST)
 def weighted_rows(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """weights @ rows. Reading four rows at once keeps more memory requests in flight."""
+    """Compute weights @ rows. Reading four rows at once keeps more memory requests in flight."""
     total = np.zeros(rows.shape[1])
     for d in range(0, len(rows) - 3, 4):
         a, b, c, e = weights[d], weights[d + 1], weights[d + 2], weights[d + 3]
@@ -29,7 +29,7 @@ def weighted_rows(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=_FAST)
 def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """rows @ vector, last rows first, since `weighted_rows` has just left those in the cache."""
+    """Compute rows @ vector, last rows first, since `weighted_rows` has just cached those."""
     products = np.empty(len(rows))
     for d in range(len(rows) - 1, -1, -1):
         total = 0.0
@@ -43,7 +43,7 @@ def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
 def edge_terms(
     planes: np.ndarray, w: np.ndarray, valid: np.ndarray, gain: np.ndarray
 ) -> np.ndarray:
-    """Each edge's cost. Adds the table's linear components to `gain`.
+    """Return each edge's cost, and add the table's linear components to `gain`.
 
     `planes` is (directions, contrasts, rows, columns), and holds an edge at its first end.
     """
@@ -71,7 +71,10 @@ def edge_terms(
 def edge_features(
     planes: np.ndarray, labels: np.ndarray, disagreement: np.ndarray | None
 ) -> np.ndarray:
-    """Half-labels come with a `disagreement`. The first two sums suit two labels only."""
+    """Sum the pairwise features of a labelling. Half-labels come with their `disagreement`.
+
+    The first two sums are meaningful only for two labels.
+    """
     features, edge = np.zeros(3 + planes.shape[1]), 0
     first = second = 0.0
     for direction in range(len(planes)):

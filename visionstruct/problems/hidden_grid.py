@@ -14,12 +14,12 @@ from visionstruct.problems.grid import GridProblem
 from visionstruct.ssvm.latent_problem import LatentProblem
 from visionstruct.ssvm.problem import Bracket, labelling_of
 
-_BINDING = -1e6  # a stake at which no site gives up its label
+_BINDING = -1e6  # a loss weight so negative that no known site changes its label
 
 
 class PartlyKnown(NamedTuple):
-    labels: np.ndarray  # a first guess where they are hidden
-    choices: np.ndarray  # the class that a hidden site has unless it is ground; 0 if it is known
+    labels: np.ndarray  # with a first guess at the hidden sites
+    choices: np.ndarray  # the class that a hidden site may take besides ground; 0 at a known site
 
 
 class HiddenGridProblem(LatentProblem):

@@ -34,7 +34,9 @@ def whole_numbers(values: object, what: str) -> np.ndarray:
 
 
 def feature_rows(x: Features, what: str, features: int | None = None) -> Matrix:
-    """A row of features for each of `what`, which is "position" or "node".
+    """Check and return a matrix with a row for each `what`, which is "position" or "node".
+
+    It may have no rows only if the number of `features` is given.
 
     With a number of `features`, there may be no rows.
     """
@@ -72,7 +74,7 @@ def check_finite(values: Matrix, what: str) -> None:
 
 
 def states_of(y: ArrayLike, shape: tuple[int, ...] | None, states: int) -> np.ndarray:
-    """A labelling of that shape, or with None of any, as a flat array."""
+    """Check a labelling's range and `shape` (None allows any), and return it as a flat array."""
     labels = whole_numbers(y, "the labels")
     if (
         shape is not None

@@ -1,4 +1,4 @@
-"""Inputs that are read from a file each time that they are made an array."""
+"""A cache for inputs that are read from a file whenever they are converted to an array."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 
 class RecentInput:
-    """Keeps the last such input open, with whatever has been worked out from it.
+    """Keeps the last such input open, with a dict for values derived from it.
 
     An input in memory is never kept, since its owner may change it in place.
     """

@@ -29,8 +29,9 @@ from visionstruct.ssvm.factors import ConstraintFinder
 from visionstruct.ssvm.problem import Bracket, labelling_of
 from visionstruct.ssvm.vectors import Matrix
 
-MAX_LISTED_LABELS = 14  # scoring all their subsets takes about as long as passing messages
-_LISTED_AT_ONCE = 2**18  # scores; they then stay in the cache
+# The most labels for enumeration, which then costs as much as message passing.
+MAX_LISTED_LABELS = 14
+_LISTED_AT_ONCE = 2**18  # the scores computed at a time, so that they stay in cache
 _AGREEMENT = np.array([[[0.5, -0.5], [-0.5, 0.5]]])
 
 
@@ -161,7 +162,7 @@ class MultiLabel(NodeLabelling):
 
     def _best_with(self, x: Features, given: np.ndarray, w: np.ndarray) -> np.ndarray:
         gains, pairs, strengths = self._terms(self._rows(x), w)
-        # A known label pulls on its neighbours, and then leaves the problem.
+        # Fold each known label into its neighbours' gains, and take it out of the problem.
         spins, hidden = _spins(given), given == UNLABELLED
         for own, other in (pairs.T, pairs.T[::-1]):
             gains += np.bincount(own, 2 * strengths * spins[other], self.n_labels)
@@ -189,7 +190,7 @@ class MultiLabel(NodeLabelling):
         return matrix + matrix.T
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs that have a weight, and which of them are in use."""
+        """Return the pairs that have a weight, and a mask of those in use."""
         if not isinstance(self.edges, str):
             pairs = _checked_pairs(self.edges, self.n_labels)
             return pairs, np.ones(len(pairs), bool)
@@ -227,7 +228,7 @@ class MultiLabel(NodeLabelling):
 
 
 def chow_liu_tree(labels: np.ndarray) -> np.ndarray:
-    """The spanning tree of most mutual information, from (examples, labels) of 0, 1 and -1."""
+    """Build the spanning tree of most mutual information, from (examples, labels) of 0, 1 and -1."""
     states = [(labels == state).astype(float) for state in (0, 1)]
     joint = np.array([[a.T @ b for b in states] for a in states])
     joint /= np.maximum(joint.sum(axis=(0, 1)), 1)
@@ -274,7 +275,7 @@ def _terms_of(amounts: np.ndarray) -> Terms:
 def _best(
     gains: np.ndarray, pairs: np.ndarray, strengths: np.ndarray, known: np.ndarray | None
 ) -> np.ndarray | list[np.ndarray | Bracket]:
-    """Maximise Σ s_l gain_l plus the pairs, over the known labels of each row."""
+    """Maximise Σ s_l gain_l plus the pairwise terms, over the known labels of each row."""
     known = np.ones(gains.shape, bool) if known is None else known
     pairs, strengths = pairs[strengths != 0], strengths[strengths != 0]
     if not len(pairs):

@@ -1,4 +1,4 @@
-"""What the ready models share: nodes that each take a state, and a count of the wrong ones.
+"""The base of the ready models: nodes that each take a state, under a weighted Hamming loss.
 
 The weights are the pairwise part, then a matrix with a row for each feature and one for the bias.
 
@@ -44,7 +44,7 @@ Truth: TypeAlias = ArrayLike | Filled
 
 
 class NodeLabelling(Parameters, Problem):
-    """Subclasses are dataclasses. An input `x` has the form that each of them documents."""
+    """A model that labels nodes. Subclasses are dataclasses, and each documents its input `x`."""
 
     class_weight: ClassWeight
     n_features: int | None
@@ -69,30 +69,30 @@ class NodeLabelling(Parameters, Problem):
         return self._states
 
     def _rows(self, x: Any) -> Matrix:
-        """An input's features, a row for each node."""
+        """Return an input's features, with a row for each node."""
         raise NotImplementedError
 
     def nodes_of(self, x: Any) -> Any:
-        """The part of an input that lists its nodes' features."""
+        """Return the part of an input that lists its nodes' features."""
         return [x]
 
     def with_nodes(self, x: Any, rows: Matrix) -> Any:
-        """The input with those features for its nodes."""
+        """Return the input with its nodes' features replaced by `rows`."""
         return rows
 
     def _best_with(self, x: Any, given: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """The best labelling that keeps the given labels."""
+        """Return the best labelling that keeps the given labels."""
         raise NotImplementedError
 
     def _label_shape(self, rows: Matrix) -> tuple[int, ...]:
         return (rows.shape[0],)
 
     def _learned(self, xs: Sequence[Any], labels: list[np.ndarray]) -> dict[str, Any]:
-        """More parameters that the training data settle."""
+        """Return any further parameters that are learned from the training data."""
         return {}
 
     def _in_states(self, coding: NodeCoding) -> dict[str, Any]:
-        """The parameters that name labels, with states in their place."""
+        """Return the parameters that name labels, with the labels converted to states."""
         settled: dict[str, Any] = {} if self.given_states else {"n_states": len(coding.classes)}
         if isinstance(self.class_weight, Mapping) and not coding.is_numbered:
             weights = self.class_weight.items()
@@ -101,7 +101,7 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def has_edges(self) -> bool:
-        """Whether one node's state can bear on another's."""
+        """Whether one node's state can affect another's."""
         return True
 
     def __post_init__(self) -> None:
@@ -117,7 +117,7 @@ class NodeLabelling(Parameters, Problem):
         return NodeCoding(self, classes, feature_names)
 
     def read_examples(self, xs: Any, ys: Any, weights: np.ndarray, trains: bool) -> Examples:
-        """Check a user's examples, and give them as numbers, with the model that fits them."""
+        """Check a user's examples, and return them as numbers, with a model that fits their shapes."""
         self.__post_init__()
         coding, xs = learn_coding(self, xs, ys)
         if not len(coding.classes):
@@ -134,7 +134,7 @@ class NodeLabelling(Parameters, Problem):
         return Examples(fitted, coding, xs, ys, weights, counts, has_hidden)
 
     def fitted_to(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> Self:
-        """Check the examples, and return a copy with whatever they settle filled in."""
+        """Check the examples, and return a copy of the model with its shapes filled in from them."""
         return self._fitted(xs, ys)[0]
 
     def _fitted(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> tuple[Self, list[np.ndarray]]:
@@ -155,7 +155,7 @@ class NodeLabelling(Parameters, Problem):
         return copy(self).set_params(**settled), labels
 
     def completed(self, x: Any, truth: Truth, w: np.ndarray) -> Truth:
-        """The truth with the best states at its unlabelled nodes."""
+        """Return the truth with the best states at its unlabelled nodes."""
         given = self._given(truth)
         if not 0 < np.count_nonzero(given == UNLABELLED) < len(given):
             return truth
@@ -164,7 +164,7 @@ class NodeLabelling(Parameters, Problem):
         return truth if same else Filled(given, labels)
 
     def as_plain_values(self) -> Self:
-        """A copy for a model file, in which a range or a pandas column has become an array."""
+        """Return a storable copy, in which a range or a pandas column has become an array."""
         plain = copy(self)
         for name, value in self.get_params().items():
             if not (value is None or isinstance(value, str | int | Mapping)):
@@ -174,7 +174,7 @@ class NodeLabelling(Parameters, Problem):
         return plain
 
     def named_weights(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The unary weights, the bias and the pairwise weights, once `n_features` is known."""
+        """Split w into the unary weights, the bias and the pairwise weights."""
         features = self.n_features or 0
         pairwise, matrix = self._split(w, len(w) - (features + 1) * self._columns, features)
         return matrix[:-1], matrix[-1], self._shaped(pairwise)
@@ -189,12 +189,12 @@ class NodeLabelling(Parameters, Problem):
         return float(self._costs()[truth] @ (truth != found))
 
     def comparable(self, y: ArrayLike, y_true: ArrayLike | None) -> ArrayLike:
-        """y as an oracle could answer: unlabelled just where `y_true` is, or with None nowhere."""
+        """Make y comparable with an oracle's answer: unlabelled exactly where `y_true` is."""
         complete = np.maximum(np.asarray(y, int), 0)
         return complete if y_true is None else np.where(np.equal(y_true, UNLABELLED), -1, complete)
 
     def _costs(self) -> np.ndarray:
-        """The cost of a mistake at a node of each true state.
+        """Return the cost of a mistake at a node of each true state.
 
         The last entry is for an unlabelled node.
         """
@@ -221,13 +221,15 @@ class NodeLabelling(Parameters, Problem):
         return self._costs()[truth][..., None] * (truth[..., None] != np.arange(self._states))
 
     def _labels(self, y: Truth, rows: Matrix) -> np.ndarray:
-        """Each node's state, with the guesses of a `Filled` truth."""
+        """Return each node's state, including the guesses of a `Filled` truth."""
         if isinstance(y, Filled):
             return y.labels
         return inputs.states_of(y, self._label_shape(rows), self._states)
 
     def _given(self, y: Truth, labels: np.ndarray | None = None) -> np.ndarray:
-        """Each node's state as the user gave it. `labels`, from `_labels`, saves a check."""
+        """Return each node's state as the user gave it. Passing `labels` from `_labels` saves a
+        check.
+        """
         if isinstance(y, Filled):
             return y.given
         return inputs.states_of(y, None, self._states) if labels is None else labels
@@ -255,7 +257,7 @@ class NodeLabelling(Parameters, Problem):
         return for_each_example(read, xs)
 
     def _split(self, w: ArrayLike, pairwise: int, features: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pairwise weights, and the matrix."""
+        """Split w into the pairwise weights and the matrix of unary weights."""
         if self.n_features not in (None, features):
             raise ProblemError(f"it has {features} features, and the model has {self.n_features}")
         w, size = np.require(w, float, ["C", "W"]), pairwise + (features + 1) * self._columns
@@ -275,7 +277,7 @@ class NodeLabelling(Parameters, Problem):
         return indicators
 
     def _feature(self, pairwise: np.ndarray, rows: Matrix, shares: np.ndarray) -> JointFeature:
-        """Row p of `rows` goes to column k of the matrix with the factor `shares[p, k]`."""
+        """Assemble φ. Row p of `rows` is added to column k of the matrix, times `shares[p, k]`."""
         if isinstance(rows, np.ndarray):
             return np.concatenate([pairwise, (rows.T @ shares).ravel(), shares.sum(axis=0)])
         size = len(pairwise) + (rows.shape[1] + 1) * self._columns
@@ -292,7 +294,7 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def _keeps_methods(self) -> bool:
-        """A subclass that changes one of these must not be bypassed by the compiled forms."""
+        """Whether the compiled fast paths apply. They do not if a subclass overrides these methods."""
         model = next(kind for kind in type(self).__mro__ if NodeLabelling in kind.__bases__)
         methods = "joint_feature", "loss", "inference", "loss_augmented_inference"
         return all(

@@ -22,7 +22,7 @@ from visionstruct.persistence.archive import storable
 from visionstruct.ssvm.latent_problem import Completed, LatentProblem
 from visionstruct.ssvm.problem import Bracket
 
-RULED_OUT = -1.0  # in place of an overlap
+RULED_OUT = -1.0  # the overlap value that marks a placement as not allowed
 
 
 class Patch(NamedTuple):
@@ -42,20 +42,20 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """An object, or background where `first` is None."""
+    """A window's truth: an object, or background if `first` is None."""
 
     overlaps: tuple[np.ndarray, ...]  # for each patch, (sizes, rows, columns)
-    close: float = math.inf  # the overlap from which a placement is the object
-    first: Placement | None = None  # a close one to begin from
+    close: float = math.inf  # a placement with at least this overlap counts as the object
+    first: Placement | None = None  # the initial latent placement
     _costs: dict[bool, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def losses(self, overlaps: np.ndarray, graded: bool) -> np.ndarray:
-        """The loss of each placement with these overlaps: 1 − overlap if `graded`, else 0 or 1."""
+        """Return each placement's loss: 1 − overlap if `graded`, else 0 or 1."""
         wrong = 1.0 - overlaps.astype(float) if graded and self.first else 1.0
         return np.where(overlaps >= self.close, 0.0, wrong)
 
     def costs(self, graded: bool) -> list[np.ndarray]:
-        """Each placement's loss, or −inf if it is ruled out. Each oracle pass needs them."""
+        """Return each placement's loss, or −inf if it is ruled out. It is cached between passes."""
         if graded not in self._costs:
             self._costs[graded] = [
                 np.where(each < 0, -np.inf, self.losses(each, graded)) for each in self.overlaps
@@ -72,12 +72,12 @@ Answer = tuple[Truth | Placement | None, Placement | None]
 class Templates:
     """The shape of one class's model."""
 
-    down: int  # parts, the ring of context included
+    down: int  # the rows of parts, including the ring of context
     across: int
     sizes: np.ndarray  # (count, 2): width and height in cells, by rising aspect
     owned: tuple[tuple[int, int], ...]  # each component's first size, and one past its last
     mirror: np.ndarray | None  # `cells[:, ::-1] @ mirror` describes the mirror image
-    gain: float  # on each part's cells
+    gain: float  # the factor on each part's cells
 
     def __post_init__(self) -> None:
         # These may come from a file, and the compiled search does not check its indices.
@@ -126,7 +126,10 @@ class Templates:
 
 
 class PartsProblem(LatentProblem):
-    """x is a `Window`. y is its `Truth`, a wrong `Placement`, or None for "no object"."""
+    """The localizer's latent problem.
+
+    x is a `Window`. y is its `Truth`, a wrong `Placement`, or None for "no object".
+    """
 
     shard_size = 128  # a window takes a tenth of a millisecond
 
@@ -137,7 +140,7 @@ class PartsProblem(LatentProblem):
         budget: int | None = None,
         sharing: float = 0.0,
     ) -> None:
-        """`sharing` is that share, from 0 up to but not including 1."""
+        """`sharing` is the share that components have in common, from 0 up to but excluding 1."""
         self.templates, self.graded = templates, loss == "overlap"
         self.budget, self.sharing = budget or UNLIMITED, sharing
 
@@ -198,7 +201,7 @@ class PartsProblem(LatentProblem):
     def best(
         self, x: Window, w: np.ndarray, costs: Sequence[np.ndarray]
     ) -> tuple[Placement | None, float]:
-        """The placement with the highest score plus cost, and that sum."""
+        """Return the placement with the highest score plus cost, and that sum."""
         return self._best(x, self._posed(x, w), costs, math.nan, -math.inf, UNLIMITED)[:2]
 
     def _most_violated(

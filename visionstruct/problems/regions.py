@@ -23,18 +23,18 @@ from visionstruct.ssvm.problem import Problem, for_each_example
 
 Forest = tuple[np.ndarray, np.ndarray]  # each node's features, and its parent
 
-_TIES = 1e-6  # of an object; the most that all of a forest's preferences may be worth
+_TIES = 1e-6  # the total weight of the tie-breaking terms, in objects
 
 
 class RegionTruth(NamedTuple):
     """A truth in which several nested nodes may be right for the same object."""
 
-    target: np.ndarray  # the labelling to learn, which has no loss
-    holds: np.ndarray  # the true objects that each node would be right for
+    target: np.ndarray  # the labelling to learn, whose loss is zero
+    holds: np.ndarray  # the number of true objects that each node could stand for
 
 
 class _Chosen(np.ndarray):
-    """An answer that remembers its forest."""
+    """A prediction that carries its forest's parents."""
 
     parents: np.ndarray
 
@@ -111,15 +111,15 @@ class Regions(Parameters, Problem):
         return np.reshape(x[0], (-1, rows.shape[1] - 1)) @ rows[:, :-1].T + rows[:, -1]
 
     def truth(
-        self, parents: np.ndarray, holds: np.ndarray, liking: np.ndarray | float = 0.0
+        self, parents: np.ndarray, holds: np.ndarray, preference: np.ndarray | float = 0.0
     ) -> RegionTruth:
-        """The truth whose target finds the most objects that any labelling can.
+        """Build the truth whose target finds as many objects as any labelling can.
 
-        Among such labellings it takes the greatest sum of `liking`, which has the shape of
+        Among such labellings it takes the greatest sum of `preference`, which has the shape of
         `scores` or broadcasts to it, and then the outermost nodes.
         """
-        liking = liking + _TIES * np.arange(len(holds))[:, None] / (len(holds) + 1)
-        ties = _TIES * liking / (np.abs(liking).max(initial=0) + _TIES)
+        preference = preference + _TIES * np.arange(len(holds))[:, None] / (len(holds) + 1)
+        ties = _TIES * preference / (np.abs(preference).max(initial=0) + _TIES)
         gains = np.where(self._counts <= holds[:, None], self._counts + ties, 0)
         return RegionTruth(best_regions(gains, parents), holds)
 
@@ -132,7 +132,7 @@ class Regions(Parameters, Problem):
         return np.arange(1, self.most + 1)
 
     def read_examples(self, xs: Any, ys: Any, weights: np.ndarray, trains: bool) -> Examples:
-        """Check a user's examples, and give them with the model that fits them."""
+        """Check a user's examples, and return them with a model that fits their shapes."""
         self.__post_init__()
         forests = for_each_example(self._forest, xs)
         width = next((features.shape[1] for features, _ in forests if len(features)), 0)
@@ -195,10 +195,7 @@ class _RegionCoding(Coding):
         return for_each_example(self.model._forest, xs)
 
     def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
-        """Return each prediction's loss.
-
-        An answer has its forest's parents, from which its truth's target follows.
-        """
+        """Return each prediction's loss. Its `parents` are used to build the truth's target."""
         truths = for_each_example(lambda y, own: problem._truth((None, own.parents), y), ys, found)
         return super().losses(problem, truths, found)
 

@@ -12,7 +12,7 @@ from visionstruct.ssvm.vectors import Matrix, nonzero_entries
 
 
 class Terms(NamedTuple):
-    """Additions to the examples' constraints."""
+    """Entries to add to the examples' constraints, in coordinate form."""
 
     examples: np.ndarray
     columns: np.ndarray
@@ -33,8 +33,10 @@ def swaps(examples: np.ndarray, true: np.ndarray, found: np.ndarray) -> Terms:
 
 
 class StackedRows:
-    """The features of a shard's nodes, for weights with a matrix of `width` columns after the
-    `pairwise` part. Zeros cost nothing, in dense inputs or sparse."""
+    """The features of a shard's nodes, stored without their zeros.
+
+    The weights are `pairwise` values, followed by a matrix of `width` columns.
+    """
 
     def __init__(self, parts: Sequence[Matrix], pairwise: int, width: int) -> None:
         rows, lengths = stacked(parts), [part.shape[0] for part in parts]
@@ -64,11 +66,11 @@ class StackedRows:
         return Terms(self.owners[nodes], self.first_terms[nodes] + columns, amounts)
 
     def swapped(self, nodes: np.ndarray, truth: np.ndarray, found: np.ndarray) -> Terms:
-        """What those nodes add to ψ by taking the found states for the true."""
+        """Return the terms that the nodes add to ψ when they take the predicted states."""
         return self.unary_terms(*swaps(nodes, truth[nodes], found[nodes]))
 
     def constraints(self, *terms: Terms) -> sparse.csr_array:
-        """A row of terms for each example."""
+        """Assemble the terms into a sparse row for each example."""
         examples, columns, amounts = map(np.concatenate, zip(*terms, strict=True))
         order = np.argsort(examples, kind="stable")
         starts = np.append(0, np.cumsum(np.bincount(examples, minlength=self.shape[0])))

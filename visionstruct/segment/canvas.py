@@ -28,27 +28,27 @@ from visionstruct.segment.objects import (
 )
 from visionstruct.sites.resolution import Region
 
-WIDEST_BRUSH = 1000  # pixels of radius
+WIDEST_BRUSH = 1000  # the largest radius, in pixels
 _MAPS = "labels", "margins", "interiors", "objects"
-_LAST_NUMBER = 60_000  # from which objects are numbered anew, since their file has 16 bits
+_LAST_NUMBER = 60_000  # objects are renumbered beyond this, since their file has 16 bits
 
 
 @dataclass(frozen=True, eq=False)
 class MaskProposal:
-    """A model's answer, with all that mending it needs, so that it outlives the model."""
+    """A model's mask, with all that correcting it needs, so that it outlives the model."""
 
     id: str
     model: str
     picture: str  # the digest of the image's file
     site: float
     object_centric: bool
-    labels: np.ndarray  # the ids of classes
+    labels: np.ndarray  # class ids
     margins: np.ndarray
     interiors: np.ndarray | None = None
-    objects: np.ndarray | None = None  # None: each connected region is one
+    objects: np.ndarray | None = None  # None if each connected region is an object
 
     def encoded(self) -> bytes:
-        """The proposal as an npz file. NumPy's own writer has no light compression."""
+        """Encode the proposal as an npz file, with faster compression than NumPy's writer has."""
         about = {name: value for name, value in vars(self).items() if name not in _MAPS}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -76,7 +76,7 @@ class Canvas:
         self.strokes, self.things = strokes, range(2, classes + 1)
         self.mask, self.whole = np.zeros_like(strokes), False
         self.proposal: MaskProposal | None = None
-        self.objects: np.ndarray | None = None  # numbers, which may have gaps
+        self.objects: np.ndarray | None = None  # object numbers, which may have gaps
         self._numbers: set[int] = set()
         self._mendable: Mendable | None = None
 
@@ -93,7 +93,7 @@ class Canvas:
     def follow(
         self, proposal: MaskProposal, places: np.ndarray, view: View, numbered: bool
     ) -> None:
-        """Show a proposal, mended by the strokes. `places` has the page's value for each id."""
+        """Show a proposal, corrected by the strokes. `places` has the page's value for each id."""
         labels, whole = places[proposal.labels], np.s_[0 : len(self.mask), 0 : len(self.mask.T)]
         self.proposal, self.whole, self.mask = proposal, False, labels.copy()
         self._mendable = Mendable(
@@ -145,7 +145,7 @@ class Canvas:
             self._set_objects(self.objects)
 
     def _split(self, window: Region, inside: np.ndarray) -> np.ndarray:
-        """The objects of a proposal: the model's own, then the strokes."""
+        """Number the objects of a proposal: as the model split them, and then as the strokes say."""
         assert self.proposal and self._mendable
         mask, interiors = self.mask[window] * inside, self.proposal.interiors
         interiors = None if interiors is None else interiors[window]
@@ -161,8 +161,11 @@ class Canvas:
     def _painted(
         self, region: Region, brush: np.ndarray, adds: bool, window: Region, inside: np.ndarray
     ) -> np.ndarray:
-        """The objects of a whole mask. New paint goes to the object that it touches, a stroke
-        across several joins them, and a second dab in one splits it."""
+        """Number the objects of a whole mask after a stroke.
+
+        New paint joins the object that it touches. A stroke across several objects joins them, and
+        a second dab in one splits it.
+        """
         assert self.objects is not None
         mask = self.mask[window] * inside
         old = self.objects[window] * (mask > 1)
@@ -188,7 +191,7 @@ def _grown(region: Region, margin: int, shape: tuple[int, ...]) -> Region:
 
 
 def _within(region: Region, window: Region, way: int = 1) -> Region:
-    """A region of the image as one of the window or, with a `way` of -1, the reverse."""
+    """Convert a region from image to window coordinates or, with a `way` of -1, back."""
     rows, columns = (
         slice(span.start - way * frame.start, span.stop - way * frame.start)
         for span, frame in zip(region, window, strict=True)
@@ -201,7 +204,7 @@ def _holds(window: Region, region: Region) -> bool:
 
 
 def _brushed(points: object, radius: float, shape: tuple[int, ...]) -> tuple[Region, np.ndarray]:
-    """The part of the image that a stroke touches, and its pixels in that."""
+    """Return the box that a stroke touches, and the stroke's mask within it."""
     path = np.array(points, float).reshape(-1, 2)
     if not (len(path) and np.abs(path).max() < 1e6 and 0 < radius <= WIDEST_BRUSH):
         raise DataError(f"a stroke needs points, and a radius up to {WIDEST_BRUSH}")

@@ -51,7 +51,7 @@ if TYPE_CHECKING:  # `score` needs no solver
     from visionstruct.segment.estimator import Segmenter
 
 _RANKING = "confidence.csv"
-_FIGURE = "foreground"  # the label of a figure's objects
+_FIGURE = "foreground"  # the label of a foreground model's objects
 
 
 class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
@@ -154,8 +154,8 @@ class SegmentCommands(Commands["Segmenter", Sequence[Mask]]):
         truths, legend = _masks(dataset), _legend(model)
         objects = _object_writer(model, dataset.images, out, flags)
         labels, unary, compared = [], [], []
-        # Filters work on objects, which the model without pairwise terms does not give.
-        # The expected score lets `predict` reuse these answers.
+        # Filters need objects, which the model without pairwise terms does not give. Asking for the
+        # expected score lets `predict` reuse these answers.
         wanted = Wanted(not flags.filters, False, flags.objects, expected_score=True)
         for place, found in enumerate(filtered(model, dataset.images, wanted, flags)):
             labels.append(found.labels)

@@ -1,4 +1,6 @@
-"""How often a site's label is right, given what the classifier thought of that label."""
+"""Calibrated confidence: the chance that a site's label is right, from the classifier's
+probability.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,15 +11,15 @@ from visionstruct.persistence.archive import storable
 from visionstruct.problems.grid import VOID_SITE
 from visionstruct.sites.logits import Logits
 
-STEPS = 40  # over the classifier's probability
-PRIOR_SITES = 2  # at each step, taken at the classifier's word; more would drown a few images
-SPECK = 20  # pixels that count as found, so that a surely empty image is sure
+STEPS = 40  # the bins of the classifier's probability
+PRIOR_SITES = 2  # each bin's prior, in sites; a stronger one would outweigh a few images
+SPECK = 20  # pixels added to the hits, so that a confidently empty image scores near 1
 
 
 @storable("calibration/1")
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Curves of (probability, share right). A figure's is not its ground's; classes share one."""
+    """Curves from probability to accuracy: one each for figure and ground, or one for all classes."""
 
     curves: tuple[np.ndarray, ...]
 
@@ -57,7 +59,7 @@ def fit_calibration(
 
 
 def expected_score(labels: np.ndarray, confidence: np.ndarray, classes: int) -> float:
-    """A figure's IoU, or else the share of right pixels, if the confidences (of 255) hold.
+    """Return the expected IoU or, for several classes, accuracy, from confidences out of 255.
 
     A mean over all pixels would make an image with a small figure look sure, however wrong it is.
     """

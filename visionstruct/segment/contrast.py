@@ -17,17 +17,21 @@ from visionstruct.learning.examples import Example
 from visionstruct.persistence.archive import storable
 from visionstruct.sites.truth import Sites
 
-FAINT_PERCENT, SMALL_PERCENT = 5, 10  # of the training objects, which count as such
-# Shares of a faint contrast, chosen on empty parts of held-out training images of nuclei.
-LEAST = 0.25  # that any region needs
-ALONE, ALONE_AT_EDGE = 0.8, 1.4  # that a field's only region needs; at an edge it may be a glow
-# No demand exceeds this share of the usual object's contrast, nor of a faint training field's.
+# The percentiles of the training objects that count as faint, and as small.
+FAINT_PERCENT, SMALL_PERCENT = 5, 10
+# The contrast that a region needs, as a share of a faint object's. These were chosen on empty parts
+# of held-out training images of nuclei.
+LEAST = 0.25  # for any region
+ALONE, ALONE_AT_EDGE = 0.8, 1.4  # for a field's only region; at an edge it may be glow
+# Each threshold is capped at this share of the median object's contrast, and of a faint field's.
 CAUTION = 0.45
-SPECK = 4  # sites; a smaller region may be a slip of the pen
-SURROUNDED, AS_MUCH = 0.7, 0.9  # shares of a hole's outline, and of the contrast along it
-RARE_HOLES = 0.01  # of the training objects' area
-LARGEST_HOLE = 1.0  # times the largest training region; a larger one is the space between objects
-MOST_WINDOWS = 120  # from which the objects' contrast is measured
+SPECK = 4  # a training region with fewer sites may be a labelling slip, and is ignored
+# A hole is filled if figure covers this much of its outline, and it has this much of that figure's
+# contrast.
+SURROUNDED, AS_MUCH = 0.7, 0.9
+RARE_HOLES = 0.01  # objects count as solid if holes are under this share of their area
+LARGEST_HOLE = 1.0  # the largest hole to fill, as a multiple of the largest training region
+MOST_WINDOWS = 120  # the most windows on which the objects' contrast is measured
 
 
 class _Field(NamedTuple):
@@ -48,7 +52,7 @@ class ObjectContrast:
     alone: float
     alone_at_edge: float
     small: float  # the area below which a region counts for less
-    solid: bool  # whether a hole that stands out as much as its object is part of it
+    solid: bool  # whether bright holes are filled
     hole: tuple[float, float] = SURROUNDED, AS_MUCH
     largest_hole: float = math.inf  # in sites
 
@@ -61,7 +65,7 @@ class ObjectContrast:
         return float(np.linalg.norm(own * np.minimum(field.areas / self.small, 1)))
 
     def checked(self, view: View, labels: np.ndarray, ground: int) -> np.ndarray:
-        """The labels without faint regions and, where objects are solid, without bright holes."""
+        """Remove faint regions from the labels and, if objects are solid, fill bright holes."""
         if not (figure := labels != ground).any():
             return labels
         deviations = _deviations(view, labels.shape)
@@ -97,8 +101,8 @@ def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> Ob
     faint, usual = np.percentile(every.contrasts, (FAINT_PERCENT, 50))
     if faint <= 2 * np.median(grounds):
         return None
-    demands = np.minimum(faint * np.array([LEAST, ALONE, ALONE_AT_EDGE]), CAUTION * usual)
-    least, alone, at_edge = demands.tolist()
+    thresholds = np.minimum(faint * np.array([LEAST, ALONE, ALONE_AT_EDGE]), CAUTION * usual)
+    least, alone, at_edge = thresholds.tolist()
     holes = sum(_bright_holes(own, _deviations(view, own.shape)).sum() for view, own in figures)
     area = sum(figure.sum() for _, figure in figures)
     small, solid = float(np.percentile(every.areas, SMALL_PERCENT)), bool(holes < RARE_HOLES * area)
@@ -110,7 +114,7 @@ def fit_contrast(windows: Sequence[Example[Sites]], things: Sequence[int]) -> Ob
 
 
 def _field(view: View, figure: np.ndarray, deviations: np.ndarray) -> tuple[np.ndarray, _Field]:
-    """The regions, numbered. A contrast is how far a mean is from the background in any channel."""
+    """Number and measure the regions. Contrast is the largest mean deviation in any channel."""
     regions, count = ndimage.label(figure, np.ones((3, 3)))
     owners = regions[figure] - 1
     areas = np.bincount(owners)
@@ -136,7 +140,7 @@ def _bright_holes(
     as_much: float = AS_MUCH,
     largest: float = math.inf,
 ) -> np.ndarray:
-    """Patches of ground that the figure mostly surrounds, and that stand out as much as it does."""
+    """Find patches of ground that the figure mostly surrounds, and that stand out as it does."""
     if not figure.any():
         return figure
     usual = deviations[figure].mean(axis=0)

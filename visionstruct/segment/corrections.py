@@ -1,4 +1,4 @@
-"""Mending a predicted mask with strokes, by geodesic distance and a second cut.
+"""Correcting a predicted mask with strokes, by geodesic distance and a second cut.
 
 A stroke that contradicts the mask claims the sites that it reaches along paths of like colour and
 like logits (Criminisi, Sharp and Blake 2008), unless a stroke of another class is nearer. A
@@ -21,32 +21,32 @@ from visionstruct.segment.weak.truth import strokes_on_sites
 from visionstruct.sites.resolution import Region
 from visionstruct.sites.truth import nearest, shrunk
 
-BLOCK, MARGIN = 192, 64  # sites that are mended together, and that they see around them
-LEVELS_PER_LOGIT = 16  # in a map of margins
+BLOCK, MARGIN = 192, 64  # the sites along a block that is corrected at once, and its context
+LEVELS_PER_LOGIT = 16  # the quantisation of a map of margins
 _CERTAIN = 1000.0  # a score that no edge can outweigh
 
 
 class Spread(NamedTuple):
-    reach: float  # in sites, over a plain picture
-    contrast: float  # the length of a step in colour of the usual size
-    logit: float  # the length of a step in the log odds, of the picture's median lead
-    trust: float  # what such a lead, beyond that under the stroke, takes off a stroke's pull
-    smoothing: float  # an edge's cost where the picture is flat; a stroke's own pull is 1
+    reach: float  # how far a correction spreads over a flat picture, in sites
+    contrast: float  # the distance added by a colour step of average size
+    logit: float  # the distance added by a step in log odds of the median margin
+    trust: float  # how strongly the model resists where it is surer than under the stroke
+    smoothing: float  # an edge's cost where the picture is flat, relative to a stroke's pull
 
 
-# By whether the model sees a picture as one scene. Chosen on training images: see
-# benchmarks/corrections.py. Tiles take less smoothing than suits cells, to spare thin lines.
+# The settings for an image seen whole (True) and in tiles, chosen on training images by
+# benchmarks/corrections.py. Tiles get less smoothing than suits cells, to spare thin lines.
 SPREADS = {True: Spread(35, 0.7, 20.0, 3.0, 7.0), False: Spread(25, 1.0, 10.0, 2.0, 3.0)}
 
 
 @dataclass(frozen=True, eq=False)
 class Mendable:
-    """A model's own answer, at the image's size."""
+    """A predicted mask at the image's size, which strokes can correct."""
 
     view: View
     labels: np.ndarray  # class numbers
-    margins: np.ndarray  # by how much each label's logit leads
-    site: float  # pixels along a site of the model's grid
+    margins: np.ndarray  # the margin by which each label's logit leads
+    site: float  # the width of a site, in pixels
     object_centric: bool
 
     def mended(self, strokes: np.ndarray) -> np.ndarray:
@@ -75,7 +75,9 @@ class Mendable:
             labels[window][own_rows, own_columns] = found[own_rows, own_columns]
 
     def _spans(self, length: int, changed: slice) -> Iterator[Region]:
-        """Along one axis: each block that sees the change, with its margins; and itself in that."""
+        """Yield, along one axis, each affected block with its margins, and the block's place in
+        that.
+        """
         block, margin = (round(sites * self.site) for sites in (BLOCK, MARGIN))
         for start in range(0, length, block):
             first, end = max(start - margin, 0), min(start + block + margin, length)
@@ -110,7 +112,8 @@ def _spread(
     steps = [np.linalg.norm(np.diff(picture, axis=axis), axis=0).ravel() for axis in (1, 2)]
     usual = np.concatenate([[0], *steps]).mean() + 1e-4
     picture = np.moveaxis(picture, 0, 2) / np.float32(usual)
-    margins = margins / max(float(np.median(margins)), 1)  # models differ in how sure they sound
+    # Normalise, since models differ in their logits' scale.
+    margins = margins / max(float(np.median(margins)), 1)
     classes = np.union1d(labels, strokes[painted])
     scores = np.where(labels[..., None] == classes, 0, -_CERTAIN)
     reached = np.zeros(labels.shape, bool)
@@ -122,7 +125,7 @@ def _spread(
         limit = np.minimum(_geodesic(planes, painted & (strokes != number)), how.reach)
         pull = (limit - own) / np.maximum(limit, 1)
         free = (pull > -1) & (labels != number)
-        # A lead that the nearest stroke has just overruled is no reason to resist it.
+        # The model resists only where it is surer than at the nearest stroke, which overruled it.
         nearest_stroke = ndimage.distance_transform_edt(~sources, None, False, True)
         surer = np.maximum(margins - margins[*nearest_stroke], 0)
         scores[free, np.searchsorted(classes, number)] = (pull - how.trust * surer)[free]

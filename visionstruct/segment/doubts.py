@@ -1,4 +1,4 @@
-"""Masks that the site classifier, fitted without their image, does not believe."""
+"""Suspected label errors: masks that disagree with the out-of-fold site classifier."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ from visionstruct.metrics.segmentation import class_confusion
 from visionstruct.segment.structured.patches import Patch, Patches
 from visionstruct.summary import Doubt
 
-DOUBTED_SHARE = 0.25  # of the sites in question
-FEW_SITES = 50  # are added to those, so that a speck in an empty image is no strong doubt
+DOUBTED_SHARE = 0.25  # a mask is suspect if this share of its relevant sites disagree
+FEW_SITES = 50  # added to the denominator, so that a speck in an empty image counts little
 
 
 def doubted_masks(patches: Patches, names: Sequence[str]) -> Iterator[Doubt]:

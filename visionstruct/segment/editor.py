@@ -40,9 +40,9 @@ from visionstruct.segment.options import PredictionFiles
 from visionstruct.segment.segmentation import Packed, Segmentation, Wanted
 from visionstruct.sites.truth import nearest
 
-SHOWN, MOST_SHOWN = ".proposals", 100  # the folder, and the latest proposals that it keeps
-OPEN_IMAGES = 2  # whose masks stay in memory
-AGREED = 0.5  # the IoU of a class, below which the model doubts its mask
+SHOWN, MOST_SHOWN = ".proposals", 100  # the folder of proposals, and how many it keeps
+OPEN_IMAGES = 2  # the images whose masks stay in memory
+AGREED = 0.5  # the model doubts a mask if a class's IoU is below this
 
 
 class MaskEditor(Editor):
@@ -50,11 +50,11 @@ class MaskEditor(Editor):
     metric = "IoU"
     first_classes = ("background", "foreground")
     quick = {"tol": 0.05, "strokes": True}  # noqa: RUF012
-    most_taught = 30
+    max_training_images = 30
 
     def __init__(self, data: LabelledData) -> None:
         super().__init__(data)
-        self._open: dict[str, tuple[Canvas, bool]] = {}  # and whether its proposal is pinned
+        self._open: dict[str, tuple[Canvas, bool]] = {}  # name to (canvas, whether it is pinned)
 
     def document(self, name: str) -> Json:
         canvas, pinned = self._canvas(name)
@@ -137,10 +137,10 @@ class MaskEditor(Editor):
         return MaskProposal(*about, *maps, draft.objects if "interiors" in draft.maps else None)
 
     def places(self, proposer: Proposer) -> np.ndarray:
-        """The page's value for each of a model's classes. A removed class is ground."""
+        """Return the page's value for each of a model's classes. A removed class becomes ground."""
         names = getattr(proposer.model, "classes_", list(proposer.ids)[:2])
-        today = (self.class_of(proposer, name) for name in names)
-        return np.array([self.settings.classes.index(c) + 1 if c else 1 for c in today], np.uint8)
+        present = (self.class_of(proposer, name) for name in names)
+        return np.array([self.settings.classes.index(c) + 1 if c else 1 for c in present], np.uint8)
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
         painted: set[int] = set()
@@ -151,7 +151,7 @@ class MaskEditor(Editor):
         return "Paint a stroke on an object, and one on the background."
 
     def agreement(self, proposer: Proposer, sample: Sample) -> float:
-        """The mean IoU of the classes that the mask or the model has there, without the ground."""
+        """Return the mean IoU of the classes in the mask or the prediction, without the ground."""
         ious = self._ious(proposer, sample)[2:]
         return 1.0 if np.isnan(ious).all() else float(np.nanmean(ious))
 
@@ -193,7 +193,10 @@ class MaskEditor(Editor):
         return image_files(images) | files_in(scratch)
 
     def _mask_files(self, samples: Sequence[Sample], scratch: Path) -> Members:
-        """Classes count from 0, and 255 is void. One class has 255, or its objects' numbers."""
+        """Write masks for export. Classes count from 0, and 255 is void.
+
+        With one foreground class, the mask holds 255 or the objects' numbers.
+        """
         folder, names = PngFolder(scratch, "masks", [s.image for s in samples]), self.settings.ids
         numbered = len(names) == 2 and self.settings.objects
         for place, sample in enumerate(samples):
@@ -206,7 +209,7 @@ class MaskEditor(Editor):
         return files_in(scratch) | ({"classes.txt": listed} if len(names) > 2 else {})
 
     def _ious(self, proposer: Proposer, sample: Sample) -> np.ndarray:
-        """The model's IoU for each of the page's values, or NaN where neither mask has it."""
+        """Return the model's IoU for each of the page's values, or NaN where neither mask has it."""
         found = self.places(proposer)[proposer.model.draft(sample.image).maps["labels"]]
         truth = nearest(_values(sample), found.shape)
         found, truth, count = found[truth > 0], truth[truth > 0], len(self.settings.classes) + 1
@@ -217,7 +220,7 @@ class MaskEditor(Editor):
         return both / np.where(either, either, np.nan)
 
     def _canvas(self, name: str, shown: str | None = None) -> tuple[Canvas, bool]:
-        """The image's canvas, and whether a proposal is pinned. A blank one takes `shown`."""
+        """Return the image's canvas, and whether its proposal is pinned. A blank one takes `shown`."""
         canvas, pinned = self._open.pop(name) if name in self._open else self._opened(name)
         if shown and not (
             pinned or canvas.whole or (canvas.proposal and canvas.proposal.id == shown)
@@ -234,7 +237,7 @@ class MaskEditor(Editor):
         return canvas, self._follow(name, canvas, sidecar)
 
     def painted(self, name: str) -> Canvas:
-        """What the user has painted or accepted, without any proposal."""
+        """Load what the user has painted or accepted, without any proposal."""
         image, folder, sample = self.image(name), self.data.folder, self.sample(name)
         shape, whole = image.size[::-1], sample and sample.mask
         strokes = masks.painted(folder, self.settings, image, STROKES) if sample else None
@@ -247,7 +250,7 @@ class MaskEditor(Editor):
         return canvas
 
     def _follow(self, name: str, canvas: Canvas, content: bytes | None) -> bool:
-        with suppress(BadZipFile, ValueError, KeyError):  # it is no label, so a damaged one goes
+        with suppress(BadZipFile, ValueError, KeyError):  # a damaged proposal can be ignored
             proposal = MaskProposal.decoded(content) if content else None
             if proposal and proposal.picture == self.digest(name):
                 self.follow(name, canvas, proposal, self.settings.objects)
@@ -288,7 +291,7 @@ class _WithLabels(Segmenter):
         return by_source(self._opened(images), predicted, self._labelled)
 
     def _labelled(self, image: ImageSource) -> Segmentation:
-        """The user's mask, or else the model's as the user's strokes mend it."""
+        """Return the user's mask, or else the model's, corrected by the user's strokes."""
         editor, name = self.editor, image.name
         if not (canvas := editor.painted(name)).whole:
             editor.follow(name, canvas, editor.proposal(self.proposer, name), numbered=True)
@@ -317,7 +320,7 @@ def _maps(sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
 def _numbered(
     values: np.ndarray, objects: np.ndarray | None, things: Sequence[int]
 ) -> tuple[np.ndarray, list[int]]:
-    """The objects of these classes, and the value of each. A region with no number is one."""
+    """Number the objects of these classes, and return each one's value too."""
     numbers = (
         np.zeros(values.shape, np.int32) if objects is None else objects * np.isin(values, things)
     )

@@ -53,7 +53,7 @@ Strokes = Iterable[MaskLike | None] | None
 
 @with_parameters
 class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
-    """A grid model with learned unary and pairwise weights, over a cross-fitted site classifier.
+    """Segments images, by a structured SVM on a grid, over a cross-fitted site classifier.
 
     An image is a path, an array or a Pillow image.
 
@@ -89,7 +89,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
     task: ClassVar[TaskName] = "segment"
     _validation_metric = "IoU"
     _patches = 32  # 448 pixels: finer tokens cost far more time
-    _decoded_bytes = 150_000_000  # the site classifier's rows take over a gigabyte
+    _decoded_bytes = 150_000_000  # kept low, since the site classifier takes over a gigabyte
 
     def fit(
         self,
@@ -273,7 +273,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         if len(given) != len(images):
             raise DataError(f"got {len(images)} images, but strokes or None for {len(given)}")
         painted = list(map(self._painted, given, images))
-        # Only `evaluate` wants the labels without pairwise terms, and it reads no old answers.
+        # `predict` never wants the labels without pairwise terms, so they are left out of the key.
         question = wanted._replace(without_pairwise=False)
         answer = partial(segment, predictor, wanted, threads)
         return self._stream(answer, images, large, painted, question)
@@ -337,7 +337,7 @@ class Segmenter(SegmentOptions, ImageEstimator[MaskTruth, AnyPredictor]):
         return nearest(example.truth.labels(), shape)
 
     def _without_gaps(self, examples: list[Example[MaskTruth]]) -> list[Example[MaskTruth]]:
-        """Around cut-outs the gaps are all the ground there is, and so stay labelled."""
+        """Mark no-data pixels as void, unless they are the only ground, as around cut-outs."""
         truths = [example.truth.within(example.view.image) for example in examples]
         if len(frozenset().union(*(truth.present for truth in truths))) < len(self._legend):
             return examples

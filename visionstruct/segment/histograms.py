@@ -15,7 +15,7 @@ from visionstruct.persistence.archive import storable
 @storable("site-histograms/1")
 @dataclass(frozen=True, eq=False)
 class SiteHistograms:
-    """Each site's nearby words, its place, and whether its colour is central or peripheral.
+    """Describes a site by its nearby visual words, its position, and how central its colour is.
 
     The three parts sum to 2, 1 and 2, and the whole to one.
     """
@@ -24,7 +24,8 @@ class SiteHistograms:
 
     def __call__(self, view: View, grid: int) -> np.ndarray:
         counts = self.words(view, grid)
-        nearby = np.round(uniform_filter(counts, (3, 3, 1)) * 9) + 4 * counts  # its own count most
+        # The site itself counts most.
+        nearby = np.round(uniform_filter(counts, (3, 3, 1)) * 9) + 4 * counts
         place = positions(counts.shape)
         tents = np.maximum(1 - 2 * np.abs(place[..., None] - np.linspace(-1, 1, 5)), 0)
         where = (tents[..., 0, :, None] * tents[..., 1, None, :]).reshape(*place.shape[:2], -1)
@@ -37,12 +38,12 @@ class SiteHistograms:
 @storable("histogram-describer/1")
 @dataclass(frozen=True, eq=False)
 class HistogramDescriber:
-    """Stands where the site classifier would, and needs no masks."""
+    """Takes the site classifier's place in a histogram model. It needs no training masks."""
 
     histograms: SiteHistograms
 
     def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
-        """The view's picture and its features, each as a stack."""
+        """Return the view's picture and its features, each as (channels, rows, columns)."""
         parts = view.channels(shape), self.histograms(view, max(shape))
         picture, features = (np.moveaxis(part, 2, 0) for part in parts)
         return picture, features

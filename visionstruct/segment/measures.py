@@ -19,11 +19,11 @@ INTENSITY: dict[str, Any] = {
     "max": np.nanmax,
     "sum": np.nansum,
 }
-_SQUARE = 0.01  # by which a pixel's sides may differ, for shapes to be measured on it as it is
+_SQUARE = 0.01  # a pixel counts as square if its sides differ by less than this share
 
 
 def calibration_of(image: ImageSource, pixel_size: float | None) -> Calibration:
-    """The image's own, unless the user gives a pixel's width."""
+    """Return the image's calibration, or one from the user's pixel size."""
     if pixel_size is None:
         return image.calibration
     unit = "pixel" if pixel_size == 1 else "given"
@@ -31,7 +31,7 @@ def calibration_of(image: ImageSource, pixel_size: float | None) -> Calibration:
 
 
 def unit_note(images: Sequence[ImageSource], pixel_size: float | None) -> str | None:
-    """Why some images that state a scale are measured in pixels."""
+    """Explain why some images that state a scale are measured in pixels, or return None."""
     if not (odd := [image for image in images if calibration_of(image, pixel_size).fault]):
         return None
     more = f" (and so are {len(odd) - 1:,} more)" if odd[1:] else ""
@@ -39,7 +39,7 @@ def unit_note(images: Sequence[ImageSource], pixel_size: float | None) -> str | 
 
 
 def channel_names(image: ImageSource) -> list[str]:
-    displayed = image.meaning == "displayed"  # then its bands may be a look-up table's
+    displayed = image.meaning == "displayed"  # then its bands may come from a look-up table
     names = image.calibration.channels if displayed else image.bands.names[: image.bands.opaque]
     distinct = len({name.casefold() for name in names if name}) == len(names)
     return list(names) if distinct else [str(n + 1) for n in range(len(names))]
@@ -53,7 +53,7 @@ def measure_names(images: Sequence[ImageSource]) -> list[str]:
 
 
 def measured(numbers: np.ndarray, labels: Sequence[str], calibration: Calibration) -> Instances:
-    """The objects of a map of numbers, with their areas and places in the calibration's unit."""
+    """Measure the areas and positions of numbered objects, in the calibration's unit."""
     table = skimage.measure.regionprops_table(numbers, properties=("area", "centroid", "bbox"))
     # scikit-image counts rows first, and from a pixel's centre.
     centres = np.column_stack([table["centroid-1"], table["centroid-0"]]) + 0.5
@@ -94,7 +94,7 @@ def with_measures(found: Instances, image: ImageSource, calibration: Calibration
 
 
 def _on_square_pixels(region: Any, pixel: np.ndarray) -> tuple[Any, float]:
-    """The region, resampled to square pixels if its own are not, and their side."""
+    """Resample a region to square pixels if need be, and return it with their side."""
     side = float(pixel.min())
     if pixel.max() < (1 + _SQUARE) * side:
         return region, side

@@ -24,7 +24,7 @@ def filtered(
     flags: ObjectFiles,
     strokes: Sequence[Path | None] | None = None,
 ) -> Iterator[Segmentation]:
-    """The answers, in which the objects that the flags leave out are ground."""
+    """Yield segmentations, with the objects that the flags leave out turned into ground."""
     if not flags.filters:
         return model.segmentations(images, wanted, strokes)
     grounds = [n for n, name in enumerate(getattr(model, "classes_", ())) if is_ground(name)]

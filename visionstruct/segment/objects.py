@@ -7,15 +7,15 @@ from scipy import ndimage
 
 from visionstruct.persistence.compiled_cache import njit
 
-DAB_SLENDERNESS = 2.5  # a dab's squared length over its area, at most; a disc has 1.3
-OWN_BODY = 1.2  # by which an added part is thicker than its neck, if it is another object
+DAB_SLENDERNESS = 2.5  # a stroke is a dab up to this length² / area; a disc has 1.3
+OWN_BODY = 1.2  # an added part is a new object if it is this much thicker than its neck
 _MARGIN = 64  # pixels around the added parts, within which thickness is measured
 
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
 def number_objects(labels: np.ndarray, things: Sequence[int]) -> tuple[np.ndarray, list[int]]:
-    """A number from 1 for each connected region of the classes `things`, and the class of each."""
+    """Number the connected regions of the classes `things` from 1, and list each one's class."""
     numbers, classes = np.zeros(labels.shape, np.int32), list[int]()
     for thing in things:
         regions, count = ndimage.label(own := labels == thing, EIGHT_NEIGHBOURS)
@@ -25,7 +25,7 @@ def number_objects(labels: np.ndarray, things: Sequence[int]) -> tuple[np.ndarra
 
 
 def compacted(objects: np.ndarray) -> np.ndarray:
-    """The objects, numbered from 1 with no gap."""
+    """Renumber the objects from 1, with no gap."""
     used = np.zeros(objects.max(initial=0) + 1, bool)
     used[objects], used[0] = True, False
     return (np.cumsum(used, dtype=np.int32) * used)[objects]
@@ -57,7 +57,7 @@ def grow(numbers: np.ndarray, kinds: np.ndarray) -> None:
 
 @njit(nogil=True)
 def _around(y: int, x: int, height: int, width: int) -> tuple[tuple[int, int], ...]:
-    """A pixel's eight neighbours, the nearer first. At an edge some repeat."""
+    """List a pixel's eight neighbours, the nearer first. At an edge some repeat."""
     up, down, left, right = (
         max(y - 1, 0),
         min(y + 1, height - 1),
@@ -79,7 +79,7 @@ def _around(y: int, x: int, height: int, width: int) -> tuple[tuple[int, int], .
 def carried_over(
     objects: np.ndarray, right: np.ndarray, labels: np.ndarray, things: Sequence[int]
 ) -> np.ndarray:
-    """The objects of a mended mask. `right` is where it has the labels that `objects` were of.
+    """Carry object numbers over to a corrected mask. `right` marks the pixels that did not change.
 
     An added part joins the object that it touches, unless a neck lies between them.
     """
@@ -107,7 +107,7 @@ def fully_numbered(numbers: np.ndarray, labels: np.ndarray, things: Sequence[int
 
 
 def seeded(numbers: np.ndarray, seeds: np.ndarray, relief: np.ndarray | None = None) -> np.ndarray:
-    """The objects, numbered anew: one stroke joins those that it crosses, and several split one.
+    """Renumber objects by strokes: one stroke joins those that it crosses, and several split one.
 
     `seeds` numbers the strokes. A split follows the valleys of `relief`, or else the necks.
     """
@@ -131,26 +131,26 @@ def following_strokes(
     right: np.ndarray,
     interiors: np.ndarray | None,
 ) -> np.ndarray:
-    """The objects, split and joined by the strokes. `right` is where no stroke mended the mask."""
+    """Split and join the objects by the strokes. `right` marks the pixels that did not change."""
     # A stroke that only adds a part to an object does not mark another one.
     new = 2 * np.bincount(numbers.ravel(), right.ravel()) <= np.bincount(numbers.ravel())
-    telling = right | new[numbers]
+    informative = right | new[numbers]
     for thing in things:
         if (painted := strokes == thing).any():
             seeds = stroke_numbers(painted)
-            numbers = seeded(numbers, seeds * np.isin(seeds, seeds[telling]), interiors)
+            numbers = seeded(numbers, seeds * np.isin(seeds, seeds[informative]), interiors)
     return numbers
 
 
 def classes_of_objects(numbers: np.ndarray, labels: np.ndarray) -> list[int]:
-    """The class of each object, which are numbered from 1 with no gap."""
+    """Return each object's class. The objects must be numbered from 1, with no gap."""
     classes = np.zeros(numbers.max(initial=0) + 1, labels.dtype)
     classes[numbers] = labels
     return classes[1:].tolist()
 
 
 def stroke_numbers(painted: np.ndarray, dabs_only: bool = False) -> np.ndarray:
-    """A number for each stroke or, with `dabs_only`, for each that is about as long as wide."""
+    """Number the strokes or, with `dabs_only`, those that are about as long as they are wide."""
     numbers = ndimage.label(painted, EIGHT_NEIGHBOURS)[0]
     for number, box in enumerate(ndimage.find_objects(numbers) if dabs_only else (), 1):
         own = numbers[box] == number

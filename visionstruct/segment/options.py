@@ -34,9 +34,9 @@ class SegmentOptions(TrainOptions):
         choices=("all",),
         shown="figure and ground",
         python="a list of mask values",
-        flag=False,  # the flag of that name, which also says how the data is read, sets it
+        flag=False,  # set by --classes, which is a reading option too
     )
-    # The flags of these names, which also say how the data is read, set them.
+    # These are set by --strokes and --from-boxes, which are reading options too.
     strokes: bool = option(
         False,
         "Learn from strokes: 0 is unpainted, 1 background, and 2 and up the classes.",

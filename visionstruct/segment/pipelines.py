@@ -17,20 +17,20 @@ from visionstruct.sites.settings import SiteSettings
 class Pipeline(SiteSettings):
     """The settings of the site classifier, and those of the structured SVM."""
 
-    complete: bool = False  # whether the masks must first be completed
+    complete: bool = False  # whether masks must first be completed from strokes or boxes
     usual_C: float = 1000.0
     largest_C: float = math.inf
-    class_weight: float | None = None  # None: chosen on held-out images
-    site_share: float = 1.0  # of the sites that the SVM could afford
+    class_weight: float | None = None  # None to choose it on held-out images
+    site_share: float = 1.0  # the share of the SVM's budget of sites to use
 
     @property
     def classifier(self) -> str:
-        """Stands for the settings that the site classifier depends on, in the cache."""
+        """A cache key for the settings that the site classifier depends on."""
         return repr(replace(self, usual_C=0, largest_C=0, class_weight=0, site_share=0))
 
 
-# A whole picture's many features invite a network to learn its few images by heart, the more so
-# with many classes. A tile's network is narrow, as it runs on every pixel of large images.
+# A whole image has many features and overfits easily, so it gets strong regularisation, and more
+# with many classes. A tile's network is narrow, since it runs on every pixel of large images.
 OBJECTS = Pipeline(
     Hyperparameters((128, 64), stages=2, sites=200_000, epochs=5, dropout=0.1, decay=0.4),
     scene_features=True,
@@ -47,18 +47,19 @@ SCENES = replace(
 TILES = Pipeline(
     Hyperparameters((48, 24), stages=2, sites=400_000, epochs=6, dropout=0.02, decay=0.1),
 )
-# A thin figure is mostly outline, where masks are least exact. More training learns their errors.
+# A thin figure is mostly outline, where masks are least exact, so more training fits their errors.
 THIN = replace(
     TILES,
     network=Hyperparameters((32, 16), stages=2, sites=400_000, epochs=2, dropout=0.02, decay=0.1),
 )
-HISTOGRAMS = Pipeline(None, mirror=True, usual_C=10_000.0)  # they sum to one, so they are shorter
+# A large C, since the features are small.
+HISTOGRAMS = Pipeline(None, mirror=True, usual_C=10_000.0)
 
-STROKE_SITES = 30_000  # masks that were completed from a few strokes teach no more
+STROKE_SITES = 30_000  # the sites to train on; masks completed from strokes gain nothing from more
 WHOLE_FROM_STROKES = Hyperparameters((32,), 1, STROKE_SITES, epochs=1, dropout=0.15, decay=1.0)
 TILES_FROM_STROKES = Hyperparameters((48, 24), 1, STROKE_SITES, epochs=1, dropout=0.02, decay=0.1)
-COMPLETED_C = 0.1  # of the usual: completed masks came from a cut, which a large C would only copy
-COMPLETED_MISS = 3.0  # completing a large figure from strokes loses its thin parts
+COMPLETED_C = 0.1  # scales C for completed masks, whose errors a large C would fit
+COMPLETED_MISS = 3.0  # the figure's weight from strokes, since completion loses thin parts
 
 
 def choose_pipeline(
@@ -89,7 +90,10 @@ def choose_pipeline(
 
 
 def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) -> Pipeline:
-    """Quick, since a user waits to paint more, and with no search, as strokes show no true IoU."""
+    """Adapt a pipeline to strokes.
+
+    It is quick, since the user is waiting, and searches nothing, since strokes show no true IoU.
+    """
     pipeline = replace(
         pipeline,
         positions=(False,),
@@ -100,8 +104,8 @@ def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) 
         return replace(
             pipeline,
             network=pipeline.network and TILES_FROM_STROKES,
-            # Among a few images, one of its own kind has useless out-of-fold logits, and the SVM
-            # then learns to ignore them all.
+            # Among a few images, an unusual one gets useless out-of-fold logits, and the SVM then
+            # learns to ignore all logits.
             cross_fit=False,
             class_weight=0 if classes > 2 else 1,
             site_share=0.16,
@@ -110,9 +114,9 @@ def _for_strokes(pipeline: Pipeline, whole: bool, classes: int, backbone: bool) 
         pipeline,
         network=pipeline.network and WHOLE_FROM_STROKES,
         class_weight=0 if classes > 2 else COMPLETED_MISS,
-        site_share=0.5,  # more than for tiles, or one image that was completed badly would rule
+        site_share=0.5,  # more than for tiles, so one badly completed image cannot dominate
     )
-    if backbone:  # its descriptors say enough; the rest would be learned by heart
+    if backbone:  # the backbone's features suffice, and the others would overfit
         return replace(
             pipeline, scene_features=False, colour="never", filter_levels=3, token_features=32
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from visionstruct.learning.examples import Example
 from visionstruct.learning.tuner import Tuner
-from visionstruct.segment.grid.race import race
 from visionstruct.segment.grid.survey import choose_resolution, is_thin
+from visionstruct.segment.grid.trial import trial_scores
 from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.segment.grid.variation import FEW_SITES
 from visionstruct.segment.options import SegmentOptions
@@ -18,12 +18,12 @@ from visionstruct.segment.weak.training import OBJECT_CENTRIC_GRID, resolution_f
 from visionstruct.sites.resolution import SMALL_TILE, Resolution
 from visionstruct.ssvm.kernels import intersection
 
-HISTOGRAM_GRID = 32  # a kernel has a coefficient for every training site
+HISTOGRAM_GRID = 32  # kept coarse, since a kernel has a coefficient for every training site
 COARSEST_KERNEL_GRID = 8  # sites along the longer side
-DENSE_KERNEL_SITES = 10_000  # as many as a cached Gram matrix holds
-USUAL_ASPECT = 0.75  # of an image, to estimate its number of sites
-WHOLE = 8  # masks among strokes, from which the larger networks are worth their time
-LEAD = 0.015  # in the IoU of a trial, that a rival resolution must gain
+DENSE_KERNEL_SITES = 10_000  # the most sites whose Gram matrix fits in the cache
+USUAL_ASPECT = 0.75  # the aspect assumed in estimating an image's number of sites
+MIN_WHOLE_MASKS = 8  # with this many whole masks among strokes, the usual networks are trained
+LEAD = 0.015  # the IoU by which another resolution must win the trial
 
 
 class Plan(NamedTuple):
@@ -41,7 +41,7 @@ def make_plan(
 ) -> Plan:
     """Choose and announce what the options leave open. A warm start gives the `resolution`."""
     workspace, whole = tuner.workspace, sum(example.truth.whole for example in examples)
-    if options.strokes and whole >= max(len(examples) / 2, WHOLE):
+    if options.strokes and whole >= max(len(examples) / 2, MIN_WHOLE_MASKS):
         options = replace(options, strokes=False)
         workspace.progress.note(
             f"{whole} of the {len(examples)} images have whole masks, so the model is trained as "
@@ -80,7 +80,7 @@ def _resolution(
     elif options.grid == "full":
         resolution, reason = Resolution(None), "as asked"
     else:
-        resolution, reason = _raced(tuner, options, examples, classes)
+        resolution, reason = _by_trial(tuner, options, examples, classes)
     if options.grid == "auto":
         tuner.workspace.decide("Grid", resolution.describe(), reason, "grid")
     heavy = tuner.workspace.backbone or options.kernel_map or options.higher_order
@@ -89,10 +89,10 @@ def _resolution(
     )
 
 
-def _raced(
+def _by_trial(
     tuner: Tuner, options: SegmentOptions, examples: Sequence[Example[MaskTruth]], classes: int
 ) -> tuple[Resolution, str]:
-    """What the labels' shapes suggest, unless a rival does clearly better on held-out pixels."""
+    """Choose the resolution that the labels' shapes suggest, unless another clearly wins a trial."""
     (first, *rivals), reason = (
         resolution_for_strokes(tuner, examples, classes)
         if options.strokes
@@ -106,7 +106,9 @@ def _raced(
     if options.from_boxes or not rivals:
         return first, reason
     seed = tuner.settings.seed
-    own, *scores = race(tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed)
+    own, *scores = trial_scores(
+        tuner.workspace, examples, [first, *rivals], classes, options.strokes, seed
+    )
     best = int(np.argmax(scores))
     if scores[best] < own + LEAD:
         return first, f"{reason}, and no other grid did clearly better in a trial"

@@ -32,9 +32,9 @@ from visionstruct.sites.resolution import Resolution, Tile
 from visionstruct.sites.truth import shrunk
 from visionstruct.ssvm.workers import Threads
 
-OLDER_GRID = 128  # on which the masks of the first kind of model are mended
+OLDER_GRID = 128  # the grid on which masks of format-1 models are corrected
 
-Maps = dict[str, np.ndarray]  # of an image's size, by name
+Maps = dict[str, np.ndarray]  # arrays of an image's size, by name
 
 
 @storable("mask-predictor/4")
@@ -43,17 +43,17 @@ class MaskPredictor:
     resolution: Resolution
     describer: Describer
     model: GridModel
-    legend: dict[int, str] | None  # each class's value and name, in order; None for a figure
+    legend: dict[int, str] | None  # class value to name, in order; None for a foreground model
     things: tuple[int, ...]  # the classes whose regions are objects
     calibration: Calibration | None
     splitter: Splitter | Watershed | None
-    without_pairwise: GridModel | None = None  # fitted anew, for reports to compare with
+    without_pairwise: GridModel | None = None  # a second fit, for reports to compare with
     contrast: ObjectContrast | None = None
 
     def maps(self, wanted: Wanted, view: View, threads: int = 1) -> Maps:
         whole: Maps = {}
         tiles, label = list(self.resolution.tiles(view)), partial(self._tile, wanted, view.size)
-        # The first tile decodes the image for the rest.
+        # The first tile runs alone, so that the image is decoded only once.
         for tile, maps in zip(
             tiles, chain([label(tiles[0])], Threads(threads).map(label, tiles[1:])), strict=True
         ):
@@ -93,7 +93,7 @@ class MaskPredictor:
         return maps
 
     def site(self, image: ImageSource) -> float:
-        """The width of a site, in the pixels of the image's file."""
+        """Return the width of a site, in the pixels of the image's file."""
         grid, size = self.resolution.grid, image.unzoomed or image.size
         return max(size) / grid if grid else self.resolution.stride / image.zoom
 
@@ -130,7 +130,7 @@ AnyPredictor = MaskPredictor | FirstMaskPredictor
 
 
 class Draft:
-    """A model's own answer for one image, which strokes can mend."""
+    """A model's prediction for one image, before any correction by strokes."""
 
     def __init__(self, predictor: AnyPredictor, wanted: Wanted, threads: int, view: View) -> None:
         self.wanted, self.view = wanted, view
@@ -154,7 +154,7 @@ class Draft:
     def _without_specks(
         self, predictor: MaskPredictor, labels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The labels of the objects that the splitter finds, and each pixel's object."""
+        """Split the objects and drop specks. Return the new labels, and each pixel's object."""
         splitter, ground = predictor.splitter, predictor.ground
         assert isinstance(splitter, Splitter)
         splitter = replace(splitter, speck=0) if ground is None else splitter
@@ -192,7 +192,7 @@ class Draft:
     def _objects(
         self, labels: np.ndarray, strokes: np.ndarray | None, right: np.ndarray
     ) -> tuple[np.ndarray, list[int]]:
-        """Each pixel's object, and each object's class."""
+        """Return each pixel's object, and each object's class."""
         numbers, labels = self.objects, self._known(labels)
         if strokes is not None:
             numbers = carried_over(numbers, right, labels, self.things)
@@ -205,7 +205,7 @@ class Draft:
         if strokes is not None:
             maps["labels"] = self.mendable.mended(strokes)
         right = np.array(True) if strokes is None else maps["labels"] == self.maps["labels"]
-        if strokes is not None and "confidence" in maps:  # nothing calibrates a mended pixel
+        if strokes is not None and "confidence" in maps:  # corrected pixels have no calibration
             kept = np.where(right, maps["confidence"], 128)
             maps["confidence"] = np.where(strokes >= 0, 255, kept).astype(np.uint8)
         classes, score = list[int](), None
@@ -224,7 +224,7 @@ class Draft:
 def segment(
     predictor: AnyPredictor, wanted: Wanted, threads: int, job: tuple[View, Packed | None]
 ) -> Segmentation:
-    """The job's strokes hold class numbers."""
+    """Segment one image. The job is its view and its strokes, as class numbers, or None."""
     view, strokes = job
     draft = Draft(predictor, wanted._replace(margins=bool(strokes)), threads, view)
     return draft.finished(strokes.read() if strokes else None)

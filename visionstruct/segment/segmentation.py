@@ -1,4 +1,4 @@
-"""What a segmenter says of one image."""
+"""A segmenter's results for one image."""
 
 import zlib
 from typing import NamedTuple
@@ -7,17 +7,19 @@ import numpy as np
 
 
 class Wanted(NamedTuple):
-    """What to give besides the labels."""
+    """The outputs to compute besides the labels."""
 
     without_pairwise: bool = False
     confidence: bool = False
     objects: bool = False
-    expected_score: bool = False  # where the model has one
-    margins: bool = False  # for mending
+    expected_score: bool = False  # if the model is calibrated
+    margins: bool = False  # for correcting by strokes
 
 
 class Packed:
-    """An array of an image's size. Compressed, many fit in memory and travel fast."""
+    """A compressed array of an image's size, so that many fit in memory and pass quickly to
+    workers.
+    """
 
     def __init__(self, values: np.ndarray) -> None:
         self.shape, self.dtype = values.shape, values.dtype

@@ -28,34 +28,34 @@ from visionstruct.sites.logits import Logits
 from visionstruct.sites.pyramid import smooth
 from visionstruct.sites.truth import nearest
 
-# Heights in the relief, where a sure rim lies 1 under an interior. They were chosen on held-out
-# training images of nuclei, whose F1 changes by under 0.01 if one is halved or doubled.
-NECKS = 0.2  # for each factor of e in the distance to the outline
-SHALLOW, DEEP = 0.02, 0.2  # of a pass that is noise, and of one that mostly parts two objects
-LARGEST = 12  # times the largest training object; no candidate is larger
-MOST_SITES = 16_000_000  # of the training windows, to bound the time
-FEWEST_OBJECTS = 3  # from which a splitter is trained
+# The relief's scale is such that a sure rim lies 1 below an interior. These values were chosen on
+# held-out training images of nuclei, whose F1 changes by under 0.01 if one is halved or doubled.
+NECKS = 0.2  # the weight of the log distance to the outline
+SHALLOW, DEEP = 0.02, 0.2  # a shallower pass is noise; a deeper one usually parts two objects
+LARGEST = 12  # the largest candidate, as a multiple of the largest training object
+MOST_SITES = 16_000_000  # the most training sites, to bound the time
+FEWEST_OBJECTS = 3  # the fewest from which a splitter is trained
 
 
 @storable("region-splitter/1")
 @dataclass(frozen=True, eq=False)
 class Splitter:
     model: RegionModel | None  # None only while it is being trained
-    largest: float  # candidate, in sites
-    speck: float  # the area under which a part that was not chosen is no object
+    largest: float  # the largest candidate's area, in sites
+    speck: float  # a part that was not chosen is dropped if it is smaller than this
     necks: float = NECKS
     shallow: float = SHALLOW
     deep: float = DEEP
 
     def interiors(self, boundaries: np.ndarray) -> np.ndarray:
-        """How surely each site lies inside an object: from 0 on a rim or a contact, to 255."""
+        """Return how surely each site lies inside an object: from 0 on a rim or a contact, to 255."""
         rim, contact = boundaries
         return (255 * (1 - rim) * (1 - contact)).astype(np.uint8)
 
     def objects(
         self, kinds: np.ndarray, interiors: np.ndarray, shape: tuple[int, int]
     ) -> np.ndarray:
-        """Each pixel's object, from 1. `kinds` is 0 on the ground, and the sites have `shape`."""
+        """Number each pixel's object, from 1. `kinds` is 0 on the ground; `shape` is the grid's."""
         assert self.model
         basins, measures = self.candidates(nearest(kinds, shape), nearest(interiors, shape))
         counts = best_regions(self.model.scores(measures), basins.parents)
@@ -73,14 +73,14 @@ class Splitter:
         return compacted(numbers)
 
     def candidates(self, kinds: np.ndarray, interiors: np.ndarray) -> tuple[Basins, np.ndarray]:
-        """The forest, and the measurements of each node."""
+        """Build the forest of candidate regions, and measure each node."""
         inside = interiors / np.float32(255)
         relief = smooth(inside + np.float32(self.necks) * np.log1p(_distances(kinds)))
         basins = find_basins(relief, kinds, self.shallow, self.largest)
         del relief
         areas, seams = basins.areas, basins.along_seams()
         merged, cut, usual = seams > 0, basins.at_edge(), self._usual_area(basins)
-        halves = np.append(areas, 0)  # the smaller one of each node; for a leaf, itself
+        halves = np.append(areas, 0)  # the area of each node's smaller child; a leaf's own
         np.minimum.at(halves, basins.parents, areas)
         neck = np.where(merged, seams / np.sqrt(halves[:-1]), 3)
         along = np.where(merged, basins.along_seams(inside) / np.maximum(seams, 1), 1)
@@ -100,14 +100,14 @@ class Splitter:
         return basins, np.column_stack(measures)
 
     def _usual_area(self, basins: Basins) -> float:
-        """An object's usual area in this image: the median of the regions with no deep pass."""
+        """Estimate an object's area in this image, as the median of the regions with no deep pass."""
         whole = basins.upwards(basins.depths > self.deep) == 0
         areas = np.sort(basins.areas[whole & ~basins.of_parent(whole, 0).astype(bool)])
         return areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)] if len(areas) else 1.0
 
 
 def kinds_of(labels: np.ndarray, things: Sequence[int]) -> np.ndarray:
-    """A number from 1 for each class that has objects, and 0 for the others and for void."""
+    """Give each class of objects a number from 1, and give 0 to the other classes and to void."""
     table = np.zeros(max(labels.max(), *things) + 2, np.uint8)
     table[list(things)] = np.arange(len(things)) % 255 + 1
     return table[labels]
@@ -145,7 +145,7 @@ def _case(blank: Splitter, things: Sequence[int], classes: int, window: Example[
 
 @njit(nogil=True)
 def _distances(kinds: np.ndarray) -> np.ndarray:
-    """Each pixel's chamfer distance to the ground. SciPy's exact one takes 8 times the memory."""
+    """Compute the chamfer distance to the ground. SciPy's exact one takes 8 times the memory."""
     height, width = kinds.shape
     found = np.full((height + 2, width + 2), height + width, np.float32)
     for way in (1, -1):

@@ -1,4 +1,4 @@
-"""Training a segmenter from start to end."""
+"""The steps of training a segmenter: plan, site classifier, structured SVM, and calibration."""
 
 from collections.abc import Sequence
 

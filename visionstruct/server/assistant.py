@@ -88,7 +88,9 @@ class Assistant:
                 cards += [card | {"picture": labels.picture(name)} for card in found]
         if proposer := self.proposer:
             held_out = {one.image for one in proposer.model.doubts_ if not one.box}
-            latest = islice(dict.fromkeys(card["image"] for card in cards), editor.most_taught)
+            latest = islice(
+                dict.fromkeys(card["image"] for card in cards), editor.max_training_images
+            )
             judged = held_out | set(latest)
             some = [card for card in cards if card["image"] in judged]
             doubts = self._asked(lambda: editor.doubts(proposer, editor.known_class(id), some))
@@ -125,7 +127,7 @@ class Assistant:
 
     def _changed(self, names: Sequence[str]) -> None:
         self._recent = list(dict.fromkeys([*names, *self._recent]))[
-            : self.labels.editor.most_taught
+            : self.labels.editor.max_training_images
         ]
         for name in names:
             if proposer := self.scores.unseen.get(name):
@@ -140,7 +142,7 @@ class Assistant:
     def _job(self) -> Job | None:
         labels, samples, unlabelled = self.labels, list[Sample](), []
         editor, task, before = labels.editor, labels.task.name, labels.settings
-        for name in sorted(self.taught()[: editor.most_taught]) if self.learning else ():
+        for name in sorted(self.taught()[: editor.max_training_images]) if self.learning else ():
             with suppress(DataError):  # opening the image tells the user
                 samples += filter(None, [labels.sample(name)])
         if labels.settings.classes != before.classes:  # some samples have the earlier ones

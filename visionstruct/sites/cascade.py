@@ -1,4 +1,4 @@
-"""Networks in a row, each of which sees the picture and the logits of the one before."""
+"""A cascade of networks, each of which sees the picture and the logits of the one before."""
 
 from dataclasses import dataclass
 
@@ -28,11 +28,12 @@ class SiteFeatures:
     scene: SceneFeatures | None  # None for a picture that is seen in tiles
     tokens: Tokens | None
     token_level: int
-    background: bool = False  # whether they include its brightness, to tell dark fields from lit
+    # Whether to add the background's brightness, which tells dark fields from lit.
+    background: bool = False
 
 
 class FeaturePyramid:
-    """The features in one view, made once for all the stages."""
+    """One view's features, computed once for all the stages."""
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class FeaturePyramid:
     ) -> None:
         """Compute a view's features.
 
-        With a `key` for the features, a scene's are cached, as they cost the most to make.
+        With a `key`, scene features are cached, since they cost the most.
         """
         self.filters, self.picture = features.filters, features.filters.picture(view, shape)
         self.colours = ColourModel(lab(view.pixels(shape))) if features.scene else None
@@ -85,11 +86,11 @@ class Cascade:
     features: SiteFeatures
     gist: Gist | None
     stages: tuple[tuple[SiteNetwork, ...], ...]  # the networks of a stage are averaged
-    weights: tuple[float, ...]  # of each stage's scores in the result
+    weights: tuple[float, ...]  # each stage's weight in the blended scores
     classes: int
 
     def __call__(self, view: View, shape: Shape) -> tuple[np.ndarray, Logits]:
-        """The view's picture, and the logits."""
+        """Return the view's picture and its logits."""
         seen = FeaturePyramid(self.features, view, shape, self.gist(view) if self.gist else None)
         logits, blended = None, np.zeros((), np.float32)
         for networks, weight in zip(self.stages, self.weights, strict=True):

@@ -1,4 +1,4 @@
-"""What one stage's logits tell the next about each site's surroundings."""
+"""Auto-context: features from one stage's logits, for the next stage."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -12,7 +12,7 @@ from visionstruct.sites.scene import planes, ring
 
 
 def local_context(logits: Logits, levels: int, line_reach: int) -> Pyramid:
-    """The logits at each scale and, for a figure, their ridges and lines."""
+    """Describe the logits at each scale and, for a figure, their ridges and lines."""
     odds = logits.log_odds / 4
     shares = halvings(np.concatenate([logits.probabilities, logits.boundaries]), levels)
     pyramid = [[level] for level in shares]
@@ -25,7 +25,7 @@ def local_context(logits: Logits, levels: int, line_reach: int) -> Pyramid:
 
 
 def scene_context(logits: Logits, picture: np.ndarray, colours: ColourModel) -> Pyramid:
-    """The logits over the whole picture: their layout, and what they say of each colour."""
+    """Describe the logits over the whole picture: their layout, and each colour's classes."""
     shares = logits.probabilities
     levels = halvings(shares, 4)
     if logits.classes > 2:
@@ -44,7 +44,7 @@ def scene_context(logits: Logits, picture: np.ndarray, colours: ColourModel) -> 
 
 
 def _by_colour(shares: np.ndarray, colours: ColourModel) -> np.ndarray:
-    """Each class's mean share over the sites of a like colour."""
+    """Return each class's mean probability over the sites of a similar colour."""
     bins = colours.bins.ravel()
     sums = np.array([np.bincount(bins, share.ravel(), 16**3) for share in shares], np.float32)
     sums = gaussian_filter(sums.reshape(-1, 16, 16, 16), (0, 0.5, 0.5, 0.5)).reshape(len(sums), -1)
@@ -52,7 +52,7 @@ def _by_colour(shares: np.ndarray, colours: ColourModel) -> np.ndarray:
 
 
 def _nearness(sides: np.ndarray, picture: np.ndarray, sigma: float) -> np.ndarray:
-    """The distances to the mean colours of the figure and of the ground nearby, and their odds."""
+    """Return the distances to the nearby figure's and ground's mean colours, and their contrast."""
     distances = []
     for side in sides:
         sums = planes(blur(np.dstack([side, *(side * picture)]), sigma))

@@ -35,13 +35,14 @@ from visionstruct.sites.scene import fit_scene_features
 from visionstruct.sites.settings import SiteSettings
 from visionstruct.sites.truth import Sites
 
-FOLDS = 3  # each costs a network for each stage
-SAMPLED_SHARE = 0.5  # of the sites at most, since neighbours are much alike
-RARITY = 0.5  # a class weighs its share of the sites to the power of minus this
-BLEND = 0.75  # a stage's share beside those before; context can mislead too
-DARK_AND_LIT = 0.4  # of the full scale, between the backgrounds of images of both kinds
-POSITION_GAIN, POSITION_FALL = 0.02, 0.01  # in the held-out loss: as a share of it, and outright
-POSITION_VIEWS, POSITION_SITES = 60, 30_000  # enough to tell
+FOLDS = 3  # each fold costs one network per stage
+SAMPLED_SHARE = 0.5  # the largest share of the sites to sample; neighbours are much alike
+RARITY = 0.5  # a class's weight is its share of the sites to the power of minus this
+BLEND = 0.75  # a stage's weight against the earlier ones; context can also mislead
+DARK_AND_LIT = 0.4  # backgrounds that span this much of the full scale are both dark and lit
+# Position is used if it lowers the held-out loss by this share, and by this amount.
+POSITION_GAIN, POSITION_FALL = 0.02, 0.01
+POSITION_VIEWS, POSITION_SITES = 60, 30_000  # the size of the trial of position
 
 # The site features, the gist, and each example's held-out gist.
 Inputs = tuple[SiteFeatures, Gist | None, Sequence[np.ndarray | None]]
@@ -52,22 +53,22 @@ class _Job(NamedTuple):
     number: int
     gist: np.ndarray | None
     scores: np.ndarray | None  # the logits that `network` builds on
-    network: SiteNetwork | None  # one that has not seen this example
+    network: SiteNetwork | None  # a network that has not seen this example
 
 
 @dataclass(frozen=True)
 class _Sampling:
-    """Rare classes, what is taken for them, and rims are drawn more often, and weigh less."""
+    """Importance sampling of sites: rare classes, predicted or true, and rims are drawn more often."""
 
     features: SiteFeatures
-    shares: np.ndarray  # of the sites, by class
+    shares: np.ndarray  # each class's share of the sites
     boundary_shares: np.ndarray
     rate: float
     seed: tuple[int, ...]
-    key: str  # of the features
+    key: str  # the features' cache key
 
     def advance(self, job: _Job) -> tuple[np.ndarray | None, Rows | None]:
-        """The example's next logits, and its rows for the stage after that."""
+        """Return the example's next logits, and its training rows for the stage after that."""
         sites, classes = job.example.truth, len(self.shares)
         seen = FeaturePyramid(self.features, job.example.view, sites.shape, job.gist, self.key)
         logits = None if job.scores is None else Logits(job.scores, classes)
@@ -123,10 +124,10 @@ class CrossFitting:
     def fit(
         self, inputs: Inputs, earlier: Cascade | None = None, scored: int | None = None
     ) -> tuple[Cascade, list[np.ndarray]]:
-        """The cascade, and the logits of each example, or of the first `scored`.
+        """Train the cascade. Return it, and the out-of-fold logits of the first `scored` examples.
 
-        The networks of an `earlier` cascade have seen the images that these must not, so they are
-        a start only for strokes: a user waits, and completed masks give no honest score anyway.
+        An `earlier` cascade's networks have seen the held-out images, so they are a warm start only
+        for strokes, where a user is waiting and no held-out score is honest anyway.
         """
         features, gist, self.gists = inputs
         scores, parts = self._pass(features, 0, self.network.sites, [None] * len(self.examples), [])
@@ -227,7 +228,7 @@ class CrossFitting:
     def _train(
         self, rows: Rows, folds: np.ndarray, stage: int, starts: Sequence[SiteNetwork]
     ) -> list[SiteNetwork]:
-        """A network without each fold and then, unless those are averaged, one on all rows."""
+        """Train a network without each fold and then, unless those are averaged, one on all rows."""
         everything = np.arange(len(folds))
         subsets = [np.flatnonzero(folds != fold) for fold in range(self.folds.max() + 1)]
         subsets = [some if len(some) else everything for some in subsets]
@@ -255,11 +256,11 @@ def _blend(earlier: np.ndarray, latest: np.ndarray, share: float) -> np.ndarray:
 
 
 def _folds(examples: Sequence[Example[Sites]], counts: np.ndarray, seed: int) -> np.ndarray:
-    """The fold of each example. Rare classes spread over them."""
+    """Assign each example to a fold, spreading rare classes over the folds."""
     rarest = np.where(counts > 0, (counts > 0).sum(axis=0), np.inf).argmin(axis=1).tolist()
     units = [example.group for example in examples]
     if len(set(units)) < 2 or len({example.number for example in examples}) < FOLDS:
-        # One large image must do with its windows.
+        # With too few images, fold by window.
         windows = [(example.view.image.digest, example.view.window) for example in examples]
         units = [windows.index(window) for window in windows]
     folds = Splitter(units, rarest, seed).folds(FOLDS)

@@ -1,4 +1,4 @@
-"""Multiscale filters that answer alike to a turned or mirrored picture."""
+"""Multiscale filters that are invariant to rotating or mirroring the picture."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,24 +12,26 @@ from visionstruct.persistence.compiled_cache import njit
 from visionstruct.sites.pyramid import Pyramid, enlarged, halvings, padded, smooth
 
 LEVELS = 5  # the coarsest has a cell for 16 × 16 sites, and sees about 100 sites across
-LINE_REACH = 4  # cells each way; longer lines leave a winding crack
-CONTRAST_FLOOR = 0.005  # a camera's noise, which must not be raised to look like texture
-MOST_DETAILED = 4  # channels; of more, only their mean gets the full set of filters
+LINE_REACH = 4  # a line filter's half-length in cells; a longer one misses winding cracks
+CONTRAST_FLOOR = 0.005  # a camera's noise, so that normalising does not amplify it into texture
+MOST_DETAILED = 4  # with more channels, only their mean gets the full set of filters
 
-_DIRECTIONS = 8  # of the line filters
+_DIRECTIONS = 8  # the orientations of the line filters
 
 
 @storable("filter-bank/1")
 @dataclass(frozen=True)
 class FilterBank:
-    colour: bool  # whether photographs give their two colour differences beside their brightness
+    colour: bool  # whether photographs add two colour differences to their brightness
     levels: int = LEVELS
     line_reach: int = LINE_REACH
     contrast_floor: float = CONTRAST_FLOOR
     most_detailed: int = MOST_DETAILED
 
     def picture(self, view: View, shape: Shape) -> np.ndarray:
-        """A stack of values from about 0 to 1, in which the most telling planes come first."""
+        """Return the view as a stack of values from about 0 to 1, with brightness or the mean
+        first.
+        """
         stack = np.ascontiguousarray(np.moveaxis(view.channels(shape), 2, 0))
         if not view.is_photo:
             many = len(stack) > self.most_detailed
@@ -100,7 +102,7 @@ def _shapes(wide: np.ndarray) -> np.ndarray:
 
 
 def lines_of(plane: np.ndarray, reach: int) -> np.ndarray:
-    """The greatest and the least mean along a straight line through each cell."""
+    """Return the greatest and the least mean along a straight line through each cell."""
     sums = _extreme_sums(padded(plane, reach), _line_offsets(reach))
     sums /= 2 * reach + 1
     return sums
@@ -123,7 +125,7 @@ def _extreme_sums(wide: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         for line in range(lines):
             ys, xs = offsets[0, line], offsets[1, line]
             total[:] = 0
-            for n in range(0, length - 2, 3):  # three at a time spares loads and stores
+            for n in range(0, length - 2, 3):  # three at a time saves loads and stores
                 a, b = wide[y + ys[n], xs[n] :], wide[y + ys[n + 1], xs[n + 1] :]
                 c = wide[y + ys[n + 2], xs[n + 2] :]
                 for x in range(width):
@@ -139,7 +141,7 @@ def _extreme_sums(wide: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _surroundings(plane: np.ndarray) -> np.ndarray:
-    """The mean, the standard deviation, the least and the greatest value nearby."""
+    """Return the local mean, standard deviation, minimum and maximum."""
     mean, square = smooth(np.stack([plane, plane * plane]), 6)
     extremes = padded(np.stack([-plane, plane]), 3)
     for _ in range(6):
@@ -150,6 +152,6 @@ def _surroundings(plane: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=True, error_model="numpy")
 def _root(values: np.ndarray) -> None:
-    """Even out faint and strong responses, in place."""
+    """Take a signed square root in place, to even out faint and strong responses."""
     for n in range(len(values)):
         values[n] /= np.sqrt(abs(values[n]) + np.float32(0.002))

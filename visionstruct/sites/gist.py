@@ -1,4 +1,6 @@
-"""Which classes a whole picture is likely to hold. A patch of fur alone is no cat and no dog."""
+"""The gist: which classes a whole picture is likely to hold, which helps where a patch is
+ambiguous.
+"""
 
 from dataclasses import dataclass
 

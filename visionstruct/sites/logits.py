@@ -1,11 +1,11 @@
-"""What the site classifier says of a grid."""
+"""The site classifier's outputs on a grid."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-_SUREST = 12  # in log odds; beyond it, a network only extrapolates
+_SUREST = 12  # log odds are clipped here; beyond it a network only extrapolates
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Logits:
 
     @cached_property
     def log_odds(self) -> np.ndarray:
-        """The figure's log odds or, of more than two classes, each one's log probability."""
+        """The figure's log odds or, with more than two classes, each one's log probability."""
         own = self.values[: self.classes].astype(np.float32)
         if self.classes == 2:
             return np.clip(own[1:] - own[:1], -_SUREST, _SUREST)
@@ -40,7 +40,7 @@ class Logits:
         return _logistic(np.clip(self.values[self.classes :].astype(np.float32), -_SUREST, _SUREST))
 
     def class_probabilities(self) -> np.ndarray:
-        """A stack of probabilities that includes the ground's."""
+        """Return a stack of probabilities that includes the ground's."""
         return (
             np.concatenate([1 - self.probabilities, self.probabilities])
             if self.classes == 2

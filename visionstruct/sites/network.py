@@ -14,12 +14,12 @@ from visionstruct.persistence.compiled_cache import njit
 from visionstruct.sites.pyramid import Pyramid, add_enlarged
 
 BATCH = 256
-LEARNING_RATE = 4e-3  # at its peak
-MOST_EPOCHS = 12  # little data needs more epochs, up to a point
-WARM_SHARE = 0.25  # of the epochs, from a network that knew most of the labels
-SURE_STEPS = 32  # with next to no mistakes, after which the training ends
-RIM_MISTAKE = 0.1  # beside a wrong class
-BAND_SITES = 2048  # whose hidden units fit in the processor's cache
+LEARNING_RATE = 4e-3  # the peak of the schedule
+MOST_EPOCHS = 12  # the cap on the extra epochs that a small data set gets
+WARM_SHARE = 0.25  # a warm start trains for this share of the epochs
+SURE_STEPS = 32  # training winds down after this many steps with almost no mistakes
+RIM_MISTAKE = 0.1  # a wrong boundary counts as this share of a wrong class
+BAND_SITES = 2048  # the sites predicted at a time, so that their hidden units stay in cache
 
 
 class Rows(NamedTuple):
@@ -34,10 +34,10 @@ class Rows(NamedTuple):
 class Hyperparameters(NamedTuple):
     hidden: tuple[int, ...]
     stages: int
-    sites: int  # drawn for each stage
+    sites: int  # the training sites sampled for each stage
     epochs: float
-    dropout: float  # of the inputs
-    decay: float  # of the weights, for each unit of the learning rate
+    dropout: float  # applied to the inputs
+    decay: float  # AdamW's weight decay
     fewest_steps: int = 1000
 
 
@@ -50,7 +50,7 @@ class SiteNetwork:
         return outputs_of(self.layers, features)
 
     def __call__(self, pyramid: Pyramid) -> np.ndarray:
-        """The stack of scores."""
+        """Score every site of a pyramid, as a stack."""
         first, finest = self.layers[0], pyramid[0]
         weights = np.split(first.weights, np.cumsum([len(level) for level in pyramid[:-1]]))
         coarse = _projected(weights[-1], pyramid[-1]) + first.offset[:, None, None]
@@ -62,7 +62,7 @@ class SiteNetwork:
         for top in range(0, finest.shape[1], step):
             band = _projected(weights[0], finest[:, top : top + step])
             add_enlarged(coarse, band, top)
-            offset = np.zeros_like(first.offset)  # the coarse levels brought it
+            offset = np.zeros_like(first.offset)  # the first layer's offset is already in `coarse`
             for layer in self.layers[1:]:
                 _rectify(band.reshape(len(band), -1), offset)
                 band, offset = _projected(layer.weights, band), layer.offset
@@ -91,13 +91,13 @@ def fit_network(
     seed: int,
     start: SiteNetwork | None = None,
 ) -> SiteNetwork:
-    """Minimise the weighted cross-entropy of the `chosen` rows, from a `start` of that shape."""
+    """Train a network on the `chosen` rows, by weighted cross-entropy, from an optional `start`."""
     random = np.random.default_rng(seed)
     sample = rows.features[random.permutation(chosen)[: 20 * BATCH]]
     mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
     sizes = [len(mean), *hyperparameters.hidden, classes + rows.boundaries.shape[1]]
     optimiser = AdamW(layer_shapes(sizes), LEARNING_RATE, hyperparameters.decay, random)
-    # Drawing masks afresh would cost more than the rest of a step.
+    # Dropout masks are drawn once and reused, since drawing costs more than the rest of a step.
     masks = (
         (random.random((2 * BATCH, len(mean))) >= hyperparameters.dropout)
         * gain
@@ -118,11 +118,11 @@ def fit_network(
         [random.permutation(chosen) for _ in range(steps * BATCH // len(chosen) + 1)]
     )
     shares = rows.weights / np.float32(BATCH * rows.weights[chosen].mean())
-    step = unsure = 0  # the last with a mistake
+    step = unsure = 0  # `unsure` is the last step with a mistake
 
-    def slope_of(batch: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def gradient_of(batch: np.ndarray, scores: np.ndarray) -> np.ndarray:
         nonlocal unsure
-        if to_slope(scores, batch, rows.labels, rows.boundaries, shares) > 1 and step % 4 == 0:
+        if to_gradient(scores, batch, rows.labels, rows.boundaries, shares) > 1 and step % 4 == 0:
             unsure = step
         return scores
 
@@ -130,8 +130,8 @@ def fit_network(
     while (step := step + 1) <= steps:
         batch = order[(step - 1) * BATCH :][:BATCH]
         _gather(rows.features, batch, mean, masks[random.integers(BATCH) :], inputs)
-        optimiser.take(step, steps, inputs, partial(slope_of, batch))
-        if step > unsure + SURE_STEPS:  # separable: only the learning rate's fall is left
+        optimiser.take(step, steps, inputs, partial(gradient_of, batch))
+        if step > unsure + SURE_STEPS:  # the data is separable, so only decay the learning rate
             steps = min(steps, step + WARM_UP_STEPS)
     (weights, offset), *later = optimiser.layers
     weights = weights * gain[:, None]
@@ -150,7 +150,7 @@ def _gather(
 
 
 @njit(nogil=True, fastmath=True, error_model="numpy")
-def to_slope(
+def to_gradient(
     scores: np.ndarray,
     batch: np.ndarray,
     labels: np.ndarray,

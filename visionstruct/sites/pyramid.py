@@ -15,7 +15,7 @@ Pyramid = list[np.ndarray]
 
 
 def padded(stack: np.ndarray, margin: int) -> np.ndarray:
-    """Mirrored at the borders. np.pad would cost more than the filters on small planes."""
+    """Pad a stack by mirroring. On small planes, np.pad would cost more than the filters."""
     height, width = stack.shape[-2:]
     if margin > min(height, width):
         return np.pad(stack, [(0, 0)] * (stack.ndim - 2) + [(margin, margin)] * 2, "symmetric")
@@ -30,7 +30,7 @@ def padded(stack: np.ndarray, margin: int) -> np.ndarray:
 
 
 def smooth(stack: np.ndarray, times: int = 1) -> np.ndarray:
-    """The binomial filter 1 2 1 along both axes. Each time adds a variance of ½."""
+    """Apply the binomial filter 1 2 1 along both axes. Each of `times` adds a variance of ½."""
     planes = np.ascontiguousarray(stack, np.float32).reshape(-1, *stack.shape[-2:])
     for _ in range(times):
         planes = _smoothed(planes)
@@ -57,7 +57,7 @@ def _smoothed(stack: np.ndarray) -> np.ndarray:
 
 
 def halve(stack: np.ndarray) -> np.ndarray:
-    """The mean of each block of 2×2."""
+    """Average each block of 2×2."""
     odd = [(0, 0)] * (stack.ndim - 2) + [(0, length % 2) for length in stack.shape[-2:]]
     stack = np.pad(stack, odd, "edge") if any(after for _, after in odd) else stack
     stack = stack[..., ::2, :] + stack[..., 1::2, :]
@@ -72,7 +72,7 @@ def halvings(stack: np.ndarray, levels: int) -> Pyramid:
 
 
 def enlarged(stack: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """A stack at the next finer level, whose planes have this shape."""
+    """Enlarge a stack to the next finer level, whose planes have this shape."""
     finer = np.zeros((len(stack), *shape), np.float32)
     add_enlarged(np.ascontiguousarray(stack, np.float32), finer, 0)
     return finer
@@ -86,9 +86,7 @@ def joined(*pyramids: Sequence[np.ndarray]) -> Pyramid:
 
 
 def packed(pyramid: Pyramid) -> np.ndarray:
-    """Pack a pyramid as one vector, which starts with the number of levels and that of each one's
-    planes.
-    """
+    """Pack a pyramid as one vector, headed by its number of levels and each level's planes."""
     sizes = [len(pyramid), *map(len, pyramid)]
     return np.concatenate([sizes, *pyramid], axis=None, dtype=np.float32)
 
@@ -115,10 +113,10 @@ def rows_at(pyramid: Pyramid, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
 
 @lru_cache(maxsize=256)
 def _taps(lengths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Three cells of the last level and their weights, for each site along one axis of the first.
+    """For each site along one axis of the finest level, return three coarsest cells and their
+    weights.
 
-    Repeated bilinear enlargement reads no more, and they adjoin. So cell n is told from its
-    neighbours by n mod 3.
+    Repeated bilinear enlargement reads at most three adjacent cells, so n mod 3 identifies cell n.
     """
     combs = np.arange(lengths[-1]) % 3 == np.arange(3)[:, None]
     stack = np.vstack([combs, combs * np.arange(lengths[-1])])[:, None]

@@ -9,13 +9,14 @@ from visionstruct.features.grids import Shape
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-TILE = 768  # sites along a side at most; its features take about 400 MB
-TILES_AT_ONCE = 2  # on any number of cores, so as to bound the memory
-SMALL_TILE = 320  # for a backbone, whose tokens it makes finer, and for terms that need more memory
+TILE = 768  # the most sites along a tile's side; its features take about 400 MB
+TILES_AT_ONCE = 2  # the limit, whatever the number of cores, to bound the memory
+SMALL_TILE = 320  # for a backbone, whose tokens are then finer, and for terms that need more memory
 MARGIN = 64  # sites that a tile sees beyond those that it labels
-LARGEST_OBJECT_CENTRIC = 192  # sites; the features of a whole scene cost too much on a finer grid
+# The finest grid that gets scene features, which cost too much beyond it.
+LARGEST_OBJECT_CENTRIC = 192
 
-_ALIGNMENT = 16  # so that every tile's pyramid has the same cells
+_ALIGNMENT = 16  # tiles start at multiples of this, so that their pyramids align
 
 Region = tuple[slice, slice]
 
@@ -24,7 +25,7 @@ class Tile(NamedTuple):
     view: View
     place: Region  # the sites that it labels, in the image's grid
     pixels: Region  # the same in the image's pixels
-    own_pixels: Region  # and in those of its window
+    own_pixels: Region  # the same in its window's pixels
 
 
 @storable("resolution/1")
@@ -51,11 +52,11 @@ class Resolution:
         return view if self.grid else replace(view, scale=1 / self.stride)
 
     def shape(self, view: View) -> Shape:
-        """The grid of a view that `scaled` or `tiles` gave."""
+        """Return the grid's shape for a view that `scaled` or `tiles` gave."""
         return view.grid(self.grid) if self.grid else (view.size[1], view.size[0])
 
     def tiles(self, view: View) -> Iterator[Tile]:
-        """Tiles of a whole image, which label each site once."""
+        """Cut a whole image into tiles, which together label each site once."""
         view = self.scaled(view)
         rows, columns = self.shape(view)
         if self.grid or max(rows, columns) <= self.tile:
@@ -86,7 +87,7 @@ class Resolution:
 class _Span(NamedTuple):
     """A tile along one axis."""
 
-    first: int  # pixel of its window
+    first: int  # the first pixel of its window
     end: int
     place: slice
     pixels: slice

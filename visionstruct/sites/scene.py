@@ -1,4 +1,4 @@
-"""Features for pictures that frame their objects, where up is up and the whole is in view."""
+"""Features for images that are seen whole: textures, orientations, colours and position."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,14 +14,14 @@ from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 from visionstruct.sites.pyramid import Pyramid, halvings, padded
 
-TEXTURE_PIXELS = (64, 320)  # the least and the most along the longer side, to describe textures at
-TEXTURE_CELLS = (4, 8)  # pixels, for each scale of root-SIFT
-TEXTURE_COMPONENTS = 32  # that the texture descriptors are reduced to
-SAMPLED_TEXTURES = 20_000  # to fit that reduction
+TEXTURE_PIXELS = (64, 320)  # textures are described at a longer side within this range
+TEXTURE_CELLS = (4, 8)  # the cell size in pixels, for each scale of root-SIFT
+TEXTURE_COMPONENTS = 32  # the principal components kept of the texture descriptors
+SAMPLED_TEXTURES = 20_000  # the descriptors sampled to fit those components
 
 
 def ring(stack: np.ndarray, radius: int, count: int = 8) -> np.ndarray:
-    """The stack as seen from points around each cell."""
+    """Sample the stack at `count` points on a ring around each cell."""
     wide, (height, width) = padded(stack, radius), stack.shape[1:]
     angles = 2 * np.pi * np.arange(count) / count
     corners = radius + np.rint(radius * np.array([np.sin(angles), np.cos(angles)])).astype(int)
@@ -76,7 +76,7 @@ def fit_scene_features(sampler: Sampler[View]) -> SceneFeatures:
 
 
 def _textures(long_side: int, cell_sizes: tuple[int, ...], view: View) -> np.ndarray:
-    """Root-SIFT at each scale, on the grid of the coarsest."""
+    """Compute root-SIFT at each scale, on the grid of the coarsest."""
     gradients = Gradients(view.pixels(view.grid(long_side)))
     scales = []
     for size in cell_sizes:

@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from visionstruct.features.grids import Shape
 from visionstruct.problems.grid import VOID_SITE
 
-CONTACT_REACH = 2  # sites; objects this close are apt to merge in a prediction
+CONTACT_REACH = 2  # objects within this many sites count as touching, since predictions merge them
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Sites:
         return self.labels.shape
 
     def counts(self, classes: int) -> np.ndarray:
-        if classes == 2:  # several times as quick
+        if classes == 2:  # several times faster than bincount
             return np.array([np.count_nonzero(self.labels == label) for label in (0, 1)])
         return np.bincount(self.labels[self.labels != VOID_SITE], minlength=classes)
 

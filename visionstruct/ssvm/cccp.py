@@ -32,8 +32,8 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 from visionstruct.summary import Certificate, Status
 
-FIRST_TOLERANCE = 0.03  # for the fit that only makes the first guess
-Change = vectors.Vector | None  # in a truth's joint feature
+FIRST_TOLERANCE = 0.03  # the gap to which the first guess at h is trained
+Change = vectors.Vector | None  # the change in a truth's joint feature, if it has one
 
 
 class Round(NamedTuple):
@@ -107,7 +107,7 @@ class LatentSet:
     def solve(
         self, most_rounds: int, settings: Settings, warm: State | None, observe: Observer | None
     ) -> Solution:
-        """The last round's solution."""
+        """Run up to `most_rounds` rounds, and return the last one's solution."""
         *_, last = islice(self.rounds(settings, warm, observe), most_rounds)
         return replace(last.solution, state=_weights_only(last.solution.state))
 
@@ -128,7 +128,10 @@ class LatentSet:
     def _completed(
         self, truths: list[Any], solution: Solution, settings: Settings, guessed: bool = True
     ) -> tuple[Solution, list[Any], list[Change]]:
-        """The better truths. If the fit is stopped meanwhile, the solution says so."""
+        """Give each truth its best h, and return the solution, the truths and their changes.
+
+        If the fit is stopped meanwhile, the solution carries that status.
+        """
         complete = partial(_complete, self.problem, solution.w, settings.deadline, guessed)
         try:
             found = list(self.workers.map(complete, list(zip(self.xs, truths, strict=True))))
@@ -142,7 +145,9 @@ class LatentSet:
 
 
 def _weights_only(state: State) -> State:
-    """Another fit begins from the first h again, for which these constraints do not hold."""
+    """Keep only the weights. A later fit starts from the first h, where the constraints are
+    invalid.
+    """
     return {"w": state["w"]}
 
 
@@ -153,7 +158,10 @@ def _has_settled(objectives: list[float], tol: float) -> bool:
 def _complete(
     problem: Any, w: np.ndarray, deadline: Deadline, guessed: bool, example: tuple[Any, Any]
 ) -> tuple[Any, Change]:
-    """The truth with its best h, and the change in its joint feature. A tie keeps the old h."""
+    """Return the truth with its best h, and the change in its joint feature.
+
+    A tie keeps the old h.
+    """
     deadline.check()
     x, old = example
     new = problem.completed(x, old, w)
@@ -164,7 +172,9 @@ def _complete(
 
 
 def _moved(solution: Solution, changes: list[Change]) -> State:
-    """A new h moves all of an example's constraints alike, so they and their α carry over."""
+    """Carry the working set over to the new h, which shifts all of an example's constraints
+    equally.
+    """
     state, size = solution.state, len(solution.w)
     if not len(state["owners"]):
         return {"w": solution.w}

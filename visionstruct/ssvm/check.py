@@ -16,8 +16,8 @@ from visionstruct.ssvm.problem import Bracket, labelling_of, provides, require
 from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.training_set import check_examples
 
-_MAX_EXAMPLES = 10  # every answer is compared with every other, so the check stays small
-_ROUNDING = 1e-6  # relative; features may be float32
+_MAX_EXAMPLES = 10  # the number checked; the cost is quadratic in it
+_ROUNDING = 1e-6  # the relative tolerance; features may be float32
 _ORACLES = ("inference", "loss_augmented_inference", "slack_rescaled_inference")
 
 
@@ -84,7 +84,7 @@ def _compact(feature: np.ndarray) -> vectors.SparseVector:
 
 
 def _same(a: Any, b: Any) -> bool:
-    """Outputs may be arrays, or tuples that hold them."""
+    """Compare two outputs, which may be arrays or tuples of arrays."""
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and all(map(_same, a, b))
     return np.array_equal(a, b)
@@ -130,7 +130,7 @@ class _Checker:
         pairs = list(zip(self.xs, self.ys, strict=True))
         return KernelWeights(self.problem, w, pairs, size * random.standard_normal(len(pairs)))
 
-    def judge(self, oracle: str, example: int, ys: list[Any]) -> Callable[[Any], np.ndarray]:
+    def objective(self, oracle: str, example: int, ys: list[Any]) -> Callable[[Any], np.ndarray]:
         """Return a function from the weights to what `oracle` should maximise, at
         each labelling."""
         x, listed = self.xs[example], [*ys, self.ys[example]]
@@ -146,7 +146,7 @@ class _Checker:
         return values
 
     def value(self, oracle: str, example: int, y: Any, w: Any) -> float:
-        return float(self.judge(oracle, example, [y])(w)[0])
+        return float(self.objective(oracle, example, [y])(w)[0])
 
     def check_oracles(self, example: int, weights: list[Any], rivals: list[Any]) -> None:
         x, y = self.xs[example], self.ys[example]
@@ -168,13 +168,13 @@ class _Checker:
         if provides(self.problem, "allows"):
             fields = {name: [*filter(self.problem.allows, fields[name])] for name in _ORACLES}
         asked = {name for name, _, _ in answers}
-        judges = {
-            name: self.judge(name, example, fields[name]) for name in _ORACLES if name in asked
+        objectives = {
+            name: self.objective(name, example, fields[name]) for name in _ORACLES if name in asked
         }
         for oracle, w, answer in answers:
             rivals = fields[oracle]
             claimed = self._claim(oracle, example, answer, w)
-            values = judges[oracle](w)
+            values = objectives[oracle](w)
             best = int(np.argmax(values))
             if _beats(values[best], claimed):
                 kind = "bounds its maximum by" if isinstance(answer, Bracket) else "reaches"

@@ -21,24 +21,27 @@ from visionstruct.ssvm.solve import STOPPED, Solve
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Matrix
 
+# Each fold holds out a quarter of the examples.
 FOLDS = 4
-MIN_EXAMPLES = 8  # with fewer, held-out ones say less than the rule does
-ENOUGH_LABELS = 100  # held out; a small data set gets them from several folds
-SAMPLED = 32  # examples, for the rule
-OUTLIER = 10  # times the median column's size; a larger column says nothing of the right C
-FIRST, USUAL = 1, 3  # half powers of ten above the rule: the first C tried, and the usual best
-MAX_STEPS, PATIENCE = 14, 2  # values of C that are tried; those past the best
+MIN_EXAMPLES = 8  # the fewest to search on; with fewer, the rule is more reliable
+ENOUGH_LABELS = 100  # folds are held out until they total this many labels
+SAMPLED = 32  # the examples that the rule is estimated from
+OUTLIER = 10  # the cap on a column's size in the rule, as a multiple of the median column's
+# The first C to try, and the usual best one, in half powers of ten above the rule's C.
+FIRST, USUAL = 1, 3
+MAX_STEPS, PATIENCE = 14, 2  # the most values of C to try, and how many past the best
 ROUGH_TOLERANCE, ROUGH_PASSES = 0.1, 100  # the held-out loss settles long before the objective
-TIME_SHARE = 0.5  # of `max_time`
+TIME_SHARE = 0.5  # the search's share of `max_time`
 
 
 class Trial(NamedTuple):
     """What choosing C needs of an estimator."""
 
-    weights: np.ndarray  # of the examples
-    labels: np.ndarray  # how many each example has
-    open: Callable[[np.ndarray], AbstractContextManager[Solve]]  # with other weights
-    losses: Callable[[np.ndarray, np.ndarray], np.ndarray]  # from w, of some examples
+    weights: np.ndarray  # the examples' weights
+    labels: np.ndarray  # the number of labels in each example
+    # Opens a solver with other example weights.
+    open: Callable[[np.ndarray], AbstractContextManager[Solve]]
+    losses: Callable[[np.ndarray, np.ndarray], np.ndarray]  # (w, example indices) -> their losses
     rule: Callable[[], float]
 
 
@@ -56,7 +59,8 @@ def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], 
         deadline=Deadline(TIME_SHARE * settings.deadline.seconds_left, settings.deadline),
     )
     path, counted = _Path(trial, rough, report), np.flatnonzero(trial.weights * trial.labels)
-    usual = round(2 * np.log10(len(counted) or 1))  # liblinear's default, if even the rule is cut
+    # Liblinear's default, in case time runs out before the rule.
+    usual = round(2 * np.log10(len(counted) or 1))
     try:
         usual = round(2 * np.log10(trial.rule())) + USUAL  # step 1
         if len(counted) >= MIN_EXAMPLES:
@@ -72,7 +76,7 @@ def choose_c(trial: Trial, settings: Settings, report: Callable[[float, float], 
 
 
 def rule_for(training_set: TrainingSet, settings: Settings) -> float:
-    """The C of `rule`, from the constraints that a few examples violate most at w = 0."""
+    """Estimate `rule` from the most violated constraints of a few examples at w = 0."""
     counted = np.flatnonzero(training_set.weights)
     zeros = np.zeros(training_set.dimension)
     query = CuttingPlanes(training_set, settings).query(zeros, zeros)
@@ -94,12 +98,12 @@ def sampled(items: np.ndarray) -> np.ndarray:
 
 
 def rule(examples: int, loss: float, norm: float) -> float:
-    """The C at which one example's α can just meet a typical constraint, whose ‖ψ‖² is `norm`."""
+    """Return the C at which one example's α can just meet a constraint whose ‖ψ‖² is `norm`."""
     return examples * loss / norm if norm > 0 else float(examples)
 
 
 def typical_norm(rows: Matrix) -> float:
-    """The rows' mean ‖ψ‖², with each column's size cut to `OUTLIER` times the median size."""
+    """Return the rows' mean ‖ψ‖², with each column capped at `OUTLIER` times the median size."""
     entries = sparse.coo_array(rows)
     counts = np.bincount(entries.col, entries.data != 0)
     squares = np.bincount(entries.col, entries.data.astype(float) ** 2)[counts > 0]
@@ -109,8 +113,8 @@ def typical_norm(rows: Matrix) -> float:
     return float(np.minimum(sizes, OUTLIER**2 * np.median(sizes)) @ counts) / rows.shape[0]
 
 
-def _value(step: int) -> float:
-    """The C at a step of the search: 1, 3, 10, 30 and so on."""
+def _c_at(step: int) -> float:
+    """Return the C at a step of the search: 1, 3, 10, 30 and so on."""
     return float(f"{3 if step % 2 else 1}e{step // 2}")
 
 
@@ -126,7 +130,7 @@ def _held_out(examples: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[n
 class _Fold:
     solve: Solve
     held_out: np.ndarray
-    share: float  # of the weight that it trains on; C times that gives each example the same cap
+    share: float  # its share of the total weight; scaling C by it keeps each example's cap
     state: State | None = None
 
 
@@ -147,7 +151,8 @@ class _Path:
         self.folds: list[_Fold] = []
         self.unscored: State | None = None  # the weights of a fit that was stopped
         self.losses: dict[int, float] = {}
-        self.states: dict[int, State] = {}  # the first fold's, at the steps that may yet be chosen
+        # The first fold's solver states, at the steps that may still win.
+        self.states: dict[int, State] = {}
 
     def walk(self, first: int) -> None:
         best = first
@@ -167,17 +172,18 @@ class _Path:
 
     def best(self, otherwise: int) -> Choice:
         if not self.losses:
-            return Choice(_value(otherwise), self.unscored)
+            return Choice(_c_at(otherwise), self.unscored)
         step = self._best_step()
         state = self.states.get(step)
-        if state and "planes" in state:  # one-slack's are sums over the fold's own examples
+        # one-slack's planes sum over the fold, so they cannot be reused.
+        if state and "planes" in state:
             state = {"w": state["w"]}
         elif state:
-            state = state | {"C": np.array(_value(step))}
-        return Choice(_value(step), state)
+            state = state | {"C": np.array(_c_at(step))}
+        return Choice(_c_at(step), state)
 
     def _best_step(self) -> int:
-        """The step of least loss, once each is averaged with its neighbours' to damp the noise."""
+        """Return the step with the least loss, after smoothing over neighbouring steps."""
         steps = sorted(self.losses)
         losses = np.pad([self.losses[step] for step in steps], 1, mode="edge")
         return steps[int(np.argmin(np.convolve(losses, [1, 4, 1], "valid").round(12)))]
@@ -186,7 +192,7 @@ class _Path:
         total = weight = 0.0
         for fold in self.folds:
             solution = fold.solve(
-                replace(self.settings, C=_value(step) * fold.share), fold.state, None
+                replace(self.settings, C=_c_at(step) * fold.share), fold.state, None
             )
             if (status := solution.certificate.status) in STOPPED:
                 self.unscored = {"w": solution.w}
@@ -198,7 +204,7 @@ class _Path:
             weight += weights.sum()
         self.losses[step], self.states[step] = total / weight, self.folds[0].state or {}
         self.states = {at: self.states[at] for at in {step, self._best_step()} & set(self.states)}
-        self.report(_value(step), total / weight)
+        self.report(_c_at(step), total / weight)
         return total / weight
 
     def _pieces(self, examples: int) -> int:

@@ -1,4 +1,4 @@
-"""Workers on a Dask cluster, and noticing when they are gone."""
+"""Workers on a Dask cluster, with an error when the cluster loses them."""
 
 import logging
 import time
@@ -20,9 +20,9 @@ from visionstruct.ssvm.workers import (
     in_chunks,
 )
 
-CONNECT_SECONDS = 10  # enough for a busy scheduler or a restarted worker, and a fault shows soon
-QUEUE_SECONDS = 1800  # for workers that the cluster has ordered, as from a batch queue
-POLL_SECONDS = 2  # between looks at the cluster, while a result is awaited
+CONNECT_SECONDS = 10  # the timeout; it allows for a busy scheduler or a worker's restart
+QUEUE_SECONDS = 1800  # the wait for workers that the cluster has requested, as from a batch queue
+POLL_SECONDS = 2  # the interval between checks that some worker is alive
 
 
 class Cluster(Workers):
@@ -41,7 +41,7 @@ class Cluster(Workers):
         futures = [
             self.client.submit(apply_to_each, function, _Opaque(c), pure=False) for c in chunks
         ]
-        # Dask cancels the rest once nothing refers to them.
+        # Dask cancels the remaining futures once nothing refers to them.
         return (item for future in futures for item in self._result(future))
 
     @contextmanager
@@ -65,7 +65,7 @@ class Cluster(Workers):
         yield broadcast
 
     def _result(self, future: Any) -> Any:
-        """Dask itself would wait for a new worker for ever."""
+        """Wait for a result, and raise if the last worker dies. Dask itself would wait for ever."""
         while True:
             try:
                 return future.result(timeout=POLL_SECONDS)
@@ -145,7 +145,7 @@ def _connect(address: str) -> Iterator[Any]:
         client = Client(address, timeout=CONNECT_SECONDS / 2, set_as_default=False)
     except (OSError, ValueError) as error:
         raise VisionStructError(f"cannot reach the scheduler at {address}: {error}") from None
-    # Our own client would log a traceback for each failure that we then name in one line.
+    # The client would log a traceback for each failure, which we report in one line instead.
     log = logging.getLogger("distributed")
     level = log.level
     log.setLevel(logging.CRITICAL + 1)

@@ -25,15 +25,19 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.working_qp import ENTRY_SECONDS, WorkingQP
 
-MAX_EPOCHS = 100  # between certificates, which also bring back the classes that were set aside
-GAP_SHARE = 0.25  # of the current gap, that a run of epochs may leave
+MAX_EPOCHS = 100  # the most epochs between certificates, which also undo the shrinking
+GAP_SHARE = 0.25  # a run of epochs ends at this share of the current gap
 # Steps overshoot by this factor, which halves the epochs at a large C. Any under 2 still ascends.
 OVER_RELAXATION = 1.6
-STALLED_MARGIN = 0.3  # of the largest loss; proximal weights move far between certificates
-_CHUNK_ENTRIES = 2**18  # 2 MB
+# The shrinking margin once plain ascent stalls, as a share of the largest loss. It is wide because
+# proximal weights move far between certificates.
+STALLED_MARGIN = 0.3
+_CHUNK_ENTRIES = 2**18  # the entries of X to widen at a time: 2 MB
 
 
 class CoordinateAscent:
+    """The master for explicit multiclass features. It needs no oracle."""
+
     smooth = False
 
     def __init__(
@@ -90,7 +94,8 @@ class _ClassPlanes(Planes):
         self.random = np.random.default_rng(seed)
         alpha, W = caps[:, None] * self.truth, np.zeros((len(costs), X.shape[1]))
         self.dual = Dual(alpha, W, np.empty(alpha.shape, np.uint32), np.empty(len(y), np.int64))
-        self.contested = np.zeros(alpha.shape, bool)  # the planes that have had mass, or nearly
+        # The planes that have had mass, or are close to it.
+        self.contested = np.zeros(alpha.shape, bool)
         self.alpha, self.offsets = alpha.ravel(), self.losses.ravel()
 
     @cached_property
@@ -136,7 +141,7 @@ class _ClassPlanes(Planes):
 
     def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
         count = MAX_EPOCHS
-        if deadline.seconds_left < np.inf:  # with room for a slow machine
+        if deadline.seconds_left < np.inf:  # fit the epochs into a fifth of the time left
             count = int(
                 np.clip(deadline.seconds_left / (ENTRY_SECONDS * self.entries + 1e-5) / 5, 1, count)
             )
@@ -148,7 +153,8 @@ class _ClassPlanes(Planes):
     def scale_steps(self, reach: np.ndarray) -> None:
         self.reach = reach[: self.X.shape[1]]
         norms = np.einsum("nd,nd,d->n", self.X, self.X, self.reach)
-        self.steps = 1 / np.maximum(norms, 1e-100)  # overshooting would set the centre swinging
+        # over-relaxation would make the proximal centre oscillate.
+        self.steps = 1 / np.maximum(norms, 1e-100)
 
     def sweep(self, v: np.ndarray) -> float:
         dual = self.dual._replace(W=v.reshape(self.dual.W.shape))
@@ -165,6 +171,6 @@ class _ClassPlanes(Planes):
         return self.X, self.reach, self.steps, self.losses, self.caps
 
     def _chunks(self) -> list[slice]:
-        """Pieces of X that stay in cache when widened to float64."""
+        """Slice X into pieces that stay in cache when widened to float64."""
         step = max(_CHUNK_ENTRIES // self.X.shape[1], 64)
         return [slice(start, start + step) for start in range(0, len(self.y), step)]

@@ -10,8 +10,8 @@ from numba.extending import intrinsic
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.qp import FAST
 
-# The weights wander about the optimum, so their mean is certified sooner than the last of them.
-# This makes it a mean mostly of the last third of the epochs.
+# The weights oscillate about the optimum, so their running mean is certified sooner than the last
+# iterate. This factor puts most of the mean's weight on the last third of the epochs.
 MEMORY = 0.3
 _CACHE_LINE = 64  # bytes
 
@@ -51,7 +51,7 @@ def _shrink(dual: Dual, n: int, gradient: np.ndarray, row: int, margin: float) -
 
 @njit(nogil=True)
 def reopen(dual: Dual, gradient: np.ndarray, margin: float) -> None:
-    """Choose each example's classes afresh."""
+    """Undo the shrinking, and shrink again by the given gradient."""
     for n in range(len(gradient)):
         dual.sizes[n] = gradient.shape[1]
         for k in range(gradient.shape[1]):
@@ -61,7 +61,7 @@ def reopen(dual: Dual, gradient: np.ndarray, margin: float) -> None:
 
 @njit(nogil=True, error_model="numpy", forceinline=True)
 def _threshold(values: np.ndarray, size: int, mass: float) -> float:
-    """The level t at which Σ max(values − t, 0) = mass."""
+    """Return the level t at which Σ max(values − t, 0) = mass."""
     level = -np.inf
     while True:
         total, count = 0.0, 0
@@ -135,11 +135,11 @@ def epoch(
     gap, features, address = 0.0, X.shape[1], np.int64(X.ctypes.data)
     for visit in range(count):
         n, following = order[visit], order[min(visit + 1, count - 1)]
-        # The order is random, so the processor cannot see the next row coming.
+        # Prefetch the next row, since the processor cannot predict a random order.
         for offset in range(0, X.strides[0], _CACHE_LINE):
             _prefetch(address + following * X.strides[0] + offset)
         size, top = sizes[n], -np.inf
-        for i in range(0, size, 2):  # two classes at a time share the reading of x
+        for i in range(0, size, 2):  # score two classes at a time, to read x half as often
             j, k = classes[n, i], classes[n, min(i + 1, size - 1)]
             first = second = 0.0
             for d in range(features):

@@ -1,4 +1,4 @@
-"""The dual QP of `qp` by cvxopt's interior-point method, for those who choose it."""
+"""The dual QP, solved by cvxopt's interior-point method, for `qp="cvxopt"`."""
 
 from typing import Any
 
@@ -8,9 +8,13 @@ from scipy import sparse
 from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.qp import Blocks
 
+# Cvxopt's relative tolerance.
 PRECISION = 1e-9
-JITTER = 1e-12  # of the largest curvature; without it, duplicate planes can fail the factorisation
-UNUSED = 1e-9  # of the largest α; an interior point leaves none at exactly zero
+# Added to the diagonal, as a share of the largest curvature. Without it, duplicate planes can fail
+# the factorisation.
+JITTER = 1e-12
+# An α under this share of the largest is set to zero, since an interior point has no exact zeros.
+UNUSED = 1e-9
 
 
 def solve(
@@ -41,7 +45,7 @@ def solve(
     factorise = kkt_chol2(inequalities, cones, cvxopt.spmatrix([], [], [], (0, size)))
 
     def newton_step(scaling: Any) -> Any:
-        """cvxopt's default, with a look at the deadline."""
+        """Factorise as cvxopt does by default, after checking the deadline."""
         deadline.check()
         return factorise(scaling, quadratic)
 

@@ -1,4 +1,4 @@
-"""The time limit of a fit, and Ctrl-C. Every long loop in the solvers looks at them."""
+"""The time limit of a fit, and Ctrl-C. Every long loop in the solvers checks both."""
 
 import math
 import signal
@@ -15,8 +15,10 @@ class OutOfTime(Exception):
 
 
 class Deadline:
+    """The time at which a fit must stop. Ctrl-C can bring it forward."""
+
     def __init__(self, seconds: float | None = None, within: "Deadline | None" = None) -> None:
-        """An interruption of the deadline `within` ends this one too."""
+        """Start the clock. An interruption of the deadline `within` ends this one too."""
         self.end = math.inf if seconds is None or seconds == math.inf else _now() + seconds
         self.interruption: threading.Event = within.interruption if within else threading.Event()
 
@@ -68,7 +70,7 @@ NEVER = Deadline()
 
 
 def _now() -> float:
-    """Less the time spent compiling, which would use up the first fit's limit after an install."""
+    """Read the clock, less the time spent compiling, which would use up a first fit's limit."""
     compiling = _compile_timer()
     return time.perf_counter() - (compiling.duration if compiling.done else 0)
 

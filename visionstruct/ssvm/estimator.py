@@ -38,7 +38,7 @@ _NOT_SAVED = ("problem", "scheduler", "callback")
 
 
 class StructuredSVM(SolverEstimator):
-    """Minimises ½‖w‖² + (C/N) Σ ξ_n for a `Problem`.
+    """A structured SVM, which minimises ½‖w‖² + (C/N) Σ ξ_n for a `Problem`.
 
     Parameters
     ----------

@@ -27,17 +27,17 @@ class Coding:
         return y
 
     def losses(self, problem: Any, ys: Any, found: Sequence[Any]) -> list[float | None]:
-        """Each example's loss, from its truth as the user gave it. None if it has no label."""
+        """Return each example's loss against the user's truth, or None if it has no label."""
         return losses_of(problem.loss, ys, found)
 
 
 class Examples(NamedTuple):
-    problem: Any  # with whatever the data settle filled in
+    problem: Any  # with its shapes filled in from the data
     coding: Coding
     xs: Any
     ys: Any
     weights: np.ndarray
-    labels: np.ndarray  # how many each example has
+    labels: np.ndarray  # the number of labels in each example
     has_hidden: bool = False  # whether unlabelled nodes are joined to others
 
 
@@ -49,7 +49,7 @@ def training_examples(
     settings: Settings,
     trains: bool = True,
 ) -> Examples:
-    """Check and convert the examples. Unless they are to train, one class is enough."""
+    """Check and convert the examples. With `trains=False`, they may all have one class."""
     xs, ys = examples_of(X), examples_of(Y)
     check_examples(problem, xs, ys, settings)
     weights = checked_weights(sample_weight, len(ys))
@@ -60,6 +60,7 @@ def training_examples(
 
 
 def examples_of(data: Any) -> Any:
+    """Turn a matrix or an iterable into an indexable sequence of examples."""
     if sparse.issparse(data):
         rows = sparse.csr_array(data)
         return [rows[[index]] for index in range(rows.shape[0])]
@@ -83,7 +84,7 @@ def losses_of(loss: Callable[[Any, Any], Any], ys: Any, found: Sequence[Any]) ->
 
 
 def mean_loss(losses: Sequence[float | None], sample_weight: ArrayLike | None) -> float:
-    """The weighted mean of the losses, leaving out each example whose loss is None."""
+    """Return the weighted mean of the losses, leaving out each None."""
     scored = np.array([loss is not None for loss in losses], bool)
     weights = checked_weights(sample_weight, len(losses))[scored]
     if not weights.any():

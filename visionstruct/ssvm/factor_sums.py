@@ -1,4 +1,4 @@
-"""A `FactorKernel` in blocks: one call of each base kernel serves all the pairs at once.
+"""Fast sums for a `FactorKernel`: one call of each base kernel serves all the pairs.
 
 Pairs (x, y) share most of their factors' rows: every labelling of a chain has the same positions.
 So each distinct row is kept once, and a pair is a count of (state, row).
@@ -17,7 +17,8 @@ from visionstruct.ssvm.kernels import FactorKernel, Kernel
 from visionstruct.ssvm.metric import BlockMetric
 
 Score = Callable[[Any, Any], float]
-REMEMBERED_ROWS = 4096  # of other inputs, since an oracle asks about the same few again and again
+# The size of the cache for rows of new inputs. An oracle asks about the same few repeatedly.
+REMEMBERED_ROWS = 4096
 
 
 def has_blocks(kernel: object, x: Any, y: Any) -> bool:
@@ -31,7 +32,7 @@ def has_blocks(kernel: object, x: Any, y: Any) -> bool:
 
 
 class FactorSums:
-    """The kernel between pairs, as `PairRows` gives it for any other joint kernel."""
+    """Products with the kernel between pairs. `PairRows` does the same for any other joint kernel."""
 
     deadline = NEVER
 
@@ -43,7 +44,7 @@ class FactorSums:
             term.add(x, y)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """The function with these coefficients, at each of the pairs that it has one for."""
+        """Evaluate the function with these coefficients at each pair that has a coefficient."""
         values = np.zeros(len(coefficients))
         for term in filter(len, self.terms):
             term.gram.deadline = self.deadline
@@ -68,7 +69,7 @@ class _Term:
     def __init__(self, factors: Callable[[Any, Any], Any], kernel: Kernel, cache_mb: float) -> None:
         self.factors, self.kernel, self.cache_mb = factors, kernel, cache_mb
         self.rows: list[np.ndarray] = []
-        self.places: dict[bytes, int] = {}  # of each distinct row
+        self.places: dict[bytes, int] = {}  # the index of each distinct row
         self.states: dict[Any, int] = {}
         self.entries: list[tuple[int, int, int]] = []  # (pair, state, row)
         self.pairs = 0
@@ -98,7 +99,7 @@ class _Term:
 
     @cached_property
     def counts(self) -> sparse.csr_array:
-        """A row for each pair, with a block of columns for each state."""
+        """The counts of (state, row): a row for each pair, and a block of columns for each state."""
         pairs, states, places = np.array(self.entries).T
         shape = self.pairs, len(self.states) * len(self)
         return sparse.csr_array((np.ones(len(pairs)), (pairs, states * len(self) + places)), shape)
@@ -109,7 +110,7 @@ class _Term:
 
 
 class _Function:
-    """One term of a score. It keeps what it needs, since training goes on adding pairs."""
+    """One term of a score function. It copies its data, since training goes on adding pairs."""
 
     def __init__(self, term: _Term, coefficients: np.ndarray, in_training: bool) -> None:
         table = term.collapsed(coefficients)
@@ -136,7 +137,7 @@ class _Function:
         return sum(row[state] for row, state in pairs if row is not None and state is not None)
 
     def _look_up(self, key: bytes) -> np.ndarray | None:
-        """A row's value in each state, if it is known."""
+        """Return a row's value in each state, or None if it is not cached."""
         if (place := self.term.places.get(key, len(self.known))) < len(self.known):
             return self.known[place]
         return self.remembered.get(key, (None,))[0]

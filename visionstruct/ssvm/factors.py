@@ -22,19 +22,22 @@ class Factors(NamedTuple):
     values: np.ndarray
     places: np.ndarray  # where each feature's row of the matrix starts in w
     starts: np.ndarray
-    first_nodes: np.ndarray  # of each example, and one past the last
+    first_nodes: np.ndarray  # each example's first node, then the number of nodes
     pairwise: int
     width: int  # the matrix's columns
 
     @property
     def terms(self) -> int:
-        """The most that an example can have."""
+        """The largest number of terms that an example can have."""
         return self.pairwise + int(np.diff(self.first_nodes).max()) * self.width
 
 
 class ConstraintFinder(NamedTuple):
-    """What a built-in problem's `constraint_finder(xs, ys)` gives. From the weights, `find` gives
-    each example's most violated constraint, exactly: its loss, and its ψ as a row of terms."""
+    """The result of a built-in problem's `constraint_finder(xs, ys)`.
+
+    `find(w)` returns each example's most violated constraint, exactly: its loss, and its ψ as a row
+    of terms.
+    """
 
     factors: Factors
     find: Callable[[np.ndarray], tuple[np.ndarray, sparse.csr_array]]
@@ -57,13 +60,13 @@ def flat(rows: sparse.csr_array) -> FlatRows:
 def expanded(
     factors: Factors, rows: sparse.csr_array, examples: np.ndarray, size: int
 ) -> sparse.csr_array:
-    """Expand those examples' rows of terms, as plain rows of that size."""
+    """Expand rows of terms into sparse rows of `size` columns."""
     return sparse.csr_array(_expand(factors, flat(rows), examples), shape=(rows.shape[0], size))
 
 
 @njit(nogil=True, error_model="numpy", forceinline=True)
 def locate(factors: Factors, example: int, term: int) -> tuple[int, int, np.int64]:
-    """The span of a term's features, and its column. A pairwise term has no features."""
+    """Return the span of a term's features, and its column. A pairwise term has no features."""
     if term < factors.pairwise:
         return 0, 0, np.int64(term)
     node, column = divmod(np.uint32(term - factors.pairwise), np.uint32(factors.width))
@@ -81,7 +84,7 @@ def term_dot(factors: Factors, start: int, end: int, column: np.int64, w: np.nda
 
 @njit(nogil=True, fastmath=FAST)
 def margins(factors: Factors, rows: FlatRows, w: np.ndarray) -> np.ndarray:
-    """<w, ψ> for a row of terms for each example."""
+    """Compute <w, ψ> for each example, where ψ is a row of terms."""
     values, terms, starts = rows
     products = np.zeros(len(starts) - 1)
     for n in range(len(products)):

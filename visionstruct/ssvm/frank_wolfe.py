@@ -21,10 +21,12 @@ from visionstruct.ssvm.qp import Blocks
 from visionstruct.ssvm.shard import Risk
 
 EPOCHS_PER_CERTIFICATE = 4  # a certificate costs a pass, which is then a fifth of the work
-EPOCH_SWEEPS = 50  # what an epoch's Python calls cost, in compiled sweeps
+EPOCH_SWEEPS = 50  # the cost of an epoch's Python calls, in compiled sweeps
 
 
 class FrankWolfe(NSlack):
+    """The Frank-Wolfe master: n-slack's working set, with the steps above in place of its QP."""
+
     saw_relaxation = False
 
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
@@ -69,6 +71,6 @@ class FrankWolfe(NSlack):
         starts, rows = np.array([0, len(members)]), np.array(members, int)
         block = Blocks(rows, starts, known.caps[own], known.ridges[own], rows[:0])
         planes = known.stored.flat, known.reach, block
-        # This solver keeps no products, so every plane's are unknown.
+        # This solver caches no products between planes, so they are marked unknown.
         products = row_qp.fill_products(*planes, known.products, self.zeros)
         return row_qp.sweep(*planes, known.offsets, products, point, starts[:1])[0]

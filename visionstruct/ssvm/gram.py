@@ -17,7 +17,8 @@ from visionstruct.ssvm.kernels import Kernel, histograms, intersection
 
 DEFAULT_CACHE_MB = 1024
 _CHUNK_ENTRIES = 2**22  # 32 MB of kernel values at a time
-_POINTS_PER_DIMENSION = 32  # above this, prefix sums beat a product with the cached matrix
+# With more points to a dimension than this, prefix sums beat a product with the cached matrix.
+_POINTS_PER_DIMENSION = 32
 # Measured seconds per entry, for the estimate of a fit's cost.
 _SORT_SECONDS, _PREFIX_SUM_SECONDS, _PRODUCT_SECONDS = 3e-7, 5e-9, 1e-9
 
@@ -51,7 +52,7 @@ class Gram:
         self.cached_rows = 0 if self.shortcut else min(len(points), room)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """K @ coefficients, for a matrix of coefficients."""
+        """Compute K @ coefficients, for a matrix of coefficients."""
         if self.shortcut:
             products = self._sorted.times(self._own_ranks, coefficients)
             return products + self.constant * coefficients.sum(axis=0)
@@ -59,7 +60,7 @@ class Gram:
         return np.concatenate([self._cache @ coefficients, rest])
 
     def at(self, queries: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """The functions Σ_j coefficients[j] K(·, points[j]) at new points."""
+        """Evaluate the functions Σ_j coefficients[j] K(·, points[j]) at new points."""
         if self.shortcut:
             products = self._sorted.times(self._sorted.locate(queries), coefficients)
             return products + self.constant * coefficients.sum(axis=0)
@@ -72,7 +73,7 @@ class Gram:
         return products
 
     def block_times(self, rows: np.ndarray, columns: np.ndarray, coefficients: Any) -> np.ndarray:
-        """K[rows, columns] @ coefficients, which are sparse."""
+        """Compute K[rows, columns] @ coefficients, for sparse coefficients."""
         self.deadline.check()
         if self.cached_rows == len(self.points):
             return self._cache[np.ix_(rows, columns)] @ coefficients
@@ -86,16 +87,16 @@ class Gram:
         return products
 
     def expansion(self, coefficients: np.ndarray) -> "Expansion":
-        """The same functions as `at`, on only the points that they need."""
+        """Return the functions of `at` as an `Expansion` over the points with a coefficient."""
         used = coefficients.any(axis=1)
         return Expansion(self.kernel, self.points[used], coefficients[used])
 
     def mean_norm(self, points: np.ndarray) -> float:
-        """The mean of K(x, x)."""
+        """Return the mean of K(x, x)."""
         return float(self._evaluate(points, points).diagonal().mean())
 
     def cost(self) -> Cost:
-        """Extrapolate from a timed sample of the matrix."""
+        """Estimate the time and memory of a fit, by timing a sample of the matrix."""
         count, width = self.points.shape
         held = self.points.nbytes + 8 * self.cached_rows * count
         if self.shortcut:

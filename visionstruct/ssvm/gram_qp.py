@@ -17,12 +17,13 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Matrix
 
-NULL = -1  # stands for a block's unused capacity
-STEPS = 8  # in a block before moving on, since its neighbours' steps undo finer work
-STEP_SECONDS = 2e-9  # for each plane, on one core
-MAX_SECONDS = 10.0  # of ascent in a pass, where the second-order step is out of reach
-SLICE_SECONDS = 0.01  # between looks at the deadline
-MENDING_SECONDS = 0.005
+NULL = -1  # the index that stands for a block's unused capacity
+STEPS = 8  # the most steps in a block per visit; other blocks' steps undo finer work
+STEP_SECONDS = 2e-9  # the cost of a step per plane, on one core
+MAX_SECONDS = 10.0  # the limit on ascent in a pass, when the second-order step costs too much
+SLICE_SECONDS = 0.01  # the interval between checks of the deadline
+# The length of the ascent that follows a kernel's second-order step.
+REPAIR_SECONDS = 0.005
 
 
 class GramQP(NamedTuple):
@@ -45,16 +46,16 @@ def solve(training_set: TrainingSet, settings: Settings, qp: GramQP, tolerance: 
     columns = (
         planes.shape[1] if isinstance(planes, np.ndarray) else min(planes.nnz, planes.shape[1])
     )
-    price = interior_point.seconds(count, len(blocks.caps), count if kernel else columns)
-    dual, gap = _ascend_for(min(price, MAX_SECONDS), qp, constrained, tolerance, deadline)
+    step_cost = interior_point.seconds(count, len(blocks.caps), count if kernel else columns)
+    dual, gap = _ascend_for(min(step_cost, MAX_SECONDS), qp, constrained, tolerance, deadline)
     w = training_set.clip(alpha @ planes)
-    if not kernel:  # the Gram matrix of large features has lost the digits that this needs
+    if not kernel:  # recompute from w: with large features, the Gram matrix has too few digits
         dual = blocks.dual_value(alpha, offsets, w @ w)
-    if gap <= tolerance or price > min(MAX_SECONDS, deadline.seconds_left):
+    if gap <= tolerance or step_cost > min(MAX_SECONDS, deadline.seconds_left):
         return Ascent(w, dual, gap <= tolerance, 0)
     step = _step_on_gram if kernel else _step_on_planes
     exact_w, exact_alpha, bound = step(training_set, qp, constrained, tolerance, deadline)
-    if bound < dual - tolerance:  # rounding, or the time limit, has spoilt it
+    if bound < dual - tolerance:  # the step was spoilt by rounding or the time limit
         return Ascent(w, dual, False, 0)
     alpha[:] = exact_alpha
     return Ascent(exact_w, max(bound, dual), False, 0)
@@ -63,7 +64,7 @@ def solve(training_set: TrainingSet, settings: Settings, qp: GramQP, tolerance: 
 def _ascend_for(
     seconds: float, qp: GramQP, constrained: np.ndarray, tolerance: float, deadline: Deadline
 ) -> tuple[float, float]:
-    """Run `ascend` for about that long, by the formula for its cost."""
+    """Run `ascend` for about `seconds`, as estimated by formula and not by the clock."""
     _, gram, offsets, alpha, blocks = qp
     steps = max(min(len(alpha), STEPS * len(blocks.caps)), 1)
     sweep_seconds = STEP_SECONDS * (len(alpha) + 50) * steps
@@ -79,7 +80,7 @@ def _ascend_for(
 def _step_on_planes(
     training_set: TrainingSet, qp: GramQP, _: np.ndarray, tolerance: float, deadline: Deadline
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The second-order step's weights, α and dual bound."""
+    """Take the second-order step, and return its weights, α and dual bound."""
     problem = qp.planes, qp.offsets, qp.blocks, training_set.nonnegative
     w, alpha, used = interior_point.solve(*problem, tolerance, deadline)
     summed = training_set.clip(alpha @ qp.planes)
@@ -93,19 +94,22 @@ def _step_on_gram(
     tolerance: float,
     deadline: Deadline,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The same with a kernel. Its weights are α itself, so ascent mends the loss of the unused."""
+    """Take the second-order step for a kernel.
+
+    The weights are α itself, so a little ascent makes up for zeroing the unused planes.
+    """
     gram = qp.gram[: len(qp.alpha), : len(qp.alpha)]
     found = interior_point.solve_gram(gram, qp.offsets, qp.blocks, constrained, tolerance, deadline)
     qp = qp._replace(alpha=found.alpha * found.used)
-    bound, _ = _ascend_for(MENDING_SECONDS, qp, constrained, tolerance, deadline)
+    bound, _ = _ascend_for(REPAIR_SECONDS, qp, constrained, tolerance, deadline)
     return training_set.clip(qp.alpha @ qp.planes), qp.alpha, bound
 
 
 @njit(nogil=True)
-def _survey(
+def _block_gap(
     members: np.ndarray, alpha: np.ndarray, gradient: np.ndarray, cap: float, ridge: float
 ) -> tuple[float, float, int]:
-    """A block's duality gap, its mass, and the plane that should gain."""
+    """Return a block's duality gap, its mass, and its steepest plane."""
     mass = credit = 0.0
     top, steepest = NULL, -np.inf
     for i in members:
@@ -138,7 +142,7 @@ def _step(
     ridge: float,
 ) -> None:
     """Take one step, between the steepest plane and the partner that gains most."""
-    _, mass, up = _survey(members, alpha, gradient, cap, ridge)
+    _, mass, up = _block_gap(members, alpha, gradient, cap, ridge)
     null_gradient = ridge * mass
     height = null_gradient if up == NULL else gradient[up]
     down, best_gain, wanted = up, 0.0, 0.0
@@ -146,7 +150,7 @@ def _step(
         wanted = (height - null_gradient) / max(gram[up, up] + ridge, FLAT)
         down, best_gain = NULL, wanted * (height - null_gradient)
     own, row = ridge if up == NULL else gram[up, up], gram[max(up, 0)]
-    for j in members:  # its one branch is seldom taken, so the processor foresees it
+    for j in members:  # the one branch is rarely taken, so it is predicted well
         rise = max(height - gradient[j], 0.0) * (alpha[j] > 0)
         curvature = max(gram[j, j] + own - 2 * (up != NULL) * row[j], FLAT)
         if rise * rise > best_gain * curvature:
@@ -195,7 +199,9 @@ def ascend(
         gap = charge = 0.0
         for b in range(len(blocks.starts) - 1):
             members = blocks.members[blocks.starts[b] : blocks.starts[b + 1]]
-            block_gap, mass, _ = _survey(members, alpha, gradient, blocks.caps[b], blocks.ridges[b])
+            block_gap, mass, _ = _block_gap(
+                members, alpha, gradient, blocks.caps[b], blocks.ridges[b]
+            )
             gap += block_gap
             charge += blocks.ridges[b] * mass**2 / 2
         if gap <= tolerance or sweep == max_sweeps:

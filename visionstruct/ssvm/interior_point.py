@@ -18,22 +18,23 @@ from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.qp import Blocks
 from visionstruct.ssvm.vectors import Matrix
 
-MAX_ENTRIES = 3e7  # of the dense rows, of which a step holds three copies
-MAX_STEPS, USUAL_STEPS = 80, 15  # of Newton's method; the second estimates its cost
+MAX_ENTRIES = 3e7  # the limit on the dense rows' size; a step holds three copies
+MAX_STEPS, USUAL_STEPS = 80, 15  # the limit on Newton steps, and the number assumed for the cost
 TO_BOUNDARY = 0.995  # the share of the longest feasible step that is taken
-PRECISION = 1e-4  # the relative gap below which it is plain which planes are in use
-# Of each diagonal entry. Collinear columns of large values would fail the factorisation without it.
+PRECISION = 1e-4  # the relative gap at which the active planes can be told from the rest
+# Each diagonal entry grows by this share. Without it, collinear columns of large values fail the
+# factorisation.
 JITTER = 1e-14
 
 
 class Solved(NamedTuple):
     w: np.ndarray
     alpha: np.ndarray  # feasible, and never exactly zero
-    used: np.ndarray  # whether each plane holds w in place
+    used: np.ndarray  # whether each plane is active
 
 
 def seconds(planes: int, blocks: int, columns: int) -> float:
-    """About what `solve` costs on one core. It is a formula, so that no fit depends on a clock."""
+    """Estimate the time of `solve` on one core, by formula, so that no fit depends on a clock."""
     rows, rank = planes + blocks, min(planes, columns)
     if max(rows * rank, planes * columns) > MAX_ENTRIES:
         return np.inf
@@ -131,9 +132,9 @@ class NormalEquations:
 
 class _Point(NamedTuple):
     w: np.ndarray
-    xi: np.ndarray  # of each block
-    alpha: np.ndarray  # of each row
-    surplus: np.ndarray  # by which each row's constraint is met
+    xi: np.ndarray  # each block's slack
+    alpha: np.ndarray  # each row's multiplier
+    surplus: np.ndarray  # the amount by which each row's constraint is met
 
     def moved(self, direction: "_Point", length: float) -> "_Point":
         return _Point(*(a + length * b for a, b in zip(self, direction, strict=True)))
@@ -152,8 +153,9 @@ class _Problem:
     def __init__(self, rows: np.ndarray, offsets: np.ndarray, blocks: Blocks, signed: int) -> None:
         self.planes, self.signed, self.blocks = len(offsets), signed, blocks
         count, self.squared = len(blocks.caps), bool(blocks.ridges.any())
-        floors = np.arange(0 if self.squared else count)  # a square has no need of ξ ≥ 0
-        # In the units of their columns, so that one starting point suits all the rows.
+        floors = np.arange(0 if self.squared else count)  # a squared slack needs no ξ ≥ 0
+        # Scale the sign constraints to their columns' units, so that one starting point suits all
+        # rows.
         signs = np.eye(signed, rows.shape[1]) * np.abs(rows).max(axis=0)
         signs[:, :signed][np.diag_indices(signed)] += ~signs.any(axis=1)
         self.rows = np.vstack([rows, np.zeros((len(floors), rows.shape[1])), signs])
@@ -189,7 +191,7 @@ class _Problem:
         return np.bincount(self.owners, values + np.zeros(len(self.owners)), len(self.caps) + 1)
 
     def _step(self, point: _Point) -> _Point:
-        """A predictor towards the optimum, then a corrector that keeps to the central path."""
+        """Take a predictor step towards the optimum, then a corrector along the central path."""
         w, xi, alpha, surplus = point
         theta, owners = alpha / surplus, self.owners
         normal = NormalEquations(self.rows, owners, theta, np.append(self.curvatures, np.inf))
@@ -198,7 +200,7 @@ class _Problem:
         off_rows = self.rows @ w + np.append(xi, 0)[owners] - self.offsets - surplus
 
         def direction(products: np.ndarray) -> _Point:
-            """Newton's step for that change in α × surplus."""
+            """Return Newton's step for the given change in α × surplus."""
             pull = products / surplus - theta * off_rows
             level = (self._sums(pull) - off_mass) / normal.totals
             pull -= theta * level[owners]
@@ -215,7 +217,7 @@ class _Problem:
         return point.moved(corrector, min(TO_BOUNDARY * point.longest_step(corrector), 1))
 
     def _bounds(self, point: _Point, from_alpha: bool) -> tuple[Solved, float, float]:
-        """The point made feasible, with its objective and its duality gap."""
+        """Make the point feasible, and return it with its objective and its duality gap."""
         blocks, own = self.blocks, slice(self.planes)
         rows, offsets, owners = self.rows[own], self.offsets[own], self.owners[own]
         alpha = blocks.within_caps(point.alpha[own])

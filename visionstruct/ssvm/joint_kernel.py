@@ -1,4 +1,4 @@
-"""Training from a joint kernel alone: each (example, labelling) met becomes one atom."""
+"""Training from a joint kernel alone. Each (example, labelling) seen becomes a coordinate, or atom."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -79,7 +79,7 @@ class _Scorer(NamedTuple):
 
 
 class PairSpace(Metric):
-    """The atoms met so far."""
+    """The space whose coordinates are the explicit features and the atoms seen so far."""
 
     kernel = True
     grows = True

@@ -31,7 +31,7 @@ from visionstruct.ssvm.working_set import WorkingSet
 
 
 class _GramSet(WorkingSet):
-    """A working set that keeps J."""
+    """A working set that also keeps its Gram matrix, J."""
 
     gram = np.zeros((0, 0))
 

@@ -48,7 +48,7 @@ HISTOGRAM_KERNELS = ("chi2", "intersection", chi2, intersection)
 @storable("rbf-kernel/1")
 @dataclass(frozen=True)
 class RBF:
-    """exp(−gamma ‖a − b‖²).
+    """The Gaussian kernel, exp(−gamma ‖a − b‖²).
 
     Parameters
     ----------
@@ -125,7 +125,7 @@ def resolve_kernel(
     gamma: float | None = None,
     weights: np.ndarray | None = None,
 ) -> Kernel:
-    """RBF's width defaults to the points' total variance."""
+    """Turn a kernel's name into a kernel. RBF's gamma defaults to 1 / the points' total variance."""
     if callable(kernel):
         return kernel
     check_choice("kernel", kernel, KERNEL_NAMES)

@@ -29,7 +29,7 @@ class StepCertificate(Certificate):
 
 
 class LatentSVM(SolverEstimator):
-    """Trains a `LatentProblem`, to a local minimum of
+    """A latent structured SVM. It trains a `LatentProblem` to a local minimum of
 
         ½‖w‖² + (C/N) Σ_n [max_{y,h} (Δ(y_n, y) + <w, φ(x_n, y, h)>) − max_h <w, φ(x_n, y_n, h)>]
 
@@ -183,7 +183,7 @@ class LatentSVM(SolverEstimator):
         return [y for y, _ in self.predict_latent(X)]
 
     def predict_latent(self, X: Any) -> list[tuple[Any, Any]]:
-        """Each input's (y, h)."""
+        """Predict the best output and latent value, (y, h), of each input."""
         check_is_fitted(self, "w_")
         return predictions(Completed(self.problem), examples_of(X), self.w_)
 

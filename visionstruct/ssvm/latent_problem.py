@@ -61,27 +61,27 @@ class LatentProblem:
     shard_size: int = Problem.shard_size
 
     def joint_feature(self, x: Any, y: Any, h: Any) -> Any:
-        """φ(x, y, h): a vector of fixed length, as a NumPy or a scipy sparse array."""
+        """Return φ(x, y, h): a vector of fixed length, as a NumPy or a scipy sparse array."""
         raise NotImplementedError
 
     def loss(self, y_true: Any, y: Any) -> float:
-        """Δ(y_true, y): never negative, and zero at y_true."""
+        """Return Δ(y_true, y), which is never negative, and zero at y_true."""
         raise NotImplementedError
 
     def initial_latent(self, x: Any, y: Any) -> Any:
-        """A first guess at the h of a training example. The optimum found depends on it."""
+        """Guess the h of a training example. The local optimum depends on this guess."""
         raise NotImplementedError
 
     def latent_inference(self, x: Any, y: Any, w: np.ndarray) -> Any:
-        """argmax over h of <w, φ(x, y, h)>."""
+        """Return the h that maximises <w, φ(x, y, h)>."""
         raise NotImplementedError
 
     def inference(self, x: Any, w: np.ndarray) -> Any:
-        """The pair (y, h) that maximises <w, φ(x, y, h)>."""
+        """Return the pair (y, h) that maximises <w, φ(x, y, h)>."""
         raise NotImplementedError
 
     def loss_augmented_inference(self, x: Any, y_true: Any, w: np.ndarray) -> Any:
-        """The pair (y, h) that maximises Δ(y_true, y) + <w, φ(x, y, h)>, or a `Bracket` of it."""
+        """Return the (y, h) that maximises Δ(y_true, y) + <w, φ(x, y, h)>, or a `Bracket` of it."""
         raise NotImplementedError
 
 
@@ -110,7 +110,7 @@ class Completed(Problem):
         return _checked("loss_augmented_inference", answer)
 
     def completed(self, x: Any, truth: tuple[Any, Any], w: np.ndarray) -> tuple[Any, Any]:
-        """The truth with its best h."""
+        """Return the truth with its best h."""
         return truth[0], deepcopy(labelling_of(self.latent.latent_inference(x, truth[0], w)))
 
     def _batch(self, xs: Sequence[Any], ys: Sequence[tuple[Any, Any]], w: np.ndarray) -> Any:

@@ -15,9 +15,9 @@ from visionstruct.ssvm.vectors import widen
 
 State = dict[str, np.ndarray]
 # The step from the best point grows after a success and shrinks after a failure, by about the same
-# factor. A shorter step than this yields a plane that says little that is new.
+# factor. A step under the minimum gives a plane with little new information.
 STEP_GROWTH, STEP_DECAY, SHORTEST_STEP = 1.3, 0.7, 0.1
-MAX_ROUGHNESS = 0.5  # the largest share of a violation that a rough oracle may leave unfound
+MAX_ROUGHNESS = 0.5  # the largest share of a violation that a rough oracle may miss
 
 
 class Incumbent:
@@ -36,7 +36,7 @@ class Incumbent:
         return (1 - self.step) * widen(self.w, len(target)) + self.step * target
 
     def next_query(self, target: np.ndarray, last: np.ndarray, stretch: float) -> np.ndarray:
-        """Part of the way to the model's minimiser, unless the best point is to be stretched."""
+        """Choose the next point for the oracle: towards `target`, or the best point stretched."""
         return last * stretch if stretch > 1 and last is self.w else self.towards(target)
 
     def offer(self, w: np.ndarray, value: float, upper: float) -> None:
@@ -51,7 +51,7 @@ class Incumbent:
 
 
 class Master(Protocol):
-    """A solver's working set."""
+    """The interface of a solver: it keeps a working set, and solves its QP."""
 
     smooth: bool  # whether it may be queried away from its own minimiser
 
@@ -66,12 +66,12 @@ class Master(Protocol):
         """Run the real oracle on every example. Returns ‖w‖² and the mean penalty."""
 
     def solve(self, best: Incumbent, gap: float) -> tuple[np.ndarray, float]:
-        """Minimise the model, well within `gap`. Returns the weights and a dual bound."""
+        """Minimise the model to well within `gap`. Return the weights and a dual bound."""
 
     def state(self) -> State: ...
 
     def restore(self, state: State, shrink: float) -> None:
-        """Take up an earlier working set, its multipliers times `shrink`."""
+        """Restore a saved working set, with its multipliers scaled by `shrink`."""
 
 
 class CuttingPlanes:

@@ -21,7 +21,7 @@ class Metric:
     grows = False  # whether training adds atoms
 
     def dimension(self, first: int) -> int:
-        """The length of a plane now, given that of the first joint feature."""
+        """Return a plane's present length, given the length of the first joint feature."""
         return first
 
     def explicit(self, first: int) -> int:
@@ -31,15 +31,15 @@ class Metric:
         """Set the deadline. A slow metric may raise `OutOfTime` from then on."""
 
     def apply(self, vector: np.ndarray) -> np.ndarray:
-        """M vector."""
+        """Return M @ vector."""
         return vector
 
     def scorer(self, w: np.ndarray, applied: np.ndarray) -> Any:
-        """What the oracle is given as its weights."""
+        """Return the weights in the form that the oracle takes."""
         return applied
 
     def between(self, a: Any, b: Any) -> np.ndarray:
-        """a M bᵀ, for CSR arrays of planes."""
+        """Return a M bᵀ, for CSR arrays of planes."""
         return (a @ b.T).toarray()
 
 

@@ -23,13 +23,16 @@ from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.working_qp import WorkingQP
 from visionstruct.ssvm.working_set import WorkingSet
 
-QP_SHARE = 0.3  # of the current gap, that a QP may leave; a tenth costs twice as much, to no gain
-SKIPPED_SHARE = 0.05  # of the tolerance, that constraints passed over may together take up
-# With few examples a pass says little, so an idle constraint stays until this many more are found.
+QP_SHARE = 0.3  # the QP may leave this share of the gap; 0.1 doubled the time, with no gain
+SKIPPED_SHARE = 0.05  # skipped constraints may together cost this share of the tolerance
+# An idle constraint stays until this many more have been found. This matters with few examples,
+# where one pass is weak evidence that it is not needed.
 IDLE_CONSTRAINTS = 100
 
 
 class NSlack(CuttingPlanes):
+    """The n-slack master: a working set for each example, and one QP over them all."""
+
     def __init__(
         self,
         training_set: TrainingSet,
@@ -78,12 +81,12 @@ class NSlack(CuttingPlanes):
 
     def _drop_idle(self) -> None:
         passes = max(self.working_set.idle_passes, IDLE_CONSTRAINTS // self.training_set.count)
-        # A second-order step runs far in any direction that no constraint holds.
+        # Keep spare constraints for a second-order step, which overshoots wherever none holds it.
         self.working_set.drop_idle(passes, spare=self.qp.is_past_plain_ascent)
 
 
 def _merged(shards: list[Constraints]) -> list[Constraints]:
-    """Sparse rows are cheaper to select from all at once. Dense ones are too large to copy."""
+    """Merge the shards' sparse rows, which makes selecting cheaper. Dense rows are too big to copy."""
     examples, offsets, rows, slacks, risks = zip(*shards, strict=True)
     if len(shards) == 1 or not all(map(sparse.issparse, rows)):
         return shards

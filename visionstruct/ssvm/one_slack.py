@@ -24,14 +24,14 @@ from visionstruct.ssvm.shard import Risk
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 
-IDLE_PASSES = 30  # a plane costs a whole pass to find again, so it is kept for long
-MAX_CACHED_PASSES = 100  # together they cost about as much as a pass of a slow oracle
-QP_SHARE = 0.2  # of the current gap, that a QP may leave; more precision is lost on the next plane
-CACHED_SHARE = 0.3  # the cache is spent once its own gap is this share of the true one
+IDLE_PASSES = 30  # the passes for which an idle plane is kept; finding one again costs a pass
+MAX_CACHED_PASSES = 100  # the limit on passes over the cache; 100 cost about one slow oracle pass
+QP_SHARE = 0.2  # the QP may leave this share of the gap; the next plane undoes finer work
+CACHED_SHARE = 0.3  # leave the cache once its gap is this share of the true gap
 
 
 class OneSlack(CuttingPlanes):
-    """Planes live in slots, and a new plane overwrites one that has long been idle."""
+    """The one-slack master. Planes live in slots, and a new one overwrites a long-idle one."""
 
     def __init__(
         self, training_set: TrainingSet, settings: Settings, real_only: bool = False

@@ -1,4 +1,4 @@
-"""Any joint kernel, one call for each value, with a cache that drops the least recently used."""
+"""Products with any joint kernel, one call per value, through a least-recently-used cache."""
 
 import pickle
 from collections import OrderedDict
@@ -14,17 +14,17 @@ PairKey = tuple[int, bytes]
 
 
 def pair_key(example: int, y: Any) -> PairKey:
-    # Only a dictionary key, never loaded. Equal labellings that differ in type cost one more atom.
+    # The pickle is only a key, and is never loaded. Equal labellings of two types get two atoms.
     return example, pickle.dumps(y)
 
 
 class PairRows:
-    """The kernel between the pairs (x, y) that training has met."""
+    """The kernel's values between the pairs (x, y) seen in training."""
 
     def __init__(self, kernel: Callable[..., float], cache_mb: float) -> None:
         self.kernel, self.deadline = kernel, NEVER
         self.pairs: list[tuple[Any, Any]] = []
-        self.examples: dict[int, int] = {}  # by the id of the input
+        self.examples: dict[int, int] = {}  # maps an input's id() to its example number
         self.rows: OrderedDict[PairKey, np.ndarray] = OrderedDict()
         self.cache_bytes, self.held_bytes = cache_mb * 2**20, 0
 
@@ -33,7 +33,7 @@ class PairRows:
         self.examples.setdefault(id(x), example)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """The function with these coefficients, at each of the pairs that it has one for."""
+        """Evaluate the function with these coefficients at each pair that has a coefficient."""
         score = self.function(coefficients)
         return np.array([score(*pair) for pair in self.pairs[: len(coefficients)]])
 
@@ -43,14 +43,14 @@ class PairRows:
         return lambda x, y: float(self._row(x, y, len(coefficients)) @ coefficients)
 
     def between(self, a: Any, b: Any) -> np.ndarray:
-        """a K bᵀ, for CSR arrays of coefficients."""
+        """Return a K bᵀ, for CSR arrays of coefficients."""
         applied = np.zeros((a.shape[1], b.shape[0]))
         for pair in np.unique(a.indices):
             applied[pair] = b @ self._row(*self.pairs[pair], b.shape[1])
         return a @ applied
 
     def _row(self, x: Any, y: Any, count: int) -> np.ndarray:
-        """The kernel between (x, y) and the first pairs. Only a training input's row is kept."""
+        """Return the kernel between (x, y) and the first `count` pairs. Training inputs are cached."""
         self.deadline.check()
         if id(x) not in self.examples:
             return np.array([self.kernel(*pair, x, y) for pair in self.pairs[:count]], float)

@@ -10,7 +10,7 @@ from visionstruct.ssvm.vectors import Matrix, clipped
 
 
 class Ascent(NamedTuple):
-    """The result of some work on the QP."""
+    """The result of a round of work on the QP."""
 
     w: np.ndarray
     dual: float  # a lower bound on the optimum
@@ -32,16 +32,16 @@ class Planes:
 
     @property
     def entries(self) -> int:
-        """How many numbers a sweep reads."""
+        """The number of values that one sweep reads."""
         raise NotImplementedError
 
     @property
     def used_columns(self) -> int:
-        """Bound the number of columns in which some plane is not zero."""
+        """An upper bound on the number of columns in which some plane is not zero."""
         return self.dimension
 
     def in_play(self) -> np.ndarray:
-        """The planes that have mass, or may gain some."""
+        """Return the indices of the planes that have mass, or may gain some."""
         return np.arange(len(self.alpha))
 
     def rows(self, chosen: np.ndarray) -> Matrix:
@@ -49,19 +49,19 @@ class Planes:
         raise NotImplementedError
 
     def summed(self, alpha: np.ndarray) -> np.ndarray:
-        """Σ α_i ψ_i."""
+        """Return Σ α_i ψ_i."""
         raise NotImplementedError
 
     def mean_norm(self) -> float:
-        """The mean of ‖ψ_i‖²."""
+        """Return the mean of ‖ψ_i‖²."""
         raise NotImplementedError
 
     def mean_squares(self) -> np.ndarray:
-        """The mean of ψ_ij², for each column j."""
+        """Return the mean of ψ_ij², for each column j."""
         raise NotImplementedError
 
     def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
-        """Block-coordinate ascent on the dual, from the present α."""
+        """Run block-coordinate ascent on the dual, from the present α."""
         raise NotImplementedError
 
     def scale_steps(self, reach: np.ndarray) -> None:
@@ -71,7 +71,7 @@ class Planes:
         raise NotImplementedError
 
     def sweep(self, v: np.ndarray) -> float:
-        """Visit each block once, and keep the unclipped weights `v` in step. Returns the gap."""
+        """Visit each block once, updating the unclipped weights `v`. Return the gap."""
         raise NotImplementedError
 
     def assign(self, alpha: np.ndarray) -> None:

@@ -79,23 +79,24 @@ class Problem:
     shard_size: int = 16
 
     def joint_feature(self, x: Any, y: Any) -> Any:
-        """φ(x, y): a vector of fixed length, as a NumPy or a scipy sparse array."""
+        """Return φ(x, y): a vector of fixed length, as a NumPy or a scipy sparse array."""
         raise NotImplementedError
 
     def loss(self, y_true: Any, y: Any) -> float:
-        """Δ(y_true, y): never negative, and zero at y_true."""
+        """Return Δ(y_true, y), which is never negative, and zero at y_true."""
         raise NotImplementedError
 
     def inference(self, x: Any, w: Any) -> Any:
-        """argmax over y of <w, φ(x, y)>."""
+        """Return the y that maximises <w, φ(x, y)>."""
         raise NotImplementedError
 
     def loss_augmented_inference(self, x: Any, y_true: Any, w: Any) -> Any:
-        """argmax over y of Δ(y_true, y) + <w, φ(x, y)>, or a `Bracket` around it."""
+        """Return the y that maximises Δ(y_true, y) + <w, φ(x, y)>, or a `Bracket` around it."""
         raise NotImplementedError
 
 
 def provides(problem: object, method: str, base: type = Problem) -> bool:
+    """Whether the problem has this method, other than as the stub in `base`."""
     found = getattr(problem, method, None)
     inherited = getattr(base, method, None)
     return callable(found) and getattr(found, "__func__", found) is not inherited

@@ -16,22 +16,23 @@ from visionstruct.ssvm.deadline import Deadline
 from visionstruct.ssvm.planes import Ascent, Planes
 from visionstruct.ssvm.vectors import clipped
 
-# Plain ascent needs about α‖ψ‖²/δ sweeps. The reach holds that ratio to this, at first.
+# Plain ascent needs about α‖ψ‖²/δ sweeps. The reach is first chosen to cap that ratio here.
 CONDITION = 6.0
-PATIENCE = 1000  # sweeps; the ratio grows by `CONDITION` in that many, towards plain ascent
-WAITING = 0.2  # it grows by this share in each pass in which only the dual bound is lacking
-MAX_LENGTHENING = 1e4  # the most by which such passes may multiply the ratio
-WORTHWHILE = 7  # the reach must cut the ratio by this factor, to pay for the centre's lag
-FOLLOWING = 0.7  # the share of the way to the weights that the centre goes after each sweep
-MIN_SWEEPS, MAX_SWEEPS = 6, 20  # in a pass
-STIFF = 0.25  # with a smaller reach than this, a column needs `repaired_dual`
+PATIENCE = 1000  # the cap grows by `CONDITION` in this many sweeps, towards plain ascent
+GROWTH_WHEN_LAGGING = 0.2  # the cap grows by this share in each pass where only the dual bound lags
+MAX_LENGTHENING = 1e4  # the limit on the total growth from such passes
+MIN_GAIN = 7  # the least factor by which the reach must cut the ratio, to be worth using
+CENTRE_STEP = 0.7  # the centre moves this share of the way to the weights after each sweep
+MIN_SWEEPS, MAX_SWEEPS = 6, 20  # the limits on the sweeps in one pass
+STIFF = 0.25  # a column whose reach is under this needs `repaired_dual`
+# The Newton steps in one repair.
 REPAIR_STEPS = 3
-REPAIR_RIDGE = 0.01  # smaller leaves less of a residual, and moves α further
+REPAIR_RIDGE = 0.01  # the repair's ridge; a smaller one leaves less residual, but moves α further
 
 
 def is_worthwhile(planes: Planes) -> bool:
     """Whether the planes are large enough, for their C, to gain from proximal sweeps."""
-    return planes.mean_norm() * _largest_mass(planes) > WORTHWHILE * CONDITION * _loss(planes)
+    return planes.mean_norm() * _largest_mass(planes) > MIN_GAIN * CONDITION * _loss(planes)
 
 
 class ProximalAscent:
@@ -40,10 +41,10 @@ class ProximalAscent:
         self.passes, self.condition, self.lengthening = 0, CONDITION, 1.0
         self.mass = _largest_mass(planes)
         self.squares = self.reach = self.mean_alpha = self.w = np.zeros(len(centre))
-        self.hoped_dual = 0.0  # the bound that `repaired_dual` would give at best
+        self.hoped_dual = 0.0  # the best bound that `repaired_dual` could give
 
     def ascend(self, tolerance: float, deadline: Deadline) -> Ascent:
-        """Sweep several times, and give the mean weights: those of one sweep wander."""
+        """Sweep several times, and return the mean weights, since a single sweep's oscillate."""
         planes = self.planes
         if self.passes < 3 or self.passes % 4 == 0:
             self._choose_reach()
@@ -54,7 +55,7 @@ class ProximalAscent:
             w, share = clipped(v, planes.nonnegative), 2 / (count + 1)
             self.w += share * (w - self.w)
             self.mean_alpha += share * (planes.alpha - self.mean_alpha)
-            move = FOLLOWING * (w - self.centre)
+            move = CENTRE_STEP * (w - self.centre)
             self.centre += move
             v += (1 - self.reach) * move
             if (gap <= tolerance and count >= MIN_SWEEPS) or deadline.passed:
@@ -69,8 +70,8 @@ class ProximalAscent:
         return Ascent(self.w, dual, gap + residual @ residual / 2 <= tolerance, count)
 
     def adapt(self, lacks_bound: bool) -> None:
-        """A longer reach brings the dual bound closer, and a shorter one the weights."""
-        change = 1 + WAITING if lacks_bound else 1 / (1 + WAITING)
+        """Lengthen the reach if the dual bound lags, and shorten it if the weights do."""
+        change = 1 + GROWTH_WHEN_LAGGING if lacks_bound else 1 / (1 + GROWTH_WHEN_LAGGING)
         self.lengthening = float(np.clip(self.lengthening * change, 1, MAX_LENGTHENING))
 
     @property
@@ -84,7 +85,7 @@ class ProximalAscent:
         return REPAIR_STEPS * interior_point.step_seconds(rows, columns)
 
     def repaired_dual(self, deadline: Deadline) -> float:
-        """A dual bound from α near the sweeps' own.
+        """Return a dual bound from a corrected copy of the sweeps' α.
 
         Their α is too rough for a bound, since a large column magnifies its error in Σ α_i ψ_i.
         Newton's method tilts α, within each block's cap, until that sum is w in those columns.
@@ -113,7 +114,7 @@ class ProximalAscent:
         return bound
 
     def _choose_reach(self) -> None:
-        """Cut the columns' mean squares down to one level, the highest that the ratio allows."""
+        """Choose the reach that clips the columns' mean squares to the highest level allowed."""
         planes = self.planes
         masses = planes.blocks.masses(planes.alpha * (planes.offsets > 0))
         # On separable data α stays far below its cap, which would make the reach far too short.
@@ -133,7 +134,7 @@ def _loss(planes: Planes) -> float:
 
 
 def _largest_mass(planes: Planes) -> float:
-    """The mean cap on a block's α. With squared slack, its α at a slack of the whole loss."""
+    """Return the mean cap on a block's α or, for squared slack, α at a slack of the whole loss."""
     blocks = planes.blocks
     masses = _loss(planes) / blocks.ridges if blocks.ridges.any() else blocks.caps
     return float(masses.mean())

@@ -13,8 +13,8 @@ import numpy as np
 
 from visionstruct.persistence.compiled_cache import njit
 
-# A visit ends after this many steps for each plane, or at one that gains this share of the best
-# one. The other blocks would undo finer work.
+# A visit to a block ends after this many steps per plane, or when a step gains only this share of
+# the best step's gain. Steps in other blocks would undo finer work.
 STEPS_PER_PLANE, NEGLIGIBLE = 2, 0.01
 FLAT = 1e-300  # stands in for the zero curvature between duplicate planes
 FAST = {"reassoc", "contract"}  # vectorises sums, and keeps infinities meaningful
@@ -33,7 +33,7 @@ class Blocks(NamedTuple):
         return np.bincount(self.owners, alpha, len(self.caps))
 
     def within_caps(self, alpha: np.ndarray) -> np.ndarray:
-        """α, scaled down in any block that is over its cap."""
+        """Scale α down in any block that is over its cap."""
         return alpha / np.maximum(self.masses(alpha) / self.caps, 1)[self.owners]
 
     def dual_value(self, alpha: np.ndarray, offsets: np.ndarray, norm: float) -> float:
@@ -43,7 +43,7 @@ class Blocks(NamedTuple):
 
 
 def blocks_of(examples: np.ndarray, caps: np.ndarray, ridges: np.ndarray) -> Blocks:
-    """A block for each example that has a plane. `caps` and `ridges` have an entry an example."""
+    """Make a block for each example that has a plane. `caps` and `ridges` are per example."""
     counts = np.bincount(examples, minlength=len(caps))
     kept = counts > 0
     members, starts = np.argsort(examples, kind="stable"), np.append(0, np.cumsum(counts[kept]))
@@ -51,10 +51,10 @@ def blocks_of(examples: np.ndarray, caps: np.ndarray, ridges: np.ndarray) -> Blo
 
 
 @njit(nogil=True, fastmath=FAST, error_model="numpy", forceinline=True)
-def settle(
+def solve_block(
     products: np.ndarray, first: int, count: int, work: np.ndarray, cap: float, ridge: float
 ) -> float:
-    """Pairwise steps in one block. Returns its gap before them.
+    """Take pairwise steps in one block, and return the gap that it had before them.
 
     `work` holds the block's α and gradient. The entry after them is the unused capacity.
     """

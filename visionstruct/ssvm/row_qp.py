@@ -11,14 +11,14 @@ import numpy as np
 
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm.deadline import Deadline
-from visionstruct.ssvm.qp import FAST, Blocks, settle
+from visionstruct.ssvm.qp import FAST, Blocks, solve_block
 from visionstruct.ssvm.vectors import FlatRows
 
-SHORTEST_SWEEP = 0.1  # of a whole one, as charged to the budget; a call has a cost of its own
+SHORTEST_SWEEP = 0.1  # a partial sweep is charged at least this share, for the call's overhead
 
 
 class DualPoint(NamedTuple):
-    """α, with its weights kept in step. v is `w` less `lift` on the `nonnegative` coordinates."""
+    """α with its weights. v equals `w` less `lift` on the `nonnegative` coordinates."""
 
     alpha: np.ndarray
     w: np.ndarray
@@ -76,7 +76,7 @@ def _step(rows: FlatRows, i: int, factor: float, reach: np.ndarray, v: np.ndarra
 
 @njit(nogil=True, fastmath=FAST)
 def row_products(rows: FlatRows, chosen: np.ndarray, w: np.ndarray) -> np.ndarray:
-    """The chosen rows' products with `w`, summed in float64 whatever the rows' type."""
+    """Multiply the chosen rows by `w`, summing in float64 whatever the rows' type."""
     products = np.empty(len(chosen))
     for k in range(len(chosen)):
         products[k] = row_dot(rows, chosen[k], w)
@@ -121,7 +121,7 @@ def unknown_products(planes: int) -> Products:
 
 @njit(nogil=True)
 def carry_products(blocks: Blocks, known: Products) -> tuple[Products, np.ndarray]:
-    """The known products, laid out for `blocks`, and which planes' products are unknown."""
+    """Lay the known products out for `blocks`, and flag the planes whose products are unknown."""
     members, starts = blocks.members, blocks.starts
     lines, places = np.empty_like(known.lines), np.empty_like(known.places)
     unknown, size = np.empty(len(lines), np.bool_), 0
@@ -145,7 +145,7 @@ def carry_products(blocks: Blocks, known: Products) -> tuple[Products, np.ndarra
 def fill_products(
     rows: FlatRows, reach: np.ndarray, blocks: Blocks, known: Products, zeros: np.ndarray
 ) -> Products:
-    """The products within `blocks`, reusing those known. `zeros` is as long as a plane."""
+    """Compute the products within `blocks`, reusing those known. `zeros` is a plane-sized buffer."""
     products, unknown = carry_products(blocks, known)
     _fill_unknown(rows, reach, blocks, products, unknown, zeros)
     return products
@@ -175,7 +175,7 @@ def _fill_unknown(
 
 @njit(nogil=True)
 def work_for(blocks: Blocks) -> np.ndarray:
-    """Room for `settle` on any of the blocks."""
+    """Allocate a work array that is large enough for `solve_block` on any of the blocks."""
     largest = 0
     for b in range(len(blocks.caps)):
         largest = max(largest, blocks.starts[b + 1] - blocks.starts[b])
@@ -201,7 +201,9 @@ def sweep(
             i = members[start + k]
             work[0, k], work[1, k] = alpha[i], offsets[i] - row_dot(rows, i, point.w)
         first = products.lines[members[start]] if count else 0
-        gaps[visit] = settle(products.values, first, count, work, blocks.caps[b], blocks.ridges[b])
+        gaps[visit] = solve_block(
+            products.values, first, count, work, blocks.caps[b], blocks.ridges[b]
+        )
         for k in range(count):
             i = members[start + k]
             if work[0, k] != alpha[i]:
@@ -220,7 +222,7 @@ def ascend(
     random: np.random.Generator,
     deadline: Deadline,
 ) -> tuple[bool, float]:
-    """Call a `sweep` on order after order, skipping blocks within their share of the gap.
+    """Call `visit` on random orders of the blocks, skipping those within their share of the gap.
 
     Returns whether the tolerance was met, and how many whole sweeps the work came to.
     """

@@ -12,7 +12,7 @@ from visionstruct.summary import Certificate
 @storable("structured-svm/2")
 @dataclass(frozen=True, eq=False)
 class SavedSVM:
-    problem: Problem  # as it was given
+    problem: Problem  # as the user gave it
     fitted_problem: Problem
     parameters: dict[str, str | float | None]
     w: np.ndarray

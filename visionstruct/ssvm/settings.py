@@ -22,7 +22,7 @@ class Settings:
     max_passes: int = 10_000
     seed: int = 0
     qp: str = "builtin"
-    check_oracle: bool = False  # the apps' own searches may leave the truth out, on purpose
+    check_oracle: bool = False  # off in the apps, whose searches may exclude the truth on purpose
     deadline: Deadline = NEVER
     keep_on_interrupt: bool = False  # whether Ctrl-C ends the fit with its best weights
 

@@ -16,13 +16,15 @@ from visionstruct.ssvm.factors import ConstraintFinder, Factors, expanded, flat,
 from visionstruct.ssvm.problem import Bracket, provides
 from visionstruct.ssvm.vectors import Matrix, Vector
 
-CACHED_PER_EXAMPLE = 10  # each is a dense joint feature, so memory limits them
-ROUNDING = 1e-4  # of the terms of a score, by which an exact oracle in 32 bits may fall short
-SAMPLED = 8  # examples of a batched oracle that are checked one by one
+CACHED_PER_EXAMPLE = 10  # constraints cached per example; each is dense, so memory is the limit
+ROUNDING = 1e-4  # the relative error allowed to an exact oracle, which may use float32
+SAMPLED = 8  # the examples of a batched oracle that are checked one by one
 
 
 @dataclass(frozen=True)
 class Query:
+    """The weights at which the oracle is called, and how its answers are to be treated."""
+
     w: Any
     squared: bool
     rescaled: bool
@@ -30,14 +32,14 @@ class Query:
     factored: bool  # give constraints as rows of terms
     checked: bool  # refuse an answer that a known labelling beats
     deadline: Deadline
-    roughness: float  # the share of a violation that an oracle with a bound need not find
+    roughness: float  # the share of a violation that an oracle with a bound may miss
 
 
 class Risk(NamedTuple):
     """Penalties summed over examples, at the queried weights."""
 
-    working: float  # of the planes that are trained on
-    upper: float  # an upper bound on the true one
+    working: float  # by the planes that are trained on
+    upper: float  # an upper bound on the true penalty
     relaxed: bool  # whether a plane came from a relaxation
 
 
@@ -80,6 +82,8 @@ class _Found(NamedTuple):
 
 
 class Shard:
+    """Some consecutive examples, held by one worker."""
+
     def __init__(self, problem: Any, xs: Any, ys: Any, weights: np.ndarray, first: int) -> None:
         self.problem = problem
         self.xs = problem.prepare(xs) if provides(problem, "prepare") else xs
@@ -148,7 +152,7 @@ class Shard:
         self.cache = None
 
     def cached_plane(self, query: Query) -> Plane:
-        """The most violated plane among labellings seen before. It can never certify."""
+        """Return the most violated plane among cached labellings. It gives no upper bound."""
         if self.cache is None:  # this shard was rebuilt after its worker died
             return self.plane(query)
         offsets, rows = self.cache.most_violated(query.w)
@@ -171,7 +175,7 @@ class Shard:
         return getattr(self.problem, method)(self.xs[index], self.ys[index], query.w)
 
     def _answers(self, query: Query) -> Any:
-        """Lazy unless batched, so that each answer is used while its input is still in cache."""
+        """Ask the oracle, lazily unless it is batched, so that each input is used while in cache."""
         query.deadline.check()
         if self.batched and not query.rescaled:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)
@@ -201,13 +205,16 @@ class Shard:
     def _tangent(
         self, offsets: np.ndarray, rows: Matrix, slacks: np.ndarray, squared: bool
     ) -> tuple[float, np.ndarray]:
-        """The plane that touches the summed penalty at the weights that gave `slacks`."""
+        """Return the tangent plane of the summed penalty, at the weights that gave `slacks`."""
         slacks = np.maximum(slacks, 0)
         slopes = self.weights * (2 * slacks if squared else slacks > 0)
         return float(slopes @ (offsets - slacks / 2 if squared else offsets)), slopes @ rows
 
     def _check_batch(self, query: Query, answers: Any, plane: Plane) -> None:
-        """A few examples singly, ever more seldom; all if their sum falls short of a known one."""
+        """Spot-check a batched oracle on a few examples, less often as training goes on.
+
+        All examples are checked if the batch's sum is below that of an earlier batch's labellings.
+        """
         self.batches += 1
         due = self.first == 0 and math.isqrt(self.batches) ** 2 == self.batches
         for index in range(min(SAMPLED, len(self.ys)) if due else 0):

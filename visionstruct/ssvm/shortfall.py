@@ -7,11 +7,11 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.solve import Solution
 from visionstruct.summary import Certificate
 
-NEARLY = 10  # times the tolerance; a gap within that needs only more of the same
+NEARLY = 10  # a gap within this multiple of the tolerance only needs more passes
 
 
 def shortfall(certificate: Certificate) -> str | None:
-    """What stopped the fit, or None if it converged."""
+    """Say what stopped the fit, or return None if it converged."""
     reasons = {
         "approximate": "the approximate oracle found nothing better",
         "max_passes": f"the limit of {certificate.passes} passes was reached",

@@ -26,15 +26,17 @@ from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import widen
 from visionstruct.summary import Certificate, Status, relative_gap
 
-PILOT_STRIDE = 13  # a prime, so as not to keep step with mirrored copies or repeating classes
-MIN_PILOT = 8  # examples; fewer give weights that are no better a start than zero
+PILOT_STRIDE = 13  # the pilot takes every 13th example; a prime avoids periods in the data
+MIN_PILOT = 8  # the smallest pilot sample; a smaller one is no better a start than zero
 PILOT_TOLERANCE, PILOT_PASSES = 0.03, 25  # a sample's optimum is only roughly the whole set's
-MIN_TRUE_DUAL_PASSES = 20  # a warm-started first fit is short, but the second starts with no planes
-SETTLED = 0.1  # of the dual, and of the gap
+# The least budget for the fit on real labellings, which starts with no planes.
+MIN_TRUE_DUAL_PASSES = 20
+SETTLED = 0.1  # the dual has settled once it drifts by under this share of itself and the gap
 BATCHED = ("batch_loss_augmented_inference", "constraint_finder")
 STOPPED = ("max_time", "interrupted")
 
-# Called after each pass with the bounds and a way to get the state. It may name a reason to stop.
+# Called after each pass with the bounds and a function that gives the state. It may return a reason
+# to stop.
 Observer = Callable[[Certificate, Callable[[], State]], Status | None]
 
 
@@ -68,7 +70,7 @@ def solve(
     """
     if not warm and (pilot := _pilot(training_set, settings)):
         warm = {"w": pilot.w}
-        if pilot.certificate.status in STOPPED:  # its bounds are not those of the whole problem
+        if pilot.certificate.status in STOPPED:  # the pilot's bounds do not hold for the whole set
             return _unfinished(pilot.w, pilot.certificate.status)
     solution = minimise(master_for(training_set, settings), settings, warm, observe)
     if not solution.state["relaxed"] or solution.certificate.status in STOPPED:
@@ -77,7 +79,7 @@ def solve(
 
 
 def _unfinished(w: np.ndarray, status: Status) -> Solution:
-    """Weights from part of the examples, for a fit that was stopped before it saw them all."""
+    """Wrap the pilot's weights as a solution with no bounds, for a fit that was stopped early."""
     bounds = Certificate(np.inf, 0.0, np.inf, status, 0, 0.0)
     return Solution(w, (bounds,), {"w": w, "relaxed": np.array(False)})
 
@@ -85,7 +87,10 @@ def _unfinished(w: np.ndarray, status: Status) -> Solution:
 def _with_true_dual(
     relaxed: Solution, master: Master, settings: Settings, observe: Observer | None
 ) -> Solution:
-    """Relaxed planes bound only the relaxed problem. A fit on real labellings bounds the true."""
+    """Bound the true problem by a second fit on real labellings.
+
+    Planes from a relaxation bound only the relaxed problem.
+    """
     last = relaxed.certificate
 
     def combined(real: Certificate) -> Certificate:
@@ -109,6 +114,7 @@ def _with_true_dual(
 def minimise(
     master: Master, settings: Settings, warm: State | None = None, observe: Observer | None = None
 ) -> Solution:
+    """Run the four steps above until the gap closes or the fit is stopped."""
     fit = _Fit(master, settings, warm or {}, observe)
     w = fit.best.w
     with fit.ending_early():
@@ -133,16 +139,16 @@ class _Fit:
         self.relaxed = bool(warm.get("relaxed", False))
         self.dual = self.earlier_dual = 0.0
         self.history: list[Certificate] = []
-        self.is_whole = True  # whether the working set can be trusted
+        self.is_whole = True  # false if Ctrl-C may have left the working set half updated
         w = widen(warm.get("w", np.zeros(0)), master.dimension)
         self.best = Incumbent(w, smooth=master.smooth)
-        # A resumed fit's first pass only finds its place again, so to stop there gains nothing.
+        # A resumed fit's first pass only restores its state, so it must take a second to progress.
         self.least_passes = 2 if warm.get("C") == settings.C else 1
 
     def restore(self, warm: State) -> None:
         if "C" in warm:
             self.master.restore(warm, min(self.settings.C / float(warm["C"]), 1.0))
-        elif warm:  # good weights, but a model that knows nothing yet
+        elif warm:  # weights with no working set, so stay close to them
             self.best.step = self.best.shortest
 
     def probe(self, w: np.ndarray) -> tuple[float, Risk]:
@@ -179,7 +185,7 @@ class _Fit:
         return self.history[-1].status
 
     def stretch(self, norm: float) -> float:
-        """The factor by which to lengthen the weights, whose ‖w‖² is `norm`.
+        """Return the factor by which to scale up the weights, whose ‖w‖² is `norm`.
 
         On separable data the dual settles at ½‖w‖², while C times a tiny slack rules the primal.
         Slightly longer weights have no slack.
@@ -209,7 +215,7 @@ class _Fit:
     def _working_tolerance(self) -> float:
         """Return the gap to stop at.
 
-        An approximate oracle's bound takes up part of the tolerance, if it is near to it.
+        If an approximate oracle's bound is nearly tight, part of the tolerance is reserved for it.
         """
         tol, excess = self.settings.tol, relative_gap(self.best.upper, self.best.value)
         return max(tol - excess, tol / 4) if excess < 3 * tol and not self.relaxed else tol
@@ -234,7 +240,7 @@ class _Fit:
 
 
 def _pilot(training_set: TrainingSet, settings: Settings) -> Solution | None:
-    """Weights from a sample. They cost about one pass, and spare n-slack its wild first ones."""
+    """Train on a sample, for a warm start. It costs about a pass, and saves n-slack's first few."""
     sample = range(0, training_set.count, PILOT_STRIDE)
     # A batched oracle shares work between examples, so a sample would save little of it.
     batched = any(provides(training_set.problem, name) for name in BATCHED)

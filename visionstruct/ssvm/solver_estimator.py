@@ -19,8 +19,8 @@ from visionstruct.ssvm.shortfall import warn_if_short
 from visionstruct.ssvm.solve import Observer, Solution
 from visionstruct.summary import Certificate
 
-QUIET_SECONDS = 0.5  # between the lines of `verbose`, once the first passes have been shown
-FIRST_PASSES = 10  # that `verbose` always prints
+QUIET_SECONDS = 0.5  # the least time between lines of `verbose`, after the first passes
+FIRST_PASSES = 10  # the passes that `verbose` always prints
 
 
 class SolverEstimator(BaseEstimator):
@@ -39,7 +39,7 @@ class SolverEstimator(BaseEstimator):
     _chose_c = False
 
     def _settings(self) -> Settings:
-        """The fit's settings, whose time limit starts now. With C="auto", `_train` sets C."""
+        """Build the fit's settings, and start its clock. With C="auto", `_train` sets C."""
         if self.max_time is not None:
             check_positive("max_time", self.max_time)
         if isinstance(self.C, str) and self.C != "auto":
@@ -70,7 +70,7 @@ class SolverEstimator(BaseEstimator):
                 return solve(settings, warm, self._observer())
 
     def _forget(self, *attributes: str) -> None:
-        """Drop what an earlier fit set, and this one may not."""
+        """Remove attributes that an earlier fit set, and that this fit may not set again."""
         for name in attributes:
             self.__dict__.pop(name, None)
 
@@ -93,7 +93,7 @@ class SolverEstimator(BaseEstimator):
         return observe
 
     def _warm_state(self, data: Any) -> State | None:
-        """The last working set. Its planes hold only for the same problem, data and slack form."""
+        """Return the last working set, if the problem, the data and the slack form are unchanged."""
         state, earlier = self.__dict__.pop("_warm", (None, None))
         return state if self.warm_start and state and earlier == self._fingerprint(data) else None
 

@@ -10,7 +10,7 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.term_set import TermSet
 from visionstruct.ssvm.training_set import TrainingSet
 
-COORDINATE_ASCENT = "auto"  # it has no name of its own among the choices, nor in checkpoints
+COORDINATE_ASCENT = "auto"  # only "auto" selects coordinate ascent, so it is stored as that
 
 
 def choose_solver(
@@ -21,7 +21,7 @@ def choose_solver(
     sums: bool = False,
     classes: bool = False,
 ) -> str:
-    """Settle "auto", and refuse a solver that cannot do the job.
+    """Resolve "auto", and refuse a solver that cannot do the job.
 
     `sums` says that the sum of all the examples' constraints costs far less than each one apart.
     `classes` says that the problem is to classify the rows of a matrix.
@@ -43,7 +43,7 @@ def choose_solver(
 
 
 def master_for(training_set: TrainingSet, settings: Settings, real_only: bool = False) -> Master:
-    """The solver that `choose_solver` named."""
+    """Create the solver that `choose_solver` named."""
     arguments = training_set, settings, real_only
     if settings.solver == "one-slack":
         return OneSlack(*arguments)

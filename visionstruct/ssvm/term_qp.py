@@ -7,7 +7,7 @@ import numpy as np
 from visionstruct.persistence.compiled_cache import njit
 from visionstruct.ssvm import row_qp
 from visionstruct.ssvm.factors import Factors, locate
-from visionstruct.ssvm.qp import FAST, Blocks, settle
+from visionstruct.ssvm.qp import FAST, Blocks, solve_block
 from visionstruct.ssvm.row_qp import Products, add_row, row_dot
 from visionstruct.ssvm.vectors import FlatRows
 
@@ -55,7 +55,7 @@ def used_terms(
 
 @njit(nogil=True, fastmath=FAST)
 def _read(table: Table, used: Used, b: int, w: np.ndarray, products: np.ndarray) -> None:
-    """Set `products` to those of the block's terms with w."""
+    """Set `products` to the products of the block's terms with w."""
     terms, values, places = used.terms, table.values, table.places
     for t in range(np.uint64(used.starts[b]), np.uint64(used.starts[b + 1])):
         start, end, first = terms[t, 1], terms[t, 2], terms[t, 3]
@@ -71,7 +71,7 @@ def _read(table: Table, used: Used, b: int, w: np.ndarray, products: np.ndarray)
 
 @njit(nogil=True, fastmath=FAST)
 def _write(table: Table, used: Used, b: int, amounts: np.ndarray, w: np.ndarray) -> None:
-    """Add those amounts of the block's terms to w."""
+    """Add the block's terms to w, each times its entry of `amounts`."""
     terms, values, places, pairwise = used.terms, table.values, table.places, table.pairwise
     for t in range(np.uint64(used.starts[b]), np.uint64(used.starts[b + 1])):
         by, start, end, first = amounts[terms[t, 0]], terms[t, 1], terms[t, 2], terms[t, 3]
@@ -192,7 +192,9 @@ def sweep(
             i = blocks.members[start + k]
             work[0, k], work[1, k] = alpha[i], offsets[i] - row_dot(rows, i, scratch)
         first = products.lines[blocks.members[start]]
-        gaps[visit] = settle(products.values, first, count, work, blocks.caps[b], blocks.ridges[b])
+        gaps[visit] = solve_block(
+            products.values, first, count, work, blocks.caps[b], blocks.ridges[b]
+        )
         _clear(used, b, scratch)
         for k in range(count):
             i = blocks.members[start + k]

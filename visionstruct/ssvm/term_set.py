@@ -17,15 +17,16 @@ from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import FlatRows
 from visionstruct.ssvm.working_set import Visit, WorkingSet
 
+# The rows from which the columns' sizes are estimated.
 SAMPLED_ROWS = 2000
-DENSE_SHARE = 0.25  # of the features that are not zero, above which reading all is the faster
+DENSE_SHARE = 0.25  # with a larger share of non-zero features, dense storage is faster
 
 
 class TermSet(WorkingSet):
-    """The sweeps hold the weights state by state, so that a term's are side by side."""
+    """A working set of terms. It orders the weights by state, so that a term's are contiguous."""
 
     factored = True
-    max_sweeps = 6  # the oracle costs as much as a few sweeps, so it is asked again that soon
+    max_sweeps = 6  # the oracle costs only a few sweeps, so it is called often
     idle_passes = 1  # finding a constraint again is cheap
 
     def __init__(self, training_set: TrainingSet, settings: Settings) -> None:
@@ -39,10 +40,10 @@ class TermSet(WorkingSet):
             rows = sparse.csr_array((factors.values, places, self.starts), (nodes, self.features))
             self.table = self.table._replace(values=rows.toarray().ravel(), places=places[:0])
             self.starts = self.features * np.arange(nodes + 1)
-        self.steps = self.table  # the same, times each column's reach
+        self.steps = self.table  # the table, times each column's reach
         self.zeros, self.scratch = np.zeros(self.dimension), np.zeros(factors.terms)
-        self.w: np.ndarray | None = None  # of the present α by state, once it has been summed
-        self.rows(self.owners)  # of none, so that it is not compiled in the middle of a fit
+        self.w: np.ndarray | None = None  # the weights of the present α, ordered by state
+        self.rows(self.owners)  # an empty call, to compile it before the fit
 
     @property
     def row_length(self) -> int:
@@ -70,7 +71,7 @@ class TermSet(WorkingSet):
         return self._by_feature(v)
 
     def mean_squares(self) -> np.ndarray:
-        """Each column's mean square on a sample of the rows, averaged over a feature's states."""
+        """Estimate each column's mean square from a sample, averaged over a feature's states."""
         rows = self.rows(np.arange(0, len(self.owners), len(self.owners) // SAMPLED_ROWS + 1))
         rows.sum_duplicates()
         squares = np.bincount(rows.indices, rows.data**2, self.dimension) / rows.shape[0]
@@ -100,7 +101,9 @@ class TermSet(WorkingSet):
         self.alpha[:], self.w = alpha, None
 
     def restore(self, state: State, shrink: float) -> None:
-        """A 0.2 checkpoint of a tree of tags has plain rows. Those are left, to be found again."""
+        """Restore the rows of terms. Plain rows, as in a 0.2 checkpoint, are dropped and found
+        again.
+        """
         if "starts" in state and state["columns"].max(initial=0) < self.row_length:
             super().restore(state, shrink)
 

@@ -18,7 +18,7 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 _PREDICTING = ("inference", "batch_inference")
-MAX_ROUNDS = 50  # of filling in unlabelled nodes; they settle within ten or so
+MAX_ROUNDS = 50  # the limit on CCCP rounds for unlabelled nodes; about ten usually suffice
 
 
 class Training:
@@ -34,7 +34,7 @@ class Training:
 
     def trial(self) -> Trial:
         can_predict = any(provides(self.examples.problem, name) for name in _PREDICTING)
-        labels = self.examples.labels * can_predict  # or no example can be held out
+        labels = self.examples.labels * can_predict  # without inference, no example can be held out
         return Trial(self.examples.weights, labels, self._open, self._losses, self._rule)
 
     @contextmanager

@@ -18,11 +18,11 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.shard import Constraint, Constraints, Plane, Query, Risk, Shard
 from visionstruct.ssvm.workers import Broadcast, Builder, Workers
 
-MAX_SHARDS = 64  # enough to share among many workers, and few enough to sum cheaply
+MAX_SHARDS = 64  # the limit on shards: enough for many workers, and few enough to sum cheaply
 
 
 class TrainingSet:
-    """Sums run over shards that depend on the data alone, in a fixed order.
+    """The examples, in shards. Sums run in a fixed order, so the workers cannot change a result.
 
     `weights` has an entry for each example, and a mean of one.
     """
@@ -57,16 +57,16 @@ class TrainingSet:
 
     @cached_property
     def factors(self) -> list[Factors]:
-        """Each shard's, if the problem makes its constraints from terms."""
+        """Each shard's `Factors`, if the problem builds its constraints from terms."""
         offered = provides(self.problem, "constraint_finder")
         return [part for part in self.broadcast("factors") if part] if offered else []
 
     def clip(self, v: np.ndarray) -> np.ndarray:
-        """The weights of a dual point whose planes sum to `v`."""
+        """Return the weights of a dual point whose planes sum to `v`."""
         return vectors.clipped(vectors.widen(v, self.dimension), self.nonnegative)
 
     def plane(self, query: Query, *, cached: bool = False) -> Plane:
-        """The mean of the most violated constraints."""
+        """Return the mean of the most violated constraints, as one plane."""
         planes: list[Plane] = self.broadcast("cached_plane" if cached else "plane", query)
         normal = np.zeros(self.dimension)
         for plane in planes:
@@ -90,7 +90,7 @@ class TrainingSet:
         return self.singles[example].constraint(query, 0)
 
     def only(self, chosen: Sequence[int]) -> AbstractContextManager["TrainingSet"]:
-        """The same training set, in which no other example has any slack."""
+        """Open the same training set, with only the chosen examples counted."""
         examples = self.problem, self.xs, self.ys
         return open_training_set(*examples, self.workers, self.metric, self.weights, chosen)
 
@@ -132,7 +132,7 @@ def checked_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
 
 
 def relative_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
-    """Scaled to a mean of one. Equal weights become exactly one, and so change nothing."""
+    """Scale the weights to a mean of one. Equal weights become exactly one."""
     given = checked_weights(weights, count)
     given = given / given.max()
     return given / given.mean()

@@ -10,7 +10,7 @@ from visionstruct.persistence.compiled_cache import njit
 
 
 class SparseVector(NamedTuple):
-    """Far cheaper to make than a scipy array. Entries at a repeated column add up."""
+    """A sparse vector that is far cheaper to make than scipy's. Repeated columns add up."""
 
     columns: np.ndarray
     values: np.ndarray
@@ -18,10 +18,10 @@ class SparseVector(NamedTuple):
 
 
 Vector = np.ndarray | SparseVector
-Matrix: TypeAlias = np.ndarray | sparse.csr_array  # here too, entries at a repeated column add up
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # entries at a repeated column add up
 FlatRows = tuple[np.ndarray, np.ndarray, np.ndarray]  # the values, columns and starts of `Rows`
-MOVED_AT_ONCE = 2**16  # entries of dense rows, so that closing them up needs little more memory
-SPARSE_SHARE = 0.2  # a sparse entry costs about five times as much to read as a dense one
+MOVED_AT_ONCE = 2**16  # the entries moved at a time when compacting dense rows, to save memory
+SPARSE_SHARE = 0.2  # store rows as sparse below this density; a sparse entry costs 5 dense reads
 
 
 def as_vector(feature: Any) -> Vector:
@@ -35,7 +35,7 @@ def as_vector(feature: Any) -> Vector:
 
 
 def copied(feature: Any) -> Vector:
-    """A joint feature to keep: the problem may write its next one into the same buffer."""
+    """Copy a joint feature, since the problem may write its next one into the same buffer."""
     vector = as_vector(feature)
     if isinstance(vector, SparseVector):
         return SparseVector(vector.columns.copy(), vector.values.copy(), vector.size)
@@ -68,7 +68,7 @@ def dot(w: Any, vector: Vector) -> float:
 
 
 def stack(vectors: Sequence[Vector]) -> Matrix:
-    """The vectors as the rows of a NumPy array, or of a CSR array if all are sparse."""
+    """Stack the vectors as the rows of a NumPy array, or of a CSR array if all are sparse."""
     rows = [vector for vector in vectors if isinstance(vector, SparseVector)]
     if len(rows) < len(vectors):
         return np.stack([dense(vector) for vector in vectors])
@@ -83,7 +83,7 @@ def stack(vectors: Sequence[Vector]) -> Matrix:
 
 
 def thin(rows: Matrix) -> Matrix:
-    """The same rows, as a CSR array if they are mostly zeros."""
+    """Convert dense rows to a CSR array if they are mostly zeros."""
     if not isinstance(rows, np.ndarray) or rows.dtype != np.float64:
         return rows
     entries = nonzero_entries(rows, int(SPARSE_SHARE * rows.size))
@@ -110,7 +110,7 @@ def nonzero_entries(rows: np.ndarray, limit: int) -> FlatRows:
 
 
 def clipped(v: np.ndarray, nonnegative: np.ndarray) -> np.ndarray:
-    """A copy of v, with those coordinates raised to zero where they are below it."""
+    """Return a copy of v, with the `nonnegative` coordinates clipped at zero."""
     w = v.astype(float)
     w[nonnegative] = np.maximum(w[nonnegative], 0)
     return w

@@ -32,8 +32,8 @@ _THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-# Or glibc gives each image's arrays back to the system, and a new worker spends a third of its time
-# on page faults. A process that has freed a large array reaches these values by itself.
+# These stop glibc from returning each image's arrays to the system, which costs a new worker a
+# third of its time in page faults. glibc reaches the same values itself after a large free.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _hosted: dict[str, list[Any]] = {}
 
@@ -65,7 +65,10 @@ class Threads(Workers):
 
 
 class Processes(Workers):
-    """Processes, since PyMaxflow holds the GIL; one executor each, so that shards stay put."""
+    """Local worker processes. Each has its own executor, so that a shard stays in one process.
+
+    Threads would not do, since PyMaxflow holds the GIL.
+    """
 
     def __init__(self, count: int) -> None:
         variables = dict.fromkeys(_THREAD_VARIABLES, "1") | _KEEP_MEMORY
@@ -110,18 +113,20 @@ def job_count(jobs: int | None) -> int:
 
 
 def single_threaded() -> AbstractContextManager[object]:
-    """BLAS sums in another order with more threads, which would make `jobs` change the model."""
+    """Limit BLAS to one thread. More threads sum in another order, so `jobs` would change the
+    model.
+    """
     return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(maxsize=1)
 def _thread_pools(imported_modules: int) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, and only an import can load another."""
+    """Find the BLAS libraries. This takes milliseconds, so it is cached until the next import."""
     return ThreadpoolController()
 
 
 def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+    """Set up a worker process: it ignores Ctrl-C, and exits when its parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
@@ -148,10 +153,12 @@ def _results(futures: Sequence[Any]) -> Iterator[Any]:
 
 
 def deal(items: Sequence[Any], hands: int) -> list[Sequence[Any]]:
+    """Split items round-robin into `hands` lists."""
     return [items[hand::hands] for hand in range(hands)]
 
 
 def collect(hands: Sequence[Sequence[Any]]) -> list[Any]:
+    """Undo `deal`."""
     return [hands[i % len(hands)][i // len(hands)] for i in range(sum(map(len, hands)))]
 
 

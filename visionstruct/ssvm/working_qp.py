@@ -13,23 +13,24 @@ from visionstruct.ssvm.planes import Ascent, Planes
 from visionstruct.ssvm.qp import blocks_of
 from visionstruct.ssvm.settings import Settings
 
-# On one core. They are set against `interior_point.seconds`.
+# The costs on one core, which are compared with `interior_point.seconds`.
 PASS_SECONDS, SWEEP_SECONDS, ENTRY_SECONDS = 1e-3, 3e-5, 1.5e-9
-STALLED_SWEEPS = 12  # that leave the QP unsolved; two passes of a ready model
-TRIES = 4  # second-order steps in a row, without halving the gap, before the sweeps take over again
+# Ascent has stalled after this many unsolved sweeps: two passes of a ready model.
+STALLED_SWEEPS = 12
+TRIES = 4  # sweeps resume after this many second-order steps fail to halve the gap
 
 
 class WorkingQP:
     def __init__(self, planes: Planes, settings: Settings, share: float) -> None:
-        """`share` of the gap is what a pass may leave unsolved in the QP."""
+        """Set up the solver. A pass may leave `share` of the gap unsolved in the QP."""
         self.planes, self.settings, self.share = planes, settings, share
         self.proximal: proximal.ProximalAscent | None = None
         self.unsolved_sweeps = 0.0
         self.gap_to_halve = np.inf
-        self.stalled_seconds = 0.0  # since the gap last halved, or a second-order step was taken
-        self.repair_credit = 0.0  # the same, since the last repair of the dual bound
-        self.price_paid = 0.0  # for the last second-order step that the sweeps had earned
-        self.tries = 0  # second-order steps still to follow the last one
+        self.stalled_seconds = 0.0  # spent since the gap halved or a second-order step ran
+        self.repair_credit = 0.0  # seconds spent since the dual bound was last repaired
+        self.last_step_cost = 0.0  # the cost of the step that began this run of second-order steps
+        self.tries = 0  # the second-order steps left in this run
 
     @property
     def is_stalled(self) -> bool:
@@ -45,14 +46,14 @@ class WorkingQP:
     def solve(self, best: np.ndarray, primal: float, gap: float) -> tuple[np.ndarray, float]:
         """Solve the QP, given the best weights, their objective and the gap.
 
-        Returns weights and a bound.
+        Returns the new weights and a dual bound.
         """
         planes = self.planes
         if not len(planes.alpha):
             return np.zeros(planes.dimension), 0.0
         if self.tries and gap <= self.gap_to_halve / 2:
             self.gap_to_halve, self.tries = gap, TRIES
-        if self.tries and self._price() <= min(2 * self.price_paid, self._seconds_left):
+        if self.tries and self._step_cost() <= min(2 * self.last_step_cost, self._seconds_left):
             self.tries -= 1
             return self._second_order(gap)
         if not self.proximal and self.is_stalled:
@@ -64,7 +65,7 @@ class WorkingQP:
         return self.finish(ascent, primal, gap)
 
     def finish(self, ascent: Ascent, primal: float, gap: float) -> tuple[np.ndarray, float]:
-        """The ascent's result, or that of a second-order step if one is due."""
+        """Return the ascent's weights and bound, or those of a second-order step if one is due."""
         self.tries = 0
         if gap <= self.gap_to_halve / 2:
             self.gap_to_halve, self.stalled_seconds, self.repair_credit = gap, 0.0, 0.0
@@ -72,9 +73,9 @@ class WorkingQP:
             return ascent.w, ascent.dual
         self.unsolved_sweeps += ascent.sweeps
         self.stalled_seconds += self._seconds(ascent)
-        if (price := self._price()) > min(self.stalled_seconds, self._seconds_left):
+        if (cost := self._step_cost()) > min(self.stalled_seconds, self._seconds_left):
             return ascent.w, ascent.dual
-        self.stalled_seconds, self.price_paid, self.tries = 0.0, price, TRIES
+        self.stalled_seconds, self.last_step_cost, self.tries = 0.0, cost, TRIES
         w, dual = self._second_order(gap)
         return w, max(dual, ascent.dual)
 
@@ -82,7 +83,7 @@ class WorkingQP:
     def _seconds_left(self) -> float:
         return self.settings.deadline.seconds_left
 
-    def _price(self) -> float:
+    def _step_cost(self) -> float:
         planes, count = self.planes, len(self.planes.in_play())
         blocks = min(count, len(planes.blocks.caps))
         return interior_point.seconds(count, blocks, planes.used_columns) if count else np.inf
@@ -122,4 +123,4 @@ class WorkingQP:
 
     def _seconds(self, ascent: Ascent) -> float:
         sweep = SWEEP_SECONDS + ENTRY_SECONDS * self.planes.entries
-        return PASS_SECONDS + (ascent.sweeps + 6) * sweep  # the oracle costs some six sweeps
+        return PASS_SECONDS + (ascent.sweeps + 6) * sweep  # the oracle costs about six sweeps

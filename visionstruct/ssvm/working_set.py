@@ -14,22 +14,23 @@ from visionstruct.ssvm.settings import Settings
 from visionstruct.ssvm.training_set import TrainingSet
 from visionstruct.ssvm.vectors import Matrix, Rows
 
-WORTH_COMPACTING = 0.9  # dropping rows copies the rest, so wait until only this share is in use
-Visit = Callable[[np.ndarray], np.ndarray]  # from an order of blocks to their gaps
+WORTH_COMPACTING = 0.9  # compact the rows only once the share in use falls below this
+# Sweeps blocks in the given order, and returns their gaps.
+Visit = Callable[[np.ndarray], np.ndarray]
 
 
 class WorkingSet(Planes):
     """The constraints that n-slack has found so far. Each one's ψ is a row, dense or sparse."""
 
     factored = False  # whether the rows are of terms; see `factors`
-    max_sweeps = 200  # in a pass; past this, new constraints help more than a better QP does
-    idle_passes = 3  # a constraint unused for this long seldom returns, and can be found again
+    max_sweeps = 200  # the limit in one pass; beyond it, new constraints help more
+    idle_passes = 3  # a constraint that is idle for this long is seldom needed again
 
     def __init__(self, training_set: TrainingSet, settings: Settings) -> None:
         self.training_set, self.nonnegative = training_set, training_set.nonnegative
         caps = settings.C / training_set.count * training_set.weights
         self.caps, self.ridges = caps, np.zeros(len(caps))
-        if settings.squared:  # an example of no weight never gets a constraint
+        if settings.squared:  # an example of weight 0 never gets a constraint
             self.caps, self.ridges = caps + np.inf, 1 / (2 * np.where(caps > 0, caps, 1))
         self.random = np.random.default_rng(settings.seed)
         self.stored = Rows(sparse.csr_array((0, training_set.dimension)))
@@ -58,10 +59,10 @@ class WorkingSet(Planes):
         return min(self.dimension, self.entries)
 
     def slacks(self, w: np.ndarray) -> np.ndarray:
-        """Each example's slack, by the constraints that are known."""
+        """Return each example's slack under the constraints in the working set."""
         slacks, violations = np.zeros(len(self.caps)), self.offsets - self.margins(w)
         np.maximum.at(slacks, self.owners, violations)
-        self.surplus = slacks[self.owners] - violations  # by which each constraint is met
+        self.surplus = slacks[self.owners] - violations  # the amount by which each is met
         return slacks
 
     def margins(self, w: np.ndarray) -> np.ndarray:
@@ -135,7 +136,7 @@ class WorkingSet(Planes):
         self.products = row_qp.Products(values, lines[kept], places[kept])
 
     def changed(self) -> None:
-        """Forget what was worked out from the rows."""
+        """Clear the caches that depend on the rows."""
         self.products_are_current = False
         self.__dict__.pop("blocks", None)
 

@@ -1,4 +1,4 @@
-"""What the apps ask of a backbone. Any storable class with these members will do."""
+"""The protocol of a backbone. Any storable class with these members will do."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Protocol, Self, runtime_checkable
@@ -25,4 +25,4 @@ class Backbone(Protocol):
         """Do now any work that several later steps would each repeat."""
 
     def relocated(self, weights: str) -> Self:
-        """The same backbone, reading its weights from another place."""
+        """Return the same backbone, with its weights read from another place."""

@@ -28,11 +28,11 @@ def dinov2_runner(config: Mapping[str, Any], file: Path) -> Runner:
         if not name.startswith("classifier.")
     }
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # images run side by side, so no core count changes a result
+    options.intra_op_num_threads = 1  # parallel by image, so that cores cannot change a result
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # pictures differ in size
     providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
     if providers[0] == _CUDA and hasattr(onnxruntime, "preload_dlls"):
-        onnxruntime.preload_dlls()  # or it misses the CUDA that pip installed
+        onnxruntime.preload_dlls()  # otherwise it does not find the CUDA that pip installed
     session = onnxruntime.InferenceSession(_Graph(config, weights).serialized(), options, providers)
     if (used := session.get_providers()[0]) != providers[0]:
         warnings.warn(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from visionstruct.errors import ModelError
 
-# A name on the hub may come to mean other weights, and no stored model could use those.
+# Pinned, since a name on the hub may later point to other weights.
 _REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
@@ -20,13 +20,13 @@ def explained(failure: str, remedy: str = "") -> Iterator[None]:
         yield
     except ModelError:
         raise
-    except Exception as error:  # the hub, safetensors and each runtime have their own kinds
+    except Exception as error:  # the hub, safetensors and each runtime raise their own types
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise ModelError(f"{failure}: {cause}{remedy}") from None
 
 
 def revision_of(weights: str) -> str:
-    """The hub's commit that a new model gets; empty for a folder."""
+    """Return the hub commit for a new model to record, or "" for a folder."""
     return "" if Path(weights).is_dir() else _REVISIONS.get(weights) or _latest_revision(weights)
 
 
@@ -53,5 +53,5 @@ def network_file(weights: str, revision: str, name: str) -> Path:
     with explained(failure, remedy):
         try:
             return Path(hf_hub_download(weights, name, revision=revision or None))
-        except HFValidationError:  # no name on the hub has this form
+        except HFValidationError:  # not a valid hub name, so it was meant as a folder
             raise ModelError(f"there is no folder {weights}") from None

@@ -24,7 +24,7 @@ _PUBLISHED_DINOV2 = {
 
 class Network(NamedTuple):
     runner: Runner
-    digests: tuple[str, str]  # of the weights' values; new models store the first
+    digests: tuple[str, str]  # hashes of the weights; new models store the first
     config: dict[str, Any]
     revision: str  # the hub's commit; empty for a folder
     name: str

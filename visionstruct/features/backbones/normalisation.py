@@ -1,4 +1,4 @@
-"""What a network expects of its pixels, as its own library says."""
+"""Reading a network's input normalisation from its own library."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Normalisation(NamedTuple):
     bgr: bool = False
 
 
-# DINOv2's, by the digest of the weights: so a bare copy will do, and transformers is not needed.
+# DINOv2's normalisation, keyed by the weights' digest, so that transformers is not needed.
 _PUBLISHED = dict.fromkeys(
     ("c323e901ac246eccfbbb9e63feb2c7b8", "f52f057ea87aa48af89d264d29a76208"),
     Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
@@ -39,8 +39,10 @@ def read_normalisation(network: Network) -> Normalisation:
 
 
 def _of_processor(network: Network) -> Normalisation:
-    """Measured on plain colours, since each processor has its own settings, and we do our own
-    resizing and keep more than 8 bits."""
+    """Measure the image processor's normalisation, by running it on plain colours.
+
+    Processors name their settings differently, and we need our own resizing and more than 8 bits.
+    """
     failure = (
         f"the normalisation of {network.name} is unknown; it needs its image processor, which "
         "`AutoImageProcessor.from_pretrained(NAME).save_pretrained(FOLDER)` adds to a folder"

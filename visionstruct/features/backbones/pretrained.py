@@ -1,4 +1,4 @@
-"""Any pretrained image network, as a backbone; and which backbone a name stands for."""
+"""Any pretrained image network as a backbone, and opening one by name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ from visionstruct.persistence.archive import fingerprint, storable
 
 NAMES = {"dinov2-base": "facebook/dinov2-base", "resnet18": "timm/resnet18.a1_in1k"}
 PATCH_PIXELS = 14  # every network sees a picture at the size that DINOv2 would
-FINEST_STRIDE = 8  # pixels; earlier stages hold little that gradients do not
-STAGE_FEATURES = 256  # neighbouring channels of a wider stage are averaged, to spare the cache
+FINEST_STRIDE = 8  # in pixels; finer stages add little to the gradient features
+STAGE_FEATURES = 256  # a wider stage is averaged down to this many channels, to save cache
 
 
 @storable("pretrained/2")
@@ -60,7 +60,8 @@ class Pretrained:
     def _stored(
         self, view: View, dense: bool, outputs: Callable[[View], Outputs] | None = None
     ) -> Stored[View]:
-        # Not `cache_key`: a network's outputs are too dear to lose at each upgrade.
+        # Not `cache_key`, which changes with the code: these outputs are too costly to lose on
+        # upgrade.
         key = fingerprint(replace(self, weights="", revision="", dense=dense))
         make = self._grid if dense else self._vector
         return Stored(partial(make, outputs or self._outputs), key, view)
@@ -94,7 +95,7 @@ class Pretrained:
         return np.concatenate(maps, axis=2).astype(np.float16)
 
     def _narrowed(self, stage: np.ndarray) -> np.ndarray:
-        """Cells of length one, so that each stage has an equal say."""
+        """Reduce a stage's channels, and normalise its cells, so that the stages count equally."""
         firsts = np.linspace(0, stage.shape[2], min(stage.shape[2], self.stage_features), False)
         stage = np.add.reduceat(stage, firsts.astype(int), axis=2)
         return stage / (np.linalg.norm(stage, axis=2, keepdims=True) + np.float32(1e-6))

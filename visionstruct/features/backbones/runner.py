@@ -1,4 +1,4 @@
-"""What a runtime makes of a network's weights."""
+"""A loaded network, in the same form for each runtime."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -12,6 +12,6 @@ Outputs = tuple[np.ndarray | None, list[np.ndarray]]
 
 class Runner(NamedTuple):
     run: Callable[[np.ndarray], Outputs]  # on normalised pixels (rows, columns, 3)
-    step: int  # pixels, of which a picture's sides are multiples
+    step: int  # a picture's sides must be multiples of this
     weights: Mapping[str, np.ndarray]
     single_threaded: Callable[[], AbstractContextManager[object]] = nullcontext

@@ -11,8 +11,8 @@ from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-SAMPLED_TOKENS = 40_000  # a hundred for each of a small network's dimensions
-WHITENING = 0.5  # full whitening would lift the noise of the last components
+SAMPLED_TOKENS = 40_000  # the tokens sampled for PCA: 100 per dimension of a small network
+WHITENING = 0.5  # partial, since full whitening would amplify the last components' noise
 
 
 @storable("tokens/1")

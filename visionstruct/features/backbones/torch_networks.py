@@ -15,7 +15,7 @@ from visionstruct.features.backbones.runner import Outputs, Runner
 
 CONVOLUTION_STEP = 32  # the stride of a usual network's last stage
 
-_LEADING_TOKENS = 2  # at most, besides registers: for the class, and for distillation
+_LEADING_TOKENS = 2  # the most tokens before the patches, besides registers: class and distillation
 # transformers has timm's plain ResNets under other names, and timm would bring in torchvision.
 _RESNET_DEPTHS = {
     "resnet18": (2, 2, 2, 2),
@@ -67,7 +67,7 @@ def torch_runner(weights: str, revision: str, config: Mapping[str, Any]) -> Runn
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Several images then run side by side, and no number of cores changes a result."""
+    """Run torch on one thread. Images run in parallel instead, so cores cannot change a result."""
     import torch
 
     before = torch.get_num_threads()
@@ -80,7 +80,7 @@ def _one_thread() -> Iterator[None]:
 
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
-    """The module, which would otherwise list the unused classifier, and its choice of backend."""
+    """Yield transformers, with its notes about unused weights and backends turned off."""
     import transformers
 
     transformers.logging.disable_progress_bar()

@@ -24,12 +24,12 @@ _Space = TypeVar("_Space")
 
 
 class Found(NamedTuple):
-    point: Point  # zeros if none beats the floor
+    point: Point  # zeros if no point beats the floor
     value: float
     upper: float  # above `value` only if the budget ran out
 
 
-@njit(inline="always")  # a function that takes functions could not be cached
+@njit(inline="always")  # inlined, since numba cannot cache a function that takes functions
 def branch_and_bound(
     space: _Space,
     bound: Callable[[_Space, Point, Point, float], float],
@@ -40,7 +40,10 @@ def branch_and_bound(
     floor: float,
     budget: int,
 ) -> tuple[Point, float, float]:
-    """The fields of `Found`. After `budget` nodes it follows the better half down to one leaf."""
+    """Search for the best point, and return the fields of `Found`.
+
+    After `budget` nodes, it only follows the better half down to one leaf.
+    """
     point, best, upper, opened = (0, 0, 0, 0), floor, floor, 0
     heap = [(-np.inf, low, high)]
     while heap and -heap[0][0] > best:

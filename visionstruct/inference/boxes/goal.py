@@ -18,12 +18,12 @@ class Goal(NamedTuple):
     """Maximise score + Δ or, when `margin` is a number, Δ (margin + score)."""
 
     loss: int
-    truths: np.ndarray  # Δ is taken against the one that overlaps best
+    truths: np.ndarray  # Δ is measured against the true box that overlaps most
     margin: float
     avoid: np.ndarray  # a box may overlap each of these by at most `allowed_overlap`
     allowed_overlap: float
-    floor: float  # a box must do better than this
-    budget: int  # nodes to open before giving up
+    floor: float  # only a box with a higher value is returned
+    budget: int  # the most nodes to open
 
 
 class BoxSearch(Protocol):
@@ -62,7 +62,7 @@ def best_overlap(box: Box, others: np.ndarray) -> float:
 
 @njit(nogil=True, forceinline=True)
 def combine(goal: Goal, score: float, overlap: float) -> float:
-    """The value of a box with this score and this overlap with the truth."""
+    """Return the value of a box with this score and this overlap with the truth."""
     if goal.loss == NO_LOSS:
         return score
     loss = 1.0 - overlap if goal.loss == OVERLAP_LOSS else 1.0 * (overlap < 1)
@@ -71,7 +71,7 @@ def combine(goal: Goal, score: float, overlap: float) -> float:
 
 @njit(nogil=True, forceinline=True)
 def ceiling(goal: Goal, score: float, overlap: float) -> float:
-    """A bound on the value, from an upper bound on the score and a lower one on the overlap."""
+    """Bound the value, from an upper bound on the score and a lower bound on the overlap."""
     bound = combine(goal, score, overlap)
     return bound if math.isnan(goal.margin) else max(bound, 0.0)
 

@@ -12,7 +12,7 @@ from visionstruct.inference.boxes.branch_and_bound import LEAF, Found, branch_an
 from visionstruct.inference.boxes.goal import NO_BOX, Box, Goal, ceiling, value_of
 from visionstruct.persistence.compiled_cache import njit
 
-_SCANNED_SET = 4  # boxes; a bound costs as much as two of them
+_SCANNED_SET = 4  # a set of at most this many boxes is scanned; a bound costs as much as two
 
 
 class HistogramSearch:
@@ -63,7 +63,7 @@ def _score_bound(integral: np.ndarray, parts: np.ndarray, outer: Box, inner: Box
 
 @njit(nogil=True)
 def _least_overlap(outer: Box, inner: Box, others: np.ndarray) -> float:
-    """A lower bound on the best overlap with `others` of any box between the two."""
+    """Return a lower bound on the best overlap with `others`, for boxes between inner and outer."""
     least, area = 0.0, (outer[2] - outer[0]) * (outer[3] - outer[1])
     for i in range(len(others)):
         x0, y0, x1, y1 = others[i, 0], others[i, 1], others[i, 2], others[i, 3]

@@ -12,7 +12,7 @@ def nms(
     overlaps: tuple[float, float],
     temperature: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are kept, best first, and their boxes.
+    """Suppress overlapping boxes. Return the indices that are kept, best first, and their boxes.
 
     `overlaps` is the most that two boxes may have: of one class, and of two. Each box is a mean
     with those that it suppresses, weighted by a softmax of the scores.
@@ -42,7 +42,7 @@ def _suppress(
     across: float,
     owners: np.ndarray,
 ) -> None:
-    """Write to `owners` the better box that suppresses each, or itself."""
+    """Set `owners` to the index of the box that suppresses each box, or to its own if it is kept."""
     for one in order:
         if owners[one] >= 0:
             continue

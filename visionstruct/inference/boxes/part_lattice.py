@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-GROUP_SIZES = 16  # more share one bound, but loosen it
+GROUP_SIZES = 16  # the most sizes that share one bound; more would loosen it
 
 
 class Lattice(NamedTuple):
@@ -43,6 +43,6 @@ def _spread(parts: int, lengths: np.ndarray) -> np.ndarray:
 
 
 def boxes_at(sizes: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """x0, y0, x1, y1 in cells, along a new last axis. The arguments broadcast."""
+    """Return boxes as x0, y0, x1, y1 in cells, along a new last axis. The arguments broadcast."""
     x0, y0 = columns - sizes[..., 0] // 2, rows - sizes[..., 1] // 2
     return np.stack(np.broadcast_arrays(x0, y0, x0 + sizes[..., 0], y0 + sizes[..., 1]), axis=-1)

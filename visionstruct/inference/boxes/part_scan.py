@@ -1,4 +1,4 @@
-"""All the good placements of a grid of parts, where `part_search` finds the one best.
+"""An exhaustive scan for all the good placements of a grid of parts, used in prediction.
 
 It scans every placement, a block of cells at a time. Branch-and-bound does not pay here: many
 placements are wanted, and most of the time goes to the parts' responses, which any bound needs.
@@ -11,15 +11,20 @@ import numpy as np
 from visionstruct.inference.boxes.part_search import PartSearch
 from visionstruct.persistence.compiled_cache import njit
 
-BLOCK = 1024  # cells, whose responses fit in the processor's cache
-_RUN = 32  # centres between two updates of the cut; the weakest boxes of stored models depend on it
+BLOCK = 1024  # the cells in a block, whose responses fit in the processor's cache
+# The pruning threshold is updated after this many centres. Stored models' weakest boxes depend on
+# it.
+_RUN = 32
 
 
 def peaks(
     search: PartSearch, floor: float, confident: float, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's best score and its size. It is exact for the `count` best centres that pass
-    `floor`, for all that pass `confident`, and for the best. Others may get −inf."""
+    """Return each centre's best score and the size that gives it.
+
+    The score is exact for the best centre, for the `count` best that pass `floor`, and for all that
+    pass `confident`. Others may get −inf.
+    """
     scores = np.full(_centres(search), -np.inf, np.float32)
     sizes, top = np.zeros(scores.shape, np.int64), np.full(count, float(floor))
     best = cut = -np.inf
@@ -31,7 +36,7 @@ def peaks(
 
 
 def table(search: PartSearch) -> np.ndarray:
-    """Every placement's score, as (poses, sizes, rows, columns)."""
+    """Return every placement's score, as (poses, sizes, rows, columns)."""
     rows, columns = _centres(search)
     scores = np.full((*search.priors.shape, rows, columns), -np.inf, np.float32)
     for pose, first, own in _scored(search):
@@ -113,7 +118,7 @@ def _sweep(
     best: float,
     cut: float,
 ) -> tuple[float, float]:
-    """Raise `scores` and `sizes` by one group's. Gives the best score, and the cut that prunes.
+    """Update `scores` and `sizes` from one group. Return the best score and the pruning threshold.
 
     `top` holds the first scores of the best centres, so at least as many reach the least of them.
     """

@@ -18,11 +18,11 @@ FEW_SIZES = 9  # the largest group that is scored outright
 
 
 class PartSearch(NamedTuple):
-    """The placements in one patch, scored by one set of weights. A component's poses adjoin."""
+    """Branch-and-bound over the placements in one patch. A component's poses are consecutive."""
 
     cells: np.ndarray  # (rows, columns, features) float32, with the lattice's reach all round
     weights: np.ndarray  # (poses, parts, features) float32
-    priors: np.ndarray  # (poses, sizes): what a placement scores before any cell is seen
+    priors: np.ndarray  # (poses, sizes): the part of a score that does not depend on the cells
     lattice: Lattice
 
     def best(self, costs: np.ndarray, margin: float, floor: float, budget: int) -> Found:
@@ -98,7 +98,7 @@ def _score_run(
 
 @njit(nogil=True, fastmath=True)
 def _bound_run(responses: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
-    """The same for all centres, as a bound on a group's sizes, without their priors."""
+    """Bound the scores of a group of sizes at every centre, leaving out their priors."""
     parts, height, width = responses.shape
     flat, length, top = responses.ravel(), np.uint64(len(out)), np.empty(len(out), np.float32)
     for k in range(length):
@@ -126,8 +126,8 @@ class _Space(NamedTuple):
     offsets: np.ndarray
     costs: np.ndarray
     margin: float
-    leaves: np.ndarray  # (poses, sizes, rows): the bound of each
-    run: np.ndarray  # room for the scores of one
+    leaves: np.ndarray  # (poses, sizes, rows): each leaf's bound
+    run: np.ndarray  # a buffer for one leaf's scores
 
 
 @njit(nogil=True)

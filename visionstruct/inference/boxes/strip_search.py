@@ -36,16 +36,16 @@ class StripSearch:
 
 
 class _Space(NamedTuple):
-    sums: np.ndarray  # running down each column, of the positive cells and of the negative ones
+    sums: np.ndarray  # cumulative down each column: of the positive cells, and of the negative
     bias: float
     goal: Goal
-    columns: np.ndarray  # `_bound` leaves here each column's largest sum,
-    reach: np.ndarray  # and here a bound for each left edge
+    columns: np.ndarray  # set by `_bound`: each column's largest sum
+    reach: np.ndarray  # set by `_bound`: a bound for each left edge
 
 
 @njit(nogil=True, forceinline=True)
 def _fill_columns(sums: np.ndarray, strips: Strips, goal: Goal, columns: np.ndarray) -> None:
-    """Each column's largest sum in any of the strips."""
+    """Set `columns` to each column's largest sum in any of the strips."""
     top_min, top_max, bottom_min, bottom_max = strips
     inner_bottom = max(bottom_min, top_max)
     for x in range(len(columns)):
@@ -84,7 +84,9 @@ def _overlap_rates(
 def _reach(
     columns: np.ndarray, left: int, right: int, rates: tuple[float, float], reach: np.ndarray
 ) -> float:
-    """The best sum from each left edge, less the overlap bound; lowers `reach` to it."""
+    """Lower `reach` to the best sum from each left edge, less the overlap bound. Return its
+    maximum.
+    """
     running, best = 0.0, -np.inf
     for x in range(len(columns) - 1, -1, -1):
         term = columns[x] + (-rates[0] if left <= x < right else rates[1])

@@ -25,21 +25,23 @@ from visionstruct.sites.pyramid import smooth
 Way = Literal["peaks", "sum", "regions"]
 Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]  # for each point: its node, score and offset
 
-FLOOR = 0.02  # of the map; the lowest site that belongs to a basin
-LARGEST = 400  # sites of a merger, which three blobs never exceed
-MOST_IN_REGION = 3  # objects that one region can stand for
-UNLIKELY = 0.05  # a smaller chance adds nothing, or a large empty image would add up to objects
+FLOOR = 0.02  # sites of the map below this belong to no basin
+LARGEST = 400  # the most sites in a merged region; three blobs never exceed it
+MOST_IN_REGION = 3  # the most objects that one region can stand for
+# Smaller probabilities are not summed, or a large empty image would add up to objects.
+UNLIKELY = 0.05
 
-_STEP = 1e-6  # by which the best point that is not counted lies under 0
+_STEP = 1e-6  # how far below 0 the best uncounted point is put
 
 
 @storable("point-counter/1")
 @dataclass(frozen=True, eq=False)
 class Counter:
     way: Way
-    mass: float = HEIGHT * 2 * np.pi * BLOB**2  # of the map, for each object
+    mass: float = HEIGHT * 2 * np.pi * BLOB**2  # the map's sum for one object
     regions: RegionModel | None = None
-    chances: Sigmoids | None = None  # of a peak, by its log height; None scores it by that alone
+    # From log height to probability; with None, the log height is the score.
+    chances: Sigmoids | None = None
     floor: float = FLOOR
     largest: float = LARGEST
     unlikely: float = UNLIKELY
@@ -59,7 +61,9 @@ class Counter:
         return np.column_stack([*sizes, *basins.shapes(), *passes])
 
     def __call__(self, maps: np.ndarray, labels: Sequence[str], view: View) -> Detections:
-        """The candidates in the view's pixels, best first. A threshold says which are counted."""
+        """Return the candidate points in the view's pixels, best first. A threshold picks the
+        counted.
+        """
         basins = self.basins(maps)
         masses, leaves = self.masses(basins, maps), np.arange(basins.leaves.max() + 1)
         chosen: Chosen
@@ -95,7 +99,7 @@ def _cut(scores: np.ndarray, total: float) -> np.ndarray:
 
 
 def _by_sum(masses: np.ndarray) -> Chosen:
-    """Each basin gets its whole objects, and the largest remainders get the rest."""
+    """Count by the sum: each basin gets its whole objects, and the largest remainders the rest."""
     nodes, ranks = _repeated(np.ceil(masses).astype(int))
     scores = _cut(masses[nodes] - ranks - 0.5, masses.sum())
     counts = np.bincount(nodes, scores >= 0, len(masses))[nodes]
@@ -103,7 +107,7 @@ def _by_sum(masses: np.ndarray) -> Chosen:
 
 
 def _by_regions(scores: np.ndarray, parents: np.ndarray, leaves: np.ndarray) -> Chosen:
-    """The chosen nodes score above 0, and the leaves outside them below."""
+    """Count by regions: the chosen nodes score above 0, and the leaves outside them below."""
     counts = best_regions(scores, parents)
     counts[leaves[owners_of(counts, parents)[leaves] < 0]] = 1
     nodes, ranks = _repeated(counts)
@@ -111,7 +115,7 @@ def _by_regions(scores: np.ndarray, parents: np.ndarray, leaves: np.ndarray) -> 
 
 
 def _repeated(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node as often as its count says, and each repeat's number from 0."""
+    """Repeat each node by its count, and number the repeats from 0."""
     nodes = np.repeat(np.arange(len(counts)), counts)
     return nodes, np.arange(len(nodes)) - (np.cumsum(counts) - counts)[nodes]
 

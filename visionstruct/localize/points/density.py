@@ -26,10 +26,10 @@ from visionstruct.sites.truth import Sites
 # These were chosen on marrow's training images, with each patient held out in turn.
 BLOB, HEIGHT = 1.3, 0.8  # a blob's deviation in sites, and its peak, which leaves room for overlaps
 NETWORK = SiteSettings(Hyperparameters((48, 24), 2, 400_000, 4, 0.1, 0.5), ensemble=True)
-STAINS = 4  # copies of each window in other tones
-FEW_SITES = 8_000_000  # of the windows and their copies together
+STAINS = 4  # the recoloured copies of each window
+FEW_SITES = 8_000_000  # the budget of sites for the windows and their copies
 
-_CORE = 0.3  # of a blob's peak, from which a site is drawn as one of an object
+_CORE = 0.3  # a site counts as object from this share of a blob's peak
 
 
 @storable("density/2")
@@ -63,8 +63,8 @@ class Density:
 
 class Fitted(NamedTuple):
     density: Density
-    maps: list[np.ndarray]  # of each window, from networks that have not seen it
-    folds: np.ndarray  # of each window
+    maps: list[np.ndarray]  # each window's out-of-fold map
+    folds: np.ndarray  # each window's fold
 
 
 def fit_density(
@@ -118,7 +118,7 @@ def with_unets(
 
 
 def in_sites(points: np.ndarray, view: View, shape: Sequence[int]) -> np.ndarray:
-    """Points of a view as x and y on its grid, where a site's centre has whole numbers."""
+    """Convert a view's points to x and y on its grid, where a site's centre is a whole number."""
     return points * np.divide(shape[::-1], view.size) - 0.5
 
 
@@ -130,7 +130,7 @@ def _blobs(window: Example[Objects], labels: Sequence[str], resolution: Resoluti
     for step in (0, 0), (0, 1), (1, 0), (1, 1):  # each point is shared among four sites
         x, y = np.minimum(first + step, np.subtract(shape[::-1], 1)).astype(int).T
         np.add.at(maps, (classes, y, x), np.prod(1 - np.abs(first + step - places), axis=1))
-    # Reflection would double a blob at the edge, and so make every cut object look sure.
+    # Do not reflect: that would double a blob at the edge, and make cut objects look certain.
     maps = ndimage.gaussian_filter(maps, (0, BLOB, BLOB), mode="constant")
     maps *= np.float32(2 * np.pi * BLOB**2)
     return Sites((maps.sum(axis=0) > _CORE).astype(np.int16), np.minimum(HEIGHT * maps, 1), None)

@@ -23,14 +23,14 @@ from visionstruct.sites.network import Hyperparameters
 from visionstruct.sites.resolution import SMALL_TILE, Resolution
 from visionstruct.summary import Fit
 
-SPACING = 14  # sites between a point and its nearest neighbour, at the coarsest
-WINDOW, MOST_SITES = 384, 8_000_000  # along a training window, and of them all
-SMALLEST_WINDOW = 64  # sites, so that a window holds some context
+SPACING = 14  # the fewest sites between a typical point and its nearest neighbour
+WINDOW, MOST_SITES = 384, 8_000_000  # the most sites along a window, and in all windows
+SMALLEST_WINDOW = 64  # the fewest sites along a window, for context
 TRIAL = replace(NETWORK, network=Hyperparameters((32, 16), 1, 100_000, 2, 0.1, 0.5))
-TRIAL_SITES, LEAD = 1_500_000, 0.02  # of the finest grid; the F1 that a finer one must gain
-LEARNED = 0.05  # the held-out F1 under which the points are no better than guesses
-SOLVED = 0.98  # and that from which U-Nets have too little to add
-UNET_POINTS = 50  # the fewest from which they are tried
+TRIAL_SITES, LEAD = 1_500_000, 0.02  # the trial's sites, and the F1 that a finer grid must gain
+LEARNED = 0.05  # below this held-out F1, the model has learned nothing
+SOLVED = 0.98  # from this held-out F1, U-Nets are not tried
+UNET_POINTS = 50  # the fewest points for which U-Nets are tried
 
 Windows = Sequence[Example[Objects]]
 
@@ -46,7 +46,7 @@ class _Scored(NamedTuple):
 def train_points(
     tuner: Tuner, examples: Windows, labels: tuple[str, ...], options: LocalizeOptions
 ) -> tuple[PointDetector, list[Fit], BoxCalibration | None, Answers]:
-    """The detector, its fit, its thresholds, and its answers on windows that it had not seen."""
+    """Train a point detector. Return it, its fit, its thresholds and its held-out predictions."""
     workspace, seed = tuner.workspace, tuner.settings.seed
     grid, counting = options.grid, options.counting
     side = np.median([max(example.view.size) for example in examples])
@@ -143,7 +143,7 @@ def _choose_stride(tuner: Tuner, examples: Windows, labels: tuple[str, ...]) -> 
 
 
 def _windows(examples: Windows, resolution: Resolution, budget: int, seed: int) -> Windows:
-    """The images in pieces, of about `budget` sites in all. Those with no point give way first."""
+    """Cut the images into windows, of about `budget` sites in all. Empty ones are dropped first."""
     sites = min(resolution.tile, WINDOW)
     if len(examples) == 1:  # quartered, so that a part can be held out
         side = max(examples[0].view.size) / resolution.stride
@@ -184,12 +184,12 @@ def _chances(peaks: Answers) -> Sigmoids:
 
 
 def _case(counter: Counter, window: Example[Objects], maps: np.ndarray, basins: Basins) -> Case:
-    """A window's example for `Regions`. A node is right for as many objects as it holds points."""
+    """Make a window's example for `Regions`. A node stands for as many objects as it has points."""
     shape = maps.shape[1:]
     places = np.rint(in_sites(window.truth.boxes[:, :2], window.view, shape)).astype(int)
     x, y = places.clip(0, np.subtract(shape[::-1], 1)).T
     holds = basins.upwards(np.bincount(basins.leaves[y, x] + 1, None, len(basins.parents) + 1)[1:])
-    smallest = -basins.areas  # is to be learned, of the nodes that hold the same points
+    smallest = -basins.areas  # among nodes with the same points, learn the smallest
     return Case(counter.measures(basins, maps), basins.parents, holds.astype(int), smallest)
 
 
@@ -200,7 +200,7 @@ def _answers(
 
 
 def _f1(labels: tuple[str, ...], answers: Answers) -> float:
-    """The F1 of the held-out points, at its best threshold."""
+    """Return the F1 of the held-out points, at its best threshold."""
     calibration = calibrate(labels, answers, Curve.break_even)
     curve = calibration and calibration.together()
     return float(np.max(2 * curve.hits / (curve.answers + curve.objects))) if curve else 0.0
@@ -217,7 +217,7 @@ def _count_errors(answers: Answers, calibration: BoxCalibration | None) -> np.nd
 
 
 def _clearly_best(errors: np.ndarray) -> int:
-    """The row with the least error, if it beats the first by more than a standard error."""
+    """Return the row with the least error if it beats row 0 by a standard error, or else 0."""
     best = int(errors.mean(axis=1).argmin())
     gains = errors[0] - errors[best]
     return best if len(gains) > 2 and gains.mean() > gains.std(ddof=1) / len(gains) ** 0.5 else 0

@@ -25,17 +25,18 @@ from visionstruct.ssvm.workers import Threads
 # These were chosen on marrow's training images, with each patient held out in turn.
 WIDTHS = 16, 32, 48  # channels at each level
 CROP, BATCH = 32, 8  # sites along a crop; crops in a step
-STEPS, RATE, DECAY = 700, 1e-2, 0.05  # of AdamW; the steps keep a fit to about 12 s
+STEPS, RATE, DECAY = 700, 1e-2, 0.05  # for AdamW; this many steps keep a fit to about 12 s
 STAIN = 0.35  # the deviation of a copy's log gamma
 MIXING = 0.3  # the deviation of what one colour adds to another
 ZOOM = 0.2  # the most by which a crop's log size varies
-FAINT = 0.7  # of the usual contrast; a flatter image is not stretched, or its noise would count
-# A turn is so many quarters; from 4 on, of the crop upside down.
+# Contrast is normalised only down to this share of the usual, to avoid amplifying noise.
+FAINT = 0.7
+# The allowed symmetries. Each is a number of quarter turns; from 4 on, of the flipped crop.
 UPRIGHT, MIRRORED, ANY_WAY = (0,), (0, 6), range(8)
 
-_FIRST_LOGIT = -3.0  # most sites are empty
-_ROUNDS = 20  # between which progress is shown, and training can stop
-_SAMPLED = 256  # sites that give a restained window's mean and contrast
+_FIRST_LOGIT = -3.0  # the output's initial bias, since most sites are empty
+_ROUNDS = 20  # progress is shown, and a stop is checked, this many times
+_SAMPLED = 256  # the sites sampled to estimate a recoloured window's mean and contrast
 
 
 class Window(NamedTuple):
@@ -48,7 +49,7 @@ class Window(NamedTuple):
 @storable("unet-map/1")
 @dataclass(frozen=True, eq=False)
 class UNetMap:
-    networks: tuple[tuple[Affine, ...], ...]  # whose maps are averaged
+    networks: tuple[tuple[Affine, ...], ...]  # an ensemble
     least_contrast: float
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
@@ -97,7 +98,7 @@ def restain(
 
 
 def _levels(pixels: np.ndarray) -> tuple[np.ndarray, float]:
-    """The mean of each channel, and the contrast of them all."""
+    """Return each channel's mean, and the channels' mean standard deviation."""
     rows = np.ascontiguousarray(pixels.reshape(-1, pixels.shape[-1]).T)
     return rows.mean(axis=1), float(rows.std(axis=1).mean())
 
@@ -124,14 +125,14 @@ class _Training:
 
     def advance(self, steps: np.ndarray) -> None:
         for step in steps:
-            # Half of the crops hold a point, or those of sparse objects would seldom be seen.
+            # Half of the crops are placed on a point, or sparse objects would seldom be seen.
             crops = [self._crop(near_point=n % 2) for n in range(BATCH)]
             pixels, maps = (np.array(own, np.float32) for own in zip(*crops, strict=True))
-            loss = partial(_cross_entropy_slope, maps)
+            loss = partial(_cross_entropy_gradient, maps)
             self.optimiser.take(step, STEPS, pixels, loss, backpropagate_unet)
 
     def _crop(self, near_point: int) -> tuple[np.ndarray, np.ndarray]:
-        """The standardized pixels and the maps of a random square, in a random stain."""
+        """Cut a random square, recolour it, and return its standardised pixels and its maps."""
         random, shares = self.random, self.shares[near_point]
         number = shares.searchsorted(random.random() * shares[-1])
         window, size = self.windows[number], self.windows[number].pixels.shape[1::-1]
@@ -161,14 +162,14 @@ class _Training:
         return pixels, maps
 
 
-def _cross_entropy_slope(maps: np.ndarray, logits: np.ndarray) -> np.ndarray:
+def _cross_entropy_gradient(maps: np.ndarray, logits: np.ndarray) -> np.ndarray:
     # Clipped, since denormal gradients are slow.
     return (expit(np.maximum(logits, -20)) - maps) / np.float32(maps.size)
 
 
 @njit(nogil=True)
 def _resampled(values: np.ndarray, left: float, top: float, step: float) -> np.ndarray:
-    """A crop by bilinear interpolation, whose sites are `step` apart."""
+    """Cut a crop by bilinear interpolation, with its sites `step` apart."""
     rows, columns, channels = values.shape
     out = np.empty((CROP, CROP, channels), np.float32)
     for row in range(CROP):

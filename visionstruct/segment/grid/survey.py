@@ -15,23 +15,23 @@ from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import shrunk
 
 SURVEYED_MASKS, FIRST_MASKS = 40, 8
-SURVEYED_PIXELS = 12_000_000  # each counts once for each class of its mask
-ENOUGH = 0.97  # the IoU of the masks with themselves through a grid; people agree no better
+SURVEYED_PIXELS = 12_000_000  # the survey's budget; a pixel counts once for each class in its mask
+ENOUGH = 0.97  # the IoU that masks must keep through a grid; annotators agree no better
 GRIDS = (48, 64, 96, 128, 160)  # candidates, in sites along the longer side
 FINEST_SCENE = Resolution(GRIDS[-1])
 STRIDES = (8, 6, 4, 3, 2)  # candidates, in pixels to a site
-FEWEST_SITES = 48  # along a tiled image; with fewer, its borders would be most of it
-# Objects fill their frame if they are few, and a very coarse grid still shows them.
+FEWEST_SITES = 48  # the fewest sites along a tiled image; with fewer it is mostly border
+# Objects fill their frame if they are few, and keep this IoU through this coarse grid.
 ROUGH_GRID, ROUGH_ENOUGH = 32, 0.75
-MANY_REGIONS = 4  # of one class in one image
-WORTH_TRYING = 0.6  # the IoU that another resolution must keep, to be raced against the coarsest
-SPECK = 0.01  # of the class's largest region; a smaller one is not counted
+MANY_REGIONS = 4  # objects are few below this many regions of a class per image
+WORTH_TRYING = 0.6  # the IoU that another resolution must keep, to enter the trial
+SPECK = 0.01  # a region under this share of its class's largest is not counted
 
 
 def choose_resolution(
     examples: Sequence[Example[MaskTruth]], classes: int
 ) -> tuple[list[Resolution], str]:
-    """The coarsest that loses little, then any rivals that see further; and the reason in words.
+    """Return the coarsest resolution that keeps the masks, then its rivals, and the reason.
 
     Objects that fill their frame are as large as the image, whatever its size, so they get a grid.
     Cracks and cells have a size in pixels, and a larger image holds more of them.
@@ -58,13 +58,13 @@ def choose_resolution(
     chosen, coarser = candidates[place], candidates[max(place - 1, 0) : place]
     reason = f"the masks keep an IoU of {kept(chosen):.3f}"
     reason += "".join(f" ({kept(one):.3f} with {one.describe()})" for one in coarser)
-    if chosen.grid:  # it has the filters of tiles too
+    if chosen.grid:  # a whole-image model has the tiles' filters too, so it needs no rival
         return [chosen], reason
     scene = next((one for one in map(Resolution, GRIDS) if suffices(one)), FINEST_SCENE)
     wider = [Resolution(None, n) for n in [2 * chosen.stride] if longest >= 2 * n * FEWEST_SITES]
-    # Objects that are strewn on a background keep their size when a smaller field is imaged.
-    strewn = not framed and all(view.image.background for view, _ in masks)
-    rivals = wider if strewn else [*wider, scene]
+    # Objects scattered on a background keep their size in a smaller field, so they need tiles.
+    scattered = not framed and all(view.image.background for view, _ in masks)
+    rivals = wider if scattered else [*wider, scene]
     return [chosen, *(one for one in rivals if kept(one) >= WORTH_TRYING)], reason
 
 
@@ -86,10 +86,10 @@ def is_thin(examples: Sequence[Example[MaskTruth]], resolution: Resolution) -> b
 def _some_masks(
     examples: Sequence[Example[MaskTruth]], most: int = SURVEYED_MASKS
 ) -> list[tuple[View, np.ndarray]]:
-    telling = [example for example in examples if len(example.truth.present) > 1] or examples
+    informative = [example for example in examples if len(example.truth.present) > 1] or examples
     masks, pixels = [], 0
-    for number in np.random.default_rng(0).permutation(len(telling))[:most]:
-        example = telling[number]
+    for number in np.random.default_rng(0).permutation(len(informative))[:most]:
+        example = informative[number]
         masks.append((example.view, example.truth.labels()))
         pixels += masks[-1][1].size * len(example.truth.present)
         if pixels > SURVEYED_PIXELS and len(masks) > 2:
@@ -98,7 +98,7 @@ def _some_masks(
 
 
 def _kept(masks: list[tuple[View, np.ndarray]], resolution: Resolution, classes: int) -> float:
-    """The IoU of the rarer of two classes, or the mean of more."""
+    """Return the IoU of the masks through a grid: the lower of two classes, or the mean of more."""
     counts = np.zeros((classes + 1, classes + 1))
     for view, labels in masks:
         back = shrunk(shrunk(labels, resolution.shape(resolution.scaled(view))), labels.shape)
@@ -111,7 +111,7 @@ def _kept(masks: list[tuple[View, np.ndarray]], resolution: Resolution, classes:
 
 
 def _regions(labels: np.ndarray, classes: int) -> float:
-    """How many regions a figure has or, of several classes, each on average."""
+    """Count the figure's regions or, with several classes, the mean regions per class."""
     counts = []
     for number in np.intersect1d(labels, range(classes == 2, classes)):
         areas = np.bincount(label_regions(labels == number).ravel())[1:]

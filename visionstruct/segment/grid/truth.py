@@ -29,7 +29,7 @@ class MaskTruth:
         return np.where(figure == VOID, np.int16(VOID_SITE), figure)
 
     def within(self, image: ImageSource) -> "MaskTruth":
-        """The truth of the pixels that hold data."""
+        """Return the truth with the image's no-data pixels made void."""
         if not image.gaps:
             return self
         digest = zlib.crc32(image.gaps.packed, self.digest)
@@ -38,7 +38,7 @@ class MaskTruth:
 
 
 def numbered(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:
-    """Each label's place among `values`, or VOID_SITE."""
+    """Return each label's index in `values`, or VOID_SITE."""
     order = np.argsort(values).astype(np.int16)
     ordered = np.asarray(values)[order]
     places = np.searchsorted(ordered, labels).clip(max=len(order) - 1)
@@ -57,7 +57,8 @@ def checked_truths(
                 f"{image.name} is {image.size[0]}×{image.size[1]}, "
                 f"but its mask is {labels.shape[1]}×{labels.shape[0]}"
             )
-        changes = np.append(True, labels.ravel()[1:] != labels.ravel()[:-1])  # spares a long sort
+        # Look only where the value changes, to avoid a long sort.
+        changes = np.append(True, labels.ravel()[1:] != labels.ravel()[:-1])
         held.append(set(labels.ravel()[changes].tolist()))
         whole.append(bool(np.mean(labels < 0 if by_class else labels == VOID) < 0.5))
         digests.append(zlib.crc32(mask.values().tobytes(), zlib.crc32(labels.tobytes())))

@@ -14,20 +14,22 @@ from visionstruct.features.views import view_like
 from visionstruct.learning.examples import Example
 from visionstruct.sites.truth import Sites, nearest
 
-FEW_SITES = 4_000_000  # with more, the copies would only crowd out real images of rare kinds
+FEW_SITES = 4_000_000  # larger sets get no copies, which would crowd out rare real images
 # These were chosen on held-out training images of nuclei, from two and from six labelled ones.
-COPIES, SIDE = 64, 128  # and the sites along each
-ZOOM, GAIN, SHADING = 2.5, 3.0, 0.25  # the largest factors either way; a deviation of log contrast
-NOISE, BLUR, HAZE = 0.35, 1.5, 0.3  # at most: as a share of the contrast; in sites; as a share
-CROWDED, NEIGHBOURS, OVERLAP = 0.5, 3, 0.15  # of the copies; laid over each; of an object's area
-# Where things that stand out are labelled as ground, size or brightness may mark an object.
+COPIES, SIDE = 64, 128  # the number of copies, and the sites along each side
+ZOOM, GAIN, SHADING = 2.5, 3.0, 0.25  # the largest zoom and gain, and the deviation of log shading
+NOISE, BLUR, HAZE = 0.35, 1.5, 0.3  # the limits; noise and haze as shares of the contrast
+# The share of copies that are crowded, the shifted layers in each, and the overlap allowed.
+CROWDED, NEIGHBOURS, OVERLAP = 0.5, 3, 0.15
+# Ground with LOOK_ALIKE of the objects' contrast resembles them. If its area is MANY_LOOK_ALIKES of
+# theirs, size or brightness may define an object, so the changes are scaled by CAUTION.
 LOOK_ALIKE, MANY_LOOK_ALIKES, CAUTION = 0.4, 0.3, 0.2
 
-Scene = tuple[np.ndarray, np.ndarray, np.ndarray]  # deviations from the background, labels, objects
+Scene = tuple[np.ndarray, np.ndarray, np.ndarray]  # contrast to the background, labels, objects
 
 
 def varied_windows(windows: Sequence[Example[Sites]], seed: int) -> list[Example[Sites]]:
-    """Altered copies of parts of the windows, each around an object. Many windows need none."""
+    """Make altered copies of parts of the windows, each around an object. A large set gets none."""
     if sum(window.truth.labels.size for window in windows) > FEW_SITES:
         return []
     random = np.random.default_rng(seed)
@@ -102,7 +104,7 @@ def _exposed(
     deviations: np.ndarray, contrast: float, strength: float, random: np.random.Generator
 ) -> np.ndarray:
     def amount(most: float) -> float:
-        """Mostly little, so that many copies stay like their source."""
+        """Draw a strength that is usually small, so that many copies stay like their source."""
         return strength * most * random.random() ** 3
 
     def field() -> np.ndarray:

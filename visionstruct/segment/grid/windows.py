@@ -13,11 +13,14 @@ from visionstruct.segment.weak.truth import strokes_on_sites
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import Sites, nearest, shrunk
 
-WINDOW = 512  # sites along a side at most; smaller ones would be mostly border
-EMPTY_SIDE, EMPTY_FIELDS, EMPTY_TRIES = 64, 3, 20  # sites across, and for each window
+WINDOW = 512  # the most sites along a side; much smaller windows would be mostly border
+# An empty crop's side; crops and tries per window.
+EMPTY_SIDE, EMPTY_FIELDS, EMPTY_TRIES = 64, 3, 20
 GAINS = 0.15, 1.0  # the range of a copy's contrast, as a share of its original's
-ADDED_NOISE, SHOT_NOISE = (0.0, 1.1), 0.1  # in the background's noise; variance for each unit of it
-MOST_LOGITS = 64_000_000  # the sites of all windows, times the scores that each gets
+# The range of added noise, in units of the background's, and the shot noise's variance per unit of
+# signal.
+ADDED_NOISE, SHOT_NOISE = (0.0, 1.1), 0.1
+MOST_LOGITS = 64_000_000  # the budget for all windows' sites times their scores
 
 
 def training_windows(
@@ -73,8 +76,11 @@ def training_windows(
 
 
 def harder_windows(windows: Sequence[Example[Sites]], seed: int) -> list[Example[Sites]]:
-    """More windows for the site classifier alone, of images that have a background: empty fields,
-    and other exposures where noise set the gain, since it shows the gain only roughly."""
+    """Make extra windows for the site classifier, from images that have a background.
+
+    They are empty crops, and other exposures where the gain was estimated from noise, which shows
+    it only roughly.
+    """
     found, random = [], np.random.default_rng(seed)
     for window in (window for window in windows if window.view.image.background):
         found += _empty_fields(window, random)
@@ -84,7 +90,7 @@ def harder_windows(windows: Sequence[Example[Sites]], seed: int) -> list[Example
 
 
 def _exposed_again(view: View, random: np.random.Generator) -> View:
-    """The view at another exposure, as it is read once its noise has been brought to the usual."""
+    """Simulate the view at another exposure, as it looks once its noise has been normalised."""
     level, noise = np.array(view.image.background), np.array(view.image.noise)
     signal = (view.channels() - level) * np.exp(random.uniform(*np.log(GAINS)))
     shot = random.uniform(0, SHOT_NOISE) * noise * np.maximum(signal, 0)
@@ -94,7 +100,9 @@ def _exposed_again(view: View, random: np.random.Generator) -> View:
 
 
 def _empty_fields(window: Example[Sites], random: np.random.Generator) -> list[Example[Sites]]:
-    """Small parts of a window that hold only ground, which looks different with no object near."""
+    """Crop small parts of a window that hold only ground, which looks different with no object
+    near.
+    """
     labels, view = window.truth.labels, window.view
     (rows, columns), found = labels.shape, list[Example[Sites]]()
     left, top, right, _ = view.window or (0, 0, *view.image.size)
@@ -111,7 +119,7 @@ def _empty_fields(window: Example[Sites], random: np.random.Generator) -> list[E
 
 
 def thinning(counts: np.ndarray, budget: float, seed: int) -> np.ndarray:
-    """A weight for each window, and 0 for most, such that about `budget` sites remain.
+    """Sample windows to keep about `budget` sites. Return each one's weight, or 0 if dropped.
 
     Windows with rare classes are kept more often, and then weigh less. `counts` is (windows,
     classes).
@@ -121,9 +129,9 @@ def thinning(counts: np.ndarray, budget: float, seed: int) -> np.ndarray:
         return np.ones(len(counts))
     interest = counts @ (1 / np.maximum(counts.sum(axis=0), 1))
     chances = np.minimum(interest * budget / (interest @ sizes), 1)
-    for _ in range(5):  # what the certain windows cannot use goes to the others
+    for _ in range(5):  # pass the budget that capped windows cannot use to the others
         chances = np.minimum(chances * budget / (chances @ sizes), 1)
-    # Even steps through a list that is sorted by the rarest class leave no class out by luck.
+    # Systematic sampling, sorted by the rarest class, so that no class is left out by chance.
     random = np.random.default_rng(seed)
     rarest = (counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1)
     order = np.lexsort((random.random(len(counts)), rarest))

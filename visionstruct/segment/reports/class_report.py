@@ -41,7 +41,8 @@ FIGURES = {
     ),
 }
 _WRONG = palette.Key("wrong class", palette.VERMILION)
-_FOUND_SHARE, _TAKEN_SHARE = 0.5, 0.005  # of a class's pixels in an image
+# A class counts as found, or as confused with another, from these shares of its pixels in an image.
+_FOUND_SHARE, _TAKEN_SHARE = 0.5, 0.005
 
 
 def evaluate_classes(

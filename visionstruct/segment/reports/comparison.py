@@ -1,4 +1,4 @@
-"""Setting predicted classes and objects beside the true ones."""
+"""Comparing predicted classes and objects with the true ones."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
@@ -18,7 +18,7 @@ from visionstruct.sites.truth import nearest
 
 class Labelled(Protocol):
     def labels(self) -> np.ndarray:
-        """The data's class value for each pixel; any other value is no class."""
+        """Return each pixel's class value in the data. Any other value means no class."""
 
 
 class ClassMask:
@@ -45,7 +45,7 @@ class ClassMask:
 
 
 def class_counts(truth: Mask, predicted: Labelled) -> np.ndarray:
-    """The confusion, in the order of the truth's legend and at the truth's size."""
+    """Return the confusion counts, in the order of the truth's legend and at the truth's size."""
     values = list(truth.legend)
     true = numbered(truth.labels(), values)
     found = numbered(nearest(predicted.labels(), true.shape), values)
@@ -53,7 +53,7 @@ def class_counts(truth: Mask, predicted: Labelled) -> np.ndarray:
 
 
 def true_objects(truth: Mask) -> np.ndarray:
-    """Each pixel's object: as the truth numbers them, or else its connected regions."""
+    """Return each pixel's object: as the truth numbers them, or else by connected regions."""
     if (instances := truth.instances()) is not None:
         return instances
     things = [n for n, name in enumerate(truth.legend.values()) if not is_ground(name)]
@@ -61,7 +61,7 @@ def true_objects(truth: Mask) -> np.ndarray:
 
 
 def class_objects(truth: Mask) -> dict[str, float]:
-    """The number of true objects of each class that has any."""
+    """Count the true objects of each class that has any."""
     found = {name: len(np.unique(own[own > 0])) for name, own in _objects_by_class(truth)}
     return {name: count for name, count in found.items() if count}
 
@@ -78,7 +78,7 @@ def matched_objects(truth: Mask, found: Instances) -> tuple[int, int, int]:
 
 
 def _objects_by_class(truth: Mask, also: Collection[str] = ()) -> Iterator[tuple[str, np.ndarray]]:
-    """Each pixel's true object, for each class that the mask holds or that `also` names.
+    """Yield each pixel's true object, for each class that the mask holds or that `also` names.
 
     Where the truth numbers no objects, its connected regions are its objects.
     """

@@ -1,4 +1,4 @@
-"""The report on figures and their ground."""
+"""The report on foreground and background masks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -112,7 +112,7 @@ def _true_mask(sample: Sample) -> np.ndarray:
 def _confusions(
     dataset: Dataset, predictors: dict[str, Sequence[MaskSource]], mean_mask: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each predictor's (images, 2, 2) counts, with one image's masks in memory at a time."""
+    """Count each predictor's confusions as (images, 2, 2), holding one image at a time."""
     counts = defaultdict(list)
     for n, sample in enumerate(dataset.samples):
         truth = _true_mask(sample)

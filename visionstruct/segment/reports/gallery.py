@@ -31,14 +31,14 @@ from visionstruct.report.page import Plot, percent
 from visionstruct.segment.reports.object_report import objects_in_words
 from visionstruct.segment.segmentation import Segmentation
 
-_NAMED_CLASSES = 3  # on a card
+_NAMED_CLASSES = 3  # the most classes that a card names
 
 
 class Summary(NamedTuple):
-    """The little that is kept of an image until the gallery is written."""
+    """What the gallery needs of one image, which is small enough to keep for all."""
 
     mask: Path
-    shares: np.ndarray  # of the pixels, by class number
+    shares: np.ndarray  # the share of the pixels in each class
     confidence: float | None = None
     objects: str = ""  # in words
     found: int = 0

@@ -39,7 +39,7 @@ COUNT_COLUMNS = "label", "count", "area", "share", "unit"
 FILES = {"Objects": "objects.csv", "Counts": "counts.csv", "Numbered objects": "instances/"}
 _UNITS = {"pixel": "pixels", "given": "the unit of --pixel-size"}
 _SIZE_BINS = 30
-_MOST_OBJECTS = 65_535  # what a 16-bit PNG can number
+_MOST_OBJECTS = 65_535  # the most that a 16-bit PNG can number
 UNNUMBERED = (
     "The true masks number no objects, so each connected region counts as one, and objects that "
     "touch count as one too."
@@ -47,7 +47,7 @@ UNNUMBERED = (
 
 
 class ObjectWriter:
-    """instances/, objects.csv and counts.csv, which grow by an image at a time."""
+    """Writes instances/, objects.csv and counts.csv, an image at a time."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class ObjectWriter:
 def count_rows(
     found: Instances, labels: Sequence[str], image: ImageSource, pixel_size: float | None
 ) -> list[dict[str, Any]]:
-    """Each class's objects, their area, and the share that they cover of the pixels with data."""
+    """Return a row for each class: its count, its area, and its share of the pixels with data."""
     own, missing = np.array(found.labels, str) == np.array(labels)[:, None], image.missing()
     seen = found.numbers.size - (0 if missing is None else np.count_nonzero(missing))
     shares = own @ np.bincount(found.numbers.ravel())[1:] / (seen or np.nan)
@@ -120,7 +120,7 @@ def _typical(found: Instances) -> str:
 
 
 class Compared(NamedTuple):
-    """What is kept of an image's objects until the report is written."""
+    """What the report needs of one image's objects."""
 
     counts: tuple[int, int, int]  # matched, true and predicted
     numbers: Packed

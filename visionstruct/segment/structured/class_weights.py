@@ -5,13 +5,14 @@ import numpy as np
 from visionstruct.learning.examples import Example
 from visionstruct.segment.structured.patches import JUDGED_SIDE, JUDGED_SITES, Patch, Patches
 
-THRESHOLDS = np.linspace(-5, 2, 36)  # on the log odds
-LARGEST_WEIGHT = 30  # of the foreground class
-POWERS = (0, 0.25, 0.5)  # of several classes, each weighs its share to the power of minus this
+THRESHOLDS = np.linspace(-5, 2, 36)  # the thresholds on the log odds that are tried
+LARGEST_WEIGHT = 30  # the cap on the foreground's class weight
+# With several classes, a class's weight is its share to the power of minus this.
+POWERS = (0, 0.25, 0.5)
 
 
 def best_figure_weight(patches: Patches) -> float:
-    """The weight of a missed site, beside a false one, that maximises the figure's IoU.
+    """Return the weight of a missed site, relative to a false one, that maximises the IoU.
 
     The best labelling takes each site whose odds exceed the IoU that it reaches, so the weight is
     one over that IoU. The logits' best threshold estimates it, however they are calibrated.
@@ -29,7 +30,7 @@ def best_figure_weight(patches: Patches) -> float:
 
 
 def best_power(patches: Patches, shares: np.ndarray) -> float:
-    """The one of `POWERS` that gives the highest mean IoU."""
+    """Return the one of `POWERS` that gives the highest mean IoU."""
     judged = _judged(patches)
     odds = [patches.logits(patch).log_odds for patch in judged]
 

@@ -1,4 +1,4 @@
-"""From the training images to what the structured model reads of them."""
+"""Turning the training images into the structured model's inputs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,9 +28,9 @@ from visionstruct.sites.cross_fitting import CrossFitting
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import Sites
 
-WORDS = 64  # a site sees only 36 of them
-MEASURED_WINDOWS = 24  # enough to know the usual contrast, and to find a kernel map's landmarks
-SQUARED_SCALE = 2.5  # of the features, over the figure's share: errors are about as rare as it is
+WORDS = 64  # the vocabulary's size; a site's histogram holds only 36 samples
+MEASURED_WINDOWS = 24  # the windows sampled for the usual contrast and a kernel map's landmarks
+SQUARED_SCALE = 2.5  # the features' squared scale is this over the figure's share of the sites
 
 
 def fit_patches(
@@ -78,7 +78,7 @@ def _fit_cascade(
     classes: int,
     earlier: Cascade | None,
 ) -> tuple[Cascade, list[np.ndarray]]:
-    """The site classifier, and the out-of-fold logits of the first `scored` windows."""
+    """Train the site classifier. Return it, and the first `scored` windows' out-of-fold logits."""
     workspace, seed = tuner.workspace, tuner.settings.seed
     fitting = CrossFitting(workspace, windows, classes, pipeline, seed)
     if earlier:

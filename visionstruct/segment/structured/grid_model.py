@@ -48,7 +48,7 @@ class GridModel:
         return w
 
     def label(self, x: ArrayLike) -> np.ndarray:
-        """Each site's class number, from what `terms` gave."""
+        """Return each site's class number, from the features that `terms` gave."""
         x, w = np.asarray(x), self.w
         if self.classes > 2:
             return self.class_problem(np.ones(self.classes)).inference(x, w)

@@ -1,4 +1,4 @@
-"""Posing and scoring the structured model, and choosing what a rare class's errors cost."""
+"""Posing and scoring the segmenter's structured SVM, and choosing its class weights."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,14 +32,16 @@ from visionstruct.ssvm.training_set import open_training_set
 from visionstruct.ssvm.workers import Workers
 
 NAME = "the segmenter"
-# The model has a few dozen weights, so many small patches serve it better than a few whole images.
+# A training patch's side, and the sites of all patches. With only a few dozen weights, many small
+# patches train the model better than a few whole images.
 FITTED_SIDE, FITTED_SITES = 96, 350_000
-SCENE_SIDE = 24  # a whole scene holds only a few of the classes, so the patches must be many
-TRIAL_SHARE = 0.3  # of those fitted sites, for several classes without the held-out images
-STEADY_IMAGES = 10  # held out; on fewer, one image decides between two ratios
-NEGLIGIBLE = 0.002  # of the rarest class's sites
-LATENT_ROUNDS = 3  # of CCCP, for masks from boxes
-RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)  # of a missed site's cost to a false one's
+SCENE_SIDE = 24  # smaller patches for scenes, since each scene holds only a few classes
+TRIAL_SHARE = 0.3  # the share of those sites in a multiclass fit that only validates
+STEADY_IMAGES = 10  # with fewer held-out images, ratios are compared on all of them
+NEGLIGIBLE = 0.002  # errors under this share of the rarest class's sites are ignored
+LATENT_ROUNDS = 3  # the rounds of CCCP, for masks from boxes
+# The costs of a miss to try, where a false site costs 1.
+RATIOS = (1, 1.5, 2.2, 3.3, 5, 7.5, 11, 17)
 
 Images = Sequence[Example[MaskTruth]]
 _Judged = tuple[list[Example[Patch]], list[Stored[View]]]
@@ -61,18 +63,19 @@ class MaskLearner:
         self.shares = class_shares(patches)
         self.class_weight = 1 if pipeline.class_weight is None else pipeline.class_weight
         self.start = None if patches.classes == 2 else self.blank.trusting_weights()
-        # `class_weight` only widens the figure's margin, so the hinge still erases a figure that is
-        # nowhere likelier than not. This weights its sites' whole hinge, terms and margin alike.
+        # `class_weight` only widens the figure's margin, so the hinge would still erase a faint
+        # figure. `figure_weight` scales the whole hinge at figure sites: their features as well as
+        # their margin.
         self.figure_weight = 1.0
         self._exact_kernel = options.kernel != "linear" and not options.kernel_map
         self._judged: dict[frozenset[int], _Judged] = {}
-        self._labelled: tuple[GridModel, object, list[np.ndarray]] | None = None  # the latest
+        self._labelled: tuple[GridModel, object, list[np.ndarray]] | None = None  # the last result
 
     def stratum(self, truth: MaskTruth) -> int:
         return min(truth.present, key=lambda number: self.shares[number], default=-1)
 
     def choose_class_weight(self, examples: Images) -> None:
-        """Pooled IoU is no sum over sites, but its maximiser minimises some weighted sum."""
+        """Choose the class weights that maximise the held-out IoU."""
         decide, asked = self.tuner.workspace.decide, self.options.figure_weight
         if self.patches.classes > 2:
             self.class_weight = best_power(self.patches, self.shares)
@@ -94,9 +97,9 @@ class MaskLearner:
             )
 
     def _best_ratio(self, examples: Images) -> float:
-        """The ratio of margins with the best held-out IoU, from a rough fit for each in turn."""
+        """Choose the ratio of margins with the best held-out IoU, by a rough fit for each."""
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
-        if len(held) < MIN_HELD_OUT:  # the classifier's logits are held out all the same
+        if len(held) < MIN_HELD_OUT:  # the classifier's logits are out-of-fold in any case
             kept = list(examples)
         if self.pipeline.network or len(held) < STEADY_IMAGES:  # a few odd images must not decide
             held = list(examples)
@@ -111,7 +114,7 @@ class MaskLearner:
             self.start = w if posed.transferable else None
             if score > best + NO_GAIN:
                 best, chosen, misses = score, (self.class_weight, self.start), 0
-            # A model that finds nothing at all says nothing of the next ratio.
+            # An IoU of 0 is no evidence against larger ratios.
             elif best > 0 and ((misses := misses + 1) == 2 or score < best - NO_GAIN):
                 break
         ratio, self.start = chosen
@@ -122,7 +125,7 @@ class MaskLearner:
         has_classifier = self.blank.terms.has_classifier
         budget = FITTED_SITES if has_classifier else np.inf
         left_out = {window.number for window in self.patches.windows} - {e.number for e in examples}
-        if left_out and self.patches.classes > 2:  # such a fit only gives a score and a start
+        if left_out and self.patches.classes > 2:  # this fit only gives a score and a warm start
             budget *= TRIAL_SHARE
         side = SCENE_SIDE if self.patches.is_scene else FITTED_SIDE
         patches, inputs = self._inputs(examples, side, budget, self.figure_weight)
@@ -133,7 +136,7 @@ class MaskLearner:
             usual_C, largest_C = self.pipeline.usual_C, self.pipeline.largest_C
             transferable = not self._exact_kernel
             posed = Posed(run, predictor, usual_C, transferable, variant, self.start, largest_C)
-            # A dozen weights on a million sites: the regulariser hardly counts.
+            # With a dozen weights and a million sites, C hardly matters.
             steady = (
                 has_classifier and self.options.kernel == "linear" and not self.pipeline.complete
             )
@@ -159,7 +162,7 @@ class MaskLearner:
         )
 
     def without_pairwise(self, examples: Images, C: float) -> GridModel | None:
-        """The same fit with unary terms alone, which shows what the others add."""
+        """Fit the same model with unary terms alone, to show what the pairwise terms add."""
         if self.blank.pairwise == "none" or self._exact_kernel or self.tuner.should_stop():
             return None
         plain = copy(self)
@@ -208,7 +211,8 @@ class MaskLearner:
     ) -> Iterator[tuple[Solve, Callable[[np.ndarray], GridModel]]]:
         costs = self.shares**-self.class_weight
         problem = (
-            # The table has no planes to weight, so it could tell the sites' true labels.
+            # The 2×2 table cannot be weighted by site, so with weights it would leak the true
+            # labels.
             self.blank.figure_problem(
                 self.options.loss == "balanced",
                 self.class_weight * self.figure_weight,
@@ -247,7 +251,7 @@ class MaskLearner:
             return replace(self.blank, w=w[: problem.explicit], unaries=unaries)
 
         xs, metric = list(zip(edges, firsts, strict=False)), BlockMetric(gram, 1, problem.explicit)
-        # The cuts are cheap beside the kernel, and each plane is as long as all the sites.
+        # Run in this process: the cuts are cheap, and a plane has an entry for every site.
         with open_training_set(problem, xs, labels, Workers(), metric, weights) as training_set:
             yield partial(solve, training_set), predictor
 

@@ -1,4 +1,4 @@
-"""The parts of the training images that the structured model learns from, or is judged on."""
+"""The patches of the training images on which the structured model is trained and scored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from visionstruct.sites.logits import Logits
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import Sites
 
-JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000  # of the patches on which a model is scored
+JUDGED_SIDE, JUDGED_SITES = 256, 1_500_000  # the side and the total sites of scoring patches
 
 Describer = Cascade | HistogramDescriber
 
@@ -29,12 +29,12 @@ Describer = Cascade | HistogramDescriber
 @dataclass(frozen=True, eq=False)
 class Patch:
     sites: Sites
-    scores: np.ndarray | None  # the logits of networks that have not seen its image
+    scores: np.ndarray | None  # out-of-fold logits
 
 
 @dataclass(frozen=True)
 class Patches:
-    """The training windows, from which `some` cuts what a step has time for."""
+    """The training windows. `some` samples patches from them, to a budget."""
 
     windows: Sequence[Example[Patch]]
     resolution: Resolution
@@ -49,7 +49,7 @@ class Patches:
         return self.resolution.object_centric and self.classes > 2
 
     def some(self, images: set[int], side: int, budget: float) -> list[Example[Patch]]:
-        """About `budget` sites of these images. A patch weighs as the sites that it stands for."""
+        """Sample about `budget` sites of these images. A patch's weight is the sites it stands for."""
         own = [window for window in self.windows if window.number in images]
         if self.is_scene or not self.resolution.grid:
             own = [window for window in own if not window.view.mirrored]  # a copy adds little
@@ -59,7 +59,7 @@ class Patches:
         return [replace(p, weight=p.weight * w) for p, w in zip(own, weights, strict=True) if w]
 
     def score(self, patches: Sequence[Example[Patch]], found: Sequence[np.ndarray]) -> float:
-        """The figure's IoU in these labellings, or the mean IoU of several classes."""
+        """Return the figure's IoU in these labellings, or the mean IoU of several classes."""
         counts = np.zeros((self.classes, self.classes + 1))
         for patch, labels in zip(patches, found, strict=True):
             own = class_confusion(patch.truth.sites.labels, labels, self.classes)
@@ -82,7 +82,9 @@ class Patches:
         patches: Sequence[Example[Patch]],
         figure_weight: float = 1.0,
     ) -> list[Stored[View]]:
-        """The terms of each patch. With a `figure_weight` they depend on its mask, for training."""
+        """Compute each patch's features. With a `figure_weight` they use its mask, so only train on
+        them.
+        """
         describer, stored = self._light_describer, []
         shared = cache_key((terms, describer, self.classes))
         for patch in patches:
@@ -94,14 +96,14 @@ class Patches:
 
     @property
     def _light_describer(self) -> FilterBank | HistogramDescriber:
-        """What each patch takes to its worker: the networks have done their part."""
+        """The describer without its networks, whose logits the patches already hold."""
         describer = self.describer
         return describer.features.filters if isinstance(describer, Cascade) else describer
 
     def _cut(self, window: Example[Patch], side: int) -> list[Example[Patch]]:
         sites, scores = window.truth.sites, window.truth.scores
         left, top, right, bottom = window.view.window or (0, 0, *window.view.image.size)
-        pixels = np.full(4, float(self.resolution.stride))  # along a site
+        pixels = np.full(4, float(self.resolution.stride))  # a site's size in pixels
         if self.resolution.grid:
             pixels = np.tile(np.divide((right, bottom), sites.shape[::-1]), 2)
         if max(sites.shape) <= side or pixels.min() * side < 2:

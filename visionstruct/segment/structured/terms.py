@@ -1,4 +1,4 @@
-"""Everything that the structured model reads of a grid, as one array."""
+"""The unary and pairwise features of a grid, as one array."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from visionstruct.sites.logits import Logits
 from visionstruct.sites.pyramid import padded, smooth
 from visionstruct.ssvm.gram import Expansion
 
-CONTRAST_SCALES = (0.3, 2.0)  # times the usual squared difference between neighbours
-SUPERPIXEL_SITES = (16, 64)  # the size of a superpixel in each layer
+CONTRAST_SCALES = (0.3, 2.0)  # the widths of the contrast terms, relative to `usual_step`
+SUPERPIXEL_SITES = (16, 64)  # the sites in a superpixel, for each layer
 COMPACTNESS = 0.05  # low, so that superpixels follow colour rather than the grid
 
 
@@ -20,7 +20,7 @@ COMPACTNESS = 0.05  # low, so that superpixels follow colour rather than the gri
 @dataclass(frozen=True, eq=False)
 class Terms:
     usual_step: float  # the mean squared difference between neighbours in the training pictures
-    scale: float  # of every feature, so that the useful range of C is the same for any data
+    scale: float  # scales every feature, so that one range of C suits any data
     has_classifier: bool  # whether there is a site classifier
     superpixel_sites: tuple[int, ...]
     kernel_map: Expansion | None = None
@@ -48,8 +48,11 @@ class Terms:
         return np.concatenate(parts, dtype=np.float32)
 
     def weighted(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The terms `x`, each site's times its weight, and each edge's times its ends' geometric
-        mean. A hinge loss on them counts each site's errors by that weight."""
+        """Weight the features `x`: a site's by its weight, and an edge's by its ends' geometric
+        mean.
+
+        A hinge loss on the result counts each site's errors by that weight.
+        """
         x, wide, count = x.copy(), padded(weights, 1), len(GRID_STEPS) * self.contrasts
         for own, step in zip(np.split(x[:count], len(GRID_STEPS)), GRID_STEPS, strict=True):
             own *= np.sqrt(weights * _moved(wide, *step))
@@ -57,7 +60,7 @@ class Terms:
         return x
 
     def unaries(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
-        """What a kernel map is fitted to."""
+        """Return the unary features before any kernel map, for fitting that map."""
         return _unaries(evidence, self._pairwise(picture, evidence), self.even_borders)
 
     def _pairwise(self, picture: np.ndarray, evidence: Logits | np.ndarray) -> np.ndarray:
@@ -90,7 +93,8 @@ def _unaries(evidence: Logits | np.ndarray, pairwise: np.ndarray, even_borders: 
     summed = pairwise.sum(axis=0)
     for own, (down, across) in zip(pairwise, GRID_STEPS, strict=True):
         summed += _moved(padded(own, 1), -down, -across)
-    if even_borders and min(summed.shape[1:]) > 2:  # mirrored edges are flat, which drew slivers
+    # A mirrored border has no contrast, which drew slivers.
+    if even_borders and min(summed.shape[1:]) > 2:
         summed = padded(summed[:, 1:-1, 1:-1], 1)
     own = evidence.log_odds / 4, 2 * evidence.probabilities - 1, evidence.boundaries[:1]
     return np.concatenate([np.ones_like(own[0]), *own, summed / 8])
@@ -102,7 +106,7 @@ def usual_step(pictures: Sequence[np.ndarray]) -> float:
 
 
 def _moved(wide: np.ndarray, down: int, across: int) -> np.ndarray:
-    """Each site's neighbour, from planes that are padded by one."""
+    """Return each site's neighbour in one direction, from planes that are padded by one."""
     return wide[..., 1 + down : wide.shape[-2] - 1 + down, 1 + across : wide.shape[-1] - 1 + across]
 
 

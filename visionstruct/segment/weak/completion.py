@@ -29,17 +29,19 @@ from visionstruct.sites.pyramid import Pyramid, rows_at, smooth
 from visionstruct.sites.truth import Sites
 
 NETWORK = Hyperparameters((32,), stages=1, sites=24_000, epochs=3, dropout=0.2, decay=1.0)
-TOKEN_FEATURES = 48  # that a backbone's descriptors are reduced to
-# Wide filters would let a stroke claim all that lies around it.
-LEVELS = {True: 4, False: 2}  # by whether the pictures frame their objects
+TOKEN_FEATURES = 48  # the components kept of a backbone's descriptors
+# Few pyramid levels, since wide filters would let a stroke claim everything around it.
+LEVELS = {True: 4, False: 2}  # keyed by whether the image is seen whole
 EDGE_COSTS = {True: 5.0, False: 1.0}  # an edge's cost in log odds, where the picture is flat
-# An object-centric picture's own colours are as good as the logits that they are fitted to.
-COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # by whether a backbone made those logits
-SUREST = 4.0  # log odds; a classifier of a few strokes deserves no more
-# The ground is more varied than its strokes show, so a site in doubt is mostly ground. These log
-# odds say so: for an object-centric picture, and for each factor of e by which a figure is rare.
+# The weight of a whole image's own colour model, which is only as good as the logits it is fitted
+# to.
+COLOUR_WEIGHTS = {True: 6.0, False: 2.0}  # keyed by whether a backbone made those logits
+SUREST = 4.0  # the cap on the log odds of a classifier trained on a few strokes
+# The ground is more varied than its strokes show, so uncertain sites get a prior towards ground. It
+# is in log odds: a constant for an image seen whole, and otherwise RARITY_PRIOR for each factor of
+# e by which the figure's share, at least RAREST, is under COMMON.
 OBJECT_CENTRIC_PRIOR, RARITY_PRIOR, COMMON, RAREST = 1.0, 0.8, 0.2, 0.02
-BOXED_PRIOR = 0.8  # the same within a box, whose corners are mostly ground
+BOXED_PRIOR = 0.8  # the prior towards ground within a box, whose corners mostly are
 ROUNDS = {"strokes": 2, "boxes": 5}
 
 
@@ -73,7 +75,7 @@ class Completion:
     def run(
         self, workspace: Workspace, windows: Sequence[Example[Hints]], rounds: int | None = None
     ) -> list[Sites]:
-        """Each window's completed sites."""
+        """Complete the masks, and return each window's sites."""
         rounds = rounds or ROUNDS["strokes" if windows[0].truth.boxes is None else "boxes"]
         jobs = [_Job(window.view, window.truth, n) for n, window in enumerate(windows)]
         each, network = NETWORK.sites // (len(jobs) * self.classes) + 1, None
@@ -88,14 +90,16 @@ class Completion:
         return seen, seen.pyramid[: LEVELS[self.object_centric]]
 
     def _rows(self, network: SiteNetwork | None, each: int, job: _Job) -> Rows:
-        """Sites to learn from: at first the drawn ones, and then any of the completed mask."""
+        """Sample training sites: the drawn ones at first, and later any of the completed mask."""
         (seen, pyramid), labels = self._seen(job), job.hints.labels
         if network:
             labels = self._completed(job.view, seen, network(pyramid), job.hints)
         return _sampled(pyramid, labels, each, np.random.default_rng([self.seed, job.number]))
 
     def _fitted(self, parts: Sequence[Rows], number: int) -> SiteNetwork:
-        """Drawn labels say nothing of how common a class is, but completed ones do."""
+        """Fit the classifier. The first round balances the classes, since strokes show no class
+        shares.
+        """
         rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
         shares = np.bincount(rows.labels, rows.weights, self.classes) / rows.weights.sum() + 1e-6
         weights = rows.weights if number else rows.weights / shares[rows.labels]

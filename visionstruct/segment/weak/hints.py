@@ -1,4 +1,4 @@
-"""What strokes or boxes demand of a window's mask."""
+"""The constraints that strokes or boxes put on a window's mask."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,15 @@ from scipy.ndimage import distance_transform_edt
 from visionstruct.problems.grid import VOID_SITE
 from visionstruct.segment.weak.truth import distances, ellipses, spans
 
-CORE = 0.5  # of a box's sides: the ellipse that is figure at first
-LOOSENESS = 0.05  # of a box's side, that may be empty at each end
+CORE = 0.5  # the first guess at the figure is an ellipse of this share of a box's sides
+LOOSENESS = 0.05  # the share of a box's side that may be empty at each end
 _CERTAIN = 1000.0  # log-odds that no edge can outweigh
 
 
 class Hints(NamedTuple):
     """What was drawn on one window."""
 
-    labels: np.ndarray  # of the strokes, or the first guess at the boxes' insides
+    labels: np.ndarray  # the strokes' classes, or the first guess at the boxes' insides
     boxes: np.ndarray | None = None  # in sites
     classes: np.ndarray | None = None
 
@@ -34,8 +34,11 @@ def box_hints(shape: tuple[int, int], boxes: np.ndarray, classes: np.ndarray) ->
 
 
 def constrained(odds: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
-    """The odds, changed in place so that the best labelling agrees with what was drawn, and the
-    sites that stay unknown. Each row and column of a tight box crosses its object."""
+    """Change the odds in place, so that the best labelling agrees with what was drawn.
+
+    Returns them, and a mask of the sites that stay unknown. The object must cross each row and
+    column of its box.
+    """
     shape = hints.labels.shape
     unknown = np.zeros(shape, bool)
     if hints.boxes is None or hints.classes is None:
@@ -56,7 +59,7 @@ def constrained(odds: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]
 
 
 def choices_of(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The class of the box around each site whose label stays hidden, and 0 elsewhere.
+    """Return the class of the box around each site whose label is latent, and 0 elsewhere.
 
     Known are the ground outside the boxes, and enough figure to reach each box's four sides.
     """
@@ -70,7 +73,7 @@ def choices_of(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np
 
 
 def _anchors(lead: np.ndarray, box: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The likeliest site in each row and column of a box, if the window holds all of it."""
+    """Mark the likeliest site in each row and column of a box, if the window holds all of it."""
     anchors = np.zeros(lead.shape, bool)
     if (box[:2] > -1).all() and (box[2:] < np.add(shape[::-1], 1)).all():
         lead = lead - distances(box, spans(box, shape))
@@ -82,7 +85,7 @@ def _anchors(lead: np.ndarray, box: np.ndarray, shape: tuple[int, int]) -> np.nd
 
 
 def owners_of(labels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each figure site's object: the box of its class whose middle is nearest."""
+    """Assign each figure site to the box of its class whose middle is nearest."""
     owners, nearest = np.zeros(labels.shape, np.int32), np.full(labels.shape, np.inf)
     for number, (box, k) in enumerate(zip(boxes, classes, strict=True), 1):
         place = spans(box, labels.shape)

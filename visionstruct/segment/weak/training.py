@@ -16,14 +16,14 @@ from visionstruct.segment.weak.truth import BoxedMask, strokes_on_sites
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import Sites
 
-OBJECT_CENTRIC_GRID = 128  # completed masks are no finer than this
-MOST_SITES = 4_000_000  # in an image; strokes on a larger one are far wider than a pixel
+OBJECT_CENTRIC_GRID = 128  # the grid for whole objects; completed masks have no finer detail
+MOST_SITES = 4_000_000  # larger images are reduced to this; their strokes are many pixels wide
 
 
 def resolution_for_strokes(
     tuner: Tuner, examples: Sequence[Example[MaskTruth]], classes: int
 ) -> tuple[list[Resolution], str]:
-    """A grid with tiles as its rival, or else tiles; and the reason in words.
+    """Return the candidate resolutions for strokes, and the reason in words.
 
     Strokes do not show how large the objects are, but a first rough completion does.
     """
@@ -45,7 +45,7 @@ def resolution_for_strokes(
     masks = [(e.view, sites.labels) for e, sites in zip(some, found, strict=True)]
     if are_object_centric(masks, classes):
         return [*both], "the painted objects are few and large"
-    # No race: strokes avoid the boundaries that a grid would lose, so they would favour it.
+    # No trial here: strokes avoid boundaries, so a trial would favour a coarse grid.
     return [both[1]], "the painted objects are many, small or thin"
 
 
@@ -68,7 +68,7 @@ def completed(
 
 
 def _with_objects(drawn: Sequence[Sites], found: list[Sites]) -> list[Sites]:
-    """Numbers them, if a whole mask does, or if separate dabs show that some of them touch."""
+    """Number the objects, if a whole mask does, or if separate dabs show that some touch."""
     instances, taught = [], False
     for own, sites in zip(drawn, found, strict=True):
         regions = number_objects(sites.labels, range(1, sites.labels.max() + 1))[0]

@@ -1,4 +1,4 @@
-"""Boxes as a mask's stand-in, and what boxes or strokes say of a grid of sites."""
+"""Converting boxes to rough masks, and boxes or strokes to a grid of sites."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class BoxedMask(Mask):
 
     size: Size
     boxes: np.ndarray
-    classes: np.ndarray  # the value of each, or VOID_SITE
+    classes: np.ndarray  # each box's class value, or VOID_SITE
     convention: MaskConvention
 
     def values(self) -> np.ndarray:
@@ -64,7 +64,7 @@ def boxed_masks(
 
 
 def spans(box: np.ndarray, shape: Shape) -> tuple[slice, slice]:
-    """The rows and the columns whose middles a box holds; one at least, if it is inside."""
+    """Return the rows and the columns whose middles lie in a box: at least one, if it is inside."""
     low = np.clip(np.rint(box[:2]), 0, None).astype(int)
     high = np.where(box[2:] > 0, np.maximum(np.rint(box[2:]), low + 1), 0).astype(int)
     return slice(min(low[1], shape[0]), min(high[1], shape[0])), slice(
@@ -80,7 +80,7 @@ def distances(box: np.ndarray, place: tuple[slice, slice]) -> np.ndarray:
 
 
 def ellipses(shape: Shape, boxes: np.ndarray, classes: np.ndarray, share: float) -> np.ndarray:
-    """Each box's class in an ellipse of this share of its sides, the smaller boxes on top."""
+    """Draw each box's class as an ellipse of this share of its sides, with smaller boxes on top."""
     labels = np.zeros(shape, np.int16)
     for row in np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1), kind="stable"):
         place = spans(boxes[row], shape)

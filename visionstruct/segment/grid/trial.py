@@ -1,4 +1,4 @@
-"""Checking a resolution against others, by a small classifier's score on held-out pixels.
+"""A short trial that compares resolutions, by a small classifier's score on held-out pixels.
 
 The masks' shapes say how fine a grid must be, but not whether the objects are known by their detail
 or by their surroundings. Every candidate is judged on the same pixels of the true masks.
@@ -22,11 +22,11 @@ from visionstruct.sites.pyramid import rows_at
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.scene import fit_scene_features
 
-IMAGES, SIDE, FOLDS = 36, 384, 3  # the side of an image's window, in sites
+IMAGES, SIDE, FOLDS = 36, 384, 3  # the trial's images, a window's side in sites, and folds
 NETWORK = Hyperparameters((32,), 1, sites=24_000, epochs=4, dropout=0.2, decay=1.0, fewest_steps=0)
 
 
-def race(
+def trial_scores(
     workspace: Workspace,
     examples: Sequence[Example[MaskTruth]],
     candidates: Sequence[Resolution],
@@ -34,10 +34,15 @@ def race(
     sparse: bool,
     seed: int,
 ) -> list[float]:
-    """Each one's IoU, or 0 if it errs more than the first in most images: a few odd ones must not
-    decide. `sparse` labels say nothing of how common a class is, so all weigh alike."""
-    telling = [example for example in examples if len(example.truth.present) > 1] or examples
-    some = [telling[n] for n in np.random.default_rng(seed).permutation(len(telling))[:IMAGES]]
+    """Return each candidate's held-out IoU.
+
+    A candidate that does worse than the first in most images gets 0, so that a few odd images
+    cannot decide. With `sparse` labels, all classes get the same weight.
+    """
+    informative = [example for example in examples if len(example.truth.present) > 1] or examples
+    some = [
+        informative[n] for n in np.random.default_rng(seed).permutation(len(informative))[:IMAGES]
+    ]
     views = views_of(some)
     features = SiteFeatures(FilterBank(has_colour(views)), None, None, 1)
     if any(one.grid for one in candidates):
@@ -109,7 +114,7 @@ def _held_out_score(
     seed: int,
     features: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    """The IoU, and which pixels are wrong."""
+    """Cross-validate a small network. Return its IoU, and which pixels are wrong."""
     tempered = weights / np.sqrt(np.bincount(labels, weights)[labels])
     rows = Rows(features, labels, np.zeros((len(labels), 0), bool), tempered.astype(np.float32))
     logits = np.zeros((len(labels), classes))
