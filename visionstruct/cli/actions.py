@@ -33,7 +33,7 @@ from visionstruct.report.inspection import write_inspection_page
 if TYPE_CHECKING:  # `inspect` and `score` need no solver
     from visionstruct.learning.estimator import ImageEstimator
 
-_LISTED = 5  # copies, in a note
+_LISTED = 5  # the most copies that a note names
 _Reading = TypeVar("_Reading", bound=ImageOptions)
 
 
@@ -105,7 +105,7 @@ def predict(
 
 
 def _videos_among(files: list[File], given: list[Path], running: PredictOptions) -> list[File]:
-    """Frames have columns of their own, so a run takes either images or videos."""
+    """Pick the videos to predict. A run takes either images or videos, whose tables differ."""
     videos = list(filter(is_video, files))
     if 0 < len(videos) < len(files):
         if any(video.path in given for video in videos):
@@ -141,7 +141,7 @@ def evaluate(
 
 
 def _model_key(path: Path, running: ModelOptions) -> tuple[str, str]:
-    """Identifies a model file, and the backbone's weights that were given for it."""
+    """Return a key for a model file, and for the backbone's weights that were given with it."""
     return hashlib.sha256(path.read_bytes()).hexdigest(), repr(running.weights)
 
 
@@ -193,7 +193,7 @@ def report_on(
         notes.append(f"the model does not know these classes: {', '.join(extra)}")
     for text in notes:
         note(text)
-    if warning := unfamiliar_note(dataset.images):  # prediction prints it
+    if warning := unfamiliar_note(dataset.images):  # printed later, by the prediction
         notes.append(warning)
     names = {doubt.image for doubt in model.doubts_}
     context = ReportContext(
@@ -227,7 +227,7 @@ def open_model(task: Task, path: Path, running: ModelOptions) -> "ImageEstimator
 
 @contextmanager
 def _reporting_damage(model: "ImageEstimator") -> Iterator[None]:
-    """Reports an array error as a damaged model, if its file states no shapes to check."""
+    """Report an array error as a damaged model, if its file states no shapes to check."""
     try:
         yield
     except (ValueError, IndexError) as error:
@@ -260,8 +260,10 @@ def _preprocessed(dataset: Dataset, model: "ImageEstimator", skip_bad: bool) -> 
 def _without_copies(
     dataset: Dataset, model: "ImageEstimator", keep: bool
 ) -> tuple[Dataset, list[tuple[str, str]], list[str]]:
-    """The data without the training images and their copies, which would flatter the model; each
-    of those with the training image that it matches; and a note."""
+    """Leave out the training images and their copies, which would flatter the model.
+
+    Returns the data, each copy with the training image that it matches, and a note.
+    """
     found, samples = model.training_copies(dataset.images), dataset.samples
     if not (copies := [(samples[n].image.name, source) for n, source in found.items()]):
         return dataset, [], []
@@ -291,7 +293,7 @@ def _leak_notes(data: Data, dataset: Dataset) -> list[str]:
 
 
 def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[str]:
-    """Splits often use the same names, so another split's predictions may fit this one's images."""
+    """Warn if the predictions' path names another split, since splits often share file names."""
     path = predictions.absolute()
     # Our own result files all say `test`, whatever they were made on.
     results = {file.stem.split("_")[2] for file in path.glob("comp*_*_*_*.txt")}
@@ -306,7 +308,7 @@ def _other_split_notes(predictions: Path, data: Data, dataset: Dataset) -> list[
 
 
 def _summarise(task: Task, metrics: Metrics, out: Path, said: Sequence[str]) -> None:
-    """Prints a report's figures and advice, and those of its notes that are not in `said`."""
+    """Print a report's figures and advice, and those of its notes that are not in `said`."""
     for text in metrics["notes"]:
         if text not in said:
             note(text)

@@ -1,4 +1,4 @@
-"""The arguments of the commands that each task has. The work imports on first use."""
+"""The arguments of each task's commands. Their work is imported only when they run."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +33,7 @@ TestSplit = Annotated[str | None, _split("test, else val")]
 
 
 def commands_of(task: Task) -> dict[Callable[..., None], dict[str, type]]:
-    """Each command, with the group of options that each of its other parameters stands for."""
+    """Map each command to the groups of options that its remaining parameters stand for."""
     return {
         label: {"reading": ReadOptions},
         inspect: {"reading": ReadOptions},
@@ -93,7 +93,7 @@ def inspect(
     ] = None,
     reading: ReadOptions,
 ) -> None:
-    """Show what is understood of a data set, before any training."""
+    """Show how a data set is read, before any training."""
     from visionstruct.cli import actions
 
     actions.inspect(task, data, reading, out)
@@ -258,7 +258,7 @@ def serve(
     reading: ImageOptions,
     running: ModelOptions,
 ) -> None:
-    """Keep a model warm, and answer each image that is posted to /predict."""
+    """Keep a model loaded, and predict each image that is posted to /predict."""
     from visionstruct.cli import serving
 
     serving.serve(task, model, port, host, proxy_host, flags, reading, running)

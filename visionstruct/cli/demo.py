@@ -11,7 +11,7 @@ from visionstruct.datasets.demo import write_cell_data, write_demo_data
 
 
 class Show(NamedTuple):
-    name: str  # of its model and its report
+    name: str  # the name of its model and its report
     title: str
     task: str
     data: str

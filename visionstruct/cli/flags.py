@@ -32,7 +32,7 @@ def with_flag(message: str) -> str:
 
 
 def placeholder(option: Option) -> str:
-    """What follows the flag, such as `NUMBER|auto`."""
+    """Return the text that follows the flag in the help, such as `NUMBER|auto`."""
     return "|".join(filter(None, [option.metavar, *option.choices]))
 
 

@@ -20,7 +20,7 @@ def open_source(task: Task, root: Path | None, reading: ReadOptions) -> Data:
 
 
 def open_truth(task: Task, root: Path | None, reading: ReadOptions) -> Data:
-    """Data to score predictions against."""
+    """Open the data that predictions are scored against."""
     if reading.from_boxes:
         raise OptionError(
             "--from-boxes applies only to training, since scoring needs true masks; leave it out"

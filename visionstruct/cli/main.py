@@ -79,7 +79,7 @@ for _task in TASKS.values():
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Searching the libraries' objects for garbage took a quarter of a short command's time.
+    # Collect garbage rarely: scanning the libraries' objects took a quarter of a short command.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")  # threadpoolctl cannot limit macOS's BLAS

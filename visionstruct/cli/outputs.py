@@ -19,14 +19,16 @@ _OF_REPORTS = *REPORT_FILES, ".report-pictures/", COPIES
 
 @contextmanager
 def fresh_predictions(out: Path, files: Sequence[File]) -> Iterator[None]:
-    """Removes what an earlier `predict` left there, and this one does not write again.
+    """Remove what an earlier `predict` left in `out`, unless this one writes it again.
+
+    If the folder holds masks or label files of other images, refuse instead: they would be lost.
 
     The masks and label files of other images could not be made again by this run, so they stop it.
     """
     outputs, stems = Outputs(out), set(output_stems(files))
     earlier = [n for n in outputs.names if not n.startswith(_OF_INSPECT + _OF_REPORTS)]
     for name in earlier:
-        own = Path(name.partition("/")[2])  # of a frame's mask, the folder is its video's stem
+        own = Path(name.partition("/")[2])  # a frame's mask lies in a folder named after its video
         known = not own.name or {own.with_suffix("").as_posix(), own.parent.as_posix()} & stems
         if not (known or name.startswith(".")) and outputs.is_untouched(name):
             raise DataError(
@@ -39,7 +41,7 @@ def fresh_predictions(out: Path, files: Sequence[File]) -> Iterator[None]:
 
 @contextmanager
 def fresh_report(out: Path) -> Iterator[None]:
-    """Removes an earlier report's files that this one does not write again. Predictions stay."""
+    """Remove an earlier report's files, unless this one writes them again. Predictions stay."""
     outputs = Outputs(out)
     predicted = (out / GALLERY).exists()
     names = [n for n in outputs.names if not n.startswith(_OF_INSPECT)]

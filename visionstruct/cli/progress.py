@@ -1,4 +1,4 @@
-"""A bar for the stage in hand, with the time that it has left."""
+"""The terminal's progress bar, with an estimate of the time left."""
 
 import math
 import signal
@@ -15,8 +15,9 @@ from visionstruct.cli.terminal import note, plain
 from visionstruct.learning.progress import Progress
 from visionstruct.summary import Certificate
 
-LOG_SECONDS = 10  # between progress lines where standard error is a file
-ESTIMATED_FROM, ESTIMATED_AFTER = 5, 2  # per cent and seconds of a stage; before, its pace misleads
+LOG_SECONDS = 10  # the interval between progress lines, when standard error is a file
+# The time left is shown only after this per cent, and this many seconds, of a stage.
+ESTIMATED_FROM, ESTIMATED_AFTER = 5, 2
 _COMPILING = "compiling code for this machine; later runs reuse it"
 
 
@@ -37,7 +38,7 @@ class TerminalProgress(Progress):
             self._show(title, 1.0, detail)
             if self.verbose:
                 note(f"{title}: {detail}")
-        else:  # each pass takes about the same share off the gap
+        else:  # the gap shrinks about geometrically
             gap = certificate.working_gap
             self._show(title, math.log(gap, self.tol) if self.tol < gap < 1 else 0.0, detail)
 
@@ -74,14 +75,14 @@ def _time_left(stage: rich.progress.Task) -> str:
     seconds = stage.time_remaining
     if not seconds or stage.percentage < ESTIMATED_FROM or (stage.elapsed or 0) < ESTIMATED_AFTER:
         return ""
-    if seconds > (stage.elapsed or 0) * 100 / ESTIMATED_FROM:  # it has stalled, for now
+    if seconds > (stage.elapsed or 0) * 100 / ESTIMATED_FROM:  # the stage has stalled
         return ""
     return f"about {seconds} s left" if seconds < 120 else f"about {seconds / 60:,.0f} min left"
 
 
 @contextmanager
 def watching(tol: float = 0.01, verbose: bool = False) -> Iterator[TerminalProgress]:
-    """Shows progress and warnings. Once there is a model, a first Ctrl-C only asks to stop."""
+    """Show progress and warnings. Once there is a model, a first Ctrl-C only asks to stop."""
     from visionstruct.persistence import compiled_cache  # `inspect` and `score` need no numba
 
     console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)

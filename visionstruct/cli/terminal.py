@@ -8,7 +8,7 @@ from typing import TextIO
 
 
 def plain(text: object) -> str:
-    """File and class names must not be able to move the cursor or recolour the terminal."""
+    """Escape control characters, so that file and class names cannot control the terminal."""
     return "".join(
         ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs") else c
         for c in str(text)
@@ -24,7 +24,7 @@ def note(text: object) -> None:
 
 
 def _print(text: object, stream: TextIO) -> None:
-    """Prints a line. Once the pipe is closed, as by `head`, output is dropped and work goes on."""
+    """Print a line. Once the pipe is closed, as by `head`, drop the output and go on."""
     try:
         print(plain(text), file=stream, flush=True)
     except OSError as error:

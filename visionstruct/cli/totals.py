@@ -21,7 +21,7 @@ from visionstruct.errors import DataError
 from visionstruct.learning.task import Task
 from visionstruct.metrics.totals import ADVISED, class_totals
 
-_LISTED = 50  # missing images, in an error
+_LISTED = 50  # the most missing images that an error names
 
 
 def total(

@@ -49,7 +49,7 @@ def train(
         raise OptionError("--holdout needs true masks to score; `evaluate` the model on a few")
     _check_model_path(path)
     commands, checkpoint = task.commands(), path.with_name(f"{path.name}.checkpoint")
-    # An option of both groups, such as --classes, says how to read and what to learn.
+    # Some options, such as --classes, are both reading options and model options.
     shared = {name: v for name, v in vars(reading).items() if v and hasattr(options, name)}
     model = task.estimator()(**vars(replace(options, checkpoint=checkpoint, **shared)))
     commands.check_training(model, flags)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from visionstruct.learning.estimator import ImageEstimator
 
 UNTIMED_RATE = 10  # frames a second in the overlay of a file that states no times
-MOST_SHOWN = 60  # frames in the gallery
+MOST_SHOWN = 60  # the most frames in the gallery
 
 
 def predict_videos(
@@ -76,7 +76,7 @@ def predict_videos(
 
 
 class _Files:
-    """The tables and the pictures of all the frames, and the cards of a few."""
+    """Writes every frame's tables and pictures, and keeps gallery cards for a few frames."""
 
     def __init__(self, out: Path, model: "ImageEstimator", videos: Sequence[File]) -> None:
         self.written: Written = {}

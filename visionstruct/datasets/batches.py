@@ -1,4 +1,4 @@
-"""Taking long work a few items at a time."""
+"""Taking items in batches."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

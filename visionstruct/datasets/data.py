@@ -98,7 +98,7 @@ class Data:
         return self._checked[split][1]
 
     def named(self, names: Collection[str]) -> list[Sample]:
-        """The usable images with these names, of any split, without checking the others."""
+        """Read the usable images with these names, of any split, without checking the others."""
         samples = []
         for entry in (entry for entry in self._all_entries if entry.image.name in names):
             with suppress(UnusableFile):
@@ -107,7 +107,7 @@ class Data:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What was inferred about the data as a whole."""
+        """The notes on what was inferred about the data as a whole."""
         return [*map(str, self._listing.notes), *(self._masks.notes if self._has_masks else [])]
 
     @property

@@ -16,28 +16,28 @@ from visionstruct.persistence.compiled_cache import njit
 
 @dataclass(frozen=True, eq=False)
 class Basins:
-    """Nodes are numbered so that each comes before its parent, and the leaves come first."""
+    """A forest of basins and their mergers. The leaves come first, and each node before its parent."""
 
     leaves: np.ndarray  # each pixel's leaf, or -1
-    pixels: np.ndarray  # the flat indices of those that have one
+    pixels: np.ndarray  # the flat indices of the pixels that have a leaf
     parents: np.ndarray  # -1 for a root
     summits: np.ndarray  # the flat index of each node's highest pixel
     peaks: np.ndarray  # the height there
-    depths: np.ndarray  # of the pass inside each node, under its lower half's peak; 0 for a leaf
-    seams: np.ndarray  # (2, pairs) of neighbouring pixels in two leaves
+    depths: np.ndarray  # how far a node's pass lies below its lower child's peak; 0 for a leaf
+    seams: np.ndarray  # (2, pairs): neighbouring pixels that lie in different leaves
     joins: np.ndarray  # the node that joins each of those pairs, or -1
 
     def summed(self, values: np.ndarray | None = None) -> np.ndarray:
-        """Each node's sum of the values of its `pixels`, or else its area."""
+        """Sum the values of each node's `pixels`. Without values, return its area."""
         own = np.bincount(self._owners, values, len(self.parents))
         return self.upwards(own)
 
     def upwards(self, values: np.ndarray) -> np.ndarray:
-        """Each node's value, plus those of all the nodes inside it."""
+        """Add to each node's value those of all the nodes inside it."""
         return _upwards(values.astype(float), self.parents)
 
     def along_seams(self, plane: np.ndarray | None = None) -> np.ndarray:
-        """The sum of a plane along the seam between each node's two halves, or else its length."""
+        """Sum a plane along the seam between each node's children. Without one, return its length."""
         values = None if plane is None else plane.ravel()[self.seams].mean(axis=0)
         return np.bincount(self.joins + 1, values, len(self.parents) + 1)[1:].astype(float)
 
@@ -49,7 +49,7 @@ class Basins:
         return self.summed()
 
     def moments(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's centre as x and y in pixel indices, and its covariance matrix."""
+        """Return each node's centre as x and y in pixel indices, and its covariance matrix."""
         y, x = np.divmod(self.pixels, self.leaves.shape[1])
         mass, each = (self.areas, 1.0) if weights is None else (self.summed(weights), weights)
         factors = (x, 1), (y, 1), (x, x), (x, y), (y, y)
@@ -59,7 +59,7 @@ class Basins:
         return np.column_stack([mx, my]), np.moveaxis(spread, 2, 0)
 
     def shapes(self) -> list[np.ndarray]:
-        """Each node's width over its length, and how well it fills the ellipse of its moments.
+        """Return each node's width over its length, and how well it fills its moments' ellipse.
 
         The second stands for solidity: a notch or a neck lowers it from 1.
         """
@@ -67,12 +67,12 @@ class Basins:
         return [narrow / long, self.areas / (4 * np.pi * narrow * long)]
 
     def at_edge(self) -> np.ndarray:
-        """Whether each node touches the edge of the map."""
+        """Flag the nodes that touch the edge of the map."""
         frame = np.concatenate([self.leaves[[0, -1]], self.leaves[:, [0, -1]]], axis=None)
         return self.upwards(np.bincount(frame + 1, None, len(self.parents) + 1)[1:]) > 0
 
     def overlaps(self, objects: np.ndarray) -> np.ndarray:
-        """Each node's greatest IoU with one of these objects, which are numbered from 1."""
+        """Return each node's greatest IoU with one of these objects, which are numbered from 1."""
         sizes, own = np.bincount(objects.ravel()), objects.ravel()[self.pixels]
         shape, best = (len(self.parents), len(sizes)), np.zeros(len(self.parents))
         shared = sparse.coo_array((np.sign(own), (self._owners, own)), shape).tocsr()
@@ -92,7 +92,7 @@ class Basins:
 
 
 def find_basins(relief: np.ndarray, kinds: np.ndarray, shallow: float, largest: float) -> Basins:
-    """The forest of the pixels whose `kinds` are not 0. No node holds two kinds.
+    """Build the forest over the pixels whose `kinds` are not 0. No node holds two kinds.
 
     A peak that rises less than `shallow` above its pass is noise, and gets no leaf. No merger makes
     a node of more than `largest` pixels.
@@ -109,7 +109,7 @@ def find_basins(relief: np.ndarray, kinds: np.ndarray, shallow: float, largest: 
         parents, summits, depths = _merged(
             flat[seams[:, order]], passes[order], heights, summits, areas, deepest, most
         )
-        if deepest == shallow:  # these trees are the leaves
+        if deepest == shallow:  # the trees of the first round become the leaves
             roots, numbers = np.unique(_roots(parents), return_inverse=True)
             flat[pixels], summits = numbers[flat[pixels]], summits[roots]
     joins = _joins(flat[seams], parents)
@@ -118,7 +118,7 @@ def find_basins(relief: np.ndarray, kinds: np.ndarray, shallow: float, largest: 
 
 @njit(nogil=True)
 def _climbed(relief: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's basin by steepest ascent, and each basin's summit. Ties go to the later."""
+    """Find each pixel's basin by steepest ascent, and each summit. Ties go to the later pixel."""
     height, width = relief.shape
     basins, summits = np.full((height, width), -1, np.int32), [0][:0]
     path = [(0, 0)][:0]
@@ -162,7 +162,7 @@ def _merged(
     deepest: float,
     largest: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Kruskal's algorithm on pairs of leaves. Gives each node's parent, summit and pass's depth."""
+    """Merge leaves by Kruskal's algorithm. Return each node's parent, summit and pass depth."""
     count = len(summits)
     parents, tops, depths = np.full(2 * count, -1), np.arange(2 * count), np.zeros(2 * count)
     summits, areas = np.concatenate((summits, summits)), np.concatenate((areas, areas))
@@ -192,7 +192,7 @@ def _roots(parents: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True)
 def _joins(pairs: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """The lowest node above both leaves of each pair, or -1."""
+    """Return the lowest common ancestor of each pair of leaves, or -1."""
     joins = np.empty(pairs.shape[1], np.int64)
     for n in range(len(joins)):
         a, b = pairs[0, n], pairs[1, n]

@@ -26,7 +26,7 @@ _OWN_FILE = re.compile(
 
 
 class Source(Protocol):
-    """What features are made of: in practice, a view of an image."""
+    """Something that features are computed from: in practice, a view of an image."""
 
     @property
     def key(self) -> str: ...
@@ -40,13 +40,13 @@ _Fitted = TypeVar("_Fitted")
 
 
 def cache_key(recipe: object) -> str:
-    """Stands for `recipe` as this very code computes it, so no change can meet stale features."""
+    """Hash a recipe together with the package's code, so that no change finds stale features."""
     return fingerprint((code_digest(), recipe))
 
 
 @cache
 def code_digest() -> str:
-    """Stands for the source of the installed package."""
+    """Hash the source of the installed package."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
@@ -87,7 +87,7 @@ def trim_cache(cap: float) -> None:
 
 
 def fit_once(recipe: object, fit: Callable[[], _Fitted]) -> _Fitted:
-    """The fitted extractor that `recipe` describes in full, from the cache if it is there."""
+    """Return the fitted extractor that `recipe` describes, from the cache or else from `fit`."""
     path = cache_folder() / f"{cache_key(recipe)}.fitted"
     with suppress(ModelError):
         return read_archive(path, "extractor")
@@ -143,7 +143,7 @@ class Stored(Generic[_Source]):
         self._checked = None
         array = extract(self.extractor, self.view)
         np.save(buffer := io.BytesIO(), array)
-        # Without room for the cache, training is slow but right.
+        # If the cache cannot be written, training is only slower.
         with suppress(OSError), atomic_write(cache_folder() / self.name, durable=False) as stream:
             stream.write(buffer.getbuffer())
             stream.write(zlib.crc32(buffer.getbuffer()).to_bytes(4))

@@ -9,7 +9,7 @@ from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-MOST_GROUPS = 8  # each costs as much time as a grey image; neighbouring bands are much alike
+MOST_GROUPS = 8  # the most channel groups; each costs as much time as a grey image
 
 
 @storable("on-channels/1")
@@ -25,7 +25,7 @@ class OnChannels:
 
 
 def channel_groups(sampler: Sampler[View]) -> dict[tuple[int, ...], Sampler[View]]:
-    """A sampler for each group of channels; none for photographs or a single channel."""
+    """Return a sampler for each group of channels, or none for photographs or a single channel."""
     intensities = sampler.items[0].image.intensities
     count = len(intensities.picks) if intensities else 1
     groups = np.array_split(np.arange(count), min(count, MOST_GROUPS)) if count > 1 else []

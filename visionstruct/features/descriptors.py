@@ -1,4 +1,4 @@
-"""One vector per image."""
+"""Image descriptors: Fisher vectors, backbone vectors and spatial pyramids of visual words."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,14 +19,14 @@ from visionstruct.features.words import Words, fit_words
 from visionstruct.persistence.archive import storable
 
 SIDES = (64, 256)  # images are resampled to the area of a square with a side in this range
-ENLARGEMENT = 2  # small images give more patches that way
-PATCHES_PER_GAUSSIAN = 2000  # with fewer, the mixture memorises the training images
-SAMPLES_PER_GAUSSIAN = 500  # enough to place a mean and a diagonal variance
-FEWEST_GAUSSIANS = 4  # of one mixture
-MOST_CELLS = 64  # along a side; a finer scale doubles the time, and adds no held-out accuracy
-POSITION_WEIGHT = 0.25  # beside a patch's components, whose total variance is one
+ENLARGEMENT = 2  # small images are enlarged by this factor, to give more patches
+PATCHES_PER_GAUSSIAN = 2000  # the training patches needed per Gaussian; fewer would overfit
+SAMPLES_PER_GAUSSIAN = 500  # the patches sampled per Gaussian, to fit its mean and variance
+FEWEST_GAUSSIANS = 4  # the smallest mixture
+MOST_CELLS = 64  # the most cells along a side; finer scales doubled the time, with no held-out gain
+POSITION_WEIGHT = 0.25  # the position's scale, beside components whose total variance is one
 BIAS = 0.25  # the constant feature, beside a descriptor of length one
-WORDS = 400  # the usual size for a spatial pyramid
+WORDS = 400  # the vocabulary's size, the usual one for a spatial pyramid
 PYRAMID_GRID = 32  # cells along the longer side, for histograms of words
 PYRAMID = ((1, 1), (2, 2), (3, 1))  # the whole, its quarters, and bands such as sky and ground
 
@@ -42,14 +42,15 @@ class _Design:
 
 
 TEXTURE = _Design(False, 1, (3, 4.5, 7, 11), 1.0, 48, 128)
-COLOUR = _Design(True, 2, (4, 8), 0.6, 24, 64)  # smoother and less telling, so coarser and lighter
-GREY_LEVELS = replace(COLOUR, cell_sizes=(6,), most_gaussians=32)  # also for bands of a camera
+# Colour is smoother and less informative than texture, so it is coarser and weighs less.
+COLOUR = _Design(True, 2, (4, 8), 0.6, 24, 64)
+GREY_LEVELS = replace(COLOUR, cell_sizes=(6,), most_gaussians=32)  # also used for measured channels
 
 
 def _patches(
     kind: "_Design | FisherChannel", side: int, position_weight: float, view: View
 ) -> np.ndarray:
-    """Local descriptors of texture or of colour, each followed by its position."""
+    """Compute local descriptors of texture or of colour, each followed by its position."""
 
     def shape(cell_size: float) -> Shape:
         width, height = view.size
@@ -76,14 +77,14 @@ def _projected(projection: Affine, patches: np.ndarray) -> np.ndarray:
 
 
 def _mirrored(rows: np.ndarray, colour: bool) -> np.ndarray:
-    """The descriptors of these patches' mirror images."""
+    """Return the descriptors of these patches' mirror images."""
     if colour:
         return rows.reshape(len(rows), -1, 3)[..., ::-1].reshape(rows.shape)
     return rows.reshape(-1, 8, 4, 4)[:, (4 - np.arange(8)) % 8, :, ::-1].reshape(rows.shape)
 
 
 def _parities(projection: Affine, colour: bool) -> np.ndarray:
-    """The sign that a mirror gives each component, then the position's two coordinates."""
+    """Return the sign that mirroring gives each component, and each of the two coordinates."""
     axes = projection.weights.T
     return np.append(np.where((axes * _mirrored(axes, colour)).sum(axis=1) < 0, -1, 1), (1, -1))
 
@@ -105,7 +106,7 @@ class FisherChannel:
         return self.mixture.fisher_vector(_projected(self.projection, patches)) * self.weight
 
     def reflection(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The order and the signs that give a mirrored image's vector, if there are any."""
+        """Return the order and the signs that give a mirrored image's vector, or None."""
         return self.mixture.reflection(_parities(self.projection, self.colour))
 
 
@@ -153,7 +154,7 @@ class BackboneVector:
 @storable("word-pyramid/2")
 @dataclass(frozen=True, eq=False)
 class WordPyramid:
-    """An image's words, counted in each region of each level. It sums to one."""
+    """A spatial pyramid: an image's visual words, counted by region. It sums to one."""
 
     words: Words
     grid: int

@@ -27,7 +27,7 @@ def affine(weights: np.ndarray, offset: np.ndarray) -> Affine:
 
 
 def fit_projection(rows: np.ndarray, size: int, whiten: float = 0.0) -> Affine:
-    """Principal components with a total variance of one. `whiten` from 0 to 1 evens them out."""
+    """Fit PCA, scaled to a total variance of one. `whiten` runs from 0 (none) to 1 (full)."""
     from sklearn.decomposition import PCA
 
     with _quiet():
@@ -41,7 +41,7 @@ def fit_projection(rows: np.ndarray, size: int, whiten: float = 0.0) -> Affine:
 @storable("vocabulary/1")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    closeness: Affine  # to each word: minus half the squared distance, up to a shared term
+    closeness: Affine  # minus half the squared distance to each word, up to a constant
 
     def __len__(self) -> int:
         return len(self.closeness.offset)

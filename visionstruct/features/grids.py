@@ -21,21 +21,20 @@ def resample(values: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian mean over the first two axes of a 3-D array. On small grids two matrix products
-    beat a filter."""
+    """Blur the first two axes of a 3-D array, by matrix products, which are faster on small grids."""
     rows, columns = (_gaussian(length, sigma) for length in values.shape[:2])
     return columns @ (rows @ values.reshape(len(values), -1)).reshape(values.shape)
 
 
 def shifted(values: np.ndarray, down: int, right: int) -> np.ndarray:
-    """What lies at that offset from each site; past the border, what lies on it."""
+    """Return the value at an offset from each site, repeating the border."""
     rows = np.clip(np.arange(values.shape[0]) + down, 0, values.shape[0] - 1)
     columns = np.clip(np.arange(values.shape[1]) + right, 0, values.shape[1] - 1)
     return values[rows][:, columns]
 
 
 def positions(shape: tuple[int, ...]) -> np.ndarray:
-    """Each cell's centre as (y, x), from −1 to 1."""
+    """Return each cell's centre as (y, x), from −1 to 1."""
     centres = [(2 * np.arange(length, dtype=np.float32) + 1) / length - 1 for length in shape[:2]]
     return np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1)
 
@@ -54,7 +53,7 @@ def _gaussian(length: int, sigma: float) -> np.ndarray:
 
 
 def halved(planes: np.ndarray) -> np.ndarray:
-    """The means of blocks of 2 × 2."""
+    """Average each block of 2 × 2."""
     even = planes[: len(planes) // 2 * 2, : planes.shape[1] // 2 * 2]
     rows = even[::2] + even[1::2]
     return (rows[:, ::2] + rows[:, 1::2]) * np.float32(0.25)

@@ -27,6 +27,7 @@ def fit_kernel_map(rows: np.ndarray, kernel: Kernel, size: int, seed: int) -> Ex
 
     landmarks = rows[np.random.default_rng(seed).permutation(len(rows))[:size]]
     gram = kernel(landmarks, landmarks)
-    gram += 1e-6 * gram.diagonal().mean() * np.eye(len(gram))  # repeated landmarks are singular
+    # Repeated landmarks would make it singular.
+    gram += 1e-6 * gram.diagonal().mean() * np.eye(len(gram))
     nystroem = Nystroem("precomputed", n_components=len(gram), random_state=seed).fit(gram)
     return Expansion(kernel, landmarks, nystroem.normalization_.T)

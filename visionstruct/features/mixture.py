@@ -9,10 +9,10 @@ from visionstruct.features.encoders import Affine, affine, unit
 from visionstruct.persistence.archive import storable
 from visionstruct.persistence.compiled_cache import njit
 
-HARD_STEPS, SOFT_STEPS = 6, 12  # of k-means, and then of EM
+HARD_STEPS, SOFT_STEPS = 6, 12  # the steps of k-means, and then of EM
 VARIANCE_FLOOR = 1e-4  # flat patches would otherwise collapse a Gaussian
-_NEGLIGIBLE = 12.0  # a Gaussian whose log likelihood is so far under the best has no share
-_BLOCK = 512  # rows, whose likelihoods fit in the processor's cache
+_NEGLIGIBLE = 12.0  # a Gaussian this far below the best log likelihood gets no posterior
+_BLOCK = 512  # the rows scored at a time, so that they stay in cache
 
 
 @storable("mixture/1")
@@ -25,7 +25,7 @@ class Mixture:
     variances: np.ndarray
 
     def fisher_vector(self, rows: np.ndarray) -> np.ndarray:
-        """The improved Fisher vector of Perronnin et al. 2010, then the Gaussians' shares."""
+        """Compute the improved Fisher vector (Perronnin et al. 2010), then the Gaussians' shares."""
         mass, first, second = self.moments(rows)
         location = (first - mass * self.means) / np.sqrt(self.variances)
         spread = (second - 2 * self.means * first + mass * self.means**2) / self.variances - mass
@@ -35,7 +35,8 @@ class Mixture:
     def moments(
         self, rows: np.ndarray, reach: float = _NEGLIGIBLE
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each Gaussian's posterior mass, and its weighted sums of the rows and of their squares.
+        """Return each Gaussian's posterior mass, and its weighted sums of the rows and their
+        squares.
 
         With a `reach` of 0, a row counts only for its likeliest Gaussian.
         """
@@ -50,7 +51,7 @@ class Mixture:
         return mass, first, second
 
     def reflection(self, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The order and the signs that turn a Fisher vector into that of `rows * signs`.
+        """Return the order and the signs that turn a Fisher vector into that of `rows * signs`.
 
         None unless the mixture was fitted with these signs.
         """

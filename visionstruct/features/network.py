@@ -1,4 +1,4 @@
-"""Training a small network of rectified layers by AdamW, whatever its loss."""
+"""Training a small ReLU network by AdamW, for any loss."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -8,35 +8,38 @@ import numpy as np
 from visionstruct.features.encoders import Affine
 from visionstruct.persistence.compiled_cache import njit
 
-WARM_UP_STEPS = 30  # over which the learning rate rises
+WARM_UP_STEPS = 30  # the steps over which the learning rate rises
 
-Layers = list[tuple[np.ndarray, np.ndarray]]  # each one's weights and offset
-Slope = Callable[[np.ndarray], np.ndarray]  # from the outputs to the loss's gradient in them
-Gradient = Callable[[Layers, np.ndarray, Slope, Layers], None]
+Layers = list[tuple[np.ndarray, np.ndarray]]  # each layer's weights and offset
+LossGradient = Callable[[np.ndarray], np.ndarray]  # maps the outputs to the loss's gradient in them
+Gradient = Callable[[Layers, np.ndarray, LossGradient, Layers], None]
 
 
 def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
-    """A row of outputs for each example. See `backpropagate` for the shape of `inputs`."""
+    """Run the network. See `backpropagate` for the shape of `inputs`."""
     return _activations([(layer.weights, layer.offset) for layer in layers], inputs)[-1]
 
 
 def layer_shapes(sizes: list[int], patches: int = 1) -> list[tuple[int, int]]:
-    """The shape of each layer's weights. `patches` share the first, and the second reads all."""
+    """Return each layer's weight shape. `patches` share the first layer, and the second reads all."""
     shapes = list(pairwise(sizes))
     shapes[1:2] = [(patches * inputs, outputs) for inputs, outputs in shapes[1:2]]
     return shapes
 
 
 class AdamW:
-    """The learning rate rises to `rate`, and falls to zero along a cosine at the last step.
-    `decay` is that of the weights, for each unit of the rate."""
+    """The AdamW optimiser, which owns the weights.
+
+    The learning rate warms up to `rate`, and falls to zero along a cosine. `decay` is the weight
+    decay.
+    """
 
     def __init__(
         self, shapes: list[tuple[int, int]], rate: float, decay: float, random: np.random.Generator
     ) -> None:
         self.rate, self.decay = rate, decay
         self._flat, self.layers = _parameters(shapes)
-        self._slope, self._slopes = _parameters(shapes)
+        self._gradient, self._gradients = _parameters(shapes)
         for weights, _ in self.layers:
             weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
         self._first, self._second = np.zeros_like(self._flat), np.zeros_like(self._flat)
@@ -46,20 +49,20 @@ class AdamW:
         step: int,
         steps: int,
         inputs: np.ndarray,
-        loss: Slope,
+        loss: LossGradient,
         gradient: Gradient | None = None,
     ) -> None:
         """Take step number `step`, from 1. `gradient` stands in for `backpropagate`."""
-        (gradient or backpropagate)(self.layers, inputs, loss, self._slopes)
+        (gradient or backpropagate)(self.layers, inputs, loss, self._gradients)
         rate = self.rate * min(step / WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * step / steps)) / 2
         kept, stride = np.float32(1 - rate * self.decay), np.float32(rate * (1 - 0.99**step) ** 0.5)
-        _update(self._flat, self._slope, self._first, self._second, kept, stride)
+        _update(self._flat, self._gradient, self._first, self._second, kept, stride)
 
 
 @njit(nogil=True, error_model="numpy")
 def _update(
     weights: np.ndarray,
-    slope: np.ndarray,
+    grad: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     kept: np.float32,
@@ -70,14 +73,14 @@ def _update(
     NumPy's ten would cost as much as the gradient.
     """
     for n in range(len(weights)):
-        mean = first[n] + np.float32(0.1) * (slope[n] - first[n])
-        # Those of dead units would sink to denormal numbers, which are slow.
+        mean = first[n] + np.float32(0.1) * (grad[n] - first[n])
+        # Flush tiny values, since those of dead units would become denormal, which is slow.
         first[n] = mean if abs(mean) > np.float32(1e-20) else np.float32(0)
-        second[n] += np.float32(0.01) * (slope[n] * slope[n] + np.float32(1e-16) - second[n])
+        second[n] += np.float32(0.01) * (grad[n] * grad[n] + np.float32(1e-16) - second[n])
         weights[n] = weights[n] * kept - stride * mean / np.sqrt(second[n])
 
 
-def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) -> None:
+def backpropagate(layers: Layers, inputs: np.ndarray, loss: LossGradient, out: Layers) -> None:
     """Write to `out` the gradient of the loss.
 
     `inputs` is (examples, features), or (examples, patches, features) for a first layer that all
@@ -95,7 +98,7 @@ def backpropagate(layers: Layers, inputs: np.ndarray, loss: Slope, out: Layers) 
 
 
 def _activations(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
-    """Each layer's inputs, then the outputs."""
+    """Return each layer's inputs, then the outputs."""
     values = [inputs.reshape(-1, inputs.shape[-1]).astype(layers[0][0].dtype, copy=False)]
     for matrix, offset in layers[:-1]:
         rectify(hidden := values[-1] @ matrix, offset)
@@ -105,7 +108,7 @@ def _activations(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
 
 @njit(nogil=True)
 def rectify(values: np.ndarray, offset: np.ndarray) -> None:
-    """Add the offset to each row, and raise what is negative to zero, in place."""
+    """Add the offset to each row, and apply ReLU, in place."""
     for row in range(len(values)):
         for unit in range(len(offset)):
             value = values[row, unit] + offset[unit]
@@ -114,7 +117,7 @@ def rectify(values: np.ndarray, offset: np.ndarray) -> None:
 
 @njit(nogil=True)
 def gate(error: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
-    """Zero the error of the units that were off, and write each unit's sum to `total`."""
+    """Backpropagate through ReLU in place, and write each unit's summed error to `total`."""
     total[:] = 0
     for row in range(len(error)):
         for unit in range(len(total)):

@@ -1,4 +1,4 @@
-"""Many small regions of one image, each at any scale, for the cost of decoding it once."""
+"""Reading many small regions of one image, each at any scale, from a single decoding."""
 
 import math
 from functools import partial
@@ -30,7 +30,7 @@ class Picture:
         factor = 2 ** max(math.floor(math.log2(shrink)), 0)
         width, height = (max(side // factor, 1) for side in self.size)
         x0, y0, x1, y1 = box * (2 * [width / self.size[0], height / self.size[1]])
-        pad = math.ceil(max((x1 - x0) / shape[1], (y1 - y0) / shape[0], 1))  # the filter's
+        pad = math.ceil(max((x1 - x0) / shape[1], (y1 - y0) / shape[0], 1))  # the filter's reach
         left, top = math.floor(x0) - pad, math.floor(y0) - pad
         x, beyond_x = _clipped(left, math.ceil(x1) + pad, width)
         y, beyond_y = _clipped(top, math.ceil(y1) + pad, height)
@@ -66,7 +66,7 @@ class Picture:
 
 
 def _clipped(start: int, stop: int, length: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """The nearest span of at least one pixel within an axis, and the padding that restores it."""
+    """Clip a span to an axis, keeping a pixel at least. Return it, and the padding that it lost."""
     first, end = min(max(start, 0), length - 1), max(min(stop, length), 1)
     missing = stop - start - (end - first)
     before = min(max(-start, 0), missing)

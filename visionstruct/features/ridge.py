@@ -1,4 +1,4 @@
-"""Ridge regression that also says what each row would get from a fit that had not seen it."""
+"""Ridge regression, with closed-form leave-one-group-out predictions."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from visionstruct.features.encoders import Affine, affine
 
-RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0)  # for descriptors of length about one
-MOST_ROWS = 4000  # the time grows with their cube
+RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0)  # the penalties to try, for descriptors of about unit length
+MOST_ROWS = 4000  # the most rows to fit on; the time is cubic in them
 
 
 def fit_regression(
     vectors: np.ndarray, targets: np.ndarray, groups: Sequence[int]
 ) -> tuple[Affine, np.ndarray]:
-    """The regression, and what it gives each row when that row's group is left out."""
+    """Fit the regression. Return it, and each row's prediction when its group is left out."""
     if len(vectors) <= MOST_ROWS:
         return _leaving_out(vectors, targets, np.asarray(groups))
     names = np.random.default_rng(0).permutation(np.unique(groups))

@@ -9,8 +9,8 @@ import numpy as np
 
 from visionstruct.errors import DataError
 
-MAX_IMAGES = 400  # more add time, but no variety that a small map could use
-MAX_ROWS_PER_IMAGE = 1000  # neighbouring descriptors are much alike
+MAX_IMAGES = 400  # the most images sampled; more add time and no useful variety
+MAX_ROWS_PER_IMAGE = 1000  # a cap, since neighbouring descriptors are much alike
 
 Item = TypeVar("Item")
 
@@ -22,7 +22,7 @@ class Sampler(Generic[Item]):
     seed: int
 
     def rows(self, describe: Callable[[Item], np.ndarray], total: int) -> np.ndarray:
-        """About `total` rows of `describe(item)`, whose last axis holds the features."""
+        """Sample about `total` rows of `describe(item)`, whose last axis holds the features."""
         chosen = np.random.default_rng(self.seed).permutation(len(self.items))[:MAX_IMAGES]
         draw = partial(_draw, describe, min(total // len(chosen) + 1, MAX_ROWS_PER_IMAGE))
         drawn = list(self.run(draw, [(self.items[i], (self.seed, int(i))) for i in chosen]))

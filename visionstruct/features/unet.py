@@ -9,16 +9,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from visionstruct.features.network import Layers, Slope, gate, rectify
+from visionstruct.features.network import Layers, LossGradient, gate, rectify
 from visionstruct.persistence.compiled_cache import njit
 
-_BLOCK = 512  # sites whose patches are gathered at once, so that they stay in the CPU's cache
+_BLOCK = 512  # the sites whose patches are gathered at a time, so that they stay in cache
 
 Back = Callable[[np.ndarray], np.ndarray]  # from the gradient in an output to that in the input
 
 
 def unet_shapes(channels: int, widths: Sequence[int], outputs: int) -> list[tuple[int, int]]:
-    """The shape of each layer's weights, in the order in which the layers run."""
+    """Return the shape of each layer's weights, in the order in which the layers run."""
     down = [s for a, b in pairwise(widths) for s in ((9 * a, a), (4 * a, b))]
     up = [s for b, a in pairwise(widths[::-1]) for s in ((b, a), (9 * a, a))]
     first, bottom = (9 * channels, widths[0]), (9 * widths[-1], widths[-1])
@@ -26,14 +26,14 @@ def unet_shapes(channels: int, widths: Sequence[int], outputs: int) -> list[tupl
 
 
 def unet_outputs(layers: Layers, images: np.ndarray) -> np.ndarray:
-    """The outputs at each site of images of any size."""
+    """Run the U-Net on images of any size."""
     rows, columns = images.shape[1:3]
     step = 2 ** _depth(layers)
     padded = np.pad(images, [(0, 0), (0, -rows % step), (0, -columns % step), (0, 0)])
     return _Pass(layers, layers).run(padded)[0][:, :rows, :columns]
 
 
-def backpropagate_unet(layers: Layers, images: np.ndarray, loss: Slope, out: Layers) -> None:
+def backpropagate_unet(layers: Layers, images: np.ndarray, loss: LossGradient, out: Layers) -> None:
     """Write to `out` the gradient of the loss. Each level must halve the images exactly."""
     outputs, back = _Pass(layers, out).run(images)
     back(loss(outputs))
@@ -46,8 +46,8 @@ def _depth(layers: Layers) -> int:
 class _Pass:
     """Runs each layer once. A step returns its output, and the function that backpropagates."""
 
-    def __init__(self, layers: Layers, slopes: Layers) -> None:
-        self.layers, self.depth = iter(zip(layers, slopes, strict=True)), _depth(layers)
+    def __init__(self, layers: Layers, gradients: Layers) -> None:
+        self.layers, self.depth = iter(zip(layers, gradients, strict=True)), _depth(layers)
 
     def run(self, images: np.ndarray) -> tuple[np.ndarray, Back]:
         first, back_first = self._convolve(images)
@@ -78,7 +78,7 @@ class _Pass:
         return outputs, back
 
     def _dense(self, inputs: np.ndarray, *, rectified: bool) -> tuple[np.ndarray, Back]:
-        (weights, offset), (weights_slope, offset_slope) = next(self.layers)
+        (weights, offset), (weights_gradient, offset_gradient) = next(self.layers)
         outputs = _rows(inputs) @ weights
         if rectified:
             rectify(outputs, offset)
@@ -88,32 +88,32 @@ class _Pass:
         def back(error: np.ndarray) -> np.ndarray:
             error = _rows(error)
             if rectified:
-                gate(error, outputs, offset_slope)
+                gate(error, outputs, offset_gradient)
             else:
-                offset_slope[:] = np.ones(len(error), error.dtype) @ error
-            np.matmul(_rows(inputs).T, error, out=weights_slope)
+                offset_gradient[:] = np.ones(len(error), error.dtype) @ error
+            np.matmul(_rows(inputs).T, error, out=weights_gradient)
             return np.dot(error, weights.T).reshape(inputs.shape)
 
         return outputs.reshape(*inputs.shape[:3], -1), back
 
     def _convolve(self, inputs: np.ndarray) -> tuple[np.ndarray, Back]:
-        """A rectified 3 x 3 convolution, with zeros beyond the edge."""
-        (weights, offset), (weights_slope, offset_slope) = next(self.layers)
+        """Apply a 3 x 3 convolution with zero padding, and ReLU."""
+        (weights, offset), (weights_gradient, offset_gradient) = next(self.layers)
         outputs = np.empty((*inputs.shape[:3], len(offset)), weights.dtype)
         for block, patches in _patches(inputs):
             np.matmul(patches, weights, out=_rows(outputs)[block])
         rectify(_rows(outputs), offset)
 
         def back(error: np.ndarray) -> np.ndarray:
-            """The error's patches give both gradients, by the kernel turned half round."""
-            gate(_rows(error), _rows(outputs), offset_slope)
+            """Compute both gradients from the error's patches, with the kernel turned by 180°."""
+            gate(_rows(error), _rows(outputs), offset_gradient)
             turned = weights.reshape(9, -1, len(offset))[::-1].swapaxes(1, 2)
             kernel, earlier = _rows(np.ascontiguousarray(turned)), np.empty_like(inputs)
-            slope = np.zeros_like(kernel)
+            kernel_gradient = np.zeros_like(kernel)
             for block, patches in _patches(error):
-                slope += patches.T @ _rows(inputs)[block]
+                kernel_gradient += patches.T @ _rows(inputs)[block]
                 np.matmul(patches, kernel, out=_rows(earlier)[block])
-            weights_slope[:] = _rows(slope.reshape(turned.shape)[::-1].swapaxes(1, 2))
+            weights_gradient[:] = _rows(kernel_gradient.reshape(turned.shape)[::-1].swapaxes(1, 2))
             return earlier
 
         return outputs, back
@@ -124,7 +124,7 @@ def _rows(values: np.ndarray) -> np.ndarray:
 
 
 def _patches(images: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Blocks of sites, each with a row for the 3 x 3 patch around each of its sites."""
+    """Yield the sites in blocks, with a row for each site's 3 x 3 patch (im2col)."""
     batch, rows, columns, width = images.shape
     padded = np.zeros((batch, rows + 2, columns + 2, width), images.dtype)
     padded[:, 1:-1, 1:-1] = images

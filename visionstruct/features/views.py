@@ -19,7 +19,7 @@ Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in the image's pixels, befo
 # it come from a cached copy. Stored models depend on both numbers.
 _LARGE_IMAGE_PIXELS = 1_500_000
 _WORKING_SIDE = 768
-_SAMPLED_SIDE, _WINDOWS = 1024, 4  # a longer side is sampled in so many windows
+_SAMPLED_SIDE, _WINDOWS = 1024, 4  # a longer side is sampled in this many windows
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class View:
 
     @property
     def key(self) -> str:
-        """Identifies the pixels, whatever the image is called."""
+        """A key for the view's pixels, whatever the image is called."""
         whole = self.window is None and self.scale == 1
         digest = self.image.digest
         if self.image.intensities or self.image.adjustment:
@@ -69,13 +69,13 @@ class View:
         return replace(self, mirrored=not self.mirrored)
 
     def grid(self, long_side: int) -> Shape:
-        """The grid of near-square cells that has `long_side` of them along the longer side."""
+        """Return the shape of the grid of near-square cells with `long_side` along the longer side."""
         size = self.size
         width, height = (max(round(n * long_side / max(size)), 1) for n in size)
         return height, width
 
     def pixels(self, shape: Shape | None = None) -> np.ndarray:
-        """Three channels from 0 to 255, resampled to `shape` or else to the view's own size.
+        """Read three channels from 0 to 255, resampled to `shape` or else to the view's own size.
 
         They are uint8 for a photograph, and otherwise float32, mapped by `as_three`.
         """
@@ -100,7 +100,7 @@ class View:
         return self._facing(resample(copy, (rows, columns)))
 
     def missing(self, shape: Shape) -> np.ndarray:
-        """Which cells of a grid hold no data."""
+        """Flag the cells of a grid that hold no data."""
         if (missing := self._framed().missing()) is None:
             return np.zeros(shape, bool)
         return self._facing(np.asarray(Image.fromarray(missing).resize(shape[::-1])))
@@ -123,7 +123,7 @@ GridExtractor = Callable[[View, int], np.ndarray]  # also takes the cells along 
 
 
 def view_like(view: View, values: np.ndarray) -> View:
-    """A view of other `channels()`, which is read as this one is."""
+    """Make a view of new values, which are scaled as this view's `channels()` are."""
     if view.is_photo:
         image = as_image(np.rint(255 * values.clip(0, 1)).astype(np.uint8))
     else:

@@ -15,10 +15,10 @@ from visionstruct.features.sampling import Sampler
 from visionstruct.features.views import View
 from visionstruct.persistence.archive import storable
 
-COLOUR_WORDS = 32  # colour has three dimensions, so few words cover it
-PER_SIDE = 2  # words along each side of a cell
-TOKEN_FEATURES = 64  # k-means gains little from more
-SAMPLES_PER_WORD = 200  # descriptors that k-means is given
+COLOUR_WORDS = 32  # the colour vocabulary's size; few words cover three dimensions
+PER_SIDE = 2  # the words along each side of a cell
+TOKEN_FEATURES = 64  # the backbone's components kept; k-means gains little from more
+SAMPLES_PER_WORD = 200  # the descriptors sampled for k-means, per word
 
 
 def _textures(tokens: Tokens | None, view: View, shape: Shape) -> np.ndarray:

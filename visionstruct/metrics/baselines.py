@@ -16,12 +16,12 @@ Baseline = str | np.ndarray | MeanBoxes
 
 
 def commonest_class(labels: Iterable[str]) -> str:
-    """The most frequent label; of several, the first by name."""
+    """Return the most frequent label, and of several the first by name."""
     return Counter(sorted(labels)).most_common(1)[0][0]
 
 
 def mean_mask(masks: Iterable[np.ndarray]) -> np.ndarray:
-    """How often each place of the image is foreground, as a small square map."""
+    """Return how often each place of the image is foreground, as a small square map."""
     foreground, known = np.zeros((2, MEAN_MASK_SIDE, MEAN_MASK_SIDE))
     for mask in masks:
         small = resize_mask(mask, (MEAN_MASK_SIDE, MEAN_MASK_SIDE))
@@ -31,7 +31,7 @@ def mean_mask(masks: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def mean_boxes(objects: Iterable[Objects], sizes: Iterable[tuple[int, int]]) -> MeanBoxes:
-    """Each class's mean box in fractions of the image's (width, height), without difficult ones."""
+    """Return each class's mean box, in fractions of the image's size, without difficult boxes."""
     relative = defaultdict(list)
     for truth, size in zip(objects, sizes, strict=True):
         for box, label, difficult in zip(truth.boxes, truth.labels, truth.difficult, strict=True):
@@ -41,17 +41,17 @@ def mean_boxes(objects: Iterable[Objects], sizes: Iterable[tuple[int, int]]) -> 
 
 
 def baseline_scores(label: str, images: int) -> ClassScores:
-    """The same class for each of so many images."""
+    """Predict the same class for each of so many images."""
     return ClassScores((label,), np.zeros((images, 1)), (label,) * images)
 
 
 def baseline_mask(mean: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The mask of `size` (width, height) that is foreground where most masks were."""
+    """Predict a mask of `size` (width, height) that is foreground where most masks were."""
     stretched = Image.fromarray(mean.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)
     return (np.asarray(stretched) > 0.5).astype(np.uint8)
 
 
 def baseline_detections(mean: MeanBoxes, size: tuple[int, int]) -> Detections:
-    """Each class's mean box on an image of `size` (width, height)."""
+    """Predict each class's mean box on an image of `size` (width, height)."""
     boxes = np.reshape(list(mean.values()), (-1, 4)) * np.tile(size, 2)
     return Detections(boxes, tuple(mean), np.ones(len(mean)))

@@ -64,6 +64,6 @@ def _interval(
         copies = random.multinomial(images, np.full(images, 1 / images), _BATCH)
         values.append(figure(np.ascontiguousarray(copies.T, np.uint8)))
     low, high = np.percentile(np.concatenate(values), [2.5, 97.5])
-    # Resamples of a faultless set are all faultless. The exact binomial bound allows for luck.
+    # Every resample of a perfect set is perfect, so use the exact binomial bound there.
     all_alike = 0.025 ** (1 / images)
     return float(all_alike if low == 1 else low), float(1 - all_alike if high == 0 else high)

@@ -25,7 +25,7 @@ class Answers:
         return self.held[np.arange(len(self.held)), self.predicted]
 
     def confusion(self) -> np.ndarray:
-        """Counts by true class (rows) and predicted class (columns).
+        """Count the images by true class (rows) and predicted class (columns).
 
         An image with several classes counts once on the diagonal if the answer is right, and in
         the row of each of its classes if it is wrong.
@@ -37,7 +37,7 @@ class Answers:
         return counts
 
     def class_accuracies(self) -> dict[str, float]:
-        """The diagonal's share of each row of the confusion matrix that is not empty."""
+        """Return the accuracy of each class that has images."""
         rows = enumerate(zip(self.classes, self.confusion(), strict=True))
         return {name: float(row[k] / row.sum()) for k, (name, row) in rows if row.any()}
 
@@ -50,7 +50,7 @@ class Answers:
 
 
 def accuracy(truth: Sequence[str], predicted: Sequence[str]) -> float:
-    """The share of labels that agree."""
+    """Return the share of labels that agree."""
     return float(np.mean([a == b for a, b in zip(truth, predicted, strict=True)]))
 
 
@@ -60,7 +60,7 @@ def classification_metrics(samples: Sequence[Sample], scores: ClassScores) -> di
 
 
 def mark_answers(samples: Sequence[Sample], scores: ClassScores) -> Answers:
-    """Set each answer beside its sample's label or, without one, its objects."""
+    """Compare each prediction with its sample's label or, without one, with its objects."""
     classes, held, positive, rankings = mark_truths(samples, scores, scores.labels)
     predicted = np.array([classes.index(label) for label in scores.labels], int)
     return Answers(classes, predicted, held, positive, rankings)
@@ -69,7 +69,7 @@ def mark_answers(samples: Sequence[Sample], scores: ClassScores) -> Answers:
 def mark_truths(
     samples: Sequence[Sample], scores: ClassScores, more_classes: Sequence[str]
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, dict[str, Ranking]]:
-    """The fields of `Answers`, but for the predicted class."""
+    """Compute the fields of `Answers`, except the predicted class."""
     truths = [_labels_and_difficulty(sample) for sample in samples]
     true_classes = {label for truth in truths for label, _ in truth}
     classes = tuple(sorted({*true_classes, *scores.classes, *more_classes}))

@@ -11,7 +11,7 @@ from visionstruct.metrics.ranking import mean_over_classes
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
-MOST_DETECTIONS = 100  # of a class in an image
+MOST_DETECTIONS = 100  # COCO's limit for one class in an image
 
 
 def coco_ap(truths: Sequence[Objects], detections: Sequence[Detections]) -> float:

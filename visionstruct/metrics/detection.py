@@ -10,8 +10,8 @@ import numpy as np
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.ranking import Ranking, mean_over_classes
 
-HIT_OVERLAP = 0.5  # PASCAL's
-_MOST_PAIRS = 250_000  # overlaps that are computed at once, to bound the memory
+HIT_OVERLAP = 0.5  # PASCAL's overlap for a hit
+_MOST_PAIRS = 250_000  # the overlaps computed at a time, to bound the memory
 VALIDATION_OVERLAPS = 0.5, 0.6, 0.7, 0.8  # so that held-out AP rewards tight boxes
 
 
@@ -34,12 +34,12 @@ class Matches:
     rows: np.ndarray  # index among the image's detections
     targets: np.ndarray  # index among the image's true boxes; -1 if it has none of this class
     overlaps: np.ndarray
-    difficult: np.ndarray  # whether the target is
+    difficult: np.ndarray  # whether the target is a difficult box
     crowded: np.ndarray  # the largest share of the detection that a crowd of its class covers
     positives: np.ndarray  # (images,) true boxes of this class that are not difficult
 
     def outcomes(self, overlap: float = 0.5) -> np.ndarray:
-        """The `Outcome` of each detection."""
+        """Return the `Outcome` of each detection."""
         close = (self.overlaps >= overlap) & (self.targets >= 0)
         outcomes = np.full(len(close), Outcome.FALSE)
         outcomes[close & self.difficult] = Outcome.IGNORED
@@ -57,13 +57,13 @@ class Matches:
         return Ranking(outcomes[counted] == Outcome.HIT, self.images[counted], self.positives)
 
     def counted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The scores of the detections that are not ignored, and which of them are hits."""
+        """Return the scores of the detections that are not ignored, and which of them are hits."""
         outcomes = self.outcomes()
         counted = outcomes != Outcome.IGNORED
         return self.scores[counted], outcomes[counted] == Outcome.HIT
 
     def top_overlaps(self) -> np.ndarray:
-        """The overlap of each image's best-scoring detection; 0 where it has none."""
+        """Return the overlap of each image's best-scoring detection, or 0 where it has none."""
         answered, best = np.unique(self.images, return_index=True)
         overlaps = np.zeros(len(self.positives))
         overlaps[answered] = self.overlaps[best]
@@ -82,13 +82,13 @@ class Matches:
 
 
 def row_blocks(rows: int, columns: int) -> list[slice]:
-    """The rows of a table of overlaps, a few at a time, so that its memory stays bounded."""
+    """Slice a table of overlaps into blocks of rows, to bound its memory."""
     step = _MOST_PAIRS // max(columns, 1) + 1
     return [slice(start, start + step) for start in range(0, rows if columns else 0, step)]
 
 
 def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union of every pair from (n, 4) and (m, 4) boxes, as (n, m)."""
+    """Return the IoU of every pair from (n, 4) and (m, 4) boxes, as (n, m)."""
     both, own, other = _areas(first, second)
     either = own + other - both
     return np.divide(both, either, out=np.zeros_like(both), where=either > 0)
@@ -121,13 +121,13 @@ def _areas(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def match_detections(
     truths: Sequence[Objects], detections: Sequence[Detections]
 ) -> dict[str, Matches]:
-    """The matches of every class that is true or detected somewhere, by sorted name."""
+    """Match the detections of every class that is true or detected somewhere, by sorted name."""
     tables: dict[str, list[np.ndarray]] = defaultdict(list)
     positives: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(truths), int))
     for image, (truth, found) in enumerate(zip(truths, detections, strict=True)):
         true_labels, found_labels = np.array(truth.labels, str), np.array(found.labels, str)
         difficult = np.asarray(truth.difficult, bool)
-        # A row a detection: score, place in the file, and then the fields of `Matches`.
+        # One row per detection: its score, its place in the file, and then the fields of `Matches`.
         table = np.zeros((len(found_labels), 8))
         table[:, 0], table[:, 2], table[:, 3] = found.scores, image, np.arange(len(table))
         table[:, 1] = 0 if found.order is None else found.order
@@ -157,12 +157,12 @@ def _ranked(table: np.ndarray, positives: np.ndarray) -> Matches:
 
 
 def scored_classes(matches: dict[str, Matches]) -> dict[str, Matches]:
-    """The classes that count in the means: those with a true box that is not difficult."""
+    """Keep the classes that count in the means: those with a true box that is not difficult."""
     return {name: match for name, match in matches.items() if match.positives.any()}
 
 
 def mean_metrics(matches: dict[str, Matches], overlap: float = 0.5) -> dict[str, float]:
-    """The mean over classes of each figure in `Matches.metrics`."""
+    """Average each figure of `Matches.metrics` over the classes."""
     classes = [match.metrics(overlap) for match in scored_classes(matches).values()]
     return {
         "mean_ap": mean_over_classes(figures["ap"] for figures in classes),
@@ -180,6 +180,6 @@ def detection_metrics(
 
 
 def ap_over_overlaps(truths: Sequence[Objects], detections: Sequence[Detections]) -> float:
-    """What settings are chosen by: AP at 0.5 alone is too often the same for all of them."""
+    """Average AP over several overlaps. Settings are chosen by this, since AP at 0.5 often ties."""
     matches = scored_classes(match_detections(truths, detections)).values()
     return mean_over_classes(m.ranking(t).ap() for m in matches for t in VALIDATION_OVERLAPS)

@@ -8,7 +8,7 @@ import numpy as np
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.detection import HIT_OVERLAP, Matches, Outcome, overlaps_with
 
-LOOSE_OVERLAP = 0.1  # under it, a box lies on the background
+LOOSE_OVERLAP = 0.1  # a box with less overlap lies on the background
 
 Kind = Literal["hit", "loose box", "wrong class", "duplicate", "background", "ignored"]
 _KINDS: dict[int, Kind] = {
@@ -19,7 +19,7 @@ _KINDS: dict[int, Kind] = {
 
 
 class Judged(NamedTuple):
-    row: int  # among its image's detections
+    row: int  # its index among its image's detections
     kind: Kind
     target: int  # the true box that it was meant for; -1 on the background
 
@@ -30,7 +30,7 @@ def judged(
     matches: Mapping[str, Matches],
     cut_offs: Mapping[str, float],
 ) -> list[list[Judged]]:
-    """Each image's detections from their class's cut-off up, the best of each class last."""
+    """Classify each image's detections above their class's cut-off, the best of each class last."""
     images: list[list[Judged]] = [[] for _ in truths]
     for name, match in matches.items():
         outcomes = match.outcomes()

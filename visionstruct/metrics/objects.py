@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-MATCH_IOU = 0.5  # from which two objects match
+MATCH_IOU = 0.5  # two objects match from this IoU
 
 
 def object_counts(
     truth: np.ndarray, predicted: np.ndarray, void: np.ndarray | None = None
 ) -> tuple[int, int, int]:
-    """How many objects match at an IoU of 0.5, are true, and are predicted. 0 is no object.
+    """Count the matched, the true and the predicted objects, at an IoU of 0.5. 0 is no object.
 
     Void pixels count for nothing, and nor does a predicted object that lies mostly on them.
     """

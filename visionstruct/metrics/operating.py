@@ -1,4 +1,4 @@
-"""The score from which answers have a wanted precision or recall, and how sure that is."""
+"""Operating points: the threshold for a wanted precision or recall, and its uncertainty."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from scipy.special import betaincinv
 
 from visionstruct.persistence.archive import storable
 
-TAIL = 0.025  # beyond each end of an interval
-SHORTFALL = 0.05  # the most by which an interval may reach under a rate that is offered
-EXCESS = 0.5  # or this share of the mistakes that the rate allows, if that is less
+TAIL = 0.025  # the probability beyond each end of a 95% interval
+SHORTFALL = 0.05  # a rate is offered if its lower bound is at most this far below it
+EXCESS = 0.5  # or by this share of 1 − rate, if that is less
 
 Measure = Literal["precision", "recall"]
 
@@ -30,7 +30,9 @@ class Curve:
 
     @property
     def thresholds(self) -> np.ndarray:
-        """Halfway to the next lower score, since new answers fall in that gap too."""
+        """Each threshold lies halfway to the next lower score, since new scores fall in that gap
+        too.
+        """
         return (self.scores + np.append(self.scores[1:], self.scores[-1:])) / 2
 
     @property
@@ -39,20 +41,22 @@ class Curve:
         return np.flatnonzero(np.diff(self.hits, prepend=0))
 
     def totals(self, measure: Measure) -> np.ndarray:
-        """What the hits are a share of."""
+        """Return the denominators of a precision or a recall."""
         return self.answers if measure == "precision" else np.full(len(self.hits), self.objects)
 
     def counts_at(self, threshold: float) -> tuple[int, int]:
-        """The hits and the answers that reach it."""
+        """Return the numbers of hits and of detections that reach a threshold."""
         kept = self.scores >= threshold
         return int(self.hits[kept].max(initial=0)), int(self.answers[kept].max(initial=0))
 
     def offers(self, measure: Measure, dependence: float, growth: float = 1) -> np.ndarray:
-        """The rate that may be offered at each of the `rises`, on `growth` times as many cases."""
+        """Return the rate that may be offered at each of the `rises`, on `growth` times the cases."""
         return supported(*growth * self._independent(measure, dependence))
 
     def offer(self, measure: Measure, wanted: float, dependence: float) -> float | None:
-        """The threshold that gives this rate and the most of the other, if any may be offered."""
+        """Return the threshold with this rate and the most of the other, or None if none supports
+        it.
+        """
         offered = self.offers(measure, dependence) >= wanted
         if not offered.any():
             return None
@@ -65,18 +69,18 @@ class Curve:
         return np.array([self.hits, self.totals(measure)])[:, self.rises] / dependence
 
     def best_f1(self) -> float:
-        """The threshold at which the harmonic mean of precision and recall peaks."""
+        """Return the threshold with the best F1."""
         return float(self.thresholds[np.argmax(self.hits / (self.answers + self.objects))])
 
     def break_even(self) -> float:
-        """The threshold that keeps as many answers as there are objects."""
+        """Return the threshold that keeps as many detections as there are objects."""
         return float(np.interp(self.objects, self.answers, self.thresholds))
 
 
 def curve_of(
     scores: np.ndarray, hits: np.ndarray, objects: int, answers: np.ndarray | None = None
 ) -> Curve:
-    """Each score stands for one answer, unless `answers` says how many."""
+    """Build a curve from scores and hits. Each score is one detection, unless `answers` says more."""
     levels, places = np.unique(-scores, return_inverse=True)
     found, given = (np.bincount(places, own).cumsum().astype(int) for own in (hits, answers))
     return Curve(-levels, found, given, objects)
@@ -90,7 +94,7 @@ def pooled(curves: Sequence[Curve]) -> Curve:
 
 
 def interval(count: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Clopper and Pearson's, of the share. The counts need not be whole."""
+    """Return the Clopper-Pearson interval of a share. The counts need not be whole."""
     low, rest = (
         np.where(n > 0, betaincinv(n, total - n + 1, TAIL), 0) for n in (count, total - count)
     )
@@ -103,13 +107,16 @@ def rate_in_words(count: int, total: int, dependence: float) -> str:
 
 
 def supported(count: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """The highest rate that may be offered: one that was reached, and is near its lower bound."""
+    """Return the highest rate that may be offered: one that was reached, and is near its lower
+    bound.
+    """
     low = interval(count, total)[0]
     return np.min([count / total, low + SHORTFALL, 1 - (1 - low) / (1 + EXCESS)], axis=0)
 
 
 def design_effect(counts: np.ndarray, totals: np.ndarray) -> float:
-    """Kish's: a share's variance over these clusters, against that of independent cases.
+    """Return Kish's design effect: a share's variance over clusters, over that of independent
+    cases.
 
     It is infinite where they cannot show it.
     """
@@ -122,7 +129,7 @@ def design_effect(counts: np.ndarray, totals: np.ndarray) -> float:
 
 
 def short_threshold(threshold: float, scores: np.ndarray) -> str:
-    """The fewest decimals, from two, that keep exactly the same answers."""
+    """Round a threshold to the fewest decimals, from two, that keep the same detections."""
     kept = scores >= threshold
     lowest, dropped = (
         scores[kept].min(initial=threshold if not kept.any() else np.inf),

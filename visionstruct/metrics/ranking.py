@@ -13,21 +13,21 @@ class Ranking:
 
     hits: np.ndarray  # (answers,) bool
     images: np.ndarray  # (answers,) the image that each answer is about
-    positives: np.ndarray  # (images,) how many there are to find in each image
+    positives: np.ndarray  # (images,) the number of positives in each image
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
-        """The recall and the precision envelope at each hit."""
+        """Return the recall and the precision envelope at each hit."""
         found = np.arange(1, self.hits.sum() + 1)
         precision = found / (np.flatnonzero(self.hits) + 1)
         return found / self.positives.sum(), _envelope(precision)
 
     def ap(self) -> float:
-        """The area under the precision envelope, as in VOC from 2010 on."""
+        """Return the area under the precision envelope, as in VOC from 2010 on."""
         _, precision = self.curve()
         return float(precision.sum() / self.positives.sum())
 
     def ap_11point(self) -> float:
-        """The mean of the envelope at recall 0, 0.1, ..., 1, as in VOC 2007."""
+        """Return the mean of the envelope at recall 0, 0.1, ..., 1, as in VOC 2007."""
         _, precision = self.curve()
         # In integers, because 3 * 0.1 exceeds 3 / 10 in floating point.
         found = np.arange(1, len(precision) + 1)
@@ -35,7 +35,9 @@ class Ranking:
         return float(np.append(precision, 0.0)[reached].mean())
 
     def resampled_ap(self, copies: np.ndarray) -> np.ndarray:
-        """The AP with image i repeated `copies[i, r]` times, for each r. NaN without positives."""
+        """Return the AP with image i repeated `copies[i, r]` times, for each r. NaN without
+        positives.
+        """
         ends = np.flatnonzero(self.hits) + 1
         answers = np.zeros((len(ends), copies.shape[1]))
         for row, (start, end) in zip(answers, pairwise([0, *ends]), strict=True):
@@ -47,7 +49,7 @@ class Ranking:
 
 
 def mean_over_classes(figures: Iterable[float]) -> float:
-    """The mean, or 0 where the data holds no class at all."""
+    """Return the mean, or 0 where the data holds no class at all."""
     return float(np.mean(list(figures) or 0.0))
 
 

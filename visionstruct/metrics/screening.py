@@ -12,26 +12,26 @@ from visionstruct.errors import ModelError
 from visionstruct.metrics.operating import design_effect, rate_in_words, supported
 from visionstruct.persistence.archive import storable
 
-# The chance that the true recall reaches the wanted one. Surer thresholds rest on the one or two
-# hardest images, and raise many times the false alarms; see benchmarks/pass_or_fail.py.
+# The confidence that the true recall reaches the wanted one. A higher one rests on the hardest
+# image or two, and multiplies the false alarms; see benchmarks/pass_or_fail.py.
 CONFIDENCE = 0.9
 
 
 @storable("screen/1")
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """The scores that held-out images got, as far as a threshold depends on them."""
+    """The held-out images' scores, from which a pass-or-fail threshold is chosen."""
 
     scores: np.ndarray  # of the positive images, highest first; -inf where nothing was found
-    alarms: np.ndarray  # the negative images that reach each of those scores
+    alarms: np.ndarray  # the number of negative images that reach each of those scores
     negatives: int
-    dependence: float  # how many held-out images say as much as one independent image
+    dependence: float  # the design effect: the held-out images that equal one independent image
 
     @classmethod
     def of(cls, scores: np.ndarray, positive: np.ndarray, groups: Sequence[int]) -> "Screen":
         """Build the curve from each held-out image's score, truth and group."""
         own, others = scores[positive], np.sort(scores[~positive])
-        # Copies and frames are caught or missed together. The weakest quarter shows how far.
+        # Copies and frames are caught or missed together. Measure that on the weakest quarter.
         caught = own > np.sort(own)[len(own) // 4 :][:1]
         places = np.unique(np.asarray(groups)[positive], return_inverse=True)[1]
         sizes = np.bincount(places)
@@ -41,7 +41,9 @@ class Screen:
         return cls(own, len(others) - np.searchsorted(others, own), len(others), float(effect))
 
     def threshold(self, recall: float, images: str) -> tuple[float, str]:
-        """The highest score that catches this share of the `images`, and the evidence in words."""
+        """Return the highest score that catches this share of the `images`, and the evidence in
+        words.
+        """
         total = len(self.scores)
         caught = np.arange(1, np.isfinite(self.scores).sum() + 1)
         hits, trials = caught / self.dependence, np.array(total / self.dependence)

@@ -9,13 +9,13 @@ from visionstruct.datasets.records import VOID
 
 
 def resize_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The mask at `size` (width, height), by nearest neighbour."""
+    """Resize a mask to `size` (width, height), by nearest neighbour."""
     picture = Image.fromarray(np.asarray(mask, np.uint8))
     return np.asarray(picture.resize(size, Image.Resampling.NEAREST))
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Pixel counts by true label (rows) and predicted label (columns), background first.
+    """Count pixels by true label (rows) and predicted label (columns), background first.
 
     They are taken at the true mask's size and leave out its void. Sum them to pool a data set.
     """
@@ -30,14 +30,14 @@ def confusion(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def class_iou(counts: np.ndarray, label: int) -> np.ndarray:
-    """The IoU of one label in each (..., 2, 2) confusion; 1 where neither mask has the label."""
+    """Return one label's IoU in each (..., 2, 2) confusion, or 1 where neither mask has it."""
     both = counts[..., label, label]
     either = both + counts[..., 0, 1] + counts[..., 1, 0]
     return np.where(either > 0, both / np.maximum(either, 1), 1.0)
 
 
 def pooled_iou(truths: Iterable[np.ndarray], predicted: Iterable[np.ndarray]) -> float:
-    """The foreground's IoU over all the masks' pixels."""
+    """Return the foreground's IoU over all the masks' pixels."""
     counts = [confusion(*pair) for pair in zip(truths, predicted, strict=True)]
     return float(class_iou(np.sum(counts, axis=0), 1))
 
@@ -53,7 +53,7 @@ def segmentation_metrics(confusion: np.ndarray) -> dict[str, float]:
 
 
 def class_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Pixel counts by true class (rows) and predicted class (columns), from class numbers.
+    """Count pixels by true class (rows) and predicted class (columns), from class numbers.
 
     A negative truth is void. A negative prediction is no class, and counts in a last column.
     """
@@ -63,7 +63,7 @@ def class_confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> n
 
 
 def class_figures(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's accuracy and IoU in each `class_confusion`; NaN for one with no true pixel."""
+    """Return each class's accuracy and IoU in each `class_confusion`, or NaN if it has no pixel."""
     right, true = np.diagonal(counts, 0, -2, -1), counts.sum(axis=-1)
     true = np.where(true > 0, true, np.nan)
     return right / true, right / (true + counts.sum(axis=-2)[..., : true.shape[-1]] - right)

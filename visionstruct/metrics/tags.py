@@ -1,4 +1,4 @@
-"""Figures for several tags an image."""
+"""The metrics of tags."""
 
 import numpy as np
 

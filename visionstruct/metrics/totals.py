@@ -16,13 +16,13 @@ from visionstruct.metrics.operating import TAIL
 Counts = Mapping[str, Mapping[str, float]]  # by image, then by class
 
 ALL_CLASSES = "all classes"
-ADVISED = 20  # checked images, from which the interval's coverage was measured
-FEWEST_FOR_RATIO = 10  # predicted objects in the sample; a ratio to fewer is too unsteady
+ADVISED = 20  # the number of images to check, at which the coverage was measured
+FEWEST_FOR_RATIO = 10  # with fewer predicted objects in the sample, a ratio is too unstable
 # A small sample often misses the few images with large errors, and its variance is then too low.
 # So an image's variance is at least this share of the mean count. With it the 95% interval holds
 # where a sixth of the images are mostly missed; see benchmarks/totals.py.
 LEAST_VARIANCE = 0.5
-UNSEEN_OBJECTS = 3  # that a sample with none could have held, as in the "rule of three"
+UNSEEN_OBJECTS = 3  # a sample with no objects may hide this many, by the rule of three
 
 
 class Total(NamedTuple):

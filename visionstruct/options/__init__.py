@@ -22,14 +22,14 @@ class Option:
     help: str
     _: dataclasses.KW_ONLY
     choices: tuple[str, ...] = ()  # the words that it takes
-    takes: type | None = None  # what it takes besides: int, float, str, Path or tuple (of texts)
-    check: Callable[[str, Any], None] | None = None  # of a value that is not one of the words
+    takes: type | None = None  # any other type it takes: int, float, str, Path or tuple (of texts)
+    check: Callable[[str, Any], None] | None = None  # checks a value that is not one of the words
     metavar: str | None = None
     shown: str | None = None  # the default in words, where its value says little
-    python: str = ""  # what Python takes that a command line cannot give
-    flag: bool = True  # False: in Python only
-    panel: Panel = "Model"  # only those of "Model" change what is learned, and are stored
-    tasks: tuple[str, ...] = ()  # those whose commands have the flag; empty for all
+    python: str = ""  # what Python also accepts, in words
+    flag: bool = True  # false for an option that is in Python only
+    panel: Panel = "Model"  # only "Model" options change what is learned, and are stored
+    tasks: tuple[str, ...] = ()  # the tasks whose commands have the flag; empty for all
 
     def validate(self, name: str, value: object) -> None:
         is_word = isinstance(value, str) and value in self.choices
@@ -53,7 +53,7 @@ class NoOptions:
 
 
 def option(default: object, help: str, **details: Any) -> Any:
-    """A dataclass field. `details` are those of `Option`."""
+    """Declare an option, as a dataclass field. `details` are the other fields of `Option`."""
     return dataclasses.field(default=default, metadata={Option: Option(default, help, **details)})
 
 

@@ -1,4 +1,4 @@
-"""Refusing a setting that is out of range."""
+"""Checks that refuse a setting which is out of range."""
 
 import math
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""scikit-learn's estimator protocol. Importing its base class takes longer than a prediction."""
+"""scikit-learn's estimator protocol, without its base class, which is slow to import."""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -34,7 +34,7 @@ class Parameters:
 
 
 def not_fitted(message: str) -> ModelError:
-    """Being an AttributeError too, it lets `hasattr` ask for a fitted attribute."""
+    """Make a NotFittedError. It is an AttributeError too, so `hasattr` works on fitted attributes."""
     from sklearn.exceptions import NotFittedError
 
     return type("NotFittedError", (ModelError, NotFittedError), {})(message)

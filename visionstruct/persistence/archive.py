@@ -24,7 +24,7 @@ from visionstruct.persistence.upgrades import Fields, upgraded
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_RECORD_BYTES = 256 * 2**20
-_HEADER_BYTES = 1024  # more than any array's header takes
+_HEADER_BYTES = 1024  # an upper bound on an array's header
 _RECORD = "record.json"
 _T = TypeVar("_T", bound=type)
 _classes: dict[str, type] = {}
@@ -33,8 +33,11 @@ _stored_as: dict[type, dict[str, str]] = {}
 
 
 def storable(tag: str, **stored_as: str) -> Callable[[_T], _T]:
-    """Lets a dataclass be written and read. Its field names are part of the file format, so one
-    that is renamed gives its name in the file: `box_head="reviewer"`."""
+    """Register a dataclass under a tag, so that it can be written and read.
+
+    Its field names are part of the file format. A renamed field gives its stored name as a keyword:
+    `box_head="reviewer"`.
+    """
 
     def register(kind: _T) -> _T:
         _classes[tag], _tags[kind], _stored_as[kind] = kind, tag, stored_as
@@ -48,7 +51,7 @@ def is_storable(value: object) -> bool:
 
 
 def stored_kinds() -> dict[str, type]:
-    """The classes imported so far that a file can hold, by tag."""
+    """Return the storable classes that have been imported so far, by tag."""
     return dict(_classes)
 
 
@@ -71,7 +74,7 @@ def write_archive(path: Path, kind: str, record: object, *, compress: bool = Tru
     text = json.dumps(tree, allow_nan=False)
     if len(text) > MAX_RECORD_BYTES:
         raise ModelError(f"{path} was not written: its record is too large ever to be read again")
-    # The limit is on what a file grows to, so one that is past it is stored as it is.
+    # The reader limits how far a file may expand, so one beyond that limit is not compressed.
     size = len(text) + sum(array.nbytes + _HEADER_BYTES for array in arrays)
     method = zipfile.ZIP_DEFLATED if compress and size <= MAX_UNPACKED_BYTES else zipfile.ZIP_STORED
     remove_abandoned(path.parent)
@@ -116,7 +119,7 @@ def read_archive(
             return _Reader(path, archive, supplied, tree.get("shapes")).unpack(tree["record"])
     except ModelError:
         raise
-    except Exception as error:  # zip, zlib, JSON and NumPy each have several ways to say so
+    except Exception as error:  # zip, zlib, JSON and NumPy each raise their own types
         raise ModelError(f"{path} is truncated or damaged ({error})") from None
 
 
@@ -168,7 +171,7 @@ class _Reader:
     path: Path
     archive: zipfile.ZipFile
     supplied: Sequence[Function]
-    shapes: list[list[int]] | None  # of the arrays; earlier releases did not write them
+    shapes: list[list[int]] | None  # the arrays' shapes; None in files of earlier releases
 
     def unpack(self, tree: Any) -> Any:
         match tree:

@@ -38,8 +38,10 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 class _Function(CPUDispatcher):
-    """Compiled code calls a twin with no wrapper for Python, which takes longer to compile than a
-    small function does."""
+    """A compiled function. Compiled callers use a twin with no Python wrapper.
+
+    The wrapper takes longer to compile than a small function does.
+    """
 
     def __init__(self, function: Callable[..., Any], *rest: Any) -> None:
         super().__init__(function, *rest)
@@ -57,7 +59,7 @@ class _Function(CPUDispatcher):
 
 
 class _Cache(NullCache):
-    """A file for each signature, which starts with a digest of itself and of its sources."""
+    """The cache of one function: a file per signature, headed by a digest of its code and sources."""
 
     def __init__(self, function: Callable[..., Any], role: str) -> None:
         self.source = Path(function.__code__.co_filename)
@@ -65,7 +67,7 @@ class _Cache(NullCache):
         self.stamp = _stamp(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # all that loading needs; numba's own imports its whole compiler
+        rtsys.initialize(context)  # enough for loading, and avoids importing the whole compiler
         for path in self._paths(signature, context.codegen()):
             with suppress(OSError):
                 digest, _, code = path.read_bytes().partition(b"\n")
@@ -76,7 +78,8 @@ class _Cache(NullCache):
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses, which another process cannot use
+        # It holds addresses, which another process cannot use.
+        if result.library.has_dynamic_globals:
             return
         code = dumps(result._reduce())
         for path in self._paths(signature, result.codegen):
@@ -103,7 +106,7 @@ class _Cache(NullCache):
 
 @cache
 def _stamp(module: str) -> bytes:
-    """Stands for the compiler, a module, and all of ours that it imports, directly or not."""
+    """Identify the compiler, a module, and all our modules that it imports, directly or not."""
     digests, waiting = dict[str, str](), [module]
     while waiting:
         if (name := waiting.pop()) not in digests:
@@ -114,7 +117,7 @@ def _stamp(module: str) -> bytes:
 
 @cache
 def _scan(module: str) -> tuple[str, list[str]]:
-    """A module's digest, and the names that it imports, some of which are modules too."""
+    """Return a module's digest, and the names that it imports, some of which are modules too."""
     path = _ROOT.joinpath(*module.split("."))
     files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
     text = files[0].read_text(encoding="utf-8") if files else ""

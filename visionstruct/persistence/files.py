@@ -11,8 +11,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-_PATIENCE = 0.01, 0.05, 0.2, 0.5, 1  # seconds; on Windows, a reader of the file blocks its renewal
-_NEW_SECONDS = 60  # for which an empty scratch file may be one that is not locked yet
+_RETRY_SECONDS = (
+    0.01,
+    0.05,
+    0.2,
+    0.5,
+    1,
+)  # seconds between retries; on Windows a reader blocks a replace
+_NEW_SECONDS = 60  # an empty scratch file this young may be about to be locked
 
 
 class _NotWritten(OSError):
@@ -41,7 +47,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """Delete the scratch files of writers that were killed. A live writer holds a lock on its."""
+    """Delete the scratch files of writers that were killed. A live writer keeps its file locked."""
     for scratch in folder.glob(".*.partial"):
         with suppress(OSError), _locked(scratch):
             status = scratch.stat()
@@ -54,7 +60,7 @@ _remove_abandoned_once = lru_cache(maxsize=256)(remove_abandoned)
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    if sys.platform == "win32":  # it never deletes an open file
+    if sys.platform == "win32":  # Windows never deletes an open file
         yield
         return
     import fcntl
@@ -65,7 +71,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _replace(scratch: Path, path: Path) -> None:
-    for seconds in _PATIENCE if sys.platform == "win32" else ():
+    for seconds in _RETRY_SECONDS if sys.platform == "win32" else ():
         with suppress(PermissionError):
             scratch.replace(path)
             return
@@ -75,10 +81,10 @@ def _replace(scratch: Path, path: Path) -> None:
 
 @contextmanager
 def naming_failure(path: Path, outcome: str | None = None) -> Iterator[None]:
-    """The system names no file when a disk fills, and only a scratch file when it refuses one."""
+    """Put the path in an OSError. The system names no file when a disk fills, or a scratch file."""
     try:
         yield
-    except _NotWritten:  # another file's, which was open inside the block
+    except _NotWritten:  # already named, for another file that was opened inside the block
         raise
     except OSError as error:
         earlier = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises where access is denied)

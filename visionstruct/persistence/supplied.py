@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 Function = Callable[..., Any]
-_KERNEL_ROW_LENGTHS = (0.1, 0.3, 1.0, 3.0)  # so that a kernel of any width shows its slope
+_KERNEL_ROW_LENGTHS = (0.1, 0.3, 1.0, 3.0)  # several, so that kernels of any width differ on them
 _KEPT_VALUES = 256
-_TOLERANCE = 0.02  # a network gives slightly other numbers on other hardware
+_TOLERANCE = 0.02  # relative, since a network's outputs vary slightly with the hardware
 
 
 def name_of(function: Function) -> str:
@@ -23,7 +23,7 @@ def name_of(function: Function) -> str:
 @dataclass(frozen=True, eq=False)
 class Supplied:
     function: Function
-    probe: tuple[int, ...]  # its shape: an image's for an extractor, (rows, features) for a kernel
+    probe: tuple[int, ...]  # the probe's shape: an image's, or (rows, features) for a kernel
     answer: tuple[float, ...]  # empty if the function refuses the probe, or answers at random
 
     @classmethod
@@ -50,7 +50,7 @@ class Supplied:
 def recognise(
     given: Sequence[Function], name: str, probe: tuple[int, ...], answer: tuple[float, ...]
 ) -> Supplied:
-    """The `given` function that a file means. A LookupError says why there is none."""
+    """Find the `given` function that a file refers to. A LookupError says why there is none."""
     named = list({id(f): f for f in given if name_of(f) == name}.values())
     if not named:
         raise LookupError("pass it to visionstruct.load")

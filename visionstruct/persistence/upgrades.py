@@ -15,7 +15,8 @@ Fields = Mapping[str, Any]
 
 class Upgrade(NamedTuple):
     tag: str  # the kind that it becomes
-    added: Fields | Callable[[Fields], Fields]  # its new fields, or those from its old ones
+    # Its new fields, or a function that derives them from the old.
+    added: Fields | Callable[[Fields], Fields]
     dropped: tuple[str, ...] = ()
 
 
@@ -62,8 +63,11 @@ def _operating_curve(old: Fields) -> Fields:
 
 
 def _box_calibration(old: Fields) -> Fields:
-    """A class with under five objects had the curve of all classes, which is no evidence of its
-    own. That curve is the largest, and at every score holds the hits of the others."""
+    """Convert old calibrations, in which a class of under five objects had the pooled curve.
+
+    That curve is no evidence for the class, so it is emptied. It is recognised as the largest,
+    which at every score holds the hits of the others.
+    """
     curves = old["curves"]
     defaults = tuple(curve.best_f1() if curve.objects else 0.0 for curve in curves)
     boxes = sum(curve.counts_at(score)[1] for curve, score in zip(curves, defaults, strict=True))

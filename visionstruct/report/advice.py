@@ -8,24 +8,24 @@ from visionstruct.datasets.records import Dataset
 from visionstruct.report.page import counted, percent
 from visionstruct.summary import Training
 
-NEARLY_PERFECT = 0.97  # a figure from which the advice is to test on other data
-WIDE_INTERVAL = 0.15  # a width from which the advice is to test on more images
-FEW_IMAGES = 5  # a bootstrap of fewer is too narrow to call anything clear
-LAGGING = 0.15  # by which a class trails the mean of the others, to be worth naming
+NEARLY_PERFECT = 0.97  # from this figure, the advice is to test on other data
+WIDE_INTERVAL = 0.15  # from this width of interval, the advice is to test on more images
+FEW_IMAGES = 5  # with fewer images, a bootstrap interval is too narrow to trust
+LAGGING = 0.15  # the advice names a class that trails the others' mean by this much
 
 
 @dataclass(frozen=True)
 class Findings:
     """The figures that the advice follows from."""
 
-    name: str  # of the headline figure, in full
+    name: str  # the headline figure's full name
     value: float
     interval: tuple[float, float] | None
-    baseline: float  # the best that ignoring the image reaches
+    baseline: float  # the best figure that ignores the image
     by_class: Mapping[str, float]
     dataset: Dataset
     training: Training | None
-    model: str  # its file's name
+    model: str  # the model's file name
 
     def verdict(self) -> str:
         images, unlearned = len(self.dataset.samples), self._unlearned

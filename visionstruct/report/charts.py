@@ -1,4 +1,4 @@
-"""The look that all plots share. Names from the data are always plain text, never mathtext."""
+"""The style that all plots share. Names from the data are always plain text, never mathtext."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -40,7 +40,7 @@ def show_shares(axes: "Axes", *, also_x: bool = False) -> None:
 
 
 def line_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A colour and a marker for each of the first few names, and a grey line for the others."""
+    """Give the first few names a colour and a marker, and the others a grey line."""
     styles: dict[str, dict[str, Any]] = {
         name: {"color": LIGHT_GREY, "linewidth": 1, "zorder": 1.8} for name in names
     }
@@ -50,7 +50,7 @@ def line_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 
 def class_styles(ranked: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The first few get their colours by name, so that a few classes look alike in every plot."""
+    """Style the first few classes in name order, so that they look alike in every plot."""
     return line_styles([*sorted(ranked[: len(ON_WHITE)]), *ranked[len(ON_WHITE) :]])
 
 

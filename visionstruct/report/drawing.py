@@ -15,7 +15,7 @@ from visionstruct.report.fonts import font_for, spelled
 from visionstruct.report.overlays import Mark, Overlay
 from visionstruct.report.palette import INK, WHITE
 
-_DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in line widths
+_DASH_LENGTHS = {"dashed": 4, "dotted": 1}  # in multiples of the line's width
 
 
 def draw_mask(image: ImageLike, mask: np.ndarray) -> Image.Image:
@@ -165,9 +165,7 @@ def _grid(values: np.ndarray) -> np.ndarray:
 
 
 def _figure(mask: np.ndarray) -> np.ndarray:
-    """Convert a mask to 0, 1 and VOID. 255 is void only beside lower values that do not count up to
-    it.
-    """
+    """Convert a mask to 0, 1 and VOID. 255 is void beside small values, unless they count up to it."""
     values = _grid(mask)
     values = whole_values(values) if values.dtype.kind == "f" else values.astype(np.int64)
     others = values[(values > 0) & (values != VOID)]

@@ -21,7 +21,7 @@ from visionstruct.summary import Doubt, Fit, Training
 
 Metrics = dict[str, Any]  # what metrics.json holds
 Points = list[dict[str, Any]]  # by falling threshold: see thresholds.js
-BEST_GUESS = "commonest_class_accuracy"  # a figure, where it is above the baseline
+BEST_GUESS = "commonest_class_accuracy"  # reported only if it beats the baseline
 REPORT_FILES = ("metrics.json", "results.csv", "report.html")
 _STOPS = {
     "converged": "converged",
@@ -39,7 +39,7 @@ class Count(NamedTuple):
     part: int
     whole: int
     unit: str
-    in_words: str = ""  # where "part of whole unit" would mislead
+    in_words: str = ""  # replaces "part of whole unit" where that would mislead
 
     def __str__(self) -> str:
         return self.in_words or f"{self.part:,} of {self.whole:,} {self.unit}"
@@ -50,8 +50,8 @@ class Measure(NamedTuple):
 
     name: str
     meaning: str  # in a few words
-    in_full: str = ""  # its name within a sentence, where that spells something out
-    spec: str = ""  # the format in which a page shows it, unless that is a plain percentage
+    in_full: str = ""  # its spelled-out name, for use in a sentence
+    spec: str = ""  # its format spec; a percentage by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +62,10 @@ class ReportContext:
     baseline: Baseline
     baseline_source: str  # what the baseline was computed from, in words
     notes: tuple[str, ...] = ()
-    model: str = ""  # its file
+    model: str = ""  # the model's file name
     calibrated: bool = False
     doubts: Sequence[Doubt] = ()
-    doubted: Sequence[Sample] = ()  # those of their training images that are at hand
+    doubted: Sequence[Sample] = ()  # the doubted training images that are available
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,10 @@ class Evaluation:
     gallery: Gallery
     results: Sequence[dict[str, Any]]  # a row of results.csv for each image
     notes: tuple[str, ...] = ()
-    counts: Mapping[str, Count] = field(default_factory=dict)  # of the figures that are rates
-    by_class: Mapping[str, float] = field(default_factory=dict)  # the headline figure of each
+    counts: Mapping[str, Count] = field(default_factory=dict)  # the counts behind each rate
+    by_class: Mapping[str, float] = field(default_factory=dict)  # the headline figure of each class
     thresholds: Sequence[tuple[str, Points]] = ()
-    tables_written: Sequence[str] = ()  # beside results.csv
+    tables_written: Sequence[str] = ()  # other tables that were written beside results.csv
 
     def with_rates(self, rates: Mapping[str, Count], wording: Mapping[str, Measure]) -> Self:
         """Add rates to the figures. A rate with a denominator of 0 is null in metrics.json."""

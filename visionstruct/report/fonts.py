@@ -11,13 +11,13 @@ USUAL = "DejaVu Sans"
 
 
 def font_for(text: str) -> "FontEntry | None":
-    """The usual font if it has all the letters, or else the first installed one that has."""
+    """Return the usual font if it has all the letters, or else the first installed one that does."""
     return _font_with(frozenset(text))
 
 
 def families(text: str) -> list[str]:
-    """List the font families that cover a text. matplotlib takes each letter from the first that
-    has it.
+    """List the font families that cover a text. matplotlib takes each letter from the first with
+    it.
     """
     found = (font_for(letter) for letter in dict.fromkeys(text))
     return list(dict.fromkeys([USUAL, *(font.name for font in found if font), "sans-serif"]))

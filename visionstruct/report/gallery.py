@@ -17,16 +17,16 @@ from visionstruct.report.overlays import Overlay, Views
 from visionstruct.report.page import TEMPLATES, Plot, counted, write_page
 from visionstruct.report.palette import Key
 
-MOST_CARDS = 600  # with pictures
-MOST_BYTES = 20_000_000  # of those; it leaves the rest of a page 5 MB
-# The first few pictures may be large, and the others share some pixels.
+MOST_CARDS = 600  # the most cards with pictures
+MOST_BYTES = 20_000_000  # their total size, which leaves 5 MB for the rest of a page
+# The first few pictures may be large, and the others share a budget of pixels.
 LARGE_CARDS, LARGE_PIXELS = 10, 4_000_000
 SHARED_PIXELS, FEWEST_PIXELS = 50_000_000, 150_000
 _FIRST_PER_RANDOM = 3
 
 
 class Tag(NamedTuple):
-    """What the three filters look for. One tag must meet them all, and any part may be empty."""
+    """A card's values for the three filters. One tag must match them all; any part may be empty."""
 
     label: str = ""
     outcome: str = ""
@@ -44,7 +44,7 @@ class Filters(NamedTuple):
 class ForClass(NamedTuple):
     """What a card says while one class is chosen."""
 
-    rank: float  # by which it sorts, lowest first
+    rank: float  # the sort key, lowest first
     verdict: str
     detail: str | None = None  # None: the card's own
     wrong: bool | None = None
@@ -81,15 +81,15 @@ _PLAIN_FILTERS = Filters()
 
 @dataclass(frozen=True)
 class Gallery:
-    cards: list[Markup]  # those with pictures, in order
-    index: list[dict[str, Any]]  # what the script knows of every image, in order
+    cards: list[Markup]  # the cards with pictures, in order
+    index: list[dict[str, Any]]  # every image's data for the page's script, in order
     order: Order | None
     selection: str  # which images have pictures, in words
     caption: str
     legend: Sequence[Key]
-    filters: list[tuple[str, list[str]]]  # the name and the choices of each
-    views: int  # the most that a card has
-    aspect: float  # of the frame around each view
+    filters: list[tuple[str, list[str]]]  # each filter's name and choices
+    views: int  # the most views on a card
+    aspect: float  # the aspect of the frame around each view
     originals: Originals
 
 
@@ -101,11 +101,10 @@ def build_gallery(
     filters: Filters = _PLAIN_FILTERS,
     first: Collection[int] = (),
 ) -> Gallery:
-    """Build a gallery from the cards in their order. Views are made only for those that get
-    pictures.
+    """Build a gallery from the cards, in their order. Only cards that get pictures are drawn.
 
-    If not all fit, it favours the places `first`, and then the head of the list, unless there is
-    no `order` to speak of.
+    If not all fit, it prefers the indices `first`, and then, given an `order`, the head of the
+    list.
     """
     drawn: dict[int, Markup] = {}
     usual = max(SHARED_PIXELS // max(min(len(cards), MOST_CARDS), 1), FEWEST_PIXELS)
@@ -134,7 +133,7 @@ def build_gallery(
 
 
 def draw_card(card: Card, pixels: int, originals: Originals) -> tuple[Markup, int]:
-    """The card with a photo of at most so many pixels, and its number of views."""
+    """Render a card with a photo of at most so many pixels. Return it and its number of views."""
     scale = min((pixels / np.prod(card.image.size, dtype=float)) ** 0.5, 1)
     scale = min(scale, LONGEST_SIDE / max(card.image.size))
     width, height = (max(round(side * scale), 1) for side in card.image.size)
@@ -168,14 +167,15 @@ def _entry(card: Card, drawn: bool) -> dict[str, Any]:
         "name": card.image.name,
         "says": ForClass(0, card.verdict, card.detail, card.wrong),
         "tags": sorted(card.tags),
-        # Pairs, since a class may bear the name of something that every object of the script has.
+        # Pairs and not a dict, since a class may be named like a JavaScript property, such as
+        # __proto__.
         "byClass": [(name, (float(own.rank), *own[1:])) for name, own in card.by_class.items()],
         "drawn": drawn,
     }
 
 
 def _by_priority(total: int, order: Order | None, first: Collection[int]) -> Iterator[int]:
-    """Every place once, so that however early the gallery is full, it has a fair mix."""
+    """Yield every index once, mixing the head of the list with random ones."""
     in_order, at_random = iter(range(total)), iter(np.random.default_rng(0).permutation(total))
     taken = set(first)
     yield from first

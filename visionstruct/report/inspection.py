@@ -1,4 +1,4 @@
-"""The page of `inspect`: what was understood of a data set, and its images with their labels."""
+"""The page of `inspect`: how a data set was read, and its images with their labels."""
 
 from collections import defaultdict
 from collections.abc import Mapping

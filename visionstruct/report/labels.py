@@ -53,7 +53,7 @@ def _views(sample: Sample, keys: Mapping[str, Key], size: Size) -> list[Overlay]
 def doubt_cards(
     doubts: Sequence[Doubt], samples: Sequence[Sample], originals: Originals
 ) -> list[tuple[Doubt, Markup]]:
-    """Each doubt with its card, which is empty where the data lacks that training image."""
+    """Pair each doubt with its card, which is empty where the data lacks that training image."""
     by_digest = {sample.image.digest: sample for sample in samples}
     keys = overlays.class_keys(sorted({a for s in samples if s.objects for a in s.objects.labels}))
     cards = []

@@ -11,8 +11,8 @@ from visionstruct.datasets.images.ranges import displayable
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.report.overlays import Views
 
-MOST_PIXELS = 300_000_000  # of a page's, which bounds the time and the room that they take
-LONGEST_SIDE = 16_384  # that a browser decodes
+MOST_PIXELS = 300_000_000  # the total for one page, which bounds the time and the disk space
+LONGEST_SIDE = 16_384  # the longest side that a browser decodes
 
 
 class Originals:
@@ -31,7 +31,7 @@ class Originals:
         return len(self._cards) - 1
 
     def write(self, page: Path) -> None:
-        """N.jpg is a photo, and N-K.png the layer of its view K."""
+        """Write the pictures: N.jpg is a photo, and N-K.png the layer of its view K."""
         outputs = Outputs(page.parent)
         for number, (image, views) in enumerate(self._cards):
             pictures = {".jpg": Image.fromarray(displayable(image).read())}
@@ -45,5 +45,5 @@ class Originals:
 
 
 def folder_of(page: Path) -> str:
-    """Hidden, so that no reader takes the pictures for data."""
+    """Return the pictures' folder, which is hidden so that no reader takes them for data."""
     return f".{page.stem}-pictures"

@@ -36,7 +36,7 @@ class Mark:
     @property
     def caption(self) -> str:
         if self.key == palette.FOUND or self.is_point:
-            return ""  # the hit that lies on it has the caption, and points are too many
+            return ""  # its hit has the caption, and points are too many to caption
         text = self.label if self.score is None else f"{self.label} {self.score:.2f}"
         return f"{self.key.meaning}: {text}" if self.key in palette.ERRORS else text
 
@@ -47,21 +47,22 @@ class Overlay:
     layer: Image.Image | None = None  # partly transparent, and stretched over the photo
     marks: Sequence[Mark] = ()
     grey: bool = False  # whether the photo loses its colours, so that the layer's stand out
-    label: str = ""  # if it is one of a card's views that each show a class, and take turns
+    label: str = ""  # the class that it shows, if the card has one such view per class
 
 
-Views = Callable[[tuple[int, int]], Sequence[Overlay]]  # for a photo of that size
+# Makes the views for a photo of a given size.
+Views = Callable[[tuple[int, int]], Sequence[Overlay]]
 
 
 def mask_overlay(mask: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
-    """The foreground and the void of a mask, at `size` (width, height)."""
+    """Tint the foreground and the void of a mask, at `size` (width, height)."""
     mask = resize_mask(mask, size)
     regions = {palette.FOREGROUND: mask == 1, palette.VOID_PIXELS: mask == VOID}
     return Overlay(title, _region_layer(regions), grey=True)
 
 
 def region_keys(legend: Mapping[int, str]) -> dict[int, Key]:
-    """A tint for each class of a mask. Past the palette's colours, hues are spread evenly."""
+    """Give each class of a mask a tint. Beyond the palette, hues are spread evenly."""
     colours: Sequence[str] = palette.ON_PHOTOS
     if len(legend) > len(colours):
         shades = [
@@ -75,7 +76,7 @@ def region_keys(legend: Mapping[int, str]) -> dict[int, Key]:
 def class_overlay(
     labels: np.ndarray, keys: Mapping[int, Key], size: tuple[int, int], title: str = ""
 ) -> Overlay:
-    """A mask of class values, with -1 for void, at `size` (width, height)."""
+    """Tint a mask of class values, with -1 for void, at `size` (width, height)."""
     small, tints = _shrunk(labels, size), {**keys, -1: palette.VOID_PIXELS}
     shown = [value for value in np.unique(small).tolist() if value in tints][:_MOST_REGIONS]
     regions = {tints[value]: small == value for value in shown}
@@ -83,7 +84,7 @@ def class_overlay(
 
 
 def object_overlay(numbers: np.ndarray, size: tuple[int, int], title: str = "") -> Overlay:
-    """Objects numbered from 1, with the colours taken in turn, and each one's own outline."""
+    """Tint and outline each numbered object, cycling through the colours."""
     small = _shrunk(numbers, size)
     turns = np.where(small > 0, small % len(palette.ON_PHOTOS) + 1, 0)
     regions = {Key(colour, colour): turns == n for n, colour in enumerate(palette.ON_PHOTOS, 1)}
@@ -127,7 +128,7 @@ def _region_layer(
 
 
 def heat_overlay(values: np.ndarray, title: str = "") -> Overlay:
-    """A signed map that covers the image, scaled by its largest magnitude."""
+    """Colour a signed map that covers the image, scaled by its largest magnitude."""
     values = np.nan_to_num(np.asarray(values, float))
     strength = np.abs(values) / (np.abs(values).max() or 1)
     colours = [ImageColor.getrgb(key.colour) for key in (palette.HEAT_AGAINST, palette.HEAT_FOR)]
@@ -136,7 +137,7 @@ def heat_overlay(values: np.ndarray, title: str = "") -> Overlay:
 
 
 def class_keys(classes: Sequence[str]) -> dict[str, Key]:
-    """A look for each class's boxes. The colours repeat, but each box also bears its name."""
+    """Give each class's boxes a colour. The colours repeat, but each box also bears its name."""
     colours = palette.ON_PHOTOS
     return {name: Key(name, colours[k % len(colours)], "solid") for k, name in enumerate(classes)}
 
@@ -158,7 +159,7 @@ def detection_mark(found: Detections, row: int, key: Key) -> Mark:
 
 
 def detection_marks(found: Detections, keys: Mapping[str, Key], cut_off: float) -> list[Mark]:
-    """The boxes that score at least `cut_off`, the best last, so that it lies on top."""
+    """Mark the boxes that score at least `cut_off`, the best last, so that it lies on top."""
     rows = [row for row in np.argsort(found.scores) if found.scores[row] >= cut_off]
     return [detection_mark(found, row, keys[found.labels[row]]) for row in rows]
 
@@ -169,7 +170,7 @@ def outcome_marks(
     matches: Mapping[str, Matches],
     cut_offs: Mapping[str, float],
 ) -> list[list[Mark]]:
-    """Each image's true boxes, and its detections from their class's cut-off up, by outcome."""
+    """Mark each image's true boxes, and its detections above their class's cut-off, by outcome."""
     images = zip(truths, detections, judged(truths, detections, matches, cut_offs), strict=True)
     return [sorted(_outcome_marks(*image), key=_errors_on_top) for image in images]
 

@@ -31,7 +31,7 @@ class Plot:
 
 
 class Link(NamedTuple):
-    """Text that leads to the gallery, filtered so."""
+    """A link to the gallery, with its filters set."""
 
     text: str
     label: str = ""
@@ -102,7 +102,7 @@ def _picture_uri(picture: Image.Image, kind: str) -> str:
 
 
 def _figure_uri(figure: "Figure") -> str:
-    """An SVG whose text the browser sets, with fonts for scripts that matplotlib's lack."""
+    """Encode a figure as SVG with live text, so that the browser's fonts cover every script."""
     import matplotlib
 
     content = io.BytesIO()
@@ -114,7 +114,7 @@ def _figure_uri(figure: "Figure") -> str:
 
 
 def _curve_points(ranking: Ranking) -> str:
-    """The outline of the area under the precision envelope, in a square of side 100."""
+    """Outline the area under the precision envelope, in a square of side 100."""
     recall, precision = ranking.curve()
     steps = np.arange(0, 101, 4)
     heights = np.append(precision, 0)[np.searchsorted(recall, steps / 100)]

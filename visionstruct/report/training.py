@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_SMALLEST_GAP = 1e-6  # a logarithmic axis has no place for 0
+_SMALLEST_GAP = 1e-6  # gaps are drawn as at least this, since the axis is logarithmic
 
 
 class TrainingPlot(NamedTuple):
@@ -91,7 +91,8 @@ def _draw_bounds(axes: "Axes", training: Training) -> None:
         primal, dual = np.array([(bounds.primal, bounds.dual) for bounds in _history(fit)]).T
         final = max((v for v in (primal[-1], dual[-1]) if 0 < v < math.inf), default=1.0)
         unit = final if several else 1.0
-        top = max(top, 2.5 * final / unit)  # the first primal bounds would flatten the rest
+        # Clip the first primal bounds, which would flatten the rest.
+        top = max(top, 2.5 * final / unit)
         upper = styles[fit.name]
         lower: dict[str, Any] = upper | {"linestyle": "--"}
         if not several:

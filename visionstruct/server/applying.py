@@ -1,5 +1,7 @@
-"""The job that applies a model to a folder. It writes what `predict` does, through the same code,
-and the user's labels win."""
+"""The job that applies a model to a folder, through the code of `predict`.
+
+The user's labels take the place of the model's predictions.
+"""
 
 import hashlib
 import json
@@ -29,7 +31,7 @@ from visionstruct.server.labels import with_classes
 from visionstruct.tasks.loading import load
 from visionstruct.tasks.registry import TASKS
 
-_SECONDS = 0.5  # between lines of progress
+_SECONDS = 0.5  # the least time between lines of progress
 
 
 class _Lines(Progress):

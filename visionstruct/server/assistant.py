@@ -19,7 +19,7 @@ from visionstruct.server.scores import Scores
 from visionstruct.server.trainer import Job, Trainer
 
 FEATURES = "classic", "dinov2"
-HELD_OUT_DOUBT = 10.0  # added where a model that was fitted without the image disagrees too
+HELD_OUT_DOUBT = 10.0  # added to a doubt if a held-out model disagrees too
 
 _Answer = TypeVar("_Answer")
 
@@ -32,11 +32,11 @@ class Assistant:
         self.step: str | None = None
         self.error: str | None = None
         self.hint: str | None = None
-        self.order: dict[str, bool] = {}  # what to label next, and whether each is unfamiliar
+        self.order: dict[str, bool] = {}  # the images to label next, and whether each is unfamiliar
         self._recent: list[str] = []
-        self._ids: dict[str, int] = {}  # of the model that is being fitted
+        self._ids: dict[str, int] = {}  # the class ids of the model that is being fitted
         self._predicting, self._scoring = threading.Lock(), ThreadPoolExecutor(1)
-        self.trainer = Trainer(self._job, self._news)
+        self.trainer = Trainer(self._job, self._on_event)
         labels.listeners.append(self._changed)
         self.trainer.wake()
 
@@ -67,7 +67,7 @@ class Assistant:
         self.trainer.wake()
 
     def proposals(self, names: Sequence[str], other: Proposer | None) -> list[Json | None]:
-        """A proposal for each image, from the `other` model or else the quick one."""
+        """Propose labels for each image, from the `other` model or else the quick one."""
         if not (proposer := other or self.proposer):
             return [None] * len(names)
         pictures, editor = list(map(self.labels.picture, names)), self.labels.editor
@@ -78,12 +78,13 @@ class Assistant:
         return [own | {"model": proposer.key, "picture": picture} for own, picture in pairs]
 
     def review(self, id: object) -> list[Json]:
-        """The images or boxes of one class. Those that the model doubts come first."""
+        """List the images or boxes of one class, with those that the model doubts first."""
         labels, cards = self.labels, list[Json]()
         editor = labels.editor
         wanted = editor.known_class(id)
         for name in self._latest_first(every=True):
-            with suppress(DataError), labels.lock:  # opening the image tells the user
+            # The page reports the fault when the image is opened.
+            with suppress(DataError), labels.lock:
                 found = editor.cards(name, wanted) if labels.sample(name) else []
                 cards += [card | {"picture": labels.picture(name)} for card in found]
         if proposer := self.proposer:
@@ -99,7 +100,7 @@ class Assistant:
         return sorted(cards, key=lambda card: -card.get("doubt", -np.inf))
 
     def taught(self) -> list[str]:
-        """The images to learn from, the latest first. A test split stays out."""
+        """List the images to train on, the latest first. Test and validation splits are left out."""
         data, names = self.labels.data, self._latest_first()
         return [name for name in names if data.splits_of[name] not in ("test", "val")]
 
@@ -143,9 +144,9 @@ class Assistant:
         labels, samples, unlabelled = self.labels, list[Sample](), []
         editor, task, before = labels.editor, labels.task.name, labels.settings
         for name in sorted(self.taught()[: editor.max_training_images]) if self.learning else ():
-            with suppress(DataError):  # opening the image tells the user
+            with suppress(DataError):  # the page reports the fault when the image is opened
                 samples += filter(None, [labels.sample(name)])
-        if labels.settings.classes != before.classes:  # some samples have the earlier ones
+        if labels.settings.classes != before.classes:  # the classes changed meanwhile
             return self._job()
         self.hint = editor.lacking(samples) if self.learning else None
         if self.hint or not (self.learning or self.proposer):
@@ -160,7 +161,7 @@ class Assistant:
         taught = Dataset(task, "", "", None, tuple(samples), classes_of(samples))
         return Job(task, taught, options, unlabelled)
 
-    def _news(self, kind: str, value: Any) -> None:
+    def _on_event(self, kind: str, value: Any) -> None:
         if kind == "model" and self.learning:
             self.proposer, self.error = Proposer(value, self._ids, secrets.token_hex(8)), None
         elif kind == "order":

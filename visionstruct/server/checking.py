@@ -1,4 +1,4 @@
-"""The page's total: images that the user corrects, in a random order, correct the model's count.
+"""The page's total, estimated from images that the user corrects in a random order.
 
 A check keeps the counts of the results from which it began. A later model has learned from the
 checked images, so its errors there would say nothing of the others.
@@ -24,9 +24,9 @@ from visionstruct.persistence.files import atomic_write
 from visionstruct.server.labels import Labels
 
 CHECK = "check.json"
-READY = ".check.json"  # among the results: the check that would begin from them
-QUEUED = 50  # images after the checked ones, that the page is told of
-PLOTTED = 40  # intervals, as the sample grew
+READY = ".check.json"  # saved among the results: the check that can start from them
+QUEUED = 50  # the upcoming images that the page is told of
+PLOTTED = 40  # the most intervals in the plot
 
 
 def prepare_check(
@@ -35,7 +35,7 @@ def prepare_check(
     """Add to the results in `out` a random order of the images that no model has learned from."""
     training = {*trained_on, *(image.digest for image in images if image.source != "predicted")}
     stated, ids = read_counts(out / COUNTS_NAME), settings.ids
-    # counts.csv calls a figure "foreground", whatever the page calls that class, its last.
+    # counts.csv calls a figure "foreground", which is the page's last class, whatever its name.
     counts = {
         image.name: [(ids.get(label, [*ids.values()][-1]), n) for label, n in own.items()]
         for image, own in zip(images, stated.values(), strict=True)
@@ -48,9 +48,9 @@ class Check:
     def __init__(self, labels: Labels) -> None:
         self.labels, self.path = labels, labels.data.folder.path / CHECK
         self.drawn: Json | None = None
-        self._true: dict[str, Mapping[int, int]] = {}  # since reading many masks is slow
+        self._true: dict[str, Mapping[int, int]] = {}  # a cache, since reading many masks is slow
         labels.listeners.append(self._changed)
-        with suppress(DataError):  # there is none yet
+        with suppress(DataError):  # no check has begun yet
             self.drawn = read_json(self.path)
 
     def begin(self, results: Path) -> None:
@@ -62,7 +62,7 @@ class Check:
         self.drawn = drawn
 
     def state(self) -> Json | None:
-        """The totals so far, how the last one's interval narrowed, and the next images to check."""
+        """Return the totals so far, the history of the last one's interval, and the next images."""
         if not self.drawn:
             return None
         counts, order = self.drawn["counts"], self.drawn["order"]
@@ -92,7 +92,7 @@ class Check:
         return list(takewhile(lambda name: self._counts(name) is not None, order))
 
     def _totals(self, checked: Sequence[str], sizes: Sequence[int]) -> list[list[ClassTotal]]:
-        """The totals from the first images of the sample, for each number of them."""
+        """Estimate the totals from the first n images of the sample, for each n in `sizes`."""
         assert self.drawn
         counts, order = self.drawn["counts"], set(self.drawn["order"])
         found = {name: self._counts(name) for name in [*(counts.keys() - order), *checked]}
@@ -109,9 +109,10 @@ class Check:
         ]
 
     def _counts(self, name: str) -> Mapping[int, int] | None:
-        """An image's true counts, or None if it is not accepted."""
+        """Return an image's true counts, or None if it is not accepted."""
         labels = self.labels
-        with labels.lock, suppress(DataError):  # opening the image says what is wrong
+        # The page reports the fault when the image is opened.
+        with labels.lock, suppress(DataError):
             if name in labels.data.images and labels.data.state(name) == "done":
                 if name not in self._true and (sample := labels.sample(name)):
                     self._true[name] = labels.editor.counts(sample)
@@ -122,8 +123,8 @@ class Check:
         """Convert counts by class id to counts by the classes' present names."""
         named = Counter[str]()
         for id, count in counts:
-            if today := self.labels.settings.by_id(id):
-                named[today.name] += count
+            if present := self.labels.settings.by_id(id):
+                named[present.name] += count
         return named
 
     def _changed(self, names: Sequence[str]) -> None:

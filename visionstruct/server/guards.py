@@ -1,4 +1,4 @@
-"""Serving on this machine, to whoever has the token and to no other page in their browser."""
+"""The server's guards: loopback, a token, and no requests from other sites."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ from visionstruct.errors import OptionError, VisionStructError
 from visionstruct.learning.editor import Conflict
 
 LOOPBACK = "127.0.0.1"
-FIRST_PORT, PORTS = 8765, 20  # the same port again lets a page find its unsent edits
+FIRST_PORT, PORTS = 8765, 20  # reusing a port lets a page find its unsent edits
 _OWN_NAMES = (LOOPBACK, "localhost", "::1")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
@@ -46,7 +46,7 @@ class Address(NamedTuple):
     port: int | None  # None: the first that is free
     host: str = LOOPBACK
     token: str | None = None  # None: a new one
-    proxy_host: str | None = None  # the name by which clients know a proxy in front of it
+    proxy_host: str | None = None  # the host name of a proxy in front of the server
 
 
 class Guard:
@@ -90,7 +90,7 @@ class Guard:
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname
         proxied = bool(name) and name == self.proxy
-        if self.local and not (proxied or name in _OWN_NAMES):  # a name that was pointed here
+        if self.local and not (proxied or name in _OWN_NAMES):  # DNS rebinding
             return failure(403, "the Host header does not name this machine; see --proxy-host")
         origins = [f"http://{host}", *[f"https://{host}"] * proxied]
         if request.headers.get("origin", origins[0]) not in origins:

@@ -9,14 +9,14 @@ from visionstruct.datasets.labelling.settings import Settings
 from visionstruct.learning.editor import Conflict
 
 HISTORY = ".history"
-MOST_STEPS = 200  # that can be undone
+MOST_STEPS = 200  # the most steps that can be undone
 
 
 class Change(NamedTuple):
     what: str  # the operation's kind
     images: list[str]
     files: Files
-    classes: Settings | None = None  # if they change
+    classes: Settings | None = None  # the new classes, if they change
 
 
 class History:
@@ -28,7 +28,9 @@ class History:
         }
 
     def write(self, change: Change, now: Settings, more: Files, way: str | None = None) -> None:
-        """Write a change, with `more`, and keep its inverse. With a `way`, it is that step."""
+        """Write a change and the files `more`, and store its inverse. `way` marks an undo or a
+        redo.
+        """
         back = "redo" if way == "undo" else "undo"
         last = self.steps[back][-1] if self.steps[back] else f"{HISTORY}/0.{back}"
         name = f"{HISTORY}/{int(last.split('/')[1].split('.')[0]) + 1:09}.{back}"
@@ -47,7 +49,9 @@ class History:
         self.steps[back].append(name)
 
     def next(self, way: str) -> Change | None:
-        """What "undo" or "redo" would write. A step that no longer fits the files is dropped."""
+        """Return the change that "undo" or "redo" would write. A step that no longer fits is
+        dropped.
+        """
         if not self.steps[way]:
             return None
         try:

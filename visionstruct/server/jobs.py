@@ -34,7 +34,7 @@ class Job:
 
     @property
     def made(self) -> Json | None:
-        """What `start` was told about the last run that succeeded."""
+        """The `about` that `start` was given for the last run that succeeded."""
         return _read(self._made)
 
     def state(self) -> Json:
@@ -42,7 +42,7 @@ class Job:
 
         The status is None, "running", "done", "failed", "stopped" or "interrupted".
         """
-        alive = self._is_alive()  # first, since a runner writes its status before it ends
+        alive = self._is_alive()  # read first, since a runner writes its status before it ends
         status = (_read(self._status) or {}).get("status")
         lines = self._log.read_text("utf-8", "replace").splitlines() if self._log.exists() else []
         lost = status == "running" and not alive

@@ -80,7 +80,7 @@ def _settings(task: Task, root: Path, options: PageOptions) -> Settings:
     for name in flags.keys() & _NOT_STORED:
         raise DataError(f"label reads one folder, and takes no --{name.replace('_', '-')}")
     if (flags or options.existing is False) and not open_labelled(task.name, root, options.reading):
-        settings = Settings(reading=flags)  # no labels depend on the stored ones yet
+        settings = Settings(reading=flags)  # no labels depend on the stored settings yet
     plain = {name: value for name, value in flags.items() if name not in MEANINGS}
     tags = {"tags": True} if getattr(options.model, "tags", False) else {}
     existing = settings.existing if options.existing is None else options.existing

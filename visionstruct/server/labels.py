@@ -22,7 +22,8 @@ from visionstruct.report.palette import ON_PHOTOS
 from visionstruct.server.history import Change, History
 
 ON_CLASSES = "add", "rename", "recolour", "merge", "drop"
-WATCH_SECONDS, WATCH_SHARE = 2.0, 0.03  # between looks at the folder; of the time, at most
+# The least time between scans of the folder, and the largest share of the time spent on them.
+WATCH_SECONDS, WATCH_SHARE = 2.0, 0.03
 _LETTERS = {None: "n", "started": "s", "done": "d", "replaced": "r"}
 
 
@@ -31,12 +32,12 @@ class Labels:
         self.task, self.root = task, root
         self.lock = threading.RLock()
         self.history = History(data.folder)
-        # It counts from the clock, so that a page can order the replies of two runs.
+        # The revision starts from the clock, so that a page can order replies across restarts.
         self.revision = time.time_ns() // 1000
-        # Each is told the images whose labels have changed, or none if any may have.
+        # Each listener gets the images whose labels changed, or an empty list if any may have.
         self.listeners: list[Callable[[Sequence[str]], None]] = []
-        self.trouble: str | None = None  # with the folder as a whole
-        self.pictures: dict[str, str] = {}  # each described image, by the key of its picture
+        self.trouble: str | None = None  # an error about the folder as a whole
+        self.pictures: dict[str, str] = {}  # picture key to image name
         self._open(data, _listing(root), ())
 
     @property
@@ -45,11 +46,11 @@ class Labels:
 
     @property
     def version(self) -> str:
-        """Changes with any label, class or image, and is the same after a restart."""
+        """A version that changes with any label, class or image, and survives a restart."""
         return f"{self.data.folder.journal.last} {self.listing}"
 
     def state(self, listing: object) -> Json:
-        """The classes and each image's state, with the names if the page's `listing` is old."""
+        """Return the classes and each image's state, with the names if the page's `listing` is old."""
         with self.lock:
             return {
                 "revision": self.revision,
@@ -64,7 +65,7 @@ class Labels:
             }
 
     def sample(self, name: str) -> Sample | None:
-        """An image's labels. A class that only another tool's files have joins the list."""
+        """Return an image's labels, and add any class that another tool's files have introduced."""
         with self.lock:
             if sample := self.editor.sample(name):
                 self.discover(classes_of([sample]))
@@ -86,11 +87,11 @@ class Labels:
             return known | marks | {"revision": self.revision}
 
     def picture(self, name: str) -> str:
-        """A key for the picture that this file holds now."""
+        """Return a key for the picture that this file holds now."""
         if name not in self.data.images:
             raise Conflict(f"{name} is no longer in the folder")
         digest = self.editor.digest(name)
-        if self._digests.setdefault(name, digest) != digest:  # sooner than `watch` would see it
+        if self._digests.setdefault(name, digest) != digest:  # replaced since `watch` looked
             self._reopen(_listing(self.root))
         own = f"{name} {digest}".encode(errors="backslashreplace")
         self.pictures[key := hashlib.sha256(own).hexdigest()[:20]] = name
@@ -117,7 +118,7 @@ class Labels:
             return {"what": change and change.what, "images": names}
 
     def configure(self, settings: Settings) -> None:
-        """Save new settings, as no step of Undo."""
+        """Save new settings, without making a step of Undo."""
         with self.lock:
             self.data.folder.write({SETTINGS: settings.encoded()})
             self.data.settings = settings
@@ -159,7 +160,7 @@ class Labels:
             self.editor.forget()
             files = [file for name in names for file in self.data.store.files_of(name)]
             return Change(kind, names, dict.fromkeys(files if kind == "clear" else ()))
-        # Undo keeps the proposal, so it is written apart from the operation.
+        # Write the proposal apart from the operation, so that Undo leaves it.
         self.data.folder.write(self.editor.pinned(operation))
         return Change(kind, names, self.editor.applied(operation))
 
@@ -208,7 +209,7 @@ class Labels:
         self._states = {name: _LETTERS[data.state(name)] for name in data.images}
 
     def _follow_renames(self, known: Container[str]) -> None:
-        """Labels whose image is gone move to a file of the same content, unless that is `known`."""
+        """Move the labels of a missing image to a new file with the same content."""
         data, folder = self.data, self.data.folder
         stamps = folder.journal.stamps
         lost = {stamps[n].digest: n for n in data.own.keys() - data.images.keys() if n in stamps}
@@ -272,7 +273,7 @@ def _reclassed(settings: Settings, operation: Json) -> Settings:
 
 
 def _listing(root: Path) -> str:
-    """Changes with the name, the size or the time of any file there."""
+    """Hash the name, the size and the time of every file in the folder."""
     digest = hashlib.sha256()
     for file in list_files(root):
         with suppress(OSError):

@@ -22,7 +22,8 @@ from visionstruct.server.jobs import JOBS, Job
 from visionstruct.tasks.loading import load
 
 MODEL, QUICK_MODEL, REPORT = "trained.model", "quick.model", "report"
-TRAIN, RESULTS, OTHER = "train", "results", "other-results"  # the jobs; the last two are folders
+# The jobs' names; the last two are also folders.
+TRAIN, RESULTS, OTHER = "train", "results", "other-results"
 HELD_OUT, FEWEST_TO_HOLD_OUT = 0.2, 5
 
 
@@ -68,7 +69,7 @@ class Results:
         self.check.begin(self.folder / RESULTS)
 
     def applied(self) -> Proposer | None:
-        """The model that made the results, so that a row's image shows what was counted."""
+        """Load the model that made the results, so that a row's image shows what was counted."""
         given = (self.jobs[RESULTS].made or {}).get("given")
         if not (given and (path := Path(given["model"])).is_file()):
             return None
@@ -77,7 +78,7 @@ class Results:
         return Proposer(model, given["ids"], "applied")
 
     def table(self, name: str) -> Json:
-        """A row for each image: its class, or a count and any area for each class."""
+        """Return a row for each image: its class, or a count and any area for each class."""
         folder = self.folder / self.jobs[name].name
         counted = (folder / "counts.csv").is_file()
         sheet = read_csv(folder / ("counts.csv" if counted else "predictions.csv"), ("image",))
@@ -131,11 +132,11 @@ class Results:
         out = ["--out", scratch / REPORT]
         if len(self.assistant.taught()) >= FEWEST_TO_HOLD_OUT:
             return [[*train, "--holdout", HELD_OUT, *out]]
-        # They are too few to hold any out, and the report says so.
+        # There are too few images to hold any out, and the report says so.
         return [train, [*app, "evaluate", scratch / MODEL, root, *out, "--keep-copies"]]
 
     def _source(self) -> str | None:
-        """Which model is applied: "full", "given" or "quick"."""
+        """Say which model is applied: "full", "given" or "quick"."""
         proposer = self.assistant.proposer
         if proposer and proposer is self.assistant.given:
             return "given"
@@ -154,7 +155,7 @@ class Results:
         return f"{source} {(self.folder / MODEL).stat().st_mtime_ns if source == 'full' else ''}"
 
     def _made(self, job: Job) -> Json:
-        """The run that made the job's files, if any did, and what has changed since."""
+        """Return the run that made the job's files, if any did, and what has changed since."""
         made, labels = job.made, self.labels
         if job.name == OTHER and made and made["given"]["other"] != str(self.other):
             made = None

@@ -29,10 +29,10 @@ from visionstruct.server.results import OTHER, REPORT, RESULTS, Results
 
 STATIC = Path(__file__).with_name("static")
 PAN_ZOOM = Path(__file__).parents[1] / "report" / "templates" / "panzoom.js"
-MOST_BYTES = 2_000_000  # of a request: some thousands of boxes
+MOST_BYTES = 2_000_000  # the largest request: some thousands of boxes
 # Windows takes these from its registry, where other programs change them.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
-_COUNTS = {"low": 1, "high": 1, "box": 4}  # of the numbers in a URL
+_COUNTS = {"low": 1, "high": 1, "box": 4}  # how many numbers each URL parameter takes
 _Number = TypeVar("_Number", int, float)
 _KEPT = "private, max-age=3600"  # a picture's key changes with its content
 
@@ -138,7 +138,7 @@ class Routes:
             return _png(tiles.overlay_tile(maps, self._colours, place))
 
     def thumbnail(self, request: Request) -> Response:
-        """A small picture of an image, of one `box` in it, or of it with its `mask`."""
+        """Serve a small picture of an image, of one `box` in it, or of it with its `mask`."""
         key, query = request.path_params["picture"], request.query_params
         box = _numbers(request, "box", float) if "box" in query else None
         if "mask" not in query:
@@ -154,7 +154,7 @@ class Routes:
         return FileResponse(file, filename=f"{self.labels.root.resolve().name}-{file.name}")
 
     def shared_file(self, request: Request) -> Response:
-        """A file of a report or a gallery. The guard has checked the read-only token."""
+        """Serve a file of a report or a gallery. The guard has checked the read-only token."""
         name, path = request.path_params["folder"], request.path_params["path"]
         folder = self.results.folder.resolve() / name
         file = (folder / path).resolve() if path.isprintable() else folder

@@ -1,4 +1,4 @@
-"""The running score: each accepted image against a model from before it had any label."""
+"""The running score: each accepted image is scored by a model that had not seen its labels."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from visionstruct.learning.editor import Proposer
 from visionstruct.persistence.files import atomic_write
 
 TABLE = "scores.csv"
-WAITING = 512  # images whose models are kept until they are accepted
+WAITING = 512  # the most images whose proposing model is kept until they are accepted
 
 
 class Scores:
@@ -19,7 +19,7 @@ class Scores:
         self.path = folder / TABLE
         self.unseen: dict[str, Proposer] = {}
         self.values: dict[str, float] = {}
-        with suppress(DataError, ValueError):  # none yet; they are a guide, and no labels
+        with suppress(DataError, ValueError):  # a missing or damaged table is ignored
             sheet = read_csv(self.path, ("image", "score"))
             self.values = {row[0]: float(sheet.numeral(row[1])) for _, row in sheet.rows}
 
@@ -38,7 +38,7 @@ class Scores:
                 stream.write(csv_bytes(("image", "score"), values.items()))
 
     def summary(self, latest: int) -> dict[str, Any]:
-        """The mean of the latest, after each image."""
+        """Return the moving average of the `latest` scores, after each image."""
         values = list(self.values.values())[-200 - latest :]
         ends = range(max(len(values) - 200, 0) + 1, len(values) + 1)
         curve = [fmean(values[max(end - latest, 0) : end]) for end in ends]

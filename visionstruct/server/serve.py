@@ -1,4 +1,4 @@
-"""A warm model behind HTTP. One image is predicted at a time, and a few more may wait."""
+"""A loaded model behind HTTP. One image is predicted at a time, and a few more may wait."""
 
 import asyncio
 import base64

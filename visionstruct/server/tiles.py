@@ -13,7 +13,7 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.errors import DataError
 
 TILE, THUMBNAIL = 512, 224  # pixels
-AROUND = 0.25  # of a box, that its thumbnail shows on each side
+AROUND = 0.25  # a box's thumbnail adds this share of it on each side
 FILL, OUTLINE, STROKE = 70, 255, 255  # opacities
 
 Place = tuple[int, int, int]  # the number of halvings, then the column and the row
@@ -28,7 +28,7 @@ def image_tile(
     """
     if not (channels and set(channels) <= set(range(values.shape[2])) and low < high):
         raise DataError("choose some of the image's channels, and a black below the white")
-    fine = place[0] > 0  # then four samples make a pixel
+    fine = place[0] > 0  # when zoomed out, average four samples a pixel
     part = _part(values, place, fine)[..., channels].astype(np.float32)
     start, end = (np.take(ends, channels).astype(np.float32) for ends in (bands.low, bands.high))
     part = ((part - start) / np.where(end > start, end - start, 1) - low) / (high - low)

@@ -17,15 +17,18 @@ from visionstruct.tasks.registry import TASKS
 
 class Job(NamedTuple):
     task: str
-    taught: Dataset | None  # None: only rank, with `model`
+    taught: Dataset | None  # None to only rank images, with `model`
     options: dict[str, Any]
     unlabelled: list[ImageSource]
     model: Any = None
 
 
 class Trainer:
-    """Fits the page's quick models. `job` says what to do now, or None; `report` gets a kind of
-    news ("step", "model", "order", "error" or "idle") and its value."""
+    """Fits the page's quick models.
+
+    `job` returns what to do now, or None. `report` gets a kind of event ("step", "model", "order",
+    "error" or "idle") and its value.
+    """
 
     def __init__(self, job: Callable[[], Job | None], report: Callable[[str, Any], None]) -> None:
         self._job, self._report = job, report
@@ -47,12 +50,12 @@ class Trainer:
                 if job := self._job():
                     self._report("step", "starting")
                     self._pipe.send(job)
-                    for news in iter(self._pipe.recv, None):
-                        self._report(*news)
+                    for event in iter(self._pipe.recv, None):
+                        self._report(*event)
             except (EOFError, BrokenPipeError, ConnectionResetError):
                 self._process = None
                 self._report("error", "the training process ended, perhaps for lack of memory")
-            except Exception as error:  # the next edit must still be learned from
+            except Exception as error:  # report it, and go on for the next edit
                 self._report("error", str(error))
             if not self._wanted.is_set():
                 self._report("idle", None)
@@ -123,7 +126,7 @@ def _fitted(job: Job, model: Any, steps: _Steps) -> Any:
 
 
 def _order(model: Any, images: Sequence[ImageSource], steps: _Steps) -> list[tuple[str, bool]]:
-    """Each image's name, and whether it is unfamiliar."""
+    """Rank the images to label. Return each one's name, and whether it is unfamiliar."""
     model.progress = steps
     read = [image for image in model.preprocessed(images)[0] if image]
     order = model.label_order(read) if read else []

@@ -20,7 +20,7 @@ def load(
     *own: Callable[..., Any],
     weights: str | os.PathLike[str] | None = None,
 ) -> Any:
-    """The fitted estimator in a model file. No code in the file is run.
+    """Load the fitted estimator in a model file. No code in the file is run.
 
     Parameters
     ----------
@@ -60,7 +60,7 @@ def load(
 
 
 def _import_kinds(fields: Fields) -> None:
-    """Importing an estimator or a problem makes known the kinds that its files hold."""
+    """Import the estimator or the problems that a file needs, which registers their stored kinds."""
     if "task" in fields:
         TASKS[fields["task"]].estimator()
     else:

@@ -1,4 +1,4 @@
-"""The apps."""
+"""The registry of the three apps."""
 
 from visionstruct.classify import task as classify
 from visionstruct.localize import task as localize

@@ -13,7 +13,7 @@ from visionstruct.datasets.records import Objects
 from visionstruct.errors import DataError
 
 Box = tuple[float, float, float, float]
-TINY_SIDE = 2  # pixels; mostly a stray click
+TINY_SIDE = 2  # a box of at most this many pixels is often a stray click
 ROTATED = "rotated boxes, whose upright hull is their box"
 
 
@@ -21,7 +21,7 @@ ROTATED = "rotated boxes, whose upright hull is their box"
 class LabelledBox:
     label: str
     box: Box  # 0-based and half-open, not yet checked
-    place: str  # where the file has it: "object 2", "line 7"
+    place: str  # its place in the file: "object 2", "line 7"
     difficult: bool = False
     crowd: bool = False
 
@@ -32,9 +32,9 @@ class Annotation:
 
     file: object
     boxes: Sequence[LabelledBox]
-    size: Size | None = None  # the image's, as the file states it
+    size: Size | None = None  # the image's size, as the file states it
     relative: bool = False  # whether coordinates are fractions of the image's size
-    oddities: Sequence[str] = ()  # the kind of each, as `Oddities` takes it
+    oddities: Sequence[str] = ()  # the kinds of oddity that reading it found
     points: bool = False  # whether its boxes are points, as x, y, x, y
 
 
@@ -48,7 +48,7 @@ def stated_size(width: object, height: object) -> Size | None:
 
 
 def from_voc(corners: Sequence[float]) -> Box:
-    """VOC counts pixels from 1 and includes both ends."""
+    """Convert a VOC box, which counts pixels from 1 and includes both ends."""
     xmin, ymin, xmax, ymax = corners
     return xmin - 1, ymin - 1, xmax, ymax
 
@@ -69,13 +69,13 @@ def to_coco(box: Sequence[float]) -> list[float]:
 
 
 def plain_number(coordinate: float) -> float:
-    """Four decimals, and an int if whole, so that files stay readable."""
+    """Round to four decimals, and to an int if whole, so that files stay readable."""
     rounded = round(float(coordinate), 4)
     return int(rounded) if rounded.is_integer() else rounded
 
 
 def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> Objects:
-    """Clip each box to the image. A box that is reversed or wholly outside spoils the file."""
+    """Clip each box to the image. A reversed or wholly outside box makes the file unusable."""
     limits = np.array([*size, *size], dtype=float)
     boxes = np.zeros((len(annotation.boxes), 4))
     for row, item in enumerate(annotation.boxes):
@@ -100,11 +100,11 @@ def checked_objects(annotation: Annotation, size: Size, oddities: Oddities) -> O
             oddities.add("boxes of no width or height, given one pixel", *place)
         elif (box[2:] - box[:2]).min() <= TINY_SIDE:
             oddities.add("boxes only a pixel or two wide or high", *place)
-        if np.abs(boxes[row] - box).max() > 0.01:  # less is the rounding of fractions
+        if np.abs(boxes[row] - box).max() > 0.01:  # less is rounding in relative coordinates
             oddities.add("boxes clipped to their image", *place)
     labels = tuple(class_name(item.label) for item in annotation.boxes)
     difficult = np.array([item.difficult for item in annotation.boxes], bool)
-    reach = 1.0 if annotation.points and labels else None  # until `with_reach` has seen them all
+    reach = 1.0 if annotation.points and labels else None  # a placeholder until `with_reach`
     crowd = np.array([item.crowd for item in annotation.boxes], bool)
     return Objects(boxes, labels, difficult, crowd if crowd.any() else None, reach)
 

@@ -1,4 +1,4 @@
-"""Points as labels. A point is a box with no size, and is found by any answer within its reach."""
+"""Points as labels. A point is a box with no size, and a prediction within its reach finds it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,8 +10,8 @@ from visionstruct.datasets.images.source import ImageSource, Size
 from visionstruct.datasets.records import Objects
 from visionstruct.errors import DataError
 
-FARTHEST = 0.05  # of an image's longer side; where points are few, their spacing says little
-NEAREST = 2.0  # pixels
+FARTHEST = 0.05  # the largest reach, as a share of an image's longer side
+NEAREST = 2.0  # the smallest reach, in pixels
 
 
 def point_annotation(

@@ -1,4 +1,4 @@
-"""The boxes of one split, of which some mark no object, and some are of a resized image."""
+"""Checking a split's boxes together: background and ignored regions, and resized images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from visionstruct.datasets.masks.class_lists import names_ground, names_void
 from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.records import Objects, Sample
 
-_SAME_SIZE = 1.01  # tools differ by a pixel
-_OVERHANG = 1.05  # of a side, as far as a box that was drawn on an image may reach
+_SAME_SIZE = 1.01  # sizes within this factor are equal, since tools differ by a pixel
+_OVERHANG = 1.05  # a box fits an image if it reaches at most this multiple of a side
 
 
 class BoxSet:
@@ -80,7 +80,7 @@ class BoxSet:
 
 
 def with_ignored_regions(samples: Sequence[Sample]) -> list[Sample]:
-    """A region to ignore becomes a crowd of every class, in which no detection counts."""
+    """Turn each region to ignore into a crowd of every class, in which no detection counts."""
     labels = {label for sample in samples if sample.objects for label in sample.objects.labels}
     ignored = set(filter(names_void, labels))
     classes = sorted(labels - ignored)

@@ -89,7 +89,7 @@ def write_demo_data(out: Path, seed: int = 0) -> dict[TaskName, Path]:
 
 
 def write_cell_data(folder: Path, seed: int = 0) -> None:
-    """Numbered masks in both splits, and beside them the folder `strokes`, of two images."""
+    """Write cells with numbered masks in two splits, and the folder `strokes` beside them."""
     for n, (image, mask) in enumerate(zip(*cell_scenes(24, seed=seed), strict=True)):
         name = f"cell-{n:02}.png"
         _save(image, folder / _split(n, 16) / "images" / name)

@@ -36,7 +36,7 @@ def cell_scenes(
 
 
 def strokes_on(mask: np.ndarray) -> np.ndarray:
-    """A label image of a few level strokes, which keep clear of the boundaries."""
+    """Simulate a few horizontal strokes on a mask, which keep clear of the boundaries."""
     figure, side = (mask > 0).astype(np.uint8), 2 * _STROKE_MARGIN + 1
     clear = ndimage.maximum_filter(figure, side) == ndimage.minimum_filter(figure, side)
     rows = (np.arange(len(mask)) + _STROKE_SPACING // 2) % _STROKE_SPACING < _STROKE_WIDTH

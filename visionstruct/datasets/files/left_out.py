@@ -34,13 +34,13 @@ def left_out(kind: str, files: Sequence[File]) -> list[LeftOut]:
 
 
 def unread_image_kind(file: File) -> str | None:
-    """What a file is, if it holds images in a format that is not read."""
+    """Describe a file that holds images in a format that is not read, or return None."""
     name = file.name.lower()
     return next((k for k, ends in _NOT_READ.items() if name.endswith((*ends.split(),))), None)
 
 
 def by_kind(files: Iterable[File], pictures: str, others: str) -> list[LeftOut]:
-    """Unused files. `pictures` is the phrase for readable images, and `others` for the rest."""
+    """Group unused files by kind. `pictures` names readable images, and `others` the rest."""
     kinds = defaultdict(list)
     for file in files:
         usual = pictures if file.suffix in IMAGE_SUFFIXES else others

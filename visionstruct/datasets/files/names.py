@@ -16,7 +16,7 @@ class NameIndex:
     """Looks images up by the end of their path, with or without the extension."""
 
     def __init__(self, images: Iterable[tuple[str, Path | None]]) -> None:
-        """Takes each image's name within the data, and its path if it has one."""
+        """Index each image by its name within the data, and by its path if it has one."""
         self._names: list[tuple[str, ...]] = []
         self._paths: list[tuple[str, ...]] = []
         self._by_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
@@ -31,9 +31,9 @@ class NameIndex:
                     self._by_ending[(*parts[-depth:-1], last)].append(place)
 
     def find(self, name: str) -> tuple[list[int], tuple[int, bool]]:
-        """The places of the images that fit `name` best, and how closely; larger is closer."""
+        """Return the indices of the images that fit `name` best, and a closeness; larger is closer."""
         parts = name_parts(name)
-        elsewhere: set[int] = set()  # a shorter ending must not undo what a longer one showed
+        elsewhere: set[int] = set()  # ruled out by a longer ending, so a shorter one cannot match
         for depth in range(len(parts), 0, -1):
             for last in dict.fromkeys((parts[-1], without_image_suffix(parts[-1]))):
                 places = self._by_ending.get((*parts[-depth:-1], last), [])

@@ -22,7 +22,7 @@ _recorders: list[set[Path]] = []
 
 @contextmanager
 def recording() -> Iterator[set[Path]]:
-    """Collects the path of each output that is written inside the block."""
+    """Collect the path of each output that is written inside the block."""
     _recorders.append(written := set[Path]())
     try:
         yield written
@@ -47,7 +47,7 @@ class Outputs:
         return [name for name in inside if ".." not in Path(name).parts]
 
     def remove(self, names: Iterable[str]) -> list[str]:
-        """Deletes those that are untouched, with the folders that this empties, and lists them."""
+        """Delete the untouched files among these, and any folders left empty. Return their names."""
         removed = list(filter(self.is_untouched, names))
         for name in removed:
             (self.folder / name).unlink()
@@ -120,7 +120,7 @@ class GrowingFile:
         outputs.check([name])
         self._outputs, self._name, self._head, self._tail = outputs, name, head, tail
         self.path = outputs.folder / name
-        self._digest, self._length = hashlib.sha256(), 0  # of all but the tail
+        self._digest, self._length = hashlib.sha256(), 0  # both leave out the tail
 
     def add(self, content: bytes) -> None:
         if self._length == 0:
@@ -150,5 +150,5 @@ class GrowingFile:
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """A file at the top of an output folder."""
+    """Write a file at the top of an output folder."""
     Outputs(path.parent).write(path.name, content)

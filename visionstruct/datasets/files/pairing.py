@@ -16,10 +16,10 @@ _Key = Callable[[File], Hashable]
 
 @dataclass(frozen=True)
 class Pairing:
-    partners: dict[File, File]  # by image
-    ambiguous: dict[File, str]  # by image, the cause
+    partners: dict[File, File]  # image to label file
+    ambiguous: dict[File, str]  # image to the reason that it cannot be paired
     spare: list[File]  # files that no image claims
-    rule: str | None  # in words, unless the names are simply equal
+    rule: str | None  # the pairing rule in words; None if the names are equal
 
 
 def pair(images: Sequence[File], others: Sequence[File], *, loosely: bool = False) -> Pairing:
@@ -38,7 +38,7 @@ def pair(images: Sequence[File], others: Sequence[File], *, loosely: bool = Fals
         if best is None or len(pairing.partners) > len(best.partners):
             best = pairing
         if 2 * len(best.partners) > min(len(images), len(others)) and rule:
-            break  # a looser rule could only add accidents
+            break  # a looser rule could only add wrong pairs
     assert best is not None
     return best
 
@@ -67,7 +67,7 @@ def _inner_stem(file: File) -> str:
 
 
 def scope_of(images: Sequence[File], others: Sequence[File]) -> _Key:
-    """The folders that both sides have, such as splits and classes, must agree within a pair."""
+    """Return a file's scope: its folders that both sides have, which a pair must share."""
 
     def folders(file: File) -> list[str]:
         return [split_named(folder) or folder for folder in file.folders]

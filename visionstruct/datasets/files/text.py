@@ -12,8 +12,8 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from visionstruct.errors import DataError
 
-MAX_SMALL_FILE_BYTES = 20_000_000  # the labels of one image, or a list of classes
-MAX_LARGE_FILE_BYTES = 1_000_000_000  # the labels or predictions of a whole data set
+MAX_SMALL_FILE_BYTES = 20_000_000  # the limit for one image's labels, or a list of classes
+MAX_LARGE_FILE_BYTES = 1_000_000_000  # the limit for a whole data set's labels or predictions
 MAX_COORDINATE = 1e9
 
 
@@ -29,7 +29,7 @@ class UnusableFile(DataError):
 
 
 class Unclear(DataError):
-    """Labels with two readings. No other format may stand in for them: the user must choose."""
+    """Labels that can be read in two ways, so the user must choose. No other format is tried."""
 
 
 def read_bytes(path: Path, limit: int = MAX_LARGE_FILE_BYTES) -> bytes:
@@ -49,7 +49,7 @@ def read_text(path: Path, limit: int = MAX_LARGE_FILE_BYTES) -> str:
 
 
 def read_lines(path: Path, limit: int = MAX_LARGE_FILE_BYTES) -> list[tuple[int, str]]:
-    """Each line that is not blank, trimmed, with its number."""
+    """Return each line that is not blank, trimmed, with its number."""
     lines = enumerate(read_text(path, limit).splitlines(), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
@@ -78,7 +78,7 @@ def class_name(text: str) -> str:
 
 
 def look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Pairs that differ only in case, in the width of their letters or by a full stop."""
+    """Yield pairs of names that differ only in case, in letter width or by a full stop."""
     seen: dict[str, str] = {}
     for name in names:
         first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
@@ -87,7 +87,7 @@ def look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def to_number(value: object, what: str) -> float:
-    """A finite number. The ValueError names `what`; the caller adds the file."""
+    """Parse a finite number. The ValueError names `what`, and the caller adds the file."""
     if isinstance(value, str):
         value = value.replace("\N{MINUS SIGN}", "-")
     try:

@@ -14,12 +14,12 @@ _BINS = 16
 _SPREAD = np.array([2.0, 2.6, 2.6], np.float32)  # the range of each channel that the bins cover
 
 
-GREY_SPREAD = 1  # between a pixel's channels; JPEG leaves this much in a grey picture
-CHECKED_VIEWS = 32  # enough to tell colour from grey
+GREY_SPREAD = 1  # channels this close count as grey, since JPEG leaves such differences
+CHECKED_VIEWS = 32  # the images sampled to tell colour from grey
 
 
 def lab(pixels: np.ndarray) -> np.ndarray:
-    """CIE Lab, centred and scaled so that each channel mostly lies within ±1."""
+    """Convert to CIE Lab, centred and scaled so that each channel mostly lies within ±1."""
     if pixels.dtype == np.uint8 and is_grey(pixels):
         return _greys().take(pixels[..., 0], axis=0)
     return _lab(pixels)
@@ -36,7 +36,7 @@ def _lab(pixels: np.ndarray) -> np.ndarray:
 
 
 def colours_of(view: View, shape: Shape) -> np.ndarray:
-    """Lab for a photograph, and otherwise every channel, on the same scale."""
+    """Return Lab for a photograph, and otherwise every channel, on the same scale."""
     return lab(view.pixels(shape)) if view.is_photo else 2 * view.channels(shape) - 1
 
 
@@ -60,7 +60,7 @@ def mostly_in_colour(views: Sequence[View]) -> bool:
 
 
 def colour_cells(colours: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The mean and the standard deviation of each channel in each cell."""
+    """Return the mean and the standard deviation of each channel in each cell."""
     mean = resample(colours, shape)
     return np.concatenate(
         [mean, 3 * np.sqrt(np.maximum(resample(colours**2, shape) - mean**2, 0))], axis=2
@@ -75,7 +75,7 @@ class ColourModel:
         self.bins = (bins[..., 0] * _BINS + bins[..., 1]) * _BINS + bins[..., 2]
 
     def log_ratio(self, figure: np.ndarray, ground: np.ndarray) -> np.ndarray:
-        """How much likelier each site's colour is under the first site weights than the second."""
+        """Return the log ratio of each site's colour density under two sets of site weights."""
         return (np.log(self._density(figure) / self._density(ground)) / 4)[self.bins].astype(
             np.float32
         )

@@ -24,15 +24,13 @@ class Gradients:
         return cls(view.pixels(shape) if view.is_photo else view.channels(shape) * np.float32(255))
 
     def cells(self, shape: Shape, bins: int) -> np.ndarray:
-        """Pool the gradients into (rows, columns, bins) mean magnitudes, shared linearly between
-        neighbours.
-        """
+        """Pool the gradients into (rows, columns, bins) mean magnitudes, with linear interpolation."""
         sums = _binned(self.magnitude, self.turns, *shape, bins)
         return sums * np.float32(shape[0] * shape[1] / self.magnitude.size)
 
 
 def root_sift(cells: np.ndarray) -> np.ndarray:
-    """The square roots of each normalised block of 4×4 cells. Flat regions stay near zero."""
+    """Compute root-SIFT from each block of 4×4 cells. Flat regions stay near zero."""
     return _root_blocks(np.ascontiguousarray(np.moveaxis(cells, 2, 1), np.float32))
 
 

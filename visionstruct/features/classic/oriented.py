@@ -11,8 +11,10 @@ _BINS = 16
 
 
 def symmetry(axis: int) -> np.ndarray:
-    """The matrix that takes the features to those of an image reflected so that an angle of k
-    sixteenths of a turn becomes `axis` − k: 8 mirrors it, and 4 transposes it."""
+    """Return the matrix that maps the features to those of a reflected image.
+
+    An angle of k sixteenths of a turn becomes `axis` − k, so 8 mirrors and 4 transposes.
+    """
     matrix = np.zeros((feature_count, feature_count), np.float32)
     for old in range(8):
         new = (axis - old) % _BINS
@@ -38,7 +40,7 @@ def oriented_cells(planes: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, fastmath=True, error_model="numpy")
 def _polar_row(planes: np.ndarray, y: int, work: np.ndarray) -> None:
-    """Leaves each pixel's strongest gradient in `work[0]`, and its angle in bins in `work[1]`."""
+    """Write a row's gradient magnitudes to `work[0]`, and their angles in bins to `work[1]`."""
     height, width = planes.shape[1:]
     strength, angle, dx, dy, across = work[0], work[1], work[2], work[3], work[4]
     work[:4] = 0
@@ -67,7 +69,7 @@ def _polar_row(planes: np.ndarray, y: int, work: np.ndarray) -> None:
 
 @njit(nogil=True, fastmath=True)
 def _histograms(planes: np.ndarray) -> np.ndarray:
-    """Mean magnitudes, shared linearly between bins and cells, with a margin of one cell."""
+    """Bin the mean magnitudes, with linear interpolation and a margin of one cell."""
     height, width = planes.shape[1:]
     columns = width // cell_pixels + 2
     sums = np.zeros((height // cell_pixels + 2, columns * _BINS), np.float32)
@@ -99,7 +101,7 @@ def _histograms(planes: np.ndarray) -> np.ndarray:
     return sums.reshape(len(sums), columns, _BINS)
 
 
-# Full fastmath would estimate the inverse roots, which each maker's processors do differently.
+# Not full fastmath: it approximates inverse roots, which differ between processors.
 @njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _normalise(sums: np.ndarray, cells: np.ndarray) -> None:
     rows, columns = cells.shape[:2]
