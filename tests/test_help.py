@@ -1,3 +1,4 @@
+import ast
 import doctest
 import inspect
 import re
@@ -58,3 +59,16 @@ def test_each_method_of_the_manual_describes_its_parameters(kind):
 def test_the_reference_page_is_what_the_declarations_give():
     script = runpy.run_path(str(DOCS / "make_reference.py"))
     assert script["page"]() == script["PAGE"].read_text("utf-8"), "run docs/make_reference.py"
+
+
+def test_every_decision_of_a_plan_names_an_option_that_exists():
+    sources = Path(visionstruct.__file__).parent.rglob("*.py")
+    trees = (ast.parse(text) for path in sources if ".decide(" in (text := path.read_text("utf-8")))
+    options = {
+        node.args[-1].value.replace("_", "-")
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("workspace.decide")
+    }
+    page = runpy.run_path(str(DOCS / "make_reference.py"))["PAGE"].read_text("utf-8")
+    assert options and options <= set(re.findall(r"--([\w-]+)", page))

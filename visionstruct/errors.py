@@ -10,7 +10,7 @@ class DataError(VisionStructError):
 
 
 class NothingLearned(DataError):
-    """A fit whose model gives no better than one answer for all."""
+    """A fit whose model is no better than a constant prediction."""
 
 
 class ModelError(VisionStructError):

@@ -1,4 +1,4 @@
-"""What a fit says about itself: the solver's certificate, and how a model was trained."""
+"""The records of a fit: the solver's certificate, and how a model was trained."""
 
 import math
 from dataclasses import dataclass, field
@@ -33,8 +33,9 @@ class Certificate:
     status : {"converged", "approximate", "max_passes", "max_time", "interrupted", "running"}
         "approximate" means that `working_gap` met the tolerance and `gap` did not.
     passes : int
-        Of the oracle over the training set.
+        The number of oracle passes over the training set.
     seconds : float
+        The time taken so far.
 
     Examples
     --------
@@ -98,7 +99,7 @@ class Decision:
     Attributes
     ----------
     subject, choice, reason : str
-        In words.
+        What was decided, the outcome, and why, in words.
     option : str
         The option that overrides it.
 
@@ -120,20 +121,20 @@ class Decision:
 @storable("training/2")
 @dataclass(frozen=True)
 class Training:
-    """What was trained on what.
+    """A summary of a model's training: its data, settings, fits and warnings.
 
     Attributes
     ----------
     images : int
     settings : dict of str to str
-        As shown to people.
+        The settings, as the report shows them.
     fits : tuple of Fit
     validation_metric : str
         What the scores in `Fit.validation` measure.
     seconds : float
     warnings : tuple of str
     image_digests : tuple of str
-        They let an evaluation notice training images among its own.
+        Hashes by which an evaluation recognises training images.
     data : str
         Such as "horses, split train"; empty when the images came from Python.
     plan : tuple of Decision
@@ -168,7 +169,7 @@ class Training:
 @storable("doubt/1")
 @dataclass(frozen=True)
 class Doubt:
-    """A training label that a prediction, made without its image, disagrees with."""
+    """A training label that an out-of-fold prediction disagrees with."""
 
     image: str
     digest: str

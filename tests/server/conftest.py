@@ -1,3 +1,4 @@
+import csv
 import http.client
 import io
 import json
@@ -86,6 +87,10 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+
+def rows_of(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
 
 
 @pytest.fixture

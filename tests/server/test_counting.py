@@ -1,19 +1,14 @@
 """Points and the checked total, through the page's server."""
 
-import csv
-import io
 import shutil
 
 import numpy as np
 import pytest
 from segment_scenes import cells, dotted_cells
+from server.conftest import rows_of
 
 from visionstruct import Localizer, Segmenter
 from visionstruct.datasets.loading import open_data
-
-
-def rows_of(content):
-    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
 
 
 def test_a_folder_takes_points_or_boxes_and_exports_what_it_took(start, folder_of, tmp_path):

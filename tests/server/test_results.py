@@ -1,6 +1,5 @@
 """Reviewing, training, applying and exporting, through the page's server."""
 
-import csv
 import io
 import shutil
 import zipfile
@@ -9,15 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from segment_scenes import fields
+from server.conftest import rows_of
 from tiny_data import TASKS, estimator, examples, fitted
 
 from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
-
-
-def rows_of(content):
-    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
 
 
 @pytest.mark.parametrize("task", TASKS)

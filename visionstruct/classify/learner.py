@@ -89,7 +89,7 @@ class ClassLearner:
     chance_score = baseline_score
 
     def mirror_helps(self, examples: Sequence[Example[int]]) -> bool:
-        """Test mirrored copies with a linear model. Digits, letters and arrows are harmed by them."""
+        """Test mirrored copies with a linear model. They harm digits, letters and arrows."""
         kept, held = hold_out(examples, self.stratum, self.tuner.settings.seed)
         if not held:
             return True

@@ -1,4 +1,4 @@
-"""What was understood of a data set, before any training."""
+"""Summarise a data set as it will be read, before any training."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from visionstruct.errors import DataError
 _SHARED = "files in both {} and {}"
 _COPIES = "copies or near copies of another image"
 _CROSSING = "images of {1} with a copy or a near copy in {0}"
-_NAMED = 6  # of those, in the terminal
+_NAMED = 6  # the most duplicates that the terminal names
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +33,25 @@ class Inspection:
     mask_convention: str | None  # in words; None unless the task is segment
     notes: tuple[str, ...]  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...]
-    duplicates: dict[tuple[str, str], int]  # files of the second split that the first holds too
+    duplicates: dict[tuple[str, str], int]  # the number of files that each pair of splits shares
     missing_classes: dict[str, tuple[str, ...]]  # by split: classes that only other splits hold
     channels: str  # in words
     range: str
-    oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the images of each kind
-    places: dict[str, list[Place]] = field(default_factory=dict)  # of each image's odd boxes
+    # The images with each kind of oddity.
+    oddities: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # The positions of each image's odd boxes.
+    places: dict[str, list[Place]] = field(default_factory=dict)
     left_out: tuple[LeftOut, ...] = ()
 
     @property
     def copies(self) -> dict[str, int]:
-        """How many images have a copy or a near copy at all, and how many in another split."""
+        """The number of images that have a copy or near copy: anywhere, and in another split."""
         splits = [dataset.split for dataset in self.datasets]
         kinds = [_COPIES, *(_CROSSING.format(*pair) for pair in combinations(splits, 2))]
         return {kind: len(self.oddities[kind]) for kind in kinds if kind in self.oddities}
 
     def lines(self) -> list[str]:
-        """The findings as plain text for the terminal."""
+        """Format the findings as plain text for the terminal."""
         lines = [f"Data: {self.name}", f"Format: {self.layout}"]
         lines += [f"Channels: {self.channels}", f"Range: {self.range}"]
         if self.mask_convention:
@@ -80,9 +82,9 @@ def _counted(count: int, one: str, several: str) -> str:
     return f"{count:,} {one if count == 1 else several}"
 
 
-@lru_cache(maxsize=4)  # the lines and the page both ask, and masks take time to read
+@lru_cache(maxsize=4)  # the terminal and the page both need it, and masks are slow to read
 def class_counts(dataset: Dataset) -> dict[str, int]:
-    """Images that hold each class or, for data with boxes, objects of each class."""
+    """Count the images that hold each class or, for data with boxes, the objects of each class."""
     counts: Counter[str] = Counter()
     for sample in dataset.samples:
         if sample.tags is not None:
@@ -90,7 +92,7 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
         elif sample.label is not None:
             counts[sample.label] += 1
         elif sample.objects is not None:
-            crowd = sample.objects.crowd  # such a region is no object
+            crowd = sample.objects.crowd  # a crowd region is not an object
             counts.update(
                 a for n, a in enumerate(sample.objects.labels) if crowd is None or not crowd[n]
             )
@@ -143,7 +145,7 @@ def inspect_data(
 
 
 def _shared(first: Dataset, second: Dataset) -> list[tuple[list[str], str]]:
-    """The name of each file of `second` that `first` holds too, after those of its copies there."""
+    """List the files of `second` that `first` holds too, as (names in first, name in second)."""
     known = defaultdict(list)
     for image in first.images:
         known[image.digest].append(image.name)
@@ -151,7 +153,7 @@ def _shared(first: Dataset, second: Dataset) -> list[tuple[list[str], str]]:
 
 
 def _copies(datasets: list[Dataset], pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
-    """The names of the images that have copies: anywhere, and across each pair of splits."""
+    """Name the images that have copies: anywhere, and across each pair of splits."""
     samples = {sample.image.name: sample for dataset in datasets for sample in dataset.samples}
     if not samples:
         return {}
@@ -168,7 +170,7 @@ def _copies(datasets: list[Dataset], pairs: list[tuple[str, str]]) -> dict[str, 
 
 
 def _with_intensities(datasets: list[Dataset]) -> tuple[list[Dataset], str, str]:
-    """The splits as a model of the first would read them, with its channels and range in words."""
+    """Read the splits as a model of the first would. Also describes the channels and the range."""
     known = next((dataset.images for dataset in datasets if dataset.samples), [])
     try:
         found = learn_intensities(known)

@@ -1,4 +1,4 @@
-"""Opening a data set, with what the labelling page has added to it."""
+"""Open a data set, with the labels that the page has added to it."""
 
 from pathlib import Path
 

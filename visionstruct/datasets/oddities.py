@@ -1,4 +1,4 @@
-"""Counting harmless oddities, so that each kind gives one note."""
+"""Count harmless oddities in the data, so that each kind gives one note."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ class Oddities:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, object] = {}
-        self.image: str | None = None  # the one being checked
-        self.images: dict[str, dict[str, None]] = {}  # those that have each kind
+        self.image: str | None = None  # the image being checked
+        self.images: dict[str, dict[str, None]] = {}  # the images that have each kind
         self.places: dict[str, list[Place]] = {}  # by image
 
     def add(self, kind: str, example: object, box: Sequence[float] = ()) -> None:

@@ -1,4 +1,4 @@
-"""What a user can say about data whose format or conventions are not to be inferred."""
+"""The options for reading data, which override the inferred format and conventions."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ _values = partial(_data, (), takes=tuple, metavar="VALUES", shown="inferred", ta
 
 @dataclass(frozen=True, kw_only=True)
 class ImageOptions:
-    """How a file becomes a picture, with or without labels."""
+    """The options for reading an image file, with or without labels."""
 
     exif: Exif = _data("auto", "Whether to apply the EXIF rotation.", choices=get_args(Exif))
     stack: str | int | None = _data(

@@ -1,4 +1,4 @@
-"""What readers return and writers take.
+"""The records that readers return and writers take.
 
 A box is (x0, y0, x1, y1) in pixels, 0-based and half-open. A mask is a 2-D uint8 array of
 0 (background), 1 (foreground) and VOID.
@@ -16,12 +16,12 @@ from visionstruct.datasets.images.source import ImageSource
 TaskName = Literal["classify", "segment", "localize"]
 VOID = 255
 UNFAMILIAR = "unfamiliar"
-MARKS = "rescaled", UNFAMILIAR  # a table's last columns, each if some image has that mark
+MARKS = "rescaled", UNFAMILIAR  # a table's last columns, present if any image has the mark
 SOURCE = "source"  # the column before them, in the labelling page's results
 
 
 def marked_images(images: Sequence[ImageSource]) -> dict[str, set[str]]:
-    """The names of the images that have each mark, of the marks that any has."""
+    """Name the images that have each mark. Marks that no image has are left out."""
     found = {mark: {image.name for image in images if getattr(image, mark)} for mark in MARKS}
     return {mark: names for mark, names in found.items() if names}
 
@@ -31,7 +31,7 @@ class MaskSource(Protocol):
     """A mask that is read when needed, so that a data set need not fit in memory."""
 
     def read(self) -> np.ndarray:
-        """The mask at its own size, which has its image's aspect."""
+        """Read the mask at its own size, which has its image's aspect ratio."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,17 +115,17 @@ class Detections:
         return self.boxes.reshape(-1, 2, 2).mean(axis=1)
 
     def above(self, thresholds: Mapping[str, float]) -> "Detections":
-        """The boxes that score at least their class's threshold."""
+        """Keep the boxes that score at least their class's threshold."""
         return self.only(self.scores >= np.array([thresholds[label] for label in self.labels]))
 
     def to_dict(self) -> dict[str, Any]:
-        """Columns, for `pandas.DataFrame`."""
+        """Return the columns as a dict, for `pandas.DataFrame`."""
         chances = {} if self.probabilities is None else {"probability": self.probabilities}
         corners = dict(zip(("x0", "y0", "x1", "y1"), self.boxes.reshape(-1, 4).T, strict=True))
         return {"label": list(self.labels), "score": self.scores, **corners, **chances}
 
     def only(self, kept: np.ndarray) -> "Detections":
-        """The boxes that a boolean array, or an array of rows, picks."""
+        """Keep the boxes that a boolean array or an array of indices selects."""
         rows = np.arange(len(self.scores))[kept]
         order, chances = (a if a is None else a[rows] for a in (self.order, self.probabilities))
         labels = tuple(self.labels[row] for row in rows)
@@ -172,7 +172,7 @@ class Instances:
         return self.draw(self.numbers)._repr_png_() if self.draw else None
 
     def to_dict(self) -> dict[str, Any]:
-        """The columns of objects.csv, for `pandas.DataFrame`."""
+        """Return the columns of objects.csv as a dict, for `pandas.DataFrame`."""
         return {
             "object": np.arange(1, len(self.labels) + 1),
             "label": list(self.labels),
@@ -186,7 +186,7 @@ class Instances:
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """A classifier's answers for a list of images."""
+    """A classifier's scores and predictions for a list of images."""
 
     classes: tuple[str, ...]
     scores: np.ndarray  # (images, classes); -inf where a file gave no score
@@ -195,7 +195,7 @@ class ClassScores:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """An image with the truth that its task needs."""
+    """An image with the labels that its task needs."""
 
     image: ImageSource
     label: str | None = None
@@ -221,18 +221,18 @@ class CocoIds:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One split of a data set, checked."""
+    """One split of a data set, whose files have been checked."""
 
     task: TaskName
     name: str  # the folder's name
-    layout: str  # in words: "a folder per class", "VOC"
+    layout: str  # the format in words, such as "a folder per class" or "VOC"
     split: str | None  # None: the data has no splits and is used whole
     samples: tuple[Sample, ...]
     classes: tuple[str, ...]  # sorted; for segment, in the data's order, and only with --classes
     notes: tuple[str, ...] = ()  # what was inferred, and each kind of oddity with its count
     unusable: tuple[Unusable, ...] = ()  # left out of `samples`
     coco_ids: CocoIds | None = None
-    class_numbers: dict[int, str] | None = None  # in YOLO data
+    class_numbers: dict[int, str] | None = None  # the class of each number, in YOLO data
     has_oddities: bool = False  # whether `inspect` would show any odd or unusable file
 
     @property

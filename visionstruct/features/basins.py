@@ -16,7 +16,7 @@ from visionstruct.persistence.compiled_cache import njit
 
 @dataclass(frozen=True, eq=False)
 class Basins:
-    """A forest of basins and their mergers. The leaves come first, and each node before its parent."""
+    """A forest of basins and their mergers. Leaves come first, and each node before its parent."""
 
     leaves: np.ndarray  # each pixel's leaf, or -1
     pixels: np.ndarray  # the flat indices of the pixels that have a leaf
@@ -37,7 +37,7 @@ class Basins:
         return _upwards(values.astype(float), self.parents)
 
     def along_seams(self, plane: np.ndarray | None = None) -> np.ndarray:
-        """Sum a plane along the seam between each node's children. Without one, return its length."""
+        """Sum a plane along the seam between each node's children, or return its length."""
         values = None if plane is None else plane.ravel()[self.seams].mean(axis=0)
         return np.bincount(self.joins + 1, values, len(self.parents) + 1)[1:].astype(float)
 

@@ -21,7 +21,7 @@ def resample(values: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    """Blur the first two axes of a 3-D array, by matrix products, which are faster on small grids."""
+    """Blur the first two axes of a 3-D array by matrix products, which suit small grids."""
     rows, columns = (_gaussian(length, sigma) for length in values.shape[:2])
     return columns @ (rows @ values.reshape(len(values), -1)).reshape(values.shape)
 

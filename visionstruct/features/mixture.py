@@ -25,7 +25,7 @@ class Mixture:
     variances: np.ndarray
 
     def fisher_vector(self, rows: np.ndarray) -> np.ndarray:
-        """Compute the improved Fisher vector (Perronnin et al. 2010), then the Gaussians' shares."""
+        """Compute the improved Fisher vector (Perronnin et al. 2010), then the soft counts."""
         mass, first, second = self.moments(rows)
         location = (first - mass * self.means) / np.sqrt(self.variances)
         spread = (second - 2 * self.means * first + mass * self.means**2) / self.variances - mass

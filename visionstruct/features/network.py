@@ -21,7 +21,7 @@ def outputs_of(layers: tuple[Affine, ...], inputs: np.ndarray) -> np.ndarray:
 
 
 def layer_shapes(sizes: list[int], patches: int = 1) -> list[tuple[int, int]]:
-    """Return each layer's weight shape. `patches` share the first layer, and the second reads all."""
+    """Return each layer's weight shape. `patches` share the first layer; the second reads all."""
     shapes = list(pairwise(sizes))
     shapes[1:2] = [(patches * inputs, outputs) for inputs, outputs in shapes[1:2]]
     return shapes

@@ -69,7 +69,7 @@ class View:
         return replace(self, mirrored=not self.mirrored)
 
     def grid(self, long_side: int) -> Shape:
-        """Return the shape of the grid of near-square cells with `long_side` along the longer side."""
+        """Return the shape of a grid of near-square cells, `long_side` on the longer side."""
         size = self.size
         width, height = (max(round(n * long_side / max(size)), 1) for n in size)
         return height, width

@@ -78,7 +78,7 @@ def _movable(
     labels: np.ndarray,
     state: int,
 ) -> np.ndarray:
-    """Flag the nodes that could gain from the move, even if all their movable neighbours moved too."""
+    """Flag the nodes that could gain from the move, whatever their movable neighbours do."""
     starts, neighbours, nodes = links.starts, links.neighbours, len(labels)
     movable, best_gain = np.empty(nodes, np.bool_), np.empty(nodes)
     for p in range(nodes):

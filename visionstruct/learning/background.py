@@ -125,7 +125,7 @@ def _measured(plane: np.ndarray, colours: np.ndarray, step: float) -> Blocks:
 
 
 def _texture(patches: np.ndarray) -> float:
-    """Measure how neighbouring blocks' means vary in the quietest patches, on the scale of noise."""
+    """Measure how neighbouring blocks' means vary in the quietest patches, as a noise level."""
     if not patches.size or patches.shape[1] < (_PATCH * _BLOCK) ** 2:
         return 0.0
     means = patches.reshape(-1, _PATCH, _BLOCK, _PATCH, _BLOCK).mean(axis=(2, 4))

@@ -77,7 +77,7 @@ class Editor(ABC):
         return None
 
     def pinned(self, operation: Json) -> Files:
-        """Return the sidecar file that pins the operation's proposal, unless it is pinned already."""
+        """Return the sidecar file that pins the operation's proposal, if it is not pinned."""
         return {}
 
     @abstractmethod
@@ -102,7 +102,7 @@ class Editor(ABC):
 
     @abstractmethod
     def lacking(self, samples: Sequence[Sample]) -> str | None:
-        """Say what the user must still label before a first model can be trained, or return None."""
+        """Say what must still be labelled before a first model is trained, or return None."""
 
     @abstractmethod
     def agreement(self, proposer: Proposer, sample: Sample) -> float:

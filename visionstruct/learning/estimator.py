@@ -102,7 +102,7 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         raise NotImplementedError
 
     def _label_map(self, example: Example[Truth], shape: Shape) -> np.ndarray:
-        """Return the image's class, or each grid cell's, as targets for choosing a normalisation."""
+        """Return the image's class, or each grid cell's, as targets for the normalisation."""
         raise NotImplementedError
 
     def _without_gaps(self, examples: list[Example[Truth]]) -> list[Example[Truth]]:
@@ -110,11 +110,11 @@ class ImageEstimator(TrainOptions, FittedModel[Predictor], Parameters, Generic[T
         return examples
 
     def _is_native(self, predictor: Predictor) -> bool:
-        """Whether the predictor sees images at their own scale, so that the magnification matters."""
+        """Whether the predictor sees images at their own scale, so magnification matters."""
         return False
 
     def _strata(self, truths: list[Truth]) -> list[Any] | None:
-        """Return each image's class, for stratified hold-outs, or None if images have no one class."""
+        """Return each image's class, for stratified hold-outs, or None if it has no one class."""
         return None
 
     @property

@@ -64,7 +64,7 @@ class Usual:
         return min(self.level / own.level, most) if own.level > 0 else 1.0
 
     def shows_gain(self, own: Background, factor: float) -> bool:
-        """Whether the level and the noise both show another gain. Smoothing changes only the noise."""
+        """Whether the level and the noise both show another gain. Smoothing changes only noise."""
         lower = own.level < self.levels[0] - own.noise and factor * own.noise < self.noises[0]
         higher = own.level > self.levels[1] + own.noise and own.noise > factor * self.noises[1]
         return not self.lit and self.noise > 0 and (lower or higher)

@@ -116,7 +116,7 @@ class FittedModel(Generic[Predictor]):
         return [bool(image.unfamiliar) for image in self._opened(images)]
 
     def training_copies(self, images: Sequence[ImageSource]) -> dict[int, str]:
-        """Find the images that copy a training image. Return {index: that training image's name}."""
+        """Find the images that copy a training image, as {index: the training image's name}."""
         seen, digests = self._model.seen, self.training_.image_digests
         names = dict(
             zip(digests, seen.names if seen else ["a training image"] * len(digests), strict=True)

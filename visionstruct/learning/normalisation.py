@@ -69,7 +69,7 @@ def _held_out_errors(
     label_map: LabelMap[Truth],
     seed: int,
 ) -> list[np.ndarray]:
-    """Return each group's error rate without and with the correction, or [] if groups are too few."""
+    """Return each group's error without and with the correction, or [] if groups are too few."""
     if len({example.group for example in examples}) < FOLDS:
         return []
     most = MOST_LABEL_MAPS if label_map(examples[0], (1, 1)).ndim else MOST_LABELLED_IMAGES

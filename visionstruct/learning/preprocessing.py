@@ -1,4 +1,4 @@
-"""The preprocessing that a model stores, so that new images are read as its training images were."""
+"""The preprocessing that a model stores, so that new images are read like its training images."""
 
 from collections import Counter
 from collections.abc import Sequence

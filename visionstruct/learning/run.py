@@ -98,7 +98,7 @@ class Run:
     def announce_cost(
         self, gram: Gram, copies: int, examples: int, oracle_seconds: float = 0.0
     ) -> None:
-        """Print an estimate of an exact kernel's time and memory. `oracle_seconds` is for one pass."""
+        """Print an estimate of an exact kernel's time and memory, from one pass's seconds."""
         cost, n_slack = gram.cost(), self.settings.solver == "n-slack"
         if n_slack:  # about four live constraints an example, and their Gram matrix twice over
             passes, products, numbers = 10, examples * min(copies, 2) / 20, 2 * (4 * examples) ** 2

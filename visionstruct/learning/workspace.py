@@ -155,7 +155,7 @@ def open_workspace(
     *,
     caches: bool = True,
 ) -> Iterator[Workspace]:
-    """Open the workers. With `caches`, trim the cache at the end, which is too slow for every call."""
+    """Open the workers. With `caches`, trim the cache at the end, which is slow."""
     cap = cache_cap()
     # Freeing one large block makes glibc reuse blocks up to that size. Fresh pages cost a tenth of
     # a fit's time.

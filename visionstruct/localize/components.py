@@ -19,7 +19,7 @@ RESTARTS, STEPS = 12, 8  # of k-means; with fewer restarts, the seed decides the
 def split_components(
     templates: Templates, windows: Sequence[Window], wanted: int | None, seed: int
 ) -> tuple[Templates, list[Window]]:
-    """Cluster the objects. Return the templates with components, and the windows with their poses."""
+    """Cluster the objects. Return templates with components, and windows with their poses."""
     views = np.array([_views(templates, window) for window in windows])
     count = wanted or np.clip(len(views) // FEWEST_MEMBERS, 1, MOST_COMPONENTS)
     chosen = _clustered(views, min(count, len(views)), np.random.default_rng(seed))

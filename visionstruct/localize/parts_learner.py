@@ -49,7 +49,7 @@ class PartsLearner:
         return truth.truth.first is not None
 
     def run_round(self, step: str, left_out: set[int]) -> None:
-        """Run one round of CCCP: solve roughly without the groups `left_out`, then update each h."""
+        """Run one round of CCCP: solve roughly without `left_out`, then update each h."""
         with self.pose([e for e in self.examples if e.group not in left_out]) as posed:
             self.model = posed.predictor(self.tuner.trial(self.model.label, step, posed))
         self.complete()

@@ -73,7 +73,7 @@ class Proposer:
         return replace(self, models=models, overlap=WIDE_OVERLAP, temperature=WIDE_TEMPERATURE)
 
     def propose(self, image: ImageCells, finer: bool = True) -> Proposals:
-        """Propose each class's boxes, best first. `finer` also searches below the training sizes."""
+        """Propose each class's boxes, best first. `finer` also tries smaller sizes."""
         wanted = [self.pyramid.penalties(m.scale, image.size, finer) for m in self.models]
         found: list[list[Proposals]] = [[] for _ in self.models]
         for number in sorted({number for levels in wanted for number in levels}, reverse=True):

@@ -53,7 +53,7 @@ class ClassScale:
     log_aspect: float  # the largest departure from a square
 
     def terms(self, sizes: np.ndarray, level: int) -> np.ndarray:
-        """Return the features of the learned size prior, which is flat beyond the training boxes."""
+        """Return the features of the size prior, which is flat beyond the training boxes."""
         low, usual, high = self.log_sizes
         logs = np.log(sizes)
         size = np.clip(logs.mean(axis=1) + math.log(cell_side(level)), low, high)

@@ -50,7 +50,7 @@ class Curve:
         return int(self.hits[kept].max(initial=0)), int(self.answers[kept].max(initial=0))
 
     def offers(self, measure: Measure, dependence: float, growth: float = 1) -> np.ndarray:
-        """Return the rate that may be offered at each of the `rises`, on `growth` times the cases."""
+        """Return the rate to offer at each of the `rises`, on `growth` times the cases."""
         return supported(*growth * self._independent(measure, dependence))
 
     def offer(self, measure: Measure, wanted: float, dependence: float) -> float | None:
@@ -80,7 +80,7 @@ class Curve:
 def curve_of(
     scores: np.ndarray, hits: np.ndarray, objects: int, answers: np.ndarray | None = None
 ) -> Curve:
-    """Build a curve from scores and hits. Each score is one detection, unless `answers` says more."""
+    """Build a curve from scores and hits. A score is one detection, or as many as `answers`."""
     levels, places = np.unique(-scores, return_inverse=True)
     found, given = (np.bincount(places, own).cumsum().astype(int) for own in (hits, answers))
     return Curve(-levels, found, given, objects)

@@ -34,7 +34,7 @@ class Parameters:
 
 
 def not_fitted(message: str) -> ModelError:
-    """Make a NotFittedError. It is an AttributeError too, so `hasattr` works on fitted attributes."""
+    """Make a NotFittedError. It is also an AttributeError, so that `hasattr` works."""
     from sklearn.exceptions import NotFittedError
 
     return type("NotFittedError", (ModelError, NotFittedError), {})(message)

@@ -59,7 +59,7 @@ class _Function(CPUDispatcher):
 
 
 class _Cache(NullCache):
-    """The cache of one function: a file per signature, headed by a digest of its code and sources."""
+    """The cache of one function: a file per signature, headed by a digest of its sources."""
 
     def __init__(self, function: Callable[..., Any], role: str) -> None:
         self.source = Path(function.__code__.co_filename)

@@ -62,7 +62,7 @@ class CountLayout(WholeLayout):
         return HistogramSearch(cells, w[1:].reshape(-1, self.counts), w[0])
 
     def response(self, cells: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """Map each cell's gain, from each bin's mean gain per count up to a quarter of its total."""
+        """Map each cell's gain, from each bin's mean gain up to a quarter of its total count."""
         table = w[1:].reshape(-1, self.counts)
         reach = np.ceil(cells.sum(axis=(0, 1)) / 4).astype(np.int64)
         return cells @ ((table[np.arange(len(table)), reach] - table[:, 0]) / np.maximum(reach, 1))

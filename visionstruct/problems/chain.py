@@ -215,6 +215,6 @@ class Chain(NodeLabelling):
 
 
 def _links(owners: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Flag each position that is linked to the one before. An unlabelled position breaks a chain."""
+    """Flag each position that is linked to the one before. An unlabelled one breaks a chain."""
     known = truth != UNLABELLED
     return np.append(False, (owners[1:] == owners[:-1]) & known[1:] & known[:-1])

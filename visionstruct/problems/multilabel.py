@@ -228,7 +228,7 @@ class MultiLabel(NodeLabelling):
 
 
 def chow_liu_tree(labels: np.ndarray) -> np.ndarray:
-    """Build the spanning tree of most mutual information, from (examples, labels) of 0, 1 and -1."""
+    """Build the tree of most mutual information, from (examples, labels) of 0, 1 and -1."""
     states = [(labels == state).astype(float) for state in (0, 1)]
     joint = np.array([[a.T @ b for b in states] for a in states])
     joint /= np.maximum(joint.sum(axis=(0, 1)), 1)

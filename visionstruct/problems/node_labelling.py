@@ -117,7 +117,7 @@ class NodeLabelling(Parameters, Problem):
         return NodeCoding(self, classes, feature_names)
 
     def read_examples(self, xs: Any, ys: Any, weights: np.ndarray, trains: bool) -> Examples:
-        """Check a user's examples, and return them as numbers, with a model that fits their shapes."""
+        """Check a user's examples. Return them as numbers, with a model of their shapes."""
         self.__post_init__()
         coding, xs = learn_coding(self, xs, ys)
         if not len(coding.classes):
@@ -134,7 +134,7 @@ class NodeLabelling(Parameters, Problem):
         return Examples(fitted, coding, xs, ys, weights, counts, has_hidden)
 
     def fitted_to(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> Self:
-        """Check the examples, and return a copy of the model with its shapes filled in from them."""
+        """Check the examples, and return a copy of the model with their shapes filled in."""
         return self._fitted(xs, ys)[0]
 
     def _fitted(self, xs: Sequence[Any], ys: Sequence[ArrayLike]) -> tuple[Self, list[np.ndarray]]:
@@ -294,7 +294,7 @@ class NodeLabelling(Parameters, Problem):
 
     @property
     def _keeps_methods(self) -> bool:
-        """Whether the compiled fast paths apply. They do not if a subclass overrides these methods."""
+        """Whether the compiled fast paths apply: not if a subclass overrides these methods."""
         model = next(kind for kind in type(self).__mro__ if NodeLabelling in kind.__bases__)
         methods = "joint_feature", "loss", "inference", "loss_augmented_inference"
         return all(

@@ -165,7 +165,7 @@ def _grid(values: np.ndarray) -> np.ndarray:
 
 
 def _figure(mask: np.ndarray) -> np.ndarray:
-    """Convert a mask to 0, 1 and VOID. 255 is void beside small values, unless they count up to it."""
+    """Convert a mask to 0, 1 and VOID. 255 is void beside small values that do not reach it."""
     values = _grid(mask)
     values = whole_values(values) if values.dtype.kind == "f" else values.astype(np.int64)
     others = values[(values > 0) & (values != VOID)]

@@ -11,7 +11,7 @@ USUAL = "DejaVu Sans"
 
 
 def font_for(text: str) -> "FontEntry | None":
-    """Return the usual font if it has all the letters, or else the first installed one that does."""
+    """Return the usual font if it has all the letters, or else the first one that does."""
     return _font_with(frozenset(text))
 
 

@@ -145,7 +145,7 @@ class Canvas:
             self._set_objects(self.objects)
 
     def _split(self, window: Region, inside: np.ndarray) -> np.ndarray:
-        """Number the objects of a proposal: as the model split them, and then as the strokes say."""
+        """Number a proposal's objects: as the model split them, then as the strokes say."""
         assert self.proposal and self._mendable
         mask, interiors = self.mask[window] * inside, self.proposal.interiors
         interiors = None if interiors is None else interiors[window]

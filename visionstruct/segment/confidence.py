@@ -19,7 +19,7 @@ SPECK = 20  # pixels added to the hits, so that a confidently empty image scores
 @storable("calibration/1")
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Curves from probability to accuracy: one each for figure and ground, or one for all classes."""
+    """Curves from probability to accuracy: for figure and for ground, or for all classes."""
 
     curves: tuple[np.ndarray, ...]
 

@@ -209,7 +209,7 @@ class MaskEditor(Editor):
         return files_in(scratch) | ({"classes.txt": listed} if len(names) > 2 else {})
 
     def _ious(self, proposer: Proposer, sample: Sample) -> np.ndarray:
-        """Return the model's IoU for each of the page's values, or NaN where neither mask has it."""
+        """Return the model's IoU for each of the page's values; NaN if neither mask has it."""
         found = self.places(proposer)[proposer.model.draft(sample.image).maps["labels"]]
         truth = nearest(_values(sample), found.shape)
         found, truth, count = found[truth > 0], truth[truth > 0], len(self.settings.classes) + 1
@@ -220,7 +220,7 @@ class MaskEditor(Editor):
         return both / np.where(either, either, np.nan)
 
     def _canvas(self, name: str, shown: str | None = None) -> tuple[Canvas, bool]:
-        """Return the image's canvas, and whether its proposal is pinned. A blank one takes `shown`."""
+        """Return the image's canvas, blank ones with `shown`, and whether it is pinned."""
         canvas, pinned = self._open.pop(name) if name in self._open else self._opened(name)
         if shown and not (
             pinned or canvas.whole or (canvas.proposal and canvas.proposal.id == shown)

@@ -92,7 +92,7 @@ def _resolution(
 def _by_trial(
     tuner: Tuner, options: SegmentOptions, examples: Sequence[Example[MaskTruth]], classes: int
 ) -> tuple[Resolution, str]:
-    """Choose the resolution that the labels' shapes suggest, unless another clearly wins a trial."""
+    """Choose the resolution that the labels suggest, unless another clearly wins a trial."""
     (first, *rivals), reason = (
         resolution_for_strokes(tuner, examples, classes)
         if options.strokes

@@ -48,7 +48,7 @@ class Splitter:
     deep: float = DEEP
 
     def interiors(self, boundaries: np.ndarray) -> np.ndarray:
-        """Return how surely each site lies inside an object: from 0 on a rim or a contact, to 255."""
+        """Return how surely each site is inside an object, from 0 on a rim or contact to 255."""
         rim, contact = boundaries
         return (255 * (1 - rim) * (1 - contact)).astype(np.uint8)
 
@@ -100,7 +100,7 @@ class Splitter:
         return basins, np.column_stack(measures)
 
     def _usual_area(self, basins: Basins) -> float:
-        """Estimate an object's area in this image, as the median of the regions with no deep pass."""
+        """Estimate an object's area, as the median of the regions with no deep pass."""
         whole = basins.upwards(basins.depths > self.deep) == 0
         areas = np.sort(basins.areas[whole & ~basins.of_parent(whole, 0).astype(bool)])
         return areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)] if len(areas) else 1.0

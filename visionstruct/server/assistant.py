@@ -100,7 +100,7 @@ class Assistant:
         return sorted(cards, key=lambda card: -card.get("doubt", -np.inf))
 
     def taught(self) -> list[str]:
-        """List the images to train on, the latest first. Test and validation splits are left out."""
+        """List the images to train on, the latest first, without test and validation splits."""
         data, names = self.labels.data, self._latest_first()
         return [name for name in names if data.splits_of[name] not in ("test", "val")]
 

@@ -50,7 +50,7 @@ class Labels:
         return f"{self.data.folder.journal.last} {self.listing}"
 
     def state(self, listing: object) -> Json:
-        """Return the classes and each image's state, with the names if the page's `listing` is old."""
+        """Return the classes and each image's state, and the names if `listing` is old."""
         with self.lock:
             return {
                 "revision": self.revision,

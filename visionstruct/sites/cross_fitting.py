@@ -58,7 +58,7 @@ class _Job(NamedTuple):
 
 @dataclass(frozen=True)
 class _Sampling:
-    """Importance sampling of sites: rare classes, predicted or true, and rims are drawn more often."""
+    """Importance sampling of sites, which favours rims and rare classes, predicted or true."""
 
     features: SiteFeatures
     shares: np.ndarray  # each class's share of the sites
@@ -228,7 +228,7 @@ class CrossFitting:
     def _train(
         self, rows: Rows, folds: np.ndarray, stage: int, starts: Sequence[SiteNetwork]
     ) -> list[SiteNetwork]:
-        """Train a network without each fold and then, unless those are averaged, one on all rows."""
+        """Train a network without each fold and, unless those are averaged, one on all rows."""
         everything = np.arange(len(folds))
         subsets = [np.flatnonzero(folds != fold) for fold in range(self.folds.max() + 1)]
         subsets = [some if len(some) else everything for some in subsets]

@@ -32,7 +32,7 @@ def has_blocks(kernel: object, x: Any, y: Any) -> bool:
 
 
 class FactorSums:
-    """Products with the kernel between pairs. `PairRows` does the same for any other joint kernel."""
+    """Products with the kernel between pairs. `PairRows` does this for other joint kernels."""
 
     deadline = NEVER
 
@@ -99,7 +99,7 @@ class _Term:
 
     @cached_property
     def counts(self) -> sparse.csr_array:
-        """The counts of (state, row): a row for each pair, and a block of columns for each state."""
+        """The counts of (state, row): a row for each pair, and columns for each state."""
         pairs, states, places = np.array(self.entries).T
         shape = self.pairs, len(self.states) * len(self)
         return sparse.csr_array((np.ones(len(pairs)), (pairs, states * len(self) + places)), shape)

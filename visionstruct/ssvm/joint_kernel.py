@@ -1,4 +1,4 @@
-"""Training from a joint kernel alone. Each (example, labelling) seen becomes a coordinate, or atom."""
+"""Training from a joint kernel alone. Each (example, labelling) seen becomes an atom."""
 
 from collections.abc import Sequence
 from copy import deepcopy

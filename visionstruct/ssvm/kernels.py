@@ -125,7 +125,7 @@ def resolve_kernel(
     gamma: float | None = None,
     weights: np.ndarray | None = None,
 ) -> Kernel:
-    """Turn a kernel's name into a kernel. RBF's gamma defaults to 1 / the points' total variance."""
+    """Turn a kernel's name into a kernel. RBF's gamma defaults to 1 / the total variance."""
     if callable(kernel):
         return kernel
     check_choice("kernel", kernel, KERNEL_NAMES)

@@ -86,7 +86,7 @@ class NSlack(CuttingPlanes):
 
 
 def _merged(shards: list[Constraints]) -> list[Constraints]:
-    """Merge the shards' sparse rows, which makes selecting cheaper. Dense rows are too big to copy."""
+    """Merge the shards' sparse rows, to make selecting cheaper. Dense rows are too big to copy."""
     examples, offsets, rows, slacks, risks = zip(*shards, strict=True)
     if len(shards) == 1 or not all(map(sparse.issparse, rows)):
         return shards

@@ -50,7 +50,7 @@ class PairRows:
         return a @ applied
 
     def _row(self, x: Any, y: Any, count: int) -> np.ndarray:
-        """Return the kernel between (x, y) and the first `count` pairs. Training inputs are cached."""
+        """Return the kernel between (x, y) and the first `count` pairs, cached in training."""
         self.deadline.check()
         if id(x) not in self.examples:
             return np.array([self.kernel(*pair, x, y) for pair in self.pairs[:count]], float)

@@ -145,7 +145,7 @@ def carry_products(blocks: Blocks, known: Products) -> tuple[Products, np.ndarra
 def fill_products(
     rows: FlatRows, reach: np.ndarray, blocks: Blocks, known: Products, zeros: np.ndarray
 ) -> Products:
-    """Compute the products within `blocks`, reusing those known. `zeros` is a plane-sized buffer."""
+    """Compute the products within `blocks` that are not known. `zeros` is a plane-sized buffer."""
     products, unknown = carry_products(blocks, known)
     _fill_unknown(rows, reach, blocks, products, unknown, zeros)
     return products

@@ -175,7 +175,7 @@ class Shard:
         return getattr(self.problem, method)(self.xs[index], self.ys[index], query.w)
 
     def _answers(self, query: Query) -> Any:
-        """Ask the oracle, lazily unless it is batched, so that each input is used while in cache."""
+        """Ask the oracle, lazily unless it is batched, so that inputs are used while cached."""
         query.deadline.check()
         if self.batched and not query.rescaled:
             return self.problem.batch_loss_augmented_inference(self.xs, self.ys, query.w)

@@ -93,7 +93,7 @@ class SolverEstimator(BaseEstimator):
         return observe
 
     def _warm_state(self, data: Any) -> State | None:
-        """Return the last working set, if the problem, the data and the slack form are unchanged."""
+        """Return the last working set, if the problem, data and slack form are unchanged."""
         state, earlier = self.__dict__.pop("_warm", (None, None))
         return state if self.warm_start and state and earlier == self._fingerprint(data) else None
 

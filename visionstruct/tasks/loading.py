@@ -60,7 +60,7 @@ def load(
 
 
 def _import_kinds(fields: Fields) -> None:
-    """Import the estimator or the problems that a file needs, which registers their stored kinds."""
+    """Import the estimator or problems that a file needs, which registers their stored kinds."""
     if "task" in fields:
         TASKS[fields["task"]].estimator()
     else:

@@ -31,7 +31,7 @@ class NameIndex:
                     self._by_ending[(*parts[-depth:-1], last)].append(place)
 
     def find(self, name: str) -> tuple[list[int], tuple[int, bool]]:
-        """Return the indices of the images that fit `name` best, and a closeness; larger is closer."""
+        """Return the indices of the images that fit `name` best, and how closely they fit."""
         parts = name_parts(name)
         elsewhere: set[int] = set()  # ruled out by a longer ending, so a shorter one cannot match
         for depth in range(len(parts), 0, -1):

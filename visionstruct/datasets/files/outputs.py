@@ -47,7 +47,7 @@ class Outputs:
         return [name for name in inside if ".." not in Path(name).parts]
 
     def remove(self, names: Iterable[str]) -> list[str]:
-        """Delete the untouched files among these, and any folders left empty. Return their names."""
+        """Delete the unedited files among these, and emptied folders. Return their names."""
         removed = list(filter(self.is_untouched, names))
         for name in removed:
             (self.folder / name).unlink()

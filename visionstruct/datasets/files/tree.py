@@ -1,4 +1,4 @@
-"""The files below a folder, and what their names say about splits."""
+"""List the files below a folder, and read the names of splits from their paths."""
 
 import os
 import re
@@ -12,15 +12,17 @@ from visionstruct.datasets.files.outputs import LEDGER, Outputs
 from visionstruct.errors import DataError
 from visionstruct.persistence.files import why_unreadable
 
-# HEIC and DICOM cannot be decoded. They are listed so as to be reported and not passed over.
+# HEIC and DICOM cannot be decoded. They are listed so that the user is told of them.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".gif", ".webp"}
     | {".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dcm", ".dicom"}
-    | {".svs", ".lsm", ".ndpi", ".scn", ".qptiff", ".btf", ".tf2", ".tf8", ".stk"}  # TIFF inside
+    # TIFF under other names.
+    | {".svs", ".lsm", ".ndpi", ".scn", ".qptiff", ".btf", ".tf2", ".tf8", ".stk"}
 )
-PAGE_FOLDER = "visionstruct-labels"  # where the labelling page writes; it has a reader of its own
+PAGE_FOLDER = "visionstruct-labels"  # the labelling page's folder, which has its own reader
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", PAGE_FOLDER}
-_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as our tables write a name that is no UTF-8
+# How our tables write a byte that is not UTF-8.
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -58,14 +60,14 @@ class File:
 
 
 def name_parts(name: str) -> tuple[str, ...]:
-    """A path from any system as its parts, with accents in one form (macOS uses another)."""
+    """Split a path from any system into parts, with accents in NFC form (macOS uses NFD)."""
     name = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), name)
     parts = re.split(r"[\\/]", unicodedata.normalize("NFC", name))
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
 
 def list_inputs(root: Path) -> tuple[list[File], list[File]]:
-    """The files below `root`, and apart from them our own outputs that nobody has touched."""
+    """Return the files below `root` in two lists: the inputs, and our own unedited outputs."""
     files = list_files(root)
     ours: set[File] = set()
     folders = {file.name.rpartition("/")[0] for file in files}
@@ -78,7 +80,7 @@ def list_inputs(root: Path) -> tuple[list[File], list[File]]:
 
 
 def list_files(root: Path) -> list[File]:
-    """Every file below `root` but hidden ones and system clutter, sorted; or `root` if a file."""
+    """List the files at or below `root`, sorted, without hidden and system files."""
 
     def refuse(error: OSError) -> None:
         raise DataError(why_unreadable(Path(error.filename), error))
@@ -99,7 +101,7 @@ def _is_visible(name: str) -> bool:
 
 
 def _loops(folder: Path, root: Path) -> bool:
-    """Whether a link leads back to a folder that the walk is already inside."""
+    """Check whether a link leads back to a folder that the walk is already inside."""
     if not folder.is_symlink():
         return False
     inside = (parent for parent in folder.parents if parent.is_relative_to(root))
@@ -111,7 +113,7 @@ def images_among(files: Iterable[File]) -> list[File]:
 
 
 def shared_depth(folders: Sequence[Sequence[str]]) -> int:
-    """How many leading folders all these paths share."""
+    """Count the leading folders that all these paths share."""
     depth = 0
     for level in zip(*folders, strict=False):
         if len(set(level)) > 1:
@@ -125,17 +127,20 @@ def words(name: str) -> list[str]:
 
 
 def split_mentioned(name: str) -> str | None:
-    """The split that a name such as `instances_val2017` mentions."""
+    """Return the split that a name such as `instances_val2017` mentions, or None."""
     splits = {_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_named(name: str) -> str | None:
-    """The split that a name stands for: `valid` and `train_images` do, `train_station` does not."""
+    """Return the split that a name stands for, as `valid` and `train_images` do, or None.
+
+    `train_station` mentions a split, but stands for none.
+    """
     plain = all(word in _SPLIT_WORDS or word in _FILLER_WORDS for word in words(name))
     return split_mentioned(name) if plain else None
 
 
 def split_of(folders: Iterable[str]) -> str | None:
-    """The split of the outermost folder that stands for one."""
+    """Return the split of the outermost folder that stands for one."""
     return next(filter(None, map(split_named, folders)), None)

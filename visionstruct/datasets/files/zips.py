@@ -1,4 +1,4 @@
-"""A zip as downloaded, unpacked into a temporary folder that lasts as long as the process."""
+"""Unpack a zip file into a temporary folder that lasts as long as the process."""
 
 import atexit
 import re
@@ -14,12 +14,12 @@ from visionstruct.datasets.files.text import UnusableFile
 
 MAX_FILES = 200_000
 MAX_BYTES = 20_000_000_000
-MAX_RATIO = 100  # images hardly compress, so data never grows so much
-FREE_BYTES = 500_000_000  # what may unpack at any ratio, as flat masks and test patterns do
+MAX_RATIO = 100  # images hardly compress, so real data stays far below this ratio
+FREE_BYTES = 500_000_000  # this much may unpack at any ratio, since masks compress well
 
 
 def unpacked(path: Path) -> Path:
-    """The folder of a zip's files. Any other path is returned as it is."""
+    """Unpack a zip file and return its folder. Any other path is returned as it is."""
     if path.suffix.lower() != ".zip" or not path.is_file():
         return path
     status = path.stat()
@@ -52,7 +52,7 @@ def _opened(path: Path) -> zipfile.ZipFile:
 
 
 def _checked(members: list[zipfile.ZipInfo], path: Path) -> list[zipfile.ZipInfo]:
-    """The files, once the whole list is known to be within the limits."""
+    """Return the archive's files, after checking all of them against the limits."""
 
     def refusal(cause: str) -> UnusableFile:
         return UnusableFile(path, f"{cause}; if you trust it, unpack it yourself")
@@ -79,7 +79,8 @@ def _checked(members: list[zipfile.ZipInfo], path: Path) -> list[zipfile.ZipInfo
         if member.flag_bits & 1:
             raise refusal("has a password")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise refusal("is not compressed with deflate")  # the others take unbounded memory
+            # Other methods can take unbounded memory.
+            raise refusal("is not compressed with deflate")
         if files.setdefault(parts, member).CRC != member.CRC:
             raise refusal(f"holds two files named {name!r:.80}")
         member.filename = name  # Windows tools may write backslashes

@@ -1,4 +1,4 @@
-"""The further fields of an object, in any format: which hold its class, and which flag it."""
+"""Interpret an object's attributes in any format: its class, and flags such as `difficult`."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,14 +10,14 @@ LABEL_COLUMNS = (
     *("label", "class", "class name", "label name", "labels", "category", "category name"),
     *("diagnosis", "dx", "species", "breed", "target", "class id", "label id", "category id"),
 )
-_VAGUE = "name", "object", "type"  # each may hold the class, or something else
+_VAGUE = "name", "object", "type"  # each may hold the class, or something unrelated
 OBJECT_COLUMNS = (*LABEL_COLUMNS, *_VAGUE)
-NO_COLUMN = "none"  # as --label-column takes it
-UNNAMED = "object"  # the class of objects that are given none
+NO_COLUMN = "none"  # the value of --label-column for "no column"
+UNNAMED = "object"  # the class of objects that have no label
 
 DIFFICULT = frozenset({"difficult", "isdifficult"})
 CROWD = frozenset({"iscrowd", "crowd", "isgroupof", "ignore", "ignored"})
-# These describe an object, and change neither its class nor its place.
+# These attributes change neither an object's class nor its position, so they are ignored.
 HARMLESS = frozenset(
     {"occluded", "isoccluded", "truncated", "istruncated", "isdepiction", "isinside", "pose"}
     | {"trackid", "keyframe", "area", "id", "index", "score", "probability", "depth"}
@@ -28,7 +28,7 @@ HARMLESS = frozenset(
 class Flags(NamedTuple):
     difficult: bool
     crowd: bool
-    oddities: list[str]  # one for each attribute that is set and not read
+    oddities: list[str]  # a note for each attribute that is set but not read
 
 
 def flags_of(attributes: Mapping[str, object]) -> Flags:
@@ -47,7 +47,10 @@ def class_field(
     file: object,
     usual: Collection[str] = OBJECT_COLUMNS,
 ) -> str | None:
-    """The one that was chosen, or has a usual name, or is the only one. None if there is none."""
+    """Pick the field that holds the class: the chosen one, one with a usual name, or the only one.
+
+    Returns None if there is no such field.
+    """
     by_plain = {plain(name): name for name in names}
     if chosen == NO_COLUMN or not (names or chosen):
         return None

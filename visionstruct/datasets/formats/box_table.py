@@ -1,4 +1,4 @@
-"""A table with a row for each box, or for each point."""
+"""Read a table with a row for each box or point."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -72,12 +72,12 @@ _IMAGE_SIZE = ("image width", "width", "image height", "height", "img width", "i
 class Columns:
     box: tuple[int, ...]
     form: str
-    from_one: bool = False  # as in our own detections.csv, which has VOC's corners
+    from_one: bool = False  # whether pixels count from 1, as in VOC and our detections.csv
     relative: bool = False
     difficult: int | None = None
     crowd: int | None = None
     name_of: Callable[[list[str]], str] = lambda _: UNNAMED
-    is_weak: Callable[[list[str]], bool] = lambda _: False  # whether a row is only a prediction
+    is_weak: Callable[[list[str]], bool] = lambda _: False  # whether a row scores below --min-score
 
 
 def find(sources: Sources) -> Listing | None:
@@ -100,7 +100,7 @@ def find(sources: Sources) -> Listing | None:
 
 def box_columns(table: ImageTable) -> Columns | None:
     sheet = table.sheet
-    if not any(sheet.header):  # RetinaNet's: image, four corners, class
+    if not any(sheet.header):  # RetinaNet's format: image, four corners, class
         fits = table.image == 0 and len(sheet.header) == 6
         return Columns((1, 2, 3, 4), _CORNERS) if fits else None
     for names, form in _FORMS.items():
@@ -111,7 +111,7 @@ def box_columns(table: ImageTable) -> Columns | None:
     sized = sheet.column("w", "h", "width", "height") is not None
     for pair in _POINT_FORMS:
         found = tuple(n for name in pair if (n := sheet.column(name)) is not None)
-        # Half of a size is more likely a box with a column missing.
+        # A width without a height more likely means boxes with a column missing.
         if len(found) == 2 and not (sized and None in map(sheet.column, ("width", "height"))):
             return Columns(found * 2, _POINT)
     return None
@@ -139,7 +139,7 @@ def _completed(
                 "add one, such as image,xmin,ymin,xmax,ymax,class"
             )
         return replace(columns, name_of=table.class_names(len(sheet.header) - 1)), []
-    refuse_turns(sheet, path)
+    refuse_rotations(sheet, path)
     names = [chosen] if chosen else OBJECT_COLUMNS
     found = {
         sheet.header[n]: n for n in map(sheet.column, names) if n is not None and n != table.image
@@ -161,7 +161,7 @@ def _completed(
 
 
 def _with_score_cut(table: ImageTable, columns: Columns, least: float | None) -> Columns:
-    """Marks the rows that score under `least` as no objects. A scored table needs that cut."""
+    """Mark the rows that score under `least` as non-objects. A table with scores requires it."""
     column = table.sheet.column(*_SCORE_COLUMNS)
     if (
         column is None
@@ -184,8 +184,8 @@ def _with_score_cut(table: ImageTable, columns: Columns, least: float | None) ->
     return replace(columns, is_weak=is_weak)
 
 
-def refuse_turns(sheet: Sheet, path: Path) -> None:
-    """Tools differ in an angle's unit, sense and pivot."""
+def refuse_rotations(sheet: Sheet, path: Path) -> None:
+    """Refuse rotated boxes, since tools differ in an angle's unit, direction and pivot."""
     for name in ("rotation", "angle", "theta", "x3", "x4"):
         if (n := sheet.column(name)) is not None and any(
             row[n].strip("-0.,") for _, row in sheet.rows
@@ -224,7 +224,7 @@ def _annotation(table: ImageTable, columns: Columns, rows: Rows) -> Annotation:
         label = columns.name_of(row)
         try:
             if MISSING.issuperset(filter(None, cells)) or table.denies(row) or columns.is_weak(row):
-                continue  # no object
+                continue  # the row describes no object
             values = [to_coordinate(sheet.numeral(cell), "a coordinate") for cell in cells]
             if not label:
                 raise ValueError("there is no class")

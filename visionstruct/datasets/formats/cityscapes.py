@@ -1,4 +1,4 @@
-"""Cityscapes, whose images each have several masks, of which `labelIds` holds the classes."""
+"""Read Cityscapes. Each image has several masks, of which `labelIds` holds the classes."""
 
 from visionstruct.datasets.files.tree import images_among, list_files, split_of
 from visionstruct.datasets.formats.listing import Entry, Listing

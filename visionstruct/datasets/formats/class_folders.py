@@ -1,4 +1,4 @@
-"""A folder per class."""
+"""Read images that are sorted into a folder per class."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from visionstruct.datasets.formats.sources import Sources
 from visionstruct.errors import DataError
 
 NAME = "a folder per class"
-_MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these are more often classes
+_MASK_WORDS = MASK_WORDS - {"ground", "lesion"}  # these two more often name classes
 
 
 def find(sources: Sources) -> Listing | None:
@@ -49,7 +49,7 @@ def find(sources: Sources) -> Listing | None:
 
 
 def _refuse_other_classes(listing: Listing, sources: Sources) -> None:
-    """Folders may only be batches, as they are if a file gives one folder several classes."""
+    """Refuse if a label file gives one folder several classes, as the folders may be batches."""
     other = None
     with suppress(DataError):
         other = label_studio.find_tags(sources) or label_table.find(sources, guess=False)
@@ -116,7 +116,8 @@ def _listing(images: Sequence[File]) -> Listing:
     if _train_is_a_class(images, splits):
         splits = [None] * len(images)
     paths = [_class_path(image, split) for image, split in zip(images, splits, strict=True)]
-    # Folders that hold all the classes, such as an unpacked archive's, are no part of their names.
+    # A folder that holds all the classes, such as an unpacked archive's, is not part of their
+    # names.
     unsplit = not any(splits)
     used = [path for path, split in zip(paths, splits, strict=True) if split or unsplit]
     wrappers = shared_depth([path[:-1] for path in used if path])
@@ -130,7 +131,7 @@ def _listing(images: Sequence[File]) -> Listing:
 
 
 def _train_is_a_class(images: Sequence[File], splits: Sequence[str | None]) -> bool:
-    """Whether `train/` names a class, as beside `bus/` and `car/`, and not a split."""
+    """Check whether `train/` names a class, as it does beside `bus/` and `car/`."""
     inside = [image for image, split in zip(images, splits, strict=True) if split]
     return (
         len(set(splits) - {None}) == 1

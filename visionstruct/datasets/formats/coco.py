@@ -1,4 +1,4 @@
-"""COCO JSON: its images, its splits and its boxes."""
+"""Read the images, splits and boxes of COCO JSON."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -55,24 +55,25 @@ def list_coco(images: Sequence[File], files: Sequence[File], crowds: str | None)
         return None
     _refuse_repeats(entries)
     notes = named.unlisted(entries, "COCO file")
-    notes += _settle_crowds([entry.coco for entry in entries if entry.coco], crowds)
+    notes += _resolve_crowds([entry.coco for entry in entries if entry.coco], crowds)
     return Listing("COCO", entries + broken, notes, _class_values(entries))
 
 
-def _settle_crowds(items: Sequence[CocoImage], choice: str | None) -> list[str]:
-    """Clears `iscrowd` where it only says that a mask is in run lengths, as brush tools do."""
+def _resolve_crowds(items: Sequence[CocoImage], choice: str | None) -> list[str]:
+    """Clear `iscrowd` where it only marks a run-length mask, as brush tools use it."""
     cleared = unclear = alone = ordinary = 0
     for item in items:
         single = [a.get("category_id") for a in item.annotations if not is_yes(a.get("iscrowd"))]
         ordinary += len(single)
         for crowd in (a for a in item.annotations if is_yes(a.get("iscrowd"))):
             brushed = not choice and isinstance(crowd.get("segmentation"), dict)
-            if choice == "objects" or (brushed and "attributes" in crowd):  # CVAT's
+            # CVAT writes "attributes".
+            if choice == "objects" or (brushed and "attributes" in crowd):
                 crowd["iscrowd"], cleared = 0, cleared + 1
             elif brushed:
                 unclear += 1
                 alone += crowd.get("category_id") not in single
-    # A true crowd is rare, and is what remains after some of its class were drawn one by one.
+    # True crowds are rare, and appear beside single objects of the same class.
     if unclear > ordinary or 2 * alone > unclear:
         raise Unclear(
             f"{items[0].file}: {unclear:,} of {unclear + cleared + ordinary:,} annotations are "
@@ -83,7 +84,7 @@ def _settle_crowds(items: Sequence[CocoImage], choice: str | None) -> list[str]:
 
 
 def _class_values(entries: Sequence[Entry]) -> dict[str, int]:
-    """The categories' own ids, where all the files agree and none that is used is 0."""
+    """Give each class a mask value: its category id, if the files agree and no used id is 0."""
     items = [entry.coco for entry in entries if entry.coco]
     files = {item.file: item.categories for item in items}
     pairs = list(dict.fromkeys(pair for some in files.values() for pair in some.items()))
@@ -96,7 +97,7 @@ def _class_values(entries: Sequence[Entry]) -> dict[str, int]:
 
 
 def coco_id(value: object, what: str) -> int | str:
-    """An id in one form, whether the file has 7, 7.0 or "7"."""
+    """Normalise an id, which the file may give as 7, 7.0 or "7"."""
     if isinstance(value, str):
         plain = value.isascii() and value.isdigit() and len(value) < 20
         return int(value) if plain and str(int(value)) == value else value
@@ -123,7 +124,7 @@ def _attributes(annotation: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(file: File) -> list[CocoImage]:
-    """The images of one file; none if it is some other JSON."""
+    """Read the images of one COCO file. Any other JSON file has none."""
     document = read_json(file.path)
     if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
         return []
@@ -161,7 +162,8 @@ def _by_id(document: dict[str, Any], key: str) -> dict[int | str, dict[str, Any]
     records: dict[int | str, dict[str, Any]] = {}
     for item in _records(document, key):
         own = coco_id(item.get("id"), f'an id in "{key}"')
-        item["id"] = item["id"] if isinstance(item["id"], str) else own  # results must repeat it
+        # Results must repeat the id as written.
+        item["id"] = item["id"] if isinstance(item["id"], str) else own
         if records.setdefault(own, item) != item:
             raise ValueError(f'"{key}" has the id {item["id"]} twice')
     return records
@@ -227,7 +229,7 @@ def _annotation(item: CocoImage) -> Annotation:
 
 
 def _rotation(annotation: dict[str, Any], place: str) -> float:
-    """CVAT writes a turned box as the upright one and an angle."""
+    """Read the angle that CVAT stores beside the upright form of a rotated box."""
     if unread := [key for key in ("rotation", "angle", "theta") if annotation.get(key)]:
         raise ValueError(f'{place} is turned by "{unread[0]}", whose unit COCO does not define')
     turn = _attributes(annotation).get("rotation")

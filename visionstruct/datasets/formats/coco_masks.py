@@ -1,4 +1,4 @@
-"""COCO's polygons and run-length encodings as masks."""
+"""Read COCO's polygons and run-length encodings as masks."""
 
 import re
 from dataclasses import replace

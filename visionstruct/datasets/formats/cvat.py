@@ -1,4 +1,4 @@
-"""CVAT for images 1.1: one XML file for all the images."""
+"""Read CVAT for images 1.1, which has one XML file for all the images."""
 
 import re
 from dataclasses import replace
@@ -36,15 +36,14 @@ from visionstruct.datasets.masks.shapes import (
 
 _AREAS = ("box", "polygon", "ellipse", "mask", "polyline")
 _LANDMARKS = ("points", "skeleton")
-_START_BYTES = 2000  # the root's tag lies within them, after any declaration and comment
+_START_BYTES = 2000  # enough to reach the root tag, after any declaration and comment
 
 
 def find(sources: Sources, *, tags: bool = False, points: bool = False) -> Listing | None:
     """List the images that CVAT's XML labels.
 
-    With `tags`, an export that has no shapes gives each image's tag as its class.
-
-    With `points`, those of an image that has no other shape are its objects.
+    With `tags`, an export that has no shapes gives each image's tag as its class. With `points`, an
+    image that has only points gives them as its objects.
     """
     images, by_file, names = NamedImages(sources.photographs), {}, []
     for file in sources.labels:
@@ -138,7 +137,7 @@ def _shape(item: Element, place: str, pen: float) -> Shape:
             return polygon(label, place, points, group)
         return (line if item.tag == "polyline" else dots)(label, place, points, pen, group)
     left, top, width, height = map(int, numbers("left", "top", "width", "height"))
-    runs = listed("rle").astype(int)  # row by row, starting with a run of ground
+    runs = listed("rle").astype(int)  # row by row, starting with a run of background
     if min(runs.min(), width) < 0 or runs.sum() != width * height or runs.sum() > MAX_PIXELS:
         raise ValueError(f"{place} has run lengths that do not cover its {width}×{height} pixels")
     bits = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)

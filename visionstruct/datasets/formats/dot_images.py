@@ -1,4 +1,4 @@
-"""Dot images: for each image a picture that is black, but for a small dot on each object."""
+"""Read dot images, which are black except for a small dot on each object."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from visionstruct.datasets.masks.mask import FileMask
 from visionstruct.errors import DataError
 
 WIDEST_DOT = 7  # pixels
-_LOOKED_AT = 8  # pictures, which decide whether they all are dots
+_LOOKED_AT = 8  # pictures that are opened to decide whether the folder holds dots
 
 
 def find(sources: Sources) -> Listing | None:
@@ -26,7 +26,7 @@ def find(sources: Sources) -> Listing | None:
         listing = mask_folders.find_by_name(sources) or mask_folders.find_by_content(sources)
         paired = [entry.masks for entry in listing.entries if entry.masks] if listing else []
         some = [_annotation(own) for own in paired[:: len(paired) // _LOOKED_AT + 1]]
-    except DataError:  # they are masks, or no labels at all
+    except DataError:  # the pictures are masks, or are not labels
         return None
     if not (listing and any(own.boxes for own in some)):
         return None

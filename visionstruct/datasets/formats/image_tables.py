@@ -1,4 +1,4 @@
-"""Tables whose rows name images, with or without a header."""
+"""Read tables whose rows name images, with or without a header."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -30,7 +30,7 @@ Rows = list[tuple[int, list[str]]]
 @dataclass(frozen=True)
 class ImageTable:
     file: File
-    sheet: Sheet  # its headings are all empty if it has none
+    sheet: Sheet  # the headings are empty if the table has no header
     image: int  # the column that names the images
 
     @property
@@ -40,7 +40,10 @@ class ImageTable:
         return column if any(map(split_named, cells)) else None
 
     def class_names(self, column: int) -> Callable[[list[str]], str]:
-        """A row's class, as it was before R, pandas or Excel wrote NA for none and 1.0 for 1."""
+        """Return a function that reads a row's class from a column.
+
+        It undoes what R, pandas and Excel do to a table: NA for an empty cell, and 1.0 for 1.
+        """
         whole = any(row[column].isdecimal() for _, row in self.sheet.rows)
 
         def name_of(row: list[str]) -> str:
@@ -62,7 +65,7 @@ class ImageTable:
         return cell in ("0", "-1", "false", "no")
 
     def others(self, used: Collection[int | None]) -> list[int]:
-        """The columns that hold something, and are neither used nor known to be harmless."""
+        """List the columns that have values, and are neither used nor known to be harmless."""
         known = {self.image, self.split_column, self.presence, *used}
         return [
             n
@@ -87,7 +90,7 @@ class ImageTable:
         return [f"columns of {self.file.name} that are not read: {names}"] if names else []
 
     def named_rows(self) -> Iterator[tuple[int, list[str], str, str | None]]:
-        """Each row with its line before it, and its image's name and its split after it."""
+        """Yield each row as (line number, cells, image name, split)."""
         column = self.split_column
         for line, row in self.sheet.rows:
             if not row[self.image]:
@@ -163,7 +166,7 @@ def _image_column(header: list[str], rows: Rows, images: NamedImages) -> int | N
 
 
 def _first_data(rows: Rows, column: int, images: NamedImages) -> int:
-    """The line of the first row that is data, though its image may be missing."""
+    """Find the line of the first data row, whose image may be missing."""
     place = next(n for n, (_, row) in enumerate(rows) if any(map(images.fitting, row[column:][:1])))
     later = {(n, cell) for _, row in rows[place:] for n, cell in enumerate(row) if cell}
     while place and (name := "".join(rows[place - 1][1][column:][:1])):

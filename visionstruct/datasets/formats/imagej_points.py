@@ -1,4 +1,4 @@
-"""Points from ImageJ: Cell Counter's XML, and point selections as a .roi file or a zip of them."""
+"""Read ImageJ's points: Cell Counter XML, and point selections as .roi files or zips of them."""
 
 import re
 import struct
@@ -106,7 +106,7 @@ def _starts_with_points(file: File) -> bool:
 
 
 def _rois(path: Path) -> Iterator[Point]:
-    """The Multi-point tool's counters other than the first are classes."""
+    """Read point ROIs. Each counter of the Multi-point tool after the first is a class."""
     from roifile import ROI_TYPE, ImagejRoi
 
     for number, roi in enumerate(map(ImagejRoi.frombytes, _contents(path)), 1):

@@ -1,4 +1,4 @@
-"""Label Studio's exports: JSON, JSON-MIN and CSV."""
+"""Read Label Studio's exports: JSON, JSON-MIN and CSV."""
 
 import json
 import re
@@ -24,17 +24,18 @@ _FLAT_MARKS = ("annotation_id", "annotator")
 _BOOKKEEPING = {*_FLAT_MARKS, "id", "lead_time", "agreement", "was_cancelled"}
 _BOOKKEEPING |= {"created_at", "updated_at"}
 _CHOICES = (*LABEL_COLUMNS, "choice", "choices")
-_REMARKS = ("textarea", "rating", "number", "datetime", "relation")  # kinds of result
+# Result types that hold no labels.
+_REMARKS = ("textarea", "rating", "number", "datetime", "relation")
 
 
 @dataclass
 class Answer:
-    """What one annotator said of one image."""
+    """One annotation of one image."""
 
     image: str
     regions: list[dict[str, Any]] = field(default_factory=list)
     choices: dict[str, list[str]] = field(default_factory=dict)  # by the name of their control
-    done: bool = True  # not if the task was skipped, or never opened
+    done: bool = True  # False if the task was skipped or never opened
     accepted: bool = False  # whether it is marked as the ground truth
     fault: str | None = None
 
@@ -55,7 +56,7 @@ def find(sources: Sources, *, tags: bool = False) -> Listing | None:
         if not (drawn or by_choice or any(answer.fault for answer in answers)):
             continue
         usual = [name for name in controls if plain(name) in map(plain, _CHOICES)]
-        # Beside regions, a field of another name may be the task's data or a region's attribute.
+        # Beside regions, a field with another name may be task data or a region's attribute.
         names = controls if by_choice else usual * options.tags
         control = class_field(names, options.label_column, file.path, _CHOICES) if names else None
         if unread := [name for name in controls if name != control]:
@@ -89,7 +90,10 @@ def _agreed(answers: list[Answer]) -> Answer:
 
 
 def _file_name(address: str, images: NamedImages) -> str:
-    """An upload gains eight hexadecimal digits, and loses its spaces and brackets."""
+    """Recover an image's file name from its address in Label Studio.
+
+    An upload gains a prefix of eight hexadecimal digits, and loses its spaces and brackets.
+    """
     path = unquote(address.rpartition("?d=")[2].partition("?")[0])
     own = re.sub(r"^[0-9a-f]{8}-", "", path.rpartition("/")[2])
     if name := next(filter(images.fitting, (address, path, own)), None):
@@ -101,7 +105,7 @@ def _file_name(address: str, images: NamedImages) -> str:
 def _answers(file: File) -> list[Answer]:
     """Read a Label Studio export's annotations. Any other file has none."""
     records: Any = []
-    with suppress(UnusableFile):  # the readers of COCO and of tables name a broken file
+    with suppress(UnusableFile):  # the COCO and table readers report a broken file
         if file.suffix == ".json":
             records = read_json(file.path)
         elif file.suffix in (".csv", ".tsv") and (
@@ -147,7 +151,7 @@ def _image_key(data: dict[str, Any], task: object) -> str:
 
 
 def _nested(task: dict[str, Any]) -> list[Answer]:
-    """Predictions and drafts are no truth."""
+    """Read a task of the full JSON export. Predictions and drafts are skipped."""
     image, answers = task["data"][_image_key(task["data"], task.get("id"))], []
     for annotation in task.get("annotations") or task.get("completions") or ():
         skipped = annotation.get("was_cancelled") or annotation.get("skipped")
@@ -163,7 +167,7 @@ def _nested(task: dict[str, Any]) -> list[Answer]:
 
 
 def _flat(task: dict[str, Any]) -> Answer:
-    """JSON-MIN and CSV put a task's data and its results side by side."""
+    """Read a task of JSON-MIN or CSV, which put its data and results side by side."""
     key = _image_key(task, task.get("id"))
     done = task.get("annotation_id") not in (None, "") and not is_yes(task.get("was_cancelled"))
     answer = Answer(task[key], done=done)

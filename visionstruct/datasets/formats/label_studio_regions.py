@@ -1,4 +1,4 @@
-"""The regions of Label Studio, which are in percent of the image's size."""
+"""Read Label Studio's regions, whose coordinates are percentages of the image's size."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ def is_region(value: dict[str, Any]) -> bool:
 
 
 def drawing(path: Path, image: str, values: Sequence[dict[str, Any]], pen: float) -> Drawing:
-    # Each control that says something of a region repeats its geometry.
+    # Each control that describes a region repeats its geometry, so group by geometry.
     regions: dict[str, dict[str, Any]] = {}
     for value in values:
         own = regions.setdefault(repr([value.get(key) for key in _GEOMETRY]), {})
@@ -56,7 +56,7 @@ def drawing(path: Path, image: str, values: Sequence[dict[str, Any]], pen: float
 
 def _label(region: dict[str, Any], place: str) -> str:
     keys = [key for key in region if key.endswith("labels")] or list(region.keys() & {"choices"})
-    if not keys:  # a tool that has no labels
+    if not keys:  # the region was drawn with a tool that has no labels
         return UNNAMED
     labels = {class_name(str(name)) for key in keys for name in np.ravel(region[key] or [])}
     if len(labels) != 1:
@@ -71,7 +71,7 @@ def _shapes(region: dict[str, Any], label: str, place: str, size: Size, pen: flo
     if "rle" in region:
         painted = _brushed(region["rle"], size, place)
         y, x = np.nonzero(painted)
-        if not len(x):  # all of it was erased
+        if not len(x):  # the whole stroke was erased
             return []
         bits = painted[y.min() : y.max() + 1, x.min() : x.max() + 1].copy()
         return [patch(label, place, bits, (int(x.min()), int(y.min())))]
@@ -89,7 +89,7 @@ def _shapes(region: dict[str, Any], label: str, place: str, size: Size, pen: flo
     if "radiusX" in region:
         across, down = pixels(region["radiusX"], region.get("radiusY"))
         return [polygon(label, place, ellipse_corners(start[0], start[1], across, down, turn))]
-    if "height" in region:  # it turns about its first corner
+    if "height" in region:  # a rectangle rotates about its first corner
         corners = rectangle_corners([0, 0, *pixels(region.get("width"), region["height"])], turn)
         return [polygon(label, place, corners - corners[0] + start)]
     return [dots(label, place, start[None], pen)]
@@ -124,4 +124,4 @@ def _brushed(packed: Any, size: Size, place: str) -> np.ndarray:
             f"{place} has an rle that does not cover {size[0]}×{size[1]} pixels"
         ) from error
     alpha = values[3::4].reshape(size[::-1])
-    return alpha > alpha.max() // 2  # its edges are blurred
+    return alpha > alpha.max() // 2  # the brush has soft edges

@@ -1,4 +1,4 @@
-"""A table that gives each image's class: in one column, or by a 1 in the column of that class."""
+"""Read a table of image classes, given in one column or as a 0/1 column for each class."""
 
 import re
 from collections.abc import Callable
@@ -27,8 +27,8 @@ _JSON = re.compile(r'\[?\s*\{\s*".*":')
 
 
 class Labels(NamedTuple):
-    of: Callable[[list[str]], list[str]]  # the classes that a row gives
-    place: str  # in words
+    of: Callable[[list[str]], list[str]]  # returns a row's classes
+    place: str  # where the classes are, for messages
     unread: list[int]  # the other columns
 
 
@@ -69,7 +69,8 @@ def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
     """Find the table's label columns. Returns None for a mere list of images."""
     header, rows, path = table.sheet.header, [row for _, row in table.sheet.rows], table.file.path
     others = [n for n in range(len(header)) if n not in (table.image, table.split_column)]
-    if table.sheet.column(*_TAG_COLUMNS, *LABEL_COLUMNS) is not None:  # else it may be a class
+    # Otherwise that column may be a class.
+    if table.sheet.column(*_TAG_COLUMNS, *LABEL_COLUMNS) is not None:
         others = [n for n in others if n != table.presence]
     if any(header) and others[1:]:
         others = [n for n in others if header[n]]  # pandas writes row numbers under no heading
@@ -79,7 +80,7 @@ def _labels(table: ImageTable, tags: bool, chosen: str | None) -> Labels | None:
     if chosen and named is None:
         raise UnusableFile(path, f"has no column {chosen}; it has {', '.join(header)}")
     flags = [n for n in others if header[n] and table.is_flag(n)]
-    for n in others if flags and named is None else ():  # one odd cell must not drop a class
+    for n in others if flags and named is None else ():  # one bad cell must not drop a class
         odd = [(line, row[n]) for line, row in table.sheet.rows if not is_flag(row[n])]
         if 0 < 2 * len(odd) < len(rows) and any(row[n] and is_flag(row[n]) for row in rows):
             line, cell = odd[0]

@@ -1,4 +1,4 @@
-"""labelme: a JSON file an image."""
+"""Read labelme, which has a JSON file for each image."""
 
 import base64
 from contextlib import suppress
@@ -73,7 +73,7 @@ def find_tags(sources: Sources) -> Listing | None:
 
 
 def _part(path: Path, key: str) -> object:
-    with suppress(UnusableFile):  # named when its image is checked
+    with suppress(UnusableFile):  # the fault is reported when the image is checked
         return _document(path).get(key)
     return None
 

@@ -1,4 +1,4 @@
-"""What a format finds, before any image is opened."""
+"""The entries that a format's reader finds, before any image is opened."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -27,21 +27,21 @@ class CocoImage:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """An image and where its truth is."""
+    """An image, with the location of its labels."""
 
     image: File
     split: str | None  # as its folder or its annotation file says
     label: str | None = None
     tags: tuple[str, ...] | None = None
     masks: tuple[Path, ...] = ()
-    objects: Path | None = None  # a further mask, which numbers the objects
+    objects: Path | None = None  # a second mask, which numbers the objects
     annotation: Callable[[], Annotation] | None = None
     drawing: Callable[[], Drawing] | None = None
     coco: CocoImage | None = None  # for the ids that COCO results use
     source: File | None = None  # the file that holds its labels, unless they are masks
-    fault: str | None = None  # why it is unusable, where the names alone show that
-    unlabelled: bool = False  # whether the fault is only that it has no truth
-    presumed_empty: bool = False  # whether it holds no objects only because it has no label file
+    fault: str | None = None  # why the entry is unusable, where the names alone show it
+    unlabelled: bool = False  # whether its only fault is that it has no labels
+    presumed_empty: bool = False  # whether it is taken as empty because it has no label file
 
 
 @dataclass(eq=False)
@@ -49,11 +49,14 @@ class Listing:
     name: str
     entries: list[Entry]
     notes: list[Note] = field(default_factory=list)
-    class_values: dict[str, int] = field(default_factory=dict)  # of drawn classes, from 1
-    class_list: ClassList | None = None  # what names the values of mask files
+    # The mask value of each drawn class, from 1.
+    class_values: dict[str, int] = field(default_factory=dict)
+    class_list: ClassList | None = None  # the names of the values in mask files
     numbered: bool = False  # whether the format says that its masks number objects
-    split_lists: dict[str, list[File]] = field(default_factory=dict)  # of the splits that it states
-    class_numbers: dict[int, str] = field(default_factory=dict)  # what YOLO's predictions mean
+    # The images of each split that the format lists.
+    split_lists: dict[str, list[File]] = field(default_factory=dict)
+    # The class of each number in YOLO predictions.
+    class_numbers: dict[int, str] = field(default_factory=dict)
     settings: list[Path] = field(default_factory=list)  # the files that name its classes
 
     @property
@@ -74,7 +77,7 @@ def unpaired_entry(image: File, pairing: Pairing, missing: str) -> Entry:
 
 
 def with_tags(entry: Entry, labels: Iterable[str], several: bool) -> Entry:
-    """Labels of the whole image: its tags if it may have `several`, or else its class."""
+    """Attach image-level labels: as tags if there may be `several`, or else as the class."""
     tags = tuple(sorted(set(map(class_name, labels))))
     if several:
         return replace(entry, tags=tags)

@@ -1,4 +1,4 @@
-"""Images with a mask file each, VOC's segmentation layout among them."""
+"""Read images with a mask file each, including VOC's segmentation layout."""
 
 import re
 import statistics
@@ -40,11 +40,11 @@ VOC_CLASSES = (
     *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
     *("sheep", "sofa", "train", "tvmonitor"),
 )
-# labelme puts its pictures in the folders that end in PNG, and arrays or overlays in the others.
+# Labelme puts masks in the folders that end in PNG, and arrays or overlays in the others.
 _CLASS_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")
 _OBJECT_FOLDERS = ("SegmentationObjectPNG", "SegmentationObject")
-FLAT = 0.99  # even a drawing on white has more than 1% of its pixels in other levels
-_MOST_KINDS = 8  # of folders; with more, they are classes or cases and not kinds of picture
+FLAT = 0.99  # a mask's share of pixels in a few levels; even a drawing on white has less
+_MOST_KINDS = 8  # more folder names than this are classes or cases, not kinds of picture
 
 
 def find_by_name(sources: Sources) -> Listing | None:
@@ -58,7 +58,7 @@ def find_by_content(sources: Sources) -> Listing | None:
 def _without_previews(
     find: Callable[[Sources], Listing | None], sources: Sources
 ) -> Listing | None:
-    """A file that is named like a preview still counts where there is no other mask."""
+    """Run `find` without the files that are named like previews, unless they are the only masks."""
     if previews := previews_by_name(sources.pictures):
         paths = {file.path for file in previews}
         pictures, labels = (
@@ -85,11 +85,13 @@ def _by_name(sources: Sources) -> Listing | None:
             return _paired(images, masks, sources)
     if given or not (found := masks_by_name(pictures)):
         return None
-    _refuse_rivals(*found, pictures)
+    _refuse_two_mask_sets(*found, pictures)
     return _paired(*found, sources)
 
 
-def _refuse_rivals(images: Sequence[File], masks: Sequence[File], pictures: Sequence[File]) -> None:
+def _refuse_two_mask_sets(
+    images: Sequence[File], masks: Sequence[File], pictures: Sequence[File]
+) -> None:
     """Refuse data with two candidate sets of masks, such as a field of view beside the labels."""
     kinds: dict[str, list[File]] = defaultdict(list)
     for picture in pictures:
@@ -119,7 +121,7 @@ def _by_levels(sources: Sources) -> Listing | None:
 
 
 def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
-    """Images and masks, where the name of a folder or of the files says which are which."""
+    """Separate images from masks by the names of their folders or files."""
     depth = shared_depth([picture.folders for picture in pictures])
 
     def in_mask_folder(file: File) -> bool:
@@ -141,7 +143,7 @@ def masks_by_name(pictures: Sequence[File]) -> tuple[list[File], list[File]] | N
 
 
 def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | None:
-    """Images and masks, where the files fall in two groups and one holds few levels."""
+    """Separate images from masks by content: of two groups of files, the masks have few levels."""
     groupings: list[Callable[[File], Hashable]] = [
         lambda file: tuple(folder for folder in file.folders if not split_named(folder)),
         lambda file: file.folders[-1:],
@@ -168,7 +170,7 @@ def _by_content(pictures: Sequence[File]) -> tuple[list[File], list[File]] | Non
 
 
 def masks_beside_photographs(pictures: Sequence[File]) -> list[File]:
-    """The masks that share a photograph's stem, as `1.png` does with `1.jpg`."""
+    """Find the masks that share a photograph's stem, as `1.png` does with `1.jpg`."""
     by_name: dict[tuple[str, ...], list[File]] = defaultdict(list)
     for picture in pictures:
         by_name[*picture.folders, picture.stem].append(picture)
@@ -182,7 +184,7 @@ def masks_beside_photographs(pictures: Sequence[File]) -> list[File]:
 def holds_few_levels(files: Sequence[File], share: float = 0.8) -> bool:
     shares = []
     for file in files[:: max(1, len(files) // 8)]:
-        with suppress(UnusableFile):  # listed when the data is checked
+        with suppress(UnusableFile):  # the fault is reported when the data is checked
             shares.append(flatness(file.path))
     return bool(shares) and statistics.median(shares) > share
 
@@ -206,7 +208,8 @@ def _paired(images: Sequence[File], masks: Sequence[File], sources: Sources) -> 
             return Listing("images with masks", entries, notes, class_list=names)
         names = names or ClassList("VOC's own list", [*map(NamedClass, VOC_CLASSES)])
         listing = Listing("VOC segmentation", entries, notes, class_list=names)
-    if not any("ImageSets" in file.folders for file in files):  # VOC segments only some images
+    # VOC has masks for only some of its images.
+    if not any("ImageSets" in file.folders for file in files):
         notes += left_out("images without a mask", [e.image for e in entries if e.fault])
         listing.entries = [entry for entry in entries if not entry.fault]
     return listing

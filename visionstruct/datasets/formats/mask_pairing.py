@@ -1,4 +1,4 @@
-"""Which mask files belong to which image, where an image may have several."""
+"""Pair each image with its mask files, of which it may have several."""
 
 import re
 from collections import defaultdict
@@ -19,7 +19,7 @@ def mask_entries(
 ) -> tuple[list[Entry], list[Note]]:
     """Pair images with masks, and return entries and notes.
 
-    `objects` are further, numbered masks.
+    `objects` are further masks, which number the objects.
     """
     pairing = pair(images, masks, loosely=True)
     paired = {mask: image for image, mask in pairing.partners.items()}
@@ -85,7 +85,7 @@ def _owners_by_name(images: Sequence[File], masks: Sequence[File]) -> dict[File,
 
 
 def _stems(mask: File) -> Iterator[str]:
-    """What its image may be called, the closest fit first."""
+    """Yield the stems that a mask's image may have, the closest first."""
     yield mask.stem
     for cut in reversed([found.start() for found in re.finditer(r"[-_. ]", mask.stem)]):
         if set(words(mask.stem[cut:])) <= _PART_WORDS:

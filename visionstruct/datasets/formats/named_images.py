@@ -1,4 +1,4 @@
-"""For the formats in which one file names many images."""
+"""Find images by name, for the formats in which one file labels many images."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class NamedImages:
 
     @cached_property
     def _index(self) -> NameIndex:
-        """Late, since most of the formats that are tried find no file of theirs."""
+        """Index the names on first use, since most formats that are tried find no file."""
         return NameIndex((image.name, image.path) for image in self._images)
 
     @cached_property
@@ -44,7 +44,7 @@ class NamedImages:
         return found or (self._numbered.get(int(number), []) if whole else [])
 
     def entry(self, name: str, file: File, split: str | None = None) -> Entry:
-        """The image that `file` means by `name`, as yet without its truth; or else a fault."""
+        """Return an entry for the image that `file` calls `name`, or a faulty entry."""
         split = split or split_mentioned(file.stem) or split_of(file.folders)
         found = self.fitting(name)
         found = [image for image in found if image.path.is_relative_to(file.path.parent)] or found
@@ -61,7 +61,7 @@ class NamedImages:
 
 
 def merged(by_file: dict[File, list[Entry]]) -> list[Entry]:
-    """The entries of all the files, of which only one may label an image in a split."""
+    """Join the entries of all the files. Only one file may label an image within a split."""
     owners: dict[tuple[File, str | None], File] = {}
     for file, entries in by_file.items():
         for entry in entries:

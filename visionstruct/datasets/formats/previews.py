@@ -1,4 +1,4 @@
-"""The pictures that labelling tools write beside masks, for people to look at."""
+"""Recognise the previews that labelling tools write beside masks."""
 
 import re
 from collections import defaultdict
@@ -11,8 +11,9 @@ from visionstruct.datasets.files.tree import MASK_WORDS, File, words
 from visionstruct.datasets.masks.values import is_photograph
 
 _PREVIEW = re.compile(r"viz|visuali[sz](ations?|ed)|overla(ys?|id)|previews?|blended|thumbnails?")
-_TINTED = {"vis", "color", "colour", "colored", "coloured", "rgb"}  # only beside a word for masks
-_SUPERVISELY = {"masks_human", "masks_instances"}  # its truth is masks_machine
+# These mark a preview only beside a word for masks.
+_TINTED = {"vis", "color", "colour", "colored", "coloured", "rgb"}
+_SUPERVISELY = {"masks_human", "masks_instances"}  # Supervisely's labels are in masks_machine
 
 
 def previews_by_name(pictures: Sequence[File]) -> list[File]:
@@ -48,6 +49,6 @@ def previews_by_content(masks_of: Mapping[File, Sequence[File]]) -> set[File]:
             alike[(*(word for word in words(mask.name) if word not in own),)].append(mask)
     previews = set()
     for first, *others in alike.values():
-        with suppress(UnusableFile):  # listed when the data is checked
+        with suppress(UnusableFile):  # the fault is reported when the data is checked
             previews |= {first, *others} if is_photograph(first.path) else set()
     return previews - {m for masks in masks_of.values() if previews >= set(masks) for m in masks}

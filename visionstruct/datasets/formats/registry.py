@@ -1,4 +1,4 @@
-"""The data formats, in the order of preference among those that agree."""
+"""The label formats, in order of preference, and the search for the one that fits."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,10 +40,11 @@ class NoLabels(DataError):
 
 @dataclass(frozen=True)
 class Format:
-    name: str  # as messages call it
-    find: Callable[[Sources], Listing | None]  # None: the data is not in this format
+    name: str  # its name in messages
+    find: Callable[[Sources], Listing | None]  # returns None if the data is in another format
     jobs: tuple[Job, ...]
-    last_resort: bool = False  # whether it only guesses, and so must not hide another's fault
+    # Whether it only guesses, and so must not hide another format's error.
+    last_resort: bool = False
 
 
 _WITH_COLUMNS = ("table", "Label Studio export", "VIA JSON")
@@ -81,7 +82,10 @@ FORMATS = (
 
 
 def find_listing(job: Job, sources: Sources) -> Listing:
-    """A broken file of one format only gets a note where a later format fits the data."""
+    """Find the first format that fits the data, and return its listing.
+
+    A broken file of an earlier format becomes a note if a later format fits.
+    """
     formats = [format for format in FORMATS if job in format.jobs]
     if sources.options.label_column not in (None, NO_COLUMN):
         formats = [format for format in formats if format.name in _WITH_COLUMNS]
@@ -120,14 +124,14 @@ def find_listing(job: Job, sources: Sources) -> Listing:
 
 
 def _refuse_rivals(listing: Listing, later: list[Format], sources: Sources, job: Job) -> None:
-    """Raises `Unclear` if a later format labels the same images differently."""
+    """Raise `Unclear` if a later format labels the same images differently."""
     used = listing.paths
     rest = replace(sources, labels=[file for file in sources.labels if file.path not in used])
-    if listing.name == class_folders.NAME or not rest.labels:  # that reader asks of tables itself
+    if listing.name == class_folders.NAME or not rest.labels:  # that reader checks tables itself
         return
     for format in (format for format in later if not format.last_resort and format.name != "masks"):
         rival = None
-        with suppress(DataError):  # then it gives no second reading
+        with suppress(DataError):  # an unreadable format cannot disagree
             rival = format.find(rest)
         if rival and (image := disputed_image(listing, rival, job == "segment")):
             files = [
@@ -142,7 +146,7 @@ def _refuse_rivals(listing: Listing, later: list[Format], sources: Sources, job:
 
 
 def _with_drawn_strokes(listing: Listing, later: list[Format], sources: Sources) -> Listing:
-    """Corrected masks may lie beside strokes that were drawn in a labelling tool."""
+    """Add the strokes from a labelling tool's export to the images that have no mask."""
     bare = {entry.image for entry in listing.entries if entry.unlabelled}
     masked = any(entry.masks for entry in listing.entries)
     for format in later if bare and masked else ():

@@ -1,4 +1,4 @@
-"""Whether two formats in one folder give the same labels, as exports of one project do."""
+"""Check that two formats in one folder give the same labels, as exports of one project do."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,20 +15,20 @@ from visionstruct.datasets.masks.class_lists import names_ground
 from visionstruct.datasets.masks.convention import MaskConvention
 from visionstruct.datasets.masks.mask import FileMask
 
-_COMPARED_BOXES, _COMPARED_MASKS = 2000, 12  # images, evenly spread
-_ROUNDING = 2.5  # pixels, by which tools differ in a box's corners
-_SAME_FIGURE = 0.8  # of either figure's pixels, that lie within a pixel of the other
+_COMPARED_BOXES, _COMPARED_MASKS = 2000, 12  # images compared, evenly spaced
+_ROUNDING = 2.5  # pixels by which tools differ in a box's corners
+_SAME_FIGURE = 0.8  # the share of each foreground that must lie within a pixel of the other
 
 
 def disputed_image(first: Listing, second: Listing, masks: bool) -> File | None:
-    """An image that the second labels otherwise than the first, or that it alone labels."""
+    """Return an image that the second listing labels differently, or alone. None if they agree."""
     known = {entry.image: entry for entry in first.entries if not entry.fault}
     others = [entry for entry in second.entries if not entry.fault]
     if not (known and others) or _kind(others[0]) != _kind(next(iter(known.values()))):
-        return None  # an image's class is no rival of its boxes
+        return None  # an image's class cannot contradict its boxes
     agree: Callable[[Entry, Entry], bool] = _same_figure if masks else _same_labels
     for other in others[:: len(others) // (_COMPARED_MASKS if masks else _COMPARED_BOXES) + 1]:
-        with suppress(UnusableFile):  # such a file gives no second reading
+        with suppress(UnusableFile):  # an unreadable file cannot disagree
             if not agree(known.get(other.image, Entry(other.image, None)), other):
                 return other.image
     return None
@@ -43,7 +43,8 @@ def _same_labels(first: Entry, second: Entry) -> bool:
         return False
     both = _annotation(first), _annotation(second)
     labels = [sorted(class_name(box.label) for box in one.boxes) for one in both]
-    numbered = any(label.isdecimal() for own in labels for label in own)  # as YOLO without names
+    # As in YOLO without class names.
+    numbered = any(label.isdecimal() for own in labels for label in own)
     if len(labels[0]) != len(labels[1]) or (labels[0] != labels[1] and not numbered):
         return False
     if not labels[0]:

@@ -1,4 +1,4 @@
-"""The files that DATA and the options point to."""
+"""Gather the files that DATA and the options point to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ YOLO_SETTINGS = (".yaml", ".yml", ".names")
 
 @dataclass(frozen=True)
 class Sources:
-    folder: Path  # the one that names the data
+    folder: Path  # the folder that gives the data its name
     pictures: list[File]  # where to look for images
     labels: list[File]  # where to look for annotations
     everything: list[File]  # where to look for split lists

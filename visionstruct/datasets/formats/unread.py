@@ -1,4 +1,4 @@
-"""What a file seems to be, where it looks like labels and no format takes it."""
+"""Describe the files that look like labels, but that no format reads."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ _BY_CONTENT = {
     r'"imgHeight".*"objects"': "Cityscapes' polygons",
     r"<ASAP_Annotations|<Annotations.*<Vertex": "a slide viewer's outlines",
 }
-# Formats that are read, but not for every task.
+# These formats are read, but not for every task.
 _OF_OTHER_TASKS = {
     r"^\S+\.(?i:jpe?g|png|bmp|tiff?) +\S": "a list of images and labels (save it as CSV)",
     r"<CellCounter_Marker_File": "ImageJ's Cell Counter points (count them with localize)",
@@ -74,7 +74,7 @@ def _described(files: Sequence[File], by_content: dict[str, str]) -> list[str]:
         alike.setdefault((*file.folders, file.suffix), []).append(file)
     by_kind: dict[str, list[File]] = {}
     for group in alike.values():
-        # Where there are many, they are a file an image, and the first speaks for all.
+        # Many such files mean one for each image, so only the first is examined.
         for some in [group] if len(group) > 10 else [[file] for file in group]:
             if kind := _kind(some[0], by_content):
                 by_kind.setdefault(kind, []).extend(some)

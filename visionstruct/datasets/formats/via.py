@@ -1,4 +1,4 @@
-"""The VGG Image Annotator's JSON: its export of annotations, or its project file."""
+"""Read the VGG Image Annotator's JSON: its export of annotations, or its project file."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +25,7 @@ from visionstruct.datasets.masks.shapes import (
     rectangle_corners,
 )
 
-_UNSET = None, "not_defined"  # VIA's default project fills each name in with that
+_UNSET = None, "not_defined"  # the default value in VIA's default project
 
 
 def find(sources: Sources, *, tags: bool = False) -> Listing | None:
@@ -69,7 +69,7 @@ def find_tags(sources: Sources) -> Listing | None:
 def _items(file: File) -> list[dict[str, Any]]:
     """Read a VIA file's record of each image. Any other file has none."""
     document = None
-    with suppress(UnusableFile):  # the reader of COCO names a broken file
+    with suppress(UnusableFile):  # the COCO reader reports a broken file
         document = read_json(file.path) if file.suffix == ".json" else None
     if isinstance(document, dict):
         document = document.get("_via_img_metadata", document)
@@ -79,7 +79,7 @@ def _items(file: File) -> list[dict[str, Any]]:
 
 
 def _members(value: object) -> list[Any]:
-    """Version 1 has objects where version 2 has lists."""
+    """Return a collection's members. VIA 1 stores them in an object, and VIA 2 in a list."""
     return (
         list(value.values())
         if isinstance(value, dict)
@@ -94,7 +94,7 @@ def _regions(item: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _values(owner: dict[str, Any], key: str) -> dict[str, list[str]]:
-    """Each attribute that is filled in: its text, or the boxes that are ticked."""
+    """Return each filled-in attribute: its text, or the names of its ticked boxes."""
     given, found = owner.get(key), {}
     for name, value in given.items() if isinstance(given, dict) else ():
         texts = [k for k in value if value[k]] if isinstance(value, dict) else [value]

@@ -1,4 +1,4 @@
-"""PASCAL VOC's XML, one file an image."""
+"""Read PASCAL VOC's XML, which has one file for each image."""
 
 from functools import partial
 from pathlib import Path
@@ -81,7 +81,7 @@ def _object(item: Element, place: str, oddities: list[str]) -> LabelledBox:
     for tag in ("rotation", "angle"):
         if (_text(item, tag) or _text(item, "bndbox/{*}" + tag)).strip("0."):
             raise ValueError(f"{place} is turned by <{tag}>, whose unit VOC does not define")
-    box = item.find("{*}bndbox")  # a direct child: each <part> has one of its own
+    box = item.find("{*}bndbox")  # only a direct child, since each <part> has its own
     if not label or box is None:
         raise ValueError(f"{place} has no <{'bndbox' if label else 'name'}>")
     corners = [to_coordinate(_text(box, tag), f"<{tag}> of {place}") for tag in CORNERS]
@@ -90,7 +90,7 @@ def _object(item: Element, place: str, oddities: list[str]) -> LabelledBox:
     difficult = _text(item, "difficult")
     if difficult.lower() not in _DIFFICULT:
         raise ValueError(f"<difficult> of {place} is {difficult!r}, not 0 or 1")
-    # CVAT writes these, and a turned box as the upright one and an angle.
+    # CVAT writes attributes, and stores a rotated box as an upright one and an angle.
     given = {_text(a, "name"): _text(a, "value") for a in item.iterfind("{*}attributes/*")}
     upright = from_voc(corners)
     if turn := to_coordinate(given.pop("rotation", 0) or 0, f"the rotation of {place}") % 360:

@@ -1,4 +1,4 @@
-"""YOLO: a text file an image, whose rows are boxes, polygons, or boxes with keypoints."""
+"""Read YOLO: a text file for each image, whose rows are boxes, polygons or poses."""
 
 import re
 from collections.abc import Callable
@@ -61,7 +61,7 @@ def _listing(
             labelled(Entry(image, split, source=labels), labels.path if labels else None, own)
         )
     spare = [f for f in pairing.spare if f.stem != "classes" and not split_mentioned(f.stem)]
-    entries = _doubted(
+    entries = _mark_unlabelled(
         entries, set(pairing.partners), [*spare, *(f for f in files if f.suffix in _OTHER_LABELS)]
     )
     notes: list[Note] = [*left_out("label files without an image", [f for f in spare if f.folders])]
@@ -84,14 +84,14 @@ def _listing(
 def _refuse_poses(files: list[File]) -> None:
     rows = []
     for file in files[:: len(files) // SAMPLED_ROWS + 1]:
-        with suppress(UnusableFile):  # listed when the data is checked
+        with suppress(UnusableFile):  # the fault is reported when the data is checked
             rows += [line.split() for _, line in read_lines(file.path, MAX_SMALL_FILE_BYTES)]
     if are_poses(rows):
         cause = "its rows have keypoints; give their kpt_shape in data.yaml"
         raise UnusableFile(files[0].path.parent, cause)
 
 
-def _doubted(entries: list[Entry], labelled: set[File], spare: list[File]) -> list[Entry]:
+def _mark_unlabelled(entries: list[Entry], labelled: set[File], spare: list[File]) -> list[Entry]:
     """Take an image with no label file as empty, unless its labels seem to be misnamed or
     misplaced.
     """

@@ -1,4 +1,4 @@
-"""A row of YOLO's text files, which do not say what their numbers mean."""
+"""Parse a row of a YOLO text file, which does not say what its numbers mean."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from visionstruct.datasets.boxes.objects import Box
 from visionstruct.datasets.files.text import to_number
 from visionstruct.datasets.formats.yolo_settings import Settings
 
-_LARGEST_FRACTION = 2  # a box may overhang its image, but this much is in pixels
+_LARGEST_FRACTION = 2  # a box may overhang its image, but larger values must be pixels
 _KITTI_FIELDS, _DOTA_FIELDS = (15, 16), (9, 10)
-_SLACK = 0.02  # of the image, by which a keypoint may leave its box
+_SLACK = 0.02  # the share of the image by which a keypoint may leave its box
 SAMPLED_ROWS = 100  # enough to tell poses from polygons
 
 
 class YoloRow(NamedTuple):
     label: str
-    values: list[float]  # fractions: a centre and a size, or a polygon
+    values: list[float]  # in fractions of the image: a centre and a size, or a polygon
     place: str
 
     @property
@@ -44,7 +44,7 @@ def read_row(fields: Sequence[str], place: str, settings: Settings) -> YoloRow:
         fields = fields[:5]
     numbers = [to_number(field, f"a value on {place}") for field in fields]
     values = numbers[1:]
-    if set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:  # their visibility
+    if set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:  # keypoints' visibility flags
         raise ValueError(f"{place} has keypoints; give their kpt_shape in data.yaml")
     if len(fields) < 5 or len(fields) % 2 == 0:
         raise ValueError(f"{place} has {len(fields)} fields, not class, x, y, width and height")
@@ -60,22 +60,23 @@ def read_row(fields: Sequence[str], place: str, settings: Settings) -> YoloRow:
 
 
 def is_id(field: str) -> bool:
-    """Whether it may be a track's id, which counts from 1."""
+    """Check whether a field may be a track id, which counts from 1."""
     whole, _, fraction = field.partition(".")
     return whole.isdecimal() and bool(whole.strip("0")) and not fraction.strip("0")
 
 
 def are_poses(rows: Sequence[Sequence[str]], endings: Sequence[int] = (0,)) -> bool:
-    """Whether the rows are boxes with keypoints, which must not be taken for polygons.
+    """Check whether the rows are boxes with keypoints, which must not be read as polygons.
 
-    `endings` are how many fields may follow the shape. Poses have one length, and outlines seldom.
+    `endings` are the numbers of fields that may follow the shape. All poses have the same length,
+    which outlines seldom do.
     """
     lengths = [len(fields) for fields in rows]
     if not rows or min(lengths) < 8 or max(lengths) - min(lengths) > 1:
         return False
     try:
         values = np.array([fields[1 : min(lengths)] for fields in rows[:SAMPLED_ROWS]], float)
-    except ValueError:  # named with its line
+    except ValueError:  # the row is reported later, with its line number
         return False
     shapes = (values[:, : values.shape[1] - ending] for ending in endings)
     return any(3 * sum(map(_is_pose, some)) > len(some) for some in shapes)
@@ -87,7 +88,7 @@ def _is_pose(values: np.ndarray) -> bool:
 
     def in_box(step: int) -> np.ndarray | None:
         points = rest[: len(rest) // step * step].reshape(-1, step)[:, :2]
-        points = points[points.any(axis=1)]  # hidden ones are at 0, 0
+        points = points[points.any(axis=1)]  # hidden keypoints are at 0, 0
         inside = (np.abs(points - centre) <= size / 2 + _SLACK).all(axis=1)
         return points if len(points) and inside.mean() >= 0.8 else None
 
@@ -97,7 +98,7 @@ def _is_pose(values: np.ndarray) -> bool:
         return len(rest) % 3 == 0 and len(rest) > 0 and in_box(3) is not None
     if len(rest) % 2 or len(points) < 2:
         return False
-    # A polygon's first corner would be at its edge, and its second near the others.
+    # In a polygon, the first corner lies at the edge of the points, and the second near them.
     spread, middle = np.ptp(points, axis=0), points.mean(axis=0)
     far = (
         np.abs(size - middle).max() > 2 * spread.max()

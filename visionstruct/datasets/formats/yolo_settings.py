@@ -1,4 +1,4 @@
-"""YOLO's data.yaml and lists of classes."""
+"""Read YOLO's data.yaml and lists of classes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,22 +22,22 @@ _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "va
 _COMMENT = re.compile(r"#\s|#+$|##|#[^\W\d].* |//")  # but not a name such as #8 screw
 _HEADING = re.compile(r"(?i).*:|#\D+|(id\W+)?(class|label|categor|name)(e?s|y|ies)?([ _]?names?)?")
 _NUMBERED = re.compile(r"([0-9]{1,5})(?:\s*[:,;=]\s*|[.)]?\s+)(\S.*)")
-_ABOVE = 2  # folders above the data in which a list with a usual name still counts
+_ABOVE = 2  # how many folders above the data are searched for a list with a usual name
 
 
 @dataclass
 class Settings:
-    """What holds for the label files of one folder."""
+    """The settings that apply to the label files of one folder."""
 
     names: dict[int, str] | None = None  # None: classes are named by their numbers
-    source: Path | None = None  # of the names
-    keypoint_values: int = 0  # on each row, after the box
-    yaml: Path | None = None  # if it lies inside the data
-    stated: dict[str, Any] = field(default_factory=dict)  # what that file holds
+    source: Path | None = None  # the file that gave the names
+    keypoint_values: int = 0  # values that follow the box on each row
+    yaml: Path | None = None  # the YAML file, if it lies inside the data
+    stated: dict[str, Any] = field(default_factory=dict)  # the contents of that file
 
 
 def nearest_settings(labels: File, listed: set[Path]) -> Settings:
-    """The nearest list of classes and the nearest YAML file. `listed` are the data's files."""
+    """Read the nearest list of classes and the nearest YAML file. `listed` are the data's files."""
     settings, seen_yaml, count = Settings(), False, None
     for path, inside in _candidates(labels, listed):
         if path.suffix not in (".yaml", ".yml"):
@@ -63,7 +63,7 @@ def nearest_settings(labels: File, listed: set[Path]) -> Settings:
 
 
 def _listed_names(path: Path) -> dict[int, str]:
-    """A name a line. Comments and a heading are no names, and nor is a line's own number."""
+    """Read one class name from each line, skipping comments, a heading and line numbers."""
     lines = [line for _, line in read_lines(path, MAX_SMALL_FILE_BYTES) if not _COMMENT.match(line)]
     lines = lines[1:] if lines[1:] and _HEADING.fullmatch(lines[0]) else lines
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
@@ -118,15 +118,17 @@ def _keypoint_values(path: Path, shape: object) -> int:
 
 @dataclass
 class StatedSplits:
-    by_image: dict[File, str] = field(default_factory=dict)  # from folders
-    lists: dict[str, list[File]] = field(default_factory=dict)  # for every split that is stated
+    # The split of each image in a stated folder.
+    by_image: dict[File, str] = field(default_factory=dict)
+    # The list files of each stated split.
+    lists: dict[str, list[File]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
 def stated_splits(
     all_settings: Sequence[Settings], images: Sequence[File], files: Sequence[File]
 ) -> StatedSplits:
-    """The folders and the lists that the YAML files name, wherever those were written."""
+    """Find the folders and lists of each split that the YAML files name, on any machine."""
     splits, folders = StatedSplits(), []
     for path, stated in {s.yaml: s.stated for s in all_settings if s.yaml}.items():
         for key, split in _SPLIT_KEYS.items():
@@ -141,9 +143,9 @@ def stated_splits(
                 elif found := _below(files, path.parent, parts, name_parts(value)):
                     splits.lists.setdefault(split, []).append(found[0])
                 else:
-                    missing = File(path.parent / value, value)  # unusable once its split is read
+                    missing = File(path.parent / value, value)  # reported when its split is read
                     splits.lists.setdefault(split, []).append(missing)
-    # A folder that lies inside another split's keeps its own images.
+    # Smaller folders go first, so that one inside another split's folder keeps its images.
     for inside, split, line in sorted(folders, key=lambda folder: len(folder[0])):
         if own := [image for image in inside if image not in splits.by_image]:
             splits.by_image |= dict.fromkeys(own, split)
@@ -156,7 +158,7 @@ def stated_splits(
 def _below(
     files: Sequence[File], home: Path, parts: tuple[str, ...], given: tuple[str, ...]
 ) -> list[File]:
-    """The files at or below a path, of which only the end may hold on this machine."""
+    """Find the files at or below a path from another machine, by matching its end."""
     paths = [name_parts(str(file.path.absolute())) for file in files]
 
     def anchored(depth: int) -> list[File]:

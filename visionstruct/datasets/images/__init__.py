@@ -1,4 +1,4 @@
-"""From an image file to pixels.
+"""Decode image files into pixels.
 
 `opening` reads a header into the `ImageSource` of `source`, which decodes on demand, through
 `rasters`, `tiff` or `video`. `planes` reduces stacks. `ranges` learns the `intensities` that scale

@@ -1,4 +1,4 @@
-"""What channels an image has, and which values they take."""
+"""Describe an image's channels: their names, type and usual range."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,28 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 
 WHITES = {"uint8": 255, "uint16": 65535}  # the full scale of the types that have one
-_MEASURED_PIXELS = 250_000  # they place the percentiles well, at any size of image
+_MEASURED_PIXELS = 250_000  # enough pixels to estimate the percentiles
 TAILS = (0.1, 99.9)  # percentiles that leave out dead and hot pixels
-_OPACITIES = 16  # a channel with more levels than this, and few of them extreme, is a measurement
+_OPACITIES = 16  # a channel with more levels than this, few of them extreme, is not transparency
 
 
 @dataclass(frozen=True)
 class Bands:
     names: tuple[str, ...]  # "" where the file gives none
     dtype: str
-    low: tuple[float, ...]  # of each channel's usual values
+    low: tuple[float, ...]  # the usual range of each channel
     high: tuple[float, ...]
-    eight_bit: bool = False  # whether a picture of 8 bits a channel holds it without loss
+    eight_bit: bool = False  # whether 8 bits a channel hold it without loss
     alpha: bool = False  # whether the last channel looks like transparency
 
     @property
     def opaque(self) -> int:
-        """The number of channels, but for transparency."""
+        """The number of channels, not counting transparency."""
         return len(self.names) - self.alpha
 
     @property
     def places(self) -> dict[str, int]:
-        """Each channel's place by its folded name; empty unless all have names of their own."""
+        """Each channel's index by its lower-case name; empty unless all names are distinct."""
         found = {name.casefold(): place for place, name in enumerate(self.names) if name}
         return found if len(found) == len(self.names) else {}
 

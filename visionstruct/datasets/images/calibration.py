@@ -1,4 +1,4 @@
-"""What a file says that its pixels measure: their size, their values and their place on a map."""
+"""The physical meaning of a file's pixels: their size, their units and their map position."""
 
 import math
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ class Calibration:
     """The calibration of one series of a file. Every measurement takes its units from here."""
 
     pixel: tuple[float, float] = (1.0, 1.0)  # width and height, in `unit`
-    unit: str = "pixel"  # or "µm", "m" of ground, or "given" for that of --pixel-size
+    unit: str = "pixel"  # or "µm", "m" on the ground, or "given" for the unit of --pixel-size
     channels: tuple[str, ...] = ()  # the names of the measured channels, if the file has any
     value_scale: tuple[tuple[float, float], ...] = ()  # each channel's gain and offset
-    value_unit: str = ""  # of the scaled values
+    value_unit: str = ""  # the unit of the scaled values
     interval: float | None = None  # seconds between frames
     place: Georeference | None = None
     fault: str | None = None  # why a stated size is not used
@@ -30,12 +30,12 @@ class Calibration:
         return per_unit and per_unit * math.sqrt(math.prod(self.pixel))
 
     def pixel_at(self, points: np.ndarray) -> np.ndarray:
-        """The pixel's width and height at each x and y. A map's scale changes across it."""
+        """Return the pixel's width and height at each point, since a map's scale varies."""
         local = self.place.ground_size(points) if self.place and self.unit == "m" else None
         return np.broadcast_to(self.pixel, points.shape) if local is None else local
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        """Stored values (…, channels) as the quantity that they stand for."""
+        """Convert stored values (…, channels) to the quantity that they measure."""
         if not self.value_scale:
             return values
         gains, offsets = np.transpose(self.value_scale).astype(np.float32)

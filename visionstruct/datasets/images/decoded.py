@@ -1,4 +1,4 @@
-"""Keeping decoded images in memory: the last one always, and more while a model is trained."""
+"""Cache decoded images in memory: always the last one, and more during training."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -10,29 +10,32 @@ from PIL import Image
 _Decoded = TypeVar("_Decoded", np.ndarray, Image.Image)
 
 
-class _Shelf(dict[Hashable, Any]):
-    """Training reads the images in cycles, so it keeps the first that fit and evicts none."""
+class _Cache(dict[Hashable, Any]):
+    """A cache that keeps the first images that fit, and evicts none.
+
+    Training reads the images in cycles, so evicting the oldest would never give a hit.
+    """
 
     def __init__(self, room: int) -> None:
         self.room = room
 
 
-_last: dict[Hashable, Any] = {}  # for that file's next window
-_shelves: list[_Shelf] = []
+_last: dict[Hashable, Any] = {}  # the last image, for its next window
+_caches: list[_Cache] = []
 
 
 @contextmanager
 def keeping_decoded(room: int) -> Iterator[None]:
-    """Meanwhile, keep up to `room` bytes of decoded images."""
-    _shelves.append(_Shelf(room))
+    """Keep up to `room` bytes of decoded images for the duration of the block."""
+    _caches.append(_Cache(room))
     try:
         yield
     finally:
-        _shelves.pop()
+        _caches.pop()
 
 
 def decoded_once(key: Hashable, decode: Callable[[], _Decoded]) -> _Decoded:
-    """The kept image of that key, or else `decode()`. Callers must not change it."""
+    """Return the cached image of that key, or else `decode()`. Callers must not change it."""
 
     def fresh() -> _Decoded:
         if (image := _last.get(key)) is None:
@@ -45,11 +48,11 @@ def decoded_once(key: Hashable, decode: Callable[[], _Decoded]) -> _Decoded:
 
 def kept_in_training(key: Hashable, make: Callable[[], _Decoded]) -> _Decoded:
     """Return `make()`. Within `keeping_decoded` the result is cached by key, if there is room."""
-    for shelf in _shelves[:1]:
-        if key in shelf:
-            return shelf[key]
-        if (size := _bytes_of(image := make())) <= shelf.room:
-            shelf[key], shelf.room = image, shelf.room - size
+    for cache in _caches[:1]:
+        if key in cache:
+            return cache[key]
+        if (size := _bytes_of(image := make())) <= cache.room:
+            cache[key], cache.room = image, cache.room - size
         return image
     return make()
 

@@ -1,4 +1,4 @@
-"""Opening a picture with Pillow: the pixel limit, the EXIF rotation and the causes of failure."""
+"""Open a picture with Pillow, with a pixel limit, EXIF rotation and clear errors."""
 
 import io
 import warnings
@@ -26,9 +26,9 @@ _REMEDIES = {
     "DICOM": "convert it to 16-bit TIFF or PNG, for example with ImageJ or `dcmj2pnm +on2`",
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
-_START_BYTES = 132  # as far as DICOM's signature
+_START_BYTES = 132  # enough to reach DICOM's signature
 
-# Editors write XMP blocks of many megabytes, and Pillow's own limit is one.
+# Editors write XMP blocks of many megabytes, which is above Pillow's limit of one.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
@@ -50,7 +50,7 @@ def decoding(name: object) -> Iterator[None]:
 @contextmanager
 def opened(content: Path | bytes, name: object) -> Iterator[Image.Image]:
     """Open a picture, to be decoded inside the block."""
-    # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+    # Pillow gets a stream: given a path, it maps an uncompressed TIFF and scrambles a rotated one.
     with decoding(name), warnings.catch_warnings(), _stream(content) as source:
         # Pillow warns of damaged EXIF, which means no rotation, and of sizes within our limit.
         warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -70,7 +70,7 @@ def check_pixels(width: int, height: int, name: object) -> None:
 
 
 def read_start(content: Path | bytes, name: object, count: int = _START_BYTES) -> bytes:
-    """The bytes that tell a file's format."""
+    """Read the first bytes of a file, which tell its format."""
     with decoding(name), _stream(content) as source:
         return source.read(count)
 
@@ -87,16 +87,16 @@ def _why_no_image(start: bytes) -> str:
 
 
 def orientation(picture: Image.Image) -> int:
-    """The EXIF orientation, or 1 where it is missing or invalid."""
+    """Return the EXIF orientation, or 1 if it is missing or invalid."""
     try:
         value = picture.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # damaged EXIF leaves the pixels good
+    except Exception:  # the pixels are still good if EXIF is damaged
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def turned(pixels: _Pixels, turn: int) -> _Pixels:
-    """Upright, for an EXIF orientation."""
+    """Rotate and flip pixels upright, given their EXIF orientation."""
     swap, down, across = turn > 4, turn in (3, 4, 7, 8), turn in (2, 3, 6, 7)
     if isinstance(pixels, np.ndarray):
         values = pixels.swapaxes(0, 1) if swap else pixels
@@ -107,16 +107,16 @@ def turned(pixels: _Pixels, turn: int) -> _Pixels:
 
 
 def as_stored(picture: Image.Image) -> tuple[Image.Image, int]:
-    """The decoded pixels as the file holds them, and their EXIF orientation."""
+    """Return the pixels as the file stores them, and their EXIF orientation."""
     if picture.format != "TIFF":
         picture.load()
         return picture, orientation(picture)
     turn = orientation(picture)
-    picture.load()  # Pillow turns a TIFF itself, and forgets the tag
+    picture.load()  # Pillow rotates a TIFF itself, and drops the tag
     return turned(picture, _UNDOING.get(turn, turn)), turn
 
 
 def loaded(picture: Image.Image, upright: bool) -> Image.Image:
-    """The decoded pixels, upright or as stored."""
+    """Return the decoded pixels, upright or as stored."""
     stored, turn = as_stored(picture)
     return turned(stored, turn if upright else 1)

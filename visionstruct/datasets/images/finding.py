@@ -1,4 +1,4 @@
-"""The images and videos to predict on."""
+"""Find the images and videos to predict on."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,17 +26,17 @@ def is_video(file: File) -> bool:
 
 
 def find_files(paths: Sequence[Path]) -> tuple[list[File], list[Unusable], list[LeftOut]]:
-    """The images and videos among files and below folders, each named relative to the folder given;
-    the images that cannot be read; and the other files.
+    """Find the images and videos among files and below folders.
 
-    If two would share a name, all are named from the folder that holds them all.
+    Returns them, the images that cannot be read, and the other files. Each is named relative to the
+    folder given. If two would share a name, all are named from their common parent.
     """
     found: dict[Path, File] = {}
     unusable, notes = list[Unusable](), list[LeftOut]()
     for path in map(unpacked, map(Path, paths)):
         files = [File(path, path.name)]
         if path.is_dir():
-            files, unread, others = _sorted_out(list_inputs(path)[0])
+            files, unread, others = _divide(list_inputs(path)[0])
             unusable += [Unusable(str(f.path), f"is among {unread_image_kind(f)}") for f in unread]
             notes += others
         if not files:
@@ -52,8 +52,8 @@ def find_files(paths: Sequence[Path]) -> tuple[list[File], list[Unusable], list[
     return files, unusable, notes
 
 
-def _sorted_out(files: list[File]) -> tuple[list[File], list[File], list[LeftOut]]:
-    """The files to predict on, the images that nothing readable stands for, and the rest."""
+def _divide(files: list[File]) -> tuple[list[File], list[File], list[LeftOut]]:
+    """Divide files into those to predict on, unreadable images with no export, and the rest."""
     masks = masks_beside_photographs(images_among(files))
     taken = {f for f in files if f.suffix in IMAGE_SUFFIXES or is_video(f)} - set(masks)
     exported = {f.name.partition(".")[0] for f in taken}

@@ -1,4 +1,4 @@
-"""The pixels of an image that hold no data: transparent, no-data, or outside a scan."""
+"""Find the pixels that hold no data: transparent, no-data, or outside a scan."""
 
 import zlib
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 _FRINGE = 2  # pixels over which an edge fades to transparent
-_SMALLEST_MARGIN = 0.01  # of the image
-_LONGEST_RIM = 0.25  # of the scanned pixels; scattered specks on black have more
-_SHARP_RIM = 0.7  # of the scan's level; an object on black fades out instead
+_SMALLEST_MARGIN = 0.01  # as a share of the image
+_LONGEST_RIM = 0.25  # as a share of the scanned pixels; scattered specks on black have more
+_SHARP_RIM = 0.7  # as a share of the scan's level; an object on black fades out instead
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """A boolean map at the file's size. It is packed, since every image of a set is held."""
+    """A boolean map of missing pixels. It is compressed, since every image of a set holds one."""
 
     shape: tuple[int, int]
     packed: bytes
@@ -26,14 +26,14 @@ class Gaps:
 
 
 def gaps_of(*maps: np.ndarray | None) -> Gaps | None:
-    """The union of the boolean maps, or None if it is empty."""
+    """Return the union of the boolean maps, or None if it is empty."""
     if not (found := [one for one in maps if one is not None and one.any()]):
         return None
     return Gaps(found[0].shape, zlib.compress(np.packbits(np.logical_or.reduce(found)).data, 1))
 
 
 def transparent(alpha: np.ndarray) -> np.ndarray | None:
-    """The clear pixels, and the half-clear ones beside them."""
+    """Find the transparent pixels, and the partly transparent ones beside them."""
     if alpha.all():
         return None
     from scipy.ndimage import binary_dilation
@@ -42,9 +42,10 @@ def transparent(alpha: np.ndarray) -> np.ndarray | None:
 
 
 def zero_margin(values: np.ndarray) -> np.ndarray | None:
-    """The zeros that a scanner or a stitcher leaves around what it saw, in (rows, columns, bands).
+    """Find the margin of zeros that a scanner or a stitcher leaves around a scan.
 
-    They reach the image's edge, and end in a step up to a noisy scan that has no zeros of its own.
+    `values` is (rows, columns, bands). The margin reaches the image's edge, and ends in a sharp
+    step up to a noisy scan that has no zeros of its own.
     """
     if all(side.any(axis=-1).all() for side in (values[[0, -1]], values[:, [0, -1]])):
         return None

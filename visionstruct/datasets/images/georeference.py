@@ -1,4 +1,4 @@
-"""Where a GeoTIFF lies on the map, and how much ground its pixels cover, by rasterio."""
+"""Read a GeoTIFF's map position and the ground size of its pixels, with rasterio."""
 
 import io
 import logging
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 NEEDS_RASTERIO = 'its projection needs rasterio (pip install ".[geo]")'
 _MODEL_TAGS, _KEY_TAGS, _TEXT_TAG = (33550, 33922, 34264), (34735, 34736), 34737
 _PROJECTED, _GEOGRAPHIC, _PIXEL_IS_POINT, _USER_DEFINED = 1, 2, 2, 32767
-_UTM = range(32601, 32762)  # true to scale in metres, so it needs no library
-_TRUE_TO_SCALE = 0.005  # a map this close to the ground is taken at its word, as GIS tools take it
+_UTM = range(32601, 32762)  # UTM is true to scale in metres, so it needs no library
+_TRUE_TO_SCALE = 0.005  # a map scale this close to the ground's is used as stated, as GIS tools do
 _GEOCENTRIC = "EPSG:4978"
 
 Tags = tuple[tuple[Any, ...], ...]
@@ -24,16 +24,16 @@ Tags = tuple[tuple[Any, ...], ...]
 
 @dataclass(frozen=True, eq=False)
 class Georeference:
-    matrix: np.ndarray  # (2, 3): from x, y and 1, counted from the image's corner, to the map
-    epsg: int | None  # where the keys name the system by its code
+    matrix: np.ndarray  # (2, 3): maps (x, y, 1), counted from the image's corner, to the map
+    epsg: int | None  # the coordinate system's code, if the keys give one
     model_tags: Tags
-    key_tags: Tags  # those that define the coordinate system
+    key_tags: Tags  # the tags that define the coordinate system
 
     def mapped(self, points: np.ndarray) -> np.ndarray:
         return points @ self.matrix[:, :2].T + self.matrix[:, 2]
 
     def encoded(self, pixels: np.ndarray) -> bytes:
-        """A GeoTIFF of these pixels, in the same place."""
+        """Encode these pixels as a GeoTIFF at the same map position."""
         return _geotiff(pixels, self.model_tags + self.key_tags)
 
     @property
@@ -51,7 +51,7 @@ class Georeference:
         return _sides(*self.matrix[:, :2].T) * metres
 
     def ground_size(self, points: np.ndarray) -> np.ndarray | None:
-        """A pixel's width and height in metres at each x and y, or None if they are unknown."""
+        """Return a pixel's width and height in metres at each point, or None if unknown."""
         system = _system(self.key_tags)
         if not system and self.epsg not in _UTM:
             return None
@@ -69,13 +69,13 @@ class Georeference:
 
         try:
             found = transform(system, _GEOCENTRIC, *self.mapped(points).T, np.zeros(len(points)))
-        except Exception:  # GDAL's errors are private classes; the place is on no Earth
+        except Exception:  # GDAL's error classes are private; the position is invalid
             return np.full((len(points), 3), np.nan)
         return np.transpose(found)
 
 
 def _sides(across: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """The base and the height of the parallelograms that these vectors span."""
+    """Return the base and the height of the parallelograms that these vectors span."""
     base = np.linalg.norm(across, axis=-1, keepdims=True)
     with np.errstate(invalid="ignore"):
         upright = down - across * np.sum(across * down, axis=-1, keepdims=True) / base**2
@@ -92,7 +92,7 @@ def _system(key_tags: Tags) -> Any:
 
 @lru_cache(maxsize=16)
 def _read_system(key_tags: Tags) -> Any:
-    """GDAL gets only the keys, so that it opens nothing that a user's file points to."""
+    """Parse the coordinate system. GDAL gets only the keys, so it opens no file that they name."""
     from rasterio.io import MemoryFile
 
     logging.getLogger("rasterio").setLevel(logging.ERROR)
@@ -119,7 +119,7 @@ def read_georeference(file: "TiffFile") -> Georeference | None:
         matrix = np.array([[across, 0, east - x * across], [0, -down, north + y * down]])
     else:
         return None
-    if keys.get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:  # it counts from a pixel's centre
+    if keys.get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:  # the origin is a pixel's centre
         matrix[:, 2] -= matrix[:, :2].sum(axis=1) / 2
     kind = {_PROJECTED: "ProjectedCSTypeGeoKey", _GEOGRAPHIC: "GeographicTypeGeoKey"}
     code = int(keys.get(kind.get(keys.get("GTModelTypeGeoKey", 0), ""), _USER_DEFINED))
@@ -129,6 +129,6 @@ def read_georeference(file: "TiffFile") -> Georeference | None:
         )
         for codes in (_MODEL_TAGS, _KEY_TAGS)
     )
-    # As bytes, since it may not be ASCII.
+    # Keep the text as bytes, since it may not be ASCII.
     text = (own[_TEXT_TAG].astuple(),) if _TEXT_TAG in own else ()
     return Georeference(matrix, None if code == _USER_DEFINED else code, model, system + text)

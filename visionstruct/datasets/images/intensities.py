@@ -11,17 +11,17 @@ from visionstruct.persistence.archive import storable
 @storable("intensities/2")
 @dataclass(frozen=True)
 class Intensities:
-    names: tuple[str, ...]  # of all the channels that an image must have
-    picks: tuple[int, ...]  # those that are read, from 0
-    low: tuple[float, ...]  # what becomes 0, for each pick
-    high: tuple[float, ...]  # what becomes 1
+    names: tuple[str, ...]  # the names of all the channels that an image must have
+    picks: tuple[int, ...]  # the channels that are read, from 0
+    low: tuple[float, ...]  # the value that is scaled to 0, for each pick
+    high: tuple[float, ...]  # the value that is scaled to 1
     dtype: str
     white: int | None  # the full scale of `dtype`, by which other types are converted
-    grey_or_colour: bool  # whether either stands for the other, as among photographs
-    by_name: bool = False  # whether the picks were chosen by name, so that no other will do
+    grey_or_colour: bool  # whether grey and colour are interchangeable, as in photographs
+    by_name: bool = False  # whether the picks were chosen by name, and so must match by name
 
     def only(self, places: tuple[int, ...]) -> "Intensities":
-        """Keep only the chosen channels at these places."""
+        """Keep only the picks at these indices."""
         low, high = (tuple(ends[n] for n in places) for ends in (self.low, self.high))
         return replace(self, picks=tuple(self.picks[n] for n in places), low=low, high=high)
 
@@ -36,14 +36,14 @@ class Intensities:
         return len(self.names) in (len(bands.names), bands.opaque)
 
     def _goes_by_name(self, bands: Bands) -> bool:
-        """Positions count only where the names say nothing, as between two microscopes."""
+        """Check whether to match channels by name. Otherwise they are matched by position."""
         own = {name.casefold() for name in self.names if name}
         if len(own) < len(self.names) or self.grey_or_colour or not bands.places:
             return False
         return self.by_name or not own.isdisjoint(bands.places)
 
     def sources(self, bands: Bands, pick: int) -> list[int]:
-        """The image's channels whose mean stands for one of the model's."""
+        """Return the image's channels whose mean stands for one channel of the model."""
         if self._goes_by_name(bands):
             return [bands.places[self.names[pick].casefold()]]
         if len(self.names) in (len(bands.names), bands.opaque):
@@ -92,8 +92,11 @@ def unscaled(count: int) -> Intensities:
 
 
 def as_three(channels: np.ndarray) -> np.ndarray:
-    """Red, green and blue from 0 to 255. One channel is grey, and two are magenta and green. More
-    are dealt to red, green and blue in turn, and averaged there."""
+    """Convert any channels to RGB from 0 to 255, for display and for pretrained networks.
+
+    One channel becomes grey, and two become magenta and green. More are assigned to red, green and
+    blue in turn, and averaged.
+    """
     count = channels.shape[2]
     if count < 3:
         three = channels[..., [0, count - 1, 0]]

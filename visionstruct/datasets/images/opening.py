@@ -1,4 +1,4 @@
-"""Opening a file, an array or a Pillow image: its size, channels, calibration and gaps."""
+"""Open a file, an array or a Pillow image, and find its size, channels, calibration and gaps."""
 
 import os
 from dataclasses import replace
@@ -31,7 +31,7 @@ ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image
 
 
 def as_image(image: ImageLike, exif: Exif = "auto", stack: str | None = None) -> ImageSource:
-    """Take a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
+    """Wrap a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
     if isinstance(image, ImageSource):
         return image
     if isinstance(image, str | os.PathLike):
@@ -59,7 +59,7 @@ def _is_deep_mode(picture: Image.Image) -> bool:
 
 
 def _deep_picture(picture: Image.Image) -> np.ndarray:
-    """Pillow's mode I mostly holds 16 bits, and its mode F an 8-bit picture's levels."""
+    """Convert a picture of mode I, usually 16 bits, or mode F, often 8-bit levels as floats."""
     values = picture_array(picture)
     if picture.mode == "I" and 0 <= values.min() <= values.max() <= 65535:
         return values.astype(np.uint16)
@@ -96,7 +96,7 @@ def open_image(
     stack: str | int | None = None,
     meaning: Meaning = "seen",
 ) -> ImageSource:
-    """Check that a file decodes, measure its channels, and settle its rotation.
+    """Check that a file decodes, measure its channels, and decide its rotation.
 
     Under "auto" the rotation is applied unless `labelled_size`, the size that its mask or
     annotation has, fits only the stored pixels.
@@ -145,12 +145,12 @@ def _bands(raster: Raster) -> Bands:
     bands = measure(raster.filled(), names, may_be_alpha=raster.may_be_alpha, photo=raster.photo)
     if raster.dtype is None:
         return bands
-    known = measure(raster.values)  # missing pixels are no part of the range
+    known = measure(raster.values)  # leave missing pixels out of the range
     return replace(bands, low=known.low, high=known.high)
 
 
 def _open_photo(path: Path, name: str) -> tuple[ImageSource, int] | None:
-    """The image as it is stored, and its orientation; None if it has more than 8 bits."""
+    """Open an 8-bit image, and return it with its orientation. Returns None for deeper files."""
     calibration, no_data, masked = UNCALIBRATED, None, None
     if is_tiff(read_start(path, path)):
         calibration, no_data, masked = read_plain_tags(path)
@@ -159,7 +159,7 @@ def _open_photo(path: Path, name: str) -> tuple[ImageSource, int] | None:
             return None
         size = picture.size
         bands = photo_bands(picture.mode not in ("L", "LA"), picture.mode in ("LA", "RGBA"))
-        drafted = picture.draft(None, (1, 1))  # still reads a JPEG to its end
+        drafted = picture.draft(None, (1, 1))  # decodes small, but still checks the whole JPEG
         stored, turn = as_stored(picture)
         unknown = None if no_data is None else (picture_array(stored) == no_data).all(axis=2)
         gaps, size = gaps_of(masked, unknown, _clear(stored)), size if drafted else stored.size

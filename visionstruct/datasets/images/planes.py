@@ -1,4 +1,4 @@
-"""A decoded file, and what `--stack` makes of its several planes."""
+"""A decoded file, and the ways in which `--stack` reduces its planes."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from visionstruct.datasets.files.text import UnusableFile
 from visionstruct.datasets.images.calibration import UNCALIBRATED, Calibration
 
-MAX_BYTES = 2_000_000_000  # of one file's values, unpacked
+MAX_BYTES = 2_000_000_000  # limit on one file's decoded values
 
 # Which values a reader gives, where a file has a look-up table or a value scale:
 #   stored     as the file holds them, for masks;
@@ -19,13 +19,13 @@ Meaning = Literal["stored", "measured", "seen", "displayed"]
 
 
 class Raster(NamedTuple):
-    values: np.ndarray  # (rows, columns, channels), not yet turned; NaN where there is no data
+    values: np.ndarray  # (rows, columns, channels), not yet rotated; NaN where there is no data
     calibration: Calibration = UNCALIBRATED
     orientation: int = 1
     may_be_alpha: bool = False  # whether the file calls its last channel transparency
-    photo: bool = False  # whether it is a photograph, if its channels and levels are like one's
+    photo: bool = False  # whether it counts as a photograph, if its channels and levels allow
     no_data: float | None = None  # the value that the file names for missing pixels
-    dtype: np.dtype | None = None  # the file's type, where NaN stands for missing pixels
+    dtype: np.dtype | None = None  # the file's type, if `values` was made float to hold NaN
     colour: bool = True  # whether several channels are colours, and not separate measurements
     gaps: np.ndarray | None = None  # where the file's own mask says that there is no data
 

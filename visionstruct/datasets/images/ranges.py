@@ -1,4 +1,4 @@
-"""Learning the intensity ranges of a data set, and holding new images to them."""
+"""Learn the intensity ranges of a data set, and apply them to new images."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -37,13 +37,14 @@ def learn_intensities(
     by_name = any(not word.isdigit() and word != "all" for word in wanted) and not lenient
     namings = {frozenset(bands.places) for bands in all_bands if bands.places}
     if len(namings) > 1 and not (by_name or lenient):
-        names = ("",) * len(names)  # they name the files, and not the channels
+        # Names that differ between files describe the files, not the channels.
+        names = ("",) * len(names)
     found = Intensities(names, picks, (), (), usual.dtype, usual.white, lenient, by_name)
     if not usual.white or any(b.dtype == usual.dtype and not b.white for b in all_bands):
         found = replace(found, white=None)
     refuse_other_channels(images, found, "most of the images have")
     ends = np.array([own_range(bands, found) for bands in all_bands])
-    if (holds_data := ends.any(axis=(1, 2))).any():  # a tile of no-data alone measures as zeros
+    if (holds_data := ends.any(axis=(1, 2))).any():  # a tile with no data at all measures as zeros
         ends = ends[holds_data]
     low = np.percentile(ends[:, 0], _ODD_IMAGES, axis=0, method="lower")
     high = np.percentile(ends[:, 1], 100 - _ODD_IMAGES, axis=0, method="higher")
@@ -52,7 +53,7 @@ def learn_intensities(
 
 
 def conformed(images: Sequence[ImageSource], intensities: Intensities | None) -> list[ImageSource]:
-    """The images with these channels and ranges, or as photographs."""
+    """Set the images to be read with these channels and ranges, or as photographs."""
     refuse_other_channels(images, intensities)
     return [image.read_as(intensities) for image in images]
 
@@ -65,7 +66,7 @@ def displayable(image: ImageSource) -> ImageSource:
 
 
 def _are_photos(all_bands: Sequence[Bands]) -> bool:
-    """Whether the images are 8-bit photographs. A second or fourth channel must be transparency."""
+    """Check whether the images are 8-bit photographs, with or without transparency."""
     extra = [bands for bands in all_bands if len(bands.names) in (2, 4)]
     shallow = all(bands.eight_bit and len(bands.names) <= 4 for bands in all_bands)
     return shallow and 2 * sum(bands.alpha for bands in extra) >= len(extra)
@@ -97,7 +98,7 @@ def _picks(wanted: list[str], names: tuple[str, ...]) -> tuple[int, ...]:
 
 
 def own_range(bands: Bands, intensities: Intensities) -> np.ndarray:
-    """The image's low and high value in each picked channel, in the model's units."""
+    """Return the image's low and high value in each picked channel, in the model's units."""
     ends = np.array([bands.low, bands.high], float) * intensities.gain(bands)
     sources = [intensities.sources(bands, pick) for pick in intensities.picks]
     return np.array([ends[:, some].mean(axis=1) for some in sources]).T

@@ -1,4 +1,4 @@
-"""Any image file as an array of its own type, and arrays as 8-bit pictures."""
+"""Decode any image file to an array of its own type, and convert arrays to 8-bit pictures."""
 
 import io
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from visionstruct.datasets.images.decoding import turned as turned
 from visionstruct.datasets.images.planes import Meaning, Raster, check_bytes, flattened, needs_stack
 from visionstruct.datasets.images.tiff import is_plain_picture, is_tiff, read_tiff, read_tiff_frames
 
-_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # a phone's JPEG holds previews and depth, not frames
+# Not JPEG, whose extra pictures are previews and depth maps.
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _CODECS = {"PNG": "png", "JPEG2000": "jpeg2k", "AVIF": "avif"}
 
 
 def is_deep(content: Path | bytes, name: object, meaning: Meaning = "stored") -> bool:
-    """Whether the file holds what Pillow would lose: depth in colour, bands, planes or frames."""
+    """Check whether Pillow would lose part of the file: deep colour, bands, planes or frames."""
     if is_tiff(read_start(content, name)):
         return not is_plain_picture(content, name, meaning)
     with opened(content, name) as picture:
@@ -43,7 +44,7 @@ def read_raster(
 
 
 def read_planes(path: Path, every: int, stack: str | None) -> Iterator[tuple[int, int, Raster]]:
-    """Each `every`-th plane or frame of an image file, after its number and the total."""
+    """Yield each `every`-th plane or frame of an image file as (number, total, raster)."""
     if is_tiff(read_start(path, path)):
         yield from read_tiff_frames(path, every, stack)
         return
@@ -76,13 +77,13 @@ def _frames(picture: Image.Image) -> int:
 
 
 def _frame_array(frame: Image.Image) -> np.ndarray:
-    """The frames of one GIF differ in mode, so all become RGB."""
+    """Convert a frame to an array. A GIF's frames differ in mode, so all become RGB."""
     deep = frame.mode.startswith("I")
     return picture_array(frame if deep else eight_bit(frame).convert("RGB"))
 
 
 def _colour_bits(picture: Any, content: Path | bytes) -> int:
-    """The depth that the header states, where Pillow would cut it to 8 bits without a sign."""
+    """Read the bit depth from the header, since Pillow silently cuts colour to 8 bits."""
     if picture.mode.startswith(("I", "F", "1")):
         return 8
     if picture.format == "PNG":
@@ -105,7 +106,8 @@ def _deep_frames(picture: Any, content: Path | bytes, bits: int) -> np.ndarray:
     import imagecodecs
 
     data, (width, height) = _bytes(content), picture.size
-    if picture.format == "PPM":  # imagecodecs has none, and Pillow keeps the depth of a PGM
+    # Imagecodecs lacks PPM; read it as a wide PGM, whose depth Pillow keeps.
+    if picture.format == "PPM":
         decoder, _, start, (_, white) = picture.tile[0]
         kind = 2 if decoder == "ppm_plain" else 5
         header = b"P%d %d %d %d\n" % (kind, width * len(picture.getbands()), height, white)
@@ -141,7 +143,10 @@ def eight_bit(picture: Image.Image) -> Image.Image:
 
 
 def scaled_by_type(values: np.ndarray, name: object, *, from_file: bool) -> Image.Image:
-    """How a model of photographs sees other types. Stored models depend on every rule here."""
+    """Scale any type to an 8-bit picture, for a model of photographs.
+
+    Stored models depend on every rule here.
+    """
     if values.shape[2] > 4:
         raise UnusableFile(name, f"has {values.shape[2]} channels, too many for a photograph")
     if values.dtype == np.uint16 and from_file and values.shape[2] > 1:

@@ -1,4 +1,4 @@
-"""Images of any common kind: photographs as 8-bit RGB, and other data at its full depth."""
+"""An image of any common kind: a photograph as 8-bit RGB, or other data at its full depth."""
 
 import hashlib
 import math
@@ -39,20 +39,22 @@ class ImageSource:
     upright: bool = True  # whether the EXIF rotation is applied
     crop: tuple[int, int, int, int] | None = None
     bands: Bands = PHOTO
-    stack: str | None = None  # what becomes of a file's several planes
+    stack: str | None = None  # how a file's several planes are reduced
     intensities: Intensities | None = None  # None: it is read as a photograph
     calibration: Calibration = UNCALIBRATED
-    meaning: Meaning = "seen"  # what the model reads of a file with a look-up table
+    meaning: Meaning = "seen"  # which values are read from a file with a look-up table
     gaps: Gaps | None = None
     fill: tuple[float, ...] | None = None  # the channels' values in the gaps; None: as decoded
-    background: tuple[float, ...] | None = None  # in `channels`, once a model has found one
-    noise: tuple[float, ...] | None = None  # of that background, where it set the image's gain
-    zoom: float = 1.0  # `size` and `crop` count pixels that are so many times finer than the file's
-    unzoomed: tuple[int, int] | None = None  # its size before that
+    # The background level in `channels`, once a model has found one.
+    background: tuple[float, ...] | None = None
+    noise: tuple[float, ...] | None = None  # the background's noise, if it set the image's gain
+    zoom: float = 1.0  # the scale of `size` and `crop`, relative to the file's pixels
+    unzoomed: tuple[int, int] | None = None  # its size before zooming
     adjustment: tuple[float, float] | None = None  # a photograph's gain and offset, on 0 to 1
-    unfamiliar: bool | None = None  # to the model that reads it; None until one has looked
-    rescaled: bool = False  # whether that model found it exposed unlike its training images
-    # Where its answer comes from, in the labelling page's results.
+    # Whether it is unlike the model's training images; None until checked.
+    unfamiliar: bool | None = None
+    rescaled: bool = False  # whether the model corrected its exposure
+    # The origin of this image's result, in the labelling page's outputs.
     source: Literal["labelled", "corrected", "predicted"] | None = None
 
     @property
@@ -61,7 +63,7 @@ class ImageSource:
         return not self.intensities or self.adjustment is not None
 
     def read(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        """The picture as (height, width, 3) uint8, resampled to `size` (width, height) if given."""
+        """Read the picture as (height, width, 3) uint8, at `size` (width, height) if given."""
         size = size or self.size
         if self.intensities:
             picture = Image.fromarray(np.rint(as_three(self._scaled(size))).astype(np.uint8))
@@ -96,7 +98,7 @@ class ImageSource:
         return _window(plain._values(), self._region)[..., : -1 if self.bands.alpha else None]
 
     def channels_of(self, values: np.ndarray) -> tuple[float, ...]:
-        """What `channels` gives for a pixel that has these `values`."""
+        """Return what `channels` gives for a pixel that has these `values`."""
         pixel = np.resize(values, len(self.bands.names))[None, None]
         if not self.intensities:
             pixel = np.rint(pixel[..., : self.bands.opaque]).astype(np.uint8)
@@ -104,7 +106,7 @@ class ImageSource:
         return tuple(one.channels().ravel().tolist())
 
     def missing(self) -> np.ndarray | None:
-        """Which of the pixels of `values` hold no data, or None if all do."""
+        """Return a map of the pixels that hold no data, or None if there are none."""
         return _window(self.gaps.read()[..., None], self._region)[..., 0] if self.gaps else None
 
     def _scaled(self, size: Size) -> np.ndarray:
@@ -121,7 +123,7 @@ class ImageSource:
         return channels
 
     def read_as(self, intensities: Intensities | None) -> "ImageSource":
-        """The same image, to be read with these channels and ranges, or as a photograph."""
+        """Return the same image, to be read with these channels and ranges, or as a photograph."""
         content = self.content
         if not intensities and isinstance(content, np.ndarray) and not self.bands.names[0]:
             picture = scaled_by_type(content, self.name, from_file=False)
@@ -144,7 +146,7 @@ class ImageSource:
         return replace(self, content=np.asarray(values))
 
     def changed(self, **changes: Any) -> "ImageSource":
-        """The same content, read in another way. It keeps its digest."""
+        """Return the same content with other settings, keeping its cached digest."""
         image = replace(self, **changes)
         if "digest" in vars(self):
             vars(image)["digest"] = self.digest
@@ -152,7 +154,7 @@ class ImageSource:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the picture by its content, whatever its name."""
+        """A hash of the picture's content, independent of its name."""
         content = self.portable().content
         data = content.tobytes() if isinstance(content, np.ndarray) else content
         assert isinstance(data, bytes)
@@ -170,7 +172,7 @@ class ImageSource:
         return replace(self, size=(x1 - x0, y1 - y0), crop=crop)
 
     def portable(self) -> "ImageSource":
-        """The same image with its bytes inside, for a machine that cannot see the file."""
+        """Return the same image with its bytes inside, for a machine that cannot see the file."""
         if isinstance(self.content, Path):
             return replace(self, content=read_bytes(self.content))
         return self
@@ -184,7 +186,7 @@ class ImageSource:
         return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
 
     def _photo(self, size: Size) -> Image.Image:
-        """The crop, in 8 bits and at no less than `size`."""
+        """Decode the crop to 8 bits, at no less than `size`."""
         content = self.content
         if isinstance(content, np.ndarray):
             window = _window(np.atleast_3d(content), self._region)
@@ -213,7 +215,7 @@ class ImageSource:
             return eight_bit(loaded(picture, self.upright))
 
     def _values(self, filled: bool = False) -> np.ndarray:
-        """Missing pixels are NaN or, if `filled`, zero."""
+        """Decode the values. Missing pixels are NaN or, if `filled`, zero."""
         content = self.content
         if isinstance(content, np.ndarray):
             return np.atleast_3d(content)
@@ -235,7 +237,7 @@ class ImageSource:
 
 
 def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.ndarray:
-    """What lies beyond the image is zero, as in Pillow's crops."""
+    """Crop an array, padding with zeros beyond the image as Pillow does."""
     if crop is None:
         return values
     (x0, y0, x1, y1), (height, width) = crop, values.shape[:2]
@@ -245,7 +247,7 @@ def _window(values: np.ndarray, crop: tuple[int, int, int, int] | None) -> np.nd
 
 
 def same_aspect(first: Size, second: Size) -> bool:
-    """Whether one size is the other rescaled, to 1% or to the rounding of the smaller."""
+    """Check whether two sizes have the same aspect ratio, to 1% or to rounding."""
     small, large = sorted((first, second), key=lambda size: size[0] * size[1])
     ratio = (small[0] * large[1]) / (small[1] * large[0])
     return abs(ratio - 1) <= max(0.01, min(0.05, 1 / min(small)))

@@ -1,4 +1,4 @@
-"""TIFF at its full depth, with every channel, plane and series: plain, ImageJ, OME and GeoTIFF."""
+"""Read TIFF at full depth, with every channel, plane and series: plain, ImageJ, OME, GeoTIFF."""
 
 import io
 import logging
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _AXES = {"Z": "a z-stack", "T": "a time series"}
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 2, 3, 5  # values of the tag PhotometricInterpretation
 _PILLOW_DECODES = (*range(1, 9), 32773, 32946)  # up to deflate; then PackBits and the old deflate
-_HUGE = 1e38  # no measurement: tools round the usual no-data value of floats, or drop its tag
+_HUGE = 1e38  # larger values mean no data: tools round the usual marker, or drop its tag
 
 
 def is_tiff(start: bytes) -> bool:
@@ -39,7 +39,7 @@ def is_tiff(start: bytes) -> bool:
 
 
 def is_plain_picture(content: Path | bytes, name: object, meaning: Meaning) -> bool:
-    """Whether it is one plane of at most 8 bits with no extra band, which Pillow reads rightly."""
+    """Check whether Pillow reads the file correctly: one plane, at most 8 bits, no extra band."""
     with _opened(content, name) as file:
         page, (series, *others) = file.pages.first, image_series(file, name)
         if others or series.pages.keyframe.offset != page.offset or series.pages.size != page.size:
@@ -61,8 +61,7 @@ def _is_shown_otherwise(series: Series) -> bool:
 
 
 def _is_measurement(series: Series) -> bool:
-    """Whether this is a microscope's file, in which a palette or look-up table is only
-    for display."""
+    """Check whether this is a microscope's file, whose look-up table is only for display."""
     file = series.file
     return bool(file.is_imagej or file.is_ome or file.is_lsm)
 
@@ -88,7 +87,7 @@ def read_tiff(content: Path | bytes, name: object, stack: str | None, meaning: M
 def read_tiff_frames(
     path: Path, every: int, stack: str | None
 ) -> Iterator[tuple[int, int, Raster]]:
-    """Each `every`-th frame, after its number and the total. `stack` reduces a frame's z-stack."""
+    """Yield each `every`-th frame as (number, total, raster). `stack` reduces a z-stack."""
     with _opened(path, path) as file:
         found = image_series(file, path)
         lengths = [one.outer.get("T", one.count) for one in found]
@@ -105,7 +104,7 @@ def read_tiff_frames(
 
 
 def read_plain_tags(path: Path) -> tuple[Calibration, float | None, np.ndarray | None]:
-    """What Pillow leaves out of a picture: its calibration, its no-data value and its gaps."""
+    """Read what Pillow leaves out: the calibration, the no-data value and the gaps."""
     with _opened(path, path) as file:
         series = image_series(file, path)[0]
         return series.calibration, tiff_metadata.no_data(series.pages.keyframe), _masked(series)
@@ -115,14 +114,14 @@ def read_plain_tags(path: Path) -> tuple[Calibration, float | None, np.ndarray |
 def _opened(content: Path | bytes, name: object) -> Iterator["TiffFile"]:
     import tifffile
 
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a fault is raised, and named once
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # we report the fault ourselves
     source = io.BytesIO(content) if isinstance(content, bytes) else content
-    # Each file stands alone, though OME metadata may point to others.
+    # Read each file alone, though its OME metadata may point to others.
     with decoding(name), tifffile.TiffFile(source, _multifile=False) as file:
         if not is_of_set(file):
             yield file
             return
-        # From memory, tifffile lays out the whole set and opens none of its other files.
+        # Given bytes, tifffile lays out the whole set without opening its other files.
         held = content if isinstance(content, bytes) else read_bytes(content, MAX_BYTES)
         xml = _metadata_of_set(file, content)
         with tifffile.TiffFile(io.BytesIO(held), name=file.filename, omexml=xml) as member:
@@ -140,11 +139,11 @@ def _metadata_of_set(file: "TiffFile", content: Path | bytes) -> str:
     if isinstance(content, bytes) or not (path := content.with_name(named)).is_file():
         raise UnusableFile(file.filename, f"has its axes in {named}; keep that file beside it")
     xml = tifffile.tiffcomment(path) if ".tif" in path.suffix.lower() else read_text(path)
-    return re.sub(r' UUID="[^"]*"', "", xml, count=1)  # then the file knows its planes by its name
+    return re.sub(r' UUID="[^"]*"', "", xml, count=1)  # without a UUID, planes match by file name
 
 
 def _picked(every: list[Series], number: int, name: object) -> tuple[list[Series], str]:
-    """The series that holds the file's plane of this number, and the plane's number there."""
+    """Find the series that holds the file's plane of this number, and the plane's number there."""
     before = 0
     for series in every:
         if number <= before + series.count:
@@ -162,7 +161,7 @@ def _described(series: Series) -> str:
 
 
 def _planes(series: Series, name: object, lazily: bool = False) -> np.ndarray:
-    """The stored values, with time as the first axis and rows, columns and channels last."""
+    """Read the stored values, with time as the first axis and rows, columns and channels last."""
     if series.pages.dtype.kind not in "buif":
         raise UnusableFile(name, f"holds {series.pages.dtype} values, not real numbers")
     first = "T" if lazily else ""
@@ -182,7 +181,9 @@ def _raster(
     (first, _), dtype, planes = read[0], None, list[np.ndarray]()
     for series, stored in read:
         stored = _flat(np.asarray(stored, stored.dtype.newbyteorder("=")), series)
-        values = _meant(stored * np.uint8(1) if stored.dtype == bool else stored, series, meaning)
+        values = _converted(
+            stored * np.uint8(1) if stored.dtype == bool else stored, series, meaning
+        )
         missing = _missing(stored, tiff_metadata.no_data(series.pages.keyframe))
         if series.pages.keyframe.photometric == _RGB and meaning != "displayed" and missing.ndim:
             # All three must be missing, since pure red has two zeros.
@@ -209,7 +210,7 @@ def _raster(
 
 
 def _shared(calibrations: list[Calibration], channels: int) -> Calibration:
-    """What holds for an image that is made of these series."""
+    """Return the calibration that these series have in common."""
     first, *others = calibrations
     if any((one.pixel, one.unit) != (first.pixel, first.unit) for one in others):
         first = replace(first, pixel=(1, 1), unit="pixel", fault="its series differ in pixel size")
@@ -236,8 +237,8 @@ def _missing(values: np.ndarray, no_data: float | None) -> np.ndarray:
     return missing
 
 
-def _meant(values: np.ndarray, series: Series, meaning: Meaning) -> np.ndarray:
-    """Stored planes as `meaning` asks for them. A picture's colours become red, green and blue."""
+def _converted(values: np.ndarray, series: Series, meaning: Meaning) -> np.ndarray:
+    """Convert stored planes as `meaning` asks. A picture's colours become red, green and blue."""
     page, displayed = series.pages.keyframe, meaning == "displayed"
     if meaning == "stored":
         return values

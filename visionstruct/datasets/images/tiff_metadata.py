@@ -1,4 +1,4 @@
-"""A TIFF series' calibration, from what tifffile parses of OME, ImageJ, GeoTIFF and GDAL."""
+"""Read a TIFF series' calibration from its OME, ImageJ, GeoTIFF and GDAL metadata."""
 
 import math
 import re
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Stated = dict[str, Any]  # an XML element, as tifffile gives it
 
-# Micrometres in each unit. Inches are absent: ImageJ copies a printer's resolution under that name.
+# Micrometres in each unit. Inches are left out, since ImageJ uses them for print resolution.
 _PREFIXES = {
     "p": "pico",
     "n": "nano",
@@ -43,12 +43,12 @@ _SECONDS = {
     "hr": 3600,
     "hour": 3600,
 }
-_IMAGEJ_STRAIGHT_LINE = 0  # of its calibration functions
-_FAULTS = LookupError, TypeError, ValueError, ZeroDivisionError  # bad metadata leaves pixels good
+_IMAGEJ_STRAIGHT_LINE = 0  # ImageJ's code for a linear calibration
+_FAULTS = LookupError, TypeError, ValueError, ZeroDivisionError  # bad metadata is ignored
 
 
 def members(element: Stated, name: str) -> list[Stated]:
-    """The children of one name. tifffile gives a list only where there are several."""
+    """Return an element's children of one name. tifffile gives a list only if there are several."""
     found = element.get(name, [])
     return [one or {} for one in (found if isinstance(found, list) else [found])]
 
@@ -94,7 +94,7 @@ def read_calibration(file: "TiffFile", page: "TiffPage", pixels: Stated, count: 
 
 
 def _stated_lengths(file: "TiffFile", page: "TiffPage", pixels: Stated) -> list[tuple[float, str]]:
-    """A pixel's width and its height, each with its unit."""
+    """Return a pixel's width and its height, each with its unit."""
     if "PhysicalSizeX" in pixels:
         keys = "PhysicalSizeX", "PhysicalSizeY" if "PhysicalSizeY" in pixels else "PhysicalSizeX"
         return [(float(pixels[key]), pixels.get(f"{key}Unit", "µm")) for key in keys]

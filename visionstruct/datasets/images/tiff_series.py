@@ -1,4 +1,4 @@
-"""The series of a TIFF that are images, each with its axes and its own calibration."""
+"""List the image series of a TIFF, each with its axes and calibration."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from visionstruct.datasets.images.tiff_metadata import Stated, members, parsed, 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPageSeries
 
-_MOST_LAST_CHANNELS = 32  # an array's last axis is its width if it is longer
+_MOST_LAST_CHANNELS = 32  # a longer last axis is the width
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")  # as slide scanners name their series
 
 
@@ -28,14 +28,14 @@ class Series:
 
     @cached_property
     def axes(self) -> str:
-        """tifffile saves an array of (rows, columns, channels) as a page a row, unless told."""
+        """The axes' letters, corrected for (rows, columns, channels) saved a row to a page."""
         shape, axes = self.pages.shape, self.pages.axes.replace("S", "C")
         narrow = len(shape) == 3 and shape[2] <= _MOST_LAST_CHANNELS and shape[2] < min(shape[:2])
         return "YXC" if self.pages.kind == "shaped" and axes == "QYX" and narrow else axes
 
     @cached_property
     def outer(self) -> dict[str, int]:
-        """The length of each axis along which it has planes."""
+        """The length of each axis other than rows, columns and channels."""
         return {axis: self._length(axis) for axis in self.axes if axis not in "YXC"}
 
     @property
@@ -69,13 +69,13 @@ def image_series(file: "TiffFile", name: object) -> list[Series]:
 
 
 def is_of_set(file: "TiffFile") -> bool:
-    """Whether its OME metadata describes other files too, or lies in another."""
+    """Check whether the file's OME metadata describes other files too, or lies in another file."""
     xml = file.ome_metadata or ""
     return "MetadataFile=" in xml or len(set(re.findall('FileName="(.*?)"', xml))) > 1
 
 
 def _is_cut_off(file: "TiffFile") -> bool:
-    """tifffile only logs these faults, and goes on with the planes that it found."""
+    """Check for missing planes. tifffile only logs them, and returns the planes that it found."""
     if not (pages := len(file.pages)):
         return True
     file.filehandle.seek(file.pages.next_page_offset)
@@ -89,7 +89,7 @@ def _is_cut_off(file: "TiffFile") -> bool:
 
 
 def _ome_series(file: "TiffFile") -> list[Series]:
-    """OME's images that have planes in this file, which may be one file of a set."""
+    """List the OME images that have planes in this file, which may be one file of a set."""
     root = parsed(file.ome_metadata, "OME")
 
     def is_here(planes: Stated) -> bool:
@@ -100,13 +100,13 @@ def _ome_series(file: "TiffFile") -> list[Series]:
     stated = [image.get("Pixels") or {} for image in members(root, "Image")]
     stated = [pixels for pixels in stated if any(map(is_here, members(pixels, "TiffData")))]
     found = [pages for pages in file.series if pages.kind == "ome"]
-    if len(stated) != len(found):  # no calibration is better than another series'
+    if len(stated) != len(found):  # better no calibration than that of another series
         stated = [{}] * len(found)
     return [_own_planes(file, *pair) for pair in zip(found, stated, strict=True)]
 
 
 def _own_planes(file: "TiffFile", pages: "TiffPageSeries", pixels: Stated) -> Series:
-    """The series without the times, slices and channels that other files of its set hold."""
+    """Return the series without the times, slices and channels that other files of its set hold."""
     from tifffile import TiffPageSeries
 
     held, inner = [page for page in pages if page is not None], pages.keyframe.shape

@@ -1,4 +1,4 @@
-"""A video's frames one at a time, and a video made of pictures. It needs PyAV."""
+"""Read a video frame by frame, and write one from pictures, with PyAV."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -23,8 +23,8 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.errors import DataError
 
 SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts"})
-_SLACK_FRAMES = 2  # by which a whole video may end before its stated length
-_TICKS = 90_000  # a second, in the videos that we write
+_SLACK_FRAMES = 2  # frames by which a complete video may end before its stated length
+_TICKS = 90_000  # ticks a second, in the videos that we write
 
 
 class Frame(NamedTuple):
@@ -75,7 +75,7 @@ def _video_frames(path: Path, every: int) -> Iterator[tuple[int, float, np.ndarr
 
 
 def _timed(container: Any, stream: Any, path: Path) -> Iterator[tuple[float, Any]]:
-    """The frames with their times. It fails after them if they end before the file says."""
+    """Yield the frames with their times, then raise an error if the video was cut off."""
     step, is_avi = 1 / float(stream.guessed_rate or 1), container.format.name == "avi"
     slots, start, time, reached, torn = deque[float](), None, -step, 0.0, False
     # Matroska states only the length of its longest stream, which may be the sound.
@@ -97,7 +97,7 @@ def _timed(container: Any, stream: Any, path: Path) -> Iterator[tuple[float, Any
 
 
 def _stated_seconds(container: Any, stream: Any) -> float:
-    if container.format.name == "avi":  # FFmpeg scales its duration to the bytes that are left
+    if container.format.name == "avi":  # FFmpeg shortens the duration of a truncated AVI
         return float(stream.frames * stream.time_base)
     return (
         float(stream.duration * stream.time_base)
@@ -123,7 +123,10 @@ def _pixels(frame: Any) -> np.ndarray:
 
 @contextmanager
 def video_writer(file: BinaryIO) -> Iterator[Callable[[Image.Image, float], None]]:
-    """H.264 in MP4, from each picture and its time. The first picture sets the size."""
+    """Write H.264 in MP4. Yields a function that adds a picture at a time in seconds.
+
+    The first picture sets the size.
+    """
     av, last = _av(), -1
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream("h264", options={"preset": "veryfast"})

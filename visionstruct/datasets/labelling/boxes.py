@@ -1,4 +1,4 @@
-"""Boxes or points, as labelme's JSON. They are a draft, and teach nothing, until accepted."""
+"""Store boxes or points as labelme JSON. They are a draft, not trained on, until accepted."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ def adopted(sample: Sample, settings: Settings) -> Sample:
 
 
 def renamed(objects: Objects, rename: Callable[[str], str | None]) -> Objects:
-    """The boxes under their classes' new names. Those of a removed class are dropped."""
+    """Rename the boxes' classes. Boxes of a removed class are dropped."""
     kept = objects.of_classes(set(filter(rename, set(objects.labels))))
     return replace(kept, labels=tuple(filter(None, map(rename, kept.labels))))
 

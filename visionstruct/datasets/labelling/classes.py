@@ -1,4 +1,4 @@
-"""Classes and tags, in one table. An image with no tags has an empty cell."""
+"""Store classes and tags in one table. An image with no tags has an empty cell."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A folder in which the page has labelled. Its labels stand in for older ones, image by image."""
+"""Read a folder that the page has labelled. Its labels replace older ones, image by image."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,7 +24,8 @@ from visionstruct.datasets.records import Sample, TaskName
 from visionstruct.errors import DataError
 
 _STORES: dict[str, Any] = {"classify": classes, "segment": masks, "localize": boxes}
-MEANINGS = "foreground", "classes", "void", "strokes", "tags"  # the page's files depend on them
+# The options that the page's files depend on.
+MEANINGS = "foreground", "classes", "void", "strokes", "tags"
 
 
 def changed_flags(given: ReadOptions) -> dict[str, Any]:
@@ -132,7 +133,7 @@ class LabelledData(Data):
         ]
 
     def _is_replaced(self, name: str) -> bool:
-        with suppress(DataError):  # opening the image says what is wrong with it
+        with suppress(DataError):  # the error is reported when the image is opened
             journal = self.folder.journal
             return name in self.images and journal.is_replaced(name, self.images[name].path)
         return False
@@ -141,7 +142,7 @@ class LabelledData(Data):
         older = self._older_listing(job, sources)
         self.older = {e.image.name: e for e in older.entries if not e.unlabelled} if older else {}
         listed = [entry.image for entry in older.entries] if older else []
-        # Beside masks, only the listing can tell which pictures are images.
+        # Where there are masks, only the listing can tell which pictures are images.
         masked = older and any(entry.masks for entry in older.entries)
         files = listed if masked else [*listed, *sources.photographs]
         self.images = {file.name: file for file in sorted(files, key=lambda file: file.name)}
@@ -163,7 +164,7 @@ class LabelledData(Data):
             listing = find_listing(job, sources) if self.settings.existing else None
         except NoLabels:
             return None
-        if listing and job == "classify":  # one folder of images is no class, nor are boxes
+        if listing and job == "classify":  # a single folder of images, or boxes, give no classes
             return listing if len({entry.label for entry in listing.entries} - {None}) > 1 else None
         return listing
 

@@ -1,4 +1,4 @@
-"""The page's finished labels with their images, as a data set in a common format."""
+"""Export the page's finished labels with their images, as a data set in a common format."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,12 +16,12 @@ from visionstruct.datasets.predictions.yolo_results import write_yolo_results
 from visionstruct.datasets.records import Detections, Objects
 from visionstruct.datasets.tables.sheets import csv_bytes
 
-Members = dict[str, Path | bytes]  # of a zip, by their names in it
-_UNSAFE = str.maketrans(dict.fromkeys('<>:"|?*', "_"))  # in a name on Windows
+Members = dict[str, Path | bytes]  # a zip's contents, by name
+_UNSAFE = str.maketrans(dict.fromkeys('<>:"|?*', "_"))  # characters that Windows forbids in names
 
 
 def flat_names(images: Sequence[ImageSource]) -> list[ImageSource]:
-    """The images, named without folders, and each with a stem of its own."""
+    """Rename the images without folders, so that each has a unique stem."""
     bare = [name_parts(image.name)[-1] for image in images]
     whole = ["_".join(name_parts(image.name)) for image in images]
     names = bare if len(set(bare)) == len(bare) else whole
@@ -36,7 +36,7 @@ def image_files(images: Sequence[ImageSource], folder: str = "images") -> Member
 
 
 def files_in(folder: Path) -> Members:
-    """A folder's files, without the hidden ledger that would mark them as predictions."""
+    """List a folder's files, without the hidden ledger that would mark them as predictions."""
     files = (file for file in sorted(folder.rglob("*")) if file.is_file())
     named = {file.relative_to(folder).as_posix(): file for file in files}
     return {name: file for name, file in named.items() if not file.name.startswith(".")}

@@ -15,9 +15,9 @@ from visionstruct.datasets.records import TaskName
 from visionstruct.persistence.files import atomic_write
 
 SETTINGS = "settings.json"
-DOCUMENTS = "documents"  # the sidecars, which hold what is no label: ids, proposals and rejections
-ROW = f"{TABLE}/"  # before an image's name, it names that image's row of the table
-_OPEN_FILES = 100  # at once
+DOCUMENTS = "documents"  # sidecar files of editing state: ids, proposals and rejections
+ROW = f"{TABLE}/"  # this prefix and an image's name address that image's row of the table
+_OPEN_FILES = 100  # the most files that are staged at once
 
 State = Literal["started", "done", "replaced"]
 Files = Mapping[str, bytes | None]  # new contents by their names in the folder; None deletes one
@@ -43,7 +43,7 @@ class LabelFolder:
             raise UnusableFile(file, f"is not as the labelling page wrote it ({error})") from None
 
     def images_in(self, subfolder: str, suffix: str) -> set[str]:
-        """The names of the images that have a file there."""
+        """Name the images that have a file in a subfolder."""
         files = list_files(self.path / subfolder) if (self.path / subfolder).is_dir() else []
         return {file.name.removesuffix(suffix) for file in files if file.name.endswith(suffix)}
 
@@ -63,8 +63,11 @@ class LabelFolder:
         return {name: self.content(name) for name in names}
 
     def write(self, files: Files) -> None:
-        """Files are filled before any is put in place, so a full disk changes nothing. Deletions go
-        last, so that no crash leaves an image with fewer labels than before."""
+        """Write, replace and delete files.
+
+        Contents are written before any file is replaced, so a full disk changes nothing. Deletions
+        go last, so that a crash never leaves an image with fewer labels than before.
+        """
         rows = {name: cell for name, cell in files.items() if name.startswith(ROW)}
         files = {name: content for name, content in files.items() if name not in rows}
         if rows:

@@ -1,4 +1,4 @@
-"""The record of the operations that were applied, and of the picture that each label is of."""
+"""Record the operations that were applied, and the picture that each label belongs to."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ JOURNAL = "journal.jsonl"
 
 
 class Stamp(NamedTuple):
-    """A file's content. Its size and time spare reading it again."""
+    """A file's digest, with the size and time that show whether it must be computed again."""
 
     size: int
     modified: int
@@ -35,14 +35,14 @@ def _stamp(path: Path, size: int, modified: int) -> Stamp:
 
 
 class Journal:
-    """A line of JSON for each operation: its id, and the stamps of the images that it labelled."""
+    """A log with a JSON line for each operation: its id, and its images' stamps."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.last = path, ""
         self.applied: set[str] = set()
         self.stamps: dict[str, Stamp] = {}
         for line in path.read_bytes().splitlines() if path.is_file() else ():
-            with suppress(ValueError, TypeError):  # a full disk cut it short
+            with suppress(ValueError, TypeError):  # a full disk may have cut the line short
                 id, stamps = json.loads(line)
                 self._keep(id, {name: Stamp(*own) for name, own in stamps.items()})
 
@@ -53,7 +53,7 @@ class Journal:
             file.write(f"\n{json.dumps([id, stamps])}")
 
     def is_replaced(self, name: str, path: Path) -> bool:
-        """Whether the file now holds another picture than the one that was labelled."""
+        """Check whether the file now holds a different picture from the one that was labelled."""
         known = self.stamps.get(name)
         return known is not None and stamp_of(path, known).digest != known.digest
 

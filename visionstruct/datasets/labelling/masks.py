@@ -1,6 +1,6 @@
-"""Strokes and masks: PNG files that hold the ids of classes, and 0 where nothing is painted.
+"""Store strokes and masks as PNG files of class ids, with 0 where nothing is painted.
 
-In memory a class is its place in the page's list, from 1. The first is the ground.
+In memory, a class is its position in the page's list, from 1. The first is the background.
 """
 
 import io
@@ -25,7 +25,8 @@ DRAFTS = "drafts"  # masks that were reopened
 @dataclass(frozen=True, eq=False)
 class PaintedMask(Mask):
     source: Mask
-    places: dict[int, int] | None  # the page's value for each of the source's; None if it has those
+    # The page's value for each source value; None if they are the same.
+    places: dict[int, int] | None
     convention: MaskConvention
     sparse: bool
     objects: Mask | None = None
@@ -83,7 +84,7 @@ def read(folder: LabelFolder, settings: Settings, image: ImageSource) -> Sample:
 def painted(
     folder: LabelFolder, settings: Settings, image: ImageSource, kind: str
 ) -> PaintedMask | None:
-    """The image's strokes, its mask or its draft."""
+    """Read the image's strokes, its mask or its draft."""
     source, objects = (
         FileMask((path,), MaskConvention()) if path.is_file() else None
         for path in (folder.path / file_name(own, image.name) for own in (kind, OBJECTS))
@@ -101,14 +102,14 @@ def painted(
 
 
 def places_of_ids(settings: Settings, removed: int) -> np.ndarray:
-    """The page's value for each id. That of a removed class is `removed`."""
+    """Return the page's value for each class id. A removed class gets the value `removed`."""
     found = map(settings.by_id, range(1, settings.last_id + 1))
     places = [settings.classes.index(one) + 1 if one else removed for one in found]
     return np.array([0, *places], np.uint8)
 
 
 def adopted(sample: Sample, settings: Settings) -> Sample:
-    """Another tool's mask, in the page's values."""
+    """Convert another tool's mask to the page's values."""
     assert isinstance(sample.mask, Mask)
     sparse = bool(settings.reading.get("strokes"))
     known = {one.name: n for n, one in enumerate(settings.classes, 1)} | {None: int(not sparse)}

@@ -1,4 +1,4 @@
-"""The page's classes and options, and how a class of yesterday is found among today's."""
+"""The page's classes and options, with the history of renamed and merged classes."""
 
 import json
 import re
@@ -16,15 +16,15 @@ MOST_CLASSES = 254  # a mask's file has 8 bits
 class LabelClass:
     name: str
     colour: str
-    id: int  # never given to another class; a mask's file holds it
+    id: int  # the value in mask files; never reused
     was: Sequence[str] = ()  # its earlier names, which another tool's labels may have
-    merged: Sequence[int] = ()  # the ids of the classes that it has taken in
+    merged: Sequence[int] = ()  # the ids of the classes that were merged into it
 
 
 @dataclass(frozen=True)
 class Settings:
     classes: Sequence[LabelClass] = ()
-    reading: dict[str, Any] = field(default_factory=dict)  # the flags that the data needs
+    reading: dict[str, Any] = field(default_factory=dict)  # the reading options that the data needs
     existing: bool = True  # whether labels from other tools count
     objects: bool = False  # whether accepted masks number their objects
     removed: Sequence[str] = ()  # the names of removed classes
@@ -49,11 +49,14 @@ class Settings:
         return next((one for one in self.classes if id == one.id or id in one.merged), None)
 
     def named(self, name: str) -> str | None:
-        """Today's name for a class in the page's own files. None if it was removed."""
+        """Return the current name of a class in the page's own files, or None if it was removed."""
         return name if any(name == one.name for one in self.classes) else self.adopted(name)
 
     def adopted(self, name: str) -> str | None:
-        """The same for another tool's labels, which never mean a new class of an old name."""
+        """Return the current name of a class in another tool's labels, or None if it was removed.
+
+        Those labels are older than the page's, so they never mean a new class that reuses a name.
+        """
         found = next((one.name for one in self.classes if name in one.was), None)
         return found or (None if name in self.removed else name)
 
@@ -81,7 +84,7 @@ class Settings:
         return replace(self._with(old, None), removed=[*self.removed, *self._names_of(old)])
 
     def free_name(self, typed: str) -> str:
-        """The name for a new or a renamed class."""
+        """Normalise and check the name of a new or renamed class."""
         name = class_name(typed)
         if not name or ";" in name or len(name) > 100 or not name.isprintable():
             raise DataError("a class needs a name of up to 100 letters, without a semicolon")
@@ -90,7 +93,7 @@ class Settings:
         return name
 
     def _names_of(self, old: LabelClass) -> list[str]:
-        """The names in other tools' labels that stand for it."""
+        """List the names in other tools' labels that stand for a class."""
         return [*old.was, *[old.name] * (self.adopted(old.name) == old.name)]
 
     def _with(self, old: LabelClass, new: LabelClass | None) -> "Settings":

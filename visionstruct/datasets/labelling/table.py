@@ -1,4 +1,4 @@
-"""labels.csv, kept in memory as encoded rows, so that one label costs little among thousands."""
+"""Read and write labels.csv. Encoded rows are cached, so one edit is fast among thousands."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ class LabelTable:
         self._version: object = None
 
     def cells(self) -> Mapping[str, str]:
-        """Each image's label. The file is read again if another program has changed it."""
+        """Return each image's label. The file is read again if another program has changed it."""
         if (version := self._stat()) != self._version:
             self._cells, self._lines = {}, {}
             if version:
@@ -28,7 +28,9 @@ class LabelTable:
         return self._cells
 
     def encoded(self, changes: Mapping[str, str | None]) -> bytes:
-        """The file with these labels, where None takes a row away. Call `written` once it is."""
+        """Encode the file with these changes, where None removes a row. Call `written` after
+        saving.
+        """
         if len(cells := self.cells()) != len(self._lines):
             self._lines = {name: encoded_rows([(name, cell)]) for name, cell in cells.items()}
         self._version = object()  # a failed write must not leave these changes in memory

@@ -1,4 +1,4 @@
-"""The files that name the values or colours of masks."""
+"""Read the files that name the values or colours of masks."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ FILE_NAMES = (
     "obj_class_to_machine_color.json",  # Supervisely's
 )
 GROUND_NAMES = ("background", "_background_", "__background__", "bg")
-# Not "void", which is also a kind of defect.
+# "void" is not among these names, since it is also a kind of defect.
 _IGNORED_NAME = re.compile(r"ignored?(region|area)?s?|dontcare")
 
 _RGB = r"(?P<r>\d{1,3})[,\s]\s*(?P<g>\d{1,3})[,\s]\s*(?P<b>\d{1,3})"
@@ -42,18 +42,18 @@ _VALUE_COLUMNS = ("pixel value", "value", "id", "index", "class id")
 @dataclass(frozen=True)
 class NamedClass:
     name: str
-    value: int | None = None  # None: its place in the list
+    value: int | None = None  # None: its position in the list
     colour: int | None = None
 
 
 @dataclass(frozen=True)
 class ClassList:
-    source: str  # in words
+    source: str  # where it came from, for messages
     classes: Sequence[NamedClass]
     paths: Sequence[Path] = ()
 
     def values(self, survey: Survey) -> dict[str, int]:
-        """The value that stands for each class in these masks."""
+        """Return the value that stands for each class in these masks."""
         classes, present = self.classes, survey.pixels.keys() - {255}
         colours = {c.name: c.colour for c in classes if c.colour is not None}
         in_colour = any(value >= COLOUR for value in present)
@@ -74,7 +74,7 @@ class ClassList:
 
 
 def find_class_list(files: Sequence[File]) -> ClassList | None:
-    """Copies in several folders must agree, since a value means one thing in all the splits."""
+    """Find and read the list of classes. Copies in several folders must agree."""
     for name in FILE_NAMES:
         found = [(file, _read(file.path)) for file in files if file.path.name.lower() == name]
         if found := [(file, classes) for file, classes in found if classes]:
@@ -151,7 +151,7 @@ def _table_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 
 def is_ground(name: str) -> bool:
-    """Whether a class's regions are no objects."""
+    """Check whether a class's name means the background."""
     return name == "0" or names_ground(name)
 
 
@@ -160,5 +160,5 @@ def names_ground(label: str) -> bool:
 
 
 def names_void(label: str) -> bool:
-    """Whether it marks a region to leave out, as labelme's `__ignore__` does."""
+    """Check whether a label marks a region to leave out, as labelme's `__ignore__` does."""
     return bool(_IGNORED_NAME.fullmatch(re.sub(r"[\W_]", "", label.lower())))

@@ -1,4 +1,4 @@
-"""Deciding, once for a data set, what the values of its masks mean."""
+"""Decide, once for a data set, what the values of its masks mean."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -18,11 +18,11 @@ MOST_CLASSES = 255
 
 @dataclass(frozen=True)
 class MaskConvention:
-    """Negative values are void under any convention."""
+    """What mask values mean: foreground, void or classes. Negative values are always void."""
 
     foreground: tuple[int, ...] | None = None  # None: all but 0 and the void values
     void: tuple[int, ...] = ()
-    soft: bool = False  # whether edges are blurred, so that values are first cut to 0 and 255
+    soft: bool = False  # whether edges are blurred, so that values are thresholded first
     numbered: bool = False  # whether the data tells its objects apart
     legend: dict[int, str] | None = None  # None: it is read as figure and ground
     rest: int | None = None  # the class of the values that the legend lacks
@@ -83,7 +83,7 @@ def decide(
     ignored = parse_values("--void", void, named)
     if both := set(chosen) & set(ignored):
         raise DataError(f"{value_name(min(both))} is given to both {option} and --void")
-    # Where two classes remain without it, a no-data value is neither the ground nor the figure.
+    # A declared no-data value is void, provided that two classes remain without it.
     declared = (
         set() if "none" in void or survey.numbered else (survey.no_data & present) - set(chosen)
     )
@@ -121,7 +121,7 @@ def is_all(classes: Sequence[str]) -> bool:
 def with_classes(
     convention: MaskConvention, present: Collection[int], class_values: Mapping[str, int]
 ) -> MaskConvention:
-    """A class for each foreground value and one for the rest or, with none chosen, for each."""
+    """Add a legend: a class for each chosen value and one for the rest, or one for every value."""
     names = {value: name for name, value in list(class_values.items())[::-1]}
     values = [v for v in dict.fromkeys([*class_values.values(), *sorted(present)]) if v in present]
     values = [value for value in values if value not in convention.void]

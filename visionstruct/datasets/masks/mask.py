@@ -1,4 +1,4 @@
-"""Masks from files and arrays: figure and ground, classes, and objects."""
+"""Read masks from files and arrays, as figure and ground, as classes, or as objects."""
 
 import os
 from abc import ABC, abstractmethod
@@ -40,11 +40,11 @@ class Mask(ABC):
         """Return the mask's values as the data has them."""
 
     def read(self) -> np.ndarray:
-        """uint8: 0 for ground, 1 for figure, and VOID."""
+        """Return a uint8 mask: 0 for ground, 1 for figure, and VOID."""
         return self.convention.apply(self.values())
 
     def labels(self) -> np.ndarray:
-        """int32: each pixel's key in `legend`, and -1 for void."""
+        """Return each pixel's key in `legend` as int32, with -1 for void."""
         return self.convention.labels(self.values())
 
     @property
@@ -58,7 +58,9 @@ class Mask(ABC):
         return self.convention.legend or {0: "background", 1: "foreground"}
 
     def instances(self) -> np.ndarray | None:
-        """int32: a number for each object, and 0 elsewhere. None if the data numbers none."""
+        """Return each pixel's object number as int32, with 0 elsewhere. None if there are no
+        numbers.
+        """
         if not self.convention.numbered:
             return None
         every_class = self.convention.legend and self.convention.foreground is None
@@ -74,13 +76,13 @@ class Mask(ABC):
 
 @dataclass(frozen=True, eq=False)
 class FileMask(Mask):
-    """The union of its files, each of which is one object if there are several."""
+    """A mask that is the union of some files. If there are several, each holds one object."""
 
     paths: tuple[Path, ...]
     convention: MaskConvention
     upright: bool = True
     stack: str | int | None = None
-    objects: Path | None = None  # a further file, which numbers the objects
+    objects: Path | None = None  # a second file, which numbers the objects
 
     def values(self) -> np.ndarray:
         values = self._read(self.paths[0])
@@ -131,12 +133,12 @@ class _GappedMask(Mask):
 
 
 def void_in_gaps(mask: Mask, image: ImageSource) -> Mask:
-    """The mask, void where its image holds no data."""
+    """Make the mask void where its image holds no data."""
     return _GappedMask(mask, mask.convention, image.gaps) if image.gaps else mask
 
 
 class MaskFiles:
-    """Reads a set of mask files once, for their sizes, their faults and their values."""
+    """The sizes, errors and values of a set of mask files, from one reading of each."""
 
     def __init__(
         self, paths: Iterable[Path], upright: bool = True, stack: str | int | None = None
@@ -188,7 +190,7 @@ UNDECIDED = MaskConvention()
 
 
 def as_mask(mask: MaskLike) -> Mask:
-    """Take a path, a Pillow image or a 2-D array of bool, 0/1, 0/255, or 0/1 with 255 as void."""
+    """Wrap a path, a Pillow image or a 2-D array of bool, 0/1, 0/255, or 0/1 with 255 as void."""
     return as_masks([mask])[0]
 
 
@@ -201,14 +203,14 @@ def as_masks(masks: Iterable[MaskLike]) -> list[Mask]:
         convention = decide(survey)
     except DataError as error:
         if survey.with_255_and_more and 0 in survey.pixels and len(given) > 1:
-            # Some are binary, and in others 255 is void: each can be told alone.
+            # Some masks are 0/255, and in others 255 is void, so decide for each alone.
             return [m if m.convention is not UNDECIDED else _alone(m) for m in given]
         raise _unclear(survey) from error
     return [decided(mask, convention) for mask in given]
 
 
 def as_class_masks(masks: Iterable[MaskLike], classes: str | Sequence[int | str]) -> list[Mask]:
-    """Masks of class values. `classes` is "all", or the values to keep apart from the rest.
+    """Convert masks of class values. `classes` is "all", or the values to keep apart from the rest.
 
     255 and negative values are void. Masks that a data set read with classes stay as they are.
     """

@@ -1,4 +1,4 @@
-"""Sets of pixels as COCO's run lengths, which go down each column in turn."""
+"""Store sets of pixels as COCO's run lengths, which go down each column in turn."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,17 @@ import numpy as np
 from visionstruct.datasets.images.source import Size
 
 Region = bytes  # compressed, so that a data set's regions fit in memory
-_FAR_OUTSIDE = 4  # times the image's size; pycocotools takes memory in proportion
+_FAR_OUTSIDE = 4  # limit on a corner, in image sizes; pycocotools takes memory in proportion
 
 
 def polygon_region(outlines: Sequence[Sequence[float]], place: str, size: Size) -> Region:
-    """The pixels inside any of the outlines, each of which is x, y, x, y, …"""
+    """Encode the pixels inside any of the outlines, each of which is x, y, x, y, …"""
     from pycocotools import mask as coco
 
     if any(abs(value) > _FAR_OUTSIDE * max(size) for points in outlines for value in points):
         raise ValueError(f"{place} has a polygon far outside the image")
-    polygons = [list(points) for points in outlines if len(points) >= 6]  # fewer enclose nothing
+    # Fewer than three corners enclose nothing.
+    polygons = [list(points) for points in outlines if len(points) >= 6]
     return coco.merge(coco.frPyObjects(polygons or [[0.0] * 6], size[1], size[0]))["counts"]
 
 
@@ -36,20 +37,20 @@ def patch_region(bits: np.ndarray, at: Size, size: Size) -> Region:
 
 
 def run_lengths(region: Region) -> np.ndarray:
-    """pycocotools decodes these only onto a whole canvas of their own."""
+    """Decode a region's run lengths. pycocotools can only decode a region onto a whole canvas."""
     digits = np.frombuffer(region, np.uint8).astype(np.int64) - 48  # five bits each, lowest first
     ends = np.flatnonzero(digits < 32) + 1
     lengths = np.diff(ends, prepend=0)
     places = np.arange(len(digits)) - np.repeat(ends - lengths, lengths)
     runs = np.add.reduceat((digits & 31) << 5 * places, ends - lengths)
     runs -= (digits[ends - 1] >> 4) << 5 * lengths  # the sign
-    for first in (1, 2):  # each is stored as its difference from the last of its kind
+    for first in (1, 2):  # each run is stored as its difference from the last of its kind
         runs[first::2] = runs[first::2].cumsum()
     return runs
 
 
 def pixels_of(region: Region) -> np.ndarray:
-    """Return a region's pixels, as places in a canvas that is flattened column by column."""
+    """Return a region's pixels, as indices into a canvas that is flattened column by column."""
     runs = run_lengths(region)
     inside = runs[1::2]
     return np.repeat(runs[::2].cumsum()[: len(inside)], inside) + np.arange(inside.sum())

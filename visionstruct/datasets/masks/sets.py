@@ -1,4 +1,4 @@
-"""All the masks of a data set, read by one convention."""
+"""Read all the masks of a data set by one convention."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,14 +30,14 @@ from visionstruct.datasets.oddities import Oddities
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample
 
-OpenImage = Callable[[Size | None], ImageSource]  # given the size that its labels have
+OpenImage = Callable[[Size | None], ImageSource]  # takes the size that the image's labels have
 
 _SEVERAL = (
     "the masks hold several classes, which are merged into one foreground; --classes all keeps "
     "them apart"
 )
 _STROKES = "if these masks are strokes (0 unpainted, 1 background, 2 foreground), give --strokes"
-_UNPAINTED_SHARE = 0.5  # strokes cover far less of an image
+_UNPAINTED_SHARE = 0.5  # strokes leave far more than this share unpainted
 
 
 class PictureMasks:
@@ -137,7 +137,7 @@ class DrawnMasks:
                 unusable.append(error)
         used = {shape.label for drawing in self._drawings.values() for shape in drawing.shapes}
         if options.strokes:
-            if unusable and len(used) < 2:  # the missing paint may be in that file
+            if unusable and len(used) < 2:  # the missing class may be in that file
                 raise unusable[0]
             self._values, self.convention = drawn_strokes(used, options)
             self.notes = list[str]()
@@ -181,7 +181,7 @@ class DrawnMasks:
         return Sample(image, mask=drawing.mask(size, self.convention, self._values))
 
     def _whole(self, entry: Entry, open_image: OpenImage) -> Sample:
-        """A mask file among drawn strokes."""
+        """Read a complete mask file in a data set of drawn strokes."""
         path, options = entry.masks[0], self._options
         mask = FileMask(entry.masks, MaskConvention(), options.exif != "ignore", options.stack)
         if not is_whole(values := mask.values()):

@@ -1,4 +1,4 @@
-"""Regions that a labelling tool describes, as masks and as boxes."""
+"""Convert a labelling tool's shapes to masks and to boxes."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,25 +19,25 @@ from visionstruct.datasets.masks.mask import Mask
 from visionstruct.datasets.masks.regions import Region, patch_region, pixels_of, polygon_region
 
 _ELLIPSE_CORNERS = 72  # within a pixel of the curve, up to a radius of 1,000
-# Radii, by whether the shapes are strokes, which must stay inside a crack or a small cell.
-PENS = {False: 5, True: 1.5}  # labelme's own export draws with the first
+# Pen radii for lines and points. Strokes get the thin one, to stay inside a crack or a cell.
+PENS = {False: 5, True: 1.5}  # labelme's own export also uses 5
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
     label: str
-    place: str  # where the file has it
-    region: Callable[[Size], Region]  # at an image's size; it may raise a ValueError
+    place: str  # its position in the file, for messages
+    region: Callable[[Size], Region]  # draws it at an image's size, or raises ValueError
     box: Box | None = None
     crowd: bool = False
-    group: Hashable = None  # the shapes of a class that share one are one object
+    group: Hashable = None  # shapes of one class and group form one object
     difficult: bool = False
     points: Sequence[Sequence[float]] = ()  # x and y, if it is one or more dots
 
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """What a file draws on one image, bottom first."""
+    """The shapes that a file draws on one image, from the bottom layer up."""
 
     file: object
     shapes: Sequence[Shape]
@@ -52,7 +52,7 @@ class Drawing:
             hard = first.difficult or first.crowd
             boxes.append(LabelledBox(first.label, box, first.place, hard, first.crowd))
         marks = [shape for shape in self.shapes if not (shape.box or names_ground(shape.label))]
-        if marks and not boxes:  # beside boxes they are landmarks
+        if marks and not boxes:  # beside boxes, points are only landmarks
             dotted = ((one.label, x, y, one.place) for one in marks for x, y in one.points)
             return replace(point_annotation(self.file, dotted, self.size), oddities=self.oddities)
         points = ["points, which have no box, left out"] * len(marks)
@@ -66,7 +66,7 @@ class Drawing:
             raise UnusableFile(self.file, f"states the size {size[0]}×{size[1]}, past the limit")
         numbers = {part: n for n, parts in enumerate(_objects(self.shapes), 1) for part in parts}
         layers = []
-        painting = 0 in convention.void  # strokes of the ground are drawn too
+        painting = 0 in convention.void  # background strokes are drawn too
         try:
             for shape in sorted(self.shapes, key=lambda shape: not shape.crowd):
                 value = values[shape.label]
@@ -88,7 +88,7 @@ def _objects(shapes: Sequence[Shape]) -> list[list[Shape]]:
 
 class Layer(NamedTuple):
     value: int  # 0 cuts a hole, and -1 is void
-    number: int  # of its object
+    number: int  # the number of its object
     region: Region
 
 
@@ -109,7 +109,8 @@ class DrawnMask(Mask):
         for n, layer in enumerate(self.layers, 1):
             top[pixels_of(layer.region)] = n
         blank = np.array([False, *(layer.value <= 0 for layer in self.layers)])
-        # Nobody draws an object to hide all of it: ground or void that does so is a backdrop.
+        # Background or void that hides a whole object was meant as a backdrop, so restore the
+        # object.
         for n, layer in enumerate(self.layers, 1) if blank.any() else ():
             if layer.value > 0 and blank[top[pixels := pixels_of(layer.region)]].all():
                 top[pixels] = n
@@ -128,7 +129,7 @@ def hull(points: np.ndarray) -> Box:
 
 
 def patch(label: str, place: str, bits: np.ndarray, at: Size, group: Hashable = None) -> Shape:
-    """A small mask whose top left corner lies `at` (x, y)."""
+    """Make a shape from a small mask whose top left corner lies `at` (x, y)."""
     box = *at, at[0] + bits.shape[1], at[1] + bits.shape[0]
     return Shape(label, place, partial(patch_region, bits, at), box, group=group)
 
@@ -150,7 +151,7 @@ def line(label: str, place: str, points: np.ndarray, pen: float, group: Hashable
 
 
 def rectangle_corners(box: Sequence[float], degrees: float = 0) -> np.ndarray:
-    """Turned clockwise about its centre."""
+    """Return the corners of a box, rotated clockwise about its centre."""
     x0, y0, x1, y1 = box
     return _rotated(np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]], float), degrees)
 

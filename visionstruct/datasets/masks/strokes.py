@@ -1,4 +1,4 @@
-"""Masks in which only a few strokes are painted: 0 is unpainted, 1 the ground, 2 and up figures."""
+"""Read strokes: masks in which 0 is unpainted, 1 the background, and 2 and up the foreground."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -33,7 +33,10 @@ STROKE_GROUND_NAMES = (*GROUND_NAMES, "ground", "back", "negative", "0", "1")
 
 
 def stroke_names(names: ClassList | None, painted: Collection[int]) -> dict[str, int]:
-    """A plain list names the values from 1, unless its first line stands for no paint."""
+    """Give each class name its stroke value.
+
+    A plain list counts from 1, unless its first line names the unpainted pixels.
+    """
     if names is None:
         return {}
     first = 0 if names.classes[0].name.lower() in UNPAINTED_NAMES else 1
@@ -72,7 +75,7 @@ def stroke_convention(
             f"the strokes are in colours ({survey.listing()}), so the foreground is unclear; name "
             "its colour with --foreground"
         )
-    # An export may stretch 1 and 2 over the range of grey, and the lower is still the ground.
+    # An export may stretch 1 and 2 over the grey range, but the lower is still the background.
     figures = [value for value in painted if value not in (grounds or painted[:1])]
     return MaskConvention(chosen or tuple(figures), ignored)
 
@@ -82,11 +85,11 @@ def as_strokes(
     images: Sequence[ImageSource],
     classes: str | Sequence[int | str] | None,
 ) -> list[Mask]:
-    """Label images from Python. Those that a data set has read stay as they are."""
+    """Convert label images from Python to strokes. Masks that a data set has read are unchanged."""
     words = [classes] if isinstance(classes, str) else [str(value) for value in classes or ()]
     if not masks:
         check_two_classes([])
-    # What `predict` returns is a whole mask, and not a stroke of the ground.
+    # A boolean array, as `predict` returns, is a complete mask and not a background stroke.
     given = [
         m * np.uint8(255) if isinstance(m, np.ndarray) and m.dtype == bool else m for m in masks
     ]
@@ -107,21 +110,21 @@ def as_strokes(
 
 
 def with_both_paints(survey: Survey, whole_masks: bool) -> Survey:
-    """A whole mask shows both classes, so the strokes beside it need not."""
+    """Add both classes to a survey if there are complete masks, which show both."""
     if whole_masks and survey.pixels.keys() <= {0, 1, 2}:
         survey.pixels.update([1, 2])
     return survey
 
 
 def check_stroke_size(file: object, size: tuple[int, ...], image_size: Size) -> None:
-    """Resizing would move or lose a thin stroke, and mostly means that it is of another image."""
+    """Refuse strokes of another size than their image, since resizing would move or lose them."""
     if size != image_size:
         sizes = f"{size[0]}×{size[1]}, but their image is {image_size[0]}×{image_size[1]}"
         raise UnusableFile(file, f"the strokes are {sizes}; export them at the image's size")
 
 
 def drawn_strokes(used: set[str], options: ReadOptions) -> tuple[dict[str, int], MaskConvention]:
-    """A value for each label of some drawn strokes, the ground first, and their convention."""
+    """Give each label of drawn strokes a value, the background first, and a convention."""
     labels = sorted(label for label in used if not names_void(label))
     check_two_classes(labels)
     lowered = {label.lower(): label for label in labels}

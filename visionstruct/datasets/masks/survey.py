@@ -1,4 +1,4 @@
-"""What all the masks of a data set hold, from which their meaning is decided."""
+"""Collect statistics over all the masks of a data set, from which their meaning is decided."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,24 +8,26 @@ import numpy as np
 
 from visionstruct.datasets.masks.values import COLOUR, MaskValues, brightness, value_name
 
-_TRACED_MASKS = 24  # enough to tell objects from classes, and tracing is slow
+_TRACED_MASKS = 24  # masks whose pieces are counted; enough to tell objects from classes
 _TRACED_SIDE = 1024  # pixels; a larger mask is subsampled, to bound the time
 _NEARLY_ALL = 0.9  # an object may be cut in two by another, and a number skipped by an edit
-_MANY_OBJECTS = 5  # few sets of classes all show, each in one piece, in every image
+_MANY_OBJECTS = 5  # with so many values, each in one piece, a mask holds objects and not classes
 
 
 @dataclass
 class Survey:
-    pixels: Counter[int] = field(default_factory=Counter)  # by value
+    pixels: Counter[int] = field(default_factory=Counter)  # pixel counts by value
     frame: Counter[int] = field(default_factory=Counter)  # the same, along the masks' borders
     palette: tuple[int, ...] = ()  # the colour of each index, where the masks have one
-    no_data: set[int] = field(default_factory=set)  # 0 or 255, where files call it so
+    no_data: set[int] = field(default_factory=set)  # 0 or 255, if the files declare it as no data
     with_255_alone: int = 0  # masks in which 255 is the only value but 0
     with_255_and_more: int = 0
-    ids: list[int] = field(default_factory=list)  # for each mask with any, its values but 0 and 255
+    # Each mask's number of values other than 0 and 255, if any.
+    ids: list[int] = field(default_factory=list)
     counted_up: int = 0  # masks whose values run 1, 2, 3, … with hardly a gap
-    pieces: list[int] = field(default_factory=list)  # of each value, in the first few masks
-    dots: int = 0  # pixels of a figure that touch no other
+    # The connected pieces of each value, in the first few masks.
+    pieces: list[int] = field(default_factory=list)
+    dots: int = 0  # isolated foreground pixels
 
     @classmethod
     def of(cls, masks: Iterable[MaskValues]) -> "Survey":
@@ -55,7 +57,7 @@ class Survey:
 
     @property
     def soft(self) -> bool:
-        """Whether the many values are only the blurred edges of a mask of two."""
+        """Whether the masks are binary, with blurred edges that add many values."""
         if self.indexed or len(self.pixels) <= 8 or self.numbered:
             return False
         levels = brightness(np.array(list(self.pixels)))
@@ -70,14 +72,17 @@ class Survey:
 
     @property
     def shaded(self) -> bool:
-        """Whether the values are probabilities: greys that run on, each in many pieces."""
+        """Whether the values are probabilities: many grey levels, each in many pieces."""
         greys = not self.indexed and len(self.pixels) > 64 and max(self.pixels) < 256
         return greys and max(self.ids) > 64 and float(np.mean(self.pieces)) > 2
 
     @property
     def numbered(self) -> bool:
-        """Whether each value is one object. A class may lie in many pieces, and keeps its value
-        from mask to mask, whereas objects are counted up in each, or never share a value."""
+        """Whether each value is one object.
+
+        A class may lie in many pieces, and keeps its value from mask to mask. Objects are either
+        numbered from 1 in each mask, or never share a value.
+        """
         if not self.pieces or np.mean(np.equal(self.pieces, 1)) < 2 * _NEARLY_ALL - 1:
             return False
         most, distinct = max(self.ids), len(self.pixels) - 1
@@ -89,7 +94,7 @@ class Survey:
 
     @property
     def counts_past_255(self) -> bool:
-        """Whether 255 is one number among many."""
+        """Whether 255 is just one of many object numbers."""
         return {253, 254} <= self.pixels.keys() or any(255 < v < 65535 for v in self.pixels)
 
     @property
@@ -102,7 +107,7 @@ class Survey:
 
 
 def _counts(values: np.ndarray) -> dict[int, int]:
-    """Negative values are void wherever they are, and so are left out."""
+    """Count the pixels of each value. Negative values are always void, and are left out."""
     if values.dtype == np.uint8:  # far quicker than sorting
         return {v: n for v, n in enumerate(np.bincount(values.ravel()).tolist()) if n}
     levels, counts = np.unique(values, return_counts=True)

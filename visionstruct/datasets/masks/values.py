@@ -1,4 +1,4 @@
-"""The values that a mask file holds, before anything says which of them are foreground."""
+"""Read the raw values of a mask file, before their meaning is decided."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,8 +19,8 @@ _INVERTING_LUT = np.repeat(np.arange(256)[::-1], 3).tolist()
 @dataclass(frozen=True, eq=False)
 class MaskValues:
     values: np.ndarray  # 2-D integers
-    palette: tuple[int, ...] = ()  # the colour of each, where they index a palette
-    no_data: int | None = None  # 0 or 255, if the file says so; any other such value is now -1
+    palette: tuple[int, ...] = ()  # the colour of each value, in a palette image
+    no_data: int | None = None  # 0 or 255, if declared as no data; any other such value becomes -1
 
 
 def value_name(value: int) -> str:
@@ -32,7 +32,7 @@ def colour_value(rgb: int) -> int:
 
 
 def voc_colour(index: int) -> int:
-    """VOC deals an index's bits to red, green and blue in turn, from the highest bit down."""
+    """Return VOC's colour for a class index, whose bits go to red, green and blue in turn."""
     bits = [(index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8)]
     return colour_value(sum(bits))
 
@@ -76,7 +76,7 @@ def read_values(path: Path, upright: bool = True, stack: str | int | None = None
         if picture.mode in ("RGB", "RGBA") and picture.getcolors(_MOST_COLOURS) is None:
             raise UnusableFile(path, "has a photograph's many colours; check --images and --masks")
         mask = picture_values(picture)
-        if tags.get(_PHOTOMETRIC) == 0:  # Pillow shows white as zero, but the labels are as stored
+        if tags.get(_PHOTOMETRIC) == 0:  # Pillow inverts white-is-zero, but labels are as stored
             mask = MaskValues(255 - mask.values)
         if not stated:
             return mask
@@ -85,7 +85,10 @@ def read_values(path: Path, upright: bool = True, stack: str | int | None = None
 
 
 def _with_no_data(mask: MaskValues, missing: np.ndarray, value: float | None) -> MaskValues:
-    """Tools also give that name to the ground, 0, or to the figure, 255. The set shows which."""
+    """Mark the declared no-data value as void, unless it is 0 or 255.
+
+    Tools also declare the background or the foreground as no data, so the survey decides those.
+    """
     if value is not None and value in (0, 255):
         return replace(mask, values=np.where(missing, int(value), mask.values), no_data=int(value))
     if not missing.any():
@@ -94,11 +97,12 @@ def _with_no_data(mask: MaskValues, missing: np.ndarray, value: float | None) ->
 
 
 def picture_values(picture: Image.Image) -> MaskValues:
-    if picture.mode == "P" and picture.getpalette() == _INVERTING_LUT:  # as Fiji shows a mask
+    # Fiji's inverting look-up table.
+    if picture.mode == "P" and picture.getpalette() == _INVERTING_LUT:
         return MaskValues(np.array(picture))
     if picture.mode == "P":
         palette = np.reshape(picture.getpalette() or [], (-1, 3))
-        # Greys, or two colours in any order, are a plain mask that was saved to be small.
+        # A palette of greys, or of two colours, is a plain mask that was saved compactly.
         if (palette != palette[:, :1]).any() and (len(palette) > 2 or not palette[0].any()):
             colours = palette @ (1 << 16, 1 << 8, 1)
             return MaskValues(np.array(picture), tuple(map(colour_value, colours.tolist())))
@@ -113,12 +117,12 @@ def _deep_values(values: np.ndarray) -> MaskValues:
     if values.dtype.kind == "f":
         return MaskValues(whole_values(values))
     values = values.astype(np.int32)
-    white = values == 65535  # it means what 255 does, unless 255 may be an object's number
+    white = values == 65535  # read as 255, unless 255 may be an object's number
     return MaskValues(np.where(white, 255, values) if (white | (values < 254)).all() else values)
 
 
 def whole_values(values: np.ndarray) -> np.ndarray:
-    """Floats as integers, with probabilities cut at one half, and -1 for NaN and negatives."""
+    """Convert floats to integers. Probabilities are cut at 0.5, and NaN and negatives become -1."""
     known = np.nan_to_num(values).clip(0, 65535)
     whole = (known >= 0.5 if known.max() <= 1 else np.rint(known)).astype(np.int32)
     return np.where(values > -0.5, whole, np.int32(-1))
@@ -129,7 +133,7 @@ def _colour_values(rgba: np.ndarray) -> np.ndarray:
     values = np.where((red == green) & (red == blue), red, COLOUR + (red << 16 | green << 8 | blue))
     visible = values[alpha > 0]
     if alpha.min() == 0 and (visible == visible[:1]).all():
-        return alpha  # one paint on a transparent ground
+        return alpha  # one colour on a transparent background
     return np.where(alpha > 0, values, 0)
 
 
@@ -144,7 +148,7 @@ def _without_ringing(rgb: np.ndarray, path: Path) -> np.ndarray:
 
 
 def flatness(path: Path) -> float:
-    """The share of pixels in a picture's eight commonest levels: near 1 for a mask."""
+    """Return the share of pixels in a picture's eight commonest levels. It is near 1 for a mask."""
     if is_deep(path, path):
         counts = np.sort(np.unique(read_raster(path, path).values, return_counts=True)[1])
         return float(counts[-8:].sum() / counts.sum())
@@ -157,7 +161,7 @@ def flatness(path: Path) -> float:
 
 
 def is_photograph(path: Path) -> bool:
-    """Whether it has more colours than a mask, even one with blurred edges."""
+    """Check whether a picture has more colours than a mask, even one with blurred edges."""
     if is_deep(path, path):
         return False
     with opened(path, path) as picture:

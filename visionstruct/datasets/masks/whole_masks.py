@@ -1,4 +1,4 @@
-"""Whole masks among strokes, as a user who corrects a prediction leaves them."""
+"""Recognise complete masks among strokes, such as predictions that the user has corrected."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from visionstruct.datasets.masks.survey import count_pieces
 
 Key = TypeVar("Key", bound=Hashable)
 
-_MANY_OBJECTS = 5  # few people paint so many classes, each with one stroke
+_MANY_OBJECTS = 5  # this many values, each in one piece, are objects and not classes of strokes
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ def as_whole(mask: Mask, convention: MaskConvention, painted: Iterable[int], nam
 def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bool) -> set[Key]:
     """Find the complete masks among strokes: those that alone hold 0 and 255, or number objects.
 
-    `named`: whether the user has said that further values are classes of strokes.
+    `named` says whether the user has stated that further values are classes of strokes.
     """
     held, deep, counted = {}, set(), set()
     for key in keys:
@@ -61,7 +61,8 @@ def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bo
             counted |= {key} if _counts_up(values) else set()
     binary = {key for key in held if held[key] == {255}}
     others = held.keys() - binary
-    # `predict` numbers objects in 16 bits, which marks them even where there are only one or two.
+    # `predict` numbers objects in 16 bits, which identifies such a mask even with one or two
+    # objects.
     numbered = counted & deep if others - deep else set()
     known = {1, 2}.union(*(held[key] for key in others - counted))
     beyond = [] if named else [k for k in held if k in counted - numbered and held[k] - known]
@@ -74,19 +75,19 @@ def find_whole(keys: Iterable[Key], read: Callable[[Key], np.ndarray], named: bo
             "more classes both do; save objects in 16 bits, or "
             "name the strokes with --foreground or --classes"
         )
-    if not others or any(255 in held[key] for key in others - numbered):  # 255 is one of the paints
+    if not others or any(255 in held[key] for key in others - numbered):  # 255 is a stroke value
         return numbered
     return numbered | binary
 
 
 def is_whole(values: np.ndarray) -> bool:
-    """Whether a label image, judged alone, is a complete mask and not strokes."""
+    """Check whether a label image, taken alone, is a complete mask and not strokes."""
     painted = set(np.unique(values[values > 0]).tolist())
     numbers = values.dtype != np.uint8 or len(painted) >= _MANY_OBJECTS
     return painted <= {255} or (numbers and _counts_up(values))
 
 
 def _counts_up(values: np.ndarray) -> bool:
-    """Whether the values run 1, 2, 3, …, each in one piece, as numbered objects do."""
+    """Check whether the values run 1, 2, 3, …, each in one piece, as numbered objects do."""
     pieces = count_pieces(values)
     return len(pieces) >= 0.9 * values.max() and bool(np.mean(np.equal(pieces, 1)) >= 0.8)

@@ -1,4 +1,4 @@
-"""A classifier's scores, as predictions.csv or as VOC result files."""
+"""Write and read a classifier's scores, as predictions.csv or as VOC result files."""
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -37,8 +37,8 @@ SCORE_COLUMNS = ("score", "confidence", "conf", "probability", "prob")
 class ClassAnswer(NamedTuple):
     label: str
     score: float
-    scores: np.ndarray  # of every class
-    more: Sequence[float] = ()  # its probability, and whether it is left to a person
+    scores: np.ndarray  # one for each class
+    more: Sequence[float] = ()  # its probability, and whether the model abstained
 
 
 def write_class_scores(
@@ -47,7 +47,7 @@ def write_class_scores(
     scores: ClassScores,
     format: Literal["csv", "voc"] = "csv",
 ) -> Path:
-    """Returns the file written, or `out` for VOC's file a class."""
+    """Write class scores. Returns the file, or `out` for VOC's files of one class each."""
     pairs = zip(scores.labels, scores.scores, strict=True)
     answers = (
         ClassAnswer(label, float(row[scores.classes.index(label)]), row) for label, row in pairs
@@ -63,7 +63,7 @@ def stream_class_scores(
     format: Literal["csv", "voc"] = "csv",
     more: Sequence[str] = (),
 ) -> Path:
-    """The same from each image's label and scores, which are kept as they come.
+    """Write class scores as they arrive, so that an interrupted run keeps them.
 
     `more` names the columns of each answer's `more`.
     """
@@ -84,7 +84,7 @@ def stream_class_scores(
 
 
 def read_class_scores(path: Path, dataset: Dataset, notes: list[str] | None = None) -> ClassScores:
-    """The scores of each of the data's images. What was ignored is added to `notes`."""
+    """Read the class scores of each image in the data. Adds to `notes` what was ignored."""
     notes = [] if notes is None else notes
     files = choose_files(path, [FILE_NAME], "cls", dataset.split)
     if is_voc_result(files[0]):
@@ -116,7 +116,7 @@ def read_class_scores(path: Path, dataset: Dataset, notes: list[str] | None = No
 
 
 def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Row], list[Row]]:
-    """Each row's predicted class, and the scores in the columns of classes."""
+    """Read each row's predicted class, and the scores in the classes' own columns."""
     table = read_csv(path, ("image", "label"))
     image, label = table.column("image"), table.column("label")
     score = table.column(*SCORE_COLUMNS)
@@ -143,7 +143,7 @@ def _read_table(path: Path, dataset: Dataset, notes: list[str]) -> tuple[list[Ro
 
 
 def class_columns(table: Sheet, known: Collection[str], notes: list[str]) -> dict[int, str]:
-    """The columns that hold a class's scores. A note names any others."""
+    """Find the columns that hold a class's scores. Adds a note that names any others."""
     spellings = {name.casefold(): name for name in sorted(known)}
     own = [table.column("image"), table.column("label"), table.column(*SCORE_COLUMNS)]
     for name, last in (

@@ -1,4 +1,4 @@
-"""The ids that a COCO data set gives the images being predicted on."""
+"""Find the ids that a COCO data set gives the images being predicted on."""
 
 import os
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import CocoIds
 from visionstruct.errors import DataError
 
-_ABOVE = 2  # from images/val2017/ up to the folder that holds annotations/
+_ABOVE = 2  # folders from images/val2017/ up to the one that holds annotations/
 
 
 def find_coco_ids(images: Sequence[ImageSource], given: Path | None) -> tuple[CocoIds | None, str]:
-    """Read COCO ids from the given file, or the nearest that lists every image.
+    """Read COCO ids from the given file, or from the nearest that lists every image.
 
-    A note says which.
+    Also returns a note that says which file it was.
     """
     files = [File(i.content.absolute(), i.name) for i in images if isinstance(i.content, Path)]
     if given:
@@ -42,7 +42,9 @@ def _ids(images: Sequence[File], path: Path) -> CocoIds | None:
 
 
 def _nearby(images: Sequence[File]) -> list[Path]:
-    """Splits may use the same names, so a file of another split than the images' does not count."""
+    """List the JSON files near the images. Files of other splits, which may reuse names, are left
+    out.
+    """
     if not images:
         return []
     common = Path(os.path.commonpath([image.path.parent for image in images]))

@@ -1,4 +1,4 @@
-"""COCO's result JSON: a list of scored boxes that name images and classes by id."""
+"""Write and read COCO's result JSON: a list of scored boxes, with images and classes by id."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from visionstruct.datasets.records import CocoIds, Dataset
 class CocoResults:
     """A result file that is valid JSON after each `add`.
 
-    Without `ids`, an image's id is its stem, as in COCO itself. Classes without one get the next.
+    Without `ids`, an image's id is its stem, as in COCO itself. A class with no id gets the next
+    one.
     """
 
     def __init__(self, path: Path, classes: Sequence[str], ids: CocoIds | None) -> None:

@@ -1,4 +1,4 @@
-"""Scored boxes, as detections.csv, VOC result files, COCO result JSON or VOC XML."""
+"""Write and read scored boxes, as detections.csv, VOC results, COCO JSON, YOLO or VOC XML."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from visionstruct.datasets.batches import in_batches
 from visionstruct.datasets.boxes.objects import to_voc
 from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.datasets.files.text import UnusableFile
-from visionstruct.datasets.formats.box_table import refuse_turns
+from visionstruct.datasets.formats.box_table import refuse_rotations
 from visionstruct.datasets.formats.voc import CORNERS
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.oddities import Oddities
@@ -59,10 +59,10 @@ def write_detections(
     coco_ids: CocoIds | None = None,
     probabilities: bool = False,
 ) -> Path:
-    """Keeps each image's boxes as they come, and returns the file or folder written.
+    """Write each image's boxes as they arrive. Returns the file or folder written.
 
-    VOC XML has no scores, so it alone keeps only the boxes that reach `threshold`. `classes`, the
-    model's, gives VOC a file and COCO a stable id for each, whether or not it was found.
+    VOC XML has no scores, so it keeps only the boxes that reach `threshold`. Each of the model's
+    `classes` gets a VOC file and a stable COCO id, whether or not it was found.
     """
     if format == "voc-xml":
         _write_annotations(out / XML_FOLDER, images, detections, threshold)
@@ -85,7 +85,7 @@ def counting(
     detections: Iterable[Detections],
     thresholds: Mapping[str, float],
 ) -> Iterator[Detections]:
-    """Passes the boxes on, and writes how many of each class reach its threshold in each image."""
+    """Yield the detections unchanged, while writing their counts to counts.csv."""
     names = [image.name for image in images]
     table = GrowingTable(out / COUNTS_NAME, ("image", "label", "count"), images, thresholds)
 
@@ -99,7 +99,7 @@ def counting(
 
 
 def detection_rows(found: Detections, probabilities: bool) -> tuple[list[str], list[list[Any]]]:
-    """The header and the rows of detections.csv, without the image."""
+    """Return the header and the rows of detections.csv, without the image column."""
     rows = [_cells(row, probabilities)[1:] for row in _rows("", found, probabilities)]
     return [*_COLUMNS[1:], *["probability"] * probabilities], rows
 
@@ -154,7 +154,7 @@ def _write_annotations(
 def read_detections(
     path: Path, dataset: Dataset, notes: list[str] | None = None
 ) -> list[Detections]:
-    """The boxes of each of the data's images, unclipped. What was ignored is added to `notes`."""
+    """Read the unclipped boxes of each image in the data. Adds to `notes` what was ignored."""
     oddities = Oddities()
     rows = read_points(path) if dataset.has_points else _read_rows(path, dataset, oddities)
     corners = np.reshape([row.box or () for row in rows], (-1, 4))
@@ -193,7 +193,7 @@ def _read_rows(path: Path, dataset: Dataset, oddities: Oddities) -> list[Row]:
 def _read_table(path: Path, oddities: Oddities) -> list[Row]:
     table = read_csv(path, _COLUMNS)
     columns = [table.column(name) or 0 for name in _COLUMNS]
-    refuse_turns(table, path)
+    refuse_rotations(table, path)
     table.refuse_thousands(columns[3:], path)
     for n, name in enumerate(table.header):
         if name and n not in columns and name not in ("probability", SOURCE, *MARKS):

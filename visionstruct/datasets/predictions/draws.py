@@ -1,4 +1,4 @@
-"""The images that `predict --check` draws for a person to check, and finding their true labels."""
+"""Draw the random sample of `predict --check`, and match it with its true labels."""
 
 import hashlib
 from collections.abc import Collection, Sequence
@@ -25,10 +25,10 @@ Counts = dict[str, dict[str, float]]  # by image, then by class
 
 
 def shuffled(images: Sequence[ImageSource], training: Collection[str]) -> list[ImageSource]:
-    """The images whose digests are not among those of `training`, in a random order.
+    """Shuffle the images whose digests are not in `training`.
 
     The order comes from each image's hash, so a second run draws the same images, and a larger draw
-    holds the smaller.
+    contains the smaller.
     """
     new = (image for image in images if image.digest not in training)
     return sorted(new, key=lambda i: hashlib.sha256(ascii((i.name, i.digest)).encode()).digest())
@@ -37,7 +37,7 @@ def shuffled(images: Sequence[ImageSource], training: Collection[str]) -> list[I
 def write_draw(
     out: Path, images: Sequence[ImageSource], training: Collection[str], size: int
 ) -> dict[str, str]:
-    """Draw the first `size` of `shuffled`. Returns the files' names, by their titles."""
+    """Write the first `size` images of `shuffled` as the draw. Returns file names by title."""
     known = [image for image in images if image.digest in training]
     drawn = shuffled(images, training)[:size]
     roles = [(image, _DRAWN) for image in drawn] + [(image, _TRAINING) for image in known]
@@ -54,15 +54,15 @@ def totals_table(rows: Sequence[Sequence[Any]]) -> bytes:
 
 @dataclass(frozen=True)
 class Draw:
-    """What `predict --check` left in its folder."""
+    """The counts and the random sample that `predict --check` wrote."""
 
-    counts: Counts  # the predicted ones
+    counts: Counts  # as predicted
     drawn: list[str]
     training: list[str]  # the predicted images that the model was trained on
-    hashes: dict[str, str]  # of the files of both
+    hashes: dict[str, str]  # of the drawn and the training images' files
 
     def samples(self, dataset: Dataset) -> dict[str, Sample]:
-        """The sample of the data that is each drawn or training image, for those that have one."""
+        """Match the drawn and the training images with the data's samples, where they have one."""
         index, found = sample_index(dataset), dict[str, Sample]()
         owners: dict[Sample, str] = {}
         for name in [*self.drawn, *self.training]:
@@ -90,7 +90,7 @@ def read_draw(folder: Path) -> Draw:
         for _, row in table.rows:
             image, role, digest = (row[table.column(name) or 0] for name in _DRAW_COLUMNS)
             roles[image], hashes[image] = role, digest
-    spelled = {image.strip(): image for image in counts}  # a line loses the spaces at its ends
+    spelled = {image.strip(): image for image in counts}  # reading a line strips its outer spaces
     drawn = list(dict.fromkeys(spelled.get(one, one) for _, one in read_lines(folder / TO_CHECK)))
     training = [image for image, role in roles.items() if role == _TRAINING]
     for image in (image for image in [*drawn, *training] if image not in counts):
@@ -131,7 +131,7 @@ def read_counts(path: Path) -> Counts:
 
 
 def _file_hash(image: ImageSource) -> str:
-    """Unlike the image's digest, it does not depend on the options that the file was read with."""
+    """Hash the image's file. Unlike the digest, this does not depend on the reading options."""
     assert isinstance(image.content, Path)
     with image.content.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Predicted masks, as a folder of PNG files."""
+"""Write and read predicted masks, as a folder of PNG files."""
 
 import io
 from collections.abc import Collection, Sequence
@@ -32,7 +32,7 @@ FOLDER_NAME = "masks"
 
 
 class PngFolder:
-    """A PNG for each image, written one by one. Opening it refuses to replace a user's files."""
+    """A folder with a PNG for each image. It refuses to replace files that the user has edited."""
 
     def __init__(self, out: Path, name: str, images: Sequence[ImageSource]) -> None:
         self.path, self._outputs = out / name, Outputs(out)
@@ -54,7 +54,7 @@ def figure_pixels(mask: np.ndarray) -> np.ndarray:
 
 
 def class_pixels(labels: np.ndarray, legend: Collection[int]) -> np.ndarray:
-    """Class values in the form that the data has them: colours, 16 bits or 8."""
+    """Encode class values in the data's own form: colours, 16 bits or 8 bits."""
     if max(legend) < COLOUR:
         return labels.astype(np.uint8 if max(legend) < 256 else np.uint16)
     rgb = np.where(labels >= COLOUR, labels - COLOUR, labels.astype(np.int32) * 0x010101)
@@ -62,9 +62,9 @@ def class_pixels(labels: np.ndarray, legend: Collection[int]) -> np.ndarray:
 
 
 def read_masks(path: Path, dataset: Dataset, notes: list[str] | None = None) -> list[Mask]:
-    """A mask for each of the data's images, with the data's classes if it was read with them.
+    """Read a predicted mask for each image in the data, with the data's classes if it has them.
 
-    What was ignored is added to `notes`.
+    Adds to `notes` what was ignored.
     """
     folder = path / FOLDER_NAME if (path / FOLDER_NAME).is_dir() else path
     oddities, notes = Oddities(), [] if notes is None else notes
@@ -134,7 +134,7 @@ def _match(
     theirs = {split_of(mask.folders) for mask in masks}
     other_split = dataset.split and not theirs & {None, dataset.split}
     if masks and not other_split and not any(index.find(name)[0] for name in by_name):
-        # Another tool may name them as true masks are named: a_mask.png, mask-7.png.
+        # Another tool may name its predictions like true masks: a_mask.png, mask-7.png.
         images = [File(Path(sample.image.name), sample.image.name) for sample in dataset.samples]
         partners = pair(images, masks, loosely=True).partners
         if partners:

@@ -1,4 +1,4 @@
-"""The names of prediction files, and the images that the names in them stand for."""
+"""Name prediction files, and match the names inside them with images."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from visionstruct.datasets.records import Dataset
 
 
 def output_stems(images: Sequence[ImageSource | File]) -> list[str]:
-    """A distinct relative path for each image, with no extension unless two share a stem."""
+    """Give each image a distinct relative path, with no extension unless two share a stem."""
     names = ["/".join(name_parts(re.sub(r"[:\0]", "_", i.name))) or "image" for i in images]
     # Some file systems ignore case.
     sharing = Counter(_stem(name).casefold() for name in names)
@@ -37,7 +37,7 @@ def _stem(name: str) -> str:
 
 
 def voc_ids(images: Sequence[ImageSource]) -> list[str]:
-    """Bare stems, as VOC's tools take them, unless only their folders tell two apart."""
+    """Give each image a VOC id: its bare stem, or its path if two share a stem."""
     stems = output_stems(images)
     bare = [stem.rpartition("/")[2] for stem in stems]
     return bare if len(set(bare)) == len(bare) else stems
@@ -51,7 +51,7 @@ def sample_index(dataset: Dataset) -> NameIndex:
 def match_names(
     names: Iterable[str], dataset: Dataset, source: Path, oddities: Oddities
 ) -> dict[str, int]:
-    """The sample that each name stands for. Names of other images are left out and counted."""
+    """Find the sample that each name stands for. Names of other images are counted and left out."""
     index = sample_index(dataset)
     fits = {name: index.find(name) for name in dict.fromkeys(names)}
     closest: dict[int, tuple[int, bool]] = {}
@@ -94,7 +94,7 @@ def require_every_image(covered: Iterable[int], dataset: Dataset, source: Path) 
 
 
 def check_labels(labels: Iterable[str], dataset: Dataset, source: Path) -> list[str]:
-    """A note on predicted classes that the data lacks, or an error if the data has none of them."""
+    """Return a note on predicted classes that the data lacks. Raises an error if it lacks all."""
     predicted = set(labels)
     unknown = sorted(predicted - set(dataset.classes))
     if len(unknown) == len(predicted) > 0 and dataset.classes:

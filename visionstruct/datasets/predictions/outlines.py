@@ -1,4 +1,4 @@
-"""Objects' outlines along their pixels' edges, for QuPath, GIS tools, ImageJ, COCO and YOLO."""
+"""Write objects' outlines along pixel edges, for QuPath, GIS tools, ImageJ, COCO and YOLO."""
 
 import io
 import json
@@ -17,14 +17,17 @@ from visionstruct.datasets.records import Instances
 
 COCO_NAME, YOLO_CLASSES = "instances.json", "classes.txt"
 _NAMES = {"geojson": "outlines/{}.geojson", "imagej": "rois/{}.zip", "yolo": "labels/{}.txt"}
-_MOVE, _LINE, _CLOSE = 0, 1, 4  # the steps of an ImageJ shape
+_MOVE, _LINE, _CLOSE = 0, 1, 4  # the path commands of an ImageJ shape
 
 Polygon = list[np.ndarray]  # rings of x and y: the outer one, then the holes
 
 
 def traced(numbers: np.ndarray) -> Iterator[list[Polygon]]:
-    """Each object's pieces. No ring touches itself, as GeoJSON demands: pixels that meet only at
-    a corner are two pieces, and a hole that meets the outside at a corner has its own ring."""
+    """Trace each object as a list of polygons.
+
+    GeoJSON requires that no ring touches itself. So pixels that meet only at a corner are two
+    polygons, and a hole that meets the outside at a corner has its own ring.
+    """
     from skimage.measure import find_contours
 
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
@@ -43,7 +46,7 @@ def traced(numbers: np.ndarray) -> Iterator[list[Polygon]]:
 
 
 def _corners(line: np.ndarray) -> np.ndarray:
-    """Marching squares joins the middles of pixels' edges, and so cuts each corner."""
+    """Restore the pixel corners, which marching squares cuts by joining the midpoints of edges."""
     turns = (np.diff(line, axis=0) != 0).all(axis=1)
     return np.where(line[:-1] % 1, line[:-1], line[1:])[turns]
 
@@ -99,7 +102,7 @@ class OutlineWriter:
 
         for number, (label, pieces) in enumerate(objects, 1):
             shape: object = [piece[0].ravel().tolist() for piece in pieces]
-            if any(piece[1:] for piece in pieces):  # its polygons have no holes
+            if any(piece[1:] for piece in pieces):  # COCO's polygons cannot have holes
                 runs = encode(np.asfortranarray(found.numbers == number, np.uint8))
                 shape = runs | {"counts": runs["counts"].decode()}
             points = np.vstack([piece[0] for piece in pieces])
@@ -123,7 +126,7 @@ class OutlineWriter:
 def coco_file(
     images: Sequence[ImageSource], classes: Sequence[str], annotations: Sequence[dict[str, Any]]
 ) -> bytes:
-    """Images and classes have ids from 1, in their order."""
+    """Encode a COCO file, in which images and classes have ids from 1 in their order."""
     listed = [
         {"id": n, "file_name": one.name, "width": one.size[0], "height": one.size[1]}
         for n, one in enumerate(images, 1)

@@ -1,4 +1,4 @@
-"""Scored points, as points.csv. Their x and y are in pixels from 0, as in a table of labels."""
+"""Write and read points.csv. Its x and y are in pixels from 0, as in a table of labels."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ def write_points(
 
 
 def point_rows(found: Detections, probabilities: bool) -> tuple[list[str], list[list[Any]]]:
-    """The header and the rows of points.csv, without the image."""
+    """Return the header and the rows of points.csv, without the image column."""
     columns = [found.scores, *found.points.round(2).T]
     columns += [found.probabilities] if probabilities and found.probabilities is not None else []
     rows = zip(found.labels, *(column.tolist() for column in columns), strict=True)

@@ -1,4 +1,4 @@
-"""Predictions as rows of image, class, score and box, whichever file they came from."""
+"""Predictions as rows of image, class, score and box, from any kind of file."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -32,11 +32,11 @@ class Row:
 
 
 def make_row(image: str, label: str, score: str, corners: Sequence[str], place: str) -> Row:
-    """A row from text, with VOC's corners if it has a box."""
+    """Parse a row from text. A box is given by VOC's corners."""
     if not image or not label:
         raise ValueError(f"{place} has no {'label' if image else 'image'}")
     box = from_voc([to_coordinate(c, f"a corner on {place}") for c in corners]) if corners else None
-    # A classifier may rule a class out.
+    # A classifier may rule a class out with -inf.
     value = float(score) if score == "-inf" else to_number(score, f"the score on {place}")
     return Row(image, class_name(label), value, box and unreversed(box, place))
 
@@ -57,7 +57,10 @@ def numerals(table: Sheet, cells: Iterable[str], line: int) -> list[str]:
 def choose_files(
     path: Path, usual_names: Sequence[str], kind: str, split: str | None
 ) -> list[Path]:
-    """The file given or, in a folder, our own file, else VOC result files, else the only one."""
+    """Choose the prediction files at a path.
+
+    In a folder, our own file comes first, then VOC result files, then the only file that fits.
+    """
     files = [file.path for file in list_files(path)]
     if path.is_file():
         return files
@@ -105,14 +108,14 @@ def read_voc_results(paths: Sequence[Path], *, boxes: bool) -> list[Row]:
 
 
 class VocResults:
-    """A result file for each class, which keeps the lines added so far."""
+    """VOC result files, one for each class, that grow as lines are added."""
 
     def __init__(self, out: Path, prefix: str, classes: Sequence[str]) -> None:
         outputs = Outputs(out)
         self._files = {c: GrowingFile(outputs, f"{prefix}_{_file_safe(c)}.txt") for c in classes}
 
     def add(self, lines: Sequence[tuple[str, Sequence[object]]]) -> None:
-        """Each line follows its class."""
+        """Append each (class, line) to its class's file."""
         for label, file in self._files.items():
             text = "".join(f"{' '.join(map(str, line))}\n" for own, line in lines if own == label)
             file.add(text.encode(errors="backslashreplace"))

@@ -1,4 +1,4 @@
-"""Reading predicted tags, from a table or from VOC's result files."""
+"""Read predicted tags, from a table or from VOC's result files."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from visionstruct.datasets.tables.tags import joined, splitter
 def read_tag_scores(path: Path, dataset: Dataset, notes: list[str]) -> ClassScores:
     """Read predicted tags.
 
-    Each label holds an image's tags, joined. A tag with no scores of its own scores 1 or 0.
+    Each label holds an image's tags, joined. A tag without scores gets 1 where given, and else 0.
     """
     files = choose_files(path, [FILE_NAME], "cls", dataset.split)
     if is_voc_result(files[0]):
@@ -70,7 +70,7 @@ def _read_table(
     columns, rows = class_columns(table, set(dataset.classes).union(*given.values()), notes), []
     score = table.column(*SCORE_COLUMNS)
     try:
-        if score is not None and not columns and len(given) < len(table.rows):  # a row a tag
+        if score is not None and not columns and len(given) < len(table.rows):  # a row for each tag
             for line, cells in table.rows:
                 [text] = numerals(table, [cells[score]], line)
                 rows.append(make_row(cells[image], cells[label], text, (), f"line {line}"))

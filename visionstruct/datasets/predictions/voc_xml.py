@@ -1,4 +1,4 @@
-"""Boxes as VOC XML, which labelling tools open."""
+"""Write boxes as VOC XML, which labelling tools open."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -15,7 +15,7 @@ from visionstruct.persistence.files import atomic_write
 def voc_xml(
     image: ImageSource, labels: Sequence[str], boxes: np.ndarray, difficult: Sequence[bool] = ()
 ) -> bytes:
-    """Corners are whole pixels, since some tools read nothing else."""
+    """Encode boxes as VOC XML. Corners are whole pixels, since some tools read nothing else."""
     root = Element("annotation")
     _add(root, filename=Path(image.name).name)
     _add(SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3)

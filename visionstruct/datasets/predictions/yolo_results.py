@@ -1,4 +1,4 @@
-"""YOLO's predictions: a text file an image, whose rows may end in a confidence and a track."""
+"""Write and read YOLO's predictions, whose rows may end in a confidence and a track id."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -28,10 +28,7 @@ def write_yolo_results(
     detections: Iterable[Detections],
     classes: Sequence[str],
 ) -> Path:
-    """Write detections as YOLO labels.
-
-    They have no confidence, which YOLO's trainer would refuse.
-    """
+    """Write detections as YOLO labels, without confidences, which YOLO's trainer would refuse."""
     outputs, names = Outputs(out), [f"labels/{stem}.txt" for stem in output_stems(images)]
     outputs.check(names)
     outputs.write("classes.txt", "".join(f"{name}\n" for name in classes).encode())
@@ -93,7 +90,7 @@ def read_yolo_results(
 
 
 def _shape_end(fields: list[str], settings: Settings, tracked: bool) -> int:
-    """How many fields come before the confidence."""
+    """Count the fields that come before the confidence."""
     if settings.keypoint_values and len(fields) - settings.keypoint_values in (5, 6, 7):
         return 5 + settings.keypoint_values
     if len(fields) % 2 == 0:
@@ -102,15 +99,15 @@ def _shape_end(fields: list[str], settings: Settings, tracked: bool) -> int:
 
 
 def _are_tracked(rows: Sequence[list[str]], settings: Settings) -> bool:
-    """Whether the rows end in a track id.
+    """Check whether the rows end in a track id.
 
-    A fraction may be 1 too, but not in every row, and never 2. Some rows may lack an id.
+    A fraction may also be 1, but not in every row, and is never 2. Some rows may lack an id.
     """
     longer = [fields for fields in rows if len(fields) > 5 + settings.keypoint_values]
     ids = [fields for fields in longer if is_id(fields[-1])]
     if any(float(fields[-1]) > 1 for fields in ids):
         return len(ids) == len(longer) or any(len(fields) % 2 for fields in ids)
-    odd = [fields for fields in longer if len(fields) % 2]  # as a polygon with no confidence is
+    odd = [fields for fields in longer if len(fields) % 2]  # like a polygon with no confidence
     return bool(odd) and all(is_id(fields[-1]) for fields in odd)
 
 

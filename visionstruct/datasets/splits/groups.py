@@ -1,4 +1,4 @@
-"""Which images belong together, and the one order in which hold-outs and folds take them."""
+"""Group the images that belong together, and divide whole groups into hold-outs and folds."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,15 +14,15 @@ from visionstruct.datasets.splits.likeness import thumbnail
 from visionstruct.datasets.splits.near_copies import Link, clusters, near_copies
 from visionstruct.errors import DataError, OptionError
 
-# Near copies that are most of a class are its one scene, and are held out a stretch at a time.
+# Near copies that make up most of a class show one scene. They are cut into several groups.
 MOST_OF_A_CLASS, FEW_COPIES, STRETCHES = 0.6, 8, 4
 
-# The name of the source, as Roboflow and Augmentor keep it in those of their copies.
+# Roboflow and Augmentor keep the source's name inside the names of its copies.
 _EXPORTED = re.compile(r"(.+)\.rf\.[0-9a-f]{32}\.|.*_original_(.+)_[0-9a-f-]{36}\.")
 
 
 def named_groups(names: Sequence[str], rule: str) -> list[str]:
-    """Each image's group under `--group`: its folder, or what a pattern finds in its name."""
+    """Return each image's group under `--group`: its folder, or a pattern's match in its name."""
     if rule == "folder":
         return [str(PurePosixPath(name).parent) for name in names]
     try:
@@ -49,12 +49,14 @@ def find_groups(
 ) -> list[int]:
     """Give each image the number of the first image in its group.
 
-    A group shares a file, its content, its source or a given group, or is of near copies.
+    Images are grouped if they share a file, their content, their source or a given group, or if
+    they are near copies.
     """
     from scipy.cluster.hierarchy import DisjointSet
 
     strata = [None] * len(images) if strata is None else strata
-    files = [i.content if isinstance(i.content, Path) else None for i in images]  # of crops
+    # Crops share a file.
+    files = [i.content if isinstance(i.content, Path) else None for i in images]
     groups = DisjointSet(range(len(images)))
     for keys in ([image.digest for image in images], files, () if given is None else given):
         for _, first, second in _sharing(keys):
@@ -104,14 +106,14 @@ def _size_limits(links: Sequence[Link], strata: Sequence[Hashable]) -> np.ndarra
 
 
 class _Queued(NamedTuple):
-    pace: float
+    position: float
     lot: float
     group: int
     size: int
 
 
 class Splitter:
-    """Whole groups, in a seeded order that takes every stratum at an even pace.
+    """Divides whole groups into stratified hold-outs and folds, in one seeded order.
 
     Each image has a group and a stratum. A group counts for the rarest stratum that it holds.
     """
@@ -128,13 +130,13 @@ class Splitter:
         for some in members.values():
             before, whole = 0, sum(sizes[group] for group in some)
             for group in random.permutation(some).tolist():
-                pace = (before + sizes[group] / 2) / whole
-                self._queue.append(_Queued(pace, random.random(), group, sizes[group]))
+                position = (before + sizes[group] / 2) / whole
+                self._queue.append(_Queued(position, random.random(), group, sizes[group]))
                 before += sizes[group]
         self._queue.sort()
 
     def held_out(self, share: float) -> set[int]:
-        """The groups of about this share of the images. Every stratum keeps one of its groups."""
+        """Choose groups with about this share of the images. Each stratum keeps one."""
         left = Counter(stratum for own in self._holds.values() for stratum in own)
         held, taken = set[int](), 0
         for one in self._queue:
@@ -147,7 +149,7 @@ class Splitter:
         return held
 
     def folds(self, count: int) -> list[set[int]]:
-        """Every group, in so many folds of like size, or fewer if there are fewer groups."""
+        """Divide the groups into at most `count` folds of similar size."""
         first = self.held_out(1 / count)
         rest = [one for one in self._queue if one.group not in first]
         folds, left = [first] * bool(first), sum(one.size for one in rest)

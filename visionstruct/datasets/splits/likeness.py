@@ -1,4 +1,4 @@
-"""How unlike two pictures are, and which pairs of a set are worth comparing.
+"""Measure the distance between pictures, and find the pairs that are worth comparing.
 
 A short descriptor of every picture, under each flip, crop and rotation of `_ALTERED`, is compared
 with every other picture's, so a copy is found among any number. The best pairs are then aligned.
@@ -11,19 +11,19 @@ import numpy as np
 
 from visionstruct.datasets.images.source import ImageSource
 
-SIDE = 24  # of a thumbnail; models store them
-_FINE, _COARSE = 16, 6  # the frequencies along a side in a spectrum, and in a short descriptor
-_WINDOW = 0.8  # of a side; a rotation empties the corners
-_DISC = 0.74  # the same for aligning, whose filters reach further
-_WIDE_DISC = 0.9  # and for the last check, which filters little
-_ROUNDING = 1e-3  # the distance that rounding to 8 bits may give or hide
-_PROMISING = 0.7  # the correlation of two short descriptors, from which their pictures are aligned
-_ALIGNMENT_STEPS = 4  # that align two thumbnails
-_ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest distance that counts, and what it gains
+SIDE = 24  # the side of a thumbnail; models store thumbnails
+_FINE, _COARSE = 16, 6  # frequencies along a side, in a spectrum and in a short descriptor
+_WINDOW = 0.8  # the share of a side that is described; a rotation empties the corners
+_DISC = 0.74  # the same for alignment, whose filters reach further
+_WIDE_DISC = 0.9  # the same for the last check, which filters little
+_ROUNDING = 1e-3  # the distance that rounding to 8 bits may add or hide
+_PROMISING = 0.7  # two pictures are aligned if their short descriptors correlate this well
+_ALIGNMENT_STEPS = 4  # Lucas-Kanade steps for each pair
+_ALIGNED, _ALIGNMENT_COST = 0.15, 0.1  # the longest aligned distance that counts, and a penalty
 _OVERALL = 0.96  # the least correlation of a copy's grey levels with its aligned source's
-_SPREAD = 0.07  # of a picture, that its details must cover; one blob aligns with any other
-_AT_ONCE = 2_000_000  # values held
-_TILE = 128, 512  # scores that stay in the processor's cache
+_SPREAD = 0.07  # the share of a picture that its details must cover; any two blobs align
+_AT_ONCE = 2_000_000  # the most values that are held at once
+_TILE = 128, 512  # a block of scores that fits the processor's cache
 
 
 def _affine(zoom: float = 1, x: float = 0, y: float = 0, degrees: float = 0) -> np.ndarray:
@@ -37,7 +37,7 @@ _TURNED = np.array([_affine(degrees=90 * n) for n in range(4)])
 _CROPS = [_affine(0.88, x, y) for x in (-0.08, 0.08) for y in (-0.08, 0.08)] + [_affine(0.82)]
 _ROTATIONS = [_affine(zoom, degrees=turn) for zoom in (0.95, 1.12) for turn in (-9, 9)]
 _ALTERED = np.array(_CROPS + _ROTATIONS)
-# So many of a short descriptor's terms are the same in a mirror, which negates the rest.
+# The number of a short descriptor's terms that a mirror leaves alone. It negates the rest.
 _EVEN = _COARSE * ((_COARSE + 1) // 2) - 1
 
 
@@ -52,11 +52,15 @@ class Likeness:
         self._short = self._described(np.arange(len(thumbnails)), _TURNED[:1])[0]
 
     def nearest(self, rows: np.ndarray, count: int, sets: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each of `rows`, `count` times, and its likeliest pictures that are of another set."""
+        """Find `count` likely neighbours of each of `rows`, in other sets. Returns the pairs' two
+        sides.
+        """
         return self._candidates(rows, _TURNED, count, sets)[:2]
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The least over flips and quarter turns, which transpose a DCT or change its signs."""
+        """Return the least distances over flips and quarter turns, which transpose or negate DCT
+        terms.
+        """
         sign, found = np.resize(np.array([1, -1], np.float32), _FINE), [np.zeros(0, np.float32)]
         signs = np.array([np.outer(a, b).ravel() for a in (sign**2, sign) for b in (sign**2, sign)])
         for part in _parts(len(first), _FINE**2):
@@ -66,7 +70,9 @@ class Likeness:
         return np.maximum(1 - np.concatenate(found), 0) + _ROUNDING
 
     def altered_copies(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Pictures, their cropped or rotated copies, and the distances, of `count` tries each."""
+        """Find cropped or rotated copies, trying `count` for each. Returns sources, copies,
+        distances.
+        """
         everything = np.arange(len(self._short))
         sources, copies, scores = self._candidates(everything, _ALTERED, count, everything)
         sources, copies = sources[scores > _PROMISING], copies[scores > _PROMISING]
@@ -84,7 +90,7 @@ class Likeness:
         from threadpoolctl import threadpool_limits
 
         found = []
-        with threadpool_limits(1, "blas"):  # threads only wait on each other over such small tiles
+        with threadpool_limits(1, "blas"):  # threads only slow down such small tiles
             for start in range(0, len(rows), _TILE[0]):
                 own = rows[start : start + _TILE[0]]
                 scores = self._scores(self._described(own, warps))
@@ -97,7 +103,7 @@ class Likeness:
         return first[score > -2], second[score > -2], score[score > -2]
 
     def _scores(self, described: np.ndarray) -> np.ndarray:
-        """The best correlation with every picture over the warps, each plain or mirrored."""
+        """Return the best correlation with every picture, over the warps and their mirrors."""
         scores = []
         for start in range(0, len(self._short), _TILE[1]):
             others = self._short[start : start + _TILE[1]].T
@@ -117,7 +123,9 @@ class Likeness:
 
     @cached_property
     def _spectra(self) -> np.ndarray:
-        """Whitened and of length one, so that neither exposure nor a broad gradient counts."""
+        """The pictures' DCTs, whitened and normalised so that exposure and broad gradients do not
+        count.
+        """
         spectra = _whitened(self.thumbnails, _FINE)
         return _unit(spectra.reshape(len(spectra), -1)).reshape(spectra.shape)
 
@@ -130,8 +138,10 @@ class Likeness:
         return self._smooth - _blurred(self.thumbnails, 1.5)
 
     def _aligned(self, sources: np.ndarray, copies: np.ndarray, warps: np.ndarray) -> np.ndarray:
-        """The distances under the best affine warps, by inverse compositional Lucas-Kanade steps
-        (Baker and Matthews 2004)."""
+        """Return the distances under the best affine warps.
+
+        The warps are found by inverse compositional Lucas-Kanade steps (Baker and Matthews 2004).
+        """
         points = _points(SIDE, 1)
         inside = np.hypot(*points[:2]) < _DISC
         points, details = points[:, inside], self._details[copies]
@@ -140,8 +150,10 @@ class Likeness:
             for plane in (*np.gradient(details, 2 / SIDE, axis=(1, 2)), details)
         )
         length = np.linalg.norm(copy, axis=1, keepdims=True) + np.float32(1e-4)
-        slopes = np.hstack([(own / length)[:, None] * points for own in (across, down)])
-        steps = np.linalg.inv(slopes @ slopes.mT + np.eye(6, dtype=np.float32) / 10) @ slopes
+        gradients = np.hstack([(own / length)[:, None] * points for own in (across, down)])
+        steps = (
+            np.linalg.inv(gradients @ gradients.mT + np.eye(6, dtype=np.float32) / 10) @ gradients
+        )
         copy, change = copy / length, np.zeros_like(warps)
         for _ in range(_ALIGNMENT_STEPS + 1):
             warps = warps @ (np.eye(3, dtype=np.float32) - change)
@@ -152,8 +164,10 @@ class Likeness:
         return np.where(alike, 1 - np.sum(seen * copy, axis=1), 1)
 
     def _overall(self, sources: np.ndarray, copies: np.ndarray, warps: np.ndarray) -> np.ndarray:
-        """The correlation of the grey levels wherever the pictures overlap, corners apart. Any two
-        edges or bars align in the middle, and only the rest tells them apart."""
+        """Correlate the grey levels wherever the pictures overlap, except in the corners.
+
+        Any two edges or bars align in the middle, and only the rest tells them apart.
+        """
         points = _points(SIDE, 1)
         points = points[:, np.hypot(*points[:2]) < _WIDE_DISC]
         warped = warps @ points
@@ -169,7 +183,7 @@ class Likeness:
 
 @cache
 def _describer(warp: tuple[float, ...]) -> np.ndarray:
-    """The matrix from a flat thumbnail to its short descriptor, which is linear in it."""
+    """Return the matrix that maps a flat thumbnail to its short descriptor under a warp."""
     pixels = np.eye(SIDE**2, dtype=np.float32).reshape(-1, SIDE, SIDE)
     points = np.reshape(warp, (3, 3)).astype(np.float32) @ _points(SIDE, _WINDOW)
     seen = _sampled(pixels, np.arange(SIDE**2)[:, None], points[None])
@@ -178,13 +192,13 @@ def _describer(warp: tuple[float, ...]) -> np.ndarray:
 
 
 def _points(side: int, reach: float) -> np.ndarray:
-    """x, y and 1 of a grid's centres, row by row."""
+    """Return the homogeneous coordinates of a grid's cell centres, row by row."""
     y, x = (np.indices((side, side), np.float32).reshape(2, -1) + 0.5) * (2 * reach / side) - reach
     return np.array([x, y, np.ones_like(x)])
 
 
 def _sampled(pictures: np.ndarray, numbers: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The pictures of these numbers at their points (…, x and y, points), read bilinearly."""
+    """Sample the numbered pictures bilinearly at their points, shaped (…, x and y, points)."""
     places = np.clip((points[..., :2, :] + 1) * (SIDE / 2) - 0.5, 0, SIDE - 1.001)
     corners = places.astype(np.int32)
     across, down = np.moveaxis(places - corners.astype(np.float32), -2, 0)

@@ -1,4 +1,4 @@
-"""Splits, from folders or from lists of images."""
+"""Assign images to splits, by their folders or by lists of names."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ _ORDER = {"train": 0, "val": 1, "trainval": 2, "test": 3}
 def assign_splits(
     task: TaskName, listing: Listing, files: Sequence[File]
 ) -> tuple[dict[str | None, list[Entry]], list[Note]]:
-    """The entries of each split, or all under None, with notes. The listing gains the lists."""
+    """Return each split's entries, or all under None, and notes. Adds the lists to `listing`."""
     splits: dict[str | None, list[Entry]] = defaultdict(list)
     for entry in listing.entries:
         splits[entry.split].append(entry)
@@ -70,7 +70,8 @@ def _find_lists(task: TaskName, files: Sequence[File], entries: Sequence[Entry])
 def _by_split(lists: Sequence[File]) -> dict[str, File]:
     groups = defaultdict(list)
     for file in lists:
-        last_word = file.stem.rpartition("_")[2]  # train_val.txt is of the class `train`
+        # train_val.txt is the val list of the class `train`.
+        last_word = file.stem.rpartition("_")[2]
         groups[split_mentioned(last_word) or split_mentioned(file.stem)].append(file)
     named = {file.stem: file for file in groups.pop(None, [])}
     for split, group in groups.items():

@@ -1,4 +1,4 @@
-"""Finding the pictures that are altered copies, or neighbouring video frames, of one another.
+"""Find the pictures that are altered copies, or neighbouring video frames, of one another.
 
 Likeness alone does not tell: digits, or parts under a fixed camera, are all much alike. Copies form
 a cluster that stands apart from the rest, and frames are also each other's neighbours by name.
@@ -16,20 +16,20 @@ from visionstruct.persistence.archive import storable
 
 NEAR = 0.3  # the longest distance between copies; a shift of a few percent stays below it
 SURE = 0.18  # the same for leaving an image out of an evaluation
-RESAVED = 0.02  # and for a picture that was only saved again
-DISTINCT_PERCENT = 90  # of the shortest links, above which they join distinct pictures
+RESAVED = 0.02  # the same for a picture that was only saved again
+DISTINCT_PERCENT = 90  # the percentile of the tree's links that is typical of distinct pictures
 APART = 0.6  # a cluster's longest link, as a share of its distance from the rest
-NEIGHBOURS = 4  # a frame's successor is among so many nearest pictures
-ALIGNED = 2  # pictures that are tried as each one's cropped or rotated copy
-COMMON = 0.08  # of all the pictures; a larger cluster may be a scene, and no picture's copies
-MOST_COPIES = 32  # of one picture among a model's training images
-SAMPLED_MEMBERS = 200  # of a cluster, to tell how they differ
+NEIGHBOURS = 4  # a frame's successor must be among this many nearest pictures
+ALIGNED = 2  # candidates that are tried as each picture's cropped or rotated copy
+COMMON = 0.08  # a cluster above this share of the pictures may be a scene, and not copies
+MOST_COPIES = 32  # the most copies of one picture among a model's training images
+SAMPLED_MEMBERS = 200  # members of a cluster that are compared with each other
 
 Link = tuple[float, int, int]  # a distance, and the two pictures
 
 
 def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
-    """Links that join each set of near copies. `order` lists the pictures by name."""
+    """Return links that join each set of near copies. `order` sorts the pictures by name."""
     likeness, count = Likeness(thumbnails), len(thumbnails)
     tree, nearest = _spanning_tree(likeness)
     links = list(_isolated_clusters(tree, np.zeros(count), lambda *_: True))
@@ -40,7 +40,7 @@ def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
     links += zip(steps[close], first[close], second[close], strict=True)
     found, is_state = clusters(count, links), partial(_is_state, likeness, np.argsort(order))
     common = [own for own in found if len(own) >= max(COMMON * count, 4) and is_state(own)]
-    if 4 * sum(map(len, common)) > count:  # one scene, so likeness proves nothing
+    if 4 * sum(map(len, common)) > count:  # a fixed scene, where likeness proves nothing
         recurring = set().union(*filter(is_state, found))
         return [link for link in links if link[1] not in recurring]
     return links
@@ -49,11 +49,11 @@ def near_copies(thumbnails: np.ndarray, order: Sequence[int]) -> list[Link]:
 @storable("seen-images/1")
 @dataclass(frozen=True, eq=False)
 class SeenImages:
-    """What tells a copy of a model's training image."""
+    """Thumbnails of a model's training images, by which their copies are recognised."""
 
     names: tuple[str, ...]
     thumbnails: np.ndarray
-    most_copies: np.ndarray  # for each; more pictures like it are shots of one scene
+    most_copies: np.ndarray  # for each image; more pictures like it are shots of one scene
 
     @classmethod
     def of(
@@ -64,7 +64,7 @@ class SeenImages:
         return cls(tuple(names), thumbnails, np.maximum(most, 1).astype(np.uint8))
 
     def sources(self, thumbnails: np.ndarray) -> dict[int, str]:
-        """The training image that each of these pictures is a copy of, by the picture's place."""
+        """Find the training image that each picture copies, as {picture's index: training name}."""
         from scipy.cluster.hierarchy import DisjointSet
 
         known, likeness = len(self.names), Likeness(np.vstack([self.thumbnails, thumbnails]))
@@ -99,7 +99,7 @@ def clusters(count: int, links: Sequence[Link]) -> list[set[int]]:
 
 
 def _spanning_tree(likeness: Likeness) -> tuple[list[Link], np.ndarray]:
-    """The shortest links that join all the pictures, in order; and each one's few nearest."""
+    """Return the minimum spanning tree's links, sorted, and each picture's nearest neighbours."""
     from scipy.cluster.hierarchy import DisjointSet
 
     count = len(likeness.thumbnails)
@@ -116,7 +116,8 @@ def _spanning_tree(likeness: Likeness) -> tuple[list[Link], np.ndarray]:
         tree = [link for link in sorted(tree + links) if joined.merge(*link[1:])]
         if joined.n_subsets == 1:
             return tree, nearest
-        # Many copies of one picture are each other's nearest, so one of them looks further.
+        # Copies of one picture are all each other's neighbours, so search from each cluster to
+        # others.
         sets = np.array([joined[n] for n in range(count)])
         first, second = likeness.nearest(np.unique(sets), NEIGHBOURS, sets)
         links = _links(likeness.distances(first, second), first, second)
@@ -129,8 +130,10 @@ def _links(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> list
 def _isolated_clusters(
     tree: Sequence[Link], marks: np.ndarray, admits: Callable[[float, int], bool]
 ) -> Iterator[Link]:
-    """The links within clusters that stand apart, and that `admits`, given the sum of their
-    pictures' marks and their first picture."""
+    """Yield the links within the clusters that stand apart from the rest.
+
+    `admits` accepts a cluster, given the sum of its pictures' marks and its first picture.
+    """
     from scipy.cluster.hierarchy import DisjointSet
 
     count, joined = len(marks), DisjointSet(range(len(marks)))
@@ -156,8 +159,10 @@ def _isolated_clusters(
 
 
 def _is_state(likeness: Likeness, places: np.ndarray, members: set[int]) -> bool:
-    """Whether it may be a state of a fixed scene, such as a lamp that is on: it recurs all through
-    the set, and varies by noise alone, where frames would drift."""
+    """Check whether a cluster may be one state of a fixed scene, such as a lamp that is on.
+
+    A state recurs all through the set and varies only by noise, whereas video frames drift.
+    """
     gaps = np.diff(np.sort(places[list(members)]))
     if not gaps.size or 2 * np.count_nonzero(gaps == 1) > len(members):
         return False

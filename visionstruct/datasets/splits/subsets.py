@@ -1,4 +1,4 @@
-"""Data sets made from others: a held-out part, and object crops."""
+"""Derive data sets from others: a held-out part, and object crops."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The two small files that say how bad it is to mistake one class for another."""
+"""Read class trees and cost tables, which give the loss of mistaking one class for another."""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""CSV files that survive a spreadsheet."""
+"""Read and write CSV files that a spreadsheet may have opened or saved."""
 
 import codecs
 import csv
@@ -16,7 +16,7 @@ from visionstruct.datasets.files.text import UnusableFile, read_text
 from visionstruct.datasets.images.source import ImageSource
 from visionstruct.datasets.records import SOURCE, marked_images
 
-# What a spreadsheet would run as a formula or rewrite as a number or a date, and the guard itself.
+# Text that a spreadsheet would run as a formula or turn into a number or date, or that is quoted.
 _NEEDS_GUARD = re.compile(r"[=+\-@'\s].*|.*\s|0\d+|\d{12,}|\d+[eE]\d+|\d+([-/:]\d+)+", re.DOTALL)
 HEADER_SEARCH_ROWS = 20
 
@@ -27,7 +27,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def rows_of(columns: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
-    """Plain values for a table or for JSON: ten digits, an int if whole, and None for NaN."""
+    """Convert columns to rows of plain values: ten digits, an int if whole, and None for NaN."""
 
     def plain_value(value: Any) -> Any:
         if isinstance(value, str):
@@ -48,9 +48,9 @@ def with_byte_order_mark(content: bytes) -> bytes:
 
 
 class GrowingTable:
-    """A table that keeps the rows added so far, each of which starts with an image's name.
+    """A table that grows row by row. Each row starts with an image's name.
 
-    `texts` are all that its other cells may come to hold.
+    `texts` are all the strings that its other cells may hold, which decide the byte-order mark.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class GrowingTable:
 
 
 def encoded_rows(rows: Iterable[Sequence[object]]) -> bytes:
-    """UTF-8. Excel needs a byte-order mark before it, unless it is all ASCII."""
+    """Encode rows as UTF-8 CSV. Excel needs a byte-order mark before it, unless it is all ASCII."""
     csv.writer(buffer := io.StringIO()).writerows(map(_guarded, row) for row in rows)
     return buffer.getvalue().encode(errors="backslashreplace")
 
@@ -97,18 +97,18 @@ def _unguarded(cell: str) -> str:
 @dataclass(frozen=True)
 class Sheet:
     header: list[str]
-    rows: list[tuple[int, list[str]]]  # each with its line number, as long as the header
+    rows: list[tuple[int, list[str]]]  # each with its line number, padded to the header's length
     decimal_comma: bool
 
     def column(self, *names: str) -> int | None:
-        """The first column with the first of these headings that it has, however it is spelled."""
+        """Find the column with the first of these headings, ignoring case and separators."""
         headings = [plain(heading) for heading in self.header]
         return next((headings.index(n) for n in map(plain, names) if n in headings), None)
 
     def refuse_thousands(
         self, columns: Sequence[int], path: Path, harm: str = "a box under a pixel wide"
     ) -> None:
-        """Coordinates such as 1.100 among whole numbers would put a box under a pixel wide."""
+        """Refuse numbers such as 1.100 among whole numbers, where the point may mark thousands."""
         cells = [(line, row[n]) for line, row in self.rows for n in columns if row[n]]
         marked = [(line, cell) for line, cell in cells if not re.fullmatch(r"-?\d{1,3}", cell)]
         if marked and all(re.fullmatch(r"([1-9]|1\d)[.,]\d{3}", cell) for _, cell in marked):
@@ -119,7 +119,7 @@ class Sheet:
             )
 
     def numeral(self, cell: str) -> str:
-        """A cell of a numeric column, as `float` reads it."""
+        """Return a numeric cell in the form that `float` reads."""
         if not self.decimal_comma:
             return cell
         if "." in cell:
@@ -137,15 +137,12 @@ def read_csv(path: Path, required: Sequence[str]) -> Sheet:
 
 
 def find_table(path: Path, required: Sequence[Sequence[str]]) -> Sheet | None:
-    """Read a table whose columns each have several possible names.
-
-    Returns None if no row has all.
-    """
+    """Read a table whose columns each have several possible names. None if it has no header."""
     return _search(path, required)[0]
 
 
 def read_rows(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
-    """Each delimiter that the file may have, and the numbered rows that it gives."""
+    """Yield each possible delimiter, with the numbered rows that it gives."""
     text = read_text(path)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a whole mask
 
@@ -199,7 +196,8 @@ def sheet(
     for line, row in rows:
         if any(row[width:]):
             raise UnusableFile(path, f"line {line} has more cells than the header's {width}")
-    # Among commas, "1,234" may be a thousand: only "0,5" and its like prove a decimal comma.
+    # In a comma-separated file, "1,234" may be a thousand. Only forms like "0,5" prove a decimal
+    # comma.
     proof = r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))" if delimiter == "," else r"-?\d+,\d+"
     decimal_comma = any(re.fullmatch(proof, cell) for _, row in rows for cell in row)
     padded = [(line, (row + [""] * width)[:width]) for line, row in rows]

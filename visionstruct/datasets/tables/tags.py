@@ -1,4 +1,4 @@
-"""An image's tags: in a table's cell, in its boxes, or in its mask."""
+"""Read an image's tags from a table's cell, from its boxes, or from its mask."""
 
 import re
 from collections import Counter
@@ -20,10 +20,10 @@ def joined(tags: Iterable[object]) -> str:
 def splitter(
     cells: Sequence[str], known: Collection[str] = ()
 ) -> tuple[Callable[[str], list[str]], str]:
-    """How a column's cells divide into tags, and the same in words.
+    """Return a function that splits a cell into tags, and its rule in words.
 
-    Spaces divide tags only where nothing else does, and some word goes with different others. A
-    `known` tag is never divided.
+    Spaces separate tags only if no other separator occurs, and some word appears in different
+    cells. A `known` tag is never split.
     """
     cells = [cell for cell in cells if cell not in known]
     separator = next((mark for mark in _SEPARATORS if any(mark in cell for cell in cells)), None)
@@ -32,7 +32,8 @@ def splitter(
         separator = " "
 
     def split(cell: str) -> list[str]:
-        if listed := re.fullmatch(r"\[(.*)\]|\((.*,.*)\)|\{(.*)\}", cell):  # as Python prints them
+        # A Python list, tuple or set.
+        if listed := re.fullmatch(r"\[(.*)\]|\((.*,.*)\)|\{(.*)\}", cell):
             parts = [part.strip().strip("'\"") for part in "".join(listed.groups("")).split(",")]
         else:
             parts = cell.split(separator) if separator and cell not in known else [cell]

@@ -24,7 +24,7 @@ class Gradients:
         return cls(view.pixels(shape) if view.is_photo else view.channels(shape) * np.float32(255))
 
     def cells(self, shape: Shape, bins: int) -> np.ndarray:
-        """Pool the gradients into (rows, columns, bins) mean magnitudes, with linear interpolation."""
+        """Pool the gradients into (rows, columns, bins) mean magnitudes, by interpolation."""
         sums = _binned(self.magnitude, self.turns, *shape, bins)
         return sums * np.float32(shape[0] * shape[1] / self.magnitude.size)
 

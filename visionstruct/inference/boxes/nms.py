@@ -42,7 +42,7 @@ def _suppress(
     across: float,
     owners: np.ndarray,
 ) -> None:
-    """Set `owners` to the index of the box that suppresses each box, or to its own if it is kept."""
+    """Set `owners` to the index of the box that suppresses each box, or of itself if kept."""
     for one in order:
         if owners[one] >= 0:
             continue

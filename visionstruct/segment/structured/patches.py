@@ -49,7 +49,7 @@ class Patches:
         return self.resolution.object_centric and self.classes > 2
 
     def some(self, images: set[int], side: int, budget: float) -> list[Example[Patch]]:
-        """Sample about `budget` sites of these images. A patch's weight is the sites it stands for."""
+        """Sample about `budget` sites of these images, weighted by how many each stands for."""
         own = [window for window in self.windows if window.number in images]
         if self.is_scene or not self.resolution.grid:
             own = [window for window in own if not window.view.mirrored]  # a copy adds little
