@@ -18,6 +18,7 @@ Window = tuple[int, int, int, int]  # x0, y0, x1, y1 in the image's pixels, befo
 # Features read an image many times, and decoding a large one would dominate, so small pictures of
 # it come from a cached copy. Stored models depend on both numbers.
 _LARGE_IMAGE_PIXELS = 1_500_000
+# The longer side of the cached copy of a large image.
 _WORKING_SIDE = 768
 _SAMPLED_SIDE, _WINDOWS = 1024, 4  # a longer side is sampled in this many windows
 

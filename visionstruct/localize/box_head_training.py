@@ -27,6 +27,7 @@ JITTER = 0.1  # the deviation of a jittered edge, as a share of the side
 # The overlaps from which a box counts as an object, and from which it is regressed to one.
 OBJECT_OVERLAP, NEAR_OVERLAP = 0.5, 0.35
 HIDDEN = 32, 96, 96  # the hidden layers; the first is applied to each patch
+# The box head's AdamW settings and dropout rate.
 BATCH, LEARNING_RATE, DECAY, DROPOUT = 128, 6e-3, 0.1, 0.2
 EPOCHS, CLASS_EPOCHS = 7, 1.3  # the base number of epochs, and the extra for each class
 STEPS = 200, 2400  # the limits on the steps, whatever the number of samples

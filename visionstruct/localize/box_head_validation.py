@@ -23,6 +23,7 @@ from visionstruct.metrics.detection import ap_over_overlaps
 FEWEST_OBJECTS = 60  # with fewer objects, a network would overfit
 MOST_SAMPLES, MOST_NUMBERS = 24_000, 120_000_000  # the limits on crops, and on their values
 MOST_COPIES, MOST_PROPOSALS = 16, 80  # jittered copies per object; proposals per image
+# The weights of the head's score and of its corner offsets that held-out images choose among.
 HEAD_WEIGHTS, DELTA_WEIGHTS = (0.0, 0.25, 0.45, 0.65, 0.85), (0.0, 0.6, 1.0)
 LUCKY_OBJECTS = 2  # a lead of this many held-out objects may be chance
 

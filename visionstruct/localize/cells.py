@@ -30,6 +30,7 @@ COLOUR_COMPONENTS, COLOUR_WHITENING = 6, 0.7  # the colour PCA's components and 
 COLOUR_WORDS, GREY_WORDS = 10, 4  # clusters of colours, and of grey levels
 COLOUR_SHARPNESS = 6  # this shares a cell among its two or three nearest words
 COLOUR_WEIGHT = 0.25  # the components' weight, relative to the words
+# The sample from which the colour words are fitted: images, colours in all, and grid side.
 SAMPLED_IMAGES, SAMPLED_COLOURS, COLOUR_GRID = 48, 8_000, 48
 TOKEN_FEATURES = 48  # the backbone's components kept; more cost memory for little gain
 TOKEN_WEIGHT = 2.0  # the backbone's weight, relative to the gradients

@@ -9,6 +9,7 @@ from PIL import Image
 from visionstruct.datasets.records import VOID, ClassScores, Detections, Objects
 from visionstruct.metrics.segmentation import resize_mask
 
+# The side of the grid on which the baseline averages the masks.
 MEAN_MASK_SIDE = 64
 
 MeanBoxes = dict[str, tuple[float, float, float, float]]

@@ -21,6 +21,7 @@ MOST_CARDS = 600  # the most cards with pictures
 MOST_BYTES = 20_000_000  # their total size, which leaves 5 MB for the rest of a page
 # The first few pictures may be large, and the others share a budget of pixels.
 LARGE_CARDS, LARGE_PIXELS = 10, 4_000_000
+# The pixels that the later pictures share, and the fewest that any one gets.
 SHARED_PIXELS, FEWEST_PIXELS = 50_000_000, 150_000
 _FIRST_PER_RANDOM = 3
 

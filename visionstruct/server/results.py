@@ -24,6 +24,7 @@ from visionstruct.tasks.loading import load
 MODEL, QUICK_MODEL, REPORT = "trained.model", "quick.model", "report"
 # The jobs' names; the last two are also folders.
 TRAIN, RESULTS, OTHER = "train", "results", "other-results"
+# The full model's held-out share, and the fewest images at which any are held out.
 HELD_OUT, FEWEST_TO_HOLD_OUT = 0.2, 5
 
 

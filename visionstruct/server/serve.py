@@ -24,6 +24,7 @@ from visionstruct.learning.answer import Answer
 from visionstruct.learning.task import Task
 from visionstruct.server.guards import Address, read_body, run_server
 
+# The largest upload, and the most images that may wait.
 MOST_BYTES, QUEUE = 100_000_000, 16
 _FAILURES = {
     "401": "The token is missing or wrong",

@@ -1,8 +1,8 @@
-// Gives each box's caption a place where it covers no other. One that has none stays hidden.
+// Places each box's caption where it covers no other. A caption with no such place stays hidden.
 
 function placeCaptions(picture) {
   const frame = picture.getBoundingClientRect();
-  // The boxes on top, which are the errors and the surest, choose first.
+  // The top boxes, which are the errors and the most confident, are placed first.
   const captions = [...picture.querySelectorAll(".box:not([hidden]) b")].reverse();
   const measured = captions.map((caption) => ({
     caption,

@@ -16,7 +16,7 @@ function plainPath(text) {
   return text.normalize("NFC").toLowerCase().replaceAll("\\", "/");
 }
 
-// The images with that very name; else those that a pasted path ends in, or that hold each word.
+// Finds the images with that exact name; else those that a pasted path ends in, or that hold each word.
 function searched(text) {
   const query = plainPath(text).trim().replace(/^["'](.*)["']$/, "$1");
   const words = query.split(/\s+/);

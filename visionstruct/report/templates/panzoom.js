@@ -1,7 +1,7 @@
-// Where an image lies in a frame, as the reports' viewer and the labelling page both move it.
+// The position and scale of an image in a frame, for the reports' viewer and the labelling page.
 
 export class PanZoom {
-  // `changed` is told of every move. A scale counts the screen's pixels to one of the image's.
+  // `changed` is called after every move. A scale is in screen pixels per image pixel.
   constructor(changed, most) {
     Object.assign(this, { changed, most, x: 0, y: 0, scale: 1, fitted: 1 });
   }
@@ -38,7 +38,7 @@ export class PanZoom {
     this.changed();
   }
 
-  // In the image's pixels.
+  // Converts a screen position to the image's pixels.
   at(x, y) {
     return [(x - this.x) / this.scale, (y - this.y) / this.scale];
   }

@@ -3,7 +3,7 @@
 const viewer = element("viewer");
 const enlarged = element("enlarged");
 const MOST_MAGNIFIED = 16; // times the image's own size
-const GAP = 6; // between two views
+const GAP = 6; // pixels between two views
 const camera = new PanZoom(render, MOST_MAGNIFIED);
 let viewed = [];
 let place = 0;
@@ -44,7 +44,7 @@ function arrange() {
   camera.fit(size, [frame.clientWidth, frame.clientHeight], true);
 }
 
-// A missing folder leaves the page's own copies, which `render` then says.
+// If the folder of full pictures is missing, the page's reduced copies are used, and `render` says so.
 function showOriginals(number) {
   for (const shown of number ? enlarged.querySelectorAll("img") : []) {
     const ending = shown.dataset.layer ? `-${shown.dataset.layer}.png` : ".jpg";

@@ -14,6 +14,7 @@ from visionstruct.segment.grid.truth import MaskTruth
 from visionstruct.sites.resolution import Resolution
 from visionstruct.sites.truth import shrunk
 
+# The most masks that are surveyed, and the first few, which rule out a grid quickly.
 SURVEYED_MASKS, FIRST_MASKS = 40, 8
 SURVEYED_PIXELS = 12_000_000  # the survey's budget; a pixel counts once for each class in its mask
 ENOUGH = 0.97  # the IoU that masks must keep through a grid; annotators agree no better

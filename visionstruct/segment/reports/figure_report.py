@@ -42,6 +42,7 @@ FIGURES = {
     "pixel_accuracy": Measure("Pixel accuracy", "Share of pixels labelled right."),
     "mean_iou": Measure("Mean IoU", "Mean of the foreground's and the background's IoU."),
 }
+# The IoUs below and above which the gallery calls an image poor or good.
 _POOR, _GOOD = 0.5, 0.8
 
 

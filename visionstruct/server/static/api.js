@@ -1,4 +1,4 @@
-// Talking to the server. An operation stays in the browser's storage until the server has it on disk.
+// The client of the server's API. An operation stays in browser storage until the server has saved it.
 
 export const RETRY_MS = 1000;
 const UNSAVED = [401, 503, 507]; // a restarted server, or a full disk: the operation itself is fine
@@ -18,10 +18,10 @@ export async function call(name, body = {}) {
   throw Object.assign(new Error(cause), { passing: UNSAVED.includes(response.status) });
 }
 
-// Sends operations one at a time, in order, and each again until it is answered.
+// Sends operations one at a time, in order, and retries each until it is answered.
 export class Outbox {
   pending = [];
-  obstacle = null; // why the first cannot be saved yet
+  obstacle = null; // why the first operation cannot be saved yet
   #last = Promise.resolve();
   #count = 0;
 
@@ -31,7 +31,7 @@ export class Outbox {
     addEventListener("beforeunload", (event) => this.pending.length && event.preventDefault());
   }
 
-  // Those that a closed tab left. An open tab holds a lock on each of its own.
+  // Adopts the operations that a closed tab left. An open tab holds a lock on each of its own.
   async resend() {
     const { held } = await navigator.locks.query();
     const left = Object.keys(localStorage).filter((key) => key.startsWith(this.prefix) && !held.some(({ name }) => name === key));

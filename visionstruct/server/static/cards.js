@@ -1,19 +1,19 @@
-// A page of cards, each an image or one box of an image. A page is as many as fit, so all are in view.
+// A page of cards, each an image or one box. A page holds only as many as fit in view.
 
 import { RETRY_MS } from "./api.js";
 import { classOf, withStatus } from "./documents.js";
 import { Seen } from "./seen.js";
 import { html } from "./vendor/preact.js";
 
-const CARD = [150, 160]; // the least width and height
+const CARD = [150, 160]; // the smallest width and height
 const KEPT_PAGES = 200;
 
 export class Cards {
   cards = [];
-  selected = new Set(); // of places
+  selected = new Set(); // indices of cards
   large = false; // whether the focused card fills the page
   #seen = new Seen();
-  #pages = []; // those shown before, to which Undo returns
+  #pages = []; // earlier pages, to which Undo returns
 
   constructor(page) {
     Object.assign(this, { page, store: page.store, focus: 0, anchor: 0, columns: 1, rows: 1 });
@@ -31,7 +31,7 @@ export class Cards {
     return this.cards.filter((card, place) => this.selected.has(place) && this.#editable(card));
   }
 
-  // The first of these, as many as fit.
+  // Shows as many of these as fit.
   show(cards) {
     const { clientWidth, clientHeight } = document.getElementById("work");
     [this.columns, this.rows] = [clientWidth, clientHeight].map((length, n) => Math.max(Math.floor(length / CARD[n]), 1));
@@ -71,7 +71,7 @@ export class Cards {
     this.large = false;
   }
 
-  // After each rendering: the proposals that are on screen, beside their pictures.
+  // After each rendering, records which proposals are on screen beside their pictures.
   markSeen() {
     this.cards.forEach(({ image }, place) => {
       const loaded = document.querySelector(`#grid figure:nth-child(${place + 1}) img`)?.naturalWidth;
@@ -80,13 +80,13 @@ export class Cards {
     });
   }
 
-  // The proposals of a selection of several, or of the large view's card, or else all.
+  // Returns the proposals of a selection of several, or of the large card, or else of all.
   get confirmable() {
     const cards = this.large || this.selected.size > 1 ? this.selection : this.cards;
     return cards.filter(({ image }) => this.store.proposal(image) && (this.page.tags || this.#items({ image }).length));
   }
 
-  // Whether the page is done with.
+  // Returns whether the page is finished.
   confirm() {
     const seen = this.confirmable.filter((card) => this.#isSeen(card));
     this.#label(seen, (card) => this.#items(card).map((one) => one.class));

@@ -6,8 +6,8 @@ import { html } from "./vendor/preact.js";
 const whole = (value) => Math.round(value).toLocaleString("en");
 
 export class Check {
-  total = null; // the server's latest account of the check, if one has begun
-  #opened = new Set(); // the drawn images that it has led the user to
+  total = null; // the server's latest state of the check, if one has begun
+  #opened = new Set(); // the drawn images that have been opened
 
   constructor(page) {
     Object.assign(this, { page, store: page.store });
@@ -41,7 +41,7 @@ export class Check {
     this.next();
   }
 
-  // No image may be skipped, or the rest would be no random sample.
+  // No image may be skipped, or the rest would not be a random sample.
   next() {
     const { page, store } = this;
     const image = this.total.queue.find((name) => store.stateOf(name) !== "d");
@@ -52,7 +52,7 @@ export class Check {
     page.openResult(image);
   }
 
-  // Its step among the results.
+  // Renders the check's step in the results view.
   step() {
     const { page, total } = this;
     const { made, outdated, status } = this.store.state.jobs.results;
@@ -65,7 +65,7 @@ export class Check {
     </section>`;
   }
 
-  // The totals, beside every view.
+  // Renders the totals, beside every view.
   panel() {
     if (!this.total) return null;
     const { rows, curve, checked, advised, images, known, gone } = this.total;
@@ -84,7 +84,7 @@ export class Check {
   }
 }
 
-// The interval and the estimate, as the sample grew.
+// Plots the estimate and its interval against the sample's size.
 function band(curve) {
   const [low, high] = [Math.min(...curve.map((one) => one.low)), Math.max(...curve.map((one) => one.high))];
   const line = (key) => curve.map((one, n) => `${(100 * n) / (curve.length - 1)},${(30 * (high - one[key])) / (high - low || 1)}`);

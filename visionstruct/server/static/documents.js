@@ -1,7 +1,7 @@
-// What operations do to a document and to the classes, for the page to show until the server answers.
-// Applying one a second time changes nothing, so it does no harm if a snapshot holds it already.
+// Applies operations to a document and to the classes, so that they show before the server answers.
+// Operations are idempotent, so a snapshot may already hold one.
 
-const SAME = 0.3; // the overlap from which a proposal is a box that the user has kept or rejected
+const SAME = 0.3; // the IoU from which a proposal matches a box that the user has kept or rejected
 const UNCOLOURED = "#98a3b3";
 
 export const area = ([x0, y0, x1, y1]) => Math.max(x1 - x0, 0) * Math.max(y1 - y0, 0);
@@ -16,7 +16,7 @@ function overlap(a, b) {
   return shared / (area(a) + area(b) - shared);
 }
 
-// Whether a model's proposal may be shown in it without replacing anything.
+// Returns whether a proposal can be shown in the document without replacing anything.
 export function isBlank({ done, items, whole, proposal, fault, replaced }) {
   return !(done || items.length || whole || proposal || fault || replaced);
 }

@@ -1,8 +1,8 @@
-// Drawing boxes, points and strokes on the canvas, in the image's pixels.
+// Draws boxes, points and strokes on the canvas, in the image's pixels.
 
 import { classOf } from "./documents.js";
 
-const NAMED_BOXES = 30; // with more, names would hide the picture
+const NAMED_BOXES = 30; // with more boxes, their names would hide the picture
 
 export function drawBoxes(pen, scale, boxes, classes, selected) {
   pen.font = `600 ${12 / scale}px system-ui`;

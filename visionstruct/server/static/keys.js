@@ -1,4 +1,4 @@
-// The keys. Each has its names, its meaning, and what it does; the first that fits is taken.
+// The keyboard shortcuts. Each has its keys, a description and an action; the first match wins.
 
 import { TOOLS } from "./tools.js";
 

@@ -1,4 +1,4 @@
-// The page's layout. It is rendered anew from the `Page` after every change.
+// The page's layout. It is rendered again from the `Page` after every change.
 
 import { call } from "./api.js";
 import { listenToKeys } from "./keys.js";
@@ -34,7 +34,7 @@ function Header({ page }) {
   </header>`;
 }
 
-// One line that says what to do next, or what is in the way.
+// Renders one line that says what to do next, or what is in the way.
 function Guidance({ page }) {
   const { stage, cards, store, review } = page;
   const troubled = page.view === "label" && store.shown.find((name) => store.document(name)?.replaced || (page.showsStage && store.document(name)?.fault));
@@ -54,7 +54,7 @@ function Guidance({ page }) {
     ${count === undefined ? " Asking the model…" : count ? ` ${review.first + 1} to ${review.first + cards.cards.length} of ${count}, the most doubted first. ${mend}` : " Nothing has this class yet."}</p>`;
 }
 
-// The tools, and the gestures of the one in hand.
+// Renders the tools, and the gestures of the current one.
 function Footer({ page }) {
   const { stage, cards } = page;
   const turn = (way, text) => html`<button id=${way > 0 ? "later" : "earlier"} onClick=${() => page.act(() => page.turn(way))}>${text}</button>`;

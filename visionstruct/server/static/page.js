@@ -1,4 +1,4 @@
-// What is on screen, and what the user can do next: the three views, the classes, and going from image to image.
+// The page's state and actions: the three views, the classes, and moving between images.
 
 import { call, pause } from "./api.js";
 import { Cards } from "./cards.js";
@@ -20,10 +20,10 @@ export class Page {
   search = "";
   filter = "";
   dialog = null; // "keys", or the id of the class that is being edited
-  review = null; // its class, its cards once they have come, and the first on screen
+  review = null; // the reviewed class, its cards once loaded, and the first on screen
   #visited = new Set();
-  #unreadable = new Set(); // each a model, and an image that it has refused
-  #actions = 0; // of the user's
+  #unreadable = new Set(); // pairs of a model and an image that it has refused
+  #actions = 0; // the number of user actions so far
 
   // `paint` renders the page.
   constructor(about, state, paint) {
@@ -84,13 +84,13 @@ export class Page {
     if (this.showsCards) cards.markSeen();
   };
 
-  // Something that the user does.
+  // Runs an action of the user's.
   act(action) {
     this.#actions += 1;
     return this.#run(action, (error) => this.tell(error.message, true));
   }
 
-  // Something that the page does by itself.
+  // Runs a background task of the page's.
   quietly(action) {
     return this.#run(action, (error) => (error.passing ? (this.lost = error.message) : this.tell(error.message, true)));
   }
@@ -132,7 +132,7 @@ export class Page {
     this.#address();
   }
 
-  // From the results. It shows the proposal that was counted there.
+  // Opens an image from the results, with the proposal that was counted there.
   openResult(image) {
     this.store.proposals.delete(image);
     this.open(image, []);
@@ -154,7 +154,7 @@ export class Page {
     } else this.open(this.listed[Math.max(this.listed.indexOf(this.image) + way * (this.showsCards ? this.cards.size : 1), 0)] ?? this.image);
   }
 
-  // The next of a check, the model's choice, or else the next that has no labels.
+  // Goes to the next image of a check, or the model's choice, or else the next unlabelled one.
   next() {
     if (this.check.active) return this.check.next();
     const place = this.listed.indexOf(this.image) + 1;
@@ -240,7 +240,7 @@ export class Page {
     this.#fetch();
   }
 
-  // Whatever the screen lacks. The next poll tries again after a failure.
+  // Fetches whatever the screen lacks. After a failure, the next poll tries again.
   #fetch() {
     if (this.lost) return;
     this.store.refresh().then(() => this.#askModel(), () => {});
@@ -272,7 +272,7 @@ export class Page {
     }
   }
 
-  // Nothing new appears under a gesture.
+  // Nothing on screen may change during a gesture.
   async #idle() {
     while (this.stage.gesture) await pause(50);
   }
@@ -292,7 +292,7 @@ export class Page {
       const step = STEPS[what]?.replace("box", this.stage.tool) ?? "a step";
       const where = images.length > 1 ? ` of ${images.length} images` : images.length ? ` in ${images[0]}` : "";
       this.tell(what ? `${operation.kind === "undo" ? "Undid" : "Redid"} ${step}${where}.` : `There is nothing to ${operation.kind}.`);
-      // It shows what it changed, unless the user has gone on meanwhile.
+      // Shows the images that changed, unless the user has moved on meanwhile.
       const waited = this.stepping?.operation === operation && this.stepping.actions === this.#actions && !this.stage.gesture;
       if (waited && images.length && this.view === "label") this.#return(images);
     }
@@ -305,7 +305,7 @@ export class Page {
     this.image = this.cards.images[0];
   }
 
-  // The folder's images have changed.
+  // Handles a change in the folder's list of images.
   #follow() {
     const place = this.listed.indexOf(this.image);
     const known = (name) => this.store.places.has(name);

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { html } from "./vendor/preact.js";
 
-const ROWS = 200; // that are shown at first, and added on request
+const ROWS = 200; // rows shown at first, and added on request
 const APPLIES = { full: "the full model", given: "the model of --model", quick: "the quick model; the full one is mostly better" };
 const CHANGED = { classes: "The classes have", labels: "The labels or the images have", model: "The model has" };
 const ENDED = { failed: "It failed. Your labels are saved.", stopped: "It was stopped.", interrupted: "It was cut off. Start it again." };
@@ -24,7 +24,7 @@ export class Results {
     return this.store.state.jobs;
   }
 
-  // The user's labels always win, so results that lack the latest ones are made again.
+  // The user's labels override predictions, so results that lack the latest labels are made again.
   async enter() {
     await this.store.outbox.drained();
     const { outdated, status } = this.jobs.results;

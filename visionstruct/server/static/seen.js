@@ -1,11 +1,11 @@
-// Which proposals the user has had time to see. Enter accepts no others.
+// Tracks which proposals the user has had time to see. Enter accepts only those.
 
-const GLANCE_MS = 250; // a key that is pressed sooner was not a reply to what appeared
+const GLANCE_MS = 250; // a key that is pressed sooner is not a response to what appeared
 
 export class Seen {
   #since = new Map();
 
-  // It is on screen now.
+  // Records that a proposal is on screen now.
   mark(key) {
     if (!this.#since.has(key)) this.#since.set(key, performance.now());
   }

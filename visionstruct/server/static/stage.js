@@ -1,4 +1,4 @@
-// One image, large: its picture and labels on the canvas, the gesture in hand, and accepting it.
+// Shows one large image with its labels, tracks the current gesture, and accepts the image.
 
 import { classOf, isPoint, withStatus } from "./documents.js";
 import { drawBoxes, drawBrush, drawPoints, drawStrokes } from "./drawing.js";
@@ -8,9 +8,9 @@ import { Layer, Viewport } from "./viewport.js";
 
 export class Stage {
   image = null;
-  radius = 4; // of the brush, in pixels of the screen
+  radius = 4; // the brush's radius, in screen pixels
   display = { low: 0, high: 1, off: new Set() }; // `off` has the names of hidden channels
-  #tool; // that the user chose
+  #tool; // the tool that the user chose
   #seen = new Seen();
   #saved = []; // strokes that the server has, and the overlay does not show yet
 
@@ -20,7 +20,7 @@ export class Stage {
     this.viewport = new Viewport(this.canvas, this);
   }
 
-  // The first label settles whether a folder has boxes or points.
+  // The first label decides whether a folder has boxes or points.
   get tools() {
     const drawn = this.paints ? null : this.boxes[0]?.box;
     const only = this.store.state.tool ?? (drawn && (isPoint(drawn) ? "point" : "box"));
@@ -62,7 +62,7 @@ export class Stage {
     this.#seen.clear();
   }
 
-  // Brings the canvas into line with the document.
+  // Updates the canvas from the document.
   update() {
     const { picture, size, channels, fault } = this.document ?? {};
     const shown = fault ? undefined : picture;
@@ -132,7 +132,7 @@ export class Stage {
     if (this.paints) this.tool = "brush";
   }
 
-  // Whether it was accepted. Proposals that the user has not seen are shown first.
+  // Returns whether the image was accepted. Proposals that the user has not seen are shown first.
   accept() {
     if (!this.canAccept) return false;
     const { whole, proposal, done } = this.document;

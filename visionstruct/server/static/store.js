@@ -1,4 +1,4 @@
-// The server's latest snapshot, the operations on their way to it, and the proposals on show.
+// Holds the server's latest snapshot, the pending operations, and the proposals on screen.
 // A reply only ever replaces an older snapshot, so replies may come late and in any order.
 
 import { Outbox, call } from "./api.js";
@@ -8,7 +8,7 @@ const KEPT_DOCUMENTS = 500;
 
 export class Store {
   documents = new Map();
-  proposals = new Map(); // by image; one stays until the user asks for a newer
+  proposals = new Map(); // by image; each stays until the user asks for a newer one
   shown = []; // the images on screen
   #fetching = new Set();
 
@@ -56,7 +56,7 @@ export class Store {
     return document ? (document.done ? "d" : "s") : known;
   }
 
-  // The snapshot, then the pending operations, then the `gesture`'s, in today's classes.
+  // Returns the snapshot with the pending operations and the `gesture` applied.
   document(name, gesture) {
     let document = this.#edited(name);
     if (!document) return undefined;
@@ -68,7 +68,7 @@ export class Store {
     return { ...document, items: items.filter((one) => one.class) };
   }
 
-  // The proposal that shows in an image which has nothing of its own yet.
+  // Returns the proposal to show in an image that has no labels yet.
   proposal(name) {
     const [document, proposal] = [this.#edited(name), this.proposals.get(name)];
     return document && isBlank(document) && proposal?.picture === document.picture ? proposal : undefined;
@@ -79,7 +79,7 @@ export class Store {
     return Boolean(document) && isBlank(document) && !this.proposal(name);
   }
 
-  // An operation on one image names the proposal that the user had before them.
+  // An operation on one image names the proposal that was on screen.
   operate(body, images) {
     if (!images) return this.outbox.send(body);
     const documents = images.map((name) => this.document(name));

@@ -3,14 +3,14 @@
 
 import { area, distance, withStatus } from "./documents.js";
 
-const GRIP = 6; // pixels of the screen, within which a point, or a selected box's edge, is taken
-const CLICK = 3; // pixels of the screen, within which a gesture is a click
+const GRIP = 6; // screen pixels within which a point, or a selected box's edge, can be grabbed
+const CLICK = 3; // screen pixels within which a gesture is a click
 
 export function isClick({ points: [[x, y], ...rest], scale }) {
   return rest.every((point) => Math.hypot(point[0] - x, point[1] - y) * scale <= CLICK);
 }
 
-// The smallest box there.
+// Returns the smallest box under a point.
 export function boxAt(items, point, scale) {
   const around = ({ box }) => point.every((value, n) => box[n] - GRIP / scale < value && value < box[n + 2] + GRIP / scale);
   return withStatus(items, "kept", "proposed").filter(around).sort((a, b) => area(a.box) - area(b.box))[0];

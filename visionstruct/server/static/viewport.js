@@ -1,4 +1,4 @@
-// Pans and zooms one image on the canvas, from tiles, and hands the pointer to its owner.
+// Pans and zooms one tiled image on the canvas, and passes pointer events to its owner.
 
 import { PanZoom } from "../panzoom.js";
 import { RETRY_MS, pause } from "./api.js";
@@ -37,7 +37,7 @@ export class Layer {
 }
 
 export class Viewport extends PanZoom {
-  // The `owner` has press, drag, release and draw.
+  // The `owner` has the methods press, drag, release and draw.
   constructor(canvas, owner) {
     super(() => this.redraw(), MOST_ZOOM);
     Object.assign(this, { canvas, pen: canvas.getContext("2d"), size: null, layers: [], owner });
