@@ -47,8 +47,10 @@ def inspect(task: Task, root: Path | None, reading: ReadOptions, out: Path | Non
         write_inspection_page(out, inspection)
         say(f"Page: {out / 'inspect.html'}")
         rows = [(file.name, own.kind) for own in inspection.left_out for file in own.files]
-        write_csv(out / LEFT_OUT, ("file", "reason"), [*rows, *map(astuple, inspection.unusable)])
-        say(f"Files that are left out: {out / LEFT_OUT}")
+        rows += map(astuple, inspection.unusable)
+        write_csv(out / LEFT_OUT, ("file", "reason"), rows)
+        if rows:
+            say(f"Files that are left out: {out / LEFT_OUT}")
     if inspection.unusable and not reading.skip_bad:
         raise DataError("some files are unusable; --skip-bad leaves them out")
 
