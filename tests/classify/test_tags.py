@@ -78,6 +78,7 @@ def test_boxes_and_masks_give_their_classes_as_tags(folders, tmp_path):
     assert [sample.tags for sample in samples] == [("cow", "grass"), ("cow",)]
 
 
+@pytest.mark.slow
 def test_the_commands_write_tags_that_score_as_they_evaluate(command, tmp_path):
     images, tags = lights(30, 0)
     data, model = folder_of(tmp_path / "data", images), tmp_path / "m"

@@ -196,6 +196,7 @@ def test_help_shows_no_python_types(task, command):
         assert not re.search(r"<\w.*>|\b(bool|str|int|float|Path|TEXT|INTEGER)\b", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_app_scripts_are_the_command(task, folders):
     arguments = [sys.executable, ROOT / "apps" / f"{task}.py", "inspect", folders[task]]

@@ -13,6 +13,8 @@ from visionstruct.errors import DataError
 from visionstruct.learning import fitted as fitted_module
 from visionstruct.ssvm.workers import Workers
 
+pytestmark = pytest.mark.slow
+
 TABLES = {"classify": "predictions", "segment": "counts", "localize": "counts"}
 
 

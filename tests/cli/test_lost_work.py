@@ -13,6 +13,8 @@ from visionstruct import load
 from visionstruct.errors import ModelError, NothingLearned
 from visionstruct.tasks.progress import Progress
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def finished(tmp_path):

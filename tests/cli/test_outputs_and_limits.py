@@ -22,6 +22,8 @@ from visionstruct.datasets.records import Detections, Objects
 from visionstruct.metrics.detection import detection_metrics
 from visionstruct.persistence.files import atomic_write
 
+pytestmark = pytest.mark.slow
+
 
 def rows(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def flagged(path, wanted):
     with path.open(encoding="utf-8-sig") as file:

@@ -11,6 +11,8 @@ from tiny_data import write_dotted
 
 from visionstruct import Localizer
 
+pytestmark = pytest.mark.slow
+
 
 def rows(path):
     with path.open(encoding="utf-8-sig") as file:
@@ -29,7 +31,6 @@ def test_each_way_counts_new_images_and_leaves_an_empty_one_empty(counting):
         assert model.count([blank]) == [{"object": 0}]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("count, size", [(6, 64), (1, 160)])
 def test_unets_learn_a_shape_that_the_filters_cannot(count, size):
     data, new = dotted_letters(0, count, size), dotted_letters(1)

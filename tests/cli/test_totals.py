@@ -10,6 +10,8 @@ from PIL import Image
 from scipy import ndimage
 from tiny_data import estimator, examples
 
+pytestmark = pytest.mark.slow
+
 COUNTING = pytest.mark.parametrize("task", ["segment", "localize"])
 
 

@@ -22,6 +22,8 @@ from visionstruct.errors import DataError
 from visionstruct.localize.detector import Detector
 from visionstruct.persistence.files import atomic_write
 
+pytestmark = pytest.mark.slow
+
 
 def copied(folders, task, tmp_path):
     return shutil.copytree(folders[task] / "test", tmp_path / "data")

@@ -51,6 +51,7 @@ def test_each_layout_loads_back_to_the_same_truth(samples, folder):
                 np.testing.assert_allclose(sample.objects.boxes, truths[n].boxes, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_demo_data_is_clean(tmp_path):
     counts = {}
     for task, folder in write_demo_data(tmp_path).items():

@@ -111,6 +111,7 @@ def test_few_groups_fill_as_many_folds_as_they_can():
     assert Splitter([5, 5], [0, 0], 0).folds(3) == [{5}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classify", "segment", "localize"])
 def test_given_groups_stay_on_one_side_of_the_search_for_C(task, monkeypatch):
     seen = []

@@ -10,6 +10,8 @@ from visionstruct.features import cache
 from visionstruct.features.classic import oriented
 from visionstruct.features.views import View
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):

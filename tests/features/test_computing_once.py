@@ -94,4 +94,4 @@ def test_training_decodes_each_image_once_as_far_as_there_is_room(tmp_path, monk
     with decoded.keeping_decoded(100):
         assert [image.read().max() for image in 2 * images] == [0, 1, 2, 0, 1, 2]
     assert [names.count(image.name) for image in images] == [1, 2, 2]
-    assert not decoded._shelves
+    assert not decoded._caches

@@ -121,6 +121,7 @@ def own_features(task):
     return pixels
 
 
+@pytest.mark.slow
 @EACH_TASK
 def test_own_extractors_are_stored_by_name(task, tmp_path):
     extractor = own_features(task)
@@ -151,6 +152,7 @@ def test_features_that_are_not_finite_are_refused(task):
         trained(task, features=lambda image: own_features(task)(image) * np.nan)
 
 
+@pytest.mark.slow
 @EACH_TASK
 def test_a_model_that_learned_nothing_is_an_error(task):
     images, truths = examples(task)

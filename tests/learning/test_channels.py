@@ -7,6 +7,8 @@ from tiny_data import estimator, fitted
 from visionstruct import load
 from visionstruct.errors import DataError
 
+pytestmark = pytest.mark.slow
+
 
 def ground(random, channels):
     return random.normal(300, 8, (48, 48, channels))

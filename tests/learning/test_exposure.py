@@ -92,6 +92,7 @@ def segmenter(kind):
     return estimator("segment", grid="full", mirror=False).fit(images, masks)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unlike all")
 @pytest.mark.parametrize("kind", ["deep", "dark"])
 def test_an_empty_field_stays_empty_as_jpeg_and_beside_zeros(kind):
@@ -147,6 +148,7 @@ def test_pixels_without_data_take_no_part(form, tmp_path, command):
     assert model.score([path], [on]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unlike all")
 @pytest.mark.parametrize("normalisation", ["auto", "fixed"])
 def test_a_cool_frame_has_no_hot_spot_and_is_not_refused(normalisation):

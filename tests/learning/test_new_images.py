@@ -13,6 +13,8 @@ from tiny_data import TASKS, estimator, examples, fitted
 from visionstruct import load
 from visionstruct.errors import DataError
 
+pytestmark = pytest.mark.slow
+
 SIDE, RADIUS = 64, 6
 
 

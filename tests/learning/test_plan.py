@@ -10,6 +10,8 @@ from visionstruct.errors import OptionError
 from visionstruct.localize.training import _Rounds
 from visionstruct.options import declared
 
+pytestmark = pytest.mark.slow
+
 
 def choices(model):
     return {decision.subject: decision.choice for decision in model.training_.plan}

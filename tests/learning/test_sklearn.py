@@ -8,6 +8,8 @@ from tiny_data import TASKS, estimator, examples, fitted, outputs, trained
 
 from visionstruct.errors import OptionError
 
+pytestmark = pytest.mark.slow
+
 EACH_TASK = pytest.mark.parametrize("task", TASKS)
 
 

@@ -10,6 +10,8 @@ from visionstruct.datasets.records import Objects
 from visionstruct.errors import OptionError
 from visionstruct.metrics.detection import box_overlaps
 
+pytestmark = pytest.mark.slow
+
 
 def test_boxes_too_small_for_the_grid_are_announced():
     images, truths = examples("localize")
@@ -149,7 +151,6 @@ def test_a_cut_applies_to_every_format_and_to_the_counts(model, format, command,
     assert ("probability" in text) == ("--probabilities" in flags)
 
 
-@pytest.mark.slow
 def test_a_large_training_image_is_cut_into_pieces_that_can_be_held_out(monkeypatch):
     monkeypatch.setattr("visionstruct.localize.survey.PIECE_CELLS", 55)
     model = Localizer(C=300, jobs=1, review=False).fit(*specks(2, 5, (384, 288)))

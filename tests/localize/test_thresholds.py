@@ -17,6 +17,8 @@ from visionstruct.localize.thresholds import evidence, thresholds_for
 from visionstruct.metrics.operating import Curve
 from visionstruct.persistence.upgrades import upgraded
 
+pytestmark = pytest.mark.slow
+
 LABELS = "a", "b", "c"
 
 

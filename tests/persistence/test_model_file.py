@@ -103,6 +103,7 @@ def test_an_option_that_no_longer_exists_does_not_break_a_file(name, stored, tmp
     assert repr(model.predict(inputs)) == repr(whole.predict(inputs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_new_process_opens_each_model_with_only_its_own_app(task):
     script = (

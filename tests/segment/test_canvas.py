@@ -13,6 +13,7 @@ from visionstruct.segment.structured.terms import Terms
 from visionstruct.sites.logits import Logits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_stroke_by_stroke_gives_the_mask_and_the_objects_of_all_at_once(seed):
     random = np.random.default_rng(seed)

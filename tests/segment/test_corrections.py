@@ -138,6 +138,7 @@ def test_many_whole_masks_beside_strokes_get_the_usual_classifier():
     assert model.score(*examples("segment", 1)) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_warm_start_keeps_its_features_and_its_C_until_the_images_double(task):
     (images, truths), model = examples(task), fitted(task)

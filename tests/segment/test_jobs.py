@@ -15,6 +15,8 @@ from tiny_data import Notes, examples, fitted
 from visionstruct import Segmenter, load
 from visionstruct.errors import DataError, ModelError, OptionError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tracer():

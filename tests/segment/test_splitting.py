@@ -1,6 +1,7 @@
 """Growing objects, carrying them over a mended mask, and splitting a large one."""
 
 import numpy as np
+import pytest
 from segment_scenes import cells
 from skimage.draw import disk
 
@@ -24,6 +25,7 @@ def test_an_added_part_joins_its_object_unless_a_neck_lies_between():
         assert numbers.max() == objects and np.array_equal(numbers > 0, mask > 0)
 
 
+@pytest.mark.slow
 def test_two_images_teach_other_sizes_and_the_objects_fill_the_mask():
     model = Segmenter(jobs=1).fit(*cells(0, 2))
     images, masks = ([np.kron(a, np.ones((2, 2), a.dtype)) for a in own] for own in cells(1, 3))

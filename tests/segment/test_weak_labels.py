@@ -19,6 +19,8 @@ from visionstruct.features.views import View
 from visionstruct.segment.weak.hints import choices_of
 from visionstruct.segment.weak.truth import strokes_on_sites
 
+pytestmark = pytest.mark.slow
+
 STROKES = ReadOptions(strokes=True)
 
 
@@ -137,7 +139,6 @@ def test_what_boxes_fix_reaches_their_sides_and_leaves_the_rest_hidden():
 @pytest.mark.parametrize(
     "options", [{"classes": "all"}, {"pairwise": "any"}, {"kernel": "intersection", "grid": 24}]
 )
-@pytest.mark.slow
 def test_boxes_go_with_the_other_options(options):
     images, masks = cells()
     model = estimator("segment", **{"from_boxes": True, "grid": "auto", **options})

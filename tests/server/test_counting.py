@@ -10,6 +10,8 @@ from server.conftest import rows_of
 from visionstruct import Localizer, Segmenter
 from visionstruct.datasets.loading import open_data
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_folder_takes_points_or_boxes_and_exports_what_it_took(start, folder_of, tmp_path):
     images, points = dotted_cells(0, 3)
@@ -70,7 +72,6 @@ def test_the_pages_total_is_that_of_the_command(start, folder_of, command, tmp_p
     assert whole["low"] == whole["high"] == sum(map(len, truth.values()))
 
 
-@pytest.mark.slow
 def test_a_figures_objects_are_totalled_under_its_class(start, folder_of, tmp_path):
     Segmenter(jobs=1).fit(*cells(0)).save(model := tmp_path / "model")
     server = start("segment", "label", folder_of(cells(1, 4)[0]), "--no-browser", "--model", model)

@@ -10,6 +10,8 @@ from visionstruct import load
 from visionstruct.datasets.files.outputs import Outputs
 from visionstruct.persistence.archive import read_archive
 
+pytestmark = pytest.mark.slow
+
 
 def recorded(name):
     return json.loads((FOLDER / name / "recorded.json").read_text("utf-8"))
@@ -51,7 +53,6 @@ def test_a_frozen_step_is_undone(start, tmp_path):
 
 
 @pytest.mark.parametrize("name", TRAINING)
-@pytest.mark.slow
 def test_a_frozen_checkpoint_resumes(name, command, tmp_path):
     folder = shutil.copytree(FOLDER / name, tmp_path / name)
     assert read_archive(folder / "stopped.model.checkpoint", "checkpoint")["state"]

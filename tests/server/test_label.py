@@ -67,6 +67,7 @@ def test_an_edit_that_cannot_be_written_is_reported_and_can_be_sent_again(start,
     assert np.array(Image.open(strokes / "00.png.png"))[5, 10] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["segment", "localize", "classify"])
 def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
     task, start, folders, tmp_path
@@ -101,6 +102,7 @@ def test_existing_labels_show_stay_as_they_are_and_give_way_to_edits(
         assert (first.label, rest[0].label, rest[-1].label) == ("seven", "0", "seven")
 
 
+@pytest.mark.slow
 def test_train_reads_strokes_of_several_named_classes_with_no_flag(
     start, folder_of, command, tmp_path
 ):
@@ -122,6 +124,7 @@ def test_train_reads_strokes_of_several_named_classes_with_no_flag(
     assert np.mean(np.take(values, model.predict(images[3:4])[0] - 1) == masks[3]) > 0.8
 
 
+@pytest.mark.slow
 def test_tags_and_failed_training_leave_the_page_usable(start, folder_of, command, tmp_path):
     folder = folder_of(examples("classify")[0][:6])
     server = start("classify", "label", folder, "--no-browser", "--tags")

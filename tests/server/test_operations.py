@@ -11,6 +11,8 @@ from tiny_data import examples, fitted
 
 from visionstruct.datasets.loading import open_data
 
+pytestmark = pytest.mark.slow
+
 DAB = {"radius": 1, "points": [[5, 5]]}
 
 
@@ -150,7 +152,6 @@ def test_the_model_is_fitted_again_after_an_image_is_renamed(start, folder_of):
     assert state["states"] == "dddddnnd"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classify", "localize", "segment"])
 def test_the_quick_model_follows_the_classes(task, start, folders, tmp_path):
     folder = shutil.copytree(folders[task] / "train", tmp_path / "data")

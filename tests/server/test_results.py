@@ -15,6 +15,8 @@ from visionstruct import Segmenter
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("task", TASKS)
 def test_results_are_predicts_own_files_and_the_users_labels_win(

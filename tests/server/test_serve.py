@@ -19,6 +19,8 @@ from visionstruct.datasets.options import ImageOptions
 from visionstruct.server import serve
 from visionstruct.server.serve import QUEUE
 
+pytestmark = pytest.mark.slow
+
 RUNS = {
     "classify": ("predictions", "--probabilities"),
     "segment": ("objects", "--objects"),
