@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 from harness import command, print_table, scratch, side_by_side
 
-import visionstruct
+from visionstruct import Segmenter, load
 from visionstruct.datasets.loading import open_data
 from visionstruct.datasets.options import ReadOptions
 from visionstruct.datasets.records import Sample
 from visionstruct.features.views import View
 from visionstruct.metrics.segmentation import class_confusion, class_iou, class_metrics
 from visionstruct.segment.grid.truth import MaskTruth
-from visionstruct.segment.predictor import MaskPredictor
 from visionstruct.segment.segmentation import Wanted
 from visionstruct.sites.logits import Logits
 
@@ -37,8 +36,9 @@ class ClassifierAlone:
         return shares.argmax(axis=0)
 
 
-def confusions(data: Path, full: MaskPredictor, unaries: MaskPredictor) -> np.ndarray:
+def confusions(data: Path, model: Segmenter, without_pairs: Segmenter) -> np.ndarray:
     """(methods, test images, classes, classes + 1)."""
+    full, unaries = model._model.predictor, without_pairs._model.predictor
     dataset = open_data("segment", data, ReadOptions(classes=("all",) if full.legend else ()))
     values = tuple(full.legend) if full.legend else None
 
@@ -48,8 +48,9 @@ def confusions(data: Path, full: MaskPredictor, unaries: MaskPredictor) -> np.nd
     def counts(sample: Sample) -> list[np.ndarray]:
         describer = cache(full.describer)  # the three models share their classifier
         models = ClassifierAlone(full.model.classes), unaries.model, full.model
-        predictors = [replace(full, describer=describer, model=model) for model in models]
-        found = [one.maps(Wanted(), View(sample.image))["labels"] for one in predictors]
+        predictors = [replace(full, describer=describer, model=one) for one in models]
+        view = View(*model._opened([sample.image]))  # with the model's normalisation
+        found = [one.maps(Wanted(), view)["labels"] for one in predictors]
         return [class_confusion(truth(sample), labels, full.model.classes) for labels in found]
 
     return np.swapaxes(list(map(counts, dataset.for_evaluation().samples)), 0, 1)
@@ -83,7 +84,7 @@ def row(data: Path) -> tuple[str, ...]:
         for name, flags in ("full", ()), ("unaries", ("--pairwise", "none")):
             options = "--model", folder / name, "--jobs", 1, *classes, *flags
             command("segment", "train", data, *options, cache=folder)
-            models.append(visionstruct.load(folder / name)._model.predictor)
+            models.append(load(folder / name))
     return data.name, *compared(confusions(data, *models))
 
 
