@@ -45,7 +45,7 @@ def distinct_pictures(data: Path) -> list[Image.Image]:
         with Image.open(path) as file:
             whole = file.convert("L").resize((3 * SIZE[0], 3 * SIZE[1]))
         corners = np.reshape(np.indices((3, 3)), (2, -1)).T * SIZE
-        pictures += [whole.crop((*corner, *(corner + SIZE))) for corner in corners]
+        pictures += map(whole.crop, np.hstack([corners, corners + SIZE]).tolist())
     return [pictures[n] for n in np.random.default_rng(0).permutation(len(pictures))]
 
 

@@ -38,7 +38,8 @@ from visionstruct.sites.truth import Sites
 FOLDS = 3  # each fold costs one network per stage
 SAMPLED_SHARE = 0.5  # the largest share of the sites to sample; neighbours are much alike
 RARITY = 0.5  # a class's weight is its share of the sites to the power of minus this
-BLEND = 0.75  # a stage's weight against the earlier ones; context can also mislead
+# A stage's weight against the earlier ones. A search for it gained nothing on training splits.
+BLEND = 0.75
 DARK_AND_LIT = 0.4  # backgrounds that span this much of the full scale are both dark and lit
 # Position is used if it lowers the held-out loss by this share, and by this amount.
 POSITION_GAIN, POSITION_FALL = 0.02, 0.01
