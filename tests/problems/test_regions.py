@@ -31,7 +31,7 @@ def case(seed, nodes=6):
     return (random.normal(size=(nodes, 2)) + holds[:, None], parents), holds
 
 
-@pytest.mark.parametrize(("seed", "most"), product(range(8), (1, 2)))
+@pytest.mark.parametrize(("seed", "most"), list(product(range(8), (1, 2))))
 def test_both_oracles_and_the_loss_are_exact(seed, most):
     (x, holds), problem = case(seed), Regions(most)
     w, every = np.random.default_rng(seed).normal(size=3 * most), list(labellings(x[1], most))

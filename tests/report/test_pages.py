@@ -131,7 +131,9 @@ def test_a_confusion_cell_leads_to_its_images_and_back_restores_the_filter(
 ):
     page = visit(classified.out / "report.html")
     page.locator(".matrix tbody tr").nth(1).locator("td a").click()
-    page.wait_for_function("location.hash && document.querySelectorAll('#cards li').length == 1")
+    page.wait_for_function(
+        "() => location.hash && document.querySelectorAll('#cards li').length == 1"
+    )
     assert shown() == [2]
     assert (page.input_value("#class"), page.input_value("#other")) == (names.math, names.cat)
     page.goto("about:blank")
@@ -204,10 +206,11 @@ def test_an_oddity_leads_to_all_its_images(visit, shown, localized, names, tmp_p
     write_inspection_page(tmp_path, Inspection(*found, {"tiny boxes": names.files[1:3]}))
     page = visit(tmp_path / "inspect.html")
     page.click("#oddities summary a")
-    page.wait_for_function("other.value")
+    # A function, since Playwright polls a bare expression with eval, which the page forbids.
+    page.wait_for_function("() => other.value")
     assert shown() == [1, 2]
     page.locator("#oddities li a").last.click()
-    page.wait_for_function("search.value")
+    page.wait_for_function("() => search.value")
     assert shown() == [2]
 
 
