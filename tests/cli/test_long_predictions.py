@@ -26,7 +26,8 @@ def film(require):
     def write(path, frames, codec="png", form="rgb24", **options):
         with av.open(str(path), "w", options=options) as container:
             stream = container.add_stream(codec, rate=10)
-            stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], form
+            coder = stream.codec_context
+            coder.height, coder.width, coder.pix_fmt = *frames[0].shape[:2], form
             for pixels in frames:
                 kind = "rgb24" if pixels.ndim == 3 else form
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, kind)))

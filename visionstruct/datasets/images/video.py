@@ -130,13 +130,14 @@ def video_writer(file: BinaryIO) -> Iterator[Callable[[Image.Image, float], None
     av, last = _av(), -1
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream("h264", options={"preset": "veryfast"})
-        stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
+        codec = stream.codec_context
+        stream.time_base = codec.time_base = Fraction(1, _TICKS)
 
         def add(picture: Image.Image, time: float) -> None:
             nonlocal last
             if last < 0:  # players need even sides
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
-            frame = av.VideoFrame.from_image(picture.crop((0, 0, stream.width, stream.height)))
+                codec.width, codec.height = (side + side % 2 for side in picture.size)
+            frame = av.VideoFrame.from_image(picture.crop((0, 0, codec.width, codec.height)))
             frame.pts = last = max(round(time * _TICKS), last + 1)
             frame.time_base = Fraction(1, _TICKS)
             container.mux(stream.encode(frame))
