@@ -132,4 +132,4 @@ def test_class_probabilities_sum_to_one_and_follow_the_answers():
 def test_a_wrong_training_label_is_the_first_doubt():
     images, labels = examples("classify")
     [first, *_] = estimator("classify", mirror=False).fit(images, ["7", *labels[1:]]).doubts_
-    assert first.reason == "labelled 7, but looks like 0"
+    assert (first.image, first.reason) == ("images[0]", "labelled 7, but looks like 0")

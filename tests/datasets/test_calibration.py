@@ -269,6 +269,6 @@ def test_ragged_outlines_are_valid_polygons_of_the_right_area(tmp_path):
         figure = gaussian_filter(np.random.default_rng(seed).normal(size=(40, 40)), 0.8) > 0
         found = measured(np.int32(figure), "a", Calibration())
         OutlineWriter(tmp_path, "geojson", [as_image(figure)], "a").add(0, found)
-        (feature,) = json.loads((tmp_path / "outlines/array.geojson").read_text())["features"]
+        (feature,) = json.loads((tmp_path / "outlines/image.geojson").read_text())["features"]
         shape = geometry.shape(feature["geometry"])
         assert (shape.is_valid, shape.area) == (True, figure.sum())

@@ -120,6 +120,11 @@ def test_absolute_values_are_kept_where_they_matter_and_far_images_get_no_answer
     assert [row["image"] for row in rows_of(table)] == ["usual.tif"]
 
 
+def test_the_warning_names_an_unfamiliar_array_by_its_index():
+    with pytest.warns(UserWarning, match=r"1 of 2 images .* may be poor: images\[1\]$"):
+        counter("classify").predict([frame(70, 4), 4000 - frame(70, 4)])
+
+
 def rows_of(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 

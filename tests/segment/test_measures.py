@@ -57,12 +57,12 @@ def test_outlines_hold_each_objects_pixels_with_its_holes_and_class(format, tmp_
         0, measured(numbers, labels, Calibration())
     )
     if format == "geojson":
-        features = json.loads((tmp_path / "outlines/array.geojson").read_text())["features"]
+        features = json.loads((tmp_path / "outlines/image.geojson").read_text())["features"]
         names = [one["properties"]["classification"]["name"] for one in features]
         ring, plain, pair = (one["geometry"]["coordinates"] for one in features)
         masks = [filled(rings, numbers.shape) for rings in (ring, plain, [*pair[0], *pair[1]])]
     elif format == "imagej":
-        rois = roifile.roiread(tmp_path / "rois/array.zip")
+        rois = roifile.roiread(tmp_path / "rois/image.zip")
         names = [roi.name.partition("-")[2] for roi in rois]
         masks = [filled(roi.coordinates(multi=True), numbers.shape) for roi in rois]
     elif format == "coco":
@@ -71,7 +71,7 @@ def test_outlines_hold_each_objects_pixels_with_its_holes_and_class(format, tmp_
         masks = [coco.annToMask(one) for one in coco.anns.values()]
         assert [one["area"] for one in coco.anns.values()] == [50, 25, 13]
     else:
-        rows = [line.split() for line in (tmp_path / "labels/array.txt").read_text().splitlines()]
+        rows = [line.split() for line in (tmp_path / "labels/image.txt").read_text().splitlines()]
         names = [(tmp_path / "classes.txt").read_text().split()[int(row[0])] for row in rows]
         rings = [np.array(row[1:], float).reshape(-1, 2) * (20, 12) for row in rows]
         masks = [filled([ring + 0.001], numbers.shape) for ring in rings]

@@ -19,7 +19,7 @@ def as_images(
     )
     if picture or isinstance(images, str) or not isinstance(images, Iterable):
         raise DataError("give a list of images; for one image, write [image]")
-    return [as_image(image, exif, stack) for image in images]
+    return [as_image(image, exif, stack, f"images[{n}]") for n, image in enumerate(images)]
 
 
 def as_labelled(

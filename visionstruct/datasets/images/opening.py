@@ -30,22 +30,27 @@ from visionstruct.errors import DataError
 ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
 
-def as_image(image: ImageLike, exif: Exif = "auto", stack: str | None = None) -> ImageSource:
-    """Wrap a path, a Pillow image, or an array of (height, width) or (height, width, channels)."""
+def as_image(
+    image: ImageLike, exif: Exif = "auto", stack: str | None = None, name: str = "image"
+) -> ImageSource:
+    """Wrap a path, a Pillow image, or an array of (height, width) or (height, width, channels).
+
+    Messages call it `name`, unless it has a file.
+    """
     if isinstance(image, ImageSource):
         return image
     if isinstance(image, str | os.PathLike):
         return open_image(Path(image), Path(image).name, exif, stack=stack)
-    name, given, gaps = "array", cast(object, image), None
+    given, gaps = cast(object, image), None
     if isinstance(image, Image.Image):
-        name = Path(str(getattr(image, "filename", ""))).name or "image"
+        name = Path(str(getattr(image, "filename", ""))).name or name
         try:
             picture = loaded(image, upright=exif != "ignore")
         except (OSError, ValueError) as error:
             raise UnusableFile(name, f"cannot be decoded ({error})") from error
         given = _deep_picture(picture) if _is_deep_mode(picture) else eight_bit(picture)
         gaps = None if _is_deep_mode(picture) else gaps_of(_clear(picture))
-    values = _checked_array(given)
+    values = _checked_array(given, name)
     size = values.shape[1], values.shape[0]
     if values.dtype == np.uint8 and values.shape[2] in (1, 3):
         colour = values.shape[2] == 3
@@ -68,22 +73,22 @@ def _deep_picture(picture: Image.Image) -> np.ndarray:
     )
 
 
-def _checked_array(array: object) -> np.ndarray:
+def _checked_array(array: object, name: str) -> np.ndarray:
     try:
         values = np.asarray(array)
     except ValueError as error:
-        raise DataError(f"an image array needs rows of one length: {error}") from error
+        raise DataError(f"{name} needs rows of one length: {error}") from error
     shape = values.shape
     channels_first = len(shape) == 3 and shape[2] > 4 and shape[0] < min(shape[1:]) / 2
     if values.dtype.kind not in "buif" or len(shape) not in (2, 3) or channels_first or 0 in shape:
         raise DataError(
             "an image is a path, a Pillow image or an array of numbers shaped (height, width) or "
-            f"(height, width, channels); got {values.dtype} shaped {shape}"
+            f"(height, width, channels); {name} is {values.dtype} shaped {shape}"
         )
     if shape[0] * shape[1] > MAX_PIXELS:
-        raise DataError(f"an image needs 1 to {MAX_PIXELS:,} pixels; got the shape {shape}")
+        raise DataError(f"an image needs 1 to {MAX_PIXELS:,} pixels; {name} has the shape {shape}")
     if values.dtype.kind == "f" and not np.isfinite(values).any():
-        raise DataError("an image array holds only nan or infinity")
+        raise DataError(f"{name} holds only nan or infinity")
     values = values * np.uint8(255) if values.dtype == bool else values
     return np.atleast_3d(values.astype(values.dtype.newbyteorder("="), copy=False))
 
