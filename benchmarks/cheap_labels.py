@@ -1,4 +1,4 @@
-"""Prints the figures of docs/benchmarks.md for masks learned from boxes, and for tags."""
+"""Compares masks learned from boxes with GrabCut, and the tagger with logistic regression."""
 
 import argparse
 from pathlib import Path
