@@ -35,7 +35,7 @@ def as_image(
 ) -> ImageSource:
     """Wrap a path, a Pillow image, or an array of (height, width) or (height, width, channels).
 
-    Messages call it `name`, unless it has a file.
+    `name` identifies the image in messages. An image from a file takes the file's name instead.
     """
     if isinstance(image, ImageSource):
         return image

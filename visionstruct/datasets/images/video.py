@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from importlib import import_module
@@ -38,9 +37,7 @@ def read_frames(file: File, every: int = 1, stack: str | None = None) -> Iterato
     """Yield the frames of a video, or the planes of an image file. `stack` reduces a z-stack."""
     if file.suffix in SUFFIXES:
         for number, time, pixels, total in _video_frames(file.path, every):
-            yield Frame(
-                number, time, replace(as_image(pixels), name=f"{file.name}, frame {number}"), total
-            )
+            yield Frame(number, time, as_image(pixels, name=f"{file.name}, frame {number}"), total)
         return
     for number, total, raster in read_planes(file.path, every, stack):
         step = raster.calibration.interval
